@@ -1,0 +1,68 @@
+// Package environ reads an environment that need not be the process's own, so
+// that a kubeconfig's env block can apply to one source and to nothing else.
+package environ
+
+import (
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// An Env is a list of NAME=value entries, in which the last of a name wins.
+type Env []string
+
+// OrProcess returns env, or the process's environment if env is nil.
+func OrProcess(env []string) Env {
+	if env == nil {
+		return os.Environ()
+	}
+	return env
+}
+
+// Lookup returns a variable's value, and whether it is set.
+func (e Env) Lookup(name string) (string, bool) {
+	for _, entry := range slices.Backward(e) {
+		if len(entry) > len(name) && entry[len(name)] == '=' && sameName(entry[:len(name)], name) {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// Get returns the first of the named variables that is not empty, or "".
+func (e Env) Get(names ...string) string {
+	for _, name := range names {
+		if value, _ := e.Lookup(name); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// With returns a copy of e in which entries win.
+func (e Env) With(entries ...string) Env {
+	return append(append(make(Env, 0, len(e)+len(entries)), e...), entries...)
+}
+
+// Home returns the user's home folder, or "".
+func (e Env) Home() string {
+	if runtime.GOOS == "windows" {
+		return e.Get("USERPROFILE")
+	}
+	return e.Get("HOME")
+}
+
+// ExpandHome replaces a leading ~ in path, which no shell has done for a path
+// that comes from a file.
+func (e Env) ExpandHome(path string) string {
+	rest, ok := strings.CutPrefix(path, "~")
+	if !ok || e.Home() == "" || (rest != "" && !os.IsPathSeparator(rest[0])) {
+		return path
+	}
+	return e.Home() + rest
+}
+
+func sameName(a, b string) bool {
+	return a == b || (runtime.GOOS == "windows" && strings.EqualFold(a, b))
+}

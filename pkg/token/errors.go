@@ -1,0 +1,81 @@
+package token
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Kind is a class of failure. Test for one with [errors.Is].
+type Kind string
+
+// The kinds of failure.
+const (
+	// ErrConfig means bad options, input or files. Trying again will not help.
+	ErrConfig Kind = "bad configuration"
+
+	// ErrLogin means that there are no credentials, or that a person has to
+	// sign in or answer a prompt.
+	ErrLogin Kind = "login needed"
+
+	// ErrDenied means that the cloud or the cluster said no.
+	ErrDenied Kind = "denied"
+
+	// ErrUnreachable means that the cloud or the cluster gave no usable answer
+	// in time. Trying again may help.
+	ErrUnreachable Kind = "unreachable"
+
+	// ErrTunnel means that the way through a bastion failed.
+	ErrTunnel Kind = "tunnel failed"
+)
+
+func (k Kind) Error() string { return string(k) }
+
+// Errorf returns an error of kind k. It formats the cause as [fmt.Errorf] does,
+// %w included.
+func (k Kind) Errorf(format string, args ...any) *Error {
+	return &Error{Kind: k, Err: fmt.Errorf(format, args...)}
+}
+
+// An Error is a failure with its remedy. Neither holds a secret.
+type Error struct {
+	Kind Kind
+
+	// Err is the cause. Its text is one line.
+	Err error
+
+	// Remedy is one line that tells the user what to do.
+	Remedy string
+}
+
+// WithRemedy returns a copy of e with the formatted remedy.
+func (e *Error) WithRemedy(format string, args ...any) *Error {
+	return &Error{Kind: e.Kind, Err: e.Err, Remedy: fmt.Sprintf(format, args...)}
+}
+
+// Error returns the cause, without the remedy.
+func (e *Error) Error() string {
+	if e.Err == nil {
+		return string(e.Kind)
+	}
+	return e.Err.Error()
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Is reports whether target is the kind of e.
+func (e *Error) Is(target error) bool { return target == e.Kind }
+
+// Remedy returns the outermost remedy in err's chain, or "".
+func Remedy(err error) string {
+	for {
+		e, ok := errors.AsType[*Error](err)
+		if !ok {
+			return ""
+		}
+		if e.Remedy != "" {
+			return e.Remedy
+		}
+		err = e.Err
+	}
+}

@@ -1,0 +1,97 @@
+// Package token holds what every cloud has in common: a bearer token, the
+// source that mints it, the cluster that accepts it, and the ways to fail.
+package token
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+)
+
+// A Token is a bearer token. The fmt, log/slog and encoding/json packages all
+// leave its Value out.
+type Token struct {
+	// Value is the secret.
+	Value string `json:"-"`
+
+	// Expiry is when the token really stops working, by the wall clock, with no
+	// margin. The zero time means that the source cannot tell.
+	Expiry time.Time
+
+	// Key is the key of the inputs that this very token was minted from. It
+	// differs from an earlier [Source.Key] if a file changed in between, which
+	// is why caches store under this one. With the zero Key they store nothing.
+	Key Key `json:"-"`
+
+	// Subject says whom the token is for, for people to read. It is no secret.
+	Subject string
+}
+
+// String describes the token without its value.
+func (t Token) String() string {
+	if t.Expiry.IsZero() {
+		return "[redacted token]"
+	}
+	return "[redacted token, expires " + t.Expiry.UTC().Format(time.RFC3339) + "]"
+}
+
+// Format prints [Token.String] under every verb, %#v and %d included.
+func (t Token) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, t.String()) }
+
+// LogValue logs [Token.String].
+func (t Token) LogValue() slog.Value { return slog.StringValue(t.String()) }
+
+// A Source mints tokens for one identity. It is safe for concurrent use.
+type Source interface {
+	// Token returns a token that has not expired, or an error, which should be
+	// an [*Error]. It returns soon after ctx ends.
+	Token(ctx context.Context) (Token, error)
+
+	// Key digests everything local that selects the identity, and never touches
+	// the network. The zero Key means that the identity cannot be known from
+	// here: such tokens are not shared beyond this Source.
+	Key() (Key, error)
+}
+
+// A Renewer is a [Source] that reuses tokens or credentials between calls, and
+// so needs to hear when a server refuses one.
+type Renewer interface {
+	Source
+
+	// Renew is Token for a caller whose token was rejected. It replaces whatever
+	// it can without asking the user, and may return the same token if that is
+	// nothing.
+	Renew(ctx context.Context, rejected Token) (Token, error)
+}
+
+// A Cluster is where a Kubernetes API server is, and how to recognise it.
+type Cluster struct {
+	// Name is the cluster's short name.
+	Name string
+
+	// ID is its full name in its cloud: an ARN, or a GKE resource name.
+	ID string
+
+	// Audience is the name that its tokens must be minted for. On EKS that is
+	// Name, or a UUID for a local cluster on Outposts. On GKE it is empty.
+	Audience string
+
+	// Server is the API server's https URL.
+	Server string
+
+	// CAData is the PEM bundle that signs the server's certificate. It is empty
+	// for an endpoint that has a publicly trusted one.
+	CAData []byte
+}
+
+// A Principal is who a cloud says the caller is.
+type Principal struct {
+	// Name is an ARN, or a Google account's email address.
+	Name string
+
+	// ClockSkew is how far the local clock is ahead of the cloud's, to about a
+	// second.
+	ClockSkew time.Duration
+}

@@ -1,0 +1,62 @@
+// Package httpx holds the manners that every call to a cloud shares: the user's
+// proxy and trust settings, a limit on replies, and bounded retries.
+package httpx
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	maxCABundle = 8 << 20
+
+	// Short enough that a second attempt fits in the default timeout.
+	connectTimeout = 10 * time.Second
+)
+
+// NewClient returns a [Limit]ed client that uses the proxies that env names. If
+// caBundle names a PEM file, it trusts that in place of the system's roots.
+func NewClient(env environ.Env, caBundle string) (*http.Client, error) {
+	transport := &http.Transport{
+		Proxy:               Proxy(env),
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
+		// Calls are many minutes apart. An idle connection would only cost each
+		// tenant two goroutines, and the client would need closing.
+		DisableKeepAlives: true,
+	}
+	if caBundle != "" {
+		pem, err := textfile.Read(caBundle, maxCABundle)
+		if err != nil {
+			return nil, err
+		}
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM([]byte(pem)) {
+			return nil, token.ErrConfig.Errorf("the CA bundle %s holds no certificate", caBundle).
+				WithRemedy("give a file of certificates in PEM form")
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return Limit(&http.Client{Transport: transport}), nil
+}
+
+// Proxy is [http.ProxyFromEnvironment] for env.
+func Proxy(env environ.Env) func(*http.Request) (*url.URL, error) {
+	proxyFor := (&httpproxy.Config{
+		HTTPProxy:  env.Get("HTTP_PROXY", "http_proxy"),
+		HTTPSProxy: env.Get("HTTPS_PROXY", "https_proxy"),
+		NoProxy:    env.Get("NO_PROXY", "no_proxy"),
+		CGI:        env.Get("REQUEST_METHOD") != "",
+	}).ProxyFunc()
+	return func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) }
+}

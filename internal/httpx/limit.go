@@ -1,0 +1,50 @@
+package httpx
+
+import (
+	"errors"
+	"io"
+	"net/http"
+)
+
+// MaxReply is the largest reply that is read. A list of a project's GKE
+// clusters is the largest real one, at some 20 KiB a cluster.
+const MaxReply = 16 << 20
+
+// ErrReplyTooLarge is returned by the body of a reply that exceeds [MaxReply].
+var ErrReplyTooLarge = errors.New("the reply is larger than the limit of 16 MiB")
+
+// Limit returns a copy of client that reads at most [MaxReply] bytes of a reply,
+// and follows no redirect, which would carry a secret to an unknown host.
+func Limit(client *http.Client) *http.Client {
+	limited := *client
+	limited.Transport = limitedTransport{next: client.Transport}
+	limited.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &limited
+}
+
+type limitedTransport struct{ next http.RoundTripper }
+
+func (t limitedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	next := t.next
+	if next == nil {
+		next = http.DefaultTransport
+	}
+	resp, err := next.RoundTrip(req)
+	if err == nil && resp.Body != nil {
+		resp.Body = &limitedBody{ReadCloser: resp.Body}
+	}
+	return resp, err
+}
+
+type limitedBody struct {
+	io.ReadCloser
+	read int64
+}
+
+func (b *limitedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += int64(n); b.read > MaxReply {
+		return 0, ErrReplyTooLarge
+	}
+	return n, err
+}

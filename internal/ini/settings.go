@@ -1,0 +1,79 @@
+package ini
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Settings are the values of a section, by their names in lower case. A block
+// such as "sts =" with "endpoint_url = X" indented under it is "sts.endpoint_url".
+type Settings map[string]Value
+
+// Get returns the [Value.Plain] text of a setting, or "".
+func (s Settings) Get(name string) string { return s[name].Plain() }
+
+// A Value is the text of one setting.
+type Value struct {
+	Raw  string // as written, trimmed; continuation lines are joined by newlines
+	Line int
+}
+
+// Plain returns the value without an inline comment or enclosing quotes. It
+// suits names, keys and paths, but not commands, which do their own quoting.
+func (v Value) Plain() string {
+	text := v.Raw
+	if text != "" && (text[0] == '"' || text[0] == '\'') {
+		inner, after, closed := strings.Cut(text[1:], text[:1])
+		if after = strings.TrimSpace(after); closed && (after == "" || isComment(after)) {
+			return inner
+		}
+	}
+	for i := 1; i < len(text); i++ {
+		if isComment(text[i:]) && (text[i-1] == ' ' || text[i-1] == '\t') {
+			return strings.TrimSpace(text[:i])
+		}
+	}
+	return text
+}
+
+func (f *File) settings(section Section) (Settings, error) {
+	settings := Settings{}
+	lines := scanner{rest: section.body, number: section.Line}
+	var last string // the setting that an indented line belongs to
+	for lines.next() {
+		name, raw, isSetting := splitSetting(lines.text)
+		switch above := settings[last]; {
+		case !lines.continues:
+			last = name
+		case !isSetting:
+			above.Raw = strings.TrimSpace(above.Raw + "\n" + lines.text)
+			settings[last] = above
+			continue
+		case above.Raw == "":
+			name = last + "." + name
+		default:
+			// Python reads this as more of the value above, and Go's SDKs as a setting.
+			return nil, f.Errorf(lines.number, "the setting is indented further than the one on line %d, so tools disagree on what it means", above.Line).
+				WithRemedy("remove the indentation")
+		}
+		if earlier, ok := settings[name]; ok && earlier.Raw != raw {
+			return nil, f.Errorf(lines.number, "the setting already has another value on line %d", earlier.Line).
+				WithRemedy("remove one of the two")
+		}
+		settings[name] = Value{Raw: raw, Line: lines.number}
+	}
+	return settings, nil
+}
+
+// splitSetting also reports whether line looks like a setting, rather than like
+// the rest of a command, a URL or an ARN.
+func splitSetting(line string) (name, raw string, isSetting bool) {
+	i := separator(line)
+	if i <= 0 {
+		return "", "", false
+	}
+	name = strings.ToLower(strings.TrimSpace(line[:i]))
+	isWord := !strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	isSetting = isWord && (line[i] == '=' || strings.Contains(name, "_") || strings.HasPrefix(line[i:], ": "))
+	return name, strings.TrimSpace(line[i+1:]), isSetting
+}

@@ -1,0 +1,53 @@
+package safefile
+
+import (
+	"fmt"
+	"io/fs"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+const writeAccess = windows.FILE_WRITE_DATA | windows.GENERIC_WRITE | windows.GENERIC_ALL |
+	windows.WRITE_DAC | windows.WRITE_OWNER
+
+func checkOwnership(dir string, _ fs.FileInfo) error {
+	descriptor, err := windows.GetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT,
+		windows.OWNER_SECURITY_INFORMATION|windows.DACL_SECURITY_INFORMATION)
+	if err != nil {
+		return fmt.Errorf("reading the permissions of %s: %w", dir, err)
+	}
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	if err != nil {
+		return fmt.Errorf("finding the current user: %w", err)
+	}
+	// The system and its administrators can read the user's files anyway.
+	trusted := func(sid *windows.SID) bool {
+		return sid.Equals(user.User.Sid) ||
+			sid.IsWellKnown(windows.WinLocalSystemSid) ||
+			sid.IsWellKnown(windows.WinBuiltinAdministratorsSid) ||
+			sid.IsWellKnown(windows.WinCreatorOwnerSid) ||
+			sid.IsWellKnown(windows.WinCreatorOwnerRightsSid)
+	}
+
+	if owner, _, err := descriptor.Owner(); err != nil || owner == nil || !trusted(owner) {
+		return fmt.Errorf("%s is not trusted: it belongs to another user", dir)
+	}
+	acl, _, err := descriptor.DACL()
+	if err != nil || acl == nil {
+		return fmt.Errorf("%s is not trusted: others can write to it (it has no access list)", dir)
+	}
+	for i := range uint32(acl.AceCount) {
+		var ace *windows.ACCESS_ALLOWED_ACE
+		if err := windows.GetAce(acl, i, &ace); err != nil {
+			return fmt.Errorf("reading the permissions of %s: %w", dir, err)
+		}
+		if ace.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE || ace.Mask&writeAccess == 0 {
+			continue
+		}
+		if sid := (*windows.SID)(unsafe.Pointer(&ace.SidStart)); !trusted(sid) {
+			return fmt.Errorf("%s is not trusted: others can write to it (%s)", dir, sid)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A key's files are named by the key in hex, and one of these.
+const (
+	entrySuffix = ".entry"
+	lockSuffix  = ".lock"
+)
+
+// Dir is a [Store] that a user's processes share: a private folder with one
+// file for each key. It refuses a folder that anyone else could write to.
+type Dir struct {
+	path string
+}
+
+var _ Store = (*Dir)(nil)
+
+// NewDir returns the store at path. The folder is created, with mode 0700, when
+// there is something to put in it.
+func NewDir(path string) *Dir { return &Dir{path: path} }
+
+// Load implements [Store]. It takes no lock.
+func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
+	if exists, err := d.check(); !exists {
+		return Entry{}, false, err
+	}
+	e, found := d.read(key)
+	return e, found, nil
+}
+
+// Save implements [Store]. It also removes some entries that have expired.
+func (d *Dir) Save(_ context.Context, e Entry) error {
+	data, err := encode(e)
+	if err != nil {
+		return err
+	}
+	if len(data) > maxEntrySize {
+		return fmt.Errorf("the entry is larger than the limit of %s", safefile.FormatSize(maxEntrySize))
+	}
+	if err := safefile.MakePrivateDir(d.path); err != nil {
+		return err
+	}
+	d.sweep(time.Now())
+	return safefile.Write(d.file(e.Token.Key, entrySuffix), data, 0o600)
+}
+
+// Lock implements [Store]. A holder that is killed loses the lock at once, and
+// one that is frozen is passed over after a few seconds.
+func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
+	if err := safefile.MakePrivateDir(d.path); err != nil {
+		return nil, err
+	}
+	return safefile.Lock(ctx, d.file(key, lockSuffix))
+}
+
+func (d *Dir) file(key token.Key, suffix string) string {
+	return filepath.Join(d.path, key.String()+suffix)
+}
+
+// check reports whether the folder is there and can be trusted.
+func (d *Dir) check() (exists bool, err error) {
+	err = safefile.CheckPrivateDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// read treats a file that it cannot read as absent, so that Save repairs it.
+func (d *Dir) read(key token.Key) (Entry, bool) {
+	data, err := safefile.Read(d.file(key, entrySuffix), maxEntrySize)
+	if err != nil {
+		return Entry{}, false
+	}
+	return decode(key, data)
+}

@@ -1,0 +1,78 @@
+// Package restconfig makes client-go configurations whose credentials never
+// expire.
+//
+// Each request gets the source's current token, under the request's own
+// context. The token is replaced ahead of its expiry, and concurrent requests
+// share one refresh. If the server answers 401 the token is renewed, and the
+// request is sent once more unless its body cannot be read again. All of that
+// holds for watches, and for the websocket and SPDY streams of exec, attach and
+// port-forward.
+//
+// The token goes only to the configured server, and only over https. A redirect
+// to another host, port or scheme is followed without it.
+//
+// A failure of the source reaches the caller of client-go with its [token.Kind]
+// and remedy. The exception is client-go's SPDY dialer, which keeps only the
+// text of any error.
+package restconfig
+
+import (
+	"net/http"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// New returns a configuration that reaches cluster with the tokens of src. It
+// does no I/O. A cluster without CAData is verified against the system's roots.
+//
+// A src that is a [*cache.Source] is used as it is. Any other gets a cache that
+// all clients of this configuration share.
+func New(cluster token.Cluster, src token.Source) *rest.Config {
+	return Wrap(&rest.Config{
+		Host:            cluster.Server,
+		TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CAData},
+	}, src)
+}
+
+// Wrap returns a copy of cfg that authenticates with src and nothing else: its
+// token, password, client certificate, exec plugin and auth provider are left
+// out, and so is the source of an earlier Wrap. It treats src as [New] does.
+//
+// Impersonation and transport wrappers are kept; the wrappers never see the
+// token. A Transport is kept too, and must add no credentials of its own.
+//
+// The token is tied to cfg.Host. To change the host, do so first.
+func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
+	wrapped := withoutCredentials(cfg)
+	server, invalid := serverOrigin(wrapped)
+	tokens := cached(src)
+
+	// Ours goes innermost, where it has the last word on the header.
+	wrapped.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
+		if _, superseded := next.(*transport); superseded {
+			return next
+		}
+		return &transport{next: next, tokens: tokens, server: server, invalid: invalid}
+	}
+	wrapped.Wrap(cfg.WrapTransport)
+	return wrapped
+}
+
+func withoutCredentials(cfg *rest.Config) *rest.Config {
+	c := *cfg // rest.CopyConfig would write to the caller's ExecProvider
+	c.BearerToken, c.BearerTokenFile = "", ""
+	c.Username, c.Password = "", ""
+	c.CertFile, c.CertData, c.KeyFile, c.KeyData = "", nil, "", nil
+	c.ExecProvider, c.AuthProvider, c.AuthConfigPersister = nil, nil, nil
+	return &c
+}
+
+func cached(src token.Source) *cache.Source {
+	if tokens, ok := src.(*cache.Source); ok {
+		return tokens
+	}
+	return cache.New(src, cache.Options{})
+}

@@ -1,0 +1,118 @@
+package restconfig
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A transport adds the token to requests for one server.
+type transport struct {
+	next    http.RoundTripper
+	tokens  *cache.Source
+	server  origin
+	invalid error // why no request may be sent, or nil
+}
+
+var _ utilnet.RoundTripperWrapper = (*transport)(nil)
+
+// WrappedRoundTripper lets client-go reach the TLS settings and idle connections.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if redirected := req.Response != nil; redirected && !t.server.neverLeft(req) {
+		return t.next.RoundTrip(req)
+	}
+	tok, err := t.tokenFor(req)
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close() // a RoundTripper must, even when it fails
+		}
+		return nil, err
+	}
+	resp, err := t.next.RoundTrip(authorized(req, tok))
+	if !unauthorized(resp, err) {
+		return resp, err
+	}
+
+	// Renew even if this request cannot be repeated, for the sake of the next.
+	renewed, renewErr := t.tokens.Renew(req.Context(), tok)
+	if renewErr != nil {
+		discard(resp)
+		return nil, fmt.Errorf("%w, and renewing it failed: %w",
+			apierrors.NewUnauthorized("the server rejected the token"), renewErr)
+	}
+	if renewed.Value == tok.Value {
+		return resp, err
+	}
+	retry := authorized(req, renewed)
+	if !rewind(retry) {
+		return resp, err
+	}
+	discard(resp)
+	return t.next.RoundTrip(retry)
+}
+
+func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
+	if t.invalid != nil {
+		return token.Token{}, t.invalid
+	}
+	if to := originOf(req.URL); to != t.server {
+		return token.Token{}, token.ErrConfig.Errorf("the token is for %s, not %s", t.server, to).
+			WithRemedy("call restconfig.Wrap after changing the configuration's Host")
+	}
+	return t.tokens.Token(req.Context())
+}
+
+// authorized returns a copy of req that bears tok. The copy is deep because the
+// websocket transport rewrites the URL and headers that a retry still needs.
+func authorized(req *http.Request, tok token.Token) *http.Request {
+	req = req.Clone(req.Context())
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	req.Header.Set("Authorization", "Bearer "+tok.Value)
+	return req
+}
+
+// unauthorized reports whether the server answered 401.
+func unauthorized(resp *http.Response, err error) bool {
+	if err == nil {
+		return resp.StatusCode == http.StatusUnauthorized
+	}
+	// The websocket transport returns no response. It gives the server's Status
+	// object if there was one, and otherwise only text.
+	upgrade, ok := errors.AsType[*httpstream.UpgradeFailureError](err)
+	if !ok || upgrade.Cause == nil {
+		return false
+	}
+	return apierrors.IsUnauthorized(upgrade.Cause) ||
+		strings.HasPrefix(upgrade.Cause.Error(), "websocket: bad handshake (401")
+}
+
+// rewind gives req an unread body, and reports whether that was possible.
+func rewind(req *http.Request) bool {
+	if req.Body == nil || req.Body == http.NoBody {
+		return true
+	}
+	if req.GetBody == nil {
+		return false
+	}
+	body, err := req.GetBody()
+	req.Body = body
+	return err == nil
+}
+
+func discard(resp *http.Response) {
+	if resp != nil {
+		_ = resp.Body.Close()
+	}
+}

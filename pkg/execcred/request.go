@@ -1,0 +1,73 @@
+// Package execcred speaks the plugin's side of client-go's exec credential
+// protocol: [ParseRequest] reads the question, and [Request.Answer] writes the
+// reply.
+package execcred
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	clientauth "k8s.io/client-go/pkg/apis/clientauthentication/v1"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// EnvVar is the variable in which a client describes its request.
+const EnvVar = "KUBERNETES_EXEC_INFO"
+
+// The versions of the protocol. The parts that a token plugin uses are the same
+// in all three.
+const (
+	V1       = "client.authentication.k8s.io/v1"
+	V1beta1  = "client.authentication.k8s.io/v1beta1"
+	V1alpha1 = "client.authentication.k8s.io/v1alpha1" // clients before 1.24
+)
+
+// A request with a large CA bundle is some 300 KiB.
+const maxRequestSize = 1 << 20
+
+// ErrMalformed reports a request that says nothing useful. A plugin should warn,
+// and answer as if there had been none.
+var ErrMalformed = errors.New(EnvVar + " is not an ExecCredential in JSON")
+
+// A Request is what a client asks of a plugin. The zero Request stands for a
+// run by hand, or by a client that says nothing, and is answered in [V1beta1].
+type Request struct {
+	// APIVersion is the only version in which the client accepts an answer.
+	APIVersion string
+
+	// NoStdin says that standard input is not the plugin's to read.
+	NoStdin bool
+
+	// Server and ProxyURL are the cluster's, if its user sets provideClusterInfo.
+	Server   string
+	ProxyURL string
+}
+
+// ParseRequest reads the value of [EnvVar], which may be empty. It fails with
+// [ErrMalformed], or with a [token.ErrConfig] for a request of an unknown
+// version or of more than 1 MiB.
+func ParseRequest(info string) (Request, error) {
+	if len(info) > maxRequestSize {
+		return Request{}, token.ErrConfig.Errorf("%s is larger than the limit of 1 MiB", EnvVar).
+			WithRemedy("shorten the cluster's CA bundle, or turn off provideClusterInfo")
+	}
+	if strings.TrimSpace(info) == "" {
+		return Request{}, nil
+	}
+	var cred clientauth.ExecCredential
+	if json.Unmarshal([]byte(info), &cred) != nil || cred.APIVersion == "" {
+		return Request{}, ErrMalformed
+	}
+	if v := cred.APIVersion; v != V1 && v != V1beta1 && v != V1alpha1 {
+		return Request{}, token.ErrConfig.Errorf("%s asks for the unknown version %.80q", EnvVar, v).
+			WithRemedy("set the exec entry's apiVersion to %s, %s or %s", V1, V1beta1, V1alpha1)
+	}
+
+	req := Request{APIVersion: cred.APIVersion, NoStdin: !cred.Spec.Interactive}
+	if cluster := cred.Spec.Cluster; cluster != nil {
+		req.Server, req.ProxyURL = cluster.Server, cluster.ProxyURL
+	}
+	return req, nil
+}

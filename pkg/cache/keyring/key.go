@@ -1,0 +1,151 @@
+package keyring
+
+import (
+	"cmp"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	// The item is this, followed by base64 of the key. It is a stored format.
+	itemPrefix = "1:"
+	keySize    = 32
+
+	// An unlocked keyring answers in milliseconds; a locked one may wait for
+	// good on a dialog that nobody sees.
+	patience = time.Second
+	restTime = 10 * time.Minute
+
+	// Enough to pass over a holder that is frozen.
+	maxLockWait = 10 * time.Second
+)
+
+var errNoAnswer = errors.New("it did not answer within a second; is it locked?")
+
+// A sealingKey is the one item in the keyring.
+type sealingKey struct {
+	ring     backend
+	account  string
+	under    cache.Store // for its locks, and to tell other processes of a hang
+	patience time.Duration
+
+	mu     sync.Mutex
+	aead   cipher.AEAD
+	hungAt time.Time
+}
+
+func newSealingKey(under cache.Store, ring backend, account string) *sealingKey {
+	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), under: under, patience: patience}
+}
+
+// get returns nil and no error if the keyring works but holds no usable key.
+func (k *sealingKey) get(ctx context.Context) (cipher.AEAD, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.aead != nil {
+		return k.aead, nil
+	}
+	item, err := k.call(ctx, func() (string, error) { return k.ring.get(k.account) })
+	if err != nil {
+		return nil, err
+	}
+	k.aead = parseItem(item)
+	return k.aead, nil
+}
+
+func (k *sealingKey) getOrCreate(ctx context.Context) (cipher.AEAD, error) {
+	if aead, err := k.get(ctx); aead != nil || err != nil {
+		return aead, err
+	}
+
+	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
+	defer cancel()
+	unlock, err := k.under.Lock(bounded, token.NewKey("keyring", "create", k.account))
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if aead, err := k.get(ctx); aead != nil || err != nil {
+		return aead, err
+	}
+
+	secret := make([]byte, keySize)
+	_, _ = rand.Read(secret) // it never fails
+	item := itemPrefix + base64.StdEncoding.EncodeToString(secret)
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, err := k.call(ctx, func() (string, error) { return "", k.ring.set(k.account, item) }); err != nil {
+		return nil, err
+	}
+	k.aead = parseItem(item)
+	return k.aead, nil
+}
+
+// call bounds op, which cannot be cancelled and so is left behind if it hangs.
+// The caller holds k.mu.
+func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (string, error) {
+	if k.resting(ctx) {
+		return "", fmt.Errorf("when last asked, %w", errNoAnswer)
+	}
+	type result struct {
+		item string
+		err  error
+	}
+	done := make(chan result, 1)
+	go func() {
+		item, err := op()
+		done <- result{item, err}
+	}()
+	select {
+	case r := <-done:
+		return r.item, r.err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case <-time.After(k.patience):
+		k.noteHang(ctx)
+		return "", errNoAnswer
+	}
+}
+
+func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung", k.account) }
+
+// noteHang leaves an entry that holds no secret, and is swept like any other.
+func (k *sealingKey) noteHang(ctx context.Context) {
+	k.hungAt = time.Now()
+	note := token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(restTime), Subject: "note: the keyring did not answer"}
+	_ = k.under.Save(ctx, cache.Entry{Token: note, Minted: k.hungAt})
+}
+
+func (k *sealingKey) resting(ctx context.Context) bool {
+	hungAt := k.hungAt
+	if note, found, _ := k.under.Load(ctx, k.hangKey()); found {
+		hungAt = note.Minted
+	}
+	since := time.Since(hungAt)
+	return since >= 0 && since < restTime
+}
+
+// parseItem returns nil for anything but a key, which is then replaced.
+func parseItem(item string) cipher.AEAD {
+	encoded, ok := strings.CutPrefix(item, itemPrefix)
+	secret, err := base64.StdEncoding.DecodeString(encoded)
+	if !ok || err != nil || len(secret) != keySize {
+		return nil
+	}
+	// Neither fails for a key of this size.
+	block, _ := aes.NewCipher(secret)
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
+}

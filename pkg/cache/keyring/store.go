@@ -1,0 +1,115 @@
+// Package keyring encrypts the entries of a [cache.Store] with a key that the
+// operating system's keyring holds: the Keychain on macOS, the Credential
+// Manager on Windows, and the Secret Service elsewhere.
+//
+// Only the key is in the keyring, since a token can exceed what an item may
+// hold. An entry's subject and times stay readable.
+package keyring
+
+import (
+	"context"
+	"crypto/cipher"
+	"encoding/base64"
+	"fmt"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Options adjust a [Store].
+type Options struct {
+	// Account names the item under the service "kube-cloud-auth". Give each
+	// underlying store its own, such as its folder's path: it is that store's
+	// lock which keeps two first runs from overwriting each other's key.
+	// Empty means "default".
+	Account string
+
+	// AllowPlain stores entries unsealed when the keyring does not answer, and
+	// accepts such entries. Without it, Save then fails.
+	AllowPlain bool
+}
+
+// A Store seals what it puts in another store. It waits for the keyring for a
+// second at most, and after such a wait leaves it alone for ten minutes, as do
+// all other processes that share the underlying store.
+type Store struct {
+	under      cache.Store
+	allowPlain bool
+	key        *sealingKey
+}
+
+var _ cache.Store = (*Store)(nil)
+
+// New wraps under. It does no I/O.
+func New(under cache.Store, opts Options) *Store {
+	return newStore(under, opts, systemKeyring{})
+}
+
+func newStore(under cache.Store, opts Options, ring backend) *Store {
+	return &Store{under: under, allowPlain: opts.AllowPlain, key: newSealingKey(under, ring, opts.Account)}
+}
+
+// Load implements [cache.Store]. An entry whose key is lost or out of reach is
+// not found.
+func (s *Store) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
+	e, found, err := s.under.Load(ctx, key)
+	if !found || err != nil {
+		return cache.Entry{}, false, err
+	}
+	if e.Sealed {
+		e, found = s.open(ctx, e)
+	} else {
+		found = s.allowPlain
+	}
+	if !found {
+		return cache.Entry{}, false, nil
+	}
+	return e, true, nil
+}
+
+// Save implements [cache.Store]. It creates the key if there is none.
+func (s *Store) Save(ctx context.Context, e cache.Entry) error {
+	aead, err := s.key.getOrCreate(ctx)
+	switch {
+	case err == nil:
+		e = seal(aead, e)
+	case !s.allowPlain:
+		return fmt.Errorf("nothing is stored, as the keyring cannot be used: %w", err)
+	}
+	return s.under.Save(ctx, e)
+}
+
+// Lock implements [cache.Store].
+func (s *Store) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
+	return s.under.Lock(ctx, key)
+}
+
+// Check returns why the keyring cannot be used, or nil. It creates no key.
+func (s *Store) Check(ctx context.Context) error {
+	_, err := s.key.get(ctx)
+	return err
+}
+
+// seal replaces the value by base64 of a nonce, the AES-256-GCM ciphertext and
+// its tag. This is a stored format: see testdata/format1.
+func seal(aead cipher.AEAD, e cache.Entry) cache.Entry {
+	sealed := aead.Seal(nil, nil, []byte(e.Token.Value), boundTo(e))
+	e.Token.Value, e.Sealed = base64.StdEncoding.EncodeToString(sealed), true
+	return e
+}
+
+func (s *Store) open(ctx context.Context, e cache.Entry) (cache.Entry, bool) {
+	aead, _ := s.key.get(ctx)
+	sealed, err := base64.StdEncoding.DecodeString(e.Token.Value)
+	if aead == nil || err != nil {
+		return e, false
+	}
+	value, err := aead.Open(nil, nil, sealed, boundTo(e))
+	e.Token.Value, e.Sealed = string(value), false
+	return e, err == nil
+}
+
+// boundTo keeps a sealed value from being moved to another key or given a longer life.
+func boundTo(e cache.Entry) []byte {
+	return fmt.Appendf(nil, "%s %d", e.Token.Key, e.Token.Expiry.Unix())
+}

@@ -1,0 +1,71 @@
+package cmdline
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// parseAuthenticator reads aws-iam-authenticator's "token ...".
+func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error {
+	inv.Cloud = CloudEKS
+	var role, level string
+	fs := newFlagSet()
+	fs.StringVarP(&inv.EKS.Cluster, "cluster-id", "i", env.Get("KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"), "")
+	fs.StringVar(&inv.EKS.Region, "region", "", "")
+	fs.StringVarP(&role, "role", "r", env.Get("DEFAULT_ROLE"), "")
+	fs.StringVarP(&inv.EKS.ExternalID, "external-id", "e", "", "")
+	fs.StringVarP(&inv.EKS.SessionName, "session-name", "s", "", "")
+	fs.BoolVar(&inv.EKS.ForwardSessionName, "forward-session-name", false, "")
+	fs.StringVarP(&level, "log-verbosity", "v", env.Get("AWS_IAM_AUTHENTICATOR_LOG_VERBOSITY"), "")
+	// Its --cache keeps credentials from every source, helpers included.
+	opaque := fs.Bool("cache", false, "")
+	fs.VarP(&refusal{except: "text", remedy: "messages are always text; remove it"}, "log-format", "l", "")
+	fs.VarP(&refusal{remedy: "give the file's clusterID as -i NAME"}, "config", "c", "")
+	refuse(fs, "remove it; feature gates concern only the server", "feature-gates")
+
+	// Our flags work here too, but for the two whose spellings are taken.
+	ours := newFlagSet()
+	inv.Common.Bind(ours)
+	ours.Lookup("verbose").Shorthand = ""
+	if err := ApplyEnv(ours, env); err != nil {
+		return err
+	}
+	fs.AddFlagSet(ours)
+
+	words, err := parseFlags(fs, args, nil, CloudEKS)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(words, []string{"token"}) {
+		return errNoTokenCommand(IAMAuthenticator)
+	}
+	if inv.EKS.Cluster == "" {
+		return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add -i NAME")
+	}
+
+	inv.Common.CacheOpaque = inv.Common.CacheOpaque || *opaque
+	if role != "" {
+		inv.EKS.RoleARNs = []string{role}
+	} else {
+		// There, these three apply only with a role, and are no error without.
+		inv.EKS.ExternalID, inv.EKS.SessionName, inv.EKS.ForwardSessionName = "", "", false
+	}
+	return inv.Common.setLogLevel(level)
+}
+
+func (c *Common) setLogLevel(level string) error {
+	switch strings.ToLower(level) {
+	case "trace", "debug":
+		c.Verbose = true
+	case "", "info", "warn", "warning":
+	case "error", "fatal", "panic":
+		c.Quiet = true
+	default:
+		return token.ErrConfig.Errorf("--log-verbosity has the unknown level %q", level).
+			WithRemedy("use debug, info, warn or error")
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package cmdline
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A CacheMode says where secrets rest. The zero value means [CacheAuto].
+type CacheMode string
+
+// The values of --cache.
+const (
+	CacheAuto    CacheMode = "auto"
+	CacheKeyring CacheMode = "keyring"
+	CacheFile    CacheMode = "file"
+	CacheNone    CacheMode = "none"
+)
+
+// Common holds the flags that mean the same for every cloud.
+type Common struct {
+	Cache       CacheMode
+	CacheDir    string
+	CacheOpaque bool
+	Refresh     bool
+	Timeout     time.Duration // zero if it was not given
+	TokenOnly   bool
+	Verbose     bool
+	Quiet       bool // no warnings; only a peer's log level asks for this
+	Tunnel      Tunnel
+}
+
+// Tunnel holds the flags for reaching a cluster through a bastion.
+type Tunnel struct {
+	Bastion       string
+	Server        string
+	ProxyURL      string
+	SSHKey        string
+	SSHKnownHosts string
+	SSHHostKey    string
+	SSHConfig     string
+	SSHAcceptNew  bool
+}
+
+// envAnnotation marks a flag that has a variable, and holds the variable's name.
+const envAnnotation = "env"
+
+// Bind adds the flags to fs, those of the tunnel included. Call [ApplyEnv] once
+// fs is parsed.
+func (c *Common) Bind(fs *pflag.FlagSet) {
+	bindWithEnv(fs, func(fs *pflag.FlagSet) {
+		fs.Var(oneOf(&c.Cache, CacheAuto, CacheKeyring, CacheFile, CacheNone), "cache", "where secrets rest: auto (the default), keyring, file or none")
+		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
+		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
+		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers)")
+		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
+		fs.VarPF((*verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
+	})
+	c.BindCacheDir(fs)
+	c.Tunnel.Bind(fs)
+}
+
+// BindCacheDir adds only --cache-dir to fs.
+func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
+	bindWithEnv(fs, func(fs *pflag.FlagSet) {
+		fs.StringVar(&c.CacheDir, "cache-dir", "", "the cache's `folder` (default: kube-cloud-auth in the user's cache folder)")
+	})
+}
+
+// Bind adds the flags to fs. Call [ApplyEnv] once fs is parsed.
+func (t *Tunnel) Bind(fs *pflag.FlagSet) {
+	bindWithEnv(fs, func(fs *pflag.FlagSet) {
+		fs.StringVar(&t.Bastion, "bastion", "", "have a tunnel up through `[USER@]HOST[:PORT]` before answering")
+		fs.StringVar(&t.Server, "server", "", "the API server's `URL` (default: from the cluster info)")
+		fs.StringVar(&t.ProxyURL, "proxy-url", "", "the tunnel's near end, `http://127.0.0.1:PORT` (default: from the cluster info)")
+		fs.StringVar(&t.SSHKey, "ssh-key", "", "private key `file` for the bastion")
+		fs.StringVar(&t.SSHKnownHosts, "ssh-known-hosts", "", "known_hosts `file`")
+		fs.StringVar(&t.SSHHostKey, "ssh-host-key", "", "trust only this host `key` for the bastion")
+		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record a host key at first sight")
+		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
+	})
+}
+
+// bindWithEnv gives each flag that bind defines its variable, and adds it to fs
+// unless fs already has a flag of that name.
+func bindWithEnv(fs *pflag.FlagSet, bind func(*pflag.FlagSet)) {
+	group := newFlagSet()
+	bind(group)
+	group.VisitAll(func(f *pflag.Flag) {
+		variable := "KUBE_CLOUD_AUTH_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		f.Annotations = map[string][]string{envAnnotation: {variable}}
+	})
+	fs.AddFlagSet(group)
+}
+
+// ApplyEnv sets each flag of fs that was not given from its variable, if it has one.
+func ApplyEnv(fs *pflag.FlagSet, env environ.Env) (err error) {
+	fs.VisitAll(func(f *pflag.Flag) {
+		variables := f.Annotations[envAnnotation]
+		if value := env.Get(variables...); value != "" && !f.Changed {
+			if bad := f.Value.Set(value); bad != nil {
+				err = token.ErrConfig.Errorf("%s is %q: %w", variables[0], value, bad).
+					WithRemedy("give it a value that --%s takes, or unset it", f.Name)
+			}
+		}
+	})
+	return err
+}
+
+func (c Common) args() []string {
+	var a argList
+	a.text("cache", string(c.Cache))
+	a.text("cache-dir", c.CacheDir)
+	a.on("cache-opaque", c.CacheOpaque)
+	a.on("refresh", c.Refresh)
+	a.text("timeout", (*positiveDuration)(&c.Timeout).String())
+	a.on("token-only", c.TokenOnly)
+	a.on("verbose", c.Verbose)
+	a.text("bastion", c.Tunnel.Bastion)
+	a.text("server", c.Tunnel.Server)
+	a.text("proxy-url", c.Tunnel.ProxyURL)
+	a.text("ssh-key", c.Tunnel.SSHKey)
+	a.text("ssh-known-hosts", c.Tunnel.SSHKnownHosts)
+	a.text("ssh-host-key", c.Tunnel.SSHHostKey)
+	a.on("ssh-accept-new", c.Tunnel.SSHAcceptNew)
+	a.text("ssh-config", c.Tunnel.SSHConfig)
+	return a
+}

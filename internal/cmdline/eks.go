@@ -1,0 +1,137 @@
+package cmdline
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// EKS holds the flags that choose an EKS cluster and an AWS identity.
+type EKS struct {
+	Cluster            string
+	Region             string
+	Profile            string
+	RoleARNs           []string
+	ExternalID         string
+	SessionName        string
+	Duration           time.Duration
+	ForwardSessionName bool
+}
+
+// Bind adds the flags to fs.
+func (e *EKS) Bind(fs *pflag.FlagSet) {
+	fs.StringVar(&e.Cluster, "cluster-name", "", "the cluster's `name` or ARN")
+	fs.StringVar(&e.Cluster, "cluster-id", "", "the `ID` of a local cluster on Outposts, in place of its name")
+	e.BindIdentity(fs)
+}
+
+// BindIdentity adds all flags but those that name the cluster.
+func (e *EKS) BindIdentity(fs *pflag.FlagSet) {
+	fs.StringVar(&e.Region, "region", "", "AWS `region`")
+	fs.StringVar(&e.Profile, "profile", "", "AWS `profile`; it beats keys in the environment")
+	fs.StringArrayVar(&e.RoleARNs, "role-arn", nil, "assume the role with this `ARN`; repeat for a chain")
+	fs.StringVar(&e.ExternalID, "external-id", "", "external `ID` for --role-arn")
+	fs.StringVar(&e.SessionName, "session-name", "", "session `name` for --role-arn")
+	fs.Var((*positiveDuration)(&e.Duration), "duration", "session length for --role-arn (default 1h)")
+	fs.BoolVar(&e.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
+}
+
+func (e EKS) args() []string {
+	var a argList
+	a.text("cluster-name", e.Cluster)
+	a.text("region", e.Region)
+	a.text("profile", e.Profile)
+	for _, arn := range e.RoleARNs {
+		a.text("role-arn", arn)
+	}
+	a.text("external-id", e.ExternalID)
+	a.text("session-name", e.SessionName)
+	a.text("duration", (*positiveDuration)(&e.Duration).String())
+	a.on("forward-session-name", e.ForwardSessionName)
+	return a
+}
+
+// parseEKS reads "eks [get-token] ...", which is ours and the AWS CLI's.
+func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
+	inv.Cloud = CloudEKS
+	fs := newFlagSet()
+	inv.EKS.Bind(fs)
+	inv.Common.Bind(fs)
+	caBundle := inv.bindAWSCLI(fs)
+	words, err := parseFlags(fs, args, env, CloudEKS)
+	if err != nil {
+		return err
+	}
+	if inv.Program == AWSCLI && !slices.Equal(words, []string{"eks", "get-token"}) {
+		return errNoTokenCommand(inv.Program)
+	}
+	if err := expectWords(words, CloudEKS); err != nil {
+		return err
+	}
+
+	if *caBundle != "" {
+		inv.Env = append(inv.Env, "AWS_CA_BUNDLE="+*caBundle)
+	}
+	// A template's empty variable means no role, as it does to the AWS CLI.
+	inv.EKS.RoleARNs = slices.DeleteFunc(inv.EKS.RoleARNs, func(arn string) bool { return arn == "" })
+	switch {
+	case fs.Changed("cluster-name") && fs.Changed("cluster-id"):
+		return token.ErrConfig.Errorf("--cluster-name and --cluster-id are both given").WithRemedy("give one of them")
+	case inv.EKS.Cluster == "":
+		return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add --cluster-name NAME")
+	case inv.Program == AWSCLI && len(inv.EKS.RoleARNs) > 1:
+		return unsupported("--role-arn is repeated: the AWS CLI keeps the last, and %s would chain them", Self).
+			WithRemedy("keep the one that you mean")
+	}
+	return nil
+}
+
+// bindAWSCLI adds the AWS CLI's global flags.
+func (inv *Invocation) bindAWSCLI(fs *pflag.FlagSet) (caBundle *string) {
+	caBundle = fs.String("ca-bundle", "", "")
+	fs.BoolVar(&inv.Common.Verbose, "debug", false, "")
+	acceptOnly(fs, "output", "json", "the answer is always JSON; use --token-only for the bare token")
+
+	// These ask for what we do anyway.
+	fs.Bool("no-cli-pager", false, "")
+	fs.Bool("no-cli-auto-prompt", false, "")
+	fs.Bool("no-paginate", false, "")
+	fs.Var(oneOf(new(string), "on", "off", "auto"), "color", "")
+	fs.Var(oneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
+
+	refuse(fs, "use --token-only for the bare token", "query")
+	refuse(fs, "remove it; to call STS elsewhere, set AWS_ENDPOINT_URL_STS", "endpoint-url")
+	refuse(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
+	refuse(fs, "use --timeout", "cli-read-timeout", "cli-connect-timeout")
+	refuse(fs, "remove it", "no-sign-request", "cli-auto-prompt", "cli-error-format", "version")
+
+	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(unabbreviate(name))
+	})
+	return caBundle
+}
+
+// unabbreviate does as the AWS CLI does with the start of one flag's name; that
+// CLI itself writes --role for --role-arn. Our own flags have no short forms, so
+// that a new one can never make an old command line ambiguous.
+func unabbreviate(name string) string {
+	full := name
+	for _, flag := range [...]string{
+		"ca-bundle", "cluster-id", "cluster-name", "color", "debug", "endpoint-url",
+		"no-cli-pager", "no-paginate", "output", "profile", "query", "region", "role-arn",
+	} {
+		if !strings.HasPrefix(flag, name) {
+			continue
+		}
+		if full != name {
+			return name
+		}
+		full = flag
+	}
+	return full
+}

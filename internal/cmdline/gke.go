@@ -1,0 +1,80 @@
+package cmdline
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// GKE holds the flags that choose a Google identity.
+type GKE struct {
+	Source      string // auto, gcloud or adc; empty means auto
+	Account     string
+	Project     string
+	Impersonate []string
+}
+
+// Bind adds the flags to fs.
+func (g *GKE) Bind(fs *pflag.FlagSet) {
+	fs.Var(oneOf(&g.Source, "auto", "gcloud", "adc"), "source", "whose login to use: auto (the default), gcloud or adc")
+	fs.StringVar(&g.Account, "account", "", "use the gcloud login of this `email` address")
+	fs.StringVar(&g.Project, "project", "", "Google Cloud `project`, as for gcloud")
+	fs.Var((*commaList)(&g.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
+}
+
+func (g GKE) args() []string {
+	var a argList
+	a.text("source", g.Source)
+	a.text("account", g.Account)
+	a.text("project", g.Project)
+	a.text("impersonate-service-account", strings.Join(g.Impersonate, ","))
+	return a
+}
+
+// parseGKE reads "gke [get-token] ...", with gke-gcloud-auth-plugin's flags too.
+func (inv *Invocation) parseGKE(args []string, env environ.Env) error {
+	inv.Cloud = CloudGKE
+	fs := newFlagSet()
+	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	inv.GKE.Bind(fs)
+	inv.Common.Bind(fs)
+
+	useADC := fs.Bool("use_application_default_credentials", false, "")
+	version := fs.String("version", "false", "")
+	fs.Lookup("version").NoOptDefVal = "true"
+	refuse(fs, "keep gke-gcloud-auth-plugin for Distributed Cloud Edge clusters", "use_edge_cloud", "location", "cluster")
+
+	// Of klog's flags, only those that mean "log to stderr" can be honoured.
+	fs.Var((*verbosity)(&inv.Common.Verbose), "v", "")
+	fs.Bool("alsologtostderr", false, "")
+	acceptOnly(fs, "logtostderr", "true", "messages always go to stderr; remove it").NoOptDefVal = "true"
+
+	words, err := parseFlags(fs, joinLevel(args), env, CloudGKE)
+	switch {
+	case err != nil:
+		return err
+	case *version != "false":
+		return unsupported("%w", ErrVersion)
+	case *useADC && inv.GKE.Source != "" && inv.GKE.Source != "adc":
+		return token.ErrConfig.Errorf("--use_application_default_credentials contradicts --source %s", inv.GKE.Source).
+			WithRemedy("give one of them")
+	case *useADC:
+		inv.GKE.Source = "adc"
+	}
+	return expectWords(words, CloudGKE)
+}
+
+// joinLevel turns klog's "-v 4" into "-v=4", since our -v takes no value.
+func joinLevel(args []string) []string {
+	i := slices.Index(args, "-v")
+	if i < 0 || i+1 == len(args) || !isNumber(args[i+1]) {
+		return args
+	}
+	return slices.Replace(slices.Clone(args), i, i+2, "-v="+args[i+1])
+}

@@ -1,0 +1,78 @@
+# Run by scripts/dist.sh. Every time stamp is the commit's, so that two builds of
+# one commit with one Go version give the same bytes.
+version: 2
+project_name: kube-cloud-auth
+
+before:
+  hooks:
+    - scripts/completions.sh bin/completions
+
+builds:
+  - main: ./cmd/kube-cloud-auth
+    env: [CGO_ENABLED=0]
+    flags: [-trimpath]
+    ldflags:
+      - -s -w -X github.com/kube-cloud-auth/kube-cloud-auth/internal/cli.version={{ .Version }}
+    goos: [linux, darwin, windows]
+    goarch: [amd64, arm64]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    builds_info:
+      owner: root
+      group: root
+      mode: 0o755
+      mtime: "{{ .CommitDate }}"
+    files:
+      - src: LICENSE
+        info: &document
+          owner: root
+          group: root
+          mode: 0o644
+          mtime: "{{ .CommitDate }}"
+      - src: README.md
+        info: *document
+      - src: bin/completions/*
+        dst: completions
+        strip_parent: true
+        info: *document
+
+nfpms:
+  - formats: [deb]
+    description: Kubernetes credential plugin for EKS and GKE
+    homepage: https://github.com/kube-cloud-auth/kube-cloud-auth
+    maintainer: The kube-cloud-auth authors
+    license: Apache-2.0
+    section: admin
+    recommends: [ca-certificates]
+    mtime: "{{ .CommitDate }}"
+    contents:
+      - src: LICENSE
+        dst: /usr/share/doc/kube-cloud-auth/copyright
+        file_info: &installed
+          mode: 0o644
+          mtime: "{{ .CommitDate }}"
+      - src: bin/completions/kube-cloud-auth.bash
+        dst: /usr/share/bash-completion/completions/kube-cloud-auth
+        file_info: *installed
+      - src: bin/completions/kube-cloud-auth.zsh
+        dst: /usr/share/zsh/vendor-completions/_kube-cloud-auth
+        file_info: *installed
+      - src: bin/completions/kube-cloud-auth.fish
+        dst: /usr/share/fish/vendor_completions.d/kube-cloud-auth.fish
+        file_info: *installed
+
+checksum:
+  name_template: checksums.txt
+
+changelog:
+  disable: true
+
+release:
+  github:
+    owner: kube-cloud-auth
+    name: kube-cloud-auth

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs the end-to-end tests, each package in namespaces of its own.
+#
+#   scripts/e2e.sh                              everything
+#   scripts/e2e.sh ./signin -run WhoAmI -v      arguments of `go test`, from e2e/
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+(($#)) || set -- ./...
+
+"$root/scripts/isolate.sh" true
+
+# A short path, since tests make Unix sockets beneath it.
+scratch=$(mktemp -d /tmp/e2e.XXXX)
+trap 'rm -rf "$scratch"' EXIT
+
+# Tests build these modules, and have no network to fetch dependencies over.
+shopt -s nullglob
+for module in "$root"/go.mod "$root"/examples/*/go.mod; do
+	go -C "${module%/*}" mod download
+done
+go -C "$root" build -o "$scratch/bin/" ./cmd/kube-cloud-auth
+
+E2E_ROOT=$root E2E_BINARY=$scratch/bin/kube-cloud-auth TMPDIR=$scratch \
+	go -C "$root/e2e" test -exec "'$root/scripts/isolate.sh'" -count=1 -timeout 30m "$@"

@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Installs the pinned tools of each GROUP into .tools/GROUP.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+usage() {
+	cat >&2 <<-EOF
+		usage: scripts/tools.sh GROUP...
+		  lab            API server, etcd, kubectl, Helm, Terraform, OpenTofu and providers
+		  peers          the AWS CLI and gcloud, to compare with
+		  authenticator  aws-iam-authenticator, to compare with; built from source
+		  lint           golangci-lint
+		  dist           GoReleaser
+		  system         Debian packages; installed only as root with CI=true
+	EOF
+	exit 2
+}
+
+fail() {
+	printf 'tools.sh: %s\nhint: %s\n' "$1" "$2" >&2
+	exit 1
+}
+
+# conda_group GROUP NAME=VERSION...
+conda_group() {
+	local prefix=$root/.tools/$1 missing=() pin verb=create
+	shift
+	for pin; do
+		compgen -G "$prefix/conda-meta/${pin/=/-}-*.json" >/dev/null || missing+=("$pin")
+	done
+	((${#missing[@]})) || return 0
+
+	command -v micromamba >/dev/null ||
+		fail "missing from $prefix: ${missing[*]}" "put micromamba on PATH, and this script installs them from conda-forge"
+	[[ -d $prefix/conda-meta ]] && verb=install
+	echo "tools.sh: installing ${missing[*]}" >&2
+	micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$@" ||
+		fail "micromamba could not install ${missing[*]}" "conda-forge may have no build for $(uname -sm)"
+}
+
+# conda-forge's package of this name is too old to accept regional tokens.
+authenticator() {
+	local module=sigs.k8s.io/aws-iam-authenticator version=v0.7.20
+	local binary=$root/.tools/authenticator/bin/aws-iam-authenticator source
+	command -v go >/dev/null || fail "go is not on PATH" "install Go, which builds aws-iam-authenticator"
+	[[ -x $binary && $(cat "$binary.version" 2>/dev/null) == "$version" ]] && return 0
+
+	echo "tools.sh: building $module $version, which takes a few minutes" >&2
+	# Its go.mod has a replace directive, so `go install` refuses it.
+	source=$(go -C / mod download -json "$module@$version" | sed -n 's/^\t"Dir": "\(.*\)",$/\1/p')
+	CGO_ENABLED=0 go -C "$source" build -buildvcs=false -trimpath -ldflags '-s -w' -o "$binary" ./cmd/aws-iam-authenticator
+	echo "$version" >"$binary.version"
+}
+
+system() {
+	local missing=() need
+	for need in unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg \
+		sshd:openssh-server ssh:openssh-client \
+		dbus-daemon:dbus gnome-keyring-daemon:gnome-keyring; do
+		PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+	done
+	((${#missing[@]})) || return 0
+
+	[[ ${CI:-} == true && $EUID == 0 ]] ||
+		fail "missing system packages: ${missing[*]}" "on Debian or Ubuntu, run: sudo apt-get install ${missing[*]}"
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+(($#)) || usage
+for group; do
+	case $group in
+	lab)
+		conda_group lab kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 \
+			kubernetes-helm=4.2.0 opentofu=1.11.5 terraform=1.15.5 \
+			terraform-provider-kubernetes=3.1.0 terraform-provider-helm=3.1.2
+		;;
+	peers) conda_group peers awscli=2.36.47 google-cloud-sdk=588.0.0 ;;
+	lint) conda_group lint golangci-lint=2.12.2 ;;
+	dist) conda_group dist goreleaser=2.11.2 ;;
+	authenticator) authenticator ;;
+	system) system ;;
+	*) usage ;;
+	esac
+done

@@ -1,0 +1,81 @@
+// Package faillog keeps the plugin's last few failures for doctor to show, since
+// Terraform hides the plugin's stderr.
+package faillog
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+)
+
+const (
+	fileName    = "kube-cloud-auth-failures.jsonl"
+	maxFailures = 10
+	maxText     = 1000
+	maxFileSize = 256 << 10
+)
+
+// A Failure is one run that gave no token. It holds only what stderr was told.
+type Failure struct {
+	Time     time.Time `json:"time"`
+	Target   string    `json:"target"` // such as "eks prod"
+	ExitCode int       `json:"exitCode"`
+	Cause    string    `json:"cause"`
+	Remedy   string    `json:"remedy,omitempty"`
+}
+
+// Add records f in the private folder dir. Of two runs that fail at the same
+// moment, one may go unrecorded.
+func Add(dir string, f Failure) error {
+	if err := safefile.MakePrivateDir(dir); err != nil {
+		return err
+	}
+	f.Target, f.Cause, f.Remedy = clip(f.Target), clip(f.Cause), clip(f.Remedy)
+	failures := append(Recent(dir), f)
+
+	var lines bytes.Buffer
+	for _, failure := range failures[max(0, len(failures)-maxFailures):] {
+		if err := json.NewEncoder(&lines).Encode(failure); err != nil {
+			return err
+		}
+	}
+	return safefile.Write(filepath.Join(dir, fileName), lines.Bytes(), 0o600)
+}
+
+// Recent returns what can be read of the log in dir, the oldest first.
+func Recent(dir string) []Failure {
+	if safefile.CheckPrivateDir(dir) != nil {
+		return nil
+	}
+	data, _ := safefile.Read(filepath.Join(dir, fileName), maxFileSize)
+	var failures []Failure
+	for line := range bytes.Lines(data) {
+		var f Failure
+		if json.Unmarshal(line, &f) == nil {
+			failures = append(failures, f)
+		}
+	}
+	return failures
+}
+
+// Clear removes the log in dir.
+func Clear(dir string) error {
+	if err := os.Remove(filepath.Join(dir, fileName)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func clip(text string) string {
+	if len(text) > maxText {
+		return strings.ToValidUTF8(text[:maxText], "") + "..."
+	}
+	return text
+}

@@ -1,0 +1,20 @@
+// Package oneline makes text from elsewhere safe to show on a terminal.
+package oneline
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Of joins the lines of text, and disarms escape sequences in it.
+func Of(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsGraphic(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.TrimSpace(text))
+}

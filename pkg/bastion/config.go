@@ -1,0 +1,144 @@
+// Package bastion dials through an SSH server, and stays connected to it.
+//
+// A [Dialer] connects at first use and carries every stream on that one
+// connection. When the connection drops or falls silent, it is closed, and the
+// next dial makes a new one. Host keys are always checked.
+//
+// Give a Kubernetes client a [Proxy] rather than [Dialer.DialContext]: exec,
+// attach and port-forward ignore a rest.Config's Dial, but honour its Proxy.
+//
+// The package reads only the files that a [Config] names, and never the user's
+// ssh_config. It starts a process only when it is given a proxy command.
+package bastion
+
+import (
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	defaultTimeout   = 30 * time.Second
+	defaultKeepAlive = 5 * time.Second
+)
+
+// A Config is the way to a bastion.
+type Config struct {
+	// Bastion is the server that opens connections to the targets.
+	Bastion Host
+
+	// Jumps are the servers on the way to Bastion, the nearest first.
+	Jumps []Host
+
+	// ProxyCommand is a program and its arguments. If it is set, its input and
+	// output take the place of a TCP connection to the first server. No shell is
+	// involved, and nothing in it is expanded.
+	ProxyCommand []string
+
+	// Env is the environment of ProxyCommand. Nil means the process's.
+	Env []string
+
+	// Timeout bounds one dial, connecting included. Zero means 30 seconds.
+	Timeout time.Duration
+
+	// KeepAlive is the time between keepalives. Zero means 5 seconds. A connection
+	// is given up if nothing at all arrives for twice this long after one, or for
+	// half this long if it has no stream to lose.
+	KeepAlive time.Duration
+
+	// Logger receives connections and losses at Debug, and newly trusted host keys
+	// at Warn. Nil discards them.
+	Logger *slog.Logger
+}
+
+// A Host is an SSH server, the keys to offer it, and the way to recognise it.
+// Its files are read anew for each connection, so they may be rotated.
+type Host struct {
+	// Addr is HOST or HOST:PORT. The default port is 22.
+	Addr string
+
+	// User is the name to log in under.
+	User string
+
+	// Signers are keys held in memory, as made by [ssh.ParsePrivateKey] or
+	// [ssh.NewCertSigner]. They are offered first.
+	Signers []ssh.Signer
+
+	// KeyFiles are private keys, of which missing ones are skipped. A key that has
+	// a passphrase, or is named by its public half, is used through Agent.
+	KeyFiles []string
+
+	// CertificateFiles are offered with the keys that they certify. So is
+	// FILE-cert.pub, for each of KeyFiles.
+	CertificateFiles []string
+
+	// Agent is the socket of an SSH agent, as in SSH_AUTH_SOCK, or its named pipe
+	// on Windows. Empty means none.
+	Agent string
+
+	// IdentitiesOnly leaves out those of the agent's keys that are not in KeyFiles.
+	IdentitiesOnly bool
+
+	// HostKey pins the server's key: "ssh-ed25519 AAAA...", or its fingerprint,
+	// "SHA256:...". With it, KnownHosts is not read.
+	HostKey string
+
+	// KnownHosts are files in OpenSSH's known_hosts format, of which missing ones
+	// are skipped. Either they or HostKey are required.
+	KnownHosts []string
+
+	// HostKeyAlias is the name to look for in KnownHosts, if not Addr.
+	HostKeyAlias string
+
+	// AcceptNew trusts a server that is in none of KnownHosts, and adds it to the
+	// first. A key that has changed is refused all the same.
+	AcceptNew bool
+}
+
+// A hop is a Host that has been checked.
+type hop struct {
+	Host
+	name, port string
+	role       string
+	pin        *pin
+}
+
+func newHop(h Host, role string) (*hop, error) {
+	name, port, err := net.SplitHostPort(h.Addr)
+	if err != nil {
+		name, port = strings.Trim(h.Addr, "[]"), "22"
+	}
+	switch {
+	case name == "" || !connectproxy.ValidPort(port) || strings.ContainsFunc(name+h.HostKeyAlias, breaksKnownHosts):
+		return nil, token.ErrConfig.Errorf("%q is not a valid address for a %s", h.Addr, role).
+			WithRemedy("write it as HOST or HOST:PORT")
+	case h.User == "":
+		return nil, token.ErrConfig.Errorf("no user name for the %s %s", role, h.Addr).
+			WithRemedy("give the name to log in under")
+	case h.HostKey == "" && len(h.KnownHosts) == 0:
+		return nil, token.ErrConfig.Errorf("nothing to check the host key of the %s %s against", role, h.Addr).
+			WithRemedy("pin its key (--ssh-host-key), or name a known_hosts file (--ssh-known-hosts)")
+	}
+	checked := &hop{Host: h, name: name, port: port, role: role}
+	if h.HostKey != "" {
+		if checked.pin, err = parsePin(h.HostKey); err != nil {
+			return nil, err
+		}
+	}
+	return checked, nil
+}
+
+// breaksKnownHosts reports whether r would mean something in a known_hosts line.
+func breaksKnownHosts(r rune) bool {
+	return r <= ' ' || strings.ContainsRune("*?!,|#@", r)
+}
+
+func (h *hop) addr() string { return net.JoinHostPort(h.name, h.port) }
+
+func (h *hop) String() string { return "the " + h.role + " " + h.addr() }

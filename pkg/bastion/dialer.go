@@ -1,0 +1,192 @@
+package bastion
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// retryPause follows a failed attempt to connect, so that a client in a tight
+// loop does not get its user banned from the bastion.
+const retryPause = time.Second
+
+// A Dialer opens TCP connections from a bastion. It is safe for concurrent use.
+type Dialer struct {
+	route     route
+	timeout   time.Duration
+	keepAlive time.Duration
+
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	latest *attempt
+}
+
+// An attempt is one try at connecting, shared by all who wait for it.
+type attempt struct {
+	awaited atomic.Pointer[string] // whom it is waiting for
+
+	done     chan struct{} // closed once the fields below are set
+	link     *link
+	err      error
+	finished time.Time
+}
+
+// New checks cfg, and does no I/O. Its errors are of kind [token.ErrConfig].
+func New(cfg Config) (*Dialer, error) {
+	if cfg.Timeout < 0 || cfg.KeepAlive < 0 {
+		return nil, token.ErrConfig.Errorf("the bastion's Timeout or KeepAlive is negative").
+			WithRemedy("leave it zero for the default")
+	}
+	d := &Dialer{
+		route:     route{command: cfg.ProxyCommand, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))},
+		timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
+		keepAlive: cmp.Or(cfg.KeepAlive, defaultKeepAlive),
+	}
+	if len(cfg.ProxyCommand) > 0 {
+		d.route.env = environ.OrProcess(cfg.Env)
+	}
+	for _, jump := range cfg.Jumps {
+		if err := d.route.add(jump, "jump host"); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.route.add(cfg.Bastion, "bastion"); err != nil {
+		return nil, err
+	}
+	d.life, d.end = context.WithCancel(context.Background())
+	return d, nil
+}
+
+// DialContext has the bastion resolve addr and connect to it. The network must
+// be "tcp". The connection outlives ctx, and does not support deadlines.
+//
+// Any failure on the way is a [token.ErrTunnel], with a remedy.
+func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	if _, _, err := net.SplitHostPort(addr); err != nil || network != "tcp" {
+		return nil, token.ErrConfig.Errorf("cannot dial %s %q through a bastion", network, addr).
+			WithRemedy(`give the network "tcp" and an address written as HOST:PORT`)
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+	defer cancel()
+
+	conn, err := d.dialOnce(ctx, addr)
+	if errors.Is(err, errLost) {
+		// A connection that died while idle is often found out only by using it.
+		conn, err = d.dialOnce(ctx, addr)
+	}
+	return conn, err
+}
+
+// Connected reports, without waiting, whether there is a connection on which
+// the bastion has been heard from since about the last keepalive.
+func (d *Dialer) Connected() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a := d.latest
+	return a != nil && isClosed(a.done) && a.err == nil && a.link.recentlyHeard()
+}
+
+// Close ends the connection, its streams and the proxy command. Later dials fail.
+func (d *Dialer) Close() error {
+	d.mu.Lock()
+	d.end()
+	d.mu.Unlock()
+	d.running.Wait()
+	return nil
+}
+
+func (d *Dialer) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
+	a, err := d.current()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-ctx.Done():
+		return nil, errNoAnswer(*a.awaited.Load(), ctx.Err())
+	case <-a.done:
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	return a.link.open(ctx, addr)
+}
+
+// current returns the attempt that is under way or still good, or starts one.
+func (d *Dialer) current() (*attempt, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.life.Err() != nil {
+		return nil, errClosed()
+	}
+	var pause time.Duration
+	switch last := d.latest; {
+	case last == nil:
+	case !isClosed(last.done):
+		return last, nil
+	case last.err != nil:
+		pause = retryPause - time.Since(last.finished)
+	case !isClosed(last.link.lost):
+		return last, nil
+	}
+	a := &attempt{done: make(chan struct{})}
+	a.awaited.Store(new(d.route.hops[0].String()))
+	d.latest = a
+	d.running.Go(func() { d.run(a, pause) })
+	return a, nil
+}
+
+// run connects apart from any one caller, who may give up while others wait,
+// and then watches the connection for as long as it lasts.
+func (d *Dialer) run(a *attempt, pause time.Duration) {
+	select {
+	case <-time.After(pause):
+	case <-d.life.Done():
+	}
+	ctx, cancel := context.WithTimeout(d.life, d.timeout)
+	a.link, a.err = d.route.connect(ctx, d.keepAlive, func(who string) { a.awaited.Store(&who) })
+	switch {
+	case a.err == nil:
+	case d.life.Err() != nil:
+		a.err = errClosed()
+	case ctx.Err() != nil:
+		a.err = errNoAnswer(*a.awaited.Load(), ctx.Err())
+	}
+	cancel()
+	a.finished = time.Now()
+	close(a.done)
+
+	if a.err == nil {
+		a.link.watch(d.life)
+		d.route.log.Debug("the connection to " + a.link.peer.String() + " has ended")
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func errNoAnswer(who string, cause error) error {
+	return token.ErrTunnel.Errorf("no answer from %s: %w", who, cause).
+		WithRemedy("check that it is up and that no firewall is in the way, or allow a longer timeout")
+}
+
+func errClosed() error {
+	return token.ErrTunnel.Errorf("the bastion's dialer is closed: %w", net.ErrClosed).
+		WithRemedy("close it only after the clients that use it")
+}

@@ -1,0 +1,117 @@
+package bastion
+
+import (
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+)
+
+// The knownhosts package of x/crypto is not used to read these files. It cannot
+// say which key types to ask a server for, lets an authority's key pass for a
+// host's, never matches a wildcard on a port other than 22, and loses the first
+// line after a byte order mark.
+
+const (
+	maxKnownHosts = 32 << 20
+
+	markAuthority = "@cert-authority"
+	markRevoked   = "@revoked"
+)
+
+// A knownKey is a line of a known_hosts file.
+type knownKey struct {
+	marker string
+	key    ssh.PublicKey // nil if the line is damaged
+	file   string
+	line   int
+}
+
+func (k knownKey) is(key ssh.PublicKey) bool { return sameKey(k.key, key) }
+
+// findKnown returns the lines of text that are about the named host.
+func findKnown(text, file, name string) []knownKey {
+	var found []knownKey
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		known := knownKey{file: file, line: number}
+		fields := strings.Fields(line)
+		if len(fields) > 0 && (fields[0] == markAuthority || fields[0] == markRevoked) {
+			known.marker, fields = fields[0], fields[1:]
+		}
+		if len(fields) == 0 || fields[0][0] == '#' || !matchHosts(fields[0], name) {
+			continue
+		}
+		known.key, _, _, _, _ = ssh.ParseAuthorizedKey([]byte(strings.Join(fields[1:], " ")))
+		found = append(found, known)
+	}
+	return found
+}
+
+func matchHosts(patterns, name string) bool {
+	if hashed, ok := strings.CutPrefix(patterns, "|1|"); ok {
+		return matchHashed(hashed, name)
+	}
+	matched := false
+	for pattern := range strings.SplitSeq(strings.ToLower(patterns), ",") {
+		pattern, negated := strings.CutPrefix(pattern, "!")
+		// Brackets enclose a host here, and are no character class.
+		if ok, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), name); ok {
+			if negated {
+				return false
+			}
+			matched = true
+		}
+	}
+	return matched
+}
+
+func matchHashed(hashed, name string) bool {
+	encodedSalt, digest, _ := strings.Cut(hashed, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	if err != nil {
+		return false
+	}
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(name))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == digest
+}
+
+// addKnown appends a line, as ssh does, so that writers do not undo each other.
+func addKnown(file, name string, key ssh.PublicKey) error {
+	if file == os.DevNull {
+		return errors.New("it keeps nothing, so every sight would be a first one")
+	}
+	old, err := safefile.Read(file, maxKnownHosts)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if text, _ := textfile.Decode(old); !strings.HasSuffix(string(old), text) {
+		return errors.New("it is not in UTF-8")
+	}
+	line := fmt.Sprintf("%s %s", name, ssh.MarshalAuthorizedKey(key))
+	if len(old) > 0 && old[len(old)-1] != '\n' {
+		line = "\n" + line
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(line)
+	return errors.Join(err, f.Close())
+}

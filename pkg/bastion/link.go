@@ -1,0 +1,189 @@
+package bastion
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Silence is counted in ticks rather than read from a clock, so that a pause of
+// this process is not blamed on the server.
+const (
+	ticksPerKeepAlive = 10
+	shortPatience     = ticksPerKeepAlive / 2
+	longPatience      = ticksPerKeepAlive * 2
+)
+
+var errLost = errors.New("the connection was lost")
+
+// A wire is the transport under one SSH connection. Any byte on it is a sign of
+// life, which matters when a keepalive's answer is queued behind a download.
+type wire struct {
+	net.Conn
+	heard atomic.Int64 // by the wall clock, which runs on while a laptop sleeps
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if n > 0 {
+		w.heard.Store(time.Now().UnixNano())
+	}
+	return n, err
+}
+
+func (w *wire) greeted() bool { return w.heard.Load() != 0 }
+
+// A link is one live SSH connection to the bastion.
+type link struct {
+	peer   *hop
+	client *ssh.Client
+	wire   *wire
+	tick   time.Duration
+
+	streams atomic.Int64
+	proven  atomic.Bool   // it has answered a request for a stream
+	doubt   chan struct{} // asks for a keepalive now
+	lost    chan struct{}
+	close   func()
+}
+
+func newLink(peer *hop, client *ssh.Client, base io.Closer, w *wire, keepAlive time.Duration) *link {
+	l := &link{
+		peer: peer, client: client, wire: w, tick: keepAlive / ticksPerKeepAlive,
+		doubt: make(chan struct{}, 1), lost: make(chan struct{}),
+	}
+	l.close = sync.OnceFunc(func() {
+		close(l.lost)
+		_ = base.Close()
+	})
+	return l
+}
+
+func (l *link) recentlyHeard() bool {
+	age := time.Since(time.Unix(0, l.wire.heard.Load()))
+	return !isClosed(l.lost) && age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
+}
+
+// watch closes the link once it ends or falls silent, or when ctx ends.
+func (l *link) watch(ctx context.Context) {
+	defer l.close()
+	defer context.AfterFunc(ctx, l.close)()
+	go func() {
+		_ = l.client.Wait()
+		l.close()
+	}()
+	for {
+		select {
+		case <-l.lost:
+			return
+		case <-l.doubt:
+		case <-time.After(ticksPerKeepAlive * l.tick):
+		}
+		if !l.answersKeepAlive() {
+			return
+		}
+	}
+}
+
+func (l *link) answersKeepAlive() bool {
+	answer := make(chan error, 1)
+	go func() {
+		// Servers refuse this request, and a refusal is an answer.
+		_, _, err := l.client.SendRequest("keepalive@openssh.com", true, nil)
+		answer <- err
+	}()
+	for silent := 0; silent < l.patience(); silent++ {
+		before := l.wire.heard.Load()
+		select {
+		case err := <-answer:
+			return err == nil
+		case <-l.lost:
+			return false
+		case <-time.After(l.tick):
+		}
+		if l.wire.heard.Load() != before {
+			silent = -1
+		}
+	}
+	return false
+}
+
+// patience is short when a mistake costs only a new login. A new link gets the
+// benefit of the doubt, since sshd answers nothing while it resolves a name.
+func (l *link) patience() int {
+	if l.proven.Load() && l.streams.Load() == 0 {
+		return shortPatience
+	}
+	return longPatience
+}
+
+func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
+	slow := time.AfterFunc(l.tick, func() {
+		select {
+		case l.doubt <- struct{}{}:
+		default:
+		}
+	})
+	defer slow.Stop()
+
+	conn, err := l.client.DialContext(ctx, "tcp", addr)
+	if err == nil {
+		l.proven.Store(true)
+		l.streams.Add(1)
+		return &stream{Conn: conn, link: l}, nil
+	}
+	if ctx.Err() != nil && !l.recentlyHeard() {
+		return nil, errNoAnswer(l.peer.String(), ctx.Err())
+	}
+	err = errCannotOpen(ctx, l.peer, addr, err)
+	if errors.Is(err, errLost) {
+		l.close()
+	}
+	return nil, err
+}
+
+// A stream is a connection that its link keeps count of.
+type stream struct {
+	net.Conn
+	link   *link
+	closed atomic.Bool
+}
+
+func (s *stream) Close() error {
+	if s.closed.Swap(true) {
+		return net.ErrClosed
+	}
+	s.link.streams.Add(-1)
+	if err := s.Conn.Close(); !errors.Is(err, io.EOF) { // the other end was first
+		return err
+	}
+	return nil
+}
+
+func errCannotOpen(ctx context.Context, from *hop, addr string, err error) error {
+	const checkPath = "check the address, and that firewalls, security groups and authorized networks let the %s in"
+	refusal, refused := errors.AsType[*ssh.OpenChannelError](err)
+	switch {
+	case refused && refusal.Reason != ssh.ConnectionFailed:
+		return token.ErrTunnel.Errorf("%s forbids forwarding to %s", from, addr).
+			WithRemedy("allow it there: see AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
+	case refused:
+		return token.ErrTunnel.Errorf("%s cannot reach %s: %s", from, addr, connectproxy.OneLine(refusal.Message, maxQuote)).
+			WithRemedy(checkPath, from.role)
+	case ctx.Err() != nil:
+		return token.ErrTunnel.Errorf("%s got no answer from %s: %w", from, addr, ctx.Err()).
+			WithRemedy(checkPath, from.role)
+	default:
+		return token.ErrTunnel.Errorf("%s did not open a stream to %s: %w", from, addr, errLost).
+			WithRemedy("check the network, and the SSH server's log")
+	}
+}

@@ -1,0 +1,128 @@
+package bastion
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// maxQuote is how much of another program's text an error repeats.
+const maxQuote = 300
+
+// A route is the servers to log in to, each through the one before.
+type route struct {
+	hops    []*hop
+	command []string
+	env     environ.Env
+	log     *slog.Logger
+}
+
+func (r *route) add(h Host, role string) error {
+	checked, err := newHop(h, role)
+	if err == nil {
+		r.hops = append(r.hops, checked)
+	}
+	return err
+}
+
+// connect logs in along the route, and tells awaiting whom it is waiting for.
+func (r *route) connect(ctx context.Context, keepAlive time.Duration, awaiting func(string)) (*link, error) {
+	base, err := r.dialFirst(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Every hop rides on base, so closing it interrupts them all.
+	keepOpen := context.AfterFunc(ctx, func() { _ = base.Close() })
+	client, last, err := r.logInThrough(ctx, base, awaiting)
+	if !keepOpen() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = base.Close()
+		if command, ok := base.(*commandConn); ok && !last.greeted() && last.Conn == base {
+			return nil, command.failure()
+		}
+		return nil, err
+	}
+	return newLink(r.hops[len(r.hops)-1], client, base, last, keepAlive), nil
+}
+
+func (r *route) dialFirst(ctx context.Context) (net.Conn, error) {
+	if len(r.command) > 0 {
+		return startCommand(r.command, r.env)
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.hops[0].addr())
+	if err != nil {
+		if opErr, ok := errors.AsType[*net.OpError](err); ok {
+			err = opErr.Err // without the address a second time
+		}
+		return nil, token.ErrTunnel.Errorf("cannot reach %s: %w", r.hops[0], err).
+			WithRemedy("check its name and port, that it is running, and your VPN or firewall")
+	}
+	return conn, nil
+}
+
+// logInThrough returns the wire of the last hop that it tried, even on failure.
+func (r *route) logInThrough(ctx context.Context, conn net.Conn, awaiting func(string)) (*ssh.Client, *wire, error) {
+	for i := 0; ; i++ {
+		h, w := r.hops[i], &wire{Conn: conn}
+		client, err := r.logIn(ctx, h, w, awaiting)
+		if err != nil || i == len(r.hops)-1 {
+			return client, w, err
+		}
+		next := r.hops[i+1]
+		awaiting(next.String())
+		if conn, err = client.DialContext(ctx, "tcp", next.addr()); err != nil {
+			return nil, w, errCannotOpen(ctx, h, next.addr(), err)
+		}
+	}
+}
+
+func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, awaiting func(string)) (*ssh.Client, error) {
+	trust, err := loadTrust(h, r.log)
+	if err != nil {
+		return nil, err
+	}
+	keys := &keyring{host: h, awaiting: awaiting}
+	defer keys.close()
+
+	var trusted atomic.Bool
+	sshConn, channels, requests, err := ssh.NewClientConn(conn, h.addr(), &ssh.ClientConfig{
+		User:              h.User,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return keys.load(ctx), nil })},
+		HostKeyAlgorithms: trust.algorithms(),
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			err := trust.check(key)
+			trusted.Store(err == nil)
+			return err
+		},
+	})
+	if err == nil {
+		r.log.Debug("logged in to "+h.String(), "user", h.User)
+		return ssh.NewClient(sshConn, channels, requests), nil
+	}
+	if ours, ok := errors.AsType[*token.Error](err); ok {
+		return nil, ours
+	}
+	if _, broke := errors.AsType[*net.OpError](err); trusted.Load() && !broke && !errors.Is(err, io.EOF) {
+		return nil, keys.refusal(err)
+	}
+	return nil, token.ErrTunnel.Errorf("the SSH handshake with %s failed: %s", h, quote(err)).
+		WithRemedy("check that an SSH server listens on that port, and see its log")
+}
+
+// quote returns the text of an error that may hold a server's own words.
+func quote(err error) string {
+	return connectproxy.OneLine(strings.TrimPrefix(err.Error(), "ssh: handshake failed: "), maxQuote)
+}

@@ -1,0 +1,234 @@
+package bastion
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A pin is the one key that a server may have.
+type pin struct {
+	fingerprint string
+	keyType     string // unknown if only the fingerprint was given
+}
+
+func parsePin(text string) (*pin, error) {
+	text = strings.TrimSpace(text)
+	if digest, ok := strings.CutPrefix(strings.TrimRight(text, "="), "SHA256:"); ok {
+		if raw, err := base64.RawStdEncoding.DecodeString(digest); err == nil && len(raw) == sha256.Size {
+			return &pin{fingerprint: "SHA256:" + digest}, nil
+		}
+	} else if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text)); err == nil {
+		key = plainKey(key)
+		return &pin{fingerprint: ssh.FingerprintSHA256(key), keyType: key.Type()}, nil
+	}
+	// The text is left out: it may be a private key, pasted by mistake.
+	return nil, token.ErrConfig.Errorf("the pinned host key is neither a public key nor a SHA256 fingerprint").
+		WithRemedy(`write it as "ssh-ed25519 AAAA..." or "SHA256:..."`)
+}
+
+// A trust is what is known of one server's keys, for one connection.
+type trust struct {
+	host *hop
+	log  *slog.Logger
+
+	principal string // its name in a host certificate
+	name      string // its name in known_hosts
+	known     []knownKey
+	portless  []knownKey // for the name alone, which ssh also accepts on any port
+
+	accepted ssh.PublicKey
+}
+
+func loadTrust(h *hop, log *slog.Logger) (*trust, error) {
+	t := &trust{host: h, log: log, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, h.name))}
+	if t.name = t.principal; h.port != "22" && h.HostKeyAlias == "" {
+		t.name = "[" + t.principal + "]:" + h.port
+	}
+	if h.pin != nil {
+		return t, nil
+	}
+	for _, file := range h.KnownHosts {
+		text, err := textfile.Read(file, maxKnownHosts)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, token.ErrTunnel.Errorf("cannot check the host key of %s: %w", h, err)
+		}
+		t.known = append(t.known, findKnown(text, file, t.name)...)
+		if t.name != t.principal {
+			t.portless = append(t.portless, findKnown(text, file, t.principal)...)
+		}
+	}
+	return t, nil
+}
+
+// algorithms puts first the kinds of key that can be verified. A server has
+// several keys and shows only one, and any other would look like a change.
+func (t *trust) algorithms() []string {
+	all := []string{
+		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
+		ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256,
+		ssh.CertAlgoED25519v01, ssh.CertAlgoECDSA256v01, ssh.CertAlgoECDSA384v01, ssh.CertAlgoECDSA521v01,
+		ssh.CertAlgoRSASHA512v01, ssh.CertAlgoRSASHA256v01,
+	}
+	rank := func(algorithm string) int {
+		switch {
+		case t.host.pin != nil && signsWith(t.host.pin.keyType, algorithm), canVerify(t.known, algorithm):
+			return 0
+		case canVerify(t.portless, algorithm):
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(all, func(a, b string) int { return rank(a) - rank(b) })
+	return all
+}
+
+func canVerify(known []knownKey, algorithm string) bool {
+	return slices.ContainsFunc(known, func(k knownKey) bool {
+		if k.marker == markAuthority {
+			return strings.Contains(algorithm, "-cert-")
+		}
+		return k.marker == "" && k.key != nil && signsWith(k.key.Type(), algorithm)
+	})
+}
+
+func signsWith(keyType, algorithm string) bool {
+	if algorithm == ssh.KeyAlgoRSASHA512 || algorithm == ssh.KeyAlgoRSASHA256 {
+		return keyType == ssh.KeyAlgoRSA
+	}
+	return keyType == algorithm
+}
+
+// check runs at every key exchange. Later ones need only show the same key,
+// whose certificate may have expired meanwhile.
+func (t *trust) check(shown ssh.PublicKey) error {
+	key := plainKey(shown)
+	if t.accepted != nil {
+		if !sameKey(key, t.accepted) {
+			return errors.New("the host key changed during the connection")
+		}
+		return nil
+	}
+	var err error
+	if t.host.pin != nil {
+		err = t.checkPin(key)
+	} else {
+		err = t.checkKnown(shown)
+	}
+	if err == nil {
+		t.accepted = key
+	}
+	return err
+}
+
+func (t *trust) checkPin(key ssh.PublicKey) error {
+	if ssh.FingerprintSHA256(key) == t.host.pin.fingerprint {
+		return nil
+	}
+	return token.ErrTunnel.Errorf("the host key of %s is %s, not the pinned %s", t.host, describe(key), t.host.pin.fingerprint).
+		WithRemedy("this may be an attack; if its owner confirms that %s key, pin it instead", key.Type())
+}
+
+func (t *trust) checkKnown(shown ssh.PublicKey) error {
+	key, all := plainKey(shown), slices.Concat(t.known, t.portless)
+	cert := asCertificate(shown)
+	for _, k := range all {
+		if k.marker == markRevoked && (k.is(key) || cert != nil && k.is(cert.SignatureKey)) {
+			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", t.host, k.file, k.line).
+				WithRemedy("this may be an attack; ask its owner")
+		}
+	}
+	// As in ssh, lines that name the port overrule those that do not.
+	entries := withoutRevoked(t.known)
+	expected := len(entries) > 0
+	if !slices.ContainsFunc(entries, func(k knownKey) bool { return k.marker == "" }) {
+		entries = withoutRevoked(all)
+	}
+
+	var badCert error
+	for _, k := range entries {
+		switch {
+		case k.marker == "" && k.is(key):
+			return nil
+		case k.marker == markAuthority && cert != nil && cert.CertType == ssh.HostCert && k.is(cert.SignatureKey):
+			if badCert = new(ssh.CertChecker).CheckCert(t.principal, cert); badCert == nil {
+				return nil
+			}
+		}
+	}
+	switch {
+	case badCert != nil:
+		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", t.host, quote(badCert)).
+			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", t.principal)
+	case expected:
+		return t.errUnexpected(key, entries)
+	}
+	return t.firstSight(key)
+}
+
+func withoutRevoked(known []knownKey) []knownKey {
+	return slices.DeleteFunc(slices.Clone(known), func(k knownKey) bool { return k.marker == markRevoked })
+}
+
+func (t *trust) errUnexpected(key ssh.PublicKey, entries []knownKey) error {
+	k := entries[max(0, slices.IndexFunc(entries, func(k knownKey) bool { return k.marker == "" }))]
+	switch {
+	case k.key == nil:
+		return token.ErrTunnel.Errorf("the key for %s at %s:%d is damaged", t.host, k.file, k.line).
+			WithRemedy("repair or remove that line")
+	case k.marker == markAuthority:
+		return token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", t.host, describe(key), k.file, k.line).
+			WithRemedy("this may be an attack; if its owner confirms that key, pin it (--ssh-host-key)")
+	}
+	return token.ErrTunnel.Errorf("the host key of %s has changed: it is %s, unlike %s:%d", t.host, describe(key), k.file, k.line).
+		WithRemedy("this may be an attack; if its owner confirms that key, replace that line")
+}
+
+func (t *trust) firstSight(key ssh.PublicKey) error {
+	file := t.host.KnownHosts[0]
+	if !t.host.AcceptNew {
+		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", t.host, describe(key), file).
+			WithRemedy("if that is its key, add it to that file, pin it (--ssh-host-key) or trust it at first sight (--ssh-accept-new)")
+	}
+	if err := addKnown(file, t.name, key); err != nil {
+		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", t.host, file, err).
+			WithRemedy("name a file that can be written (--ssh-known-hosts), or pin the key (--ssh-host-key %s)", ssh.FingerprintSHA256(key))
+	}
+	t.log.Warn("trusting "+t.host.String()+" at first sight", "key", describe(key), "file", file)
+	return nil
+}
+
+// plainKey returns the key that a certificate is for, and any other key as it is.
+func plainKey(key ssh.PublicKey) ssh.PublicKey {
+	if cert := asCertificate(key); cert != nil {
+		return cert.Key
+	}
+	return key
+}
+
+// asCertificate parses key anew, because an agent's keys are opaque.
+func asCertificate(key ssh.PublicKey) *ssh.Certificate {
+	if key == nil {
+		return nil
+	}
+	parsed, _ := ssh.ParsePublicKey(key.Marshal())
+	cert, _ := parsed.(*ssh.Certificate)
+	return cert
+}
+
+func sameKey(a, b ssh.PublicKey) bool {
+	return a != nil && b != nil && bytes.Equal(a.Marshal(), b.Marshal())
+}
+
+func describe(key ssh.PublicKey) string { return key.Type() + " " + ssh.FingerprintSHA256(key) }

@@ -1,0 +1,183 @@
+package fakecloud
+
+import (
+	"bytes"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+)
+
+// A Fault is a way for an operation to go wrong. See [Cloud.Break].
+type Fault struct {
+	times int
+
+	// act reports whether it has dealt with the request.
+	act func(c *Cloud, w http.ResponseWriter, r *request, mended <-chan struct{}) bool
+}
+
+type activeFault struct {
+	Fault
+	used   int
+	mended chan struct{}
+}
+
+// Times limits the fault to the next n requests.
+func (f Fault) Times(n int) Fault {
+	f.times = n
+	return f
+}
+
+// Break applies a fault to op, in place of any earlier one. A fault on [Any]
+// applies to the operations that have none of their own.
+func (c *Cloud) Break(op Op, f Fault) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.mend(op)
+	c.faults[op] = &activeFault{Fault: f, mended: make(chan struct{})}
+}
+
+// Mend undoes [Cloud.Break], and answers the requests that were held up.
+func (c *Cloud) Mend(op Op) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.mend(op)
+}
+
+func (c *Cloud) mend(op Op) {
+	if f := c.faults[op]; f != nil {
+		close(f.mended)
+		delete(c.faults, op)
+	}
+}
+
+func (c *Cloud) takeFault(op Op) *activeFault {
+	for _, f := range []*activeFault{c.faults[op], c.faults[Any]} {
+		if f != nil && (f.times == 0 || f.used < f.times) {
+			f.used++
+			return f
+		}
+	}
+	return nil
+}
+
+// Delay answers properly, but d late.
+func Delay(d time.Duration) Fault {
+	return Fault{act: func(_ *Cloud, _ http.ResponseWriter, r *request, mended <-chan struct{}) bool {
+		select {
+		case <-time.After(d):
+		case <-mended:
+		case <-r.Context().Done():
+			return true
+		}
+		return false
+	}}
+}
+
+// Hang holds requests until [Cloud.Mend], or until the client gives up.
+func Hang() Fault { return Delay(24 * time.Hour) }
+
+// Status answers with an HTTP status, and an error in the service's format.
+func Status(code int) Fault {
+	return replyFault(func(_ *Cloud, r *request) reply { return statusReply(r, code) })
+}
+
+// Throttle answers as the service does when it is called too often.
+func Throttle() Fault {
+	return replyFault(func(_ *Cloud, r *request) reply {
+		if r.form.Has("Action") {
+			return stsError(r, &awsError{http.StatusBadRequest, "Throttling", "Rate exceeded"})
+		}
+		return statusReply(r, http.StatusTooManyRequests)
+	})
+}
+
+// Reply answers with exactly this status and body.
+func Reply(status int, contentType, body string) Fault {
+	return replyFault(func(*Cloud, *request) reply {
+		return textReply(status, body).with("Content-Type", contentType)
+	})
+}
+
+// Garbage answers 200 with a body that is neither JSON nor XML. It holds one of
+// [Cloud.Secrets], so that an error which quotes the reply shows up as a leak.
+func Garbage() Fault {
+	return replyFault(func(c *Cloud, _ *request) reply {
+		body := fmt.Sprintf("%s <<{\"\x00\xff", c.newSecret("garbage"))
+		return textReply(http.StatusOK, body).with("Content-Type", "application/json")
+	})
+}
+
+// Reset drops the connection with a TCP reset.
+func Reset() Fault {
+	return Fault{act: func(_ *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return true
+		}
+		if secure, ok := conn.(*tls.Conn); ok {
+			conn = secure.NetConn()
+		}
+		if tcp, ok := conn.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0)
+		}
+		_ = conn.Close()
+		return true
+	}}
+}
+
+// Endless answers 200 with white space, as fast as the client reads, for ever.
+// No parser can tell from the content that it should stop.
+func Endless() Fault { return stream(64<<10, 0) }
+
+// Trickle is [Endless] at a byte every 50 ms, which only a deadline ends.
+func Trickle() Fault { return stream(1, 50*time.Millisecond) }
+
+func stream(size int, pause time.Duration) Fault {
+	return Fault{act: func(_ *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
+		w.Header().Set("Content-Type", "application/json")
+		chunk := bytes.Repeat([]byte{' '}, size)
+		for {
+			if _, err := w.Write(chunk); err != nil || http.NewResponseController(w).Flush() != nil {
+				return true
+			}
+			time.Sleep(pause)
+		}
+	}}
+}
+
+func replyFault(answer func(*Cloud, *request) reply) Fault {
+	return Fault{act: func(c *Cloud, w http.ResponseWriter, r *request, _ <-chan struct{}) bool {
+		c.mu.Lock()
+		broken := answer(c, r)
+		c.mu.Unlock()
+		c.send(w, broken)
+		return true
+	}}
+}
+
+func statusReply(r *request, status int) reply {
+	text := http.StatusText(status)
+	// Each format has its own word for a refusal, a rate limit and a failure.
+	word := func(refused, limited, failed string) string {
+		switch {
+		case status == http.StatusTooManyRequests:
+			return limited
+		case status < http.StatusInternalServerError:
+			return refused
+		}
+		return failed
+	}
+	switch r.call.Op {
+	case GetCallerIdentity, AssumeRole, AssumeRoleWithWebIdentity:
+		return stsError(r, &awsError{status, word("AccessDenied", "Throttling", "InternalFailure"), text})
+	case SSOGetRoleCredentials, SSOCreateToken, SigninCreateToken, EKSDescribeCluster, EKSListClusters:
+		return restError(&awsError{status, word("AccessDeniedException", "TooManyRequestsException", "InternalServerException"), text})
+	case GoogleToken, GoogleTokenInfo, GoogleExchange, GoogleWorkforce:
+		return oauthError(status, word("access_denied", "rate_limit_exceeded", "internal_failure"), text)
+	case GenerateAccessToken, GKEGetCluster, GKEListClusters:
+		return apiError(status, text)
+	}
+	return textReply(status, text)
+}

@@ -14,6 +14,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 scratch=$(mktemp -d /tmp/e2e.XXXX)
 trap 'rm -rf "$scratch"' EXIT
 
+export CGO_ENABLED=0
+
 # Tests build these modules, and have no network to fetch dependencies over.
 shopt -s nullglob
 for module in "$root"/go.mod "$root"/examples/*/go.mod; do

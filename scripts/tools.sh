@@ -49,7 +49,7 @@ authenticator() {
 	echo "tools.sh: building $module $version, which takes a few minutes" >&2
 	# Its go.mod has a replace directive, so `go install` refuses it.
 	source=$(go -C / mod download -json "$module@$version" | sed -n 's/^\t"Dir": "\(.*\)",$/\1/p')
-	CGO_ENABLED=0 go -C "$source" build -buildvcs=false -trimpath -ldflags '-s -w' -o "$binary" ./cmd/aws-iam-authenticator
+	GOWORK=off CGO_ENABLED=0 go -C "$source" build -buildvcs=false -trimpath -ldflags '-s -w' -o "$binary" ./cmd/aws-iam-authenticator
 	echo "$version" >"$binary.version"
 }
 

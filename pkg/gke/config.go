@@ -1,0 +1,150 @@
+package gke
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Login is one of the two sign-ins that Google's tools keep apart.
+type Login string
+
+// The logins.
+const (
+	// LoginAuto is gcloud's login if gcloud has or has had one, and otherwise
+	// LoginADC. The empty Login means the same.
+	LoginAuto Login = "auto"
+
+	// LoginGcloud is the identity that gcloud itself would use.
+	LoginGcloud Login = "gcloud"
+
+	// LoginADC is Application Default Credentials: the file that
+	// GOOGLE_APPLICATION_CREDENTIALS names, else the one that gcloud wrote for
+	// applications, else the metadata server.
+	LoginADC Login = "adc"
+)
+
+// A Config selects a Google identity. The zero Config is the user's own.
+type Config struct {
+	// Login says where to look for credentials.
+	Login Login
+
+	// Account picks one of gcloud's accounts in place of the active one.
+	Account string
+
+	// Project replaces gcloud's default project. It has no part in the identity.
+	Project string
+
+	// Impersonate lists service accounts to act as, on top of any identity:
+	// delegates first, the target last. It replaces gcloud's own setting.
+	Impersonate []string
+
+	// TokenSource, CredentialsJSON and Federation inject an identity. At most one
+	// may be set. With it no login is looked for, and a nil Env is an empty one.
+	//
+	// A TokenSource should have the cloud-platform and userinfo.email scopes.
+	TokenSource     oauth2.TokenSource
+	CredentialsJSON []byte
+	Federation      *Federation
+
+	// TrustCredentialsJSON lets CredentialsJSON do all that a local file may:
+	// name files to read, programs to run, and any server. Without it, the JSON
+	// can lead only to Google and to the endpoints that Env names. Never set it
+	// for JSON that a tenant supplies.
+	TrustCredentialsJSON bool
+
+	// CacheKey names the identity behind a TokenSource or Federation, so that
+	// sources can share its tokens. Two identities must never have one name.
+	CacheKey string
+
+	// CacheOpaque gives a key to identities that can change with no local sign:
+	// the metadata server, and federation from a URL, a program or AWS.
+	CacheOpaque bool
+
+	// HTTPClient makes every call but those to a metadata server. Nil means one
+	// that follows the proxy and CA settings of Env and of gcloud.
+	HTTPClient *http.Client
+
+	// Logger receives steps at the debug level, and warnings. Nil drops them.
+	Logger *slog.Logger
+
+	// Env is the environment, as NAME=value entries. Nil means the process's.
+	Env []string
+
+	// Helpers permits running gcloud, and the program that federated credentials
+	// name. Nil starts no process.
+	Helpers *token.Helpers
+
+	// Timeout bounds each network step, with its retries. Zero means 30 seconds.
+	Timeout time.Duration
+}
+
+// Federation trades an OIDC token for a Google one. To go on to a service
+// account, set [Config.Impersonate].
+type Federation struct {
+	// Audience is the provider's full name:
+	// //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/POOL/providers/ID.
+	Audience string
+
+	// Token returns the OIDC token. It is called for each new Google token.
+	Token func(ctx context.Context) (string, error)
+}
+
+func (c *Config) injections() int {
+	n := 0
+	for _, set := range [...]bool{c.TokenSource != nil, c.CredentialsJSON != nil, c.Federation != nil} {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.Login != LoginAuto && c.Login != LoginGcloud && c.Login != LoginADC:
+		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
+			WithRemedy("use auto, gcloud or adc")
+	case c.Account != "" && c.Login == LoginADC:
+		return token.ErrConfig.Errorf("an account was given, but Application Default Credentials have no choice of account").
+			WithRemedy("drop the account, or use the gcloud source")
+	case c.Account != "" && !gcloud.IsAccount(c.Account):
+		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
+			WithRemedy("use a name from: gcloud auth list")
+	case c.Timeout < 0:
+		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
+	}
+	for _, name := range c.Impersonate {
+		if !credfile.IsServiceAccount(name) {
+			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
+				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
+		}
+	}
+	return c.validateInjection()
+}
+
+func (c *Config) validateInjection() error {
+	switch {
+	case c.injections() > 1:
+		return token.ErrConfig.Errorf("more than one identity was injected").
+			WithRemedy("set only one of TokenSource, CredentialsJSON and Federation")
+	case c.injections() == 1 && (c.Login != LoginAuto || c.Account != ""):
+		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").
+			WithRemedy("leave Login and Account empty")
+	case c.Federation != nil && (!api.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
+		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
+	case len(c.CredentialsJSON) > credfile.MaxSize:
+		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(credfile.MaxSize)).
+			WithRemedy("check that it is the input you meant")
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package api makes calls to Google's servers. Each has a deadline and bounded
+// retries, and its errors quote neither the request nor the reply.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Enough for a metadata server, which is on the same machine.
+const localConnectTimeout = time.Second
+
+// A Client serves one operation, and is not safe for concurrent use.
+type Client struct {
+	HTTP    *http.Client
+	Timeout time.Duration // for each call, with its retries
+	Logger  *slog.Logger
+
+	// Skew is how far the local clock was ahead of the last reply's date.
+	Skew time.Duration
+
+	// Optional says that there may be no server, so that a failure to connect is
+	// not worth a retry.
+	Optional bool
+}
+
+// Local returns a client for a metadata server, which no proxy can reach.
+func (c *Client) Local() *Client {
+	transport := &http.Transport{
+		DialContext:       (&net.Dialer{Timeout: localConnectTimeout}).DialContext,
+		DisableKeepAlives: true,
+	}
+	return &Client{HTTP: httpx.Limit(&http.Client{Transport: transport}), Timeout: c.Timeout, Logger: c.Logger}
+}
+
+// A Request can be sent more than once.
+type Request struct {
+	Method string // "" means GET
+	URL    string
+	Header http.Header
+	Body   string
+}
+
+// A Reply is a successful answer, read to its end.
+type Reply struct {
+	Header http.Header
+	Body   []byte
+}
+
+// Do sends r. Its errors are of type [*token.Error], and wrap a [*Refusal] if
+// the server answered.
+func (c *Client) Do(ctx context.Context, r Request) (Reply, error) {
+	return retry(ctx, c, func(ctx context.Context) (Reply, error) { return c.once(ctx, r) })
+}
+
+// JSON sends r, and decodes the reply.
+func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
+	return retry(ctx, c, func(ctx context.Context) (decoded T, err error) {
+		reply, err := c.once(ctx, r)
+		if err == nil && json.Unmarshal(reply.Body, &decoded) != nil {
+			err = Garbled(Host(r.URL))
+		}
+		return decoded, err
+	})
+}
+
+func retry[T any](ctx context.Context, c *Client, try func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return httpx.Retry(ctx, c.transient, func() (T, error) { return try(ctx) })
+}
+
+func (c *Client) transient(err error) bool {
+	if c.Optional && CannotConnect(err) {
+		return false
+	}
+	return errors.Is(err, token.ErrUnreachable) && !untrusted(err) && !errors.Is(err, httpx.ErrReplyTooLarge)
+}
+
+func (c *Client) once(ctx context.Context, r Request) (Reply, error) {
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
+	if err != nil {
+		return Reply{}, token.ErrConfig.Errorf("a server's address is not a valid URL").
+			WithRemedy("check the endpoint settings, and the URLs in the credentials")
+	}
+	if r.Header != nil {
+		req.Header = r.Header.Clone()
+	}
+	return c.send(req)
+}
+
+func (c *Client) send(req *http.Request) (Reply, error) {
+	host, start := req.URL.Host, time.Now()
+	resp, err := c.HTTP.Do(req)
+	if err != nil {
+		return Reply{}, unreachable(host, err)
+	}
+	defer resp.Body.Close()
+	c.Skew = skew(resp.Header)
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return Reply{}, unreachable(host, err)
+	}
+	c.Logger.DebugContext(req.Context(), "called", "host", host, "status", resp.StatusCode, "took", time.Since(start))
+	if resp.StatusCode/100 != 2 {
+		return Reply{}, ParseRefusal(host, resp.StatusCode, body).Classify()
+	}
+	return Reply{Header: resp.Header, Body: body}, nil
+}
+
+func skew(header http.Header) time.Duration {
+	date, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		return 0
+	}
+	return time.Since(date).Truncate(time.Second)
+}
+
+// Host returns the part of a URL that is safe to show.
+func Host(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return ""
+	}
+	return u.Host
+}
+
+// IsURL reports whether text is an absolute http or https URL.
+func IsURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")
+}
+
+// IsWord reports whether text is visible ASCII with no space, as tokens and
+// account names are.
+func IsWord(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+}

@@ -1,0 +1,135 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Refusal is a reply with a failure status. It keeps none of the reply's free
+// text, which may repeat a secret from the request.
+type Refusal struct {
+	Host   string
+	Status int
+
+	// Code is an OAuth error such as invalid_grant, or an API's status such as
+	// PERMISSION_DENIED.
+	Code string
+
+	// Reason narrows Code down, as invalid_rapt or SERVICE_DISABLED do.
+	Reason string
+
+	// Meaning restates the reply's description, if that is a well-known one.
+	Meaning string
+}
+
+// ParseRefusal reads an error in OAuth's form or in that of Google's APIs. A
+// body in neither form leaves only the status.
+func ParseRefusal(host string, status int, body []byte) *Refusal {
+	var reply struct {
+		Error       json.RawMessage `json:"error"`
+		Subtype     string          `json:"error_subtype"`
+		Description string          `json:"error_description"`
+	}
+	var detail struct {
+		Status  string `json:"status"`
+		Details []struct {
+			Reason string `json:"reason"`
+		} `json:"details"`
+	}
+	var code string
+	_ = json.Unmarshal(body, &reply)
+	if json.Unmarshal(reply.Error, &code) != nil {
+		_ = json.Unmarshal(reply.Error, &detail)
+	}
+	r := &Refusal{
+		Host:    host,
+		Status:  status,
+		Code:    symbol(cmp.Or(code, detail.Status)),
+		Reason:  symbol(reply.Subtype),
+		Meaning: meaning(reply.Description),
+	}
+	for _, d := range detail.Details {
+		r.Reason = cmp.Or(r.Reason, symbol(d.Reason))
+	}
+	if r.Reason == "" && strings.Contains(reply.Description, "invalid_rapt") {
+		r.Reason = "invalid_rapt"
+	}
+	return r
+}
+
+// NeedsReauth reports whether the login is good but its owner has to prove again
+// who they are.
+func (r *Refusal) NeedsReauth() bool {
+	return r.Code == "invalid_rapt" || r.Reason == "invalid_rapt" || r.Reason == "rapt_required"
+}
+
+func (r *Refusal) Error() string {
+	text := fmt.Sprintf("%s answered %d", r.Host, r.Status)
+	for _, part := range []string{r.Code, r.Reason} {
+		if part != "" {
+			text += " " + part
+		}
+	}
+	if r.Meaning != "" {
+		text += " (" + r.Meaning + ")"
+	}
+	return text
+}
+
+// Classify gives r the kind that its status implies. Callers that know more
+// about a [token.ErrDenied] replace it; see [Denial].
+func (r *Refusal) Classify() error {
+	switch {
+	case r.Status >= 500, r.Status == http.StatusTooManyRequests, r.Status == http.StatusRequestTimeout:
+		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("the fault is at the server's end: try again shortly")
+	case r.Status < 400, r.Status == http.StatusProxyAuthRequired:
+		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("check for a proxy or a sign-in page in the way")
+	default:
+		return token.ErrDenied.Errorf("%w", r).WithRemedy("check the account's permissions")
+	}
+}
+
+// Denial returns the refusal behind err if the server meant it, or else nil.
+func Denial(err error) *Refusal {
+	if r, ok := errors.AsType[*Refusal](err); ok && errors.Is(err, token.ErrDenied) {
+		return r
+	}
+	return nil
+}
+
+// symbol returns text if it has the shape of an error code, which no token has.
+func symbol(text string) string {
+	notLetter := func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }
+	if len(text) > 40 || strings.ContainsFunc(text, notLetter) {
+		return ""
+	}
+	return text
+}
+
+func meaning(description string) string {
+	description = strings.ToLower(description)
+	for _, known := range [...]struct{ phrase, meaning string }{
+		{"expired or revoked", "it has expired or was revoked"},
+		{"jwt signature", "the key is not one of the account's"},
+		{"account not found", "the account does not exist"},
+		{"has been deleted", "the account was deleted"},
+		{"attribute condition", "the provider's attribute condition rejects the token"},
+		{"target service", "the pool or provider is missing or disabled"},
+		{"audience", "the audience is not the expected one"},
+		{"issuer", "the issuer is not the expected one, or cannot be reached"},
+		{"stale", "the token is too old"},
+		{"expired", "it has expired"},
+		{"disabled", "it is disabled"},
+	} {
+		if strings.Contains(description, known.phrase) {
+			return known.meaning
+		}
+	}
+	return ""
+}

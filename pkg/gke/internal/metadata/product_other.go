@@ -1,0 +1,11 @@
+//go:build !windows
+
+package metadata
+
+import "os"
+
+// productName returns what the firmware calls this machine, where Linux says.
+func productName() string {
+	name, _ := os.ReadFile("/sys/class/dmi/id/product_name")
+	return string(name)
+}

@@ -1,0 +1,108 @@
+package tunnel
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// errNoAccount is for a container's made-up user ID, under which ssh will not run.
+var errNoAccount = errors.New("this user ID has no account")
+
+// An openSSH is the user's ssh, which alone knows what its config means, with
+// all its Include and Match lines.
+type openSSH struct {
+	path   string
+	config string
+	env    environ.Env
+}
+
+// options are the settings for one host, by their names in lower case.
+type options map[string][]string
+
+func (o *openSSH) ask(ctx context.Context, d destination) (options, error) {
+	argv := []string{o.path, "-G", "-T"}
+	for _, flag := range [][2]string{{"-F", o.config}, {"-l", d.user}, {"-p", d.port}} {
+		if flag[1] != "" {
+			argv = append(argv, flag[:]...)
+		}
+	}
+	argv = append(argv, "--", d.host)
+	remedy := "to see why, run: " + shellword.Join(argv...)
+
+	var stderr firstBytes
+	output, err := child.Output(ctx, token.Helpers{Stderr: &stderr}, o.env, argv)
+	opts := parseOptions(string(output))
+	switch {
+	case errors.Is(err, token.ErrUnreachable):
+		return nil, token.ErrTunnel.Errorf("ssh did not finish reading its config in time").WithRemedy("%s", remedy)
+	case err != nil && bytes.HasPrefix(stderr, []byte("No user exists for uid")):
+		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %w", errNoAccount).
+			WithRemedy("pass --ssh-config none, and give --bastion USER@HOST:PORT with --ssh-key")
+	case err != nil || opts.get("hostname") == "":
+		line, _, _ := strings.Cut(string(stderr), "\n")
+		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %s", connectproxy.OneLine(line, len(line))).
+			WithRemedy("%s; --ssh-config none does without it", remedy)
+	}
+	return opts, nil
+}
+
+// firstBytes keeps the start of what is written to it.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	const keep = 512
+	*b = append(*b, p[:min(len(p), keep-len(*b))]...)
+	return len(p), nil
+}
+
+func parseOptions(output string) options {
+	opts := options{}
+	for line := range strings.Lines(output) {
+		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), " "); ok {
+			opts[name] = append(opts[name], value)
+		}
+	}
+	return opts
+}
+
+// get returns "" for an option that is unset or "none".
+func (o options) get(name string) string {
+	if values := o[name]; len(values) > 0 && values[0] != "none" {
+		return values[0]
+	}
+	return ""
+}
+
+// splitPaths takes apart a list that ssh prints with spaces and no quotes. A
+// word that cannot start a path belongs to the one before, as in C:\Users\A B.
+func splitPaths(list string) []string {
+	var paths []string
+	for word := range strings.FieldsSeq(list) {
+		starts := filepath.IsAbs(word) || word[0] == '/' || word[0] == '~' || strings.HasPrefix(word, "__PROGRAMDATA__")
+		if starts || len(paths) == 0 {
+			paths = append(paths, word)
+		} else {
+			paths[len(paths)-1] += " " + word
+		}
+	}
+	return paths
+}
+
+// expandVariables replaces ${NAME}. A lone $ is plain text to ssh.
+func expandVariables(text string, env environ.Env) string {
+	before, rest, opened := strings.Cut(text, "${")
+	name, after, closed := strings.Cut(rest, "}")
+	if !opened || !closed {
+		return text
+	}
+	return before + env.Get(name) + expandVariables(after, env)
+}

@@ -1,0 +1,38 @@
+//go:build unix
+
+package tunnel
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+)
+
+func startDetached(newCmd func() *exec.Cmd) (*exec.Cmd, error) {
+	// Descriptors that a shell or make left open, as with 3>&1, would pass on.
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	cmd := newCmd()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd, cmd.Start()
+}
+
+// shellCommand runs a ProxyCommand as ssh does.
+func shellCommand(line string, env environ.Env) ([]string, error) {
+	shell := env.Get("SHELL")
+	if shell == "" {
+		shell = "/bin/sh"
+	}
+	return []string{shell, "-c", "exec " + line}, nil
+}
+
+func defaultAgent(env environ.Env) string { return env.Get("SSH_AUTH_SOCK") }
+
+func systemKnownHosts(environ.Env) string { return "/etc/ssh/ssh_known_hosts" }

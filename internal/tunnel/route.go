@@ -1,0 +1,205 @@
+package tunnel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	maxJumps   = 8
+	maxKeyFile = 1 << 20
+)
+
+// A resolver turns flags and the SSH config into a route.
+type resolver struct {
+	settings settings
+	env      environ.Env
+	ssh      *openSSH // nil: the flags are all there is
+
+	// ssh takes the home folder from the account. The rest of this program takes it
+	// from the environment, and the two often differ in a CI container.
+	home, accountHome string
+	accountName       string
+}
+
+func resolveRoute(ctx context.Context, s settings, env environ.Env) (bastion.Config, error) {
+	if s.SSHKey != "" {
+		if _, err := safefile.Read(s.SSHKey, maxKeyFile); err != nil {
+			return bastion.Config{}, token.ErrConfig.Errorf("--ssh-key: %w", err)
+		}
+	}
+	r := &resolver{settings: s, env: env, accountName: env.Get("USER", "LOGNAME", "USERNAME")}
+	if account, err := user.Current(); err == nil {
+		// On Windows the name has its domain in front.
+		r.accountName, r.accountHome = account.Username[strings.LastIndexByte(account.Username, '\\')+1:], account.HomeDir
+	}
+	r.home = cmp.Or(env.Home(), r.accountHome)
+
+	if path, err := child.LookPath(env, "ssh"); err == nil && s.SSHConfig != noSSHConfig {
+		r.ssh = &openSSH{path: path, config: r.configFile(), env: env}
+	} else if s.SSHConfig != "" && s.SSHConfig != noSSHConfig {
+		return bastion.Config{}, token.ErrConfig.Errorf("--ssh-config needs OpenSSH, and ssh is not on PATH").
+			WithRemedy("install it, or drop the flag and give --bastion USER@HOST:PORT with --ssh-key")
+	}
+	return r.route(ctx)
+}
+
+// configFile returns "" to leave the choice to ssh.
+func (r *resolver) configFile() string {
+	if r.settings.SSHConfig == "" && r.home != r.accountHome {
+		if file := r.inSSHDir("config"); exists(file) {
+			return file
+		}
+	}
+	return r.settings.SSHConfig
+}
+
+// route works from the bastion outwards. In a list of jumps only the first keeps
+// its own ProxyJump or ProxyCommand, as in ssh.
+func (r *resolver) route(ctx context.Context) (route bastion.Config, err error) {
+	var hosts []bastion.Host
+	for pending := []destination{r.settings.destination}; len(pending) > 0; {
+		if len(hosts) > maxJumps {
+			return route, token.ErrConfig.Errorf("the way to %s has more than %d jump hosts", r.settings.Bastion, maxJumps).
+				WithRemedy("look for a ProxyJump in the SSH config that applies to the jump host itself")
+		}
+		next := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		opts, err := r.optionsFor(ctx, next)
+		if err != nil {
+			return route, err
+		}
+		expand := r.expander(next, opts)
+		hosts = append(hosts, r.host(opts, expand))
+		if len(pending) == 0 {
+			if pending, route.ProxyCommand, err = r.wayTo(opts, expand); err != nil {
+				return route, err
+			}
+		}
+	}
+	route.Bastion, route.Jumps = hosts[0], hosts[1:]
+	slices.Reverse(route.Jumps)
+	if route.Bastion.HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
+		route.Bastion.KeyFiles, route.Bastion.IdentitiesOnly = []string{r.settings.SSHKey}, true
+	}
+	return route, nil
+}
+
+func (r *resolver) optionsFor(ctx context.Context, d destination) (options, error) {
+	if r.ssh != nil {
+		if opts, err := r.ssh.ask(ctx, d); !errors.Is(err, errNoAccount) || r.ssh.config != "" {
+			return opts, err
+		}
+	}
+	return options{
+		"hostname":             {d.host},
+		"port":                 {cmp.Or(d.port, "22")},
+		"user":                 {cmp.Or(d.user, r.accountName)},
+		"identityfile":         {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"},
+		"globalknownhostsfile": {systemKnownHosts(r.env)},
+	}, nil
+}
+
+func (r *resolver) wayTo(opts options, expand func(string) string) (jumps []destination, command []string, err error) {
+	if line := opts.get("proxycommand"); line != "" {
+		if opts.get("proxyusefdpass") == "yes" {
+			return nil, nil, token.ErrConfig.Errorf("ProxyUseFdpass is not supported").
+				WithRemedy("use a ProxyCommand that relays through its input and output")
+		}
+		command, err = shellCommand(expand(line), r.env)
+		return nil, command, err
+	}
+	for text := range strings.FieldsFuncSeq(opts.get("proxyjump"), func(r rune) bool { return r == ',' }) {
+		jump, err := parseDestination(strings.TrimPrefix(expand(text), "ssh://"))
+		if err != nil {
+			return nil, nil, token.ErrConfig.Errorf("ProxyJump in the SSH config: %w", err)
+		}
+		jumps = append(jumps, jump)
+	}
+	return jumps, nil, nil
+}
+
+func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
+	paths := func(values ...string) (files []string) {
+		for _, value := range values {
+			if value != "" && value != "none" {
+				files = append(files, absolute(r.env.With("HOME="+r.home), expandVariables(expand(value), r.env)))
+			}
+		}
+		return files
+	}
+	h := bastion.Host{
+		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
+		User:             opts.get("user"),
+		KeyFiles:         paths(opts["identityfile"]...),
+		CertificateFiles: paths(opts["certificatefile"]...),
+		IdentitiesOnly:   opts.get("identitiesonly") == "yes",
+		HostKeyAlias:     opts.get("hostkeyalias"),
+		KnownHosts:       r.knownHosts(opts),
+		// A config that turns the check off still gets this much of one.
+		AcceptNew: r.settings.SSHAcceptNew || slices.Contains([]string{"accept-new", "false", "no"}, opts.get("stricthostkeychecking")),
+	}
+	if r.settings.SSHKey != "" {
+		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.settings.SSHKey)
+	}
+	switch agent := opts["identityagent"]; {
+	case agent == nil || agent[0] == "SSH_AUTH_SOCK":
+		h.Agent = defaultAgent(r.env)
+	case strings.HasPrefix(agent[0], "$") && !strings.HasPrefix(agent[0], "${"):
+		h.Agent = r.env.Get(agent[0][1:])
+	default:
+		h.Agent = strings.Join(paths(agent[0]), "")
+	}
+	return h
+}
+
+// knownHosts lists first the file to which a new key is added.
+func (r *resolver) knownHosts(opts options) []string {
+	if r.settings.SSHKnownHosts != "" {
+		return []string{r.settings.SSHKnownHosts}
+	}
+	own := slices.DeleteFunc(splitPaths(opts.get("userknownhostsfile")), func(file string) bool {
+		return file == "/dev/null" || strings.EqualFold(file, os.DevNull)
+	})
+	if r.home != "" && (len(own) == 0 || filepath.Clean(own[0]) == filepath.Join(r.accountHome, ".ssh", "known_hosts")) {
+		own = slices.Insert(own, 0, r.inSSHDir("known_hosts"))
+	}
+	files := append(own, splitPaths(opts.get("globalknownhostsfile"))...)
+	for i, file := range files {
+		// OpenSSH for Windows prints this placeholder.
+		files[i] = absolute(r.env, strings.Replace(file, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1))
+	}
+	return slices.Compact(files)
+}
+
+// expander replaces the tokens that ssh -G leaves in its output.
+func (r *resolver) expander(d destination, opts options) func(string) string {
+	local, _ := os.Hostname()
+	short, _, _ := strings.Cut(local, ".")
+	return strings.NewReplacer(
+		"%%", "%", "%h", opts.get("hostname"), "%p", opts.get("port"), "%r", opts.get("user"),
+		"%n", d.host, "%k", cmp.Or(opts.get("hostkeyalias"), d.host),
+		"%d", r.home, "%u", r.accountName, "%i", strconv.Itoa(os.Getuid()), "%l", local, "%L", short,
+	).Replace
+}
+
+func (r *resolver) inSSHDir(name string) string { return filepath.Join(r.home, ".ssh", name) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,146 @@
+package tunnel
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
+const noSSHConfig = "none"
+
+// settings are the flags, checked, and with absolute paths.
+type settings struct {
+	cmdline.Tunnel
+	destination destination
+	target      string // the API server's host and port
+	proxy       string // the near end's host and port
+}
+
+// Validate makes the checks of flags that need no I/O. Its errors are of kind
+// [token.ErrConfig]. Flags that name no bastion are valid.
+func Validate(flags cmdline.Tunnel) error {
+	if flags.Bastion == "" {
+		return nil
+	}
+	_, err := parseSettings(flags)
+	return err
+}
+
+func parseSettings(flags cmdline.Tunnel) (s settings, err error) {
+	s.Tunnel = flags
+	if s.destination, err = parseDestination(flags.Bastion); err != nil {
+		return s, err
+	}
+	if flags.Server == "" || flags.ProxyURL == "" {
+		return s, token.ErrConfig.Errorf("--bastion needs both the API server's URL and a proxy URL").
+			WithRemedy("in a kubeconfig, set the cluster's proxy-url and the user's provideClusterInfo: true; elsewhere, pass --server and --proxy-url http://127.0.0.1:PORT")
+	}
+	if s.target, err = connectproxy.Target(flags.Server); err != nil {
+		return s, err
+	}
+	if s.proxy, err = parseProxyURL(flags.ProxyURL); err != nil {
+		return s, err
+	}
+	if flags.SSHHostKey != "" {
+		// New does no I/O, and knows what a pinned key may look like.
+		_, err = bastion.New(bastion.Config{Bastion: bastion.Host{Addr: s.destination.host, User: "-", HostKey: flags.SSHHostKey}})
+	}
+	return s, err
+}
+
+// anchor makes the paths absolute, since clients start in different folders.
+func (s *settings) anchor(env environ.Env) {
+	s.SSHKey, s.SSHKnownHosts = absolute(env, s.SSHKey), absolute(env, s.SSHKnownHosts)
+	if s.SSHConfig != noSSHConfig {
+		s.SSHConfig = absolute(env, s.SSHConfig)
+	}
+}
+
+func absolute(env environ.Env, path string) string {
+	if path == "" {
+		return ""
+	}
+	path = env.ExpandHome(path)
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// digest is equal for settings that may share a tunnel. It leaves out
+// --ssh-accept-new, so that giving that flag only the first time works.
+func (s *settings) digest() string {
+	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
+}
+
+func parseProxyURL(text string) (addr string, err error) {
+	const remedy = "write it as http://127.0.0.1:PORT, with a port that nothing else uses"
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" || u.User != nil || !connectproxy.ValidPort(u.Port()) ||
+		strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+		// The text is left out, since it may hold a password.
+		return "", token.ErrConfig.Errorf("the proxy URL of a tunnel must be plain http, with a port and nothing more").WithRemedy(remedy)
+	}
+	host := strings.ToLower(u.Hostname())
+	if ip, err := netip.ParseAddr(host); host != "localhost" && (err != nil || !ip.IsLoopback()) {
+		return "", token.ErrConfig.Errorf("the proxy address %q is not on loopback", u.Host).WithRemedy(remedy)
+	}
+	return net.JoinHostPort(host, u.Port()), nil
+}
+
+// listenAddr is where the tunnel listens for clients that dial proxy.
+func listenAddr(proxy string) string {
+	if port, ok := strings.CutPrefix(proxy, "localhost:"); ok {
+		return "127.0.0.1:" + port
+	}
+	return proxy
+}
+
+// A destination is [USER@]HOST[:PORT]. What is empty is left to the SSH config.
+type destination struct{ user, host, port string }
+
+// parseDestination allows no character that means something to ssh or to a
+// shell, because the parts end up in a ProxyCommand.
+func parseDestination(text string) (destination, error) {
+	var d destination
+	rest := text
+	at := strings.LastIndexByte(text, '@')
+	if at >= 0 {
+		d.user, rest = text[:at], text[at+1:]
+	}
+	if strings.HasPrefix(d.user, "-") || strings.HasPrefix(strings.TrimPrefix(rest, "["), "-") {
+		return d, token.ErrConfig.Errorf("a bastion's name or user cannot start with \"-\"").
+			WithRemedy("write it as [USER@]HOST[:PORT], and put SSH options in the SSH config")
+	}
+
+	var err error
+	d.host, d.port, err = net.SplitHostPort(rest)
+	portOK := err != nil || connectproxy.ValidPort(d.port)
+	if err != nil {
+		d.host = strings.TrimSuffix(strings.TrimPrefix(rest, "["), "]")
+	}
+	_, notIP := netip.ParseAddr(d.host)
+	hostOK := isWord(d.host, "._-+") || notIP == nil && isWord(d.host, ".:")
+	if !hostOK || !portOK || at >= 0 && !isWord(d.user, "._-+@") {
+		// The text is left out: USER:PASSWORD@HOST is a likely mistake.
+		return d, token.ErrConfig.Errorf("the bastion is not of the form [USER@]HOST[:PORT]").
+			WithRemedy("use only letters, digits and . _ - + in its names; for others, define an alias in the SSH config")
+	}
+	return d, nil
+}
+
+func isWord(text, punctuation string) bool {
+	return text != "" && text[0] != '-' && !strings.ContainsFunc(text, func(r rune) bool {
+		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+		return !alphanumeric && !strings.ContainsRune(punctuation, r)
+	})
+}

@@ -35,10 +35,9 @@ var errNoAnswer = errors.New("it did not answer within a second; is it locked?")
 
 // A sealingKey is the one item in the keyring.
 type sealingKey struct {
-	ring     backend
-	account  string
-	under    cache.Store // for its locks, and to tell other processes of a hang
-	patience time.Duration
+	ring    backend
+	account string
+	under   cache.Store // for its locks, and to tell other processes of a hang
 
 	mu     sync.Mutex
 	aead   cipher.AEAD
@@ -46,7 +45,7 @@ type sealingKey struct {
 }
 
 func newSealingKey(under cache.Store, ring backend, account string) *sealingKey {
-	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), under: under, patience: patience}
+	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), under: under}
 }
 
 // get returns nil and no error if the keyring works but holds no usable key.
@@ -113,7 +112,7 @@ func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (strin
 		return r.item, r.err
 	case <-ctx.Done():
 		return "", ctx.Err()
-	case <-time.After(k.patience):
+	case <-time.After(patience):
 		k.noteHang(ctx)
 		return "", errNoAnswer
 	}

@@ -1,0 +1,138 @@
+package cache_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func entryFile(folder, who string) string {
+	return filepath.Join(folder, keyOf(who).String()+".entry")
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func names(t *testing.T, folder string) (all []string) {
+	t.Helper()
+	listing, err := os.ReadDir(folder)
+	must(t, err)
+	for _, item := range listing {
+		all = append(all, item.Name())
+	}
+	return all
+}
+
+func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
+	i, folder := newIssuer(), newFolder(t)
+	dir := cache.NewDir(folder)
+	expect(t, i.cached(dir), "a-1")
+	whole, err := os.ReadFile(entryFile(folder, "a"))
+	must(t, err)
+
+	for offset := range whole {
+		changed := bytes.Clone(whole)
+		changed[offset] ^= 0x20
+		for _, damaged := range [][]byte{whole[:offset], changed} {
+			must(t, os.WriteFile(entryFile(folder, "a"), damaged, 0o600))
+			if _, found, err := dir.Load(t.Context(), keyOf("a")); found || err != nil {
+				t.Fatalf("found %v, error %v, in %q", found, err, damaged)
+			}
+		}
+	}
+	expect(t, i.cached(dir), "a-2")
+	expect(t, i.cached(dir), "a-2")
+}
+
+func TestRenamedEntryIsAMiss(t *testing.T) {
+	i, folder := newIssuer(), newFolder(t)
+	expect(t, i.cached(cache.NewDir(folder)), "a-1")
+	must(t, os.Rename(entryFile(folder, "a"), entryFile(folder, "b")))
+	i.who = "b"
+	expect(t, i.cached(cache.NewDir(folder)), "b-2")
+}
+
+func TestHitTakesNoLock(t *testing.T) {
+	i, dir := newIssuer(), cache.NewDir(newFolder(t))
+	expect(t, i.cached(dir), "a-1")
+	unlock, err := dir.Lock(t.Context(), keyOf("a"))
+	must(t, err)
+	defer unlock()
+	expect(t, i.cached(dir), "a-1")
+}
+
+func TestFolderThatOthersCanWriteIsNotTrusted(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has access lists, not modes")
+	}
+	i, folder := newIssuer(), newFolder(t)
+	expect(t, i.cached(cache.NewDir(folder)), "a-1")
+	before, _ := os.ReadFile(entryFile(folder, "a"))
+	must(t, os.Chmod(folder, 0o770))
+
+	src, log := i.logged(cache.NewDir(folder))
+	expect(t, src, "a-2")
+	if after, _ := os.ReadFile(entryFile(folder, "a")); !bytes.Equal(before, after) {
+		t.Error("a token was written there")
+	}
+	if strings.Count(log.String(), "others can write to it") != 1 {
+		t.Errorf("logged: %s", log)
+	}
+}
+
+func TestSaveSweepsOnlyWhatIsSpent(t *testing.T) {
+	folder := newFolder(t)
+	dir := cache.NewDir(folder)
+	save := func(who string, left time.Duration) {
+		must(t, dir.Save(t.Context(), cache.Entry{Token: token.Token{Value: "v", Key: keyOf(who), Expiry: time.Now().Add(left)}}))
+	}
+	save("live", time.Hour)
+	save("dead", -time.Second)
+	litter, notes := entryFile(folder, "killed")+".tmp-123", filepath.Join(folder, "notes.entry")
+	for _, path := range []string{litter, notes, entryFile(folder, "writing") + ".tmp-456"} {
+		must(t, os.WriteFile(path, nil, 0o600))
+	}
+	for _, path := range []string{litter, notes, entryFile(folder, "live")} {
+		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
+	}
+	save("new", time.Hour)
+
+	want := []string{keyOf("live").String() + ".entry", keyOf("new").String() + ".entry", keyOf("writing").String() + ".entry.tmp-456", "notes.entry"}
+	slices.Sort(want)
+	if got := names(t, folder); !slices.Equal(got, want) {
+		t.Errorf("left %v, want %v", got, want)
+	}
+}
+
+func TestListAndClear(t *testing.T) {
+	i, folder := newIssuer(), newFolder(t)
+	dir := cache.NewDir(folder)
+	expect(t, i.cached(dir), "a-1")
+	foreign := []string{keyOf("a").String() + ".entry.bak", "notes.txt"}
+	for _, name := range foreign {
+		must(t, os.WriteFile(filepath.Join(folder, name), nil, 0o600))
+	}
+
+	entries, err := dir.List(t.Context())
+	if err != nil || len(entries) != 1 || entries[0].Token.Subject != "a" || entries[0].Token.Value != "" {
+		t.Errorf("List = %v, %v", entries, err)
+	}
+	if removed, err := dir.Clear(t.Context()); removed != 1 || err != nil {
+		t.Errorf("Clear = %d, %v", removed, err)
+	}
+	if got := names(t, folder); !slices.Equal(got, foreign) {
+		t.Errorf("left %v, want %v", got, foreign)
+	}
+}

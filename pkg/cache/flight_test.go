@@ -1,0 +1,132 @@
+package cache_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// slowly takes a second of a synctest bubble's time.
+func slowly(ctx context.Context) error {
+	select {
+	case <-time.After(time.Second):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestSourcesThatShareAStoreMintOnce(t *testing.T) {
+	eachStore(t, func(t *testing.T, store cache.Store) {
+		i := newIssuer()
+		i.during = func(context.Context) error { time.Sleep(20 * time.Millisecond); return nil }
+		var all sync.WaitGroup
+		for range 8 {
+			src := i.cached(store)
+			for range 8 {
+				all.Go(func() { expect(t, src, "a-1") })
+			}
+		}
+		all.Wait()
+	})
+}
+
+func TestWaitersShareAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer()
+		i.during, i.err = slowly, errDown
+		src := i.cached(nil)
+		var all sync.WaitGroup
+		for range 10 {
+			all.Go(func() {
+				if _, err := src.Token(t.Context()); !errors.Is(err, errDown) {
+					t.Errorf("got %v", err)
+				}
+			})
+		}
+		all.Wait()
+		if i.calls != 1 {
+			t.Errorf("%d calls", i.calls)
+		}
+	})
+}
+
+func TestCallerWhoGivesUpFailsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer()
+		i.during = slowly
+		src := i.cached(nil)
+		impatient := func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
+			defer cancel()
+			if _, err := src.Token(ctx); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+		}
+		var all sync.WaitGroup
+		all.Go(impatient)
+		synctest.Wait()
+		expect(t, src, "a-2")
+		all.Wait()
+
+		i.pass(2 * time.Hour)
+		all.Go(func() { expect(t, src, "a-3") })
+		synctest.Wait()
+		impatient()
+		all.Wait()
+	})
+}
+
+func TestValidTokenServesWhileItIsRefreshed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer()
+		i.during = slowly
+		src := i.cached(nil)
+		expect(t, src, "a-1")
+		i.pass(56 * time.Minute)
+
+		var refresh sync.WaitGroup
+		refresh.Go(func() { expect(t, src, "a-2") })
+		synctest.Wait()
+		expect(t, src, "a-1")
+		refresh.Wait()
+	})
+}
+
+func TestSlowTenantBlocksNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := cache.NewMemory(0)
+		slow, quick := newIssuer(), newIssuer()
+		slow.during, quick.who = slowly, "b"
+		var all sync.WaitGroup
+		all.Go(func() { expect(t, slow.cached(store), "a-1") })
+		synctest.Wait()
+
+		start := time.Now()
+		expect(t, quick.cached(store), "b-1")
+		if waited := time.Since(start); waited != 0 {
+			t.Errorf("waited %v of the bubble's time", waited)
+		}
+		all.Wait()
+	})
+}
+
+func TestMemoryDropsTheLeastRecentlyUsed(t *testing.T) {
+	store := cache.NewMemory(2)
+	save := func(who string) { _ = store.Save(t.Context(), cache.Entry{Token: token.Token{Key: keyOf(who)}}) }
+	has := func(who string) bool { _, found, _ := store.Load(t.Context(), keyOf(who)); return found }
+	save("a")
+	save("b")
+	save("b")
+	has("a")
+	save("c")
+	if !has("a") || has("b") || !has("c") {
+		t.Errorf("a %v, b %v, c %v", has("a"), has("b"), has("c"))
+	}
+}

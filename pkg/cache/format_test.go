@@ -1,0 +1,51 @@
+package cache
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// The fixture is never regenerated: it stands for what users have on disk.
+func TestOpensFormat1(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "cache")
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.CopyFS(folder, os.DirFS("../../testdata/format1/cache")); err != nil {
+		t.Fatal(err)
+	}
+	want := Entry{
+		Token: token.Token{
+			Value:   "made-up-token",
+			Expiry:  time.Date(2099, 1, 1, 0, 15, 0, 0, time.UTC),
+			Key:     token.NewKey("fixture", "plain"),
+			Subject: "a plain token",
+		},
+		Minted:  time.Date(2099, 1, 1, 0, 0, 0, 500, time.UTC),
+		Renewed: time.Date(2099, 1, 1, 0, 0, 1, 0, time.UTC),
+	}
+	got, found, err := NewDir(folder).Load(t.Context(), want.Token.Key)
+	if !found || err != nil || got != want {
+		t.Errorf("Load = %v with value %q, %v, %v; want %v", got, got.Token.Value, found, err, want)
+	}
+}
+
+func FuzzEntry(f *testing.F) {
+	f.Add([]byte("value"), "subject")
+	f.Add([]byte("two\nlines\xff"), "quotes \" and\nlines")
+	f.Add([]byte(firstLine([]byte("{}\n"))+"\n{}\n"), "")
+	key := token.NewKey("fuzz")
+	f.Fuzz(func(t *testing.T, data []byte, subject string) {
+		if _, ok := decode(key, data); ok {
+			t.Errorf("accepted %q", data)
+		}
+		stored, err := encode(Entry{Token: token.Token{Value: string(data), Key: key, Subject: subject}})
+		if got, ok := decode(key, stored); err != nil || !ok || got.Token.Value != string(data) {
+			t.Errorf("%q came back as %q, %v, %v", data, got.Token.Value, ok, err)
+		}
+	})
+}

@@ -1,0 +1,25 @@
+package faillog_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+)
+
+func TestKeepsTheLastTenAndStaysSmall(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "cache")
+	for code := range 12 {
+		if err := faillog.Add(dir, faillog.Failure{ExitCode: code, Cause: strings.Repeat("<\n", 1<<16)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := faillog.Recent(dir)
+	if len(got) != 10 || got[0].ExitCode != 2 || got[9].ExitCode != 11 || len(got[0].Cause) > 1100 {
+		t.Fatalf("kept %d failures", len(got))
+	}
+	if err := faillog.Clear(dir); err != nil || faillog.Recent(dir) != nil {
+		t.Errorf("Clear = %v", err)
+	}
+}

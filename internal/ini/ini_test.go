@@ -1,0 +1,87 @@
+package ini_test
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func section(text, name string) (map[string]string, error) {
+	file, err := ini.Parse("config", text)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := file.Section(name)
+	plain := map[string]string{}
+	for key := range settings {
+		plain[key] = settings.Get(key)
+	}
+	return plain, err
+}
+
+func TestReadsAsTheCleanFile(t *testing.T) {
+	want := map[string]string{"role_arn": "arn:aws:iam::1:role/a#b", "region": "eu"}
+	for name, text := range map[string]string{
+		"clean":           "[x]\nz=1\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\n[y]\nregion = us\n",
+		"CRLF":            "[a]\r\nrole_arn = arn:aws:iam::1:role/a#b\r\nregion = eu\r\n",
+		"CR":              "[a]\rrole_arn = arn:aws:iam::1:role/a#b\rregion = eu",
+		"spaces and case": " [ a ] \n\tROLE_ARN\t=arn:aws:iam::1:role/a#b  \n\n\tRegion: eu\u00a0\n",
+		"comments":        "; c\n[a] # see [b]\n# region = us\nrole_arn = arn:aws:iam::1:role/a#b # c\nregion = eu ; c\n",
+		"quotes":          "[a]\nrole_arn = \"arn:aws:iam::1:role/a#b\" # c\nregion = 'eu'\n",
+		"defaults":        "[DEFAULT]\nregion = eu\nrole_arn = no\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\n",
+		"next line":       "[a]\nrole_arn =\n  arn:aws:iam::1:role/a#b\nregion = eu\n",
+		"joined files":    "[x]\nz = 1\n\uFEFF[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\nregion = eu\n",
+		"others repeat":   "[x]\n[x]\nz=1\nz=2\n  [a]\n  role_arn = arn:aws:iam::1:role/a#b\n  region = eu\n",
+	} {
+		if got, err := section(text, "a"); err != nil || !maps.Equal(got, want) {
+			t.Errorf("%s: got %v, %v", name, got, err)
+		}
+	}
+}
+
+func TestNestedBlock(t *testing.T) {
+	got, err := section("[a]\nsts =\n  endpoint_url = https://b\nregion = eu\n", "a")
+	if want := map[string]string{"sts": "", "sts.endpoint_url": "https://b", "region": "eu"}; err != nil || !maps.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestRefusesByLineWithoutQuotingIt(t *testing.T) {
+	for text, line := range map[string]string{
+		"key = SECRET\n[a]\n":                "line 1",
+		"[a]\n\nSECRET\n":                    "line 3",
+		"[a\nkey = SECRET\n":                 "line 1",
+		"[a] key = SECRET\n":                 "line 1",
+		"[a]\nkey = SECRET\nkey = SECRET2":   "line 3",
+		"[a]\nkey = 1\n  other = SECRET\n":   "line 3",
+		"[a]\nkey = SECRET\n[b]\n[a]\nk=1\n": "line 4",
+	} {
+		_, err := section(text, "a")
+		if !errors.Is(err, token.ErrConfig) || !strings.Contains(err.Error(), "config, "+line) ||
+			strings.Contains(strings.ToUpper(err.Error()), "SECRET") || token.Remedy(err) == "" {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("[a] ; c\nk = 'v' # c\nsts =\n  u: 1\n  more\n[DEFAULT]\nd=\n")
+	f.Add("[")
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := ini.Parse("config", text)
+		if err != nil || strings.Contains(text, "\r") {
+			return
+		}
+		for _, s := range file.Sections {
+			want, wantErr := section(text, s.Name)
+			got, err := section(strings.ReplaceAll(text, "\n", " \r\n"), s.Name)
+			if (err == nil) != (wantErr == nil) || !maps.Equal(got, want) {
+				t.Errorf("line endings turn %v, %v into %v, %v", want, wantErr, got, err)
+			}
+		}
+	})
+}

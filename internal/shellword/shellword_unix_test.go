@@ -1,0 +1,19 @@
+//go:build unix
+
+package shellword_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+)
+
+func TestShellReadsBackTheSameWords(t *testing.T) {
+	words := []string{"arn:aws:iam::1:role/a", "", "a b", "it's", "$HOME", "a;b", "*", "~", "\"\\", "#"}
+	out, err := exec.Command("sh", "-c", `printf '%s\n' `+shellword.Join(words...)).Output()
+	if want := strings.Join(words, "\n") + "\n"; string(out) != want || err != nil {
+		t.Errorf("got %q, %v", out, err)
+	}
+}

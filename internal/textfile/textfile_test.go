@@ -1,0 +1,38 @@
+package textfile_test
+
+import (
+	"encoding/binary"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+)
+
+func TestRefusesWhatIsNotText(t *testing.T) {
+	for _, data := range []string{"a\x00b\x00", "\xff\xfea", "\xff\xfe\x00\x00a\x00\x00\x00"} {
+		if got, err := textfile.Decode([]byte(data)); err == nil {
+			t.Errorf("%q was read as %q", data, got)
+		}
+	}
+}
+
+func FuzzEveryEncodingReadsTheSame(f *testing.F) {
+	f.Add("[profile é]\r\n# 🔑")
+	f.Add("")
+	f.Fuzz(func(t *testing.T, text string) {
+		marked := "\uFEFF" + string([]rune(text))
+		want, wantErr := textfile.Decode([]byte(marked))
+		if wantErr == nil && "\uFEFF"+want != marked {
+			t.Errorf("UTF-8: got %q", want)
+		}
+		for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+			var data []byte
+			for _, unit := range utf16.Encode([]rune(marked)) {
+				data = order.AppendUint16(data, unit)
+			}
+			if got, err := textfile.Decode(data); got != want || (err == nil) != (wantErr == nil) {
+				t.Errorf("%v: got %q, %v", order, got, err)
+			}
+		}
+	})
+}

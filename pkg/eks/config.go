@@ -1,0 +1,192 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Config says which cluster to sign in to, and as whom. With only Cluster set,
+// the identity is the one that the AWS CLI would use.
+type Config struct {
+	// Cluster is the cluster's name, its ARN, or the ID of a local cluster on Outposts.
+	Cluster string
+
+	// Region defaults to the one in Cluster's ARN, in AWS, in the environment, in
+	// the profile or in Server, in that order, and for tokens to us-east-1.
+	Region string
+
+	// Server is the API server's URL. It serves only to find the region.
+	Server string
+
+	// Profile is a profile of the AWS CLI. Like its --profile, and unlike
+	// AWS_PROFILE, it wins over keys in the environment.
+	Profile string
+
+	// RoleARNs are assumed in order, on top of the identity.
+	RoleARNs []string
+
+	// ExternalID, SessionName and Duration apply to each of RoleARNs. By default a
+	// session is named EKSGetTokenAuth, as by the AWS CLI, and lasts an hour.
+	ExternalID  string
+	SessionName string
+	Duration    time.Duration
+
+	// ForwardSessionName keeps the session name of a caller that is itself a role.
+	ForwardSessionName bool
+
+	// AWS injects an identity, along with its region, endpoints and HTTP client.
+	// With an injected identity no file is read, and a nil Env is an empty one.
+	AWS *aws.Config
+
+	// Credentials injects an identity. It wins over the credentials in AWS.
+	Credentials aws.CredentialsProvider
+
+	// WebIdentity injects an identity: it returns an OIDC token, which is
+	// exchanged for the first of RoleARNs. It wins over the credentials in AWS.
+	WebIdentity func(ctx context.Context) (string, error)
+
+	// CacheKey is the caller's name for an injected identity, under which caches
+	// may share its tokens. Two identities must never have the same one. Static
+	// credentials need none.
+	CacheKey string
+
+	// MFA asks for the code of the device that a profile names. If it is nil, a
+	// role that needs a code fails with [ErrMFANeeded].
+	MFA func(ctx context.Context, serial string) (string, error)
+
+	// Helpers allows a profile's credential_process to run. Nil starts no process.
+	Helpers *token.Helpers
+
+	// SaveLogins allows the logins of `aws sso login` and `aws login` to be
+	// renewed, which means rewriting their files under ~/.aws.
+	SaveLogins bool
+
+	// Store shares role and SSO credentials with other sources. If it is nil, they
+	// stay in the memory of this one.
+	Store cache.Store
+
+	// CacheOpaque lets caches share what comes from a credential_process, a
+	// container's endpoint or instance metadata, although those can change
+	// identity with no local sign.
+	CacheOpaque bool
+
+	// Env is the environment, as NAME=value entries. Nil means the process's.
+	Env []string
+
+	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
+	// variables and AWS_CA_BUNDLE. Link-local endpoints are always asked directly.
+	HTTPClient *http.Client
+
+	// Timeout bounds each network step, with its retries. Zero means 30 seconds.
+	Timeout time.Duration
+
+	// Logger receives steps at the debug level, and warnings. Nil drops them.
+	Logger *slog.Logger
+}
+
+// Longer than EKS allows, since a self-managed cluster's ID can be a DNS name.
+const maxClusterName = 253
+
+// A clusterRef is Config.Cluster taken apart. Only an ARN fills in all of it.
+type clusterRef struct {
+	name, region, arn string
+}
+
+func parseCluster(text string) (clusterRef, error) {
+	ref := clusterRef{name: text}
+	if strings.HasPrefix(text, "arn:") {
+		parsed, err := arn.Parse(text)
+		name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
+		if err != nil || parsed.Service != "eks" || !isCluster || !awsconfig.IsRegion(parsed.Region) {
+			return clusterRef{}, token.ErrConfig.Errorf("%.300q is not the ARN of an EKS cluster", text).
+				WithRemedy("write it as arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or give just the name")
+		}
+		ref = clusterRef{name: name, region: parsed.Region, arn: text}
+	}
+	switch {
+	case ref.name == "":
+		return clusterRef{}, token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
+	case len(ref.name) > maxClusterName:
+		return clusterRef{}, token.ErrConfig.Errorf("the cluster's name is longer than the limit of %d bytes", maxClusterName).
+			WithRemedy("give the name as EKS lists it")
+	case strings.ContainsFunc(ref.name, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return clusterRef{}, token.ErrConfig.Errorf("the cluster name %+q holds a space or a character that is not ASCII", ref.name).
+			WithRemedy("give the name as EKS lists it")
+	}
+	return ref, nil
+}
+
+func (c *Config) injected() bool { return c.AWS != nil || c.Credentials != nil || c.WebIdentity != nil }
+
+func (c *Config) checkIdentity() error {
+	switch {
+	case c.injected() && c.Profile != "":
+		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
+	case c.Credentials != nil && c.WebIdentity != nil:
+		return token.ErrConfig.Errorf("both Credentials and WebIdentity are given").WithRemedy("give one of the two")
+	case c.WebIdentity != nil && len(c.RoleARNs) == 0:
+		return token.ErrConfig.Errorf("WebIdentity has no role to be exchanged for").WithRemedy("name the role in RoleARNs")
+	case c.AWS != nil && c.AWS.Credentials == nil && c.Credentials == nil && c.WebIdentity == nil:
+		return token.ErrConfig.Errorf("the aws.Config has no credentials").WithRemedy("set its Credentials")
+	}
+	return nil
+}
+
+func (c *Config) checkRoles() error {
+	for _, role := range c.RoleARNs {
+		if !awsconfig.IsRoleARN(role) {
+			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", role).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
+		}
+	}
+	switch {
+	case len(c.RoleARNs) > awsconfig.MaxRoles:
+		return token.ErrConfig.Errorf("more roles are given than the limit of %d", awsconfig.MaxRoles).WithRemedy("shorten the chain")
+	case len(c.RoleARNs) == 0 && (c.ExternalID != "" || c.SessionName != "" || c.Duration != 0):
+		return token.ErrConfig.Errorf("an external ID, a session name or a duration is given, but no role").
+			WithRemedy("give the role's ARN too; for a profile's role, set external_id, role_session_name or duration_seconds there")
+	case c.Duration != 0 && (c.Duration < awsconfig.MinDuration || c.Duration > awsconfig.MaxDuration):
+		return token.ErrConfig.Errorf("a role's session cannot last %s", c.Duration).WithRemedy("give a duration from 15m to 12h")
+	case c.SessionName != "" && c.ForwardSessionName:
+		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").WithRemedy("choose one of the two")
+	case c.SessionName != "" && !isSessionName(c.SessionName):
+		return token.ErrConfig.Errorf("%.100q cannot name a session", c.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
+	}
+	return nil
+}
+
+func isSessionName(name string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+=,.@-"
+	return len(name) >= 2 && len(name) <= 64 && strings.Trim(name, allowed) == ""
+}
+
+func (c *Config) checkNetwork(cluster clusterRef) error {
+	switch region := c.region(cluster); {
+	case region != "" && !awsconfig.IsRegion(region):
+		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
+	case cluster.region != "" && region != cluster.region:
+		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
+			WithRemedy("leave the region out")
+	case c.Timeout < 0:
+		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a duration such as 30s")
+	}
+	return nil
+}
+
+// region returns the region that c itself gives, or "".
+func (c *Config) region(cluster clusterRef) string {
+	if c.AWS != nil {
+		return cmp.Or(c.Region, cluster.region, c.AWS.Region)
+	}
+	return cmp.Or(c.Region, cluster.region)
+}

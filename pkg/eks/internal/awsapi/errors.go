@@ -1,0 +1,198 @@
+package awsapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	// The most of a server's message that is shown.
+	maxMessage = 400
+
+	// AWS refuses signatures from a clock that is off by 15 minutes, and some of
+	// its services by 5.
+	tolerableSkew = 4 * time.Minute
+
+	networkRemedy = "check the network, HTTPS_PROXY and any AWS_ENDPOINT_URL, then try again"
+)
+
+// ErrBadReply is for a reply that reports success but lacks what was asked for.
+var ErrBadReply = errors.New("the reply is incomplete")
+
+// A cause puts safe text in place of the SDK's, which can quote a whole request
+// or reply. The SDK's error stays within reach of [errors.As].
+type cause struct {
+	text string
+	err  error
+}
+
+func (c cause) Error() string { return c.text }
+func (c cause) Unwrap() error { return c.err }
+
+func (c Call) explain(ctx context.Context, err error) error {
+	kind, why, remedy := c.classify(ctx, err)
+	return &token.Error{Kind: kind, Err: cause{"cannot " + c.Action + ": " + why, err}, Remedy: remedy}
+}
+
+func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, remedy string) {
+	if ctx.Err() != nil {
+		return token.ErrUnreachable, "no answer in time", "check the network and HTTPS_PROXY, or allow a longer timeout"
+	}
+	if errors.Is(err, httpx.ErrReplyTooLarge) {
+		return token.ErrUnreachable, httpx.ErrReplyTooLarge.Error(), networkRemedy
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return c.classifyTransport(failed)
+	}
+	status := Status(err)
+	if api, ok := errors.AsType[smithy.APIError](err); ok && status >= http.StatusBadRequest && api.ErrorCode() != "UnknownError" {
+		return c.classifyAnswer(err, api)
+	}
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return token.ErrDenied, fmt.Sprintf("the server answered HTTP %d", status), c.Denied
+	case status >= http.StatusMultipleChoices:
+		return token.ErrUnreachable, fmt.Sprintf("the server answered HTTP %d", status), networkRemedy
+	}
+	return token.ErrUnreachable, "the reply is incomplete or not in the expected form", networkRemedy
+}
+
+func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy string) {
+	host := "the server"
+	if u, err := url.Parse(failed.URL); err == nil {
+		host = u.Host
+	}
+	text := failed.Err.Error()
+	if strings.Contains(text, "malformed") {
+		text = "the reply is not HTTP" // and net/http quotes it
+	}
+	why = host + ": " + c.clean(text)
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](failed); ok {
+		return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
+	}
+	return token.ErrUnreachable, why, networkRemedy
+}
+
+func (c Call) classifyAnswer(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
+	code, message, status := api.ErrorCode(), api.ErrorMessage(), Status(err)
+	why = c.clean(strings.TrimSuffix(cmp.Or(code, http.StatusText(status))+": "+message, ": "))
+
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	if throttled || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError || code == "IDPCommunicationError" {
+		return token.ErrUnreachable, why, "try again in a moment"
+	}
+	if text, ok := clockComplaint(code, message, SkewOfError(err)); ok {
+		return token.ErrDenied, text, "set the clock, and turn on time synchronisation"
+	}
+	switch code {
+	case "ExpiredToken", "ExpiredTokenException", "UnauthorizedException", "InvalidGrantException", "InvalidClientException":
+		return token.ErrLogin, why, cmp.Or(c.Login, "get new credentials")
+	case "InvalidClientTokenId", "UnrecognizedClientException":
+		return token.ErrDenied, why, "check that the access key is active, and that the region is enabled for its account"
+	case "SignatureDoesNotMatch", "InvalidSignatureException":
+		return token.ErrDenied, why, "check that the secret key is the one that belongs to the access key"
+	case "RegionDisabledException":
+		return token.ErrDenied, why, "activate STS for this region in the account's settings, or use another region"
+	case "ValidationError", "InvalidParameterException":
+		return token.ErrConfig, why, "correct the setting that the message names"
+	}
+	return token.ErrDenied, why, c.Denied
+}
+
+// clockComplaint recognises a signature that was refused for its time.
+func clockComplaint(code, message string, skew time.Duration) (string, bool) {
+	switch {
+	case code == "RequestExpired", code == "RequestTimeTooSkewed", code == "RequestInTheFuture":
+	case strings.HasPrefix(message, "Signature expired"), strings.HasPrefix(message, "Signature not yet current"):
+	default:
+		return "", false
+	}
+	switch {
+	case skew > tolerableSkew:
+		return fmt.Sprintf("clock skew: this machine's clock is %s ahead of AWS's", Roughly(skew)), true
+	case skew < -tolerableSkew:
+		return fmt.Sprintf("clock skew: this machine's clock is %s behind AWS's", Roughly(-skew)), true
+	}
+	return "clock skew: AWS says that this machine's clock is wrong", true
+}
+
+// clean makes another party's text safe for one line of an error. Only its first
+// line is kept: after that, AWS quotes the signed request.
+func (c Call) clean(text string) string {
+	for _, secret := range c.Secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
+			text = strings.ReplaceAll(text, url.QueryEscape(secret), "[redacted]")
+		}
+	}
+	text, _, _ = strings.Cut(text, "\n")
+	if len(text) > maxMessage {
+		text = text[:maxMessage] + "..."
+	}
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text))
+}
+
+func response(err error) *http.Response {
+	failed, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok || failed.Response == nil {
+		return nil
+	}
+	return failed.Response.Response
+}
+
+// Status returns the HTTP status behind err, or 0 if nothing answered.
+func Status(err error) int {
+	if resp := response(err); resp != nil {
+		return resp.StatusCode
+	}
+	return 0
+}
+
+// SkewOfError returns how far the local clock is ahead of the one that dated the
+// reply behind err, or 0.
+func SkewOfError(err error) time.Duration {
+	resp := response(err)
+	if resp == nil {
+		return 0
+	}
+	date, err := http.ParseTime(resp.Header.Get("Date"))
+	if err != nil {
+		return 0
+	}
+	return time.Since(date).Truncate(time.Second)
+}
+
+// Roughly writes a positive duration in one unit, such as "3h".
+func Roughly(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= 2*day:
+		return fmt.Sprintf("%d days", d/day)
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%dh", d.Round(time.Hour)/time.Hour)
+	case d >= 2*time.Minute:
+		return fmt.Sprintf("%dm", d.Round(time.Minute)/time.Minute)
+	default:
+		return fmt.Sprintf("%ds", d/time.Second)
+	}
+}

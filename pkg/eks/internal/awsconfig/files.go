@@ -1,0 +1,205 @@
+package awsconfig
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/words"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	defaultProfile = "default"
+
+	// How many profiles an error lists.
+	maxListed = 20
+)
+
+// files are the AWS CLI's two. One that is missing has no sections.
+type files struct {
+	config, credentials *ini.File
+}
+
+func readFiles(env environ.Env) (files, error) {
+	config, err := readOptional(sharedPath(env, "AWS_CONFIG_FILE", "config"))
+	if err != nil {
+		return files{}, err
+	}
+	credentials, err := readOptional(sharedPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials"))
+	return files{config, credentials}, err
+}
+
+func sharedPath(env environ.Env, variable, name string) string {
+	if path := env.Get(variable); path != "" {
+		return env.ExpandHome(expandVariables(env, path))
+	}
+	return underHome(env, ".aws", name)
+}
+
+// underHome returns "" if there is no home folder.
+func underHome(env environ.Env, names ...string) string {
+	if env.Home() == "" {
+		return ""
+	}
+	return filepath.Join(env.Home(), filepath.Join(names...))
+}
+
+// expandVariables leaves alone those that are not set, as Python does.
+func expandVariables(env environ.Env, path string) string {
+	if runtime.GOOS == "windows" {
+		for _, name := range strings.Split(path, "%") {
+			if value, ok := env.Lookup(name); ok && name != "" {
+				path = strings.ReplaceAll(path, "%"+name+"%", value)
+			}
+		}
+	}
+	return os.Expand(path, func(name string) string {
+		if value, ok := env.Lookup(name); ok {
+			return value
+		}
+		return "$" + name
+	})
+}
+
+func readOptional(path string) (*ini.File, error) {
+	if path == "" {
+		return &ini.File{}, nil
+	}
+	file, err := ini.Read(path)
+	if errors.Is(err, fs.ErrNotExist) || (errors.Is(err, fs.ErrPermission) && !visible(path)) {
+		return &ini.File{Path: path}, nil
+	}
+	return file, err
+}
+
+// visible is false under another user's home, which containers often have.
+func visible(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// sectionName returns NAME from a header of the form [kind NAME].
+func sectionName(header, kind string) (string, bool) {
+	rest, ok := strings.CutPrefix(header, kind)
+	if !ok {
+		return "", false
+	}
+	if name, ok := strings.CutPrefix(rest, " "); ok && isBare(name) {
+		return name, true
+	}
+	parts, err := words.Posix(header)
+	if err != nil || len(parts) != 2 {
+		return "", false
+	}
+	return parts[1].Text, true
+}
+
+// isBare spares nearly every header from being split.
+func isBare(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; c <= ' ' || c == '"' || c == '\'' || c == '\\' {
+			return false
+		}
+	}
+	return name != ""
+}
+
+func nameInConfig(header string) (string, bool) {
+	if header == defaultProfile {
+		return header, true
+	}
+	return sectionName(header, "profile")
+}
+
+func nameInCredentials(header string) (string, bool) {
+	if header != "" && (header[0] == '"' || header[0] == '\'') {
+		return ini.Value{Raw: header}.Plain(), true
+	}
+	return header, header != "DEFAULT"
+}
+
+func (f files) profileNames() []string {
+	var names []string
+	for _, section := range f.config.Sections {
+		if name, ok := nameInConfig(section.Name); ok {
+			names = append(names, name)
+		}
+	}
+	for _, section := range f.credentials.Sections {
+		if name, ok := nameInCredentials(section.Name); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// noSuchProfile explains that the profile which namedBy asks for is absent.
+func (f files) noSuchProfile(name, namedBy string) error {
+	if err := f.nearMiss(name); err != nil {
+		return err
+	}
+	err := token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", name, namedBy)
+	names := f.profileNames()
+	switch {
+	case len(names) == 0:
+		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", ShellWord(name))
+	case len(names) > maxListed:
+		return err.WithRemedy("use one of: %s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+	default:
+		return err.WithRemedy("use one of: %s", strings.Join(names, ", "))
+	}
+}
+
+// nearMiss reports a section that holds credentials and was surely meant as the
+// profile, although AWS's tools do not take it for that.
+func (f files) nearMiss(name string) error {
+	header := "profile " + ShellWord(name)
+	if name == defaultProfile {
+		header = name
+	}
+	if err := nearMissIn(f.config, nameInConfig, name, header); err != nil {
+		return err
+	}
+	return nearMissIn(f.credentials, nameInCredentials, name, name)
+}
+
+func nearMissIn(file *ini.File, nameOf func(string) (string, bool), name, rightHeader string) error {
+	for _, section := range file.Sections {
+		meant := strings.Trim(strings.TrimPrefix(strings.ToLower(section.Name), "profile"), " \t\u00a0\"'“”‘’")
+		if !strings.EqualFold(meant, name) {
+			continue
+		}
+		if actual, ok := nameOf(section.Name); ok && actual == name {
+			continue
+		}
+		settings, err := file.Section(section.Name)
+		if err != nil || selectsIdentity(settings) {
+			return file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
+				WithRemedy("write its header as [%s]", rightHeader)
+		}
+	}
+	return nil
+}
+
+func selectsIdentity(settings ini.Settings) bool {
+	return slices.ContainsFunc(
+		[]string{"aws_access_key_id", "role_arn", "sso_role_name", "login_session", "credential_process"},
+		func(name string) bool { _, ok := settings[name]; return ok })
+}
+
+// ShellWord quotes text, if need be, for a command that the user will paste.
+func ShellWord(text string) string {
+	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+=,"
+	if text != "" && strings.Trim(text, safe) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

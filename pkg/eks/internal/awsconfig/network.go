@@ -1,0 +1,98 @@
+package awsconfig
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// GlobalRegion selects the one STS host that belongs to no region.
+const GlobalRegion = "aws-global"
+
+func (r *resolver) network(region string, p profile) (Network, error) {
+	if region == "" {
+		named := r.variable("AWS_REGION", "AWS_DEFAULT_REGION").or(p.get("region"))
+		if err := checkRegion(named); err != nil {
+			return Network{}, err
+		}
+		region = named.text
+	}
+	endpoints, err := r.endpoints(p)
+	return Network{
+		Region:    region,
+		FIPS:      r.either(p, "use_fips_endpoint").isTrue(),
+		DualStack: r.either(p, "use_dualstack_endpoint").isTrue(),
+		CABundle:  r.env.ExpandHome(r.either(p, "ca_bundle").text),
+		Endpoints: endpoints,
+	}, err
+}
+
+// either returns a profile's setting, unless the variable named after it is set.
+func (r *resolver) either(p profile, name string) setting {
+	return r.variable("AWS_" + strings.ToUpper(name)).or(p.get(name))
+}
+
+func (r *resolver) endpoints(p profile) (e Endpoints, err error) {
+	if r.either(p, "ignore_configured_endpoint_urls").isTrue() {
+		return e, nil
+	}
+	var services section
+	if name := p.get("services"); name.text != "" {
+		if services, err = r.files.named("services", name); err != nil {
+			return e, err
+		}
+	}
+	for _, service := range []struct {
+		url               *string
+		variable, setting string
+	}{
+		{&e.STS, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"},
+		{&e.SSO, "AWS_ENDPOINT_URL_SSO", "sso.endpoint_url"},
+		{&e.SSOOIDC, "AWS_ENDPOINT_URL_SSO_OIDC", "sso_oidc.endpoint_url"},
+		{&e.Signin, "AWS_ENDPOINT_URL_SIGNIN", "signin.endpoint_url"},
+		{&e.EKS, "AWS_ENDPOINT_URL_EKS", "eks.endpoint_url"},
+	} {
+		endpoint := r.variable(service.variable, "AWS_ENDPOINT_URL").or(services.get(service.setting)).or(p.get("endpoint_url"))
+		if *service.url, err = optionalURL(endpoint); err != nil {
+			return e, err
+		}
+	}
+	return e, nil
+}
+
+func checkRegion(s setting) error {
+	if s.text != "" && !IsRegion(s.text) {
+		return s.errorf("is not the name of a region").WithRemedy("give one such as eu-west-1")
+	}
+	return nil
+}
+
+// IsRegion reports whether name has the form of a region's, which makes it safe
+// in a host name. Regions are added too often for a list.
+func IsRegion(name string) bool {
+	if name == GlobalRegion {
+		return true
+	}
+	const letters, digits = "abcdefghijklmnopqrstuvwxyz", "0123456789"
+	place := strings.TrimRight(name, digits)
+	return len(name) < 64 && place != name && strings.Trim(place, letters+"-") == "" &&
+		strings.Count(place, "-") >= 2 && place[0] != '-' && strings.HasSuffix(place, "-")
+}
+
+// RegionOfServer returns the region in the URL of an EKS API server, such as
+// ID.gr7.REGION.eks.amazonaws.com or ID.gr7.REGION.api.aws, or else "".
+func RegionOfServer(server string) string {
+	u, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	// How the domains of AWS's partitions start.
+	domains := []string{"amazonaws", "amazonwebservices", "aws", "c2s", "sc2s", "csp", "cloud", "cloud-aws"}
+	labels := strings.Split(strings.ToLower(u.Hostname()), ".")
+	for i := 0; i+2 < len(labels); i++ {
+		if IsRegion(labels[i]) && (labels[i+1] == "eks" || labels[i+1] == "api") && slices.Contains(domains, labels[i+2]) {
+			return labels[i]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,140 @@
+package awsconfig
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A section is the settings under one header. They are nil if there is none.
+type section struct {
+	file   *ini.File
+	values ini.Settings
+}
+
+func findSection(file *ini.File, nameOf func(header string) (string, bool), name string) (section, error) {
+	values, err := file.Lookup(func(header string) bool {
+		found, ok := nameOf(header)
+		return ok && found == name
+	})
+	return section{file, values}, err
+}
+
+func (s section) exists() bool { return s.values != nil }
+
+func (s section) get(name string) setting {
+	value, ok := s.values[name]
+	if !ok {
+		return setting{name: name}
+	}
+	return setting{name: name, set: true, text: value.Plain(), raw: value.Raw, file: s.file, line: value.Line}
+}
+
+// A profile is a section of each file. That of the credentials file wins.
+type profile struct {
+	name                string
+	config, credentials section
+}
+
+func (f files) profile(name string) (p profile, err error) {
+	p.name = name
+	if p.config, err = findSection(f.config, nameInConfig, name); err != nil {
+		return p, err
+	}
+	p.credentials, err = findSection(f.credentials, nameInCredentials, name)
+	return p, err
+}
+
+// named finds a section such as [sso-session NAME].
+func (f files) named(kind string, name setting) (section, error) {
+	s, err := findSection(f.config, func(header string) (string, bool) { return sectionName(header, kind) }, name.text)
+	if err == nil && !s.exists() {
+		err = name.errorf("names %q, which does not exist", name.text).
+			WithRemedy("add a section [%s %s] to the AWS config file, or correct the name", kind, ShellWord(name.text))
+	}
+	return s, err
+}
+
+func (p profile) exists() bool { return p.config.exists() || p.credentials.exists() }
+
+func (p profile) get(name string) setting { return p.credentials.get(name).or(p.config.get(name)) }
+
+func (p profile) has(name string) bool { return p.get(name).set }
+
+func (p profile) hasKeys() bool {
+	return p.has("aws_access_key_id") || p.has("aws_secret_access_key")
+}
+
+func (p profile) assumesRole() bool { return p.has("role_arn") && !p.has("web_identity_token_file") }
+
+// A setting is a value in a file or in the environment, which knows its place.
+type setting struct {
+	name      string
+	set       bool
+	text, raw string    // without and with quotes and comments
+	file      *ini.File // nil for a variable
+	line      int
+}
+
+// variable returns the first of the named variables that is not blank.
+func (r *resolver) variable(names ...string) setting {
+	for _, name := range names {
+		if text := strings.TrimSpace(r.env.Get(name)); text != "" {
+			return setting{name: name, set: true, text: text, raw: text}
+		}
+	}
+	return setting{name: names[0]}
+}
+
+func (s setting) or(other setting) setting {
+	if s.set {
+		return s
+	}
+	return other
+}
+
+func (s setting) isTrue() bool { return strings.EqualFold(s.text, "true") }
+
+// errorf completes a sentence whose subject is the setting.
+func (s setting) errorf(format string, args ...any) *token.Error {
+	problem := fmt.Sprintf(format, args...)
+	if s.file == nil {
+		return token.ErrConfig.Errorf("%s %s", s.name, problem)
+	}
+	return s.file.Errorf(s.line, "%s %s", s.name, problem)
+}
+
+// checkFilled refuses settings that are present but empty, since passing over
+// one could select another identity, or that run on to a second line.
+func checkFilled(settings ...setting) error {
+	for _, s := range settings {
+		switch {
+		case s.set && s.text == "":
+			return s.errorf("has no value").WithRemedy("give it one, or remove the line")
+		case strings.Contains(s.text, "\n"):
+			return s.errorf("goes on over more than one line").WithRemedy("put its value on one line, and do not indent the next")
+		}
+	}
+	return nil
+}
+
+// checkWords refuses what no key, ARN or ID holds, but pasting can leave in one.
+func checkWords(settings ...setting) error {
+	for _, s := range settings {
+		if strings.ContainsFunc(s.text, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || strings.ContainsRune(`"'#;`, r) }) {
+			return s.errorf("holds a space, a quote, a comment mark or a character that is not ASCII").
+				WithRemedy("give the bare value, on one line")
+		}
+	}
+	return nil
+}
+
+func checkFilledWords(settings ...setting) error {
+	if err := checkFilled(settings...); err != nil {
+		return err
+	}
+	return checkWords(settings...)
+}

@@ -1,0 +1,149 @@
+// Package awsconfig works out, by the AWS CLI's rules, which identity a set of
+// options, variables and files selects. It describes the way to that identity,
+// and neither touches the network nor starts a process.
+package awsconfig
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+)
+
+// A Setup is one reading of the local inputs.
+type Setup struct {
+	Root    Root
+	Roles   []Role // assumed in order, starting from Root
+	Network Network
+
+	Profile string   // the profile that was read, or ""
+	Reason  string   // why Root won
+	Notes   []string // what is set but has no effect
+}
+
+// A Root is where the first credentials come from. It is one of the types
+// below, and describes itself without a secret.
+type Root interface{ fmt.Stringer }
+
+// Keys are credentials that are given outright.
+type Keys struct {
+	ID, Secret, SessionToken string
+	Expiry                   time.Time // zero if unknown
+	From                     string
+}
+
+func (k Keys) String() string { return "the keys in " + k.From }
+
+// WebIdentity is an OIDC token that STS exchanges for a role.
+type WebIdentity struct {
+	Role Role
+
+	// The token is in a file, or comes from a callback that its owner may have named.
+	TokenFile string
+	Callback  func(context.Context) (string, error)
+	CacheKey  string
+}
+
+func (w WebIdentity) String() string { return "role " + w.Role.ARN + " by web identity" }
+
+// SSO is a role of IAM Identity Center, reached through `aws sso login`.
+type SSO struct {
+	Profile   string
+	Region    string
+	AccountID string
+	RoleName  string
+	TokenFile string
+	Renewable bool // only logins of an sso-session are
+}
+
+func (s SSO) String() string {
+	return "SSO role " + s.RoleName + " in account " + s.AccountID
+}
+
+// Login is a console session that `aws login` has saved.
+type Login struct {
+	Profile   string
+	Session   string
+	Region    string // the profile's own, or ""
+	TokenFile string
+}
+
+func (l Login) String() string { return "the console login " + l.Session }
+
+// Process is a credential_process.
+type Process struct {
+	Profile string
+	Argv    []string
+	Where   string // file and line
+}
+
+func (p Process) String() string {
+	return fmt.Sprintf("the credential_process of profile %q", p.Profile)
+}
+
+// Container is the credentials endpoint of ECS or of EKS Pod Identity.
+type Container struct {
+	URL       string
+	Token     string
+	TokenFile string // wins over Token
+}
+
+func (Container) String() string { return "the container's credentials endpoint" }
+
+// Instance is the role of the EC2 instance.
+type Instance struct {
+	URL     string
+	V2Only  bool
+	Timeout time.Duration // for one request
+
+	// LastResort says that nothing asked for it, so this may not be EC2 at all.
+	LastResort bool
+	Profile    string // the profile that had no credentials, or ""
+}
+
+func (Instance) String() string { return "the EC2 instance's role" }
+
+// Provider is the caller's own source of credentials.
+type Provider struct {
+	Provider aws.CredentialsProvider
+	CacheKey string
+}
+
+func (Provider) String() string { return "the caller's credentials provider" }
+
+// A Role is one call to assume a role.
+type Role struct {
+	ARN         string
+	ExternalID  string
+	SessionName string
+	MFASerial   string
+	Duration    time.Duration
+
+	// ForwardSessionName prefers the caller's own session name, if it has one.
+	ForwardSessionName bool
+}
+
+// The bounds that STS puts on a role's session, and its default.
+const (
+	MinDuration     = 15 * time.Minute
+	DefaultDuration = time.Hour
+	MaxDuration     = 12 * time.Hour
+)
+
+// DefaultSessionName has no timestamp, unlike the AWS CLI's: clusters put the
+// session's name into user names.
+const DefaultSessionName = "kube-cloud-auth"
+
+// Network says where AWS is asked.
+type Network struct {
+	Region          string // "" if nothing names one
+	FIPS, DualStack bool
+	CABundle        string
+	Endpoints       Endpoints
+}
+
+// Endpoints are the URLs that replace the public ones, where not empty.
+type Endpoints struct {
+	STS, SSO, SSOOIDC, Signin, EKS string
+}

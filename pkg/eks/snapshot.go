@@ -1,0 +1,165 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	// Clusters accept a token from any region of their partition.
+	fallbackRegion = "us-east-1"
+
+	// The AWS CLI's name for the session of --role-arn. Clusters put it into user
+	// names, so another one would change who the user is.
+	cliSessionName = "EKSGetTokenAuth"
+)
+
+// A snapshot is one reading of the options, the environment and the files. A
+// call uses one from start to end.
+type snapshot struct {
+	awsconfig.Setup
+	regionGuessed bool
+	chain         *creds.Chain
+}
+
+func (s *Source) snapshot() (snap snapshot, err error) {
+	cfg := &s.cfg
+	env := environ.Env(cfg.Env)
+	if cfg.injected() {
+		snap.Setup, err = s.injectedSetup()
+	} else {
+		env = environ.OrProcess(cfg.Env)
+		snap.Setup, err = awsconfig.Resolve(awsconfig.Options{Profile: cfg.Profile, Region: cfg.region(s.cluster)}, env)
+		snap.Roles = append(snap.Roles, cfg.roles()...)
+	}
+	if err != nil {
+		return snapshot{}, err
+	}
+	if snap.Network.Region == "" {
+		snap.Network.Region = awsconfig.RegionOfServer(cfg.Server)
+	}
+	if snap.Network.Region == "" {
+		snap.Network.Region, snap.regionGuessed = fallbackRegion, true
+	}
+
+	snap.chain = &creds.Chain{
+		Root:        snap.Root,
+		Roles:       snap.Roles,
+		API:         &awsapi.Client{Network: snap.Network, Env: env, Base: cfg.AWS, HTTP: cfg.HTTPClient, Timeout: cfg.Timeout, Logger: cfg.Logger},
+		Shared:      s.sharedStore(),
+		Private:     s.memory,
+		MFA:         cfg.MFA,
+		Helpers:     cfg.Helpers,
+		SaveLogins:  cfg.SaveLogins,
+		CacheOpaque: cfg.CacheOpaque,
+	}
+	return snap, nil
+}
+
+func (s *Source) sharedStore() cache.Store {
+	if s.cfg.Store != nil {
+		return s.cfg.Store
+	}
+	return s.memory
+}
+
+// tokenKey is part of the cache's format: changing it orphans every entry.
+func (s *Source) tokenKey(identity token.Key, snap snapshot) token.Key {
+	if identity.IsZero() {
+		return token.Key{}
+	}
+	n := snap.Network
+	return token.NewKey("eks/token", identity.String(), s.cluster.name, n.Region, strconv.FormatBool(n.FIPS), strconv.FormatBool(n.DualStack))
+}
+
+func (c *Config) roles() []awsconfig.Role {
+	roles := make([]awsconfig.Role, len(c.RoleARNs))
+	for i, arn := range c.RoleARNs {
+		roles[i] = awsconfig.Role{
+			ARN:                arn,
+			ExternalID:         c.ExternalID,
+			SessionName:        cmp.Or(c.SessionName, cliSessionName),
+			Duration:           cmp.Or(c.Duration, awsconfig.DefaultDuration),
+			ForwardSessionName: c.ForwardSessionName,
+		}
+	}
+	return roles
+}
+
+func (s *Source) injectedSetup() (setup awsconfig.Setup, err error) {
+	cfg := &s.cfg
+	setup.Reason, setup.Roles = "the caller gave it", cfg.roles()
+	if setup.Network, err = awsconfig.ResolveNetwork(cfg.region(s.cluster), cfg.Env); err != nil {
+		return setup, err
+	}
+	if cfg.AWS != nil {
+		adoptNetwork(&setup.Network, cfg.AWS)
+	}
+	switch {
+	case cfg.WebIdentity != nil:
+		setup.Root = awsconfig.WebIdentity{Role: setup.Roles[0], Callback: cfg.WebIdentity, CacheKey: cfg.CacheKey}
+		setup.Roles = setup.Roles[1:]
+	case cfg.Credentials != nil:
+		setup.Root = providerRoot(cfg.Credentials, cfg.CacheKey)
+	default:
+		setup.Root = providerRoot(cfg.AWS.Credentials, cfg.CacheKey)
+	}
+	return setup, nil
+}
+
+// providerRoot sees through a static provider, whose keys name its identity
+// better than any CacheKey.
+func providerRoot(provider aws.CredentialsProvider, cacheKey string) awsconfig.Root {
+	if aws.IsCredentialsProvider(provider, credentials.StaticCredentialsProvider{}) {
+		if keys, err := provider.Retrieve(context.Background()); err == nil {
+			var expiry time.Time
+			if keys.CanExpire {
+				expiry = keys.Expires
+			}
+			return awsconfig.Keys{ID: keys.AccessKeyID, Secret: keys.SecretAccessKey, SessionToken: keys.SessionToken, Expiry: expiry, From: "the caller's configuration"}
+		}
+	}
+	return awsconfig.Provider{Provider: provider, CacheKey: cacheKey}
+}
+
+// adoptNetwork copies the settings of cfg that tokens and their keys depend on.
+// As in the SDK, the first of its sources to have a setting decides.
+func adoptNetwork(n *awsconfig.Network, cfg *aws.Config) {
+	if cfg.BaseEndpoint != nil {
+		n.Endpoints.STS, n.Endpoints.EKS = *cfg.BaseEndpoint, *cfg.BaseEndpoint
+	}
+	ctx := context.Background()
+	for _, source := range slices.Backward(cfg.ConfigSources) {
+		if s, ok := source.(fipsSetting); ok {
+			if state, found, err := s.GetUseFIPSEndpoint(ctx); found && err == nil {
+				n.FIPS = state == aws.FIPSEndpointStateEnabled
+			}
+		}
+		if s, ok := source.(dualStackSetting); ok {
+			if state, found, err := s.GetUseDualStackEndpoint(ctx); found && err == nil {
+				n.DualStack = state == aws.DualStackEndpointStateEnabled
+			}
+		}
+	}
+}
+
+type fipsSetting interface {
+	GetUseFIPSEndpoint(context.Context) (aws.FIPSEndpointState, bool, error)
+}
+
+type dualStackSetting interface {
+	GetUseDualStackEndpoint(context.Context) (aws.DualStackEndpointState, bool, error)
+}

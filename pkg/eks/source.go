@@ -1,0 +1,139 @@
+// Package eks signs in to Amazon EKS clusters.
+//
+// A token is a presigned request to STS, which the cluster replays to learn who
+// signed it. The identity is either injected, or found in the environment and
+// under ~/.aws by the rules of the AWS CLI, which need not be installed.
+//
+// A [Source] reuses role and SSO credentials, but signs a new token on each
+// call. Wrap it with [cache.New] to reuse tokens too. It runs nothing in the
+// background, and needs no closing.
+package eks
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const defaultTimeout = 30 * time.Second
+
+// ErrMFANeeded is the cause of a [token.ErrLogin] when a role needs an MFA code
+// and there is no way to ask for one.
+var ErrMFANeeded = creds.ErrMFANeeded
+
+// A Source mints tokens for one cluster. Each call reads the environment and the
+// files again, so it follows a change of profile or keys. It is safe for
+// concurrent use.
+type Source struct {
+	cfg     Config
+	cluster clusterRef
+	memory  *cache.Memory // the credentials that stay within this Source
+}
+
+var _ token.Renewer = (*Source)(nil)
+
+// New checks cfg and returns its source. It does no I/O.
+func New(cfg Config) (*Source, error) {
+	cluster, err := parseCluster(cfg.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	return newSource(cfg, cluster)
+}
+
+func newSource(cfg Config, cluster clusterRef) (*Source, error) {
+	if err := cmp.Or(cfg.checkIdentity(), cfg.checkRoles(), cfg.checkNetwork(cluster)); err != nil {
+		return nil, err
+	}
+	cfg.RoleARNs, cfg.Env = slices.Clone(cfg.RoleARNs), slices.Clone(cfg.Env)
+	if cfg.AWS != nil {
+		cfg.AWS = new(cfg.AWS.Copy())
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	// Room for a profile's roles and the given ones, each with its root.
+	room := len(cfg.RoleARNs) + 2
+	if !cfg.injected() {
+		room += awsconfig.MaxRoles
+	}
+	return &Source{cfg: cfg, cluster: cluster, memory: cache.NewMemory(room)}, nil
+}
+
+// Key digests the cluster, the region and whatever selects the identity, down to
+// the contents of login and token files. It is zero for an injected identity
+// that is not static and has no CacheKey, and, unless CacheOpaque is set, for a
+// credential_process, a container's endpoint and instance metadata.
+func (s *Source) Key() (token.Key, error) {
+	snap, err := s.snapshot()
+	if err != nil {
+		return token.Key{}, err
+	}
+	identity, err := snap.chain.Key()
+	if err != nil {
+		return token.Key{}, err
+	}
+	return s.tokenKey(identity, snap), nil
+}
+
+// Token signs a new token. It lasts 15 minutes, or as long as the credentials
+// that signed it if that is less.
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	snap, err := s.snapshot()
+	if err != nil {
+		return token.Token{}, err
+	}
+	return s.mint(ctx, snap, creds.Demand{})
+}
+
+// Renew is [Source.Token] after replacing the credentials that signed rejected.
+// It keeps an MFA session, and a helper's result if Helpers is nil. It asks for
+// an MFA code only if rejected is the zero Token or has expired anyway.
+func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	snap, err := s.snapshot()
+	if err != nil {
+		return token.Token{}, err
+	}
+	if rejected.Value != "" && (rejected.Expiry.IsZero() || time.Now().Before(rejected.Expiry)) {
+		snap.chain.MFA = nil
+	}
+	return s.mint(ctx, snap, creds.Demand{Renew: true, RejectedID: signerOf(rejected.Value)})
+}
+
+func (s *Source) mint(ctx context.Context, snap snapshot, d creds.Demand) (token.Token, error) {
+	session, err := s.session(ctx, snap, d)
+	if err != nil {
+		return token.Token{}, err
+	}
+	signed := time.Now().Truncate(time.Second) // as the token states it
+	value, err := presign(ctx, session.Keys, s.cluster.name, snap.Network, signed)
+	if err != nil {
+		return token.Token{}, err
+	}
+	expiry := signed.Add(tokenLife)
+	if end := session.Expiry(); !end.IsZero() && end.Before(expiry) {
+		expiry = end
+	}
+	s.cfg.Logger.DebugContext(ctx, "signed a token", "cluster", s.cluster.name, "region", snap.Network.Region, "expires", expiry)
+	return token.Token{
+		Value:   value,
+		Expiry:  expiry,
+		Key:     s.tokenKey(session.Key, snap),
+		Subject: "EKS cluster " + s.cluster.name + " with " + session.Subject,
+	}, nil
+}
+
+func (s *Source) session(ctx context.Context, snap snapshot, d creds.Demand) (creds.Session, error) {
+	if s.cfg.Logger.Enabled(ctx, slog.LevelDebug) {
+		s.cfg.Logger.DebugContext(ctx, "chose AWS credentials", "source", snap.describe(), "because", snap.Reason)
+	}
+	return snap.chain.Get(ctx, d)
+}

@@ -1,0 +1,34 @@
+package sshlab
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+)
+
+// NewKey makes a key pair with ssh-keygen, and returns the private key's file.
+func NewKey(t testing.TB, keyType, passphrase string) string {
+	t.Helper()
+	file := filepath.Join(lab.TempDir(t), "id_"+keyType)
+	Keygen(t, "-t", keyType, "-N", passphrase, "-C", "", "-f", file)
+	return file
+}
+
+// PublicKey returns the public half of a key that [NewKey] made.
+func PublicKey(t testing.TB, keyFile string) string {
+	t.Helper()
+	data, err := os.ReadFile(keyFile + ".pub")
+	check(t, err)
+	return strings.TrimSpace(string(data))
+}
+
+// Keygen runs ssh-keygen.
+func Keygen(t testing.TB, args ...string) {
+	t.Helper()
+	if output, err := lab.Command(t, lab.Tool(t, "ssh-keygen"), args...).CombinedOutput(); err != nil {
+		t.Fatalf("ssh-keygen: %v\n%s", err, output)
+	}
+}

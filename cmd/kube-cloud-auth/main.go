@@ -1,0 +1,14 @@
+// Command kube-cloud-auth signs kubectl, Helm, Terraform and other Kubernetes
+// clients in to EKS and GKE clusters.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(context.Background(), os.Args, os.Environ(), os.Stdin, os.Stdout, os.Stderr))
+}

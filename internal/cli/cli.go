@@ -1,0 +1,58 @@
+// Package cli is the command line: flags in, text out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+)
+
+// An app is one run of the binary.
+type app struct {
+	env    environ.Env
+	stdin  *os.File
+	stdout io.Writer
+	stderr io.Writer
+}
+
+// Run carries out the command line argv, and returns the exit code.
+func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr io.Writer) int {
+	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr}
+	return a.report(a.run(ctx, argv[0], argv[1:]))
+}
+
+// run serves a request for a token without building the command tree, which is
+// for help and for the other commands.
+func (a *app) run(ctx context.Context, command string, args []string) error {
+	program := cmdline.ProgramOf(command)
+	if program != cmdline.IAMAuthenticator && program != cmdline.GKEPlugin {
+		program = cmdline.Self
+	}
+	inv, err := cmdline.Parse(string(program), args, a.env)
+	switch {
+	case errors.Is(err, cmdline.ErrVersion):
+		return a.printVersion()
+	case errors.Is(err, cmdline.ErrHelp):
+		return a.execute(ctx, a.rootCommand(), []string{"help", string(inv.Cloud)})
+	case errors.Is(err, cmdline.ErrOtherCommand) && program == cmdline.IAMAuthenticator:
+		return a.execute(ctx, a.authenticatorCommand(), args)
+	case errors.Is(err, cmdline.ErrOtherCommand):
+		return a.execute(ctx, a.rootCommand(), args)
+	case err == nil:
+		err = a.answer(ctx, inv)
+	}
+	if err != nil {
+		a.recordFailure(inv, err)
+	}
+	return err
+}
+
+// host describes this process to a session.
+func (a *app) host(flags cmdline.Common) plugin.Host {
+	return plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: a.stderr, Logger: newLogger(a.stderr, flags)}
+}

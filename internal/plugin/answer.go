@@ -1,0 +1,68 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Answer does the plugin's job: it has the tunnel up if there is one, and then
+// writes the token to stdout.
+func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
+	flags := s.inv.Common
+	if flags.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, flags.Timeout)
+		defer cancel()
+	}
+
+	tunnelled := flags.Tunnel.Bastion != ""
+	if tunnelled {
+		if err := tunnel.Ensure(ctx, s.TunnelRequest()); err != nil {
+			return err
+		}
+	}
+	t, err := s.Token(ctx)
+	if err != nil {
+		return err
+	}
+	if flags.TokenOnly {
+		_, err := fmt.Fprintln(stdout, t.Value)
+		return err
+	}
+
+	answers := s.openLedger(t)
+	defer answers.close()
+	if answers.askedEarly(t, time.Now()) {
+		t = s.replace(ctx, t)
+	}
+	now := time.Now()
+	askAgain := execcred.AskAgain(t, now)
+	if soon := now.Add(tunnel.AdvertisedLife).Truncate(time.Second); tunnelled && soon.Before(askAgain) {
+		// A failed dial does not make client-go run us again, but an expiry does.
+		askAgain = soon
+	}
+	answers.record(t, askAgain)
+	return s.host.Request.Answer(stdout, t, askAgain)
+}
+
+// replace returns a token in place of one that seems to have been rejected. That
+// is only a guess, so it never prompts, and a failure leaves the first token.
+func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token {
+	s.host.Logger.DebugContext(ctx, "the same client asks again early, so its token was probably rejected")
+	src, err := s.source(unattended)
+	if err != nil {
+		return rejected
+	}
+	t, err := src.Renew(ctx, rejected)
+	if err != nil {
+		s.host.Logger.WarnContext(ctx, "could not replace a token that seems to have been rejected", "error", err)
+		return rejected
+	}
+	return t
+}

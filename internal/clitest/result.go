@@ -1,0 +1,100 @@
+package clitest
+
+import (
+	"encoding/json"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+)
+
+// Cluster is the EKS cluster for which [User.WantPrincipal] judges tokens.
+const Cluster = "prod"
+
+// A Result is what a run left behind.
+type Result struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+// Run runs the binary to its end. It may be called from several goroutines.
+func (u *User) Run(args ...string) Result {
+	u.T.Helper()
+	return u.Start(u.Command(args...))()
+}
+
+// Start starts cmd, and returns the function that waits for it.
+func (u *User) Start(cmd *exec.Cmd) (wait func() Result) {
+	u.T.Helper()
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Start(); err != nil {
+		u.T.Errorf("starting the binary: %v", err)
+	}
+	return func() Result {
+		_ = cmd.Wait() // the code tells
+		return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	}
+}
+
+// An Answer is the content of an ExecCredential.
+type Answer struct {
+	APIVersion string
+	Token      string
+	Expiry     time.Time
+}
+
+// WantAnswer requires exit code 0, and one ExecCredential and nothing else on stdout.
+func (u *User) WantAnswer(r Result) Answer {
+	u.T.Helper()
+	var cred struct {
+		Kind, APIVersion string
+		Status           struct {
+			Token               string
+			ExpirationTimestamp time.Time
+		}
+	}
+	if err := json.Unmarshal([]byte(r.Stdout), &cred); err != nil || r.Code != 0 || cred.Kind != "ExecCredential" {
+		u.T.Errorf("want an ExecCredential, got exit code %d\nstdout: %s\nstderr: %s", r.Code, r.Stdout, r.Stderr)
+	}
+	return Answer{cred.APIVersion, cred.Status.Token, cred.Status.ExpirationTimestamp}
+}
+
+// WantPrincipal requires a token that the cloud takes for name, and that lasts
+// as long as the answer says.
+func (u *User) WantPrincipal(r Result, name string) (Answer, fakecloud.Identity) {
+	u.T.Helper()
+	answer := u.WantAnswer(r)
+	who, err := u.Cloud.Verify(answer.Token, Cluster)
+	if err != nil || who.Name != name || answer.Expiry.After(who.Expiry) {
+		u.T.Errorf("want %s until %v; the cloud says %q until %v, %v", name, answer.Expiry, who.Name, who.Expiry, err)
+	}
+	return answer, who
+}
+
+// WantFailure requires the exit code, an empty stdout, and on stderr a remedy,
+// each of the texts, and none of the cloud's secrets.
+func (u *User) WantFailure(r Result, code int, texts ...string) {
+	u.T.Helper()
+	if r.Code != code || r.Stdout != "" {
+		u.T.Errorf("want exit code %d and no output, got %d\nstdout: %s\nstderr: %s", code, r.Code, r.Stdout, r.Stderr)
+	}
+	for _, text := range append([]string{"\nhint: "}, texts...) {
+		if !strings.Contains(r.Stderr, text) {
+			u.T.Errorf("stderr lacks %q: %s", text, r.Stderr)
+		}
+	}
+	for _, secret := range u.Cloud.Secrets() {
+		if strings.Contains(r.Stderr, secret) {
+			u.T.Errorf("stderr holds a secret: %s", r.Stderr)
+		}
+	}
+}
+
+// ExecInfo returns the variable that client-go sets for a client with no terminal.
+// Its version is "v1", say.
+func ExecInfo(version string) string {
+	return `KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/` +
+		version + `","spec":{"interactive":false}}`
+}

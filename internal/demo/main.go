@@ -1,0 +1,62 @@
+// Demo shows kube-cloud-auth at work without a cloud account. Real client-go
+// signs in through a kubeconfig exec entry, once for each cloud, against a fake
+// of both on loopback.
+//
+// Usage:
+//
+//	go run ./internal/demo PATH-TO-BINARY
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"time"
+)
+
+const deadline = 2 * time.Minute
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == clientFlag:
+		err = runClient(args[1], os.Stdin, os.Stdout)
+	case len(args) == 1:
+		err = run(args[0], os.Stdout)
+	default:
+		err = errors.New("usage: go run ./internal/demo PATH-TO-BINARY")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(binary string, out io.Writer) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+
+	stage, err := newStage(binary)
+	if err != nil {
+		return err
+	}
+	defer stage.close()
+
+	fmt.Fprintf(out, "The cloud and the cluster here are fakes on 127.0.0.1. They check signatures and\n"+
+		"tokens, and answer each cloud call after %v. The plugin and client-go are real.\n", cloudLatency)
+	for _, scene := range stage.scenes {
+		if err := stage.showSignIn(ctx, scene, out); err != nil {
+			return err
+		}
+	}
+	if err := stage.showRefresh(ctx, out); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nNo request got a 401. Nothing was read from or written to your home folder.")
+	return nil
+}

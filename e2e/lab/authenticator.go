@@ -36,7 +36,7 @@ type Authenticator struct {
 	reviews []Review
 }
 
-// A Review is the verdict on the token of one request to the API server.
+// A Review is one verdict on a token.
 type Review struct {
 	Token string
 	User  string // empty if the cloud did not vouch for the token
@@ -67,15 +67,16 @@ func (a *Authenticator) Map(principal string, groups ...string) {
 	a.groups[principal] = groups
 }
 
-// Revoke makes this cluster reject a token that the cloud still vouches for.
+// Revoke makes this cluster reject a token that the cloud still vouches for. For
+// one that it has already accepted, see [Cluster.AwaitRejection].
 func (a *Authenticator) Revoke(token string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.revoked[token] = true
 }
 
-// Reviews returns a verdict for each request so far, oldest first. Requests with
-// no token, or the admin's, have none.
+// Reviews returns the verdicts so far, oldest first. There is one for each 401,
+// but the API server reuses a good one for ten seconds.
 func (a *Authenticator) Reviews() []Review {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -99,9 +100,20 @@ func (a *Authenticator) Tokens() []string {
 }
 
 // VerifyEKS asks the upstream verifier about a token, and records nothing. Like
-// every EKS request to the cluster, it costs one call of GetCallerIdentity.
+// every review of an EKS token, it costs one call of GetCallerIdentity.
 func (a *Authenticator) VerifyEKS(token string) (*upstream.Identity, error) {
 	return a.verifier.Verify(token)
+}
+
+func (a *Authenticator) forgetLastRejection(token string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for i, review := range slices.Backward(a.reviews) {
+		if review.Token == token && review.Err != nil {
+			a.reviews = slices.Delete(a.reviews, i, i+1)
+			return
+		}
+	}
 }
 
 // tokenReview is the part of authentication.k8s.io/v1's TokenReview in use here.

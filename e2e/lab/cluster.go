@@ -113,16 +113,32 @@ func (c *Cluster) Kubeconfig(exec *clientcmdapi.ExecConfig) *clientcmdapi.Config
 	return config
 }
 
+// AwaitRejection waits until a token that was revoked, here or in the cloud, gets
+// 401. kube-apiserver trusts a token for ten seconds after accepting it, and no
+// flag changes that. The 401 is left out of the reviews.
+func (c *Cluster) AwaitRejection(t testing.TB, token string) {
+	t.Helper()
+	client := c.client(t, token)
+	Eventually(t, "a 401", func() bool { return statusOf(client, c.Server+"/version") == http.StatusUnauthorized })
+	c.forgetLastRejection(token)
+}
+
 func (c *Cluster) waitUntilReady(t testing.TB, server *Daemon) {
 	t.Helper()
+	client := c.client(t, c.AdminToken)
+	server.WaitUntil(t, func() bool {
+		return statusOf(client, c.Server+"/readyz") == http.StatusOK &&
+			statusOf(client, c.Server+"/api/v1/namespaces/default") == http.StatusOK
+	})
+}
+
+func (c *Cluster) client(t testing.TB, token string) *http.Client {
+	t.Helper()
 	config := c.Admin()
-	config.Timeout = 10 * time.Second
+	config.BearerToken, config.Timeout = token, Patience
 	client, err := rest.HTTPClientFor(config)
 	check(t, err)
-	defer client.CloseIdleConnections()
-	server.WaitUntil(t, func() bool {
-		return answers(client, c.Server+"/readyz") && answers(client, c.Server+"/api/v1/namespaces/default")
-	})
+	return client
 }
 
 // NewCertificate returns a PEM chain and key to serve the given host names and
@@ -156,7 +172,7 @@ func startEtcd(t testing.TB) (url string) {
 		"--initial-cluster=default="+peerURL,
 	))
 	client := &http.Client{Timeout: 10 * time.Second}
-	etcd.WaitUntil(t, func() bool { return answers(client, url+"/health") })
+	etcd.WaitUntil(t, func() bool { return statusOf(client, url+"/health") == http.StatusOK })
 	return url
 }
 
@@ -168,13 +184,14 @@ func writeWebhookConfig(t testing.TB, dir, url string) string {
 	return path
 }
 
-func answers(client *http.Client, url string) bool {
+// statusOf returns 0 if there is no answer.
+func statusOf(client *http.Client, url string) int {
 	response, err := client.Get(url)
 	if err != nil {
-		return false
+		return 0
 	}
 	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	return response.StatusCode
 }
 
 func loopback(port int) string {

@@ -1,0 +1,113 @@
+package keyring_test
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+)
+
+func TestKeyringModeLeavesNoSecretOnDisk(t *testing.T) {
+	dev := newDeveloper(t, "keyring")
+	desk := startDesktop(t, dev.User)
+	desk.startKeyring()
+
+	eks, gke := dev.eks("prod", "admin"), dev.gke()
+	if dev.eks("prod", "admin") != eks || dev.gke() != gke || eks.warnings+gke.warnings != "" {
+		t.Errorf("want the same tokens again and no warning, got %q", eks.warnings+gke.warnings)
+	}
+	dev.wantCalls(fakecloud.AssumeRole, 1)
+	dev.wantCalls(fakecloud.GoogleToken, 1)
+	dev.wantEntries(3, 0)
+	if dev.onDisk(append(dev.cloud.Secrets(), eks.token, gke.token, desk.sealingKey())...) {
+		t.Error("a secret is on disk")
+	}
+}
+
+func TestAutoModeSealsRoleCredentialsButNotTokens(t *testing.T) {
+	dev := newDeveloper(t, "auto")
+	desk := startDesktop(t, dev.User)
+	desk.startKeyring()
+
+	prod := dev.eks("prod", "admin")
+	dev.eks("staging", "admin")
+	dev.wantCalls(fakecloud.AssumeRole, 1)
+	dev.wantEntries(1, 2)
+	if dev.onDisk(dev.cloud.Secrets()...) {
+		t.Error("the role's credentials are on disk")
+	}
+	if !dev.onDisk(prod.token) || !dev.onDisk(dev.gke().token) {
+		t.Error("a token is not in a plain file")
+	}
+	if n := desk.connectionsDuring(func() { dev.eks("prod", "admin"); dev.gke() }); n != 0 {
+		t.Errorf("cache hits made %d connections to the bus", n)
+	}
+}
+
+// This also shows that the searches of the other tests can find a secret.
+func TestFileModeLeavesTheKeyringAlone(t *testing.T) {
+	dev := newDeveloper(t, "file")
+	desk := startDesktop(t, dev.User)
+	desk.startKeyring()
+
+	if n := desk.connectionsDuring(func() { dev.eks("prod", "admin") }); n != 0 {
+		t.Errorf("%d connections to the bus", n)
+	}
+	dev.wantEntries(0, 2)
+	if !dev.onDisk(dev.cloud.Secrets()...) {
+		t.Error("the role's credentials are not in a plain file")
+	}
+}
+
+func TestFirstRunsAtOnceKeepOneKey(t *testing.T) {
+	const roles = 4
+	dev := newDeveloper(t, "keyring")
+	desk := startDesktop(t, dev.User)
+	desk.startKeyring()
+
+	// Each has a role of its own, so only the key can make them wait for each other.
+	var runs sync.WaitGroup
+	for i := range roles {
+		runs.Go(func() { dev.eks("prod", strconv.Itoa(i)) })
+	}
+	runs.Wait()
+	key := desk.sealingKey()
+
+	for i := range roles {
+		dev.eks("staging", strconv.Itoa(i))
+	}
+	dev.wantCalls(fakecloud.AssumeRole, roles)
+	if desk.sealingKey() != key {
+		t.Error("the key was replaced")
+	}
+}
+
+func TestLostKeyIsAMiss(t *testing.T) {
+	dev := newDeveloper(t, "keyring")
+	desk := startDesktop(t, dev.User)
+	desk.startKeyring()
+	first, lostKey := dev.gke(), desk.sealingKey()
+
+	desk.deleteItems()
+	second := dev.gke()
+	if second.token == first.token || second.warnings != "" {
+		t.Errorf("want a new token and no warning, got %q", second.warnings)
+	}
+	if dev.gke() != second || desk.sealingKey() == lostKey {
+		t.Error("the new token was not cached under a new key")
+	}
+}
+
+func TestEntriesOutliveTheDesktopSession(t *testing.T) {
+	dev := newDeveloper(t, "keyring")
+	desk := startDesktop(t, dev.User)
+	daemon := desk.startKeyring()
+	before := dev.gke()
+
+	daemon.Stop()
+	desk.startKeyring()
+	if dev.gke() != before {
+		t.Error("the cached token was lost")
+	}
+}

@@ -1,0 +1,40 @@
+package install_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+)
+
+func TestGoInstallFromAClone(t *testing.T) {
+	checkout, bin := clone(t), t.TempDir()
+	run(t, checkout, "git", "tag", "v0.99.0")
+	t.Setenv("GOBIN", bin)
+	run(t, checkout, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/kube-cloud-auth")
+	check(t, os.RemoveAll(checkout))
+
+	wantWorkingBinary(t, filepath.Join(bin, lab.Plugin), "v0.99.0")
+}
+
+func TestAnotherModuleImportsTheLibrary(t *testing.T) {
+	const library = "github.com/kube-cloud-auth/kube-cloud-auth"
+	checkout, module := clone(t), t.TempDir()
+	if strings.Contains(readFile(t, filepath.Join(checkout, "go.mod")), "replace") {
+		t.Error("go.mod has a replace directive, which importers and `go install` do not follow")
+	}
+
+	check(t, os.CopyFS(module, os.DirFS("testdata/importer")))
+	run(t, module, "go", "mod", "init", "example.com/importer")
+	run(t, module, "go", "mod", "edit", "-require="+library+"@v0.0.0", "-replace="+library+"="+checkout)
+	// The checksum database is out of reach, so the sums come from the clone.
+	check(t, os.WriteFile(filepath.Join(module, "go.sum"), []byte(readFile(t, filepath.Join(checkout, "go.sum"))), 0o600))
+	t.Setenv("GONOSUMDB", "*")
+	run(t, module, "go", "build", "-trimpath", "-mod=mod", ".")
+
+	c := newCustomer(t)
+	eks, gke, _ := strings.Cut(c.MustRun(filepath.Join(module, "importer")), "\n")
+	c.wantOwnTokens(t, eks, gke)
+}

@@ -21,7 +21,7 @@ shopt -s nullglob
 for module in "$root"/go.mod "$root"/examples/*/go.mod; do
 	go -C "${module%/*}" mod download
 done
-go -C "$root" build -o "$scratch/bin/" ./cmd/kube-cloud-auth
+go -C "$root" build -ldflags '-s -w' -o "$scratch/bin/" ./cmd/kube-cloud-auth
 
 E2E_ROOT=$root E2E_BINARY=$scratch/bin/kube-cloud-auth TMPDIR=$scratch \
 	go -C "$root/e2e" test -exec "'$root/scripts/isolate.sh'" -count=1 -timeout 30m "$@"

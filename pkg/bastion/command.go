@@ -89,12 +89,12 @@ func (c *commandConn) Close() error {
 
 // failure explains a command that was closed without having reached a server.
 // It leaves out the arguments, which may be secret.
-func (c *commandConn) failure() error {
+func (c *commandConn) failure(handshake error) error {
 	detail := c.cmd.ProcessState.String()
 	if line := c.stderr.lastLine(); line != "" {
 		detail += ": " + line
 	}
-	return token.ErrTunnel.Errorf("the proxy command ended before it reached an SSH server (%s)", detail).
+	return token.ErrTunnel.Errorf("the proxy command ended (%s), and %w", detail, handshake).
 		WithRemedy("run it by hand to see what it needs, such as a login to its cloud")
 }
 

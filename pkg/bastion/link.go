@@ -40,8 +40,6 @@ func (w *wire) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (w *wire) greeted() bool { return w.heard.Load() != 0 }
-
 // A link is one live SSH connection to the bastion.
 type link struct {
 	peer   *hop

@@ -20,6 +20,8 @@ import (
 // maxQuote is how much of another program's text an error repeats.
 const maxQuote = 300
 
+var errHandshake = errors.New("the SSH handshake")
+
 // A route is the servers to log in to, each through the one before.
 type route struct {
 	hops    []*hop
@@ -50,8 +52,8 @@ func (r *route) connect(ctx context.Context, keepAlive time.Duration, awaiting f
 	}
 	if err != nil {
 		_ = base.Close()
-		if command, ok := base.(*commandConn); ok && !last.greeted() && last.Conn == base {
-			return nil, command.failure()
+		if command, ok := base.(*commandConn); ok && last.Conn == base && errors.Is(err, errHandshake) {
+			return nil, command.failure(err)
 		}
 		return nil, err
 	}
@@ -118,7 +120,7 @@ func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, awaiting func(
 	if _, broke := errors.AsType[*net.OpError](err); trusted.Load() && !broke && !errors.Is(err, io.EOF) {
 		return nil, keys.refusal(err)
 	}
-	return nil, token.ErrTunnel.Errorf("the SSH handshake with %s failed: %s", h, quote(err)).
+	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, quote(err)).
 		WithRemedy("check that an SSH server listens on that port, and see its log")
 }
 

@@ -1,0 +1,108 @@
+package tunnel
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func TestParseDestination(t *testing.T) {
+	for text, want := range map[string]destination{
+		"jump":                      {host: "jump"},
+		"dev@jump.example.com:2222": {"dev", "jump.example.com", "2222"},
+		"dev@example.com@10.0.0.1":  {"dev@example.com", "10.0.0.1", ""},
+		"[fd00::1]:22":              {"", "fd00::1", "22"},
+		"dev@[fd00::1]":             {"dev", "fd00::1", ""},
+		"fd00::1":                   {host: "fd00::1"},
+	} {
+		if got, err := parseDestination(text); err != nil || got != want {
+			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{
+		"-oProxyCommand=x", "dev@-v", "-l@jump", "[-v]:22", "@jump", "dev@", "jump:", "jump:0", "jump:65536", "jump:ssh",
+		"a b", "a;b", "$(id)", "`id`@jump", "%h", "a\nb", "ssh://jump", "dev:hunter2@jump", "fe80::1%$x",
+	} {
+		if _, err := parseDestination(text); !errors.Is(err, token.ErrConfig) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func FuzzParseDestination(f *testing.F) {
+	for _, seed := range []string{"dev@jump:22", "[::1]:22", "-v", "a@b@c"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		d, err := parseDestination(text)
+		for _, part := range []string{d.user, d.host, d.port} {
+			if err == nil && (strings.HasPrefix(part, "-") || strings.ContainsAny(part, " \t\r\n\"'`$%;&|<>(){}[]*?\\/~#,")) {
+				t.Errorf("%q gave %+v", text, d)
+			}
+		}
+	})
+}
+
+func TestProxyURLMustBePlainHTTPOnLoopback(t *testing.T) {
+	for text, want := range map[string]string{
+		"http://127.0.0.1:8443": "127.0.0.1:8443", "http://LocalHost:8443/": "localhost:8443", "http://[::1]:8443": "[::1]:8443",
+		"http://0.0.0.0:8443": "", "http://:8443": "", "http://10.0.0.1:8443": "", "http://localhost.example.com:8443": "",
+		"http://127.0.0.1": "", "http://127.0.0.1:0": "", "socks5://127.0.0.1:8443": "", "https://127.0.0.1:8443": "",
+		"127.0.0.1:8443": "", "http://dev:hunter2@127.0.0.1:8443": "", "http://127.0.0.1:8443/path": "",
+	} {
+		got, err := parseProxyURL(text)
+		if got != want || want == "" && (!errors.Is(err, token.ErrConfig) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("%q: got %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestWhichSettingsShareATunnel(t *testing.T) {
+	home := t.TempDir()
+	t.Chdir(home)
+	digest := func(change func(*cmdline.Tunnel)) string {
+		flags := cmdline.Tunnel{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
+		change(&flags)
+		s, err := parseSettings(flags)
+		must(t, err)
+		s.anchor(homeEnv(home))
+		return s.digest()
+	}
+	base := digest(func(*cmdline.Tunnel) {})
+	for i, same := range []func(*cmdline.Tunnel){
+		func(f *cmdline.Tunnel) { f.Server = "https://API.test:443/" },
+		func(f *cmdline.Tunnel) { f.SSHKey = filepath.Join(home, "key") },
+		func(f *cmdline.Tunnel) { f.SSHKey = "./key" },
+		func(f *cmdline.Tunnel) { f.SSHAcceptNew = true },
+	} {
+		if digest(same) != base {
+			t.Errorf("change %d makes other settings", i)
+		}
+	}
+	for i, other := range []func(*cmdline.Tunnel){
+		func(f *cmdline.Tunnel) { f.Bastion = "root@jump" },
+		func(f *cmdline.Tunnel) { f.Server = "https://api.test:6443" },
+		func(f *cmdline.Tunnel) { f.SSHKey = "" },
+		func(f *cmdline.Tunnel) { f.SSHKnownHosts = "hosts" },
+		func(f *cmdline.Tunnel) { f.SSHHostKey = "SHA256:" + strings.Repeat("A", 43) },
+		func(f *cmdline.Tunnel) { f.SSHConfig = "config" },
+	} {
+		if digest(other) == base {
+			t.Errorf("change %d goes unnoticed", i)
+		}
+	}
+}
+
+func homeEnv(home string) environ.Env { return environ.Env{"HOME=" + home, "USERPROFILE=" + home} }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,159 @@
+package bastion
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+)
+
+func TestKnownHosts(t *testing.T) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	second, err := ssh.NewSignerFromKey(private)
+	must(t, err)
+	server, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{sshtest.NewKey(t), second}})
+	name, key, other := knownhosts.Normalize(server.Addr), line(server.HostKey), line(sshtest.NewKey(t).PublicKey())
+	good := name + " " + key
+
+	for _, tt := range []struct{ name, file, want string }{
+		{"plain", good, ""},
+		{"only a key of a less preferred type", name + " " + line(second.PublicKey()), ""},
+		{"hashed", knownhosts.HashHostname(name) + " " + key, ""},
+		{"wildcard", "other,[127.0.0.?]:* " + key, ""},
+		{"no port", "127.0.0.1 " + key, ""},
+		{"old and new key", name + " " + other + good, ""},
+		{"byte order mark, CRLF and a comment", "\uFEFF" + strings.TrimSpace(good) + " added by a script\r\n", ""},
+		{"UTF-16", utf16(good), ""},
+		{"among junk", "junk\n# note\n@future x y\n\n" + good, ""},
+		{"empty", "", "is unknown: ssh-ed25519 " + ssh.FingerprintSHA256(server.HostKey)},
+		{"another host", "[127.0.0.2]:22 " + key, "is unknown"},
+		{"negated", "*,!" + name + ",!127.0.0.1 " + key, "is unknown"},
+		{"another key on port 22", "127.0.0.1 " + other, "is unknown"},
+		{"changed", "\n" + name + " " + other, "has changed"},
+		{"changed, whatever port 22 has", name + " " + other + "127.0.0.1 " + key, "has changed"},
+		{"damaged", good[:len(good)-20], "is damaged"},
+		{"revoked", good + "@revoked * " + key, "is revoked"},
+		{"an authority's key is no host key", "@cert-authority * " + key, "is not certified"},
+		{"binary", "\x00\x01", "not text"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, tt.file), filepath.Join(t.TempDir(), "missing")}
+			host.AcceptNew = !strings.Contains(tt.want, "is unknown") // it must excuse nothing else
+			expect(t, Config{Bastion: host}, tt.want)
+			if after, _ := os.ReadFile(host.KnownHosts[0]); string(after) != tt.file {
+				t.Errorf("the file became %q", after)
+			}
+		})
+	}
+	for _, tt := range []struct{ name, pin, want string }{
+		{"pinned fingerprint", ssh.FingerprintSHA256(server.HostKey), ""},
+		{"pinned key of a less preferred type", line(second.PublicKey()), ""},
+		{"pinned line of ssh-keyscan", good, ""},
+		{"pin wins over the file", other, "not the pinned"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			host.HostKey, host.KnownHosts, host.AcceptNew = tt.pin, []string{sshtest.File(t, good)}, true
+			expect(t, Config{Bastion: host}, tt.want)
+		})
+	}
+}
+
+func TestAcceptNewTrustsAFirstSightOnly(t *testing.T) {
+	_, host := start(t, sshtest.Options{})
+	file := filepath.Join(t.TempDir(), ".ssh", "known_hosts")
+	host.HostKey, host.HostKeyAlias, host.KnownHosts, host.AcceptNew = "", "Jump.Example.com", []string{file}, true
+	expect(t, Config{Bastion: host}, "")
+
+	recorded := host
+	recorded.AcceptNew = false
+	expect(t, Config{Bastion: recorded}, "")
+
+	rebuilt, _ := start(t, sshtest.Options{})
+	host.Addr, host.Signers = rebuilt.Addr, []ssh.Signer{rebuilt.Key}
+	expect(t, Config{Bastion: host}, "has changed")
+}
+
+func TestAcceptNewNeverDamagesTheFile(t *testing.T) {
+	server, host := start(t, sshtest.Options{})
+	host.HostKey, host.AcceptNew = "", true
+
+	host.KnownHosts = []string{sshtest.File(t, "# no final newline")}
+	expect(t, Config{Bastion: host}, "")
+	if got, _ := os.ReadFile(host.KnownHosts[0]); string(got) != "# no final newline\n"+server.KnownHostsLine(server.HostKey) {
+		t.Errorf("the file became %q", got)
+	}
+	for _, file := range []string{sshtest.File(t, utf16("# note\n")), os.DevNull} {
+		host.KnownHosts = []string{file}
+		expect(t, Config{Bastion: host}, "cannot record the new host key")
+	}
+}
+
+func TestHostCertificates(t *testing.T) {
+	ca, key := sshtest.NewKey(t), sshtest.NewKey(t)
+	authority, tomorrow := "@cert-authority 127.0.0.* "+line(ca.PublicKey()), time.Now().Add(24*time.Hour)
+	for _, tt := range []struct {
+		name, principal string
+		until           time.Time
+		file, want      string
+	}{
+		{"valid", "127.0.0.1", tomorrow, authority, ""},
+		{"no authority, but the key is known", "127.0.0.1", tomorrow, "* " + line(key.PublicKey()), ""},
+		{"for another host", "elsewhere", tomorrow, authority, "is not valid"},
+		{"expired", "127.0.0.1", time.Now().Add(-time.Hour), authority, "is not valid"},
+		{"another authority", "127.0.0.1", tomorrow, "@cert-authority * " + line(sshtest.NewKey(t).PublicKey()), "is not certified"},
+		{"revoked authority", "127.0.0.1", tomorrow, authority + "@revoked * " + line(ca.PublicKey()), "is revoked"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			certified, err := ssh.NewCertSigner(certify(t, ca, key.PublicKey(), ssh.HostCert, tt.principal, tt.until), key)
+			must(t, err)
+			_, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{key, certified}})
+			host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, tt.file)}
+			expect(t, Config{Bastion: host}, tt.want)
+		})
+	}
+}
+
+func utf16(ascii string) string {
+	data := []byte{0xff, 0xfe}
+	for _, r := range ascii {
+		data = binary.LittleEndian.AppendUint16(data, uint16(r))
+	}
+	return string(data)
+}
+
+const seedKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
+
+func FuzzKnownHosts(f *testing.F) {
+	for _, seed := range []string{"host " + seedKey, "@revoked * " + seedKey, "|1|AAAA|BBBB " + seedKey, "[h*]:2?,!x\\", "@cert-authority"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		// Nothing that comes before a good line can hide it.
+		found := findKnown(text+"\nhost "+seedKey, "file", "host")
+		if last := found[len(found)-1]; last.key == nil || last.marker != "" || last.line != strings.Count(text, "\n")+2 {
+			t.Errorf("the last line was read as %+v", last)
+		}
+	})
+}
+
+func FuzzPin(f *testing.F) {
+	for _, seed := range []string{seedKey, "SHA256:" + strings.Repeat("A", 43), "SHA256:", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if p, err := parsePin(text); err == nil && !strings.HasPrefix(p.fingerprint, "SHA256:") {
+			t.Errorf("%q gave the fingerprint %q", text, p.fingerprint)
+		}
+	})
+}

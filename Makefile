@@ -1,10 +1,15 @@
-export CGO_ENABLED := 0
-
 BINARY  := bin/kube-cloud-auth$(shell go env GOEXE)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kube-cloud-auth/kube-cloud-auth/internal/cli.version=$(VERSION)
+MODULES := . e2e $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 
-.PHONY: build demo test
+FUZZTIME ?= 30s
+
+export CGO_ENABLED := 0
+
+.PHONY: build demo test race cross lint e2e bench fuzz dist
+
+# These need only Go.
 
 build:
 	go build -trimpath -ldflags '$(LDFLAGS)' -o $(BINARY) ./cmd/kube-cloud-auth
@@ -14,3 +19,30 @@ demo: build
 
 test:
 	go test -count=1 ./...
+
+cross:
+	for os in linux darwin windows; do GOOS=$$os go build ./... && GOOS=$$os go vet ./... || exit 1; done
+
+fuzz:
+	scripts/fuzz.sh $(FUZZTIME)
+
+# The race detector needs a C compiler on Linux and Windows.
+race:
+	CGO_ENABLED=1 go test -race -count=1 ./pkg/... ./internal/... ./test/library
+
+# These install their pinned tools into .tools/, or say what is missing.
+
+lint:
+	scripts/tools.sh lint
+	for module in $(MODULES); do (cd $$module && '$(CURDIR)/.tools/lint/bin/golangci-lint' run ./...) || exit 1; done
+
+e2e:
+	scripts/tools.sh system lab peers dist
+	scripts/e2e.sh
+
+bench:
+	scripts/tools.sh system lab peers authenticator
+	scripts/e2e.sh ./bench -run '^$$' -bench . -benchtime 300x
+
+dist:
+	scripts/dist.sh

@@ -1,0 +1,91 @@
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+)
+
+// A runner is one command in a race.
+type runner struct {
+	name   string
+	user   *lab.User
+	argv   []string
+	before func() // untimed
+	every  int    // a slow command runs only in every nth round
+	times  []time.Duration
+}
+
+type race struct {
+	b       *testing.B
+	runners []*runner
+	runs    int
+}
+
+func (r *race) add(name string, user *lab.User, argv ...string) *runner {
+	r.runners = append(r.runners, &runner{name: name, user: user, argv: argv, before: func() {}, every: 1})
+	return r.runners[len(r.runners)-1]
+}
+
+// run takes the commands in a new order each round, so that whatever else the
+// machine does falls on all alike. A first round warms the caches.
+func (r *race) run() {
+	for _, c := range r.runners {
+		r.time(c)
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := 0; r.b.Loop(); round++ {
+		for _, i := range random.Perm(len(r.runners)) {
+			if c := r.runners[i]; round%c.every == 0 {
+				c.times = append(c.times, r.time(c))
+			}
+		}
+	}
+	r.b.ReportMetric(0, "ns/op")
+	fmt.Println()
+	for _, c := range r.runners {
+		fmt.Printf("  %-58s %8.2f ms, median of %d\n", c.name, c.median().Seconds()*1000, len(c.times))
+	}
+}
+
+func (r *race) time(c *runner) time.Duration {
+	c.before()
+	cmd := c.user.Command(c.argv[0], c.argv[1:]...)
+	// Each run stands for a new client. One that asked twice would be taken to
+	// have had a 401.
+	r.runs++
+	cmd.Env = append(cmd.Env, fmt.Sprintf(
+		`KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":%q,"spec":{"cluster":{"server":"https://run-%d.test"},"interactive":false}}`,
+		lab.V1, r.runs))
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+
+	start := time.Now()
+	err := cmd.Run()
+	took := time.Since(start)
+	if err != nil {
+		r.b.Fatalf("%s: %v\n%s", c.name, err, &stderr)
+	}
+	return took
+}
+
+func (c *runner) median() time.Duration { return slices.Sorted(slices.Values(c.times))[len(c.times)/2] }
+
+func ratio(a, b *runner) float64 { return float64(a.median()) / float64(b.median()) }
+
+func atMost(what string, got, target float64) { verdict(what, got, "at most", target, got <= target) }
+
+func atLeast(what string, got, target float64) { verdict(what, got, "at least", target, got >= target) }
+
+func verdict(what string, got float64, bound string, target float64, met bool) {
+	word := "met"
+	if !met {
+		word = "MISSED"
+	}
+	fmt.Printf("  %-58s %8.2f  %s %g: %s\n", what, got, bound, target, word)
+}

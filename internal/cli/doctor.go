@@ -1,7 +1,129 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/doctor"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{Use: "doctor", Short: "Find out why a sign-in fails"}
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find out why a sign-in fails",
+		Long: `Walk the chain from a kubeconfig to a Kubernetes user, and stop at the first
+step that fails, with a remedy and that step's exit code.
+
+It reads this plugin's entries and those of aws, aws-iam-authenticator and
+gke-gcloud-auth-plugin, and never runs a command that a kubeconfig names.
+Its output holds no secret, and is fit for a bug report.`,
+		Example: `  kube-cloud-auth doctor
+  kube-cloud-auth doctor --context prod -o json
+  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1`,
+		Args: cobra.NoArgs,
+	}
+	opts, asJSON := bindDoctorFlags(cmd)
+	var common cmdline.Common
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	common.Bind(all)
+	cmd.Flags().AddFlag(all.Lookup("timeout"))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		opts.Timeout = common.Timeout
+		return a.examine(cmd.Context(), *opts, *asJSON)
+	}
+	cmd.AddCommand(a.doctorCloudCommand(cmdline.CloudEKS), a.doctorCloudCommand(cmdline.CloudGKE))
+	return cmd
+}
+
+func (a *app) doctorCloudCommand(cloud cmdline.Cloud) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   string(cloud) + " [get-token] [flags]",
+		Short: fmt.Sprintf("Examine the flags of %q, as in a Terraform exec block", cloud),
+		Long: fmt.Sprintf(`Examine the flags of %q in place of a kubeconfig's exec entry.
+
+The server comes from --server and --certificate-authority, or from --context.
+An EKS cluster is otherwise looked up.`, cloud),
+		Example:   "  kube-cloud-auth doctor gke --source adc --context prod",
+		ValidArgs: []string{"get-token"},
+		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+	}
+	inv := &cmdline.Invocation{Program: cmdline.Self, Cloud: cloud}
+	if cloud == cmdline.CloudEKS {
+		cmd.Example = "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1"
+		inv.EKS.Bind(cmd.Flags())
+	} else {
+		inv.GKE.Bind(cmd.Flags())
+	}
+	inv.Common.Bind(cmd.Flags())
+	opts, asJSON := bindDoctorFlags(cmd)
+	cmd.Flags().StringVar(&opts.CAFile, "certificate-authority", "", "`file` of the CA that signs the server's certificate")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cloud == cmdline.CloudEKS && inv.EKS.Cluster == "" {
+			return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add --cluster-name NAME")
+		}
+		inv.EKS.RoleARNs = slices.DeleteFunc(inv.EKS.RoleARNs, func(arn string) bool { return arn == "" }) // as the plugin does
+		opts.Flags = inv
+		return a.examine(cmd.Context(), *opts, *asJSON)
+	}
+	return cmd
+}
+
+func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, asJSON *bool) {
+	opts = new(doctor.Options)
+	cmd.Flags().StringVar(&opts.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, else ~/.kube/config)")
+	cmd.Flags().StringVar(&opts.Context, "context", "", "the context's `name` (default: the current one)")
+	cmd.Flags().StringVarP(&opts.Namespace, "namespace", "n", "", "check rights in this `namespace` (default: the context's)")
+	return opts, addJSONFlag(cmd)
+}
+
+type doctorReport struct {
+	Build versionReport `json:"build"`
+	doctor.Report
+}
+
+func (a *app) examine(ctx context.Context, opts doctor.Options, asJSON bool) error {
+	// A helper's messages are not redacted, so they go only to a person.
+	opts.Host = plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: io.Discard}
+	if showsOnTerminal(a.stderr) {
+		opts.Host.Stderr = a.stderr
+	}
+	printer := doctor.Printer{Out: a.stdout, Colour: a.wantsColour()}
+	if !asJSON {
+		if err := a.printVersion(); err != nil {
+			return err
+		}
+		opts.OnStep = printer.Step
+	}
+	report, failure := doctor.Run(ctx, opts)
+	if failure != nil {
+		failure = alreadyShown{failure}
+	}
+	if asJSON {
+		return cmp.Or(writeJSON(a.stdout, doctorReport{thisBuild(), report}), failure)
+	}
+	printer.Failures(report)
+	return failure
+}
+
+func (a *app) wantsColour() bool {
+	// The old Windows console shows escape sequences as text, and sets neither.
+	capable := runtime.GOOS != "windows" || a.env.Get("WT_SESSION", "TERM") != ""
+	return capable && showsOnTerminal(a.stdout) && a.env.Get("NO_COLOR") == "" && a.env.Get("TERM") != "dumb"
+}
+
+func showsOnTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
 }

@@ -1,0 +1,130 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func (e *exam) checkTunnel(ctx context.Context, s *Step) error {
+	req := e.session.TunnelRequest()
+	if req.Flags.Bastion == "" {
+		s.skip("no bastion is set")
+		return nil
+	}
+	e.locate(ctx, s)
+	req.Flags.Server = cmp.Or(req.Flags.Server, e.target.Host)
+
+	// ssh, and a proxy command from the user's own config, inherit this.
+	req.Env = e.Host.Env.With(e.trust.harmless...)
+	if len(e.trust.steering) > 0 {
+		s.note("the exec entry's %s played no part here, since a variable could choose a program", strings.Join(e.trust.steering, ", "))
+	}
+
+	if e.trust.sshConfig != "" {
+		if !isRunning(ctx, req) {
+			return e.trust.errTunnelWithheld()
+		}
+	} else if err := tunnel.Ensure(ctx, req); err != nil {
+		return err
+	}
+	s.say("%s leads through %s to %s", req.Flags.ProxyURL, req.Flags.Bastion, addressOf(req.Flags.Server))
+	return nil
+}
+
+func isRunning(ctx context.Context, req tunnel.Request) bool {
+	wanted, err := url.Parse(req.Flags.ProxyURL)
+	return err == nil && slices.ContainsFunc(tunnel.List(ctx, req.Dir, req.Env), func(running tunnel.Info) bool {
+		return strconv.Itoa(int(running.Port)) == wanted.Port() && running.Bastion == req.Flags.Bastion
+	})
+}
+
+// locate asks the cloud for what the user's flags do not say about the cluster.
+// Not being told is no failure, since a sign-in does not need that permission.
+func (e *exam) locate(ctx context.Context, s *Step) {
+	t := &e.target
+	if t.entryName != "" || t.Host != "" && len(t.CAData) > 0 {
+		return
+	}
+	cluster, err := e.cloud.locate(ctx)
+	if err != nil {
+		s.note("the cluster was not looked up: %v", err)
+		return
+	}
+	if t.Host = cmp.Or(t.Host, cluster.Server); len(t.CAData) == 0 {
+		t.CAData = cluster.CAData
+	}
+}
+
+func (e *exam) checkTLS(ctx context.Context, s *Step) (err error) {
+	e.locate(ctx, s)
+	if e.target.Host == "" {
+		s.skip("the server is not known; add --context, or --server with --certificate-authority")
+		return nil
+	}
+	if e.api, err = newAPIServer(&e.target, e.Host.Env, e.timeout()); err != nil {
+		return err
+	}
+	state, err := e.api.handshake(ctx)
+	if err != nil {
+		return e.explainConnection(err)
+	}
+	s.say("%s speaks %s; its certificate is good until %s",
+		e.target.address(), tls.VersionName(state.Version), state.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	if e.target.Insecure {
+		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
+	}
+	return nil
+}
+
+// explainConnection is for a request that got no answer.
+func (e *exam) explainConnection(err error) error {
+	address := e.target.address()
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err // without the URL
+	}
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return explainCertificate(address, bad, len(e.target.CAData) > 0)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("no answer in " + e.timeout().String())
+	}
+	switch proxy := e.api.proxy(); {
+	case e.inv.Common.Tunnel.Bastion != "":
+		return token.ErrTunnel.Errorf("cannot reach %s through the tunnel: %w", address, err).
+			WithRemedy("check that the cluster's server and proxy-url are the tunnel's two ends; see: kube-cloud-auth tunnel list")
+	case proxy != nil:
+		return token.ErrUnreachable.Errorf("cannot reach %s through the proxy %s: %w", address, proxy.Host, err).
+			WithRemedy("check that the proxy is running and may go there; it comes from proxy-url or HTTPS_PROXY")
+	}
+	return token.ErrUnreachable.Errorf("cannot reach %s: %w; either its endpoint is private or closed to your address, or the cluster is down or gone", address, err).
+		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs --bastion")
+}
+
+func explainCertificate(address string, bad *tls.CertificateVerificationError, hasCA bool) error {
+	if _, ok := errors.AsType[x509.HostnameError](bad); ok {
+		return token.ErrConfig.Errorf("the certificate of %s is for another name: %w", address, bad.Err).
+			WithRemedy("set server to the cluster's own address, or tls-server-name to a name in the certificate")
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](bad); ok && invalid.Reason == x509.Expired {
+		return token.ErrConfig.Errorf("the certificate of %s is out of date: %w", address, bad.Err).
+			WithRemedy("if the cluster's CA was rotated, fetch it again with: %s", runAdd)
+	}
+	issuer := bad.UnverifiedCertificates[0].Issuer
+	if !hasCA {
+		return token.ErrConfig.Errorf("no CA is set for %s, and the system does not trust its issuer, %q", address, issuer).
+			WithRemedy("set certificate-authority to the cluster's CA, or fetch it with: %s", runAdd)
+	}
+	return token.ErrConfig.Errorf("the certificate of %s, from %q, is not signed by the cluster's CA: either that CA is wrong or old, or something on the way intercepts TLS", address, issuer).
+		WithRemedy("fetch the CA again with %q; if the issuer is a proxy's, have the server exempted from inspection", runAdd)
+}

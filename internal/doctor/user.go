@@ -1,0 +1,160 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const authorizationV1 = "authorization.k8s.io/v1"
+
+// checkUser signs a new token, so that its verdict is on the identity and not on
+// what an earlier run has cached.
+func (e *exam) checkUser(ctx context.Context, s *Step) error {
+	bearer, err := e.cloud.Token(ctx)
+	if err != nil {
+		return err
+	}
+	e.secrets.hide(bearer.Value, redacted)
+	if e.api == nil {
+		s.skip("a token was made, but there is no server to show it to")
+		return nil
+	}
+	e.api.bearer = bearer
+
+	who := e.principal.Name
+	switch e.user, err = e.api.whoAmI(ctx); {
+	case statusOf(err) == http.StatusNotFound:
+		s.say("the server does not name users; that takes Kubernetes 1.27")
+	case err != nil:
+		return e.explainAnswer(ctx, err)
+	case e.user.Name == "system:anonymous":
+		return errAnonymous()
+	default:
+		who = e.user.Name + ", in groups " + strings.Join(e.user.Groups, ", ")
+		s.say("%s", who)
+	}
+	return e.checkRights(ctx, s, who)
+}
+
+func (e *exam) checkRights(ctx context.Context, s *Step, who string) error {
+	namespace := cmp.Or(e.Namespace, e.target.namespace, "default")
+	switch allowed, err := e.api.mayDoAnything(ctx, namespace); {
+	case statusOf(err) == http.StatusNotFound && e.user != nil:
+		s.note("the server does not review access, so rights were not checked")
+	case err != nil:
+		return e.explainAnswer(ctx, err)
+	case !allowed:
+		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in as %s, but forbidden: it has no rights in namespace %q, so either it has none, or they are in another namespace", who, namespace).
+			WithRemedy("pass --namespace with the one that you work in, or %s", e.cloud.grant(e.principal.Name)))
+	}
+	return nil
+}
+
+func (e *exam) explainAnswer(ctx context.Context, err error) error {
+	switch code := statusOf(err); {
+	case code == 0:
+		return e.explainConnection(err)
+	case code == http.StatusUnauthorized:
+		ctx, cancel := context.WithTimeout(ctx, e.timeout())
+		defer cancel()
+		why := e.cloud.explainRejection(ctx, e.principal.Name, &e.target)
+		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.cause).WithRemedy("%s", why.remedy)
+		if why.anyIdentity {
+			return err
+		}
+		return e.mixUp.addTo(err)
+	case code == http.StatusForbidden && strings.Contains(err.Error(), `"system:anonymous"`):
+		return errAnonymous()
+	case code == http.StatusForbidden:
+		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", e.cloud.grant(e.principal.Name)))
+	}
+	return token.ErrUnreachable.Errorf("%s answered %w", e.target.address(), err).
+		WithRemedy("check that this is the API server and that it is healthy, then try again")
+}
+
+func errAnonymous() error {
+	return token.ErrDenied.Errorf("the request arrived as system:anonymous, so its token was lost on the way").
+		WithRemedy("look for a proxy or load balancer that drops the Authorization header")
+}
+
+// statusOf returns the HTTP status in err, or 0.
+func statusOf(err error) int {
+	if answer, ok := errors.AsType[*statusError](err); ok {
+		return answer.code
+	}
+	return 0
+}
+
+// whoAmI asks for a SelfSubjectReview, which is v1 from Kubernetes 1.28 on.
+func (a *apiServer) whoAmI(ctx context.Context) (user *User, err error) {
+	type status struct {
+		UserInfo User `json:"userInfo"`
+	}
+	for _, version := range []string{"v1", "v1beta1"} {
+		var answer status
+		if answer, err = review[status, struct{}](ctx, a, "authentication.k8s.io/"+version, "SelfSubjectReview", nil); err == nil {
+			return &answer.UserInfo, nil
+		}
+		if statusOf(err) != http.StatusNotFound {
+			break
+		}
+	}
+	return nil, err
+}
+
+type accessSpec struct {
+	Attributes action `json:"resourceAttributes"`
+}
+
+type action struct {
+	Verb      string `json:"verb"`
+	Group     string `json:"group,omitempty"`
+	Resource  string `json:"resource"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+type accessStatus struct {
+	Allowed bool `json:"allowed"`
+}
+
+type rulesSpec struct {
+	Namespace string `json:"namespace"`
+}
+
+type rulesStatus struct {
+	Rules []struct {
+		Resources []string `json:"resources"`
+	} `json:"resourceRules"`
+}
+
+// mayDoAnything asks in two ways. A rules review lists all that RBAC grants, but
+// nothing of EKS access policies or Google's IAM, which only answer yes or no.
+func (a *apiServer) mayDoAnything(ctx context.Context, namespace string) (bool, error) {
+	for _, usual := range []action{
+		{"list", "", "pods", namespace},
+		{"list", "apps", "deployments", namespace},
+		{"list", "", "namespaces", ""},
+	} {
+		access, err := review[accessStatus](ctx, a, authorizationV1, "SelfSubjectAccessReview", &accessSpec{usual})
+		if err != nil || access.Allowed {
+			return access.Allowed, err
+		}
+	}
+	granted, err := review[rulesStatus](ctx, a, authorizationV1, "SelfSubjectRulesReview", &rulesSpec{namespace})
+	for _, rule := range granted.Rules {
+		if slices.ContainsFunc(rule.Resources, isPrivilege) {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+// isPrivilege reports whether resource is more than Kubernetes gives to everyone
+// who has signed in.
+func isPrivilege(resource string) bool { return !strings.HasPrefix(resource, "selfsubject") }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -92,7 +93,7 @@ func lookUp[T any](ctx context.Context, s *Source, project, path string) (found 
 			WithRemedy("check the name and location against: gcloud container clusters list --project %s", project)
 	case refusal.Reason == "SERVICE_DISABLED":
 		return found, token.ErrDenied.Errorf("cannot read %s: %w", path, refusal).
-			WithRemedy("run: gcloud services enable container.googleapis.com --project %s", shellWord(cmp.Or(m.quotaProject(), project)))
+			WithRemedy("run: gcloud services enable container.googleapis.com --project %s", shellword.Join(cmp.Or(m.quotaProject(), project)))
 	default:
 		return found, token.ErrDenied.Errorf("%s may not read %s: %w", t.Subject, path, refusal).
 			WithRemedy("check the project's ID, and grant roles/container.clusterViewer in it")

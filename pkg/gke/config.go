@@ -52,6 +52,8 @@ type Config struct {
 	// may be set. With it no login is looked for, and a nil Env is an empty one.
 	//
 	// A TokenSource should have the cloud-platform and userinfo.email scopes.
+	// If it caches, as most of x/oauth2's do, a token that a cluster has rejected
+	// cannot be replaced until it expires.
 	TokenSource     oauth2.TokenSource
 	CredentialsJSON []byte
 	Federation      *Federation
@@ -71,7 +73,8 @@ type Config struct {
 	CacheOpaque bool
 
 	// HTTPClient makes every call but those to a metadata server. Nil means one
-	// that follows the proxy and CA settings of Env and of gcloud.
+	// that follows the proxy and CA settings of Env and of gcloud. So an injected
+	// identity with a nil Env uses no proxy.
 	HTTPClient *http.Client
 
 	// Logger receives steps at the debug level, and warnings. Nil drops them.
@@ -81,7 +84,8 @@ type Config struct {
 	Env []string
 
 	// Helpers permits running gcloud, and the program that federated credentials
-	// name. Nil starts no process.
+	// name. Nil starts no process: where one is needed, the error matches
+	// [errors.ErrUnsupported].
 	Helpers *token.Helpers
 
 	// Timeout bounds each network step, with its retries. Zero means 30 seconds.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -64,9 +65,10 @@ func (r *clusterResource) cluster(project string, endpoint Endpoint) (token.Clus
 	if err != nil {
 		return token.Cluster{}, err
 	}
-	if addr, err := netip.ParseAddr(host); err == nil && addr.Is6() && addr.Zone() == "" {
+	if addr, err := netip.ParseAddr(host); err == nil && addr.Is6() {
 		host = "[" + host + "]"
-	} else if !isSegment(host) {
+	}
+	if u, err := url.Parse("https://" + host); err != nil || u.Host != host {
 		return token.Cluster{}, malformedCluster(r.Name, "endpoint")
 	}
 	c := token.Cluster{Name: r.Name, ID: clustersPath(project, r.Location) + "/" + r.Name, Server: "https://" + host}

@@ -115,21 +115,6 @@ func (m *minter) fromExternal(ctx context.Context, f *credfile.File) (_ *oauth2.
 	return m.exchange(ctx, trade)
 }
 
-func (m *minter) fromFederation(ctx context.Context) (*oauth2.Token, error) {
-	subjectToken, err := callBack(ctx, m, "the federation's Token function", m.cfg.Federation.Token)
-	if err != nil {
-		return nil, err
-	}
-	if subjectToken == "" {
-		return nil, token.ErrLogin.Errorf("the federation's Token function returned no token").WithRemedy("have it return an OIDC token, or an error")
-	}
-	return m.exchange(ctx, externalaccount.Config{
-		Audience:             m.cfg.Federation.Audience,
-		SubjectTokenType:     "urn:ietf:params:oauth:token-type:jwt",
-		SubjectTokenSupplier: fixedSubject(subjectToken),
-	})
-}
-
 func (m *minter) exchange(ctx context.Context, trade externalaccount.Config) (*oauth2.Token, error) {
 	trade.TokenURL, trade.Scopes = m.tokenURL(), scopes()
 	t, err := m.client.Grant(ctx, func(ctx context.Context) (*oauth2.Token, error) {

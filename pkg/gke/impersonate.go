@@ -106,8 +106,3 @@ func (m *minter) cannotActAs(h hop, refusal *api.Refusal) error {
 		return failure.WithRemedy("check the name, and grant the caller roles/iam.serviceAccountTokenCreator on it")
 	}
 }
-
-// tokenRefused is the error for an API that does not know the token at all.
-func (m *minter) tokenRefused(refusal *api.Refusal) error {
-	return token.ErrLogin.Errorf("Google does not accept %s: %w", m.source, refusal).WithRemedy("%s", m.loginRemedy())
-}

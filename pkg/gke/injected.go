@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/google/externalaccount"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
@@ -42,56 +43,69 @@ func (id *identity) useJSON(cfg *Config) error {
 	return nil
 }
 
+// fromTokenSource cannot cancel its call, so it leaves one that is late to finish
+// by itself.
 func (m *minter) fromTokenSource(ctx context.Context) (*oauth2.Token, error) {
-	t, err := callBack(ctx, m, "the injected token source", func(context.Context) (*oauth2.Token, error) {
-		return m.cfg.TokenSource.Token()
-	})
-	if err == nil && (t == nil || !api.IsWord(t.AccessToken)) {
-		return nil, token.ErrLogin.Errorf("the injected token source returned no access token").WithRemedy("check its credentials")
-	}
-	return t, err
-}
-
-// callBack runs the caller's code under the timeout. An oauth2.TokenSource
-// cannot be cancelled, so one that is late is left to finish by itself.
-func callBack[T any](ctx context.Context, m *minter, name string, call func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.cfg.Timeout)
 	defer cancel()
 	type result struct {
-		value T
+		token *oauth2.Token
 		err   error
 	}
 	done := make(chan result, 1)
 	go func() {
-		value, err := call(ctx)
-		done <- result{value, err}
+		t, err := m.cfg.TokenSource.Token()
+		done <- result{t, err}
 	}()
-	var r result
 	select {
-	case r = <-done:
 	case <-ctx.Done():
-		r.err = ctx.Err()
+		return nil, callbackError(m.source, ctx.Err())
+	case r := <-done:
+		if r.err != nil {
+			return nil, callbackError(m.source, r.err)
+		}
+		if r.token == nil || !api.IsWord(r.token.AccessToken) {
+			return nil, callbackError(m.source, errNoToken)
+		}
+		return r.token, nil
 	}
-	if r.err != nil {
-		r.err = callbackError(name, r.err)
-	}
-	return r.value, r.err
 }
 
+func (m *minter) fromFederation(ctx context.Context) (*oauth2.Token, error) {
+	bounded, cancel := context.WithTimeout(ctx, m.cfg.Timeout)
+	defer cancel()
+	subjectToken, err := m.cfg.Federation.Token(bounded)
+	if err == nil && subjectToken == "" {
+		err = errNoToken
+	}
+	if err != nil {
+		return nil, callbackError("the federation's Token function", err)
+	}
+	return m.exchange(ctx, externalaccount.Config{
+		Audience:             m.cfg.Federation.Audience,
+		SubjectTokenType:     "urn:ietf:params:oauth:token-type:jwt",
+		SubjectTokenSupplier: fixedSubject(subjectToken),
+	})
+}
+
+var errNoToken = errors.New("it returned no token")
+
+// callbackError classifies an error of the caller's code, unless that has done so.
 func callbackError(name string, err error) error {
 	if _, ok := errors.AsType[*token.Error](err); ok {
 		return err
 	}
 	if reply, ok := errors.AsType[*oauth2.RetrieveError](err); ok && reply.Response != nil {
-		refusal := api.ParseRefusal("its server", reply.Response.StatusCode, reply.Body)
+		refusal := api.ParseRefusal("the server behind "+name, reply.Response.StatusCode, reply.Body)
 		if err = refusal.Classify(); api.Denial(err) == nil {
 			return err
 		}
-		err = refusal
+		return token.ErrLogin.Errorf("%w", refusal).WithRemedy("supply new credentials")
 	}
+	// Google's libraries end their errors with the body of a reply.
+	err = api.Shorten(err, "{", "<", "\n")
 	if _, isNetwork := errors.AsType[net.Error](err); isNetwork || errors.Is(err, context.Canceled) {
-		return token.ErrUnreachable.Errorf("%s gave no answer: %w", name, api.Unquoted(err)).
-			WithRemedy("try again, or allow a longer timeout")
+		return token.ErrUnreachable.Errorf("%s gave no answer: %w", name, err).WithRemedy("try again, or allow a longer timeout")
 	}
-	return token.ErrLogin.Errorf("%s failed: %w", name, api.Unquoted(err)).WithRemedy("check its credentials")
+	return token.ErrLogin.Errorf("%s failed: %w", name, err).WithRemedy("check its credentials")
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -14,7 +15,7 @@ import (
 // has the snapshot's key like any other, so a cache spares the next command.
 func (m *minter) fromGcloud(ctx context.Context, why string, impersonate []string) (*oauth2.Token, error) {
 	if m.cfg.Helpers == nil {
-		return nil, token.ErrLogin.Errorf("%s %s, and this source may not run gcloud", m.source, why).
+		return nil, token.ErrLogin.Errorf("%s %s; that takes gcloud, but %w", m.source, why, api.ErrNoHelpers).
 			WithRemedy("%s", m.loginRemedy())
 	}
 	helpers := *m.cfg.Helpers

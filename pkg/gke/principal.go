@@ -12,6 +12,7 @@ import (
 )
 
 // Principal signs in, and returns who Google takes the caller to be.
+// ClockSkew is set even with an error, if Google answered: it may be the cause.
 //
 // Google does not name a federated identity that impersonates no service
 // account; Name is then its gcloud account, or its provider. For a token without
@@ -21,17 +22,19 @@ func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
 	if err != nil {
 		return token.Principal{}, err
 	}
+	name, err := m.principalName(ctx)
+	return token.Principal{Name: name, ClockSkew: m.client.Skew}, err
+}
+
+func (m *minter) principalName(ctx context.Context) (string, error) {
 	t, err := m.mint(ctx)
 	if err != nil {
-		return token.Principal{}, err
+		return "", err
 	}
-	name := m.provenName()
-	if name == "" {
-		if name, err = m.askName(ctx, t); err != nil {
-			return token.Principal{}, err
-		}
+	if name := m.provenName(); name != "" {
+		return name, nil
 	}
-	return token.Principal{Name: name, ClockSkew: m.client.Skew}, nil
+	return m.askName(ctx, t)
 }
 
 // provenName returns the name that minting has confirmed, or "". That of a user's

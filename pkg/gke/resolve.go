@@ -3,6 +3,7 @@ package gke
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
@@ -51,7 +52,7 @@ func (id *identity) findADC(why string) error {
 	id.login = LoginADC
 	if path := id.env.Get(adcVariable); path != "" {
 		id.reason = why + adcVariable + " names it"
-		return namedBy(adcVariable, id.readFile(path))
+		return id.readNamed(adcVariable, path, id.readFile)
 	}
 	if path := id.gcloud.ADCFile(); path != "" {
 		id.reason = why + "it is the default file for Application Default Credentials"
@@ -71,17 +72,7 @@ func (id *identity) useMetadata(server metadata.Server) error {
 	return nil
 }
 
-func (id *identity) noCredentials(metadataState string) error {
-	command := "gcloud auth login"
-	if id.login == LoginADC && id.gcloud.Name == "" { // gcloud's login was not looked for
-		command = "gcloud auth application-default login"
-	}
-	return token.ErrLogin.Errorf("no Google credentials: %s, and %s", id.reason, metadataState).
-		WithRemedy("run: %s", command)
-}
-
 func (id *identity) readFile(path string) error {
-	path = id.env.ExpandHome(path)
 	text, err := textfile.Read(path, credfile.MaxSize)
 	if err != nil {
 		return err
@@ -113,18 +104,27 @@ func describe(f *credfile.File) string {
 	}
 }
 
-// namedBy adds to an error in reading a file the setting that named the file.
-func namedBy(setting string, err error) error {
-	pathErr, ok := errors.AsType[*token.Error](err)
+// readNamed reads the file that a setting names, and blames that setting for a
+// failure.
+func (id *identity) readNamed(setting, path string, read func(path string) error) error {
+	err := read(id.env.ExpandHome(path))
+	failure, ok := errors.AsType[*token.Error](err)
 	switch {
 	case !ok:
 		return err
-	case strings.Contains(err.Error(), "{"), strings.Contains(err.Error(), "\n"), len(err.Error()) > 1024:
-		// The credentials were given in place of their path: do not repeat them.
-		return token.ErrConfig.Errorf("%s does not hold the path of a usable file", setting).
-			WithRemedy("save the credentials in a file, and give its path")
+	case looksSecret(path):
+		return token.ErrConfig.Errorf("%s seems to hold credentials, but takes the path of a file", setting).
+			WithRemedy("save them in a file, and give its path")
+	case errors.Is(err, fs.ErrNotExist):
+		failure = failure.WithRemedy("correct that setting, or remove it")
 	}
-	return token.ErrConfig.Errorf("%w (named by %s)", pathErr.Err, setting).WithRemedy("%s", pathErr.Remedy)
+	return token.ErrConfig.Errorf("%w (named by %s)", failure.Err, setting).WithRemedy("%s", failure.Remedy)
+}
+
+// looksSecret recognises JSON, JSON in base64, and an access token.
+func looksSecret(path string) bool {
+	isStart := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
+	return strings.ContainsAny(path, "{\n") || slices.ContainsFunc([]string{"eyJ", "ewo", "ew0K", "ya29."}, isStart)
 }
 
 // checkNative hands to gcloud those of its logins that only it can use, and
@@ -141,6 +141,8 @@ func (id *identity) checkNative() error {
 		id.needsGcloud = "needs a client certificate"
 	case isGcloud && id.subjectKind() == credfile.FromExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
 		id.needsGcloud = "runs an interactive program"
+	case isGcloud && base.LacksWorkforceClient():
+		id.needsGcloud = "names no project to bill, so it needs gcloud's own OAuth client"
 	default:
 		return nil
 	}

@@ -1,7 +1,6 @@
 package gke
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"strings"
@@ -27,10 +26,10 @@ func (id *identity) findGcloudOrADC(cfg *Config) error {
 		return id.useAccessToken(accessTokenVariable, id.env.Get(accessTokenVariable))
 	case g.AccessTokenFile.Value != "":
 		id.reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
-		return namedBy(g.AccessTokenFile.From, id.readAccessToken(id.env.ExpandHome(g.AccessTokenFile.Value)))
+		return id.readNamed(g.AccessTokenFile.From, g.AccessTokenFile.Value, id.readAccessToken)
 	case g.CredentialFile.Value != "":
 		id.reason = "auth/credential_file_override is set by " + g.CredentialFile.From
-		return namedBy(g.CredentialFile.From, id.readFile(g.CredentialFile.Value))
+		return id.readNamed(g.CredentialFile.From, g.CredentialFile.Value, id.readFile)
 	case cfg.Account != "":
 		id.reason = "that account was asked for"
 		return id.useAccount(cfg.Account)
@@ -93,46 +92,4 @@ func (id *identity) gcloudMetadata() metadata.Server {
 		return metadata.Server{}
 	}
 	return metadata.Find(id.env)
-}
-
-func (id *identity) noLogin() error {
-	return token.ErrLogin.Errorf("gcloud has no login for %s", id.account).WithRemedy("%s", id.loginRemedy())
-}
-
-// loginRemedy says how to replace the credentials.
-func (id *identity) loginRemedy() string {
-	where := cmp.Or(id.fileName, id.source)
-	isUser := id.base().RefreshToken != ""
-	switch {
-	case id.method == byAccessToken:
-		return "replace " + id.source + " with a fresh one, or remove it"
-	case strings.HasSuffix(id.account, ".gserviceaccount.com"):
-		return "run: gcloud auth activate-service-account " + shellWord(id.account) + " --key-file=KEY_FILE"
-	case strings.HasPrefix(id.account, "principal:"):
-		return "run: gcloud auth login --login-config=LOGIN_CONFIG_FILE"
-	case id.account != "":
-		return "run: gcloud auth login " + shellWord(id.account)
-	case id.login == "":
-		return "supply new credentials"
-	case id.file == nil:
-		return "run: gcloud auth login"
-	case !isUser:
-		return "replace " + where + " with working credentials"
-	}
-	command := "run: gcloud auth application-default login"
-	if target := id.file.Target(); target != "" {
-		command += " --impersonate-service-account=" + shellWord(target)
-	}
-	if id.fileName != id.gcloud.ADCFile() {
-		command += ", and copy the file that it writes to " + where
-	}
-	return command
-}
-
-// shellWord quotes text, if need be, for a command that the user will paste.
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, "!#$&'()*;<>?[]^`{|}~") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -8,8 +8,12 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// ErrNoHelpers is the cause of a failure that [token.Helpers] might have avoided.
+var ErrNoHelpers error = shortened{text: "this source may start no program", err: errors.ErrUnsupported}
 
 // Garbled is the error for a successful reply that makes no sense.
 func Garbled(host string) error {
@@ -29,13 +33,13 @@ func unreachable(host string, err error) error {
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, Unquoted(err)).
+		return token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, unquoted(err)).
 			WithRemedy("check the network and any proxy, or allow a longer timeout")
 	case untrusted(err):
 		return token.ErrUnreachable.Errorf("cannot trust %s: %w", host, err).
 			WithRemedy("behind a proxy that inspects TLS, name its CA in CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE")
 	default:
-		return token.ErrUnreachable.Errorf("cannot reach %s: %w", host, Unquoted(err)).
+		return token.ErrUnreachable.Errorf("cannot reach %s: %w", host, unquoted(err)).
 			WithRemedy("check the network and any proxy, then try again")
 	}
 }
@@ -45,18 +49,22 @@ func untrusted(err error) bool {
 	return ok
 }
 
-// Unquoted wraps err, and ends its text where a quotation, a JSON object or a
-// second line starts. That is where HTTP libraries put what they have read.
-func Unquoted(err error) error { return unquoted{err} }
+// unquoted drops the bytes that net/http quotes from a malformed reply.
+func unquoted(err error) error { return Shorten(err, `"`) }
 
-type unquoted struct{ err error }
-
-func (u unquoted) Unwrap() error { return u.err }
-
-func (u unquoted) Error() string {
-	text := u.err.Error()
-	if i := strings.IndexAny(text, "\"{\r\n"); i >= 0 {
-		text = strings.TrimRight(text[:i], ": ")
+// Shorten wraps err in an error of one line, whose text stops before any of marks.
+func Shorten(err error, marks ...string) error {
+	text := err.Error()
+	for _, mark := range marks {
+		text, _, _ = strings.Cut(text, mark)
 	}
-	return text
+	return shortened{text: oneline.Of(strings.TrimRight(text, ": ")), err: err}
 }
+
+type shortened struct {
+	text string
+	err  error
+}
+
+func (s shortened) Error() string { return s.text }
+func (s shortened) Unwrap() error { return s.err }

@@ -103,6 +103,12 @@ func (f *File) Target() string {
 	return target
 }
 
+// LacksWorkforceClient reports whether f is for a workforce pool, and has neither
+// of the two things by which Google tells who is to pay for the exchange.
+func (f *File) LacksWorkforceClient() bool {
+	return f.Type == External && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
+}
+
 // IsServiceAccount reports whether name could be a service account's email
 // address or number. Such a name is safe in a URL's path.
 func IsServiceAccount(name string) bool {

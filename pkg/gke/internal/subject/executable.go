@@ -11,6 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -33,7 +34,7 @@ func FromExecutable(ctx context.Context, helpers *token.Helpers, env environ.Env
 		return saved, nil
 	}
 	if helpers == nil {
-		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but this source may start no program", argv[0]).
+		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], api.ErrNoHelpers).
 			WithRemedy("set Helpers in its configuration")
 	}
 

@@ -1,0 +1,45 @@
+package gke
+
+import (
+	"encoding/json"
+	"net/url"
+	"path"
+	"testing"
+)
+
+func FuzzClusterName(f *testing.F) {
+	f.Add("projects/shop/locations/europe-west1/clusters/prod")
+	f.Add("//container.googleapis.com/projects/example.com:shop/zones/us-east1-b/clusters/prod")
+	f.Add("projects/../locations/-/clusters/a?b")
+	f.Fuzz(func(t *testing.T, name string) {
+		project, location, cluster, ok := splitClusterName(name)
+		if !ok {
+			return
+		}
+		want := "/" + clustersPath(project, location) + "/" + cluster
+		if u, err := url.Parse("https://gke.test" + want); err != nil || path.Clean(u.Path) != want {
+			t.Errorf("%q does not stay a path: %v", name, err)
+		}
+	})
+}
+
+func FuzzClusterResource(f *testing.F) {
+	f.Add(`{"name": "a", "location": "b", "endpoint": "192.0.2.1", "masterAuth": {"clusterCaCertificate": "Y2E="}}`)
+	f.Add(`{"name": "a", "location": "b", "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {}, "dnsEndpointConfig": {"endpoint": "a.gke.goog"}}}`)
+	f.Add(`{"name": "a", "location": "b", "endpoint": "a:b:c.gke.goog"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var resource clusterResource
+		if json.Unmarshal([]byte(text), &resource) != nil {
+			return
+		}
+		for _, endpoint := range []Endpoint{EndpointAuto, EndpointPrivate, EndpointDNS} {
+			cluster, err := resource.cluster("shop", endpoint)
+			if err != nil {
+				continue
+			}
+			if u, err := url.Parse(cluster.Server); err != nil || "https://"+u.Host != cluster.Server {
+				t.Errorf("%q is not a bare https server: %v", cluster.Server, err)
+			}
+		}
+	})
+}

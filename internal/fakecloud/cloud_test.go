@@ -106,6 +106,14 @@ func TestFaults(t *testing.T) {
 	_, err := get()
 	expect(t, "throttle", err, "429")
 
+	cloud.Break(fakecloud.Any, fakecloud.Echo(400))
+	_, err = get()
+	expect(t, "echo", err, cloud.Secrets()[0])
+
+	cloud.Break(fakecloud.Any, fakecloud.NotHTTP())
+	_, err = get()
+	expect(t, "not HTTP", err, "malformed")
+
 	cloud.Break(fakecloud.Any, fakecloud.Reset())
 	if _, err := get(); err == nil {
 		t.Error("reset: got a reply")

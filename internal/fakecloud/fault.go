@@ -2,10 +2,13 @@ package fakecloud
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -80,7 +83,21 @@ func Hang() Fault { return Delay(24 * time.Hour) }
 
 // Status answers with an HTTP status, and an error in the service's format.
 func Status(code int) Fault {
-	return replyFault(func(_ *Cloud, r *request) reply { return statusReply(r, code) })
+	return replyFault(func(_ *Cloud, r *request) reply { return statusReply(r, code, http.StatusText(code)) })
+}
+
+// Echo is [Status] with a message that quotes the request, secrets and all, as
+// proxies and signature errors do.
+func Echo(code int) Fault {
+	return replyFault(func(_ *Cloud, r *request) reply {
+		// The shortest come first, for clients that show only the start.
+		quoted := []string{string(r.body), r.URL.RawQuery}
+		for _, values := range r.Header {
+			quoted = append(quoted, values...)
+		}
+		slices.SortFunc(quoted, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+		return statusReply(r, code, strings.Join(strings.Fields(strings.Join(quoted, " ")), " "))
+	})
 }
 
 // Throttle answers as the service does when it is called too often.
@@ -89,7 +106,7 @@ func Throttle() Fault {
 		if r.form.Has("Action") {
 			return stsError(r, &awsError{http.StatusBadRequest, "Throttling", "Rate exceeded"})
 		}
-		return statusReply(r, http.StatusTooManyRequests)
+		return statusReply(r, http.StatusTooManyRequests, "Rate exceeded")
 	})
 }
 
@@ -109,13 +126,19 @@ func Garbage() Fault {
 	})
 }
 
+// NotHTTP answers with one of [Cloud.Secrets] in place of a status line.
+func NotHTTP() Fault {
+	return connFault(func(c *Cloud, conn net.Conn) {
+		c.mu.Lock()
+		secret := c.newSecret("garbage")
+		c.mu.Unlock()
+		_, _ = fmt.Fprintf(conn, "%s\r\n\r\n", secret)
+	})
+}
+
 // Reset drops the connection with a TCP reset.
 func Reset() Fault {
-	return Fault{act: func(_ *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
-		conn, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return true
-		}
+	return connFault(func(_ *Cloud, conn net.Conn) {
 		if secure, ok := conn.(*tls.Conn); ok {
 			conn = secure.NetConn()
 		}
@@ -123,6 +146,15 @@ func Reset() Fault {
 			_ = tcp.SetLinger(0)
 		}
 		_ = conn.Close()
+	})
+}
+
+func connFault(use func(*Cloud, net.Conn)) Fault {
+	return Fault{act: func(c *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			defer conn.Close()
+			use(c, conn)
+		}
 		return true
 	}}
 }
@@ -157,8 +189,7 @@ func replyFault(answer func(*Cloud, *request) reply) Fault {
 	}}
 }
 
-func statusReply(r *request, status int) reply {
-	text := http.StatusText(status)
+func statusReply(r *request, status int, text string) reply {
 	// Each format has its own word for a refusal, a rate limit and a failure.
 	word := func(refused, limited, failed string) string {
 		switch {

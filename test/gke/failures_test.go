@@ -1,0 +1,58 @@
+package gke_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+)
+
+func TestADeadLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
+	for code, kill := range map[string]func(*fakecloud.Cloud, string){
+		"invalid_grant": (*fakecloud.Cloud).Revoke,
+		"invalid_rapt":  (*fakecloud.Cloud).RequireReauth,
+	} {
+		t.Run(code, func(t *testing.T) {
+			u := newUser(t)
+			application := u.Cloud.AddGoogleUser(ops)
+			u.writeADC(application.JSON())
+			kill(u.Cloud, u.login(dev, "default").RefreshToken)
+			u.WantFailure(u.Run("gke"), exitcode.Login, code, "run: gcloud auth login "+dev+"\n")
+			u.wantCalls(fakecloud.Any, 1)
+
+			kill(u.Cloud, application.RefreshToken)
+			u.WantFailure(u.Run("gke", "--source", "adc"), exitcode.Login, code, "run: gcloud auth application-default login\n")
+			u.wantCalls(fakecloud.Any, 2)
+		})
+	}
+}
+
+func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	u.Cloud.Break(fakecloud.GoogleToken, fakecloud.Status(500))
+	result := u.Run("gke")
+	u.WantFailure(result, exitcode.Unreachable, "500")
+	u.wantCalls(fakecloud.GoogleToken, httpx.Attempts)
+	if strings.Contains(result.Stderr, "login") {
+		t.Errorf("stderr: %s", result.Stderr)
+	}
+
+	u.Cloud.Break(fakecloud.GoogleToken, fakecloud.Status(500).Times(httpx.Attempts-1))
+	u.wantToken(dev)
+}
+
+func TestNoCredentialsIsOneQuestionAndALoginError(t *testing.T) {
+	u := newUser(t)
+	u.WantFailure(u.Run("gke"), exitcode.Login, "no Google credentials", "run: gcloud auth login")
+	u.wantCalls(fakecloud.Any, 1)
+}
+
+func TestImpersonationWithoutTheRoleIsDenied(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	u.wantToken(dev)
+	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), exitcode.Denied, deploy, "serviceAccountTokenCreator")
+}

@@ -71,6 +71,7 @@ func (l *Lab) StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 
 	flags := []string{
 		"--etcd-servers=" + startEtcd(t),
+		"--watch-cache=false", // it needs progress reports, which this etcd is too old to send
 		"--bind-address=" + host,
 		"--secure-port=" + port,
 		"--advertise-address=127.0.0.1",

@@ -7,9 +7,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 )
 
-// The other suites are only as good as the cluster's verdicts, so these are
+// The other suites are only as good as the cluster, so it is
 // checked here without the plugin.
-func TestClusterJudgesTokens(t *testing.T) {
+func TestCluster(t *testing.T) {
 	l := lab.New(t)
 	cluster := l.StartCluster(t, lab.ClusterOptions{ExtraNames: []string{"api.example.com"}})
 	cluster.Map("admin@example.com", lab.Admins)
@@ -34,4 +34,16 @@ func TestClusterJudgesTokens(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("watch with no resource version", func(t *testing.T) {
+		user := l.NewUser(t, "kubectl")
+		user.WriteKubeconfig(cluster.Kubeconfig(nil))
+		token := "--token=" + cluster.AdminToken
+		user.MustRun("kubectl", token, "create", "configmap", "watched")
+		user.MustRun("kubectl", token, "create", "namespace", "later")
+		events := user.MustRun("kubectl", token, "get", "--raw", "/api/v1/namespaces/default/configmaps?watch=true&timeoutSeconds=5")
+		if !strings.Contains(events, `"name":"watched"`) {
+			t.Errorf("got %s", events)
+		}
+	})
 }

@@ -13,7 +13,7 @@ import (
 func clone(t *testing.T) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	run(t, dir, "git", "clone", "--quiet", "file://"+lab.Root(t), ".")
+	run(t, dir, "git", "clone", "--quiet", "--no-tags", "file://"+lab.Root(t), ".")
 	return dir
 }
 

@@ -85,7 +85,6 @@ func release(t *testing.T, checkout string) (dist string) {
 	check(t, os.WriteFile(configFile, []byte(config), 0o600))
 
 	run(t, checkout, "git", "tag", "v"+version)
-	t.Setenv("GORELEASER_CURRENT_TAG", "v"+version) // the commit may have a real tag too
 	run(t, checkout, filepath.Join(checkout, "scripts/dist.sh"), "--config", configFile)
 	return filepath.Join(checkout, "dist")
 }

@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func (a *app) addEKSCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "eks",
+		Short: "Add EKS clusters, as aws eks update-kubeconfig does",
+		Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1 --profile dev
+  kube-cloud-auth kubeconfig add eks --all --region eu-west-1
+  kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
+	}
+	q := a.makeAddCommand(cmd, cmdline.CloudEKS)
+	q.Invocation.EKS.BindIdentity(cmd.Flags())
+	cmd.Flags().StringVar(&q.AssumeRoleARN, "assume-role-arn", "", "look the cluster up as the role with this `ARN`; --role-arn is for signing in")
+	return cmd
+}
+
+func (a *app) addGKECommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "gke",
+		Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
+		Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
+  kube-cloud-auth kubeconfig add gke --all --project acme
+  kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
+	}
+	q := a.makeAddCommand(cmd, cmdline.CloudGKE)
+	fs := cmd.Flags()
+	q.Invocation.GKE.Bind(fs)
+	fs.StringVar(&q.Location, "location", "", "the cluster's `region or zone` (default: gcloud's; with --all, every one)")
+	fs.StringVar(&q.Location, "region", "", "the same as --location")
+	fs.StringVarP(&q.Location, "zone", "z", "", "the same as --location")
+	cmd.MarkFlagsMutuallyExclusive("location", "region", "zone")
+	fs.BoolVar(&q.InternalIP, "internal-ip", false, "use the cluster's private endpoint")
+	fs.BoolVar(&q.DNSEndpoint, "dns-endpoint", false, "use the cluster's DNS endpoint")
+	return cmd
+}
+
+// makeAddCommand gives cmd what both clouds have, and returns the query for the rest.
+func (a *app) makeAddCommand(cmd *cobra.Command, cloud cmdline.Cloud) *kubeconfig.Query {
+	q := &kubeconfig.Query{Invocation: cmdline.Invocation{Program: cmdline.Self, Cloud: cloud}}
+	flags, format, fs := a.addEditFlags(cmd), addFormat("text"), cmd.Flags()
+	fs.VarP(&format, "output", "o", "text, json, or terraform to print a provider block and write nothing")
+	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
+	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
+	fs.StringVar(&q.Alias, "alias", "", "`name` for the context")
+	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user")
+	fs.StringVar(&q.CAFile, "certificate-authority", "", "the cluster's CA `file`; with --server, there is no look-up")
+	bindEntryFlags(fs, &q.Invocation.Common)
+
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Use += " [NAME]"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 { // as gcloud takes it
+			if q.Name != "" {
+				return token.ErrConfig.Errorf("unexpected argument %q", args[0]).WithRemedy("name one cluster, or give --all")
+			}
+			q.Name = args[0]
+		}
+		q.Command = kubeconfig.Command(flags.command, a.env)
+		return a.add(cmd.Context(), *q, flags.editor, format)
+	}
+	return q
+}
+
+// bindEntryFlags adds those flags of a token request that make sense in an entry.
+func bindEntryFlags(fs *pflag.FlagSet, common *cmdline.Common) {
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	common.Bind(all)
+	all.Lookup("server").Usage = "the API server's `URL`, in place of the one that the cloud gives"
+	all.Lookup("proxy-url").Usage = "the cluster's proxy `URL`; with --bastion, a free local port by default"
+	all.VisitAll(func(f *pflag.Flag) {
+		if f.Name != "refresh" && f.Name != "token-only" {
+			fs.AddFlag(f)
+		}
+	})
+}
+
+type addFormat string
+
+func (f *addFormat) Type() string   { return "format" }
+func (f *addFormat) String() string { return string(*f) }
+
+func (f *addFormat) Set(format string) error {
+	if !slices.Contains([]string{"text", "json", "terraform"}, format) {
+		return errors.New("want text, json or terraform")
+	}
+	*f = addFormat(format)
+	return nil
+}
+
+func (a *app) add(ctx context.Context, q kubeconfig.Query, editor kubeconfig.Editor, format addFormat) error {
+	host := a.host(q.Invocation.Common)
+	found, leftOut := kubeconfig.LookUp(ctx, q, host)
+	if len(found.Entries) == 0 {
+		return leftOut
+	}
+	choosePort := func(flags cmdline.Tunnel, taken []string) (string, error) {
+		request := plugin.Open(q.Invocation, host).TunnelRequest()
+		request.Flags = flags
+		return tunnel.ChooseProxyURL(ctx, request, taken)
+	}
+
+	if format == "terraform" {
+		blocks, err := kubeconfig.Terraform(found.Entries, q.All || q.Alias != "", choosePort)
+		if err == nil {
+			_, err = io.WriteString(a.stdout, blocks)
+		}
+		return cmp.Or(err, leftOut)
+	}
+	added, err := editor.Add(ctx, found.Entries, !q.All, choosePort)
+	switch {
+	case err != nil:
+	case format == "json":
+		err = writeJSON(a.stdout, newAdditionReport(added, found.Identity, editor.DryRun))
+	case editor.DryRun:
+		_, err = io.WriteString(a.stdout, kubeconfig.Preview(added))
+	default:
+		_, err = io.WriteString(a.stdout, describeAddition(added, found.Identity))
+	}
+	return cmp.Or(err, leftOut)
+}
+
+type additionReport struct {
+	DryRun         bool                 `json:"dryRun"`
+	Identity       string               `json:"identity,omitempty"`
+	Contexts       []addedContext       `json:"contexts"`
+	CurrentContext string               `json:"currentContext,omitempty"`
+	Files          []kubeconfig.Written `json:"files"`
+}
+
+type addedContext struct {
+	Name    string   `json:"name"`
+	Cluster string   `json:"cluster"`
+	User    string   `json:"user"`
+	Server  string   `json:"server"`
+	Tunnel  string   `json:"tunnel,omitempty"`
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+}
+
+func newAdditionReport(added kubeconfig.Addition, identity string, dryRun bool) additionReport {
+	report := additionReport{DryRun: dryRun, Identity: identity, CurrentContext: added.CurrentContext, Files: added.Files}
+	for _, e := range added.Entries {
+		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Invocation.Args()})
+	}
+	return report
+}
+
+func describeAddition(added kubeconfig.Addition, identity string) string {
+	var out strings.Builder
+	for _, e := range added.Entries {
+		fmt.Fprintf(&out, "Context %q: %s", e.Context, oneline.Of(e.Server))
+		if e.TunnelURL() != "" {
+			fmt.Fprintf(&out, ", through a tunnel at %s", oneline.Of(e.TunnelURL()))
+		}
+		out.WriteString("\n")
+	}
+	if identity != "" {
+		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(identity))
+	}
+	if added.CurrentContext != "" {
+		fmt.Fprintf(&out, "The current context is %q\n", added.CurrentContext)
+	}
+	if len(added.Files) == 0 {
+		out.WriteString("The kubeconfig was up to date.\n")
+	}
+	describeWritten(&out, added.Files)
+	return out.String()
+}

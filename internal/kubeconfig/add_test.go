@@ -1,0 +1,143 @@
+package kubeconfig
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func TestAddCreatesAValidKubeconfig(t *testing.T) {
+	e := Editor{Path: filepath.Join(t.TempDir(), ".kube", "config")}
+	report := add(t, e, entry("a"), withBastion(entry("b")))
+	wantText(t, e.Path, Preview(report))
+	config := load(t, e)
+	check(t, clientcmd.Validate(*config))
+	if config.CurrentContext != "a" || config.Clusters["b"].ProxyURL == "" || !config.AuthInfos["b"].Exec.ProvideClusterInfo {
+		t.Errorf("got %s", read(t, e.Path))
+	}
+	if again := add(t, e, entry("a"), withBastion(entry("b"))); len(again.Files) != 0 {
+		t.Errorf("a second run wrote %v", again.Files)
+	}
+}
+
+func TestAddKeepsWhatIsNotOursToSet(t *testing.T) {
+	e := editorOf(t, `clusters:
+- name: a
+  cluster:
+    certificate-authority: old.crt
+    proxy-url: http://dev:planted@proxy.example.com
+    server: https://old.example.com # the first one
+contexts:
+- name: a
+  context: {cluster: a, user: a, namespace: web}
+users:
+- name: a
+  user:
+    as: auditor
+    exec:
+      command: aws
+      env:
+      - {name: AWS_PROFILE, value: old}
+      - {name: HTTPS_PROXY, value: planted}
+`)
+	report := add(t, e, entry("a"))
+	config := load(t, e)
+	check(t, clientcmd.Validate(*config))
+	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
+	if cluster.Server != "https://a.example.com" || cluster.ProxyURL == "" || config.Contexts["a"].Namespace != "web" ||
+		user.Impersonate != "auditor" || strings.Join(envOf(user.Exec), " ") != "HTTPS_PROXY=planted" ||
+		!strings.Contains(read(t, e.Path), "# the first one") {
+		t.Errorf("got %s", read(t, e.Path))
+	}
+	if strings.Contains(Preview(report), "planted") {
+		t.Errorf("the preview shows a secret:\n%s", Preview(report))
+	}
+}
+
+func TestAddLeavesEachEntryInItsFile(t *testing.T) {
+	first, second := editorOf(t, "# mine\n"), editorOf(t, "")
+	add(t, second, entry("old"), entry("other"))
+	both := Editor{Env: listOf(first.Path, second.Path)}
+
+	moved := entry("other")
+	moved.Server, moved.Context = "https://moved.example.com", "alias"
+	add(t, both, moved, entry("new"))
+	one, two := load(t, first), load(t, second)
+	if one.CurrentContext != "alias" || len(one.Clusters) != 1 || one.AuthInfos["new"] == nil {
+		t.Errorf("the first file holds:\n%s", read(t, first.Path))
+	}
+	if two.CurrentContext != "old" || two.Clusters["other"].Server != moved.Server || two.Contexts["alias"] == nil || len(two.Clusters) != 2 {
+		t.Errorf("the second file holds:\n%s", read(t, second.Path))
+	}
+}
+
+func TestATunnelKeepsItsPortUntilItIsDropped(t *testing.T) {
+	e := editorOf(t, "")
+	portOf := func(name string) string { return load(t, e).Clusters[name].ProxyURL }
+	add(t, e, withBastion(entry("a")))
+	add(t, e, withBastion(entry("b")))
+	port := portOf("b")
+	add(t, e, entry("a"))
+	add(t, e, withBastion(entry("b")))
+	if portOf("a") != "" || portOf("b") != port || port != "http://127.0.0.1:20001" {
+		t.Errorf("got %s", read(t, e.Path))
+	}
+}
+
+func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
+	as := func(e Entry, context, user string) Entry {
+		e.Context, e.User = context, user
+		return e
+	}
+	e := editorOf(t, userFile("{token: planted}"))
+	add(t, e, as(entry("a"), "a", "dev"), withBastion(entry("b")))
+	before := read(t, e.Path)
+	for want, entry := range map[string]Entry{
+		"credentials of its own": as(entry("c"), "c", "u"),
+		"for another cluster":    as(entry("c"), "c", "dev"),
+		`context "a" shares`:     withBastion(as(entry("a"), "c", "c")),
+		`context "b" shares`:     as(entry("b"), "c", "c"),
+	} {
+		_, err := e.Add(t.Context(), []Entry{entry}, true, lowestPort)
+		wantError(t, err, want)
+		wantText(t, e.Path, before)
+	}
+}
+
+func TestTerraformBlock(t *testing.T) {
+	e := withBastion(entry("a"))
+	e.Context, e.Invocation.Env = "1:a/b", []string{"AWS_CONFIG_FILE=/x"}
+	got, err := Terraform([]Entry{e}, true, lowestPort)
+	const want = `provider "kubernetes" {
+  alias                  = "_1_a_b"
+  host                   = "https://a.example.com"
+  cluster_ca_certificate = base64decode("Y2E=")
+  proxy_url              = "http://127.0.0.1:20000"
+
+  exec {
+    api_version = "client.authentication.k8s.io/v1beta1"
+    command     = "kube-cloud-auth"
+    args        = ["eks", "--cluster-name", "a", "--bastion", "dev@bastion.example.com", "--server", "https://a.example.com", "--proxy-url", "http://127.0.0.1:20000"]
+    env         = { AWS_CONFIG_FILE = "/x" }
+  }
+}
+`
+	if err != nil || got != want {
+		t.Errorf("got %v:\n%s", err, got)
+	}
+}
+
+func TestTextStaysTextInHCL(t *testing.T) {
+	for text, want := range map[string]string{
+		`C:\a "b"`:     `"C:\\a \"b\""`,
+		"${x} %{if y}": `"$${x} %%{if y}"`,
+		"$${x} %%{y}":  `"\u0024$${x} \u0025%%{y}"`,
+		"5% $x é\n":    `"5% $x é\u000a"`,
+	} {
+		if got := hclString(text); got != want {
+			t.Errorf("%q gave %s, want %s", text, got, want)
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package kubeconfig
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Conversion reports what [Editor.Convert] or [Editor.Revert] did.
+type Conversion struct {
+	DryRun  bool          `json:"dryRun"`
+	Changed []ChangedUser `json:"changed"`
+	Skipped []SkippedUser `json:"skipped"`
+	Files   []Written     `json:"files"`
+}
+
+// A ChangedUser is one that was converted or reverted.
+type ChangedUser struct {
+	User string       `json:"user"`
+	File string       `json:"file"`
+	Diff []Difference `json:"diff"`
+}
+
+// A SkippedUser is one that was left alone.
+type SkippedUser struct {
+	User   string `json:"user"`
+	File   string `json:"file"`
+	Reason string `json:"reason"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// A userEntry is one user, as client-go reads it and as it is written.
+type userEntry struct {
+	name string
+	info *clientcmdapi.AuthInfo
+	node *yamledit.Node // the mapping under "user"; nil if it is written elsewhere
+}
+
+// A userEdit is the changes to one user. It is empty if there is nothing to do.
+type userEdit struct {
+	changes []yamledit.Change
+	diff    []Difference
+}
+
+// Convert makes the peers' users run command instead, as the same identity. If
+// only names any users, it leaves the rest.
+func (e Editor) Convert(ctx context.Context, command string, only []string) (Conversion, error) {
+	return e.editUsers(ctx, only, e.converter(command))
+}
+
+func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
+	return func(user userEntry) (userEdit, error) {
+		exec := user.info.Exec
+		_, converted := user.info.Extensions[recordName]
+		if (exec == nil && user.info.AuthProvider == nil) ||
+			(exec != nil && (cmdline.ProgramOf(exec.Command) == cmdline.Self || (converted && exec.Command == command))) {
+			return userEdit{}, nil
+		}
+		args, err := translate(user.info, e.Env)
+		if err != nil {
+			return userEdit{}, err
+		}
+		if user.node == nil {
+			return userEdit{}, errAliased
+		}
+		if exec == nil {
+			return replaceAuthProvider(user, newExec(command, args, nil))
+		}
+		return rewriteExec(user, command, args)
+	}
+}
+
+var errAliased = errors.New("it shares text with another place through a YAML anchor, alias or merge key")
+
+func (e Editor) editUsers(ctx context.Context, only []string, plan func(userEntry) (userEdit, error)) (Conversion, error) {
+	var report Conversion
+	written, err := e.edit(ctx, func(files []*file) error {
+		report = Conversion{DryRun: e.DryRun, Changed: []ChangedUser{}, Skipped: []SkippedUser{}}
+		if err := checkUsersExist(files, only); err != nil {
+			return err
+		}
+		for _, f := range files {
+			if err := report.editFile(f, only, plan); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	report.Files = written
+	return report, err
+}
+
+func checkUsersExist(files []*file, names []string) error {
+	if !slices.ContainsFunc(files, func(f *file) bool { return f.exists }) {
+		return token.ErrConfig.Errorf("cannot read %s: %w", files[0].path, fs.ErrNotExist).
+			WithRemedy("name a kubeconfig with --kubeconfig, or make one with: %s kubeconfig add", cmdline.Self)
+	}
+	users := merged(files).AuthInfos
+	for _, name := range names {
+		if users[name] == nil {
+			return token.ErrConfig.Errorf("the kubeconfig has no user %q", name).WithRemedy("run: kubectl config get-users")
+		}
+	}
+	return nil
+}
+
+func (c *Conversion) editFile(f *file, only []string, plan func(userEntry) (userEdit, error)) error {
+	root, err := f.root()
+	if err != nil {
+		return err
+	}
+	users := root.Get("users").Items()
+	if len(users) != len(f.config.AuthInfos) {
+		return f.cannotEdit(errAliased)
+	}
+	for _, item := range users {
+		name := item.Text("name")
+		info := f.config.AuthInfos[name]
+		if info == nil || (len(only) > 0 && !slices.Contains(only, name)) {
+			continue
+		}
+		edit, err := plan(userEntry{name, info, item.Get("user")})
+		if err == nil {
+			err = f.doc.Apply(edit.changes...)
+		}
+		if err != nil {
+			c.Skipped = append(c.Skipped, SkippedUser{name, f.path, err.Error(), token.Remedy(err)})
+		} else if len(edit.changes) > 0 {
+			c.Changed = append(c.Changed, ChangedUser{name, f.path, edit.diff})
+		}
+	}
+	return nil
+}
+
+// rewriteExec changes as few fields as it can; the rest stay as they are written.
+func rewriteExec(user userEntry, command string, args []string) (userEdit, error) {
+	node := user.node.Get("exec")
+	if node == nil {
+		return userEdit{}, errAliased
+	}
+	exec := *user.info.Exec
+	exec.Command, exec.Args = command, args
+	fields := yamledit.Map{
+		text("command", command),
+		{Key: "args", Value: yamledit.Texts(args)},
+		text("installHint", installHint),
+	}
+	if exec.APIVersion == execV1alpha1 {
+		exec.APIVersion = execV1beta1
+		fields = append(fields, text("apiVersion", exec.APIVersion))
+	}
+	if exec.InteractiveMode == "" { // v1 has no default
+		exec.InteractiveMode = clientcmdapi.IfAvailableExecInteractiveMode
+		fields = append(fields, text("interactiveMode", string(exec.InteractiveMode)))
+	}
+	if err := validateExec(user.name, &exec); err != nil {
+		return userEdit{}, err
+	}
+
+	var edit userEdit
+	saved := originals{}
+	for _, field := range fields {
+		old := node.Get(field.Key)
+		changes := node.Merge(yamledit.Map{field})
+		if len(changes) == 0 {
+			continue
+		}
+		if err := saved.save(execPrefix+field.Key, old); err != nil {
+			return userEdit{}, err
+		}
+		edit.add(differ(execPrefix+field.Key, old.Value(), field.Value), changes...)
+	}
+	return edit.withRecord(user, saved, &exec)
+}
+
+func replaceAuthProvider(user userEntry, exec *clientcmdapi.ExecConfig) (userEdit, error) {
+	old := user.node.Get(authProviderKey)
+	if old == nil {
+		return userEdit{}, errAliased
+	}
+	if user.node.Get("exec") != nil {
+		return userEdit{}, errors.New("it has an empty exec beside its auth-provider; remove that first")
+	}
+	saved := originals{}
+	if err := saved.save(authProviderKey, old); err != nil {
+		return userEdit{}, err
+	}
+	var edit userEdit
+	edit.add(differ(authProviderKey, old.Value(), nil))
+	edit.add(differ("exec", nil, execFields(exec)), old.Replace(yamledit.Field{Key: "exec", Value: execFields(exec)}))
+	return edit.withRecord(user, saved, exec)
+}
+
+func (e *userEdit) add(diff Difference, changes ...yamledit.Change) {
+	e.diff, e.changes = append(e.diff, diff), append(e.changes, changes...)
+}

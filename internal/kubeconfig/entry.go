@@ -1,0 +1,150 @@
+package kubeconfig
+
+import (
+	"encoding/base64"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// An Entry is a cluster, the user who signs in to it, and the context of the two.
+type Entry struct {
+	Cluster, User, Context string // their names
+
+	Server   string
+	CAData   []byte // empty for a publicly trusted certificate
+	ProxyURL string // with a bastion, the tunnel's near end
+
+	Command    string
+	Invocation cmdline.Invocation // its Env holds the variables that are pinned
+}
+
+// A PortChooser returns a proxy URL for a tunnel that is none of those taken.
+type PortChooser func(flags cmdline.Tunnel, taken []string) (string, error)
+
+func (e Entry) hasBastion() bool { return e.Invocation.Common.Tunnel.Bastion != "" }
+
+// TunnelURL returns the near end of the entry's tunnel, or "" if it has none.
+func (e Entry) TunnelURL() string {
+	if !e.hasBastion() {
+		return ""
+	}
+	return e.ProxyURL
+}
+
+// tunnel returns the bastion's flags with both ends, which an entry in a
+// kubeconfig leaves to the cluster info.
+func (e Entry) tunnel() cmdline.Tunnel {
+	flags := e.Invocation.Common.Tunnel
+	flags.Server, flags.ProxyURL = e.Server, e.ProxyURL
+	return flags
+}
+
+// finish gives a port to each entry that has a bastion and lacks one, and
+// validates them all.
+func finish(entries []Entry, taken []string, choose PortChooser) error {
+	for _, e := range entries {
+		taken = append(taken, e.ProxyURL)
+	}
+	for i, e := range entries {
+		if e.hasBastion() && e.ProxyURL == "" {
+			url, err := choose(e.tunnel(), taken)
+			if err != nil {
+				return err
+			}
+			entries[i].ProxyURL, taken = url, append(taken, url)
+		}
+		if err := entries[i].validate(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e Entry) exec() *clientcmdapi.ExecConfig {
+	return newExec(e.Command, e.Invocation.Args(), e.Invocation.Env)
+}
+
+// validate applies client-go's rules to the entry on its own.
+func (e Entry) validate() error {
+	err := clientcmd.Validate(clientcmdapi.Config{
+		Clusters:  map[string]*clientcmdapi.Cluster{e.Cluster: {Server: e.Server, ProxyURL: e.ProxyURL}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{e.User: {Exec: e.exec()}},
+		Contexts:  map[string]*clientcmdapi.Context{e.Context: {Cluster: e.Cluster, AuthInfo: e.User}},
+	})
+	if err != nil {
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", cmdline.Self, e.Invocation.Cloud)
+	}
+	return nil
+}
+
+// The fields of a section that have no value are removed from an entry that is
+// there already, and fields that are not listed are kept.
+
+func (e Entry) clusterFields() yamledit.Map {
+	return yamledit.Map{
+		text("server", e.Server),
+		text("certificate-authority-data", base64.StdEncoding.EncodeToString(e.CAData)),
+		text("proxy-url", e.ProxyURL),
+		{Key: "certificate-authority"},
+		{Key: "insecure-skip-tls-verify"},
+	}
+}
+
+func (e Entry) userFields() yamledit.Map {
+	return yamledit.Map{{Key: "exec", Value: execFields(e.exec())}, {Key: authProviderKey}}
+}
+
+func (e Entry) contextFields() yamledit.Map {
+	return yamledit.Map{text("cluster", e.Cluster), text("user", e.User)}
+}
+
+// A section is one of a kubeconfig's three lists.
+type section struct {
+	list, key string
+	name      func(Entry) string
+	fields    func(Entry) yamledit.Map
+	origin    func(config *clientcmdapi.Config, name string) (file string)
+}
+
+func sections() []section {
+	return []section{
+		{"clusters", "cluster", func(e Entry) string { return e.Cluster }, Entry.clusterFields,
+			func(c *clientcmdapi.Config, name string) string { return orZero(c.Clusters[name]).LocationOfOrigin }},
+		{"contexts", "context", func(e Entry) string { return e.Context }, Entry.contextFields,
+			func(c *clientcmdapi.Config, name string) string { return orZero(c.Contexts[name]).LocationOfOrigin }},
+		{"users", "user", func(e Entry) string { return e.User }, Entry.userFields,
+			func(c *clientcmdapi.Config, name string) string { return orZero(c.AuthInfos[name]).LocationOfOrigin }},
+	}
+}
+
+func orZero[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
+}
+
+func (s section) item(e Entry) yamledit.Map {
+	return yamledit.Map{text("name", s.name(e)), {Key: s.key, Value: s.fields(e)}}
+}
+
+func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text("kind", "Config")} }
+
+// Preview returns a kubeconfig that holds only what an addition sets, and so no
+// secret of the real one.
+func Preview(addition Addition) string {
+	fields := header()
+	for _, s := range sections() {
+		var items yamledit.List
+		for _, e := range addition.Entries {
+			items = append(items, s.item(e))
+		}
+		fields = append(fields, yamledit.Field{Key: s.list, Value: items})
+	}
+	return yamledit.Format(append(fields, text("current-context", addition.CurrentContext)))
+}

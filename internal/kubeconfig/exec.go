@@ -1,0 +1,99 @@
+package kubeconfig
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+)
+
+const (
+	execV1       = "client.authentication.k8s.io/v1"
+	execV1beta1  = "client.authentication.k8s.io/v1beta1" // what we write: every client of any language has it
+	execV1alpha1 = "client.authentication.k8s.io/v1alpha1"
+
+	installHint = "Install kube-cloud-auth, or correct its path in the kubeconfig."
+)
+
+// Command returns how an exec entry should name the program that the user chose,
+// or else this one: by its bare name if that is on PATH, which outlasts upgrades,
+// and otherwise by its path.
+func Command(chosen string, env environ.Env) string {
+	if chosen != "" {
+		if filepath.Base(chosen) == chosen {
+			return chosen
+		}
+		return absolute(chosen, env) // client-go would start from the kubeconfig's folder
+	}
+	if _, err := child.LookPath(env, string(cmdline.Self)); err != nil {
+		if self, err := os.Executable(); err == nil {
+			return self
+		}
+	}
+	return string(cmdline.Self)
+}
+
+func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecConfig {
+	exec := &clientcmdapi.ExecConfig{
+		APIVersion:         execV1beta1,
+		Command:            command,
+		Args:               args,
+		InstallHint:        installHint,
+		InteractiveMode:    clientcmdapi.IfAvailableExecInteractiveMode,
+		ProvideClusterInfo: true,
+	}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		exec.Env = append(exec.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
+	}
+	return exec
+}
+
+func envOf(exec *clientcmdapi.ExecConfig) environ.Env {
+	env := environ.Env{}
+	for _, variable := range exec.Env {
+		env = append(env, variable.Name+"="+variable.Value)
+	}
+	return env
+}
+
+func execFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
+	var env yamledit.List
+	for _, variable := range exec.Env {
+		env = append(env, yamledit.Map{text("name", variable.Name), {Key: "value", Value: yamledit.Text(variable.Value)}})
+	}
+	envField := yamledit.Field{Key: "env"}
+	if env != nil {
+		envField.Value = env
+	}
+	return yamledit.Map{
+		text("apiVersion", exec.APIVersion),
+		text("command", exec.Command),
+		{Key: "args", Value: yamledit.Texts(exec.Args)},
+		envField,
+		text("installHint", exec.InstallHint),
+		text("interactiveMode", string(exec.InteractiveMode)),
+		{Key: "provideClusterInfo", Value: yamledit.Bool(exec.ProvideClusterInfo)},
+	}
+}
+
+// text is a field that is left out, or removed, if its value is empty.
+func text(key, value string) yamledit.Field {
+	if value == "" {
+		return yamledit.Field{Key: key}
+	}
+	return yamledit.Field{Key: key, Value: yamledit.Text(value)}
+}
+
+// validateExec applies client-go's rules to one exec entry, so that a fault
+// elsewhere in the file does not stand in the way of an edit.
+func validateExec(user string, exec *clientcmdapi.ExecConfig) error {
+	return clientcmd.Validate(clientcmdapi.Config{AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Exec: exec}}})
+}

@@ -1,0 +1,121 @@
+package kubeconfig
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// existing is the kubeconfig that new entries have to fit into.
+type existing struct {
+	*clientcmdapi.Config
+	byCluster, byUser map[string][]use
+}
+
+// A use is one context.
+type use struct {
+	context, cluster, user string
+	tunnelled              bool
+}
+
+func survey(config *clientcmdapi.Config) existing {
+	x := existing{config, map[string][]use{}, map[string][]use{}}
+	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
+		context := config.Contexts[name]
+		u := use{context: name, cluster: context.Cluster, user: context.AuthInfo}
+		if exec := orZero(config.AuthInfos[u.user]).Exec; exec != nil && orZero(config.Clusters[u.cluster]).ProxyURL != "" {
+			// Whatever the binary is called, --bastion is ours.
+			inv, err := cmdline.Parse(string(cmdline.Self), exec.Args, envOf(exec))
+			u.tunnelled = err == nil && inv.Common.Tunnel.Bastion != ""
+		}
+		x.byCluster[u.cluster] = append(x.byCluster[u.cluster], u)
+		x.byUser[u.user] = append(x.byUser[u.user], u)
+	}
+	return x
+}
+
+func (x existing) isTunnelled(cluster string) bool {
+	return slices.ContainsFunc(x.byCluster[cluster], func(u use) bool { return u.tunnelled })
+}
+
+// reconcile checks the entries, and gives a port to those that need one.
+func (x existing) reconcile(entries []Entry, choose PortChooser) error {
+	for i, e := range entries {
+		if err := x.checkNothingBreaks(e); err != nil {
+			return err
+		}
+		if e.hasBastion() && e.ProxyURL == "" && x.isTunnelled(e.Cluster) {
+			entries[i].ProxyURL = x.Clusters[e.Cluster].ProxyURL // a tunnel keeps its port
+		}
+	}
+	var taken []string
+	for _, cluster := range x.Clusters {
+		if cluster.ProxyURL != "" {
+			taken = append(taken, cluster.ProxyURL)
+		}
+	}
+	return finish(entries, taken, choose)
+}
+
+func (x existing) checkNothingBreaks(e Entry) error {
+	user := orZero(x.AuthInfos[e.User])
+	if hasOwnCredentials(user) {
+		return token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
+			WithRemedy("choose another name with --user-alias, or delete that user first")
+	}
+	aliasChanges := e.User != e.Cluster && !slices.Equal(orZero(user.Exec).Args, e.Invocation.Args())
+	for _, u := range x.byUser[e.User] {
+		if aliasChanges && u.context != e.Context && u.cluster != e.Cluster {
+			return token.ErrConfig.Errorf("the context %q needs the user %q for another cluster", u.context, e.User).
+				WithRemedy("choose another name with --user-alias")
+		}
+	}
+	for _, u := range x.byCluster[e.Cluster] {
+		if u.context != e.Context && u.user != e.User && u.tunnelled != e.hasBastion() {
+			return token.ErrConfig.Errorf("the context %q shares the cluster %q and its proxy-url, so both or neither must have a bastion", u.context, e.Cluster).
+				WithRemedy("delete that context first, or use another file with --kubeconfig")
+		}
+	}
+	return nil
+}
+
+func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool {
+	return user.Token != "" || user.TokenFile != "" || user.Username != "" || user.Password != "" ||
+		user.ClientCertificate != "" || len(user.ClientCertificateData) > 0 ||
+		(user.AuthProvider != nil && user.AuthProvider.Name != "gcp")
+}
+
+// withOwnSettings adds what the user has set by hand in the entries that are
+// replaced: a proxy, and variables. They stay out of reports, as they may be secret.
+func (x existing) withOwnSettings(entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		e := &entries[i]
+		if exec := orZero(x.AuthInfos[e.User]).Exec; exec != nil {
+			e.Invocation.Env = slices.Concat(withoutIdentity(envOf(exec)), e.Invocation.Env)
+		}
+		if e.ProxyURL == "" && !x.isTunnelled(e.Cluster) {
+			e.ProxyURL = orZero(x.Clusters[e.Cluster]).ProxyURL
+		}
+	}
+	return entries
+}
+
+// withoutIdentity drops the variables that could select an identity or a
+// tunnel. The others, such as HTTPS_PROXY, are the user's own.
+func withoutIdentity(env environ.Env) (kept environ.Env) {
+	for _, variable := range env {
+		switch prefix, _, _ := strings.Cut(variable, "_"); {
+		case prefix == "AWS", prefix == "CLOUDSDK", prefix == "GOOGLE", strings.HasPrefix(variable, "KUBE_CLOUD_AUTH_"):
+		default:
+			kept = append(kept, variable)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,130 @@
+package kubeconfig
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// client-go locks FILE by creating an empty FILE.lock, and nothing tells a live
+// one from one that a kill left. So we never remove theirs. Ours is marked with
+// the path of the guard, and exists only while we hold that: whoever has the
+// guard and finds the mark knows that its maker is dead.
+const (
+	lockSuffix   = ".lock"
+	lockPoll     = 10 * time.Millisecond
+	lockPatience = 5 * time.Second
+)
+
+func (f *file) lockMark() string {
+	return f.inWorkspace(guardName)
+}
+
+// lockPaths has two members for a link, as client-go locks the name it was given.
+func (f *file) lockPaths() []string {
+	paths := []string{f.target + lockSuffix}
+	if dir, err := resolve(filepath.Dir(f.path)); err == nil {
+		if given := filepath.Join(dir, filepath.Base(f.path)); given != f.target {
+			paths = append(paths, given+lockSuffix)
+		}
+	}
+	return paths
+}
+
+func (f *file) isOurLock(path string) bool {
+	mark := f.lockMark()
+	if link, err := os.Readlink(path); err == nil {
+		return link == mark
+	}
+	content, err := safefile.Read(path, int64(len(mark)))
+	return err == nil && string(content) == mark
+}
+
+// awaitUnlocked waits out other programs' locks, and clears one of ours that a
+// kill left, which would otherwise block kubectl too.
+func (f *file) awaitUnlocked(ctx context.Context, held *workspaces) error {
+	for _, path := range f.lockPaths() {
+		err := whileLocked(ctx, path, func() error {
+			if f.isOurLock(path) {
+				if err := held.acquire(ctx, f); err != nil {
+					return err
+				}
+				f.clearDeadLock(path)
+			}
+			if _, err := os.Lstat(path); err == nil {
+				return errLocked
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clearDeadLock needs the guard to be held.
+func (f *file) clearDeadLock(path string) {
+	if f.isOurLock(path) {
+		_ = os.Remove(path)
+	}
+}
+
+// lock needs the guard to be held.
+func (f *file) lock(ctx context.Context, path string) error {
+	return whileLocked(ctx, path, func() error {
+		f.clearDeadLock(path)
+		err := f.createLock(path)
+		if errors.Is(err, fs.ErrExist) {
+			return errLocked
+		}
+		if err != nil {
+			return f.cannotWrite(err)
+		}
+		return nil
+	})
+}
+
+// createLock makes a symbolic link where it can, because that is created and
+// marked in one step, with no moment between for a kill.
+func (f *file) createLock(path string) error {
+	err := os.Symlink(f.lockMark(), path)
+	if err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	lock, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = lock.WriteString(f.lockMark())
+	if err = errors.Join(err, lock.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
+var errLocked = errors.New("locked")
+
+func whileLocked(ctx context.Context, path string, try func() error) error {
+	for start := time.Now(); ; {
+		if err := try(); !errors.Is(err, errLocked) {
+			return err
+		}
+		if time.Since(start) > lockPatience {
+			return token.ErrUnreachable.Errorf("another program holds the lock %s", path).
+				WithRemedy("if no kubectl or like program is running, one was killed; run: rm %s", shellword.Join(path))
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(lockPoll):
+		}
+	}
+}

@@ -1,0 +1,33 @@
+//go:build unix
+
+package kubeconfig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// takeOver readies the file at path to stand in for old, with its owner and group.
+func takeOver(path, old string) error {
+	original, err := os.Stat(old)
+	if err != nil {
+		return err
+	}
+	staged, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	want, have := original.Sys().(*syscall.Stat_t), staged.Sys().(*syscall.Stat_t)
+	if want.Nlink > 1 {
+		return errors.New("it has hard links, which would be left with the old contents")
+	}
+	if want.Uid == have.Uid && want.Gid == have.Gid {
+		return nil
+	}
+	if err := os.Chown(path, int(want.Uid), int(want.Gid)); err != nil {
+		return fmt.Errorf("its owner and group (%d:%d) cannot be kept: %w", want.Uid, want.Gid, errors.Unwrap(err))
+	}
+	return nil
+}

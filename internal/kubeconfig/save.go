@@ -1,0 +1,120 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+var errChangedMeanwhile = errors.New("another program changed the kubeconfig during the edit")
+
+// save replaces all of the files, unless one has changed since it was read.
+func (e Editor) save(ctx context.Context, files []*file, held *workspaces) ([]Written, error) {
+	// One order for every process, so that two cannot wait for each other.
+	slices.SortFunc(files, func(a, b *file) int { return strings.Compare(a.target, b.target) })
+	written := make([]Written, len(files))
+	for i, f := range files {
+		written[i].Path = f.path
+	}
+	if e.DryRun {
+		return written, nil
+	}
+
+	for i, f := range files {
+		if err := held.acquire(ctx, f); err != nil {
+			return nil, err
+		}
+		defer os.Remove(f.stagedPath())
+		if err := f.stage(); err != nil {
+			return nil, f.cannotWrite(err)
+		}
+		if f.exists {
+			written[i].Backup = f.backupPath()
+		}
+	}
+	if err := commit(ctx, files); err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		syncDir(filepath.Dir(f.target))
+	}
+	return written, nil
+}
+
+func (f *file) stagedPath() string { return f.inWorkspace(filepath.Base(f.target) + ".new") }
+func (f *file) backupPath() string { return f.inWorkspace(filepath.Base(f.target) + ".backup") }
+
+// stage puts the backup and the new file on the disk.
+func (f *file) stage() error {
+	if !f.exists {
+		return safefile.WriteDurable(f.stagedPath(), f.after, 0o600)
+	}
+	// Renaming would go around the file's own permissions.
+	old, err := os.OpenFile(f.target, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	info, err := old.Stat()
+	if err := errors.Join(err, old.Close()); err != nil {
+		return err
+	}
+	if err := safefile.WriteDurable(f.stagedPath(), f.after, info.Mode().Perm()); err != nil {
+		return err
+	}
+	if err := takeOver(f.stagedPath(), f.target); err != nil {
+		return err
+	}
+	return safefile.WriteDurable(f.backupPath(), f.before, 0o600)
+}
+
+func commit(ctx context.Context, files []*file) error {
+	// Ctrl-C must not leave a lock behind: kubectl cannot clear one.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	for _, f := range files {
+		for _, lock := range f.lockPaths() {
+			if err := f.lock(ctx, lock); err != nil {
+				return err
+			}
+			defer os.Remove(lock)
+		}
+	}
+	for _, f := range files {
+		now, err := safefile.Read(f.target, MaxSize)
+		if errors.Is(err, fs.ErrNotExist) == f.exists || !bytes.Equal(now, f.before) {
+			return errChangedMeanwhile
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := safefile.Rename(f.stagedPath(), f.target); err != nil {
+			return f.cannotWrite(err)
+		}
+	}
+	return nil
+}
+
+// syncDir makes a rename survive a power cut, on the systems that can.
+func syncDir(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+}
+
+func (f *file) cannotWrite(err error) error {
+	return token.ErrConfig.Errorf("cannot write %s: %w", f.path, err).
+		WithRemedy("check the file, its folder and the disk, or name another file with --kubeconfig")
+}

@@ -1,0 +1,105 @@
+package kubeconfig
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Terraform returns a block of the kubernetes provider for each entry. With
+// aliased set, each has an alias that is made from its context's name.
+func Terraform(entries []Entry, aliased bool, choose PortChooser) (string, error) {
+	entries = slices.Clone(entries)
+	if err := finish(entries, nil, choose); err != nil {
+		return "", err
+	}
+	var blocks []string
+	for _, e := range entries {
+		blocks = append(blocks, e.providerBlock(aliased))
+	}
+	return strings.Join(blocks, "\n"), nil
+}
+
+// An attribute is a name and its expression.
+type attribute struct{ name, value string }
+
+func (e Entry) providerBlock(aliased bool) string {
+	var provider []attribute
+	if aliased {
+		provider = append(provider, attribute{"alias", hclString(hclIdentifier(e.Context))})
+	}
+	provider = append(provider, attribute{"host", hclString(e.Server)})
+	if len(e.CAData) > 0 {
+		provider = append(provider, attribute{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`})
+	}
+	if e.ProxyURL != "" {
+		provider = append(provider, attribute{"proxy_url", hclString(e.ProxyURL)})
+	}
+	if e.hasBastion() {
+		e.Invocation.Common.Tunnel = e.tunnel() // Terraform sends no cluster info
+	}
+
+	var args, env []string
+	for _, arg := range e.Invocation.Args() {
+		args = append(args, hclString(arg))
+	}
+	for _, variable := range e.exec().Env {
+		env = append(env, variable.Name+" = "+hclString(variable.Value))
+	}
+	exec := []attribute{
+		{"api_version", hclString(execV1beta1)},
+		{"command", hclString(e.Command)},
+		{"args", "[" + strings.Join(args, ", ") + "]"},
+	}
+	if len(env) > 0 {
+		exec = append(exec, attribute{"env", "{ " + strings.Join(env, ", ") + " }"})
+	}
+	return "provider \"kubernetes\" {\n" + hclBody(provider, "  ") + "\n  exec {\n" + hclBody(exec, "    ") + "  }\n}\n"
+}
+
+// hclBody aligns the attributes as `terraform fmt` does.
+func hclBody(attributes []attribute, indent string) string {
+	width := 0
+	for _, a := range attributes {
+		width = max(width, len(a.name))
+	}
+	var body strings.Builder
+	for _, a := range attributes {
+		fmt.Fprintf(&body, "%s%-*s = %s\n", indent, width, a.name, a.value)
+	}
+	return body.String()
+}
+
+// hclString quotes text so that no part of it is a template.
+func hclString(text string) string {
+	out := []byte{'"'}
+	for i, r := range text {
+		switch rest := text[i:]; {
+		case r == '"', r == '\\':
+			out = append(out, '\\', byte(r))
+		case strings.HasPrefix(rest, "${"), strings.HasPrefix(rest, "%{"):
+			out = append(out, byte(r), byte(r))
+		// The first of a pair could be read as the escape for the second.
+		case strings.HasPrefix(rest, "$$"), strings.HasPrefix(rest, "%%"), r <= 0xffff && !unicode.IsPrint(r):
+			out = fmt.Appendf(out, `\u%04x`, r)
+		default:
+			out = append(out, string(r)...)
+		}
+	}
+	return string(append(out, '"'))
+}
+
+func hclIdentifier(name string) string {
+	identifier := strings.Map(func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-') {
+			return r
+		}
+		return '_'
+	}, name)
+	if strings.IndexAny(identifier, "0123456789-") == 0 {
+		return "_" + identifier
+	}
+	return identifier
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	reconcileTimeout  = 30 * time.Minute
+	reconcileInterval = 10 * time.Minute
+	requestTimeout    = time.Minute
+)
+
+type reconciler struct {
+	secrets   client.Reader
+	connector *connector
+	command   []string // run for each tenant, unless empty
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	var secret corev1.Secret
+	if err := r.secrets.Get(ctx, req.NamespacedName, &secret); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if err := r.reconcileTenant(ctx, &secret); err != nil {
+		return reconcile.Result{}, classify(err)
+	}
+	log.FromContext(ctx).Info("tenant is ready")
+	return reconcile.Result{RequeueAfter: reconcileInterval}, nil
+}
+
+func (r *reconciler) reconcileTenant(ctx context.Context, secret *corev1.Secret) error {
+	t, err := tenantOf(secret)
+	if err != nil {
+		return err
+	}
+	cluster, cfg, err := r.connector.connect(ctx, t)
+	if err != nil {
+		return err
+	}
+	if err := applyConfigMap(ctx, cfg, t); err != nil {
+		return err
+	}
+	if len(r.command) == 0 {
+		return nil
+	}
+	return runAs(ctx, t, cluster, r.command)
+}
+
+// applyConfigMap stands for the controller's real work in a tenant's cluster.
+func applyConfigMap(ctx context.Context, cfg *rest.Config, t tenant) error {
+	cfg.Timeout = requestTimeout
+	remote, err := client.New(cfg, client.Options{})
+	if err != nil {
+		return err
+	}
+	wanted := corev1apply.ConfigMap("tenant", "default").WithData(map[string]string{"name": t.name})
+	return remote.Apply(ctx, wanted, client.FieldOwner("tenant-controller"), client.ForceOwnership)
+}
+
+// classify adds the remedy, and stops the retries where only an edit of the
+// Secret can help. That edit starts a reconcile by itself.
+func classify(err error) error {
+	if remedy := token.Remedy(err); remedy != "" {
+		err = fmt.Errorf("%w (hint: %s)", err, remedy)
+	}
+	if errors.Is(err, token.ErrLogin) || errors.Is(err, token.ErrConfig) {
+		return reconcile.TerminalError(err)
+	}
+	return err
+}

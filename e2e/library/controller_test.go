@@ -1,0 +1,203 @@
+package library_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+)
+
+// The child reports what it was given into the cluster that it can reach.
+const childScript = `
+set -e
+kubectl create configmap "child-$(kubectl auth whoami -o jsonpath='{.status.userInfo.username}' | tr -d :/)" \
+	--from-literal=env="$(env)" --from-file=kubeconfig="$KUBECONFIG" --dry-run=client -o yaml |
+	kubectl apply --server-side --validate=false -f -
+`
+
+type tenant struct {
+	name, clusterARN string
+	cluster          *lab.Cluster
+	keys             fakecloud.Credentials
+}
+
+func TestControllerKeepsTenantsApart(t *testing.T) {
+	l := lab.New(t)
+	program := lab.Build(t, "examples/controller", "controller")
+	// One name and one region, so that only the credentials tell the tokens apart.
+	a, b := newTenant(t, l, "team-a", "111111111111"), newTenant(t, l, "team-b", "222222222222")
+	management := a.cluster
+	own := l.Cloud.AddUser("arn:aws:iam::999999999999:user/controller")
+
+	user := l.NewUser(t, "kubectl", "sh", "env", "tr")
+	user.Setenv(own.Env()...)
+	user.Setenv("CONTROLLER_PASSWORD=hunter2")
+	kubeconfig := management.Kubeconfig(nil)
+	kubeconfig.AuthInfos[management.Name].Token = management.AdminToken
+	user.WriteKubeconfig(kubeconfig)
+	metricsAddress := fmt.Sprint("127.0.0.1:", lab.FreePort())
+	controller := lab.StartDaemon(t, user.Command(program, "--metrics-address="+metricsAddress, "--", "sh", "-c", childScript))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(controller.Log())
+		}
+	})
+	reconcile := func(t *testing.T, tn tenant) (logLine string) {
+		seen := len(controller.Log())
+		tn.applySecret(t, management)
+		controller.WaitUntil(t, func() bool {
+			for logLine = range strings.Lines(controller.Log()[seen:]) {
+				if strings.Contains(logLine, " name="+tn.name+" ") && strings.HasSuffix(logLine, "\n") {
+					return true
+				}
+			}
+			return false
+		})
+		return logLine
+	}
+	mustReconcile := func(t *testing.T, tn tenant) {
+		if line := reconcile(t, tn); !strings.Contains(line, "tenant is ready") {
+			t.Fatal(line)
+		}
+	}
+
+	t.Run("each cluster sees only its tenant", func(t *testing.T) {
+		mustReconcile(t, a)
+		mustReconcile(t, b)
+		for tn, other := range map[tenant]tenant{a: b, b: a} {
+			if got := configMap(t, tn.cluster, "tenant")["name"]; got != tn.name {
+				t.Errorf("the cluster of %s was reconciled for %q", tn.name, got)
+			}
+			for _, review := range tn.cluster.Reviews() {
+				if review.User != tn.keys.ARN || review.Err != nil {
+					t.Errorf("the cluster of %s saw %s: %v", tn.name, review.User, review.Err)
+				}
+			}
+			tn.checkChild(t, other.keys.SecretAccessKey, other.cluster.Server, own.SecretAccessKey, management.AdminToken, "hunter2")
+		}
+	})
+
+	t.Run("another reconcile reuses the token", func(t *testing.T) {
+		again := b
+		again.name = "team-b-again"
+		mustReconcile(t, again)
+		wantMisses(t, metricsAddress, 2)
+	})
+
+	t.Run("new credentials take effect at once", func(t *testing.T) {
+		b.keys = l.Cloud.AddUser("arn:aws:iam::222222222222:user/successor")
+		b.cluster.Map(b.keys.ARN, lab.Admins)
+		before := len(b.cluster.Reviews())
+		mustReconcile(t, b)
+		for _, review := range b.cluster.Reviews()[before:] {
+			if review.User != b.keys.ARN {
+				t.Errorf("the cluster still saw %s", review.User)
+			}
+		}
+		b.checkChild(t)
+		wantMisses(t, metricsAddress, 3)
+	})
+
+	t.Run("a tenant cannot name another's cluster", func(t *testing.T) {
+		mistaken := tenant{name: "mistaken", clusterARN: a.clusterARN, keys: b.keys}
+		before := len(a.cluster.Reviews())
+		if line := reconcile(t, mistaken); !strings.Contains(line, "terminal error") || !strings.Contains(line, "hint: ") {
+			t.Errorf("the controller logged %s", line)
+		}
+		if got := a.cluster.Reviews()[before:]; len(got) > 0 {
+			t.Errorf("the other's cluster saw %+v", got)
+		}
+	})
+
+	for _, call := range l.Cloud.Calls(fakecloud.Any) {
+		if call.Caller == own.ARN {
+			t.Errorf("the controller used its own identity for %s", call.Op)
+		}
+	}
+	for _, secret := range slices.Concat(l.Cloud.Secrets(), a.cluster.Tokens(), b.cluster.Tokens()) {
+		if strings.Contains(controller.Log(), secret) {
+			t.Error("the controller logged a secret")
+		}
+	}
+}
+
+func newTenant(t *testing.T, l *lab.Lab, name, account string) tenant {
+	tn := tenant{
+		name:       name,
+		clusterARN: "arn:aws:eks:eu-west-1:" + account + ":cluster/prod",
+		cluster:    l.StartCluster(t, lab.ClusterOptions{Name: "prod"}),
+		keys:       l.Cloud.AddUser("arn:aws:iam::" + account + ":user/" + name),
+	}
+	l.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: tn.clusterARN, Endpoint: tn.cluster.Server, CAPEM: tn.cluster.CAData})
+	tn.cluster.Map(tn.keys.ARN, lab.Admins)
+	return tn
+}
+
+func (tn tenant) applySecret(t *testing.T, management *lab.Cluster) {
+	data, err := json.Marshal(map[string][]byte{
+		"clusterARN":      []byte(tn.clusterARN),
+		"accessKeyID":     []byte(tn.keys.AccessKeyID + "\n"),
+		"secretAccessKey": []byte(tn.keys.SecretAccessKey + "\n"),
+	})
+	must(t, err)
+	const manifest = `{"apiVersion": "v1", "kind": "Secret", "type": "example.com/eks-tenant", "metadata": {"name": %q}, "data": %s}`
+	must(t, restClient(t, management.Admin()).Patch(types.ApplyPatchType).
+		AbsPath("/api/v1/namespaces/default/secrets", tn.name).Param("fieldManager", "test").
+		Body(fmt.Appendf(nil, manifest, tn.name, data)).Do(t.Context()).Error())
+}
+
+// checkChild checks that a child signed in as the tenant, and what it was given.
+func (tn tenant) checkChild(t *testing.T, foreign ...string) {
+	t.Helper()
+	report := configMap(t, tn.cluster, "child-"+strings.NewReplacer(":", "", "/", "").Replace(tn.keys.ARN))
+	if report == nil {
+		t.Fatalf("no child signed in as %s", tn.keys.ARN)
+	}
+	env := map[string]string{}
+	for variable := range strings.SplitSeq(report["env"], "\n") {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains([]string{"PWD", "SHLVL", "_"}, name) }) // the shell's own
+	want := []string{
+		"AWS_ACCESS_KEY_ID", "AWS_EC2_METADATA_DISABLED", "AWS_REGION", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+		"HOME", "KUBECONFIG", "KUBE_CONFIG_PATH", "PATH", "TENANT",
+	}
+	if got := slices.Sorted(maps.Keys(env)); !slices.Equal(got, want) {
+		t.Errorf("the child of %s had the variables %q, want %q", tn.name, got, want)
+	}
+	for _, text := range foreign {
+		if strings.Contains(report["env"]+report["kubeconfig"], text) {
+			t.Errorf("the child of %s was given %q", tn.name, text)
+		}
+	}
+	if strings.Contains(report["kubeconfig"], tn.keys.SecretAccessKey) {
+		t.Errorf("the kubeconfig of %s holds its key", tn.name)
+	}
+	if _, err := os.Stat(env["HOME"]); !os.IsNotExist(err) {
+		t.Errorf("the child's home was left behind: %v", err)
+	}
+}
+
+func wantMisses(t *testing.T, address string, want int) {
+	t.Helper()
+	resp, err := http.Get("http://" + address + "/metrics")
+	must(t, err)
+	defer resp.Body.Close()
+	metrics, err := io.ReadAll(resp.Body)
+	must(t, err)
+	_, rest, _ := strings.Cut(string(metrics), `cluster_token_events_total{kind="miss"} `)
+	if got, _, _ := strings.Cut(rest, "\n"); got != fmt.Sprint(want) {
+		t.Errorf("the controller counts %q misses, want %d", got, want)
+	}
+}

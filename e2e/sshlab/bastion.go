@@ -77,7 +77,7 @@ func Start(t testing.TB, options Options) *Bastion {
 	b.argv = []string{
 		lab.Tool(t, "unshare"), "--mount", "sh", "-ec",
 		`mount -n --bind "$0" /etc/hosts; mount -n -t tmpfs -o mode=755 tmpfs /run; mkdir -m 755 /run/sshd; exec "$@"`,
-		b.write("hosts", "127.0.0.1 localhost "+PrivateHost),
+		b.write("hosts", "127.0.0.1 localhost "+PrivateHost+" "+OtherHost),
 		lab.Tool(t, "sshd"), "-i", "-f", config, "-E", b.write("log"),
 	}
 	b.Resume()

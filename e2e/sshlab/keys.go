@@ -13,7 +13,11 @@ import (
 func NewKey(t testing.TB, keyType, passphrase string) string {
 	t.Helper()
 	file := filepath.Join(lab.TempDir(t), "id_"+keyType)
-	Keygen(t, "-t", keyType, "-N", passphrase, "-C", "", "-f", file)
+	args := []string{"-t", keyType, "-N", passphrase, "-C", "", "-f", file}
+	if keyType == "rsa" {
+		args = append(args, "-b", "2048") // quicker to make than the default
+	}
+	Keygen(t, args...)
 	return file
 }
 

@@ -22,6 +22,9 @@ import (
 // PrivateHost is 127.0.0.1 to a [Bastion], and unknown to everyone else.
 const PrivateHost = "api.private.test"
 
+// OtherHost is the same, but is in no cluster's certificate.
+const OtherHost = "other.private.test"
+
 // A PrivateCluster is a cluster that clients know by [PrivateHost]. Its Server,
 // Address and Admin still lead straight to it, for the test's own use.
 type PrivateCluster struct {

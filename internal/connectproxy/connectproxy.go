@@ -127,8 +127,11 @@ func OneLine(text string, limit int) string {
 }
 
 func explain(err error) string {
+	// On seeing these words in lower case, kubectl drops the whole text and says
+	// that the API server refused.
+	reason := strings.ReplaceAll(err.Error(), "connection refused", "Connection refused")
 	if remedy := token.Remedy(err); remedy != "" {
-		return err.Error() + "; hint: " + remedy
+		reason += "; hint: " + remedy
 	}
-	return err.Error()
+	return reason
 }

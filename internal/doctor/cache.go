@@ -61,6 +61,6 @@ func (e *exam) describeKeyring(ctx context.Context, s *Step) string {
 		s.warn("%v; unlock it, or use --cache auto", err)
 		return "there is no keyring, so nothing is stored"
 	default:
-		return "private files stand in for the keyring (" + err.Error() + ")"
+		return "private files stand in for the keyring: " + err.Error()
 	}
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
@@ -66,7 +68,14 @@ func (c *eksCloud) findMixUp(context.Context, string) *mixUp {
 	}
 }
 
-func (c *eksCloud) locate(ctx context.Context) (token.Cluster, error) { return c.Cluster(ctx) }
+func (c *eksCloud) locate(ctx context.Context) (token.Cluster, error) {
+	cluster, err := c.Cluster(ctx)
+	if _, absent := errors.AsType[*types.ResourceNotFoundException](err); absent {
+		err = token.ErrDenied.Errorf("%w called %q: either the name or the region is wrong, or it is in another account", errNoSuchCluster, c.cfg.Cluster).
+			WithRemedy("check --cluster-name and --region; for another account's cluster, add --context, or --server with --certificate-authority")
+	}
+	return cluster, err
+}
 
 func (c *eksCloud) grant(principal string) string {
 	return "have an administrator associate an access policy with the access entry of " + principal + ", or bind a role to one of its groups"
@@ -119,8 +128,6 @@ func (c *eksCloud) audienceAt(ctx context.Context, at *target, expected, region 
 		return cluster
 	}
 
-	// The server may go by another address, such as a forwarded port's; then only
-	// its CA, which is the cluster's own, tells.
 	named := describe(expected)
 	if addressOf(named.Server) == at.address() {
 		return named.Audience
@@ -132,6 +139,8 @@ func (c *eksCloud) audienceAt(ctx context.Context, at *target, expected, region 
 			return other.Audience
 		}
 	}
+	// The server may go by another address, such as a forwarded port's. Its CA
+	// still tells, since each cluster has its own.
 	if len(at.CAData) > 0 && bytes.Equal(named.CAData, at.CAData) {
 		return named.Audience
 	}

@@ -61,7 +61,7 @@ func (c *gkeCloud) findMixUp(ctx context.Context, principal string) *mixUp {
 		gcloud, adc = adc, gcloud
 	}
 	return &mixUp{
-		cause:  fmt.Sprintf("gcloud and Application Default Credentials are different people: gcloud is %s, and ADC is %s", gcloud, adc),
+		cause:  fmt.Sprintf("gcloud and Application Default Credentials are different people (gcloud is %s, and ADC is %s)", gcloud, adc),
 		remedy: fmt.Sprintf("to sign in as %s, give the plugin --source %s", unused.Name, other),
 	}
 }

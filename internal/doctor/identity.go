@@ -18,6 +18,8 @@ const (
 	failSkew = 5 * time.Minute
 )
 
+var errNoSuchCluster = errors.New("the cloud has no cluster")
+
 // A cloud is a source, and what doctor knows about its kind of cluster.
 type cloud interface {
 	token.Source
@@ -27,9 +29,10 @@ type cloud interface {
 	describe(s *Step) error
 
 	// findMixUp returns nil unless the user may well have meant another identity.
+	// The principal is empty if the cloud refused to name one.
 	findMixUp(ctx context.Context, principal string) *mixUp
 
-	// locate asks the cloud where the cluster is.
+	// locate asks the cloud where the cluster is. Its error may be errNoSuchCluster.
 	locate(ctx context.Context) (token.Cluster, error)
 
 	// explainRejection says why the cluster answered 401.
@@ -93,7 +96,7 @@ func (m *mixUp) addTo(err error) error {
 	if m == nil || !ok {
 		return err
 	}
-	return refusal.Kind.Errorf("%w; this may be the wrong identity, since %s", err, m.cause).
+	return refusal.Kind.Errorf("%s, so this may be the wrong identity: %w", m.cause, err).
 		WithRemedy("%s; otherwise, %s", m.remedy, token.Remedy(err))
 }
 

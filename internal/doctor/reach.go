@@ -22,7 +22,9 @@ func (e *exam) checkTunnel(ctx context.Context, s *Step) error {
 		s.skip("no bastion is set")
 		return nil
 	}
-	e.locate(ctx, s)
+	if err := e.locate(ctx, s); err != nil {
+		return err
+	}
 	req.Flags.Server = cmp.Or(req.Flags.Server, e.target.Host)
 
 	// ssh, and a proxy command from the user's own config, inherit this.
@@ -51,23 +53,28 @@ func isRunning(ctx context.Context, req tunnel.Request) bool {
 
 // locate asks the cloud for what the user's flags do not say about the cluster.
 // Not being told is no failure, since a sign-in does not need that permission.
-func (e *exam) locate(ctx context.Context, s *Step) {
+func (e *exam) locate(ctx context.Context, s *Step) error {
 	t := &e.target
 	if t.entryName != "" || t.Host != "" && len(t.CAData) > 0 {
-		return
+		return nil
 	}
-	cluster, err := e.cloud.locate(ctx)
-	if err != nil {
+	switch cluster, err := e.cloud.locate(ctx); {
+	case errors.Is(err, errNoSuchCluster) && t.Host == "":
+		return e.mixUp.addTo(err)
+	case err != nil:
 		s.note("the cluster was not looked up: %v", err)
-		return
+	default:
+		if t.Host = cmp.Or(t.Host, cluster.Server); len(t.CAData) == 0 {
+			t.CAData = cluster.CAData
+		}
 	}
-	if t.Host = cmp.Or(t.Host, cluster.Server); len(t.CAData) == 0 {
-		t.CAData = cluster.CAData
-	}
+	return nil
 }
 
 func (e *exam) checkTLS(ctx context.Context, s *Step) (err error) {
-	e.locate(ctx, s)
+	if err := e.locate(ctx, s); err != nil {
+		return err
+	}
 	if e.target.Host == "" {
 		s.skip("the server is not known; add --context, or --server with --certificate-authority")
 		return nil

@@ -50,7 +50,7 @@ func (e *exam) checkRights(ctx context.Context, s *Step, who string) error {
 	case err != nil:
 		return e.explainAnswer(ctx, err)
 	case !allowed:
-		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in as %s, but forbidden: it has no rights in namespace %q, so either it has none, or they are in another namespace", who, namespace).
+		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
 			WithRemedy("pass --namespace with the one that you work in, or %s", e.cloud.grant(e.principal.Name)))
 	}
 	return nil

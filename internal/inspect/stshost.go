@@ -14,7 +14,7 @@ func isPublicSTS(host string) bool {
 		return true
 	}
 	parts := strings.SplitN(host, ".", 3)
-	if len(parts) < 3 || !isPartitionDomain(parts[2]) || strings.Trim(parts[1], "-") != parts[1] {
+	if len(parts) < 3 || !isPartitionDomain(parts[2]) || !isRegion(parts[1]) {
 		return false
 	}
 	resolver := sts.NewDefaultEndpointResolverV2()
@@ -28,6 +28,10 @@ func isPublicSTS(host string) bool {
 		}
 	}
 	return false
+}
+
+func isRegion(name string) bool {
+	return label(name, maxHost) == name && strings.Trim(name, "-") == name && !strings.ContainsAny(name, "_:")
 }
 
 func isPartitionDomain(domain string) bool {

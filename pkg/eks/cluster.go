@@ -22,7 +22,8 @@ const maxPages = 1000
 
 // Cluster looks up the cluster's endpoint and CA, which needs the permission
 // eks:DescribeCluster and a known region. A local cluster on Outposts is looked
-// up by its name, and its tokens are minted for the Audience in the result.
+// up by its name, but needs tokens from another Source, whose Config.Cluster is
+// the Audience in the result.
 func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 	api, session, err := s.regionalSession(ctx)
 	if err != nil {
@@ -53,7 +54,11 @@ func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 		return token.Cluster{}, token.ErrConfig.Errorf("these credentials lead to %.300q, not to %s", *found.Arn, s.cluster.arn).
 			WithRemedy("use a profile or a role in the cluster's account")
 	}
-	return usableCluster(s.cluster.name, found)
+	cluster, err := usableCluster(s.cluster.name, found)
+	if cluster.Audience != cluster.Name {
+		s.cfg.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", cluster.Name, "id", cluster.Audience)
+	}
+	return cluster, err
 }
 
 func usableCluster(name string, c *types.Cluster) (token.Cluster, error) {

@@ -65,7 +65,8 @@ type Config struct {
 	// role that needs a code fails with [ErrMFANeeded].
 	MFA func(ctx context.Context, serial string) (string, error)
 
-	// Helpers allows a profile's credential_process to run. Nil starts no process.
+	// Helpers allows a profile's credential_process to run. If it is nil, no
+	// process is started, and such a profile fails with [errors.ErrUnsupported].
 	Helpers *token.Helpers
 
 	// SaveLogins allows the logins of `aws sso login` and `aws login` to be
@@ -85,7 +86,8 @@ type Config struct {
 	Env []string
 
 	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
-	// variables and AWS_CA_BUNDLE. Link-local endpoints are always asked directly.
+	// variables and AWS_CA_BUNDLE in Env: with an injected identity and a nil Env,
+	// that is no proxy. Link-local endpoints are always asked directly.
 	HTTPClient *http.Client
 
 	// Timeout bounds each network step, with its retries. Zero means 30 seconds.

@@ -10,13 +10,13 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -64,7 +64,7 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 		return c.classifyAnswer(err, api)
 	}
 	switch {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case status == http.StatusBadRequest || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return token.ErrDenied, fmt.Sprintf("the server answered HTTP %d", status), c.Denied
 	case status >= http.StatusMultipleChoices:
 		return token.ErrUnreachable, fmt.Sprintf("the server answered HTTP %d", status), networkRemedy
@@ -144,12 +144,7 @@ func (c Call) clean(text string) string {
 	if len(text) > maxMessage {
 		text = text[:maxMessage] + "..."
 	}
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text))
+	return oneline.Of(text)
 }
 
 func response(err error) *http.Response {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -150,56 +151,10 @@ func (f files) noSuchProfile(name, namedBy string) error {
 	names := f.profileNames()
 	switch {
 	case len(names) == 0:
-		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", ShellWord(name))
+		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(name))
 	case len(names) > maxListed:
 		return err.WithRemedy("use one of: %s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	default:
 		return err.WithRemedy("use one of: %s", strings.Join(names, ", "))
 	}
-}
-
-// nearMiss reports a section that holds credentials and was surely meant as the
-// profile, although AWS's tools do not take it for that.
-func (f files) nearMiss(name string) error {
-	header := "profile " + ShellWord(name)
-	if name == defaultProfile {
-		header = name
-	}
-	if err := nearMissIn(f.config, nameInConfig, name, header); err != nil {
-		return err
-	}
-	return nearMissIn(f.credentials, nameInCredentials, name, name)
-}
-
-func nearMissIn(file *ini.File, nameOf func(string) (string, bool), name, rightHeader string) error {
-	for _, section := range file.Sections {
-		meant := strings.Trim(strings.TrimPrefix(strings.ToLower(section.Name), "profile"), " \t\u00a0\"'“”‘’")
-		if !strings.EqualFold(meant, name) {
-			continue
-		}
-		if actual, ok := nameOf(section.Name); ok && actual == name {
-			continue
-		}
-		settings, err := file.Section(section.Name)
-		if err != nil || selectsIdentity(settings) {
-			return file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
-				WithRemedy("write its header as [%s]", rightHeader)
-		}
-	}
-	return nil
-}
-
-func selectsIdentity(settings ini.Settings) bool {
-	return slices.ContainsFunc(
-		[]string{"aws_access_key_id", "role_arn", "sso_role_name", "login_session", "credential_process"},
-		func(name string) bool { _, ok := settings[name]; return ok })
-}
-
-// ShellWord quotes text, if need be, for a command that the user will paste.
-func ShellWord(text string) string {
-	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+=,"
-	if text != "" && strings.Trim(text, safe) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

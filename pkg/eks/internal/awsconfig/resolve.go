@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -83,7 +84,7 @@ func (r *resolver) identity(p profile, named setting, explicit bool) (Root, erro
 
 // machineRoot is what is left when neither variables nor profile hold credentials.
 func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.nearMiss(p.name), r.refuseLegacyFiles()); err != nil {
+	if err := cmp.Or(r.files.nearMiss(p.name), p.misspeltSetting(), r.refuseLegacyFiles()); err != nil {
 		return nil, err
 	}
 	if p.exists() {
@@ -112,7 +113,7 @@ func NoCredentials(profile, metadataOutcome string) error {
 			WithRemedy("name a profile, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login")
 	}
 	return token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", profile, metadataOutcome).
-		WithRemedy("name another profile, or run: aws login --profile %s", ShellWord(profile))
+		WithRemedy("name another profile, or run: aws login --profile %s", shellword.Join(profile))
 }
 
 // refuseLegacyFiles stops where the AWS CLI would sign with keys from the files

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -60,7 +61,7 @@ func (r *resolver) sourceProfile(p profile, from setting, visited []string) (Roo
 	root, err := r.profileRoot(source, false)
 	if root == nil && err == nil {
 		err = cmp.Or[error](r.files.nearMiss(source.name), from.errorf("names profile %q, which holds no credentials", source.name).
-			WithRemedy("run: aws configure --profile %s", ShellWord(source.name)))
+			WithRemedy("run: aws configure --profile %s", shellword.Join(source.name)))
 	}
 	return root, err
 }

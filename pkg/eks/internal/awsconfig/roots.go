@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -113,7 +114,7 @@ func ssoSetting(p profile, session section, name string) (setting, error) {
 	switch {
 	case !own.set && !shared.set:
 		return own, p.get("sso_role_name").or(p.get("sso_account_id")).errorf("needs %s too, which profile %q lacks", name, p.name).
-			WithRemedy("run: aws configure sso --profile %s", ShellWord(p.name))
+			WithRemedy("run: aws configure sso --profile %s", shellword.Join(p.name))
 	case own.set && shared.set && own.text != shared.text:
 		return own, own.errorf("differs from that of the sso-session, on line %d", shared.line).WithRemedy("remove it from the profile")
 	}

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -53,7 +54,7 @@ func (f files) named(kind string, name setting) (section, error) {
 	s, err := findSection(f.config, func(header string) (string, bool) { return sectionName(header, kind) }, name.text)
 	if err == nil && !s.exists() {
 		err = name.errorf("names %q, which does not exist", name.text).
-			WithRemedy("add a section [%s %s] to the AWS config file, or correct the name", kind, ShellWord(name.text))
+			WithRemedy("add a section [%s %s] to the AWS config file, or correct the name", kind, shellword.Join(name.text))
 	}
 	return s, err
 }

@@ -31,11 +31,17 @@ func (c cached) get(ctx context.Context, d Demand) (Session, error) {
 		return decode(source.Refresh(ctx))
 	}
 	stored, err := source.Token(ctx)
-	session, err := decode(stored, err)
-	if err == nil && renew && !h.ran && session.Keys.AccessKeyID == d.RejectedID {
+	if err != nil {
+		return Session{}, err
+	}
+	session, err := decode(stored, nil)
+	switch {
+	case err != nil: // whatever the store held, it must not stand in the way
+		return decode(source.Refresh(ctx))
+	case renew && !h.ran && session.Keys.AccessKeyID == d.RejectedID:
 		return decode(source.Renew(ctx, stored))
 	}
-	return session, err
+	return session, nil
 }
 
 // A hop presents a step as a source of tokens, which is what a cache holds.

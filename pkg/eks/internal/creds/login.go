@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/logincreds"
 	"github.com/aws/aws-sdk-go-v2/service/signin"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -71,7 +72,7 @@ func (l consoleLogin) file() loginFile {
 	return loginFile{
 		path:   l.root.TokenFile,
 		name:   fmt.Sprintf("the console login for profile %q", l.root.Profile),
-		remedy: "run: aws login --profile " + awsconfig.ShellWord(l.root.Profile),
+		remedy: "run: aws login --profile " + shellword.Join(l.root.Profile),
 	}
 }
 

@@ -41,7 +41,7 @@ func (p process) key() (token.Key, error) {
 
 func (p process) get(ctx context.Context, _ Demand) (Session, error) {
 	if p.Helpers == nil {
-		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here", p.root).
+		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
 			WithRemedy("set Helpers in the source's configuration, or use another profile")
 	}
 	output, err := p.run(ctx)

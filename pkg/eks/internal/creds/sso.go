@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sso"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -56,7 +57,7 @@ func (s ssoRole) file() loginFile {
 	return loginFile{
 		path:   s.root.TokenFile,
 		name:   fmt.Sprintf("the SSO login for profile %q", s.root.Profile),
-		remedy: "run: aws sso login --profile " + awsconfig.ShellWord(s.root.Profile),
+		remedy: "run: aws sso login --profile " + shellword.Join(s.root.Profile),
 	}
 }
 

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
-	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
@@ -30,62 +28,6 @@ func directClient(timeout time.Duration) *http.Client {
 			DisableKeepAlives: true,
 		},
 	})
-}
-
-type container struct {
-	*Chain
-	root awsconfig.Container
-}
-
-func (c container) authorization() (string, error) {
-	if c.root.TokenFile != "" {
-		return readTokenFile(c.root.TokenFile)
-	}
-	return c.root.Token, nil
-}
-
-func (c container) key() (token.Key, error) {
-	authorization, err := c.authorization()
-	if err != nil {
-		return token.Key{}, err
-	}
-	return c.keyFor(authorization), nil
-}
-
-func (c container) keyFor(authorization string) token.Key {
-	return token.NewKey("aws/container", c.root.URL, authorization)
-}
-
-func (c container) get(ctx context.Context, _ Demand) (Session, error) {
-	authorization, err := c.authorization()
-	if err != nil {
-		return Session{}, err
-	}
-	if strings.ContainsAny(authorization, "\r\n") {
-		return Session{}, token.ErrConfig.Errorf("the container's authorization token has more than one line").
-			WithRemedy("check AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE and AWS_CONTAINER_AUTHORIZATION_TOKEN")
-	}
-	call := awsapi.Call{
-		Action:  "get credentials from " + c.root.String(),
-		Denied:  "check that the task or pod has a role, and that its authorization token is current",
-		Secrets: []string{authorization},
-	}
-	keys, err := awsapi.Do(ctx, c.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
-		keys, err := endpointcreds.New(c.root.URL, func(o *endpointcreds.Options) {
-			o.HTTPClient, o.Retryer, o.AuthorizationToken = directClient(0), aws.NopRetryer{}, authorization
-			if strings.HasPrefix(strings.ToLower(c.root.URL), "https:") {
-				o.HTTPClient = cfg.HTTPClient
-			}
-		}).Retrieve(ctx)
-		if err == nil && !keys.HasKeys() {
-			err = awsapi.ErrBadReply
-		}
-		return keys, err
-	})
-	if err != nil {
-		return Session{}, err
-	}
-	return alive(Session{Keys: keys, Key: c.keyFor(authorization), Subject: c.root.String()}, "check the agent that serves them")
 }
 
 type instance struct {

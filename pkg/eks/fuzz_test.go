@@ -1,0 +1,33 @@
+package eks
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+)
+
+// Whatever passes for a cluster can be signed for, and steers no host name.
+func FuzzParseCluster(f *testing.F) {
+	for _, seed := range []string{"prod", "k8s.example.com", "arn:aws:eks:eu-west-1:111122223333:cluster/prod", "arn:aws:eks:a.example/:1:cluster/x", "arn:", "a\nb"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		signerOf(text)
+		ref, err := parseCluster(text)
+		if err != nil {
+			return
+		}
+		if !strings.HasSuffix(text, ref.name) || strings.ContainsAny(ref.name, " \r\n") || strings.ContainsAny(ref.region, "./@") {
+			t.Fatalf("got %+v", ref)
+		}
+		keys := aws.Credentials{AccessKeyID: "AKIDEXAMPLE", SecretAccessKey: "example"}
+		value, err := presign(t.Context(), keys, ref.name, awsconfig.Network{Region: "eu-west-1"}, time.Now())
+		if err != nil || signerOf(value) != keys.AccessKeyID {
+			t.Fatalf("signer %q, %v", signerOf(value), err)
+		}
+	})
+}

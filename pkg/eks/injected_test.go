@@ -1,0 +1,169 @@
+package eks_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"go.uber.org/goleak"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func static(c fakecloud.Credentials) aws.CredentialsProvider {
+	return credentials.NewStaticCredentialsProvider(c.AccessKeyID, c.SecretAccessKey, c.SessionToken)
+}
+
+// dynamic hides that the keys are static.
+func dynamic(c *fakecloud.Credentials) aws.CredentialsProvider {
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) { return static(*c).Retrieve(ctx) })
+}
+
+func oidc(value string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) { return value, nil }
+}
+
+func TestInjectedIdentityIgnoresTheProcessAndItsFiles(t *testing.T) {
+	w := newWorld(t)
+	w.config("not a config file")
+	for name, value := range map[string]string{
+		"HOME": w.home, "AWS_PROFILE": "gone", "AWS_REGION": "eu-west-3", "AWS_USE_FIPS_ENDPOINT": "true",
+		"AWS_ACCESS_KEY_ID": "AKIAOTHER", "AWS_SECRET_ACCESS_KEY": "other", "AWS_ENDPOINT_URL_STS": w.URL,
+	} {
+		t.Setenv(name, value)
+	}
+	role := w.role("admin")
+	src, err := eks.New(eks.Config{Cluster: "prod", Credentials: static(w.user("dev")), RoleARNs: []string{role.ARN}, HTTPClient: w.Client()})
+	check(t, err)
+	tok, err := src.Token(t.Context())
+	check(t, err)
+	const host = "sts.us-east-1.amazonaws.com"
+	if who := w.verify(tok, "prod"); who.Name != role.SessionARN(optionSession) || who.Host != host {
+		t.Errorf("got %+v", who)
+	}
+	if got := w.Calls(fakecloud.AssumeRole)[0].Host; got != host {
+		t.Errorf("asked %s", got)
+	}
+}
+
+type countingClient struct {
+	*http.Client
+	requests atomic.Int32
+}
+
+func (c *countingClient) Do(r *http.Request) (*http.Response, error) {
+	c.requests.Add(1)
+	return c.Client.Do(r)
+}
+
+type fipsSource struct{}
+
+func (fipsSource) GetUseFIPSEndpoint(context.Context) (aws.FIPSEndpointState, bool, error) {
+	return aws.FIPSEndpointStateEnabled, true, nil
+}
+
+func TestAWSConfigIsFollowedAndLeftUnchanged(t *testing.T) {
+	w := newWorld(t)
+	role, client := w.role("admin"), &countingClient{Client: w.Client()}
+	cfg := aws.Config{Region: "us-west-2", Credentials: aws.NewCredentialsCache(static(w.user("dev"))), HTTPClient: client, ConfigSources: []any{fipsSource{}}}
+	before := fmt.Sprintf("%#v %#v", cfg, *client.Client)
+
+	src, err := eks.New(eks.Config{Cluster: "prod", AWS: &cfg, RoleARNs: []string{role.ARN}})
+	check(t, err)
+	tok, err := src.Token(t.Context())
+	check(t, err)
+	const host = "sts-fips.us-west-2.amazonaws.com"
+	if w.verify(tok, "prod").Host != host || w.Calls(fakecloud.AssumeRole)[0].Host != host || client.requests.Load() != 1 {
+		t.Error("the region, the FIPS setting or the client was not used")
+	}
+	if tok.Key.IsZero() {
+		t.Error("static credentials behind the SDK's cache have no key")
+	}
+	if fmt.Sprintf("%#v %#v", cfg, *client.Client) != before {
+		t.Error("the caller's configuration changed")
+	}
+}
+
+func TestTenantsNeverShareASession(t *testing.T) {
+	w := newWorld(t)
+	role, store := w.role("admin"), cache.NewMemory(0)
+	a, b := w.user("a"), w.user("b")
+	for _, tc := range []struct {
+		cfg     eks.Config
+		caller  string // "" if the session is reused
+		keyless bool
+	}{
+		{cfg: eks.Config{Credentials: static(a)}, caller: a.ARN},
+		{cfg: eks.Config{Credentials: static(b)}, caller: b.ARN},
+		{cfg: eks.Config{Credentials: static(a), CacheKey: "b"}},
+		{cfg: eks.Config{Credentials: dynamic(&a)}, caller: a.ARN, keyless: true},
+		{cfg: eks.Config{Credentials: dynamic(&b), CacheOpaque: true}, caller: b.ARN, keyless: true},
+		{cfg: eks.Config{Credentials: dynamic(&a), CacheKey: "a"}, caller: a.ARN},
+		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}, caller: b.ARN},
+		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}},
+	} {
+		w.ResetCalls()
+		tc.cfg.Store, tc.cfg.RoleARNs = store, []string{role.ARN}
+		tok := w.wantSigner(tc.cfg, role.SessionARN(optionSession))
+		var caller string
+		for _, call := range w.Calls(fakecloud.AssumeRole) {
+			caller += call.Caller
+		}
+		if caller != tc.caller || tok.Key.IsZero() != tc.keyless {
+			t.Errorf("assumed by %q with key %v, want %q and keyless %v", caller, tok.Key, tc.caller, tc.keyless)
+		}
+	}
+}
+
+func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
+	w := newWorld(t)
+	current := w.user("a")
+	src := w.source(eks.Config{Credentials: dynamic(&current), RoleARNs: []string{w.role("admin").ARN}})
+	for _, current = range []fakecloud.Credentials{current, current, w.user("b")} {
+		_, err := src.Token(t.Context())
+		check(t, err)
+	}
+	w.wantCalls(fakecloud.AssumeRole, 2)
+}
+
+func TestWebIdentityCallback(t *testing.T) {
+	w := newWorld(t)
+	ci := w.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
+	deploy := w.AddRole(fakecloud.Role{ARN: roleARN("deploy"), Trust: []string{ci.ARN}})
+	cfg := eks.Config{WebIdentity: oidc("job.oidc.token"), RoleARNs: []string{ci.ARN, deploy.ARN}, SessionName: "job-7", Store: cache.NewMemory(0)}
+	w.together(2, cfg, deploy.SessionARN("job-7"))
+	w.wantCalls(fakecloud.AssumeRoleWithWebIdentity, 2)
+	cfg.CacheKey = "job-7"
+	w.together(2, cfg, deploy.SessionARN("job-7"))
+	w.wantCalls(fakecloud.AssumeRoleWithWebIdentity, 3)
+}
+
+func TestCallbackErrorsKeepTheirIdentity(t *testing.T) {
+	w := newWorld(t)
+	failing := func(err error) eks.Config {
+		return eks.Config{Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, err })}
+	}
+	sealed := errors.New("the vault\nis sealed")
+	if err := w.wantFailure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
+		t.Errorf("%v does not wrap the provider's error", err)
+	}
+	w.wantFailure(failing(token.ErrDenied.Errorf("suspended").WithRemedy("pay")), token.ErrDenied, "pay")
+	w.wantFailure(failing(context.DeadlineExceeded), token.ErrUnreachable)
+	w.wantFailure(failing(nil), token.ErrLogin, "no keys")
+	w.wantFailure(eks.Config{WebIdentity: oidc(" "), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
+}
+
+func TestSourceLeavesNoGoroutine(t *testing.T) {
+	w := newWorld(t)
+	role := w.role("admin")
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	w.together(20, eks.Config{Credentials: static(w.user("dev")), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+}

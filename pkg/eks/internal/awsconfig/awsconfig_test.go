@@ -1,0 +1,120 @@
+package awsconfig
+
+import (
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func TestRegionOfServer(t *testing.T) {
+	for server, want := range map[string]string{
+		"https://AB12.gr7.eu-west-1.eks.amazonaws.com":                     "eu-west-1",
+		"https://ab12.sk1.us-gov-west-1.eks.amazonaws.com:443/":            "us-gov-west-1",
+		"https://ab12.yl4.cn-north-1.eks.amazonaws.com.cn":                 "cn-north-1",
+		"https://ab12.gr7.us-east-2.api.aws":                               "us-east-2",
+		"https://ab12.eks-cluster.cn-north-1.api.amazonwebservices.com.cn": "cn-north-1",
+		"https://k8s.my-prod-1.api.example.com":                            "",
+		"https://10.0.0.1":                                                 "",
+		"%":                                                                "",
+	} {
+		if got := RegionOfServer(server); got != want {
+			t.Errorf("RegionOfServer(%q) = %q, want %q", server, got, want)
+		}
+	}
+}
+
+func TestParseTime(t *testing.T) {
+	want := time.Date(2030, 1, 31, 12, 0, 0, 0, time.UTC)
+	for _, text := range []string{
+		"2030-01-31T12:00:00Z", "2030-01-31T12:00:00.000Z", "2030-01-31T13:00:00+01:00", "2030-01-31T07:00:00-0500",
+		"2030-01-31T12:00:00UTC", "2030-01-31 12:00:00+00:00", "2030-01-31 13:00:00 +0100 CET", "2030-01-31 12:00:00 UTC",
+	} {
+		if got, ok := ParseTime(text); !ok || !got.Equal(want) {
+			t.Errorf("ParseTime(%q) = %v, %v", text, got, ok)
+		}
+	}
+	for _, text := range []string{"", "2030-01-31T12:00:00", "01/02/2030", "1896091200"} {
+		if _, ok := ParseTime(text); ok {
+			t.Errorf("ParseTime(%q) passed", text)
+		}
+	}
+}
+
+// The default addresses can only be checked as text: no test may call them.
+func TestLinkLocalAddresses(t *testing.T) {
+	for variable, want := range map[string]string{
+		"AWS_PAGER=": "http://169.254.169.254",
+		"AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE=IPv6":                     "http://[fd00:ec2::254]",
+		"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=/v2/credentials/task":     "http://169.254.170.2/v2/credentials/task",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI=http://169.254.170.23/v1":     "http://169.254.170.23/v1",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI=http://[fd00:ec2::23]/v1":     "http://[fd00:ec2::23]/v1",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI=https://credentials.example/": "https://credentials.example/",
+	} {
+		setup, err := Resolve(Options{}, environ.Env{variable, "BOTO_CONFIG=" + os.DevNull})
+		var got string
+		switch root := setup.Root.(type) {
+		case Instance:
+			got = root.URL
+		case Container:
+			got = root.URL
+		}
+		if err != nil || got != want {
+			t.Errorf("%s: got %q, %v", variable, got, err)
+		}
+	}
+}
+
+// Any pair of files gives a root, or one line of cause with a remedy.
+func FuzzResolve(f *testing.F) {
+	const keys = "aws_access_key_id = AKIDEXAMPLE\naws_secret_access_key = example\n"
+	const role = "role_arn = arn:aws:iam::111122223333:role/admin\n"
+	f.Add("[default]\n"+role+"source_profile = a b\n[profile \"a b\"]\n", "[a b]\n"+keys)
+	f.Add("[default]\n"+role+"source_profile = default\n", "[default]\n"+keys)
+	f.Add("[default]\nsso_session = s\nsso_account_id = 1\nsso_role_name = R\n[sso-session s]\nsso_region = eu-west-1\nsso_start_url = u\n", "")
+	f.Add("[default]\ncredential_process = 'a b' c # it's\nservices = s\n[services s]\nsts =\n endpoint_url = http://h\n", "[\"\"]\n")
+	f.Add("[default]\nlogin_session = x\nregion = \"eu-west-1\" ; y\n", "[profile default]\n"+keys)
+	home := f.TempDir()
+	if err := os.Mkdir(filepath.Join(home, ".aws"), 0o700); err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, config, credentials string) {
+		if err := errors.Join(
+			os.WriteFile(filepath.Join(home, ".aws", "config"), []byte(config), 0o600),
+			os.WriteFile(filepath.Join(home, ".aws", "credentials"), []byte(credentials), 0o600),
+		); err != nil {
+			t.Fatal(err)
+		}
+		setup, err := Resolve(Options{}, environ.Env{"HOME=" + home, "USERPROFILE=" + home})
+		switch {
+		case err == nil && (setup.Root == nil || setup.Reason == "" || len(setup.Roles) > MaxRoles):
+			t.Fatalf("got %+v", setup)
+		case err != nil && (token.Remedy(err) == "" || strings.Contains(err.Error()+token.Remedy(err), "\n")):
+			t.Fatalf("got %q with the remedy %q", err, token.Remedy(err))
+		}
+	})
+}
+
+// Whatever passes for a region is one label of a host name.
+func FuzzRegion(f *testing.F) {
+	for _, seed := range []string{"eu-west-1", "aws-global", "a.example/-b-1", "--1", "https://a.gr7.eu-west-1.eks.amazonaws.com"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if region := RegionOfServer(text); region != "" && !IsRegion(region) {
+			t.Fatalf("got %q", region)
+		}
+		if !IsRegion(text) {
+			return
+		}
+		if u, err := url.Parse("https://" + text); err != nil || u.Hostname() != text || strings.Contains(text, ".") {
+			t.Fatalf("%q passed", text)
+		}
+	})
+}

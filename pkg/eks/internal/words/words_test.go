@@ -1,0 +1,73 @@
+package words
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func texts(words []Word) []string {
+	var out []string
+	for _, word := range words {
+		out = append(out, word.Text)
+	}
+	return out
+}
+
+func TestPosix(t *testing.T) {
+	for line, want := range map[string][]string{
+		"":                       nil,
+		" a\tb\n c ":             {"a", "b", "c"},
+		`"a b"'c d'e`:            {"a bc de"},
+		`a "" ''`:                {"a", "", ""},
+		`a\ b \"c`:               {"a b", `"c`},
+		`"a\"b\\c\d" 'e\'`:       {`a"b\c\d`, `e\`},
+		"$HOME ~ * | $(id) #a;b": {"$HOME", "~", "*", "|", "$(id)", "#a;b"},
+	} {
+		if got, err := Posix(line); err != nil || !slices.Equal(texts(got), want) {
+			t.Errorf("Posix(%q) = %q, %v; want %q", line, texts(got), err, want)
+		}
+	}
+	for _, line := range []string{`a "b`, `a 'b`, `a b\`} {
+		if got, err := Posix(line); err == nil || !slices.Equal(texts(got), []string{"a"}) {
+			t.Errorf("Posix(%q) = %q, %v; want the first word and an error", line, texts(got), err)
+		}
+	}
+}
+
+func TestWindows(t *testing.T) {
+	for line, want := range map[string][]string{
+		`"C:\Program Files\helper.exe" --for dev`: {`C:\Program Files\helper.exe`, "--for", "dev"},
+		`\\server\share\ 'a b'`:                   {`\\server\share\`, "'a", "b'"},
+		`a\"b "c\\" d\\\"e ""`:                    {`a"b`, `c\`, `d\"e`, ""},
+	} {
+		if got, err := Windows(line); err != nil || !slices.Equal(texts(got), want) {
+			t.Errorf("Windows(%q) = %q, %v; want %q", line, texts(got), err, want)
+		}
+	}
+	if _, err := Windows(`"open`); err == nil {
+		t.Error("an open quote passed")
+	}
+}
+
+func FuzzSplit(f *testing.F) {
+	for _, seed := range []string{`helper --for "a b"`, `a\`, `'`, `\\\"`, "a\x00b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		for _, split := range []func(string) ([]Word, error){Posix, Windows} {
+			words, _ := split(line)
+			last := -1
+			for _, word := range words {
+				if word.Start <= last || word.Start >= len(line) {
+					t.Fatalf("a word starts at %d, after one at %d", word.Start, last)
+				}
+				last = word.Start
+			}
+		}
+		quoted := "'" + strings.ReplaceAll(line, "'", `'\''`) + "'"
+		if got, err := Posix(quoted); err != nil || !slices.Equal(texts(got), []string{line}) {
+			t.Fatalf("Posix(%q) = %q, %v", quoted, texts(got), err)
+		}
+	})
+}

@@ -1,0 +1,141 @@
+package eks_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+)
+
+func TestEachSourceSignsInAsItsPrincipal(t *testing.T) {
+	dev := []string{"--profile", "dev"}
+	for name, setUp := range map[string]func(u user) (principal string, flags []string){
+		"environment keys": func(u user) (string, []string) {
+			keys := u.iamUser("dev")
+			u.Setenv(keys.Env()...)
+			return keys.ARN, nil
+		},
+		"default profile": func(u user) (string, []string) {
+			keys := u.iamUser("dev")
+			u.credentials("[default]", keys.INI())
+			return keys.ARN, nil
+		},
+		"session in a named profile": func(u user) (string, []string) {
+			keys := u.Cloud.AddSession(u.role("saml").SessionARN("dev"), time.Hour)
+			u.config("[profile dev]", keys.INI())
+			return keys.ARN, dev
+		},
+		"source_profile": func(u user) (string, []string) {
+			keys := u.iamUser("dev")
+			first := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("first"), Trust: []string{keys.ARN}, ExternalID: "tenant-7"})
+			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}})
+			u.credentials("[base]", keys.INI())
+			u.config("[profile first]", "role_arn = "+first.ARN, "source_profile = base", "external_id = tenant-7",
+				"[profile dev]", "role_arn = "+second.ARN, "source_profile = first", "role_session_name = deploy")
+			return second.SessionARN("deploy"), dev
+		},
+		"credential_source": func(u user) (string, []string) {
+			u.Cloud.SetInstance(roleARN("node"), "")
+			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{roleARN("node")}})
+			u.config("[profile dev]", "role_arn = "+role.ARN, "credential_source = Ec2InstanceMetadata")
+			return role.SessionARN(profileSession), dev
+		},
+		"repeated --role-arn": func(u user) (string, []string) {
+			u.Setenv(u.iamUser("dev").Env()...)
+			first := u.role("first")
+			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}, ExternalID: "tenant-7"})
+			return second.SessionARN("deploy"), []string{
+				"--role-arn", first.ARN, "--role-arn", second.ARN, "--external-id", "tenant-7", "--session-name", "deploy", "--duration", "20m",
+			}
+		},
+		"sso-session": func(u user) (string, []string) {
+			return u.ssoProfile(fakecloud.SSOLogin{Session: "corp"}).ARN, dev
+		},
+		"older form of SSO": func(u user) (string, []string) {
+			return u.ssoProfile(fakecloud.SSOLogin{}).ARN, dev
+		},
+		"aws login": func(u user) (string, []string) {
+			login := u.Cloud.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Minute)
+			u.check(login.WriteCache(u.Home))
+			u.config("[profile dev]", "login_session = "+login.ARN)
+			return login.ARN, dev
+		},
+		"web identity": func(u user) (string, []string) {
+			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
+			u.Setenv("AWS_ROLE_ARN="+role.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", "pod.oidc.token"))
+			return role.SessionARN(profileSession), nil
+		},
+		"ECS task": func(u user) (string, []string) {
+			task := u.Cloud.AddContainer(roleARN("task"))
+			u.Setenv(task.Env()...)
+			return task.ARN, nil
+		},
+		"Pod Identity": func(u user) (string, []string) {
+			pod := u.Cloud.AddContainer(roleARN("pod"))
+			u.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+pod.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE="+u.Write("token", pod.AuthorizationToken))
+			return pod.ARN, nil
+		},
+		"instance metadata": func(u user) (string, []string) {
+			return u.Cloud.SetInstance(roleARN("node"), ""), nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t)
+			principal, flags := setUp(u)
+			for range 2 { // cold, and then with whatever was cached
+				r := u.token(flags...)
+				if u.WantPrincipal(r, principal); r.Stderr != "" {
+					t.Errorf("stderr: %s", r.Stderr)
+				}
+			}
+		})
+	}
+}
+
+func TestNoCredentialsAnywhere(t *testing.T) {
+	u := newUser(t)
+	u.WantFailure(u.token(), 3, "no AWS credentials")
+	u.Unsetenv("AWS_METADATA_SERVICE_TIMEOUT")
+	u.Cloud.Break(fakecloud.Any, fakecloud.Hang())
+	u.WantFailure(u.token("--timeout", "1h"), 3, "no AWS credentials")
+}
+
+func TestExpiredSSOLoginIsRenewedSilentlyAndOnce(t *testing.T) {
+	u := newUser(t)
+	login := u.ssoProfile(fakecloud.SSOLogin{Session: "corp", Lifetime: -time.Hour})
+	u.together(8, login.ARN, inRegion("--profile", "dev"))
+	u.wantCalls(fakecloud.SSOCreateToken, 1)
+}
+
+func TestExpiredSSOLoginGivesTheLoginCommand(t *testing.T) {
+	u := newUser(t)
+	u.Cloud.SetInstance(roleARN("node"), "")
+	for _, session := range []string{"", "corp"} {
+		login := u.ssoProfile(fakecloud.SSOLogin{Session: session, Lifetime: -3 * time.Hour})
+		u.Cloud.Revoke(login.RefreshToken)
+		u.WantFailure(u.token("--profile", "dev"), 3, `the SSO login for profile "dev" expired 3h ago`, "hint: run: aws sso login --profile dev\n")
+	}
+}
+
+func TestProxyAndCABundle(t *testing.T) {
+	u := newUser(t)
+	role := u.role("admin")
+	u.Setenv(u.iamUser("dev").Env()...)
+	u.Unsetenv("AWS_ENDPOINT_URL", "SSL_CERT_FILE", "AWS_CA_BUNDLE")
+	flags := []string{"--region", "eu-west-1", "--role-arn", role.ARN, "--cache", "none"}
+	u.WantFailure(u.token(flags...), 5, "certificate", "AWS_CA_BUNDLE")
+
+	u.Write("ca.pem", string(u.Cloud.CAPEM))
+	u.config("[default]", "ca_bundle = ~/ca.pem")
+	u.WantPrincipal(u.token(flags...), role.SessionARN(flagSession))
+	// Only the proxy can have brought a request for this host to the fake.
+	if got := u.Cloud.Calls(fakecloud.AssumeRole)[0].Host; got != "sts.eu-west-1.amazonaws.com" {
+		t.Errorf("asked %s", got)
+	}
+
+	u.Setenv("AWS_CA_BUNDLE=" + u.Write("notes.txt", "no certificate"))
+	u.WantFailure(u.token(flags...), 2, "notes.txt")
+	u.Setenv("AWS_CA_BUNDLE=" + u.Cloud.CAFile)
+	u.config("[default]", "ca_bundle = ~/notes.txt")
+	u.WantPrincipal(u.token(flags...), role.SessionARN(flagSession))
+}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
@@ -136,7 +137,10 @@ func absolute(path string, env environ.Env) string {
 // pinPaths returns those of the variables that are set, each with an absolute path.
 func pinPaths(env environ.Env, names ...string) (pinned []string) {
 	for _, name := range names {
-		if path := env.Get(name); path != "" {
+		switch path := env.Get(name); {
+		case strings.IndexAny(path, "$%") == 0: // AWS expands a variable here, so it is not relative
+			pinned = append(pinned, name+"="+path)
+		case path != "":
 			pinned = append(pinned, name+"="+absolute(path, env))
 		}
 	}

@@ -41,6 +41,10 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 
 func lockUnlessFrozen(ctx context.Context, path string) (unlock func(), err error) {
 	lock := flock.New(path, flock.SetPermissions(0o600))
+	patience := frozenAfter
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, max(time.Until(deadline)/2, 3*heartbeat))
+	}
 	var lastBeat time.Time
 	lastChange := time.Now()
 	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
@@ -56,7 +60,7 @@ func lockUnlessFrozen(ctx context.Context, path string) (unlock func(), err erro
 		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(lastBeat) {
 			lastBeat, lastChange = info.ModTime(), time.Now()
 		}
-		if time.Since(lastChange) > frozenAfter {
+		if time.Since(lastChange) > patience {
 			return nil, errFrozen
 		}
 		select {

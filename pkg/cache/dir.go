@@ -41,7 +41,7 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 
 // Save implements [Store]. It also removes some entries that have expired.
 func (d *Dir) Save(_ context.Context, e Entry) error {
-	data, err := encode(e)
+	data, err := e.MarshalBinary()
 	if err != nil {
 		return err
 	}
@@ -80,8 +80,9 @@ func (d *Dir) check() (exists bool, err error) {
 // read treats a file that it cannot read as absent, so that Save repairs it.
 func (d *Dir) read(key token.Key) (Entry, bool) {
 	data, err := safefile.Read(d.file(key, entrySuffix), maxEntrySize)
-	if err != nil {
+	var e Entry
+	if err != nil || e.UnmarshalBinary(data) != nil || e.Token.Key != key {
 		return Entry{}, false
 	}
-	return decode(key, data)
+	return e, true
 }

@@ -7,10 +7,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Longer than a holder may spend at a prompt. Past it, minting twice is better
-// than waiting on.
-const maxLockWait = 150 * time.Second
-
 // A fetch is one trip past the token in memory: to the store, then the source.
 type fetch struct {
 	*Source
@@ -31,20 +27,38 @@ func (f *fetch) run(ctx context.Context) (*lease, error) {
 	if found, err := f.look(ctx); found || err != nil {
 		return f.current, err
 	}
-	if f.shared() {
-		unlock := f.lock(ctx)
-		defer unlock()
-		// The last holder has probably minted, and may have changed the key by
-		// renewing a login.
-		if found, err := f.look(ctx); found || err != nil {
-			return f.current, err
-		}
-		if ctx.Err() != nil {
-			return f.failed(ctx, gaveUp(ctx), 0)
-		}
+	if deadline, ok := ctx.Deadline(); ok && f.hasFallback() {
+		// If the cloud hangs, leave the caller time to use the token that we have.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	if !f.shared() {
+		return f.mint(ctx)
+	}
+
+	queuedAt := f.now()
+	unlock, busy := f.lock(ctx)
+	defer unlock()
+	// The last holder has probably minted, and may have changed the key by
+	// renewing a login.
+	if found, err := f.look(ctx); found || err != nil {
+		return f.current, err
+	}
+	if busy && f.hasFallback() {
+		f.hit(f.current)
+		return f.hold(f.current.extended(f.now())), nil
+	}
+	if ctx.Err() != nil {
+		return f.failed(ctx, gaveUp(ctx), 0)
+	}
+	if err := f.outageSince(ctx, queuedAt); err != nil {
+		return f.failed(ctx, err, 0)
 	}
 	return f.mint(ctx)
 }
+
+func (f *fetch) hasFallback() bool { return !f.demand.forced() && f.current.usable(f.now()) }
 
 // look finds the current token, and reports whether it meets the demand.
 func (f *fetch) look(ctx context.Context) (found bool, err error) {
@@ -76,6 +90,7 @@ func (f *fetch) mint(ctx context.Context) (*lease, error) {
 		err = checkAlive(t, now)
 	}
 	if err != nil {
+		f.noteOutage(ctx, err)
 		return f.failed(ctx, err, took)
 	}
 
@@ -143,9 +158,6 @@ func (f *fetch) failed(ctx context.Context, err error, took time.Duration) (*lea
 
 	f.opts.Logger.WarnContext(ctx, "could not refresh, so using what is still valid",
 		"for", f.current.Token.Subject, "expires", f.current.Token.Expiry, "error", err)
-	if ctx.Err() != nil {
-		return f.current, nil
-	}
 	return f.hold(f.current.extended(now)), nil
 }
 
@@ -153,49 +165,4 @@ func (f *fetch) hold(l *lease) *lease {
 	f.heldKey = f.key
 	f.held.Store(l)
 	return l
-}
-
-func (f *fetch) shared() bool { return f.store != nil && !f.key.IsZero() }
-
-func (f *fetch) load(ctx context.Context) *lease {
-	if !f.shared() {
-		return nil
-	}
-	entry, found, err := f.store.Load(ctx, f.key)
-	if err != nil {
-		f.warn(ctx, err)
-		f.store = nil
-		return nil
-	}
-	if !found || entry.Sealed || entry.Token.Key != f.key {
-		return nil
-	}
-	return newLease(entry)
-}
-
-func (f *fetch) lock(ctx context.Context) (unlock func()) {
-	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
-	defer cancel()
-	unlock, err := f.store.Lock(bounded, f.key)
-	if err != nil {
-		f.warn(ctx, err)
-		return func() {}
-	}
-	return unlock
-}
-
-func (f *fetch) save(ctx context.Context, e Entry) {
-	if f.store == nil || e.Token.Key.IsZero() || e.Token.Expiry.IsZero() {
-		return
-	}
-	if err := f.store.Save(ctx, e); err != nil {
-		f.warn(ctx, err)
-	}
-}
-
-func (f *fetch) warn(ctx context.Context, err error) {
-	if !f.warned && ctx.Err() == nil {
-		f.warned = true
-		f.opts.Logger.WarnContext(ctx, "going on without the cache", "error", err)
-	}
 }

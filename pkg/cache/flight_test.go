@@ -130,3 +130,59 @@ func TestMemoryDropsTheLeastRecentlyUsed(t *testing.T) {
 		t.Errorf("a %v, b %v, c %v", has("a"), has("b"), has("c"))
 	}
 }
+
+func TestCloudThatHangsLeavesTimeToUseTheOldToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer()
+		src := i.cached(cache.NewMemory(0))
+		expect(t, src, "a-1")
+		i.pass(56 * time.Minute)
+		i.during = slowly
+
+		for range 3 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
+			if got, err := src.Token(ctx); got.Value != "a-1" || err != nil || ctx.Err() != nil {
+				t.Errorf("got %q, %v, and the context has %v", got.Value, err, ctx.Err())
+			}
+			cancel()
+		}
+		if i.calls != 2 {
+			t.Errorf("%d calls", i.calls)
+		}
+	})
+}
+
+func TestValidTokenServesWhileAnotherProcessHoldsTheLock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i, store := newIssuer(), cache.NewMemory(0)
+		expect(t, i.cached(store), "a-1")
+		i.pass(56 * time.Minute)
+		unlock, _ := store.Lock(t.Context(), keyOf("a"))
+		defer unlock()
+
+		start := time.Now()
+		expect(t, i.cached(store), "a-1")
+		if waited := time.Since(start); waited > 3*time.Second {
+			t.Errorf("waited %v of the bubble's time", waited)
+		}
+	})
+}
+
+func TestOutageFailsThoseWhoWaitedButNotThoseWhoComeLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i, opts := newIssuer(), cache.Options{Store: cache.NewMemory(0)}
+		i.during, i.err = slowly, errDown.WithRemedy("wait")
+		var all sync.WaitGroup
+		for range 5 {
+			all.Go(func() {
+				_, err := cache.New(i, opts).Token(t.Context())
+				if !errors.Is(err, token.ErrUnreachable) || err.Error() != errDown.Error() || token.Remedy(err) != "wait" {
+					t.Errorf("got %v", err)
+				}
+			})
+		}
+		all.Wait()
+		i.err = nil
+		expect(t, cache.New(i, opts), "a-2")
+	})
+}

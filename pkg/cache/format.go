@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ const formatMark = "kube-cloud-auth 1 "
 
 const maxEntrySize = 1 << 20
 
+var errDamaged = errors.New("the cache entry is damaged, or in an unknown format")
+
 type header struct {
 	// Key ties the contents to the file's name, so that a file which is copied
 	// or renamed cannot stand in for another identity's.
@@ -33,7 +36,9 @@ type header struct {
 	Sealed  bool      `json:"sealed,omitzero"`
 }
 
-func encode(e Entry) ([]byte, error) {
+// MarshalBinary returns e, secret included, in a form that carries a checksum and
+// that every later release can read.
+func (e Entry) MarshalBinary() ([]byte, error) {
 	line, err := json.Marshal(header{
 		Key:     e.Token.Key.String(),
 		Subject: e.Token.Subject,
@@ -49,23 +54,33 @@ func encode(e Entry) ([]byte, error) {
 	return slices.Concat([]byte(firstLine(body)+"\n"), body), nil
 }
 
-// decode reports false unless data is a whole entry for key, in a known format.
-func decode(key token.Key, data []byte) (Entry, bool) {
+// UnmarshalBinary fails unless data is a whole entry in a known format.
+func (e *Entry) UnmarshalBinary(data []byte) error {
 	first, body, _ := bytes.Cut(data, []byte("\n"))
-	if string(first) != firstLine(body) {
-		return Entry{}, false
-	}
 	line, value, _ := bytes.Cut(body, []byte("\n"))
 	var h header
-	if json.Unmarshal(line, &h) != nil || h.Key != key.String() {
-		return Entry{}, false
+	if string(first) != firstLine(body) || json.Unmarshal(line, &h) != nil {
+		return errDamaged
 	}
-	return Entry{
+	key, ok := parseKey(h.Key)
+	if !ok {
+		return errDamaged
+	}
+	*e = Entry{
 		Token:   token.Token{Value: string(value), Expiry: h.Expiry, Key: key, Subject: h.Subject},
 		Minted:  h.Minted,
 		Renewed: h.Renewed,
 		Sealed:  h.Sealed,
-	}, true
+	}
+	return nil
+}
+
+func parseKey(text string) (token.Key, bool) {
+	key, err := hex.DecodeString(text)
+	if err != nil || len(key) != len(token.Key{}) {
+		return token.Key{}, false
+	}
+	return token.Key(key), true
 }
 
 func firstLine(body []byte) string {

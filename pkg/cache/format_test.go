@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -40,12 +41,13 @@ func FuzzEntry(f *testing.F) {
 	f.Add([]byte(firstLine([]byte("{}\n"))+"\n{}\n"), "")
 	key := token.NewKey("fuzz")
 	f.Fuzz(func(t *testing.T, data []byte, subject string) {
-		if _, ok := decode(key, data); ok {
+		var got Entry
+		if got.UnmarshalBinary(data) == nil {
 			t.Errorf("accepted %q", data)
 		}
-		stored, err := encode(Entry{Token: token.Token{Value: string(data), Key: key, Subject: subject}})
-		if got, ok := decode(key, stored); err != nil || !ok || got.Token.Value != string(data) {
-			t.Errorf("%q came back as %q, %v, %v", data, got.Token.Value, ok, err)
+		stored, err := Entry{Token: token.Token{Value: string(data), Key: key, Subject: subject}}.MarshalBinary()
+		if err := errors.Join(err, got.UnmarshalBinary(stored)); err != nil || got.Token.Value != string(data) || got.Token.Key != key {
+			t.Errorf("%q came back as %q, %v", data, got.Token.Value, err)
 		}
 	})
 }

@@ -15,7 +15,8 @@ import (
 
 // A Store keeps entries by their token's key. It is safe for concurrent use.
 //
-// A store is optional: its errors cost a warning, never the token.
+// A store is optional: its errors cost a warning, never the token. One that
+// keeps bytes should use [Entry.MarshalBinary], as JSON leaves the secret out.
 type Store interface {
 	// Load returns the entry under key, whatever its age. One that is absent or
 	// damaged is not found, which is no error.

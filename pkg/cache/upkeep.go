@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -119,15 +118,15 @@ func (d *Dir) ownFiles() ([]ownFile, error) {
 
 func parseName(name string) (ownFile, bool) {
 	stem, _, _ := strings.Cut(name, ".")
-	key, err := hex.DecodeString(stem)
-	if err != nil || len(key) != len(token.Key{}) {
+	key, ok := parseKey(stem)
+	if !ok {
 		return ownFile{}, false
 	}
 	// Temporary files and standby locks add a number to the name.
 	suffix := name[len(stem):]
 	switch strings.TrimRight(suffix, "0123456789") {
 	case entrySuffix, entrySuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
-		return ownFile{key: token.Key(key), isEntry: suffix == entrySuffix}, true
+		return ownFile{key: key, isEntry: suffix == entrySuffix}, true
 	}
 	return ownFile{}, false
 }

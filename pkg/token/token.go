@@ -46,7 +46,8 @@ func (t Token) LogValue() slog.Value { return slog.StringValue(t.String()) }
 // A Source mints tokens for one identity. It is safe for concurrent use.
 type Source interface {
 	// Token returns a token that has not expired, or an error, which should be
-	// an [*Error]. It returns soon after ctx ends.
+	// an [*Error]. It returns soon after ctx ends. For a cache to share the
+	// token, its Key field has to be set.
 	Token(ctx context.Context) (Token, error)
 
 	// Key digests everything local that selects the identity, and never touches

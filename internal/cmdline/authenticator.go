@@ -1,7 +1,6 @@
 package cmdline
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
@@ -39,8 +38,9 @@ func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error 
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(words, []string{"token"}) {
-		return errNoTokenCommand(IAMAuthenticator)
+	if len(words) > 1 {
+		return unsupported("unexpected argument %q", words[1]).
+			WithRemedy("remove it; here --cache takes no value, and the mode comes from KUBE_CLOUD_AUTH_CACHE")
 	}
 	if inv.EKS.Cluster == "" {
 		return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add -i NAME")

@@ -89,7 +89,10 @@ func newFlagSet() *pflag.FlagSet {
 // parseFlags returns the words that are not flags.
 func parseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud Cloud) ([]string, error) {
 	err := fs.Parse(args)
-	envErr := ApplyEnv(fs, env) // even so: it says where to record the failure
+	if err != nil {
+		recoverCacheFlags(fs, args)
+	}
+	envErr := ApplyEnv(fs, env)
 	if refused, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		if r, ok := refused.GetFlag().Value.(*refusal); ok {
 			return nil, r.explain(refused.GetFlag(), refused.GetValue())
@@ -105,6 +108,20 @@ func parseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud Cloud) 
 		return nil, token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s %s --help", Self, cloud)
 	}
 	return fs.Args(), envErr
+}
+
+// recoverCacheFlags reads past a bad flag for those that say whether and where
+// the failure may be recorded.
+func recoverCacheFlags(fs *pflag.FlagSet, args []string) {
+	for i, arg := range args {
+		name, value, joined := strings.Cut(arg, "=")
+		if !joined && i+1 < len(args) {
+			value = args[i+1]
+		}
+		if name == "--cache" || name == "--cache-dir" {
+			_ = fs.Set(name[len("--"):], value)
+		}
+	}
 }
 
 // expectWords allows "CLOUD" and "CLOUD get-token".

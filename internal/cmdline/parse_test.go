@@ -67,6 +67,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		aws + "extra":                                "aws",
 		"aws sts get-caller-identity":                "aws",
 		"aws-vault exec P -- aws eks get-token":      "aws-vault",
+		"kube-cloud-auth token -i N --cache none":    `"none"`,
 		"aws-iam-authenticator token -c F":           "--config",
 		"aws-iam-authenticator token -i N -l json":   "--log-format json",
 		"gke-gcloud-auth-plugin --use_edge_cloud":    "--use_edge_cloud",

@@ -52,13 +52,14 @@ func TestNestedBlock(t *testing.T) {
 
 func TestRefusesByLineWithoutQuotingIt(t *testing.T) {
 	for text, line := range map[string]string{
-		"key = SECRET\n[a]\n":                "line 1",
-		"[a]\n\nSECRET\n":                    "line 3",
-		"[a\nkey = SECRET\n":                 "line 1",
-		"[a] key = SECRET\n":                 "line 1",
-		"[a]\nkey = SECRET\nkey = SECRET2":   "line 3",
-		"[a]\nkey = 1\n  other = SECRET\n":   "line 3",
-		"[a]\nkey = SECRET\n[b]\n[a]\nk=1\n": "line 4",
+		"[a]\nkey = 1\n" + strings.Repeat(" SECRET\n", 101): "line 2",
+		"key = SECRET\n[a]\n":                               "line 1",
+		"[a]\n\nSECRET\n":                                   "line 3",
+		"[a\nkey = SECRET\n":                                "line 1",
+		"[a] key = SECRET\n":                                "line 1",
+		"[a]\nkey = SECRET\nkey = SECRET2":                  "line 3",
+		"[a]\nkey = 1\n  other = SECRET\n":                  "line 3",
+		"[a]\nkey = SECRET\n[b]\n[a]\nk=1\n":                "line 4",
 	} {
 		_, err := section(text, "a")
 		if !errors.Is(err, token.ErrConfig) || !strings.Contains(err.Error(), "config, "+line) ||

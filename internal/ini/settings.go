@@ -5,6 +5,8 @@ import (
 	"unicode"
 )
 
+const maxValueLines = 100
+
 // Settings are the values of a section, by their names in lower case. A block
 // such as "sts =" with "endpoint_url = X" indented under it is "sts.endpoint_url".
 type Settings map[string]Value
@@ -45,6 +47,9 @@ func (f *File) settings(section Section) (Settings, error) {
 		switch above := settings[last]; {
 		case !lines.continues:
 			last = name
+		case !isSetting && lines.number-above.Line > maxValueLines:
+			return nil, f.Errorf(above.Line, "the value runs over more than the limit of %d lines", maxValueLines).
+				WithRemedy("check the indentation of the lines below it")
 		case !isSetting:
 			above.Raw = strings.TrimSpace(above.Raw + "\n" + lines.text)
 			settings[last] = above

@@ -63,21 +63,32 @@ func terminalDevice() string {
 
 // withTerminalRemedy gives the command that caches the session which this run
 // could not prompt for.
-func (s *Session) withTerminalRemedy(err error) error {
+func (s *Session) withTerminalRemedy(err error, opaque bool) error {
 	if s.dir == "" {
 		return token.ErrLogin.Errorf("%w", err).WithRemedy("run this from a terminal, or turn the cache on so that one code lasts the session")
 	}
 	inv := cmdline.Invocation{Cloud: s.inv.Cloud, EKS: s.inv.EKS, Common: cmdline.Common{
-		Cache: s.inv.Common.Cache, CacheDir: s.inv.Common.CacheDir, CacheOpaque: s.inv.Common.CacheOpaque,
+		Cache: s.inv.Common.Cache, CacheDir: s.inv.Common.CacheDir, CacheOpaque: s.inv.Common.CacheOpaque || opaque,
 	}}
-	// The profile may come from the kubeconfig's env, which the user's shell lacks.
+	// The profile and the files may come from the kubeconfig's env, which the user's shell lacks.
 	if inv.EKS.Profile == "" && s.host.Env.Get("AWS_ACCESS_KEY_ID") == "" {
 		inv.EKS.Profile = s.host.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 	}
-	discard := "/dev/null"
-	if runtime.GOOS == "windows" {
-		discard = "NUL"
+	var command []string
+	for _, name := range []string{"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"} {
+		if path := s.host.Env.Get(name); path != "" {
+			command = append(command, name+"="+shellword.Join(path))
+		}
 	}
-	return token.ErrLogin.Errorf("%w", err).
-		WithRemedy("run this once in a terminal: %s %s >%s", cmdline.Self, shellword.Join(inv.Args()...), discard)
+	discard := ">/dev/null"
+	if runtime.GOOS == "windows" {
+		discard = ">NUL"
+	}
+	command = append(command, string(cmdline.Self), shellword.Join(inv.Args()...), discard)
+
+	remedy := "run this once in a terminal: "
+	if opaque {
+		remedy = "add --cache-opaque to the exec entry, and " + remedy
+	}
+	return token.ErrLogin.Errorf("%w", err).WithRemedy("%s", remedy+strings.Join(command, " "))
 }

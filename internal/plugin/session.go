@@ -99,7 +99,8 @@ func (s *Session) Token(ctx context.Context) (token.Token, error) {
 	}
 	t, err := get(ctx)
 	if errors.Is(err, eks.ErrMFANeeded) {
-		err = s.withTerminalRemedy(err)
+		key, _ := src.Key()
+		err = s.withTerminalRemedy(err, key.IsZero())
 	}
 	return t, err
 }
@@ -113,7 +114,7 @@ const (
 
 // source is the one place that knows the clouds apart.
 func (s *Session) source(m manner) (*cache.Source, error) {
-	var src token.Source
+	var src token.Renewer
 	var err error
 	switch s.inv.Cloud {
 	case cmdline.CloudEKS:
@@ -135,5 +136,5 @@ func (s *Session) source(m manner) (*cache.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cache.New(src, cache.Options{Store: s.tokens, Logger: s.host.Logger}), nil
+	return cache.New(interruptible{src}, cache.Options{Store: s.tokens, Logger: s.host.Logger}), nil
 }

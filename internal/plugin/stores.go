@@ -8,6 +8,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache/keyring"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -73,6 +74,11 @@ func CacheDir(flag string, env environ.Env) (string, error) {
 	if info, err := os.Stat(base); err != nil || !info.IsDir() || !filepath.IsAbs(base) {
 		return "", token.ErrConfig.Errorf("there is no home folder, and no --cache-dir").
 			WithRemedy("name a folder with --cache-dir")
+	}
+	if env.Get("SUDO_UID") != "" && os.Geteuid() == 0 && safefile.CheckPrivateDir(base) != nil {
+		// What root created there would lock the user out of their own cache.
+		return "", token.ErrConfig.Errorf("under sudo, the home folder %s is another user's", base).
+			WithRemedy("use sudo -H, or name a folder with --cache-dir")
 	}
 	return filepath.Join(base, below, string(cmdline.Self)), nil
 }

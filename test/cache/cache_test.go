@@ -132,6 +132,7 @@ func TestModeNoneReadsAndWritesNothing(t *testing.T) {
 		before := filesUnder(t, s.Home)
 		s.run("--cache", "none")
 		s.WantFailure(s.Run(append([]string{"--cache", "none", "--timeout", "1ns"}, s.args...)...), 5)
+		s.WantFailure(s.Run(s.args[0], "--nonsense", "--cache", "none"), 2)
 		if after := filesUnder(t, s.Home); len(after) != len(before) {
 			t.Errorf("home now holds %v", after)
 		}

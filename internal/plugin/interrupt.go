@@ -1,0 +1,31 @@
+package plugin
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// An interruptible source turns a signal into the end of its context, so that a
+// helper is ended with us. Listening for signals starts a thread, which is why
+// it is done only here, on a miss.
+type interruptible struct{ token.Renewer }
+
+func (s interruptible) Token(ctx context.Context) (token.Token, error) {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	return s.Renewer.Token(ctx)
+}
+
+func (s interruptible) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	return s.Renewer.Renew(ctx, rejected)
+}
+
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}

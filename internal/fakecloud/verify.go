@@ -93,7 +93,7 @@ func parseEKSToken(token string) (*url.URL, error) {
 	}
 	encoded, found := strings.CutPrefix(token, eksTokenPrefix)
 	if !found {
-		return nil, errors.New("the token lacks the prefix " + eksTokenPrefix)
+		return nil, fmt.Errorf("the token lacks the prefix %q", eksTokenPrefix)
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil {

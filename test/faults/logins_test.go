@@ -86,7 +86,7 @@ func eks(flags ...string) []string {
 	return append([]string{"eks", "--cluster-name", clitest.Cluster, "--region", "eu-west-1"}, flags...)
 }
 
-func gke(flags ...string) []string { return append([]string{"gke"}, flags...) }
+func gke() []string { return []string{"gke"} }
 
 func awsRole(u *clitest.User) signIn {
 	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})

@@ -67,7 +67,9 @@ func (s *Session) withTerminalRemedy(err error, opaque bool) error {
 	if s.dir == "" {
 		return token.ErrLogin.Errorf("%w", err).WithRemedy("run this from a terminal, or turn the cache on so that one code lasts the session")
 	}
-	inv := cmdline.Invocation{Cloud: s.inv.Cloud, EKS: s.inv.EKS, Common: cmdline.Common{
+	// Only a profile's role asks for a code, so --role-arn and its external ID can stay out.
+	profile := cmdline.EKS{Cluster: s.inv.EKS.Cluster, Region: s.inv.EKS.Region, Profile: s.inv.EKS.Profile}
+	inv := cmdline.Invocation{Cloud: s.inv.Cloud, EKS: profile, Common: cmdline.Common{
 		Cache: s.inv.Common.Cache, CacheDir: s.inv.Common.CacheDir, CacheOpaque: s.inv.Common.CacheOpaque || opaque,
 	}}
 	// The profile and the files may come from the kubeconfig's env, which the user's shell lacks.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -108,22 +109,10 @@ func Refuse(w http.ResponseWriter, status int, reason string) {
 		return
 	}
 	defer conn.Close()
-	fmt.Fprintf(buffered, "HTTP/1.1 %d %s\r\n", status, OneLine(reason, maxReason))
+	fmt.Fprintf(buffered, "HTTP/1.1 %d %s\r\n", status, oneline.Of(reason[:min(len(reason), maxReason)]))
 	_ = header.Write(buffered)
 	_, _ = buffered.WriteString("\r\n")
 	_ = buffered.Flush()
-}
-
-// OneLine makes text from elsewhere fit for a status line or a terminal: it has
-// no control characters, and at most limit bytes.
-func OneLine(text string, limit int) string {
-	line := strings.Map(func(r rune) rune {
-		if !strconv.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text)
-	return strings.TrimSpace(strings.ToValidUTF8(line[:min(len(line), limit)], ""))
 }
 
 func explain(err error) string {

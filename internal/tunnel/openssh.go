@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -49,7 +49,7 @@ func (o *openSSH) ask(ctx context.Context, d destination) (options, error) {
 			WithRemedy("pass --ssh-config none, and give --bastion USER@HOST:PORT with --ssh-key")
 	case err != nil || opts.get("hostname") == "":
 		line, _, _ := strings.Cut(string(stderr), "\n")
-		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %s", connectproxy.OneLine(line, len(line))).
+		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %s", oneline.Of(line)).
 			WithRemedy("%s; --ssh-config none does without it", remedy)
 	}
 	return opts, nil

@@ -178,7 +178,7 @@ func (r *resolver) knownHosts(opts options) []string {
 	if r.home != "" && (len(own) == 0 || filepath.Clean(own[0]) == filepath.Join(r.accountHome, ".ssh", "known_hosts")) {
 		own = slices.Insert(own, 0, r.inSSHDir("known_hosts"))
 	}
-	files := append(own, splitPaths(opts.get("globalknownhostsfile"))...)
+	files := slices.Concat(own, splitPaths(opts.get("globalknownhostsfile")))
 	for i, file := range files {
 		// OpenSSH for Windows prints this placeholder.
 		files[i] = absolute(r.env, strings.Replace(file, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1))

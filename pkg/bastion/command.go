@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -116,5 +115,5 @@ func (t *tail) Write(p []byte) (int, error) {
 
 func (t *tail) lastLine() string {
 	text := string(bytes.TrimSpace(t.data))
-	return connectproxy.OneLine(text[strings.LastIndexByte(text, '\n')+1:], maxQuote)
+	return quote(text[strings.LastIndexByte(text, '\n')+1:])
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -43,7 +44,7 @@ func parseIdentity(file, text string) identity {
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		id.public = locked.PublicKey
 		id.why = token.ErrTunnel.Errorf("the key %s has a passphrase, and no SSH agent holds it", file).
-			WithRemedy("start an agent if there is none, and run: ssh-add %q", file)
+			WithRemedy("start an agent if there is none, and run: %s", shellword.Join("ssh-add", file))
 		return id
 	}
 	if id.public, _, _, _, err = ssh.ParseAuthorizedKey([]byte(text)); err == nil {

@@ -145,12 +145,12 @@ func (c agentConn) Read(p []byte) (int, error) {
 func (k *keyring) refusal(cause error) error {
 	h := k.host
 	if !k.asked {
-		return token.ErrTunnel.Errorf("%s does not let %s log in with a key: %s", h, h.User, quote(cause)).
+		return token.ErrTunnel.Errorf("%s does not let %s log in with a key: %s", h, h.User, quote(cause.Error())).
 			WithRemedy("enable PubkeyAuthentication there; passwords and one-time codes are not supported")
 	}
 	var notes string
 	if k.agentErr != nil {
-		notes = "; the SSH agent is out of reach: " + quote(k.agentErr)
+		notes = "; the SSH agent is out of reach: " + quote(k.agentErr.Error())
 	}
 	if len(k.offered) == 0 {
 		if len(k.unusable) > 0 {
@@ -171,7 +171,7 @@ func (k *keyring) refusal(cause error) error {
 	// The package has no type for its plain refusal. Anything else is news, such
 	// as an agent that would not sign, or a server's limit on tries.
 	if !strings.Contains(cause.Error(), "unable to authenticate") {
-		notes += "; " + quote(cause)
+		notes += "; " + quote(cause.Error())
 	}
 	return token.ErrTunnel.Errorf("%s%s", refused, notes).
 		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; --ssh-key picks the key")

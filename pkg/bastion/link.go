@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -175,7 +174,7 @@ func errCannotOpen(ctx context.Context, from *hop, addr string, err error) error
 		return token.ErrTunnel.Errorf("%s forbids forwarding to %s", from, addr).
 			WithRemedy("allow it there: see AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
 	case refused:
-		return token.ErrTunnel.Errorf("%s cannot reach %s: %s", from, addr, connectproxy.OneLine(refusal.Message, maxQuote)).
+		return token.ErrTunnel.Errorf("%s cannot reach %s: %s", from, addr, quote(refusal.Message)).
 			WithRemedy(checkPath, from.role)
 	case ctx.Err() != nil:
 		return token.ErrTunnel.Errorf("%s got no answer from %s: %w", from, addr, ctx.Err()).

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -120,11 +120,12 @@ func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, awaiting func(
 	if _, broke := errors.AsType[*net.OpError](err); trusted.Load() && !broke && !errors.Is(err, io.EOF) {
 		return nil, keys.refusal(err)
 	}
-	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, quote(err)).
+	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, quote(err.Error())).
 		WithRemedy("check that an SSH server listens on that port, and see its log")
 }
 
-// quote returns the text of an error that may hold a server's own words.
-func quote(err error) string {
-	return connectproxy.OneLine(strings.TrimPrefix(err.Error(), "ssh: handshake failed: "), maxQuote)
+// quote makes what may be another program's words fit for an error.
+func quote(text string) string {
+	text = strings.TrimPrefix(text, "ssh: handshake failed: ")
+	return oneline.Of(text[:min(len(text), maxQuote)])
 }

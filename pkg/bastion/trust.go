@@ -169,7 +169,7 @@ func (t *trust) checkKnown(shown ssh.PublicKey) error {
 	}
 	switch {
 	case badCert != nil:
-		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", t.host, quote(badCert)).
+		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", t.host, quote(badCert.Error())).
 			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", t.principal)
 	case expected:
 		return t.errUnexpected(key, entries)

@@ -26,6 +26,18 @@ func TestColdClientsShareOneTunnel(t *testing.T) {
 	u.stream()
 }
 
+func TestKillingTheClientThatIsStartingItFailsNoOther(t *testing.T) {
+	u := newUser(t, sshtest.Options{Delay: 2 * time.Second})
+	starter := u.Command(u.args()...)
+	killed := u.Start(starter)
+	sshtest.Eventually(t, "the tunnel to dial", func() bool { return u.bastion.Connections.Load() > 0 })
+	other := u.Start(u.Command(u.args()...))
+	_ = starter.Process.Kill()
+	killed()
+	u.WantPrincipal(other(), devARN)
+	u.stream()
+}
+
 func TestColdClientsAllLearnWhyItFailed(t *testing.T) {
 	u := newUser(t, sshtest.Options{Forbid: true})
 	var waits []func() clitest.Result

@@ -57,11 +57,11 @@ func setUps() map[string]setUp {
 			return deploy, []string{"--impersonate-service-account=" + deploy}
 		},
 		"login over ADC": func(u user) (string, []string) {
-			u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.keyFile(ci))
+			u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.keyFile())
 			return u.login(dev).Email, nil
 		},
 		"service account": func(u user) (string, []string) {
-			u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile(ci))
+			u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile())
 			return ci, nil
 		},
 		"workload federation": func(u user) (string, []string) {
@@ -77,7 +77,7 @@ func setUps() map[string]setUp {
 			return ops, []string{"--account=" + dev}
 		},
 		"token file over credential file": func(u user) (string, []string) {
-			u.Setenv("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=" + u.keyFile(ci))
+			u.Setenv("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=" + u.keyFile())
 			u.gcloud("config", "set", "auth/access_token_file", u.WriteFile("token", u.cloud.AddAccessToken(ops)+"\n"))
 			return ops, nil
 		},
@@ -139,7 +139,7 @@ func TestSamePrincipalAsGcloud(t *testing.T) {
 func TestBothFailAfterLoggingOut(t *testing.T) {
 	u := newUser(t)
 	u.WriteFile(".config/gcloud/application_default_credentials.json", string(u.cloud.AddGoogleUser(ops).JSON()))
-	u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile(ci))
+	u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile())
 	if got := u.ours(); got != ci {
 		t.Fatalf("signed in as %s", got)
 	}

@@ -46,8 +46,9 @@ func (u user) login(email string) fakecloud.GoogleUser {
 	return login
 }
 
-func (u user) keyFile(email string) string {
-	return u.WriteFile(email+".json", string(u.cloud.AddServiceAccountKey(email).JSON()))
+// keyFile saves a key of the service account ci.
+func (u user) keyFile() string {
+	return u.WriteFile("key.json", string(u.cloud.AddServiceAccountKey(ci).JSON()))
 }
 
 func (u user) gcloudPath(names ...string) string {

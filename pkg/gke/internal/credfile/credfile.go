@@ -62,9 +62,7 @@ func Parse(name, text string) (*File, error) {
 	f := new(File)
 	err := json.Unmarshal([]byte(text), f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + strings.Count(text[:syntax.Offset], "\n")
-		return nil, token.ErrConfig.Errorf("%s, line %d: the JSON is malformed or cut short", name, line).
-			WithRemedy("download or create the credentials again")
+		return nil, syntaxError(name, text, syntax)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
 		// Deeper parts of the path may be keys of a map, and so the user's text.
@@ -80,6 +78,16 @@ func Parse(name, text string) (*File, error) {
 			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
 	}
 	return f, nil
+}
+
+func syntaxError(name, text string, err *json.SyntaxError) error {
+	line := 1 + strings.Count(text[:err.Offset], "\n")
+	if strings.Contains(err.Error(), "unexpected end") {
+		return token.ErrConfig.Errorf("%s, line %d: the JSON is empty or cut short", name, line).
+			WithRemedy("download or create the credentials again")
+	}
+	return token.ErrConfig.Errorf("%s, line %d: this is not valid JSON", name, line).
+		WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
 }
 
 // Base returns the credentials that sign in, beneath any impersonation.

@@ -34,11 +34,13 @@ func (c *Config) Token(ctx context.Context, h token.Helpers, env environ.Env, r 
 	env = env.With(
 		"CLOUDSDK_CONFIG="+c.Dir,
 		nameVariable+"="+c.Name,
-		"CLOUDSDK_CORE_ACCOUNT="+r.Account,
 		"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE="+env.ExpandHome(c.AccessTokenFile.Value),
 		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+env.ExpandHome(c.CredentialFile.Value),
 		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(r.Impersonate, ","),
 	)
+	if r.Account != "" { // an empty one would hide the machine's account
+		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + r.Account)
+	}
 	if r.Project != "" {
 		env = env.With("CLOUDSDK_CORE_PROJECT=" + r.Project)
 	}

@@ -18,8 +18,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// How often an edit starts again because someone else changed a file meanwhile.
-const maxAttempts = 10
+const (
+	maxAttempts = 10 // at an edit, when someone else changes a file meanwhile
+	maxLinks    = 40
+)
 
 // An Editor changes the files that client-go would read.
 type Editor struct {
@@ -106,15 +108,17 @@ func (e Editor) readAll(ctx context.Context, paths []string, held *workspaces) (
 
 // resolve is [filepath.EvalSymlinks] for a file that need not exist yet, and may
 // be named by a link that leads nowhere until it does.
-func resolve(path string) (string, error) {
+func resolve(path string) (string, error) { return resolveWithin(path, maxLinks) }
+
+func resolveWithin(path string, links int) (string, error) {
 	target, err := filepath.EvalSymlinks(path)
 	if err == nil {
 		return filepath.Abs(target)
 	}
-	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
+	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path || links == 0 {
 		return "", err
 	}
-	dir, err := resolve(filepath.Dir(path))
+	dir, err := resolveWithin(filepath.Dir(path), links)
 	if err != nil {
 		return "", err
 	}
@@ -122,9 +126,7 @@ func resolve(path string) (string, error) {
 		if !filepath.IsAbs(link) {
 			link = filepath.Join(dir, link)
 		}
-		if link != path {
-			return resolve(link)
-		}
+		return resolveWithin(link, links-1)
 	}
 	return filepath.Join(dir, filepath.Base(path)), nil
 }

@@ -41,14 +41,18 @@ func findFault(text string, loadErr error) (line int, cause string) {
 	if name := repeatedName(root); name != nil {
 		return name.Line, fmt.Sprintf("the name %q is used twice in one list", name.Value)
 	}
-	field, at := narrow(root, root)
-	if field == "" {
+	switch field, at := narrow(root, root); {
+	case field == "":
 		return at.Line, "not a valid kubeconfig"
-	}
-	if strings.HasSuffix(field, "-data") {
+	case strings.EqualFold(field, "kind"):
+		return at.Line, "kind has to be Config"
+	case strings.EqualFold(field, "apiVersion") && at == root.Content[0]:
+		return at.Line, "apiVersion has to be v1"
+	case strings.HasSuffix(field, "-data"):
 		return at.Line, field + " is not base64"
+	default:
+		return at.Line, field + " has a value of the wrong type (a number, or a word such as yes, needs quotes to be text)"
 	}
-	return at.Line, field + " has a value of the wrong kind (a number, or a word such as yes, needs quotes to be text)"
 }
 
 func forbiddenInYAML(r rune) bool {
@@ -63,6 +67,9 @@ func syntaxFault(text, message string) (line int, cause string) {
 	if _, rest, ok := strings.Cut(message, "yaml: unknown anchor '"); ok {
 		name, _, _ := strings.Cut(rest, "'")
 		return lineAt(text, max(0, strings.Index(text, "*"+name))), "an alias (*) that has no anchor"
+	}
+	if message == "yaml: found character that cannot start any token" { // it gives no number for the first line
+		return 1, strings.TrimPrefix(message, "yaml: ")
 	}
 	rest, ok := strings.CutPrefix(message, "yaml: line ")
 	number, cause, _ := strings.Cut(rest, ": ")

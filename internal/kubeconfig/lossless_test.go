@@ -149,6 +149,7 @@ func FuzzConvert(f *testing.F) {
 		f.Add(save(f, fixture(f, "peers.yaml")))
 	}
 	f.Add(userFile(gcpUser(gcloudToken)))
+	f.Add(userFile("\n    auth-provider: # old\n      name: gcp\n    extensions:"))
 	f.Fuzz(func(t *testing.T, text string) {
 		converted, err := editInMemory(text, Editor{}.converter(self))
 		if err != nil || strings.Contains(text, "revert") {

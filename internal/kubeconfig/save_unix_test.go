@@ -62,6 +62,13 @@ func TestALinkToNothingGetsItsFile(t *testing.T) {
 	}
 }
 
+func TestALoopOfLinksIsRefused(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "config")
+	check(t, os.Symlink("missing/../config", link))
+	_, err := Editor{Path: link}.Add(t.Context(), []Entry{entry("a")}, true, lowestPort)
+	wantError(t, err, "cannot follow")
+}
+
 func TestWhatCannotBeReplacedFaithfullyIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(path string){
 		"hard links": func(path string) { check(t, os.Link(path, path+".twin")) },

@@ -98,7 +98,7 @@ func TestRefusalsAreClassifiedAndNotRetried(t *testing.T) {
 	dev := w.user("dev")
 	cfg := eks.Config{RoleARNs: []string{w.AddRole(fakecloud.Role{ARN: roleARN("closed")}).ARN}}
 	w.setenv(dev.Env()...)
-	err := w.wantFailure(cfg, token.ErrDenied, "cannot assume role "+roleARN("closed"), "trust policy admits the keys in the environment")
+	err := w.failure(cfg, token.ErrDenied, "cannot assume role "+roleARN("closed"), "trust policy admits the keys in the environment")
 	if api, ok := errors.AsType[smithy.APIError](err); !ok || api.ErrorCode() != "AccessDenied" {
 		t.Errorf("the SDK's error is not behind %v", err)
 	}

@@ -90,7 +90,8 @@ type Config struct {
 	// that is no proxy. Link-local endpoints are always asked directly.
 	HTTPClient *http.Client
 
-	// Timeout bounds each network step, with its retries. Zero means 30 seconds.
+	// Timeout bounds each network step with its retries, and each call of an
+	// injected identity. Zero means 30 seconds.
 	Timeout time.Duration
 
 	// Logger receives steps at the debug level, and warnings. Nil drops them.

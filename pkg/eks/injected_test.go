@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -152,11 +153,15 @@ func TestCallbackErrorsKeepTheirIdentity(t *testing.T) {
 		return eks.Config{Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, err })}
 	}
 	sealed := errors.New("the vault\nis sealed")
-	if err := w.wantFailure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
+	if err := w.failure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
 		t.Errorf("%v does not wrap the provider's error", err)
 	}
 	w.wantFailure(failing(token.ErrDenied.Errorf("suspended").WithRemedy("pay")), token.ErrDenied, "pay")
-	w.wantFailure(failing(context.DeadlineExceeded), token.ErrUnreachable)
+	silent := aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		<-ctx.Done()
+		return aws.Credentials{}, ctx.Err()
+	})
+	w.wantFailure(eks.Config{Credentials: silent, Timeout: time.Millisecond}, token.ErrUnreachable, "no answer in time")
 	w.wantFailure(failing(nil), token.ErrLogin, "no keys")
 	w.wantFailure(eks.Config{WebIdentity: oidc(" "), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
 }
@@ -164,6 +169,13 @@ func TestCallbackErrorsKeepTheirIdentity(t *testing.T) {
 func TestSourceLeavesNoGoroutine(t *testing.T) {
 	w := newWorld(t)
 	role := w.role("admin")
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	before := goleak.IgnoreCurrent()
 	w.together(20, eks.Config{Credentials: static(w.user("dev")), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+	for deadline := time.Now().Add(30 * time.Second); ; {
+		if err := goleak.Find(before); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
 }

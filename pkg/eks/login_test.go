@@ -100,7 +100,7 @@ func TestLoginThatCannotBeRenewedIsLeftAlone(t *testing.T) {
 
 		for _, fault := range []fakecloud.Fault{fakecloud.Status(503), fakecloud.Reply(200, "application/json", "{}")} {
 			w.Break(l.renewal, fault)
-			if err := w.wantFailure(cfg, token.ErrUnreachable); strings.Contains(token.Remedy(err), "login") {
+			if err := w.failure(cfg, token.ErrUnreachable); strings.Contains(token.Remedy(err), "login") {
 				t.Errorf("an outage gets the advice %q", token.Remedy(err))
 			}
 		}

@@ -135,7 +135,7 @@ func TestHelperFailures(t *testing.T) {
 		w.config("[default]", w.helper([]byte(reply)))
 		w.wantFailure(cfg, token.ErrConfig, "config, line 2", phrase)
 	}
-	if err := w.wantFailure(eks.Config{}, token.ErrConfig, "not allowed"); !errors.Is(err, errors.ErrUnsupported) {
+	if err := w.failure(eks.Config{}, token.ErrConfig, "not allowed"); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("%v does not wrap ErrUnsupported", err)
 	}
 
@@ -204,7 +204,7 @@ func TestInstanceMetadata(t *testing.T) {
 
 	w.Break(fakecloud.IMDSCredentials, fakecloud.Throttle().Times(1))
 	w.wantSigner(cfg, w.SetInstance(roleARN("node"), ""))
-	w.Break(fakecloud.IMDSCredentials, fakecloud.Status(http.StatusInternalServerError))
+	w.Break(fakecloud.IMDSCredentials, fakecloud.Reset()) // the role has been named, so it exists
 	w.wantFailure(cfg, token.ErrUnreachable, "instance metadata")
 
 	w.ResetCalls()
@@ -218,7 +218,7 @@ func TestSilentMetadataAddressIsAskedOnlyOnce(t *testing.T) {
 	w.setenv("AWS_METADATA_SERVICE_TIMEOUT=")
 	w.config("[default]", "region = eu-west-1")
 	w.Break(fakecloud.Any, fakecloud.Hang())
-	err := w.wantFailure(eks.Config{Timeout: time.Hour}, token.ErrLogin, `profile "default" holds none`, "does not answer")
+	err := w.failure(eks.Config{Timeout: time.Hour}, token.ErrLogin, `profile "default" holds none`, "does not answer")
 	if w.Count(fakecloud.IMDSToken) > 1 || strings.Contains(err.Error(), "deadline") {
 		t.Errorf("%d attempts: %v", w.Count(fakecloud.IMDSToken), err)
 	}

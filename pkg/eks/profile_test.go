@@ -100,11 +100,13 @@ func TestWebIdentity(t *testing.T) {
 	w.wantSigner(eks.Config{}, admin.SessionARN(profileSession))
 
 	w.write("token", "second.oidc.token")
-	if err := w.wantFailure(eks.Config{Profile: "web"}, token.ErrDenied, "trust policy"); strings.Contains(err.Error(), "oidc.token") {
+	if err := w.failure(eks.Config{Profile: "web"}, token.ErrDenied, "trust policy"); strings.Contains(err.Error(), "oidc.token") {
 		t.Errorf("the error shows the token: %v", err)
 	}
 	w.write("token", "")
 	w.wantFailure(eks.Config{Profile: "web"}, token.ErrLogin, "is empty")
+	w.setenv("AWS_PROFILE=", "AWS_WEB_IDENTITY_TOKEN_FILE="+dev.SecretAccessKey) // a secret in place of its path
+	w.wantFailure(eks.Config{}, token.ErrConfig, "AWS_WEB_IDENTITY_TOKEN_FILE")
 }
 
 // The instance has a role in each case, so passing over the mistake would sign in.
@@ -145,6 +147,7 @@ func TestBrokenSettingsStopAndNameTheirLine(t *testing.T) {
 		{"[default]\n" + sso + "sso_session = corp\nsso_start_url = https://a.example\n[sso-session corp]\nsso_start_url = https://b.example", 5, "differs"},
 		{"[default]\ncredential_process =", 2, "has no value"},
 		{"[default]\ncredential_process = helper \"open", 2, "quote is not closed"},
+		{"[default]\ncredential_process = \"helper --for dev\"", 2, "quoted as a whole"},
 		{"[default]\ncredential_process = helper #1", 2, "argument or a comment"},
 		{"[default]\nregion = EU-West-1", 2, "name of a region"},
 		{"[default]\nservices = local", 2, "[services local]"},

@@ -120,7 +120,7 @@ func TestMFAFailures(t *testing.T) {
 	typing := func(code string) eks.Config {
 		return eks.Config{MFA: func(context.Context, string) (string, error) { return code, nil }}
 	}
-	if err := w.wantFailure(eks.Config{}, token.ErrLogin, roleARN("admin")); !errors.Is(err, eks.ErrMFANeeded) {
+	if err := w.failure(eks.Config{}, token.ErrLogin, roleARN("admin")); !errors.Is(err, eks.ErrMFANeeded) {
 		t.Errorf("%v does not wrap ErrMFANeeded", err)
 	}
 	w.wantFailure(typing("hunter2"), token.ErrLogin, "six digits")

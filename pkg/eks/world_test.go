@@ -147,7 +147,13 @@ func (w *world) verify(tok token.Token, cluster string) fakecloud.Identity {
 	return identity
 }
 
-func (w *world) wantFailure(cfg eks.Config, kind token.Kind, phrases ...string) error {
+func (w *world) wantFailure(cfg eks.Config, kind token.Kind, phrases ...string) {
+	w.t.Helper()
+	_ = w.failure(cfg, kind, phrases...)
+}
+
+// failure is wantFailure for a test that has more to check.
+func (w *world) failure(cfg eks.Config, kind token.Kind, phrases ...string) error {
 	w.t.Helper()
 	_, err := w.source(cfg).Token(w.t.Context())
 	w.wantError(err, kind, phrases...)

@@ -8,83 +8,87 @@ import (
 )
 
 func TestEachSourceSignsInAsItsPrincipal(t *testing.T) {
+	type signIn struct {
+		principal string
+		flags     []string
+	}
 	dev := []string{"--profile", "dev"}
-	for name, setUp := range map[string]func(u user) (principal string, flags []string){
-		"environment keys": func(u user) (string, []string) {
+	for name, setUp := range map[string]func(u user) signIn{
+		"environment keys": func(u user) signIn {
 			keys := u.iamUser("dev")
 			u.Setenv(keys.Env()...)
-			return keys.ARN, nil
+			return signIn{keys.ARN, nil}
 		},
-		"default profile": func(u user) (string, []string) {
+		"default profile": func(u user) signIn {
 			keys := u.iamUser("dev")
 			u.credentials("[default]", keys.INI())
-			return keys.ARN, nil
+			return signIn{keys.ARN, nil}
 		},
-		"session in a named profile": func(u user) (string, []string) {
+		"session in a named profile": func(u user) signIn {
 			keys := u.Cloud.AddSession(u.role("saml").SessionARN("dev"), time.Hour)
 			u.config("[profile dev]", keys.INI())
-			return keys.ARN, dev
+			return signIn{keys.ARN, dev}
 		},
-		"source_profile": func(u user) (string, []string) {
+		"source_profile": func(u user) signIn {
 			keys := u.iamUser("dev")
 			first := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("first"), Trust: []string{keys.ARN}, ExternalID: "tenant-7"})
 			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}})
 			u.credentials("[base]", keys.INI())
 			u.config("[profile first]", "role_arn = "+first.ARN, "source_profile = base", "external_id = tenant-7",
 				"[profile dev]", "role_arn = "+second.ARN, "source_profile = first", "role_session_name = deploy")
-			return second.SessionARN("deploy"), dev
+			return signIn{second.SessionARN("deploy"), dev}
 		},
-		"credential_source": func(u user) (string, []string) {
+		"credential_source": func(u user) signIn {
 			u.Cloud.SetInstance(roleARN("node"), "")
 			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{roleARN("node")}})
 			u.config("[profile dev]", "role_arn = "+role.ARN, "credential_source = Ec2InstanceMetadata")
-			return role.SessionARN(profileSession), dev
+			return signIn{role.SessionARN(profileSession), dev}
 		},
-		"repeated --role-arn": func(u user) (string, []string) {
+		"repeated --role-arn": func(u user) signIn {
 			u.Setenv(u.iamUser("dev").Env()...)
 			first := u.role("first")
 			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}, ExternalID: "tenant-7"})
-			return second.SessionARN("deploy"), []string{
+			return signIn{second.SessionARN("deploy"), []string{
 				"--role-arn", first.ARN, "--role-arn", second.ARN, "--external-id", "tenant-7", "--session-name", "deploy", "--duration", "20m",
-			}
+			}}
 		},
-		"sso-session": func(u user) (string, []string) {
-			return u.ssoProfile(fakecloud.SSOLogin{Session: "corp"}).ARN, dev
+		"sso-session": func(u user) signIn {
+			return signIn{u.ssoProfile(fakecloud.SSOLogin{Session: "corp"}).ARN, dev}
 		},
-		"older form of SSO": func(u user) (string, []string) {
-			return u.ssoProfile(fakecloud.SSOLogin{}).ARN, dev
+		"older form of SSO": func(u user) signIn {
+			return signIn{u.ssoProfile(fakecloud.SSOLogin{}).ARN, dev}
 		},
-		"aws login": func(u user) (string, []string) {
+		"aws login": func(u user) signIn {
 			login := u.Cloud.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Minute)
 			u.check(login.WriteCache(u.Home))
 			u.config("[profile dev]", "login_session = "+login.ARN)
-			return login.ARN, dev
+			return signIn{login.ARN, dev}
 		},
-		"web identity": func(u user) (string, []string) {
+		"web identity": func(u user) signIn {
 			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
 			u.Setenv("AWS_ROLE_ARN="+role.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", "pod.oidc.token"))
-			return role.SessionARN(profileSession), nil
+			return signIn{role.SessionARN(profileSession), nil}
 		},
-		"ECS task": func(u user) (string, []string) {
+		"ECS task": func(u user) signIn {
 			task := u.Cloud.AddContainer(roleARN("task"))
 			u.Setenv(task.Env()...)
-			return task.ARN, nil
+			return signIn{task.ARN, nil}
 		},
-		"Pod Identity": func(u user) (string, []string) {
+		"Pod Identity": func(u user) signIn {
 			pod := u.Cloud.AddContainer(roleARN("pod"))
 			u.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+pod.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE="+u.Write("token", pod.AuthorizationToken))
-			return pod.ARN, nil
+			return signIn{pod.ARN, nil}
 		},
-		"instance metadata": func(u user) (string, []string) {
-			return u.Cloud.SetInstance(roleARN("node"), ""), nil
+		"instance metadata": func(u user) signIn {
+			return signIn{u.Cloud.SetInstance(roleARN("node"), ""), nil}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
-			principal, flags := setUp(u)
+			want := setUp(u)
 			for range 2 { // cold, and then with whatever was cached
-				r := u.token(flags...)
-				if u.WantPrincipal(r, principal); r.Stderr != "" {
+				r := u.token(want.flags...)
+				if u.WantPrincipal(r, want.principal); r.Stderr != "" {
 					t.Errorf("stderr: %s", r.Stderr)
 				}
 			}

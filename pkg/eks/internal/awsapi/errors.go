@@ -147,12 +147,12 @@ func (c Call) clean(text string) string {
 	return oneline.Of(text)
 }
 
-func response(err error) *http.Response {
+func response(err error) *smithyhttp.Response {
 	failed, ok := errors.AsType[*smithyhttp.ResponseError](err)
-	if !ok || failed.Response == nil {
+	if !ok || failed.Response == nil || failed.Response.Response == nil {
 		return nil
 	}
-	return failed.Response.Response
+	return failed.Response
 }
 
 // Status returns the HTTP status behind err, or 0 if nothing answered.

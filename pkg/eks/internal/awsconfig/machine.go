@@ -39,7 +39,7 @@ func (r *resolver) container() (Root, error) {
 	return Container{
 		URL:       uri.text,
 		Token:     r.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").text,
-		TokenFile: r.env.ExpandHome(r.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").text),
+		TokenFile: r.tokenFile(r.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")),
 	}, nil
 }
 

@@ -37,7 +37,7 @@ func nearMissIn(file *ini.File, nameOf func(string) (string, bool), name, rightH
 		settings, err := file.Section(section.Name)
 		if err != nil || selectsIdentity(settings) {
 			return file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
-				WithRemedy("write its header as [%s]", rightHeader)
+				WithRemedy("if it is that profile, write its header as [%s]", rightHeader)
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package awsconfig
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +48,7 @@ func (r *resolver) sourceProfile(p profile, from setting, visited []string) (Roo
 	case err != nil:
 		return nil, err
 	case !source.exists():
-		return nil, r.files.noSuchProfile(from.text, fmt.Sprintf("source_profile in %s, line %d", from.file.Path, from.line))
+		return nil, r.files.noSuchProfile(from.text, from.place())
 	case slices.Contains(visited, source.name) && (source.name != p.name || !source.hasKeys()):
 		return nil, from.errorf("closes a loop: %s -> %s", strings.Join(visited, " -> "), source.name).
 			WithRemedy("end the chain at a profile that has credentials of its own")

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -46,8 +47,11 @@ func (r *resolver) profileRoot(p profile, withVariables bool) (Root, error) {
 }
 
 func sectionKeys(profileName string, s section) (Root, error) {
-	return keys(fmt.Sprintf("profile %q", profileName),
-		s.get("aws_access_key_id"), s.get("aws_secret_access_key"), s.get("aws_security_token").or(s.get("aws_session_token")))
+	session := s.get("aws_security_token") // the older name
+	if session.text == "" {
+		session = s.get("aws_session_token")
+	}
+	return keys(fmt.Sprintf("profile %q", profileName), s.get("aws_access_key_id"), s.get("aws_secret_access_key"), session)
 }
 
 func (r *resolver) environmentKeys() (Root, error) {
@@ -79,8 +83,12 @@ func (r *resolver) webIdentity(file, roleARN, session setting) (Root, error) {
 	}
 	return WebIdentity{
 		Role:      Role{ARN: roleARN.text, SessionName: cmp.Or(session.text, DefaultSessionName), Duration: DefaultDuration},
-		TokenFile: r.env.ExpandHome(file.text),
+		TokenFile: r.tokenFile(file),
 	}, cmp.Or(checkFilled(file), checkRoleARN(roleARN), checkWords(session))
+}
+
+func (r *resolver) tokenFile(s setting) TokenFile {
+	return TokenFile{Path: r.env.ExpandHome(s.text), NamedBy: s.place()}
 }
 
 func (r *resolver) sso(p profile) (Root, error) {
@@ -150,6 +158,13 @@ func (r *resolver) process(p profile) (Root, error) {
 		return nil, err
 	}
 	argv[0] = r.env.ExpandHome(argv[0])
+	if len(argv) == 1 && strings.Contains(argv[0], " ") {
+		// The usual error would quote the name, and this one may hold arguments.
+		if _, err := child.LookPath(r.env, argv[0]); err != nil {
+			return nil, command.errorf("is quoted as a whole, and no program has that name").
+				WithRemedy("quote only the program's path, and check that it is installed")
+		}
+	}
 	return Process{Profile: p.name, Argv: argv, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}, nil
 }
 

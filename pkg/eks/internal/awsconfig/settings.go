@@ -99,6 +99,14 @@ func (s setting) or(other setting) setting {
 
 func (s setting) isTrue() bool { return strings.EqualFold(s.text, "true") }
 
+// place names the setting, with its file and line if it has them.
+func (s setting) place() string {
+	if s.file == nil {
+		return s.name
+	}
+	return fmt.Sprintf("%s (%s, line %d)", s.name, s.file.Path, s.line)
+}
+
 // errorf completes a sentence whose subject is the setting.
 func (s setting) errorf(format string, args ...any) *token.Error {
 	problem := fmt.Sprintf(format, args...)

@@ -40,12 +40,19 @@ type WebIdentity struct {
 	Role Role
 
 	// The token is in a file, or comes from a callback that its owner may have named.
-	TokenFile string
+	TokenFile TokenFile
 	Callback  func(context.Context) (string, error)
 	CacheKey  string
 }
 
 func (w WebIdentity) String() string { return "role " + w.Role.ARN + " by web identity" }
+
+// A TokenFile holds a bearer token. Its Path may be the token itself, put there by
+// mistake, so errors about a missing file name the setting instead.
+type TokenFile struct {
+	Path    string
+	NamedBy string
+}
 
 // SSO is a role of IAM Identity Center, reached through `aws sso login`.
 type SSO struct {
@@ -86,7 +93,7 @@ func (p Process) String() string {
 type Container struct {
 	URL       string
 	Token     string
-	TokenFile string // wins over Token
+	TokenFile TokenFile // wins over Token
 }
 
 func (Container) String() string { return "the container's credentials endpoint" }

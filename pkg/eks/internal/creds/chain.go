@@ -117,7 +117,7 @@ func (c *Chain) root(store cache.Store) step {
 	case awsconfig.Keys:
 		return fixedKeys(root)
 	case awsconfig.Provider:
-		return provider{root}
+		return provider{c, root}
 	case awsconfig.Login:
 		return consoleLogin{c, root} // its file is its cache
 	case awsconfig.WebIdentity:

@@ -21,7 +21,7 @@ type container struct {
 }
 
 func (c container) authorization() (string, error) {
-	if c.root.TokenFile != "" {
+	if c.root.TokenFile.Path != "" {
 		return readTokenFile(c.root.TokenFile)
 	}
 	return c.root.Token, nil

@@ -42,20 +42,25 @@ func alive(s Session, remedy string) (Session, error) {
 }
 
 // provider is the caller's own source, which does its own caching.
-type provider struct{ awsconfig.Provider }
+type provider struct {
+	*Chain
+	root awsconfig.Provider
+}
 
-func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.CacheKey), nil }
+func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
 
 func (p provider) get(ctx context.Context, _ Demand) (Session, error) {
-	keys, err := p.Provider.Provider.Retrieve(ctx)
+	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
+	defer cancel()
+	keys, err := p.root.Provider.Retrieve(ctx)
 	if err == nil && !keys.HasKeys() {
 		err = errors.New("it returned no keys")
 	}
 	if err != nil {
-		return Session{}, callbackError(ctx, p.String(), err)
+		return Session{}, callbackError(ctx, p.root.String(), err)
 	}
 	key, _ := p.key()
-	return alive(Session{Keys: keys, Key: key, Subject: p.String()}, "make the provider refresh them")
+	return alive(Session{Keys: keys, Key: key, Subject: p.root.String()}, "make the provider refresh them")
 }
 
 // callbackError classifies a failure of the caller's code, unless that has.

@@ -3,6 +3,7 @@ package creds
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -84,13 +85,17 @@ func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
 	return oidc, nil
 }
 
-func readTokenFile(path string) (string, error) {
-	text, err := textfile.Read(path, maxTokenFile)
+func readTokenFile(file awsconfig.TokenFile) (string, error) {
+	text, err := textfile.Read(file.Path, maxTokenFile)
 	if err != nil {
+		if _, statErr := os.Stat(file.Path); statErr != nil {
+			err = token.ErrConfig.Errorf("cannot read the file that %s names: %w", file.NamedBy, errors.Unwrap(statErr)).
+				WithRemedy("give the path of a file that holds the token, not the token itself")
+		}
 		return "", err
 	}
 	if text = strings.TrimSpace(text); text == "" {
-		return "", token.ErrLogin.Errorf("the token file %s is empty", path).WithRemedy("check the program that should write it")
+		return "", token.ErrLogin.Errorf("the token file %s is empty", file.Path).WithRemedy("check the program that should write it")
 	}
 	return text, nil
 }

@@ -74,8 +74,8 @@ func (m *machine) podIdentity(name string) {
 	m.Setenv("AWS_ROLE_ARN="+roleARN(name), "AWS_WEB_IDENTITY_TOKEN_FILE="+m.Home+"/oidc")
 }
 
-func (m *machine) process(name string) string {
-	script := m.WriteFile("my helper.sh", "printf '%s' '"+string(m.user(name).ProcessJSON())+"'")
+func (m *machine) process() string {
+	script := m.WriteFile("my helper.sh", "printf '%s' '"+string(m.user("helper").ProcessJSON())+"'")
 	return `credential_process = sh "` + script + `"`
 }
 
@@ -86,8 +86,8 @@ func (m *machine) sso(session string, lifetime time.Duration) string {
 	return login.Config("dev")
 }
 
-func (m *machine) login(name string, lifetime time.Duration) string {
-	login := m.cloud.AddLogin("arn:aws:iam::"+account+":user/"+name, lifetime)
+func (m *machine) login(lifetime time.Duration) string {
+	login := m.cloud.AddLogin("arn:aws:iam::"+account+":user/dev", lifetime)
 	m.check(login.WriteCache(m.Home))
 	return "login_session = " + login.ARN
 }
@@ -170,7 +170,7 @@ func TestCLIAndPluginRenewOneLoginInTurn(t *testing.T) {
 		config             func(*machine) string
 	}{
 		{"sso", "sso", ssoUser, fakecloud.SSOCreateToken, func(m *machine) string { return m.sso("corp", time.Hour) }},
-		{"console", "login", "dev", fakecloud.SigninCreateToken, func(m *machine) string { return "[profile dev]\n" + m.login("dev", time.Hour) }},
+		{"console", "login", "dev", fakecloud.SigninCreateToken, func(m *machine) string { return "[profile dev]\n" + m.login(time.Hour) }},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()

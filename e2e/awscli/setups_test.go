@@ -125,19 +125,19 @@ var agreements = []struct {
 		m.config(m.sso("", time.Hour), "[default]", m.role("admin"), "source_profile = dev")
 	}},
 	{"SSO portal with no role, and a helper", "helper", func(m *machine) {
-		m.config("[default]", "sso_start_url = https://example.awsapps.com/start", "sso_region = us-east-1", m.process("helper"))
+		m.config("[default]", "sso_start_url = https://example.awsapps.com/start", "sso_region = us-east-1", m.process())
 	}},
-	{"aws login before a helper", "dev", func(m *machine) { m.config("[default]", m.login("dev", time.Hour), m.process("helper")) }},
+	{"aws login before a helper", "dev", func(m *machine) { m.config("[default]", m.login(time.Hour), m.process()) }},
 	{"credentials file before aws login", "plain", func(m *machine) {
-		m.config("[default]", m.login("dev", time.Hour))
+		m.config("[default]", m.login(time.Hour))
 		m.credentials("[default]", m.keys("plain"))
 	}},
 	{"aws login as a source", "dev > admin", func(m *machine) {
-		m.config("[profile dev]", m.login("dev", -time.Minute), "[default]", m.role("admin"), "source_profile = dev")
+		m.config("[profile dev]", m.login(-time.Minute), "[default]", m.role("admin"), "source_profile = dev")
 	}},
-	{"helper before keys in the config file", "helper", func(m *machine) { m.config("[default]", m.keys("shadowed"), m.process("helper")) }},
+	{"helper before keys in the config file", "helper", func(m *machine) { m.config("[default]", m.keys("shadowed"), m.process()) }},
 	{"helper as a source", "helper > admin", func(m *machine) {
-		m.config("[profile base]", m.process("helper"), "[default]", m.role("admin"), "source_profile = base")
+		m.config("[profile base]", m.process(), "[default]", m.role("admin"), "source_profile = base")
 	}},
 	{"keys before the container", "plain", func(m *machine) {
 		m.Setenv(m.cloud.AddContainer(roleARN("task")).Env()...)

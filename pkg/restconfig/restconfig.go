@@ -42,7 +42,9 @@ func New(cluster token.Cluster, src token.Source) *rest.Config {
 // out, and so is the source of an earlier Wrap. It treats src as [New] does.
 //
 // Impersonation and transport wrappers are kept; the wrappers never see the
-// token. A Transport is kept too, and must add no credentials of its own.
+// token. A request that already has an Authorization header, from a wrapper or
+// from credentials set on the copy, fails with [token.ErrConfig]. A Transport is
+// kept too, and must add no credentials of its own.
 //
 // The token is tied to cfg.Host. To change the host, do so first.
 func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
@@ -50,7 +52,7 @@ func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 	server, invalid := serverOrigin(wrapped)
 	tokens := cached(src)
 
-	// Ours goes innermost, where it has the last word on the header.
+	// Ours goes innermost, where it sees the request as it will be sent.
 	wrapped.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
 		if _, superseded := next.(*transport); superseded {
 			return next

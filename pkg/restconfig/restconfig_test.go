@@ -173,13 +173,13 @@ func TestWrapKeepsWrappersAndImpersonation(t *testing.T) {
 	cfg.CAData = srv.cluster().CAData
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripFunc(func(r *http.Request) (*http.Response, error) {
-			if got := bearer(r); got != "" {
-				t.Errorf("a wrapper saw the token %q", got)
-			}
 			r = r.Clone(r.Context())
 			r.Header.Set("Audit-Id", "kept")
-			r.Header.Set("Authorization", "Bearer theirs")
-			return next.RoundTrip(r)
+			resp, err := next.RoundTrip(r)
+			if bearer(r) != "" || err == nil && bearer(resp.Request) != "" {
+				t.Error("a wrapper saw the token")
+			}
+			return resp, err
 		})
 	})
 
@@ -188,6 +188,26 @@ func TestWrapKeepsWrappersAndImpersonation(t *testing.T) {
 	if got := <-headers; got.Get("Audit-Id") != "kept" || got.Get("Impersonate-User") != "dev@example.com" {
 		t.Errorf("the server saw headers %v", got)
 	}
+}
+
+func TestCredentialsAddedLaterAreRefused(t *testing.T) {
+	srv := newServer(t, echo)
+	for name, add := range map[string]func(*rest.Config){
+		"token":    func(c *rest.Config) { c.BearerToken = "theirs" },
+		"password": func(c *rest.Config) { c.Username, c.Password = "dev", "theirs" },
+	} {
+		cfg := rest.CopyConfig(restconfig.New(srv.cluster(), always("ours")))
+		add(cfg)
+		if err := get(t, newClient(t, cfg)); !errors.Is(err, token.ErrConfig) || token.Remedy(err) == "" {
+			t.Errorf("with a %s: got %v, want a configuration error with a remedy", name, err)
+		}
+	}
+	srv.wantTokens(t)
+
+	remedied := rest.AnonymousClientConfig(restconfig.New(srv.cluster(), always("ours")))
+	remedied.BearerToken = "theirs"
+	mustGet(t, newClient(t, remedied))
+	srv.wantTokens(t, "theirs")
 }
 
 func TestWrappingAgainReplacesTheSource(t *testing.T) {

@@ -3,6 +3,7 @@ package restconfig
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -38,7 +39,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	resp, err := t.next.RoundTrip(authorized(req, tok))
+	resp, err := t.send(req, req.Body, tok)
 	if !unauthorized(resp, err) {
 		return resp, err
 	}
@@ -53,12 +54,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if renewed.Value == tok.Value {
 		return resp, err
 	}
-	retry := authorized(req, renewed)
-	if !rewind(retry) {
+	body, ok := unreadBody(req)
+	if !ok {
 		return resp, err
 	}
 	discard(resp)
-	return t.next.RoundTrip(retry)
+	return t.send(req, body, renewed)
 }
 
 func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
@@ -69,18 +70,28 @@ func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
 		return token.Token{}, token.ErrConfig.Errorf("the token is for %s, not %s", t.server, to).
 			WithRemedy("call restconfig.Wrap after changing the configuration's Host")
 	}
+	if req.Header.Get("Authorization") != "" {
+		// Either choice would act as someone whom the caller may not have meant.
+		return token.Token{}, token.ErrConfig.Errorf("the request has other credentials besides the token source").
+			WithRemedy("remove them; or, for another identity, start from rest.AnonymousClientConfig or call restconfig.Wrap")
+	}
 	return t.tokens.Token(req.Context())
 }
 
-// authorized returns a copy of req that bears tok. The copy is deep because the
+// send sends a copy of req that bears tok. The copy is deep because the
 // websocket transport rewrites the URL and headers that a retry still needs.
-func authorized(req *http.Request, tok token.Token) *http.Request {
-	req = req.Clone(req.Context())
-	if req.Header == nil {
-		req.Header = http.Header{}
+func (t *transport) send(req *http.Request, body io.ReadCloser, tok token.Token) (*http.Response, error) {
+	sent := req.Clone(req.Context())
+	sent.Body = body
+	if sent.Header == nil {
+		sent.Header = http.Header{}
 	}
-	req.Header.Set("Authorization", "Bearer "+tok.Value)
-	return req
+	sent.Header.Set("Authorization", "Bearer "+tok.Value)
+	resp, err := t.next.RoundTrip(sent)
+	if resp != nil {
+		resp.Request = req // keeps the token from whatever logs the response
+	}
+	return resp, err
 }
 
 // unauthorized reports whether the server answered 401.
@@ -98,17 +109,16 @@ func unauthorized(resp *http.Response, err error) bool {
 		strings.HasPrefix(upgrade.Cause.Error(), "websocket: bad handshake (401")
 }
 
-// rewind gives req an unread body, and reports whether that was possible.
-func rewind(req *http.Request) bool {
+// unreadBody returns req's body from its start, if that is possible.
+func unreadBody(req *http.Request) (body io.ReadCloser, ok bool) {
 	if req.Body == nil || req.Body == http.NoBody {
-		return true
+		return req.Body, true
 	}
 	if req.GetBody == nil {
-		return false
+		return nil, false
 	}
 	body, err := req.GetBody()
-	req.Body = body
-	return err == nil
+	return body, err == nil
 }
 
 func discard(resp *http.Response) {

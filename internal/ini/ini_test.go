@@ -2,6 +2,7 @@ package ini_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -85,4 +86,16 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func BenchmarkOneProfileOf500(b *testing.B) {
+	var text strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&text, "[profile team-%d]\nrole_arn = arn:aws:iam::%012d:role/admin\nsource_profile = keys\nregion = eu-west-1\noutput = json\n\n", i, i)
+	}
+	for b.Loop() {
+		if _, err := section(text.String(), "profile team-7"); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

@@ -136,7 +136,7 @@ func TestSamePrincipalAsGcloud(t *testing.T) {
 	}
 }
 
-func TestBothFailAfterLoggingOut(t *testing.T) {
+func TestAfterLoggingOutOnlyADCIsLeft(t *testing.T) {
 	u := newUser(t)
 	u.WriteFile(".config/gcloud/application_default_credentials.json", string(u.cloud.AddGoogleUser(ops).JSON()))
 	u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile())
@@ -145,11 +145,19 @@ func TestBothFailAfterLoggingOut(t *testing.T) {
 	}
 	u.gcloud("auth", "revoke", ci)
 
-	for _, flags := range [][]string{nil, {"--account=" + ci}} {
-		theirs := u.Run("gcloud", append([]string{"config", "config-helper"}, flags...)...)
-		ours := u.Run(lab.Plugin, append([]string{"gke"}, flags...)...)
+	wantBothFail := func(ourFlags ...string) {
+		t.Helper()
+		theirs := u.Run("gcloud", "config", "config-helper")
+		ours := u.Run(lab.Plugin, append([]string{"gke"}, ourFlags...)...)
 		if theirs.Code == 0 || ours.Code != exitcode.Login || !strings.Contains(ours.Stderr, "hint: run: gcloud auth") {
-			t.Errorf("with %q, gcloud: %v\nthe plugin: %v", flags, theirs, ours)
+			t.Errorf("gcloud: %v\nthe plugin with %q: %v", theirs, ourFlags, ours)
 		}
 	}
+	if got := u.ours(); got != ops {
+		t.Errorf("signed in as %s, want ADC's %s", got, ops)
+	}
+	wantBothFail("--source=gcloud")
+	wantBothFail("--account=" + ci)
+	u.gcloud("config", "set", "account", ci)
+	wantBothFail()
 }

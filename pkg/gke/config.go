@@ -20,8 +20,8 @@ type Login string
 
 // The logins.
 const (
-	// LoginAuto is gcloud's login if gcloud has or has had one, and otherwise
-	// LoginADC. The empty Login means the same.
+	// LoginAuto is LoginGcloud if gcloud is set to an account, a token or a
+	// credentials file, and otherwise LoginADC. The empty Login means the same.
 	LoginAuto Login = "auto"
 
 	// LoginGcloud is the identity that gcloud itself would use.

@@ -38,8 +38,8 @@ func (id *identity) findGcloudOrADC(cfg *Config) error {
 		return id.useAccount(g.Account.Value)
 	case g.Missing:
 		return g.MissingError()
-	case cfg.Login == LoginAuto && !g.EverLoggedIn():
-		return id.findADC("gcloud has no login, ")
+	case cfg.Login == LoginAuto:
+		return id.findADC("gcloud has no active account, ")
 	default:
 		id.reason = "gcloud has no active account"
 		return id.useMetadata(id.gcloudMetadata())

@@ -61,13 +61,6 @@ func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 			func(w *world, _ fakecloud.GoogleUser) { check(w.t, os.Remove(filepath.Join(w.home, loginFile))) },
 			token.ErrLogin, "no login for " + dev,
 		},
-		"logged out": {
-			func(w *world, _ fakecloud.GoogleUser) {
-				check(w.t, os.RemoveAll(filepath.Dir(filepath.Join(w.home, loginFile))))
-				w.configure("[core]\n")
-			},
-			token.ErrLogin, "gcloud has no active account",
-		},
 		"login cut short": {
 			func(w *world, u fakecloud.GoogleUser) { w.write(loginFile, u.JSON()[:60]) },
 			token.ErrConfig, "adc.json, line",
@@ -104,6 +97,35 @@ func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 			w.writeADC(w.AddGoogleUser(ops).JSON())
 			tc.damage(w, w.login(dev))
 			w.wantFailure(gke.Config{}, tc.kind, tc.phrase)
+		})
+	}
+}
+
+func TestWithNoActiveAccountOnlyAutoGoesOnToADC(t *testing.T) {
+	for name, leave := range map[string]func(*world){
+		"logged out": func(w *world) {
+			check(w.t, os.RemoveAll(filepath.Join(w.gcloudDir(), "legacy_credentials", dev)))
+			w.configure("[core]\n")
+		},
+		"account unset":  func(w *world) { w.configure("[core]\nproject = shop\n") },
+		"empty variable": func(w *world) { w.setenv("CLOUDSDK_CORE_ACCOUNT=") },
+		"new configuration": func(w *world) {
+			w.write(".config/gcloud/configurations/config_new", nil)
+			w.write(".config/gcloud/active_config", []byte("new"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.login(dev)
+			w.write(".config/gcloud/credentials.db", nil)
+			leave(w)
+			w.wantFailure(gke.Config{}, token.ErrLogin, "gcloud has no active account", "run: gcloud auth login")
+
+			w.writeADC(w.AddGoogleUser(ops).JSON())
+			w.wantToken(w.source(gke.Config{}), ops)
+			w.setenv("GOOGLE_APPLICATION_CREDENTIALS=" + w.write("adc.json", w.AddGoogleUser(ci).JSON()))
+			w.wantToken(w.source(gke.Config{}), ci)
+			w.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
 		})
 	}
 }

@@ -29,12 +29,6 @@ func (c *Config) LoginFile(account string) string {
 
 func folderName(account string) string { return strings.ReplaceAll(account, ":", "") }
 
-// EverLoggedIn reports whether gcloud has, or has had, a login. Revoking one
-// clears the account from the configuration, but leaves this trace.
-func (c *Config) EverLoggedIn() bool {
-	return c.Dir != "" && exists(filepath.Join(c.Dir, loginsDir))
-}
-
 // HasDatabase reports whether gcloud could hold a login that has no file.
 func (c *Config) HasDatabase() bool {
 	return c.Dir != "" && exists(filepath.Join(c.Dir, "credentials.db"))

@@ -44,6 +44,8 @@ func gcloudUser(b *testing.B, l *lab.Lab) *lab.User {
 	user := l.NewUser(b, "gcloud", "kubectl")
 	login := l.Cloud.AddGoogleUser("dev@example.com")
 	user.Setenv("CLOUDSDK_AUTH_CLIENT_ID="+login.ClientID, "CLOUDSDK_AUTH_CLIENT_SECRET="+login.ClientSecret)
+	// Its update check would be retried against the fake, and flatter us by seconds.
+	user.Setenv("CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1")
 	user.MustRun("gcloud", "auth", "activate-refresh-token", login.Email, login.RefreshToken)
 	return user
 }

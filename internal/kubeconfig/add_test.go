@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 )
 
 func TestAddCreatesAValidKubeconfig(t *testing.T) {
@@ -103,6 +105,42 @@ func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
 		_, err := e.Add(t.Context(), []Entry{entry}, true, lowestPort)
 		wantError(t, err, want)
 		wantText(t, e.Path, before)
+	}
+}
+
+func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
+	const (
+		getToken = "eks, get-token, --cluster-name, u"
+		context  = "contexts: [{name: old, context: {cluster: u, user: u}}]\n"
+	)
+	withProfile := strings.Replace(execUser("aws", getToken), "]}}", "], env: [{name: AWS_PROFILE, value: dev}]}}", 1)
+	for _, tt := range []struct {
+		user, args string
+		same       bool
+	}{
+		{execUser("aws", getToken), "eks --profile default", true},
+		{execUser("aws", getToken), "eks --profile admin", false},
+		{withProfile, "eks --profile dev", true},
+		{withProfile, "eks --profile dev --role-arn admin", false},
+		{execUser("renamed", getToken+", --profile, dev"), "eks --profile dev", true},
+		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --account dev@example.com", true},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --source adc", false},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --impersonate-service-account admin@example.com", false},
+		{execUser(self, "gke, --account, dev@example.com"), "gke --account admin@example.com", false},
+	} {
+		e, added := editorOf(t, context+userFile(tt.user)), entry("u")
+		inv, err := cmdline.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
+		check(t, err)
+		added.Invocation = inv
+		if _, err := e.Add(t.Context(), []Entry{added}, true, lowestPort); (err == nil) != tt.same {
+			t.Errorf("%q over %s gave %v", tt.args, tt.user, err)
+		} else if err != nil {
+			wantError(t, err, `"old"`, "someone else")
+			wantText(t, e.Path, context+userFile(tt.user))
+			added.Context = "old" // as the remedy says
+			add(t, e, added)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -70,10 +72,15 @@ func (x existing) checkNothingBreaks(e Entry) error {
 			WithRemedy("choose another name with --user-alias, or delete that user first")
 	}
 	aliasChanges := e.User != e.Cluster && !slices.Equal(orZero(user.Exec).Args, e.Invocation.Args())
+	joinsUser := orZero(x.Contexts[e.Context]).AuthInfo != e.User
 	for _, u := range x.byUser[e.User] {
-		if aliasChanges && u.context != e.Context && u.cluster != e.Cluster {
+		switch {
+		case aliasChanges && u.context != e.Context && u.cluster != e.Cluster:
 			return token.ErrConfig.Errorf("the context %q needs the user %q for another cluster", u.context, e.User).
 				WithRemedy("choose another name with --user-alias")
+		case joinsUser && user.Exec != nil && !sameIdentity(user.Exec, e.Invocation):
+			return token.ErrConfig.Errorf("the context %q shares the user %q, and would sign in as someone else", u.context, e.User).
+				WithRemedy("to keep both, name a new user with --user-alias; to change that context, give %s", shellword.Join("--alias", u.context))
 		}
 	}
 	for _, u := range x.byCluster[e.Cluster] {
@@ -83,6 +90,20 @@ func (x existing) checkNothingBreaks(e Entry) error {
 		}
 	}
 	return nil
+}
+
+// sameIdentity reports whether inv asks for the identity that exec does. To pin
+// the default profile, or gcloud's active account, is no change.
+func sameIdentity(exec *clientcmdapi.ExecConfig, inv cmdline.Invocation) bool {
+	env := envOf(exec)
+	// Our own binary may have any name; a wrapper's arguments do not parse.
+	old, err := cmdline.Parse(string(cmp.Or(cmdline.ProgramOf(exec.Command), cmdline.Self)), exec.Args, env)
+	return err == nil &&
+		cmp.Or(old.EKS.Profile, env.Get("AWS_PROFILE"), "default") == cmp.Or(inv.EKS.Profile, "default") &&
+		slices.Equal(old.EKS.RoleARNs, inv.EKS.RoleARNs) &&
+		(old.GKE.Source == "adc") == (inv.GKE.Source == "adc") &&
+		(old.GKE.Account == "" || old.GKE.Account == inv.GKE.Account) &&
+		slices.Equal(old.GKE.Impersonate, inv.GKE.Impersonate)
 }
 
 func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool {

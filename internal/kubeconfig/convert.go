@@ -59,21 +59,27 @@ func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
 	return func(user userEntry) (userEdit, error) {
 		exec := user.info.Exec
 		_, converted := user.info.Extensions[recordName]
-		if (exec == nil && user.info.AuthProvider == nil) ||
-			(exec != nil && (cmdline.ProgramOf(exec.Command) == cmdline.Self || (converted && exec.Command == command))) {
+		ours := exec != nil && (cmdline.ProgramOf(exec.Command) == cmdline.Self || (converted && exec.Command == command))
+		switch {
+		case exec == nil && user.info.AuthProvider == nil, ours && converted:
 			return userEdit{}, nil
+		case ours: // changed over by hand, and perhaps still on v1alpha1
+			return rewriteExec(user, *exec, nil)
 		}
 		args, err := translate(user.info, e.Env)
 		if err != nil {
 			return userEdit{}, err
 		}
-		if user.node == nil {
-			return userEdit{}, errAliased
-		}
 		if exec == nil {
 			return replaceAuthProvider(user, newExec(command, args, nil))
 		}
-		return rewriteExec(user, command, args)
+		moved := *exec
+		moved.Command, moved.Args = command, args
+		return rewriteExec(user, moved, yamledit.Map{
+			text("command", command),
+			{Key: "args", Value: yamledit.Texts(args)},
+			text("installHint", installHint),
+		})
 	}
 }
 
@@ -139,29 +145,18 @@ func (c *Conversion) editFile(f *file, only []string, plan func(userEntry) (user
 	return nil
 }
 
-// rewriteExec changes as few fields as it can; the rest stay as they are written.
-func rewriteExec(user userEntry, command string, args []string) (userEdit, error) {
-	node := user.node.Get("exec")
-	if node == nil {
-		return userEdit{}, errAliased
-	}
-	exec := *user.info.Exec
-	exec.Command, exec.Args = command, args
-	fields := yamledit.Map{
-		text("command", command),
-		{Key: "args", Value: yamledit.Texts(args)},
-		text("installHint", installHint),
-	}
-	if exec.APIVersion == execV1alpha1 {
-		exec.APIVersion = execV1beta1
-		fields = append(fields, text("apiVersion", exec.APIVersion))
-	}
-	if exec.InteractiveMode == "" { // v1 has no default
-		exec.InteractiveMode = clientcmdapi.IfAvailableExecInteractiveMode
-		fields = append(fields, text("interactiveMode", string(exec.InteractiveMode)))
+// rewriteExec writes those fields of exec, and any that it has to mend. The rest
+// stay as they are written.
+func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.Map) (userEdit, error) {
+	if fields = append(fields, mend(&exec)...); len(fields) == 0 {
+		return userEdit{}, nil
 	}
 	if err := validateExec(user.name, &exec); err != nil {
 		return userEdit{}, err
+	}
+	node := user.node.Get("exec")
+	if node == nil {
+		return userEdit{}, errAliased
 	}
 
 	var edit userEdit

@@ -93,6 +93,8 @@ func TestConvertLeavesWhatItDoesNotUnderstand(t *testing.T) {
 		userFile(execUser("gke-gcloud-auth-plugin", "--use_edge_cloud")):                                   "use_edge_cloud",
 		userFile(execUser("gke-gcloud-auth-plugin", "--use_application_default_credentials, --account=a")): "ignores the account",
 		userFile(strings.Replace("{exec: "+awsExec+"}", "v1beta1", "v9", 1)):                               "apiVersion",
+		userFile(strings.Replace("{exec: "+awsExec+"}", "]", "], interactiveMode: Maybe", 1)):              "invalid interactiveMode",
+		"x: &u {auth-provider: {name: gcp}}\n" + userFile("*u"):                                            "anchor",
 		userFile("{auth-provider: {name: oidc}}"):                                                          `"oidc"`,
 		userFile("{auth-provider: {name: gcp}, exec: " + awsExec + "}"):                                    "both",
 		userFile(gcpUser("scopes: x")):                                                                     `"scopes"`,
@@ -109,6 +111,36 @@ func TestConvertLeavesWhatItDoesNotUnderstand(t *testing.T) {
 			t.Errorf("%s gave %+v, want a reason with %q", text, report, reason)
 		}
 		wantText(t, e.Path, text)
+	}
+}
+
+func TestConvertMendsWhatClientGoRefuses(t *testing.T) {
+	for _, tt := range []struct{ command, version, more, wantVersion, wantMode string }{
+		{"aws", execV1, "", execV1, "IfAvailable"},
+		{"aws", execV1, ", interactiveMode: never", execV1, "Never"},
+		{self, execV1, "", execV1, "IfAvailable"},
+		{self, execV1alpha1, "", execV1beta1, "IfAvailable"},
+	} {
+		text := userFile("{exec: {apiVersion: " + tt.version + ", command: " + tt.command + ", args: [eks, get-token, --cluster-name, c]" + tt.more + "}}")
+		e := editorOf(t, text)
+		convert(t, e)
+		exec := load(t, e).AuthInfos["u"].Exec
+		if exec.Command != self || exec.APIVersion != tt.wantVersion || string(exec.InteractiveMode) != tt.wantMode ||
+			(tt.command == self && exec.Args[1] != "get-token") {
+			t.Errorf("%s gave %+v", text, exec)
+		}
+		if again := convert(t, e); len(again.Changed)+len(again.Skipped) != 0 {
+			t.Errorf("%s: a second run gave %+v", text, again)
+		}
+		revert(t, e)
+		wantText(t, e.Path, text)
+	}
+}
+
+func TestConvertPassesOverASoundEntryOfOurs(t *testing.T) {
+	e := editorOf(t, "x: &u "+execUser("/opt/"+self, "gke")+"\n"+userFile("*u"))
+	if report := convert(t, e); len(report.Changed)+len(report.Skipped)+len(report.Files) != 0 {
+		t.Errorf("got %+v", report)
 	}
 }
 

@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
@@ -92,8 +94,30 @@ func text(key, value string) yamledit.Field {
 	return yamledit.Field{Key: key, Value: yamledit.Text(value)}
 }
 
+// mend corrects the faults that keep client-go from running exec and have only
+// one cure. It returns the fields that it changed.
+func mend(exec *clientcmdapi.ExecConfig) (fields yamledit.Map) {
+	if exec.APIVersion == execV1alpha1 {
+		exec.APIVersion = execV1beta1
+		fields = append(fields, text("apiVersion", exec.APIVersion))
+	}
+	meant := cmp.Or(exec.InteractiveMode, clientcmdapi.IfAvailableExecInteractiveMode) // v1 has no default
+	for _, mode := range []clientcmdapi.ExecInteractiveMode{
+		clientcmdapi.NeverExecInteractiveMode, clientcmdapi.IfAvailableExecInteractiveMode, clientcmdapi.AlwaysExecInteractiveMode,
+	} {
+		if mode != exec.InteractiveMode && strings.EqualFold(string(mode), string(meant)) {
+			exec.InteractiveMode = mode
+			fields = append(fields, text("interactiveMode", string(mode)))
+		}
+	}
+	return fields
+}
+
 // validateExec applies client-go's rules to one exec entry, so that a fault
 // elsewhere in the file does not stand in the way of an edit.
 func validateExec(user string, exec *clientcmdapi.ExecConfig) error {
-	return clientcmd.Validate(clientcmdapi.Config{AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Exec: exec}}})
+	if err := clientcmd.Validate(clientcmdapi.Config{AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Exec: exec}}}); err != nil {
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("correct that by hand; kubectl refuses it too")
+	}
+	return nil
 }

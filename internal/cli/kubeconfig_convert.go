@@ -56,10 +56,10 @@ func describeConversion(report kubeconfig.Conversion, verb string) string {
 	for _, user := range report.Changed {
 		fmt.Fprintf(&out, "User %q in %s:\n", user.User, oneline.Of(user.File))
 		for _, diff := range user.Diff {
-			if diff.Before != "" {
+			if diff.Before != nil {
 				fmt.Fprintf(&out, "- %s: %s\n", oneline.Of(diff.Field), diff.Before)
 			}
-			if diff.After != "" {
+			if diff.After != nil {
 				fmt.Fprintf(&out, "+ %s: %s\n", oneline.Of(diff.Field), diff.After)
 			}
 		}

@@ -42,6 +42,17 @@ func TestReportsHoldNoSecret(t *testing.T) {
 	}
 }
 
+func TestAReportHoldsValuesAsJSONNotAsStringsOfIt(t *testing.T) {
+	report := convert(t, editorOf(t, userFile(execUser("gke-gcloud-auth-plugin", `"--account=\e\U0001F600"`))))
+	got, err := json.Marshal(report.Changed[0].Diff)
+	const want = `[{"field":"exec.command","before":"gke-gcloud-auth-plugin","after":"kube-cloud-auth"},` +
+		`{"field":"exec.args","before":["--account=\u001b😀"],"after":["gke","--source","gcloud","--account","\u001b😀"]},` +
+		`{"field":"exec.installHint","after":"` + installHint + `"}]`
+	if err != nil || string(got) != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestADryRunTouchesNothing(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
 	e.DryRun = true

@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -8,21 +9,21 @@ import (
 )
 
 // A Difference is one changed field of a user. Its values are JSON on one line,
-// with secrets masked, and empty for a field that is missing.
+// with secrets masked, and nil for a field that is missing.
 type Difference struct {
-	Field  string `json:"field"`
-	Before string `json:"before,omitempty"`
-	After  string `json:"after,omitempty"`
+	Field  string          `json:"field"`
+	Before json.RawMessage `json:"before,omitempty"`
+	After  json.RawMessage `json:"after,omitempty"`
 }
 
 const masked = yamledit.Text("REDACTED")
 
 func differ(field string, before, after yamledit.Value) Difference {
-	show := func(v yamledit.Value) string {
+	show := func(v yamledit.Value) json.RawMessage {
 		if v == nil {
-			return ""
+			return nil
 		}
-		return yamledit.Inline(mask(strings.TrimPrefix(field, execPrefix), v))
+		return json.RawMessage(yamledit.Inline(mask(strings.TrimPrefix(field, execPrefix), v)))
 	}
 	return Difference{field, show(before), show(after)}
 }

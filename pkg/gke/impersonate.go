@@ -45,9 +45,6 @@ func (id *identity) hops() []hop {
 	}
 	for f := id.file; f != nil && f.Target() != ""; f = f.Source {
 		hops = append(hops, hop{url: f.ImpersonationURL, target: f.Target(), delegates: f.Delegates, lifetime: f.Impersonation.LifetimeSeconds})
-		if f == id.base() {
-			break
-		}
 	}
 	slices.Reverse(hops)
 	return hops

@@ -9,20 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 )
 
-// gcloud never nests impersonation, and each level costs a call.
-const maxNesting = 4
-
 func (f *File) check() error {
-	for range maxNesting {
-		if err := f.checkLevel(); err != nil || f.Type != Impersonated {
-			return err
-		}
-		f = f.Source
-	}
-	return errors.New("source_credentials is nested too deeply")
-}
-
-func (f *File) checkLevel() error {
 	return cmp.Or(
 		f.checkType(),
 		optional("token_uri", f.TokenURI, api.IsURL),
@@ -45,9 +32,6 @@ func (f *File) checkType() error {
 	case External:
 		return cmp.Or(required("audience", f.Audience), required("subject_token_type", f.SubjectTokenType), f.Subject.check())
 	case Impersonated:
-		if f.Source == nil {
-			return errors.New("source_credentials is missing")
-		}
 		return required("service_account_impersonation_url", f.ImpersonationURL)
 	case "":
 		return errors.New("type is missing")

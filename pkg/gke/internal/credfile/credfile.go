@@ -3,12 +3,9 @@
 package credfile
 
 import (
-	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // MaxSize is the size of the largest input. A real key has under 3 KiB.
@@ -28,66 +25,33 @@ const DefaultUniverse = "googleapis.com"
 
 // A File holds the fields of every type of credentials.
 type File struct {
-	Type         string `json:"type"`
-	Universe     string `json:"universe_domain"`
-	Project      string `json:"project_id"`
-	QuotaProject string `json:"quota_project_id"`
-	TokenURI     string `json:"token_uri"` // of keys and users
+	Type         string
+	Universe     string
+	Project      string
+	QuotaProject string
+	TokenURI     string // of keys and users
 
-	ClientEmail  string `json:"client_email"`
-	PrivateKey   string `json:"private_key"`
-	PrivateKeyID string `json:"private_key_id"`
+	ClientEmail  string
+	PrivateKey   string
+	PrivateKeyID string
 
-	Account      string `json:"account"`
-	ClientID     string `json:"client_id"`
-	ClientSecret string `json:"client_secret"`
-	RefreshToken string `json:"refresh_token"`
+	Account      string
+	ClientID     string
+	ClientSecret string
+	RefreshToken string
 
-	Audience         string  `json:"audience"`
-	SubjectTokenType string  `json:"subject_token_type"`
-	TokenURL         string  `json:"token_url"` // of federation
-	UserProject      string  `json:"workforce_pool_user_project"`
-	Subject          Subject `json:"credential_source"`
+	Audience         string
+	SubjectTokenType string
+	TokenURL         string // of federation
+	UserProject      string
+	Subject          Subject
 
-	ImpersonationURL string `json:"service_account_impersonation_url"`
+	ImpersonationURL string
 	Impersonation    struct {
 		LifetimeSeconds int `json:"token_lifetime_seconds"`
-	} `json:"service_account_impersonation"`
-	Delegates []string `json:"delegates"`
-	Source    *File    `json:"source_credentials"`
-}
-
-// Parse reads text, and checks that it has what its type needs. Errors call it name.
-func Parse(name, text string) (*File, error) {
-	f := new(File)
-	err := json.Unmarshal([]byte(text), f)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, syntaxError(name, text, syntax)
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
-		// Deeper parts of the path may be keys of a map, and so the user's text.
-		field, _, _ := strings.Cut(mismatch.Field, ".")
-		err = errors.New(field + " holds the wrong type of value")
-	} else if err != nil {
-		err = errors.New("it is not a JSON object")
-	} else {
-		err = f.check()
-	}
-	if err != nil {
-		return nil, token.ErrConfig.Errorf("%s is not usable as Google credentials: %w", name, err).
-			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
-	}
-	return f, nil
-}
-
-func syntaxError(name, text string, err *json.SyntaxError) error {
-	line := 1 + strings.Count(text[:err.Offset], "\n")
-	if strings.Contains(err.Error(), "unexpected end") {
-		return token.ErrConfig.Errorf("%s, line %d: the JSON is empty or cut short", name, line).
-			WithRemedy("download or create the credentials again")
-	}
-	return token.ErrConfig.Errorf("%s, line %d: this is not valid JSON", name, line).
-		WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
+	Delegates []string
+	Source    *File
 }
 
 // Base returns the credentials that sign in, beneath any impersonation.

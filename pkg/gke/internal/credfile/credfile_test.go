@@ -54,6 +54,13 @@ func TestErrorsNameTheFaultAndQuoteNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyImpersonatedCredentialsHaveASource(t *testing.T) {
+	text := strings.Replace(external(`{"file": "a"}`), "{", `{"source_credentials": `+impersonated(user)+`, `, 1)
+	if f, err := Parse("key.json", text); err != nil || f.Source != nil {
+		t.Errorf("got %+v, %v", f, err)
+	}
+}
+
 func TestOnlyGooglesSignInServersCount(t *testing.T) {
 	for url, want := range map[string]bool{
 		"https://oauth2.googleapis.com/token":        true,

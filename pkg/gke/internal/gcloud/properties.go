@@ -101,12 +101,15 @@ func (p *Properties) bindings() []binding {
 }
 
 // read fills p from env and then from files, of which any may be nil.
-func (p *Properties) read(env environ.Env, files []*ini.File) error {
+func (p *Properties) read(env environ.Env, files []*ini.File) (err error) {
+	var current section
 	for _, b := range p.bindings() {
-		found, err := b.find(env, files)
-		if err != nil {
-			return err
+		if b.section != current.name {
+			if current, err = readSection(b.section, files); err != nil {
+				return err
+			}
 		}
+		found := current.find(env, b.name)
 		if found.Value != "" && b.valid != nil && !b.valid(found.Value) {
 			return token.ErrConfig.Errorf("%s: the value of %s/%s is malformed", found.From, b.section, b.name).
 				WithRemedy("correct it there, or run: gcloud config set %s/%s VALUE", b.section, b.name)
@@ -116,25 +119,46 @@ func (p *Properties) read(env environ.Env, files []*ini.File) error {
 	return nil
 }
 
-func (b binding) find(env environ.Env, files []*ini.File) (Property, error) {
-	// Even an empty variable hides the files: that is how a setting is turned off.
-	variable := strings.ToUpper("CLOUDSDK_" + b.section + "_" + b.name)
-	if value, ok := env.Lookup(variable); ok {
-		return Property{Value: strings.TrimSpace(value), From: variable}, nil
-	}
+// A section is one name's settings in each of the files that have it.
+type section struct {
+	name   string
+	layers []layer
+}
+
+type layer struct {
+	path     string
+	settings ini.Settings
+}
+
+func readSection(name string, files []*ini.File) (section, error) {
+	s := section{name: name}
 	for _, file := range files {
 		if file == nil {
 			continue
 		}
-		settings, err := file.Lookup(func(name string) bool { return strings.EqualFold(name, b.section) })
+		settings, err := file.Lookup(func(other string) bool { return strings.EqualFold(other, name) })
 		if err != nil {
-			return Property{}, err
+			return s, err
 		}
-		if value, ok := settings[b.name]; ok {
-			return Property{Value: value.Plain(), From: file.Path + ", line " + strconv.Itoa(value.Line)}, nil
+		if settings != nil {
+			s.layers = append(s.layers, layer{file.Path, settings})
 		}
 	}
-	return Property{}, nil
+	return s, nil
+}
+
+func (s section) find(env environ.Env, name string) Property {
+	// Even an empty variable hides the files: that is how a setting is turned off.
+	variable := strings.ToUpper("CLOUDSDK_" + s.name + "_" + name)
+	if value, ok := env.Lookup(variable); ok {
+		return Property{Value: strings.TrimSpace(value), From: variable}
+	}
+	for _, l := range s.layers {
+		if value, ok := l.settings[name]; ok {
+			return Property{Value: value.Plain(), From: l.path + ", line " + strconv.Itoa(value.Line)}
+		}
+	}
+	return Property{}
 }
 
 func isChain(text string) bool {

@@ -69,41 +69,33 @@ func (id *identity) speedNote(cfg *Config) string {
 	switch {
 	case id.opaque() && !cfg.CacheOpaque:
 		return "this identity can change with no local sign, so its tokens are not cached unless opaque caching is on"
+	case id.method == byAccessToken && len(id.impersonate) == 0:
+		return "an access token does not say when it ends, so it is neither cached nor renewed"
 	case id.method == byGcloud:
 		return "gcloud is run for each new token, because the login " + id.needsGcloud
 	}
 	return ""
 }
 
-// otherLoginNote warns when kubectl and, say, Terraform's Google provider would
-// not be the same person.
+// otherLoginNote warns when the files show that kubectl and, say, Terraform's
+// Google provider would not be the same person. Often only Google can tell.
 func (id *identity) otherLoginNote() string {
 	if id.login == "" {
 		return ""
 	}
-	user, adc := id, id
-	var err error
-	if id.login == LoginGcloud {
-		adc, err = resolve(&Config{Login: LoginADC, Env: id.env})
-	} else {
-		user, err = resolve(&Config{Login: LoginGcloud, Env: id.env})
-	}
-	if err != nil || user.method == byMetadata || adc.method == byMetadata && !adc.metadata.Certain {
-		return ""
-	}
-	verb := "may be"
-	switch userName, adcName := user.ownName(), adc.ownName(); {
-	case user.sameCredentials(adc), userName != "" && userName == adcName:
-		return ""
-	case userName != "" && adcName != "":
-		verb = "are"
-	}
-	inUse := "gcloud's login is"
+	login := LoginADC
 	if id.login == LoginADC {
-		inUse = "the latter are"
+		login = LoginGcloud
 	}
-	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) %s different identities; %s used here",
-		cmp.Or(user.ownName(), user.source), cmp.Or(adc.ownName(), adc.source), verb, inUse)
+	other, err := resolve(&Config{Login: login, Env: id.env})
+	if err != nil || id.ownName() == "" || other.ownName() == "" || other.ownName() == id.ownName() {
+		return ""
+	}
+	user, adc := id, other
+	if id.login == LoginADC {
+		user, adc = other, id
+	}
+	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.ownName(), adc.ownName())
 }
 
 // ownName is name without the impersonation that is added on top.
@@ -111,12 +103,4 @@ func (id *identity) ownName() string {
 	plain := *id
 	plain.impersonate = nil
 	return plain.name()
-}
-
-func (id *identity) sameCredentials(other *identity) bool {
-	if id.file == nil || other.file == nil {
-		return false
-	}
-	sameLogin := id.file.RefreshToken != "" && id.file.RefreshToken == other.file.RefreshToken
-	return sameLogin || id.fileText == other.fileText
 }

@@ -52,7 +52,7 @@ func TestOriginComparesGcloudWithADC(t *testing.T) {
 		}, ""},
 		"no name": {func(w *world, _ fakecloud.GoogleUser) []byte {
 			return with(t, w.AddGoogleUser(ops).JSON(), "account", "")
-		}, "may be different"},
+		}, ""},
 		"a key":         {func(w *world, _ fakecloud.GoogleUser) []byte { return w.AddServiceAccountKey(ci).JSON() }, "(" + ci + ") are different"},
 		"impersonation": {func(w *world, u fakecloud.GoogleUser) []byte { return w.ImpersonatedJSON(u.JSON(), deploy) }, "(" + deploy + ") are different"},
 	} {
@@ -76,7 +76,8 @@ func TestOriginComparesGcloudWithADC(t *testing.T) {
 func TestOriginSaysWhenTheAccountIsPassedOver(t *testing.T) {
 	w := newWorld(t)
 	w.setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + w.AddAccessToken(ops))
-	if o := w.origin(gke.Config{Account: dev}); o.Account != "" || len(o.Notes) != 1 || !strings.Contains(o.Notes[0], dev+" is not used") {
+	if o := w.origin(gke.Config{Account: dev}); o.Account != "" || len(o.Notes) != 2 ||
+		!strings.Contains(o.Notes[0], dev+" is not used") || !strings.Contains(o.Notes[1], "neither cached nor renewed") {
 		t.Errorf("got %+v", o)
 	}
 }

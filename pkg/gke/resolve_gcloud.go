@@ -39,7 +39,7 @@ func (id *identity) findGcloudOrADC(cfg *Config) error {
 	case g.Missing:
 		return g.MissingError()
 	case cfg.Login == LoginAuto:
-		return id.findADC("gcloud has no active account, ")
+		return id.findADC("gcloud has no active account and ")
 	default:
 		id.reason = "gcloud has no active account"
 		return id.useMetadata(id.gcloudMetadata())

@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -55,29 +57,69 @@ func (a *app) doctorCloudCommand(cloud cmdline.Cloud) *cobra.Command {
 
 The server comes from --server and --certificate-authority, or from --context.
 An EKS cluster is otherwise looked up.`, cloud),
-		Example:   "  kube-cloud-auth doctor gke --source adc --context prod",
-		ValidArgs: []string{"get-token"},
-		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		Example: "  kube-cloud-auth doctor gke --source adc --context prod",
+		// The plugin's own parser reads its flags, so that every spelling works here too.
+		DisableFlagParsing: true,
 	}
-	inv := &cmdline.Invocation{Program: cmdline.Self, Cloud: cloud}
-	if cloud == cmdline.CloudEKS {
-		cmd.Example = "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1"
-		inv.EKS.Bind(cmd.Flags())
-	} else {
-		inv.GKE.Bind(cmd.Flags())
-	}
-	inv.Common.Bind(cmd.Flags())
 	opts, asJSON := bindDoctorFlags(cmd)
 	cmd.Flags().StringVar(&opts.CAFile, "certificate-authority", "", "`file` of the CA that signs the server's certificate")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cloud == cmdline.CloudEKS && inv.EKS.Cluster == "" {
-			return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add --cluster-name NAME")
+	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	own.AddFlagSet(cmd.Flags())
+
+	var forHelp cmdline.Invocation
+	if cloud == cmdline.CloudEKS {
+		cmd.Example = "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1"
+		forHelp.EKS.Bind(cmd.Flags())
+	} else {
+		forHelp.GKE.Bind(cmd.Flags())
+	}
+	forHelp.Common.Bind(cmd.Flags())
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ownArgs, pluginArgs := splitArgs(args, own, cmd.Flags())
+		if err := own.Parse(ownArgs); err != nil {
+			return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s --help", cmd.CommandPath())
 		}
-		inv.EKS.RoleARNs = slices.DeleteFunc(inv.EKS.RoleARNs, func(arn string) bool { return arn == "" }) // as the plugin does
-		opts.Flags = inv
+		inv, err := cmdline.Parse(string(cmdline.Self), slices.Insert(pluginArgs, 0, string(cloud)), a.env)
+		if errors.Is(err, cmdline.ErrHelp) {
+			return cmd.Help()
+		}
+		if err != nil {
+			return err
+		}
+		opts.Flags = &inv
 		return a.examine(cmd.Context(), *opts, *asJSON)
 	}
 	return cmd
+}
+
+// splitArgs sets the flags of own, with their values, apart from the rest.
+func splitArgs(args []string, own, all *pflag.FlagSet) (ownArgs, rest []string) {
+	for len(args) > 0 {
+		flag, hasValue := lookUpFlag(all, args[0])
+		n := 1
+		if flag != nil && flag.NoOptDefVal == "" && !hasValue {
+			n = min(2, len(args))
+		}
+		if flag != nil && own.Lookup(flag.Name) != nil {
+			ownArgs = append(ownArgs, args[:n]...)
+		} else {
+			rest = append(rest, args[:n]...)
+		}
+		args = args[n:]
+	}
+	return ownArgs, rest
+}
+
+func lookUpFlag(flags *pflag.FlagSet, arg string) (flag *pflag.Flag, hasValue bool) {
+	if long, ok := strings.CutPrefix(arg, "--"); ok {
+		name, _, hasValue := strings.Cut(long, "=")
+		return flags.Lookup(name), hasValue
+	}
+	if len(arg) > 1 && arg[0] == '-' {
+		return flags.ShorthandLookup(arg[1:2]), len(arg) > 2
+	}
+	return nil, false
 }
 
 func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, asJSON *bool) {

@@ -104,6 +104,24 @@ func TestWaysToSayWhatToExamine(t *testing.T) {
 	p.WantFailure(p.Run("doctor", "aks"), 2, "aks")
 }
 
+func TestFlagsAreReadAsThePluginReadsThem(t *testing.T) {
+	p := newPatient(t)
+	p.Setenv(p.dev.Env()...)
+	role := p.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{p.dev.ARN}, ExternalID: "-nOt-a-flag"})
+	want(t, p.doctor("--region", "eu-west-1", "eks", "get-token", "--cluster-name", "prod", "--context=prod", "-ojson",
+		"--role", role.ARN, "--external-id", role.ExternalID, "-n", "shop"), 0, `"username": "arn:aws:sts::111122223333:assumed-role/admin/`)
+
+	p.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+p.Cloud.AddAccessToken("dev@example.com"),
+		"GOOGLE_APPLICATION_CREDENTIALS="+p.Write("adc.json", string(p.Cloud.AddGoogleUser("ops@example.com").JSON())))
+	want(t, p.doctor("gke", "--use_application_default_credentials", "--context", "prod"), 0, "ops@example.com, in groups")
+
+	want(t, p.Run("doctor", "gke", "--help"), 0, "--certificate-authority", "--source", "--bastion")
+	p.WantFailure(p.Run("doctor", "eks", "--cluster-name", "prod", "--cluster-id", "other"), 2, "both given")
+	p.WantFailure(p.Run("doctor", "gke", "--use_edge_cloud"), 2, "Edge")
+	p.WantFailure(p.Run("doctor", "gke", "-o", "yaml"), 2, "text or json")
+	p.WantFailure(p.Run("doctor", "gke", "--context"), 2, "needs an argument")
+}
+
 func TestFailureThatTerraformHidIsShown(t *testing.T) {
 	p := newPatient(t)
 	p.WantFailure(p.Run("eks", "--cluster-name", "prod", "--profile", "gone"), 2)

@@ -98,6 +98,10 @@ func TestIdentityAndCacheFaults(t *testing.T) {
 			f.cloud.SetClockOffset(-20 * time.Minute)
 		}, "clock", 2, "20 minutes ahead"},
 		{"no cache", func(f *fixture) { f.addArgs("--cache", "none") }, "user", 0, "skip  cache"},
+		{"cache mode from the entry's env", func(f *fixture) {
+			f.user.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "KUBE_CLOUD_AUTH_CACHE", Value: "keyring"}}
+			f.addArgs("--cache", "file")
+		}, "user", 0, "the keyring is not used"},
 		{"unusable cache", func(f *fixture) { must(f.t, os.WriteFile(f.cacheDir(), nil, 0o600)) }, "user", 0, "warn  cache"},
 	})
 }

@@ -1,8 +1,8 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -50,7 +50,7 @@ func (c *gkeCloud) findMixUp(ctx context.Context, principal string) *mixUp {
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, otherLoginTimeout)
+	ctx, cancel := context.WithTimeout(ctx, min(otherLoginTimeout, cmp.Or(c.cfg.Timeout, otherLoginTimeout)))
 	defer cancel()
 	unused, err := src.Principal(ctx)
 	if err != nil || unused.Name == principal {
@@ -66,9 +66,10 @@ func (c *gkeCloud) findMixUp(ctx context.Context, principal string) *mixUp {
 	}
 }
 
-func (c *gkeCloud) locate(context.Context) (token.Cluster, error) {
-	return token.Cluster{}, errors.New("the flags of gke name no cluster")
-}
+// locate has nothing to ask for, since the flags of gke name no cluster.
+func (c *gkeCloud) locate(context.Context) (token.Cluster, error) { return token.Cluster{}, nil }
+
+func (c *gkeCloud) signsTokens() bool { return false }
 
 func (c *gkeCloud) grant(principal string) string {
 	return "have an administrator give " + principal + " an IAM role such as roles/container.developer, or bind a role to it in the cluster"

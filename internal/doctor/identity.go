@@ -38,6 +38,9 @@ type cloud interface {
 	// explainRejection says why the cluster answered 401.
 	explainRejection(ctx context.Context, principal string, at *target) rejection
 
+	// signsTokens reports whether the tokens carry this machine's time.
+	signsTokens() bool
+
 	// grant says how to give principal rights in a cluster.
 	grant(principal string) string
 }
@@ -106,7 +109,10 @@ func (e *exam) checkClock(_ context.Context, s *Step) error {
 	if skew < 0 {
 		skew, direction = -skew, "behind"
 	}
+	signedIn := e.principal.Name != ""
 	switch {
+	case skew >= warnSkew && signedIn && !e.cloud.signsTokens():
+		s.warn("this sign-in works in spite of it, but others may not; %s", remedy)
 	case skew >= failSkew:
 		return token.ErrConfig.Errorf("this machine's clock is %s %s the cloud's, so what it signs is refused, at once or early",
 			minutes(skew), direction).WithRemedy(remedy)

@@ -1,0 +1,56 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+)
+
+// useGcloud makes the entry one for GKE, with a gcloud login.
+func (f *fixture) useGcloud() {
+	dir := filepath.Join(f.home, "gcloud")
+	must(f.t, f.cloud.AddGoogleUser("dev@example.com").WriteGcloud(dir, "default"))
+	f.env, f.user.Exec.Args = f.env.With("CLOUDSDK_CONFIG="+dir), []string{"gke"}
+}
+
+func (f *fixture) useADC(data []byte) {
+	path := filepath.Join(f.home, "adc.json")
+	must(f.t, os.WriteFile(path, data, 0o600))
+	f.env = f.env.With("GOOGLE_APPLICATION_CREDENTIALS=" + path)
+}
+
+func TestClockFailsForGKEOnlyWhereItStopsTheSignIn(t *testing.T) {
+	play(t, []scenario{
+		{"a login", func(f *fixture) {
+			f.useGcloud()
+			f.cloud.SetClockOffset(20 * time.Minute)
+		}, "user", 0, "warn  clock"},
+		{"a key", func(f *fixture) {
+			f.user.Exec.Args = []string{"gke"}
+			f.useADC(f.cloud.AddServiceAccountKey("ci@example-project.iam.gserviceaccount.com").JSON())
+			f.cloud.SetClockOffset(-20 * time.Minute)
+		}, "clock", 2, "20 minutes ahead"},
+	})
+}
+
+func TestOnePersonWithBothGoogleLoginsGetsNoNote(t *testing.T) {
+	f := newFixture(t)
+	f.useGcloud()
+	f.useADC(f.cloud.AddGoogleUser("dev@example.com").JSON())
+	f.opts.Flags = &cmdline.Invocation{Cloud: cmdline.CloudGKE, Common: cmdline.Common{Cache: cmdline.CacheNone}}
+	report, text := f.run()
+	for _, step := range report.Steps {
+		if len(step.Notes) > 0 || report.ExitCode != 0 {
+			t.Errorf("%s in:\n%s", step.Name, text)
+		}
+	}
+
+	f.useADC(f.cloud.AddGoogleUser("ops@example.com").JSON())
+	if _, text := f.run(); strings.Count(text, "different") != 1 || !strings.Contains(text, "ADC is ops@example.com") {
+		t.Error(text)
+	}
+}

@@ -50,8 +50,8 @@ func (f *file) isOurLock(path string) bool {
 // awaitUnlocked waits out other programs' locks, and clears one of ours that a
 // kill left, which would otherwise block kubectl too.
 func (f *file) awaitUnlocked(ctx context.Context, held *workspaces) error {
-	for _, path := range f.lockPaths() {
-		err := whileLocked(ctx, path, func() error {
+	return whileLocked(ctx, func() error {
+		for _, path := range f.lockPaths() {
 			if f.isOurLock(path) {
 				if err := held.acquire(ctx, f); err != nil {
 					return err
@@ -59,15 +59,11 @@ func (f *file) awaitUnlocked(ctx context.Context, held *workspaces) error {
 				f.clearDeadLock(path)
 			}
 			if _, err := os.Lstat(path); err == nil {
-				return errLocked
+				return lockedError(path)
 			}
-			return nil
-		})
-		if err != nil {
-			return err
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // clearDeadLock needs the guard to be held.
@@ -77,19 +73,35 @@ func (f *file) clearDeadLock(path string) {
 	}
 }
 
-// lock needs the guard to be held.
-func (f *file) lock(ctx context.Context, path string) error {
-	return whileLocked(ctx, path, func() error {
-		f.clearDeadLock(path)
-		err := f.createLock(path)
-		if errors.Is(err, fs.ErrExist) {
-			return errLocked
+// withLocks runs do under the locks of all the files, whose guards must be held.
+// It holds none while it waits for another, since a kill would leave it behind.
+func withLocks(ctx context.Context, files []*file, do func() error) error {
+	paths := make([][]string, len(files))
+	for i, f := range files {
+		paths[i] = f.lockPaths()
+	}
+	return whileLocked(ctx, func() error {
+		for i, f := range files {
+			for _, path := range paths[i] {
+				if err := f.tryLock(path); err != nil {
+					return err
+				}
+				defer os.Remove(path)
+			}
 		}
-		if err != nil {
-			return f.cannotWrite(err)
-		}
-		return nil
+		return do()
 	})
+}
+
+func (f *file) tryLock(path string) error {
+	f.clearDeadLock(path)
+	switch err := f.createLock(path); {
+	case errors.Is(err, fs.ErrExist):
+		return lockedError(path)
+	case err != nil:
+		return f.cannotWrite(err)
+	}
+	return nil
 }
 
 // createLock makes a symbolic link where it can, because that is created and
@@ -110,16 +122,21 @@ func (f *file) createLock(path string) error {
 	return err
 }
 
-var errLocked = errors.New("locked")
+// A lockedError is the path of a lock that is taken.
+type lockedError string
 
-func whileLocked(ctx context.Context, path string, try func() error) error {
+func (e lockedError) Error() string { return "another program holds the lock " + string(e) }
+
+func whileLocked(ctx context.Context, try func() error) error {
 	for start := time.Now(); ; {
-		if err := try(); !errors.Is(err, errLocked) {
+		err := try()
+		lock, taken := errors.AsType[lockedError](err)
+		if !taken {
 			return err
 		}
 		if time.Since(start) > lockPatience {
-			return token.ErrUnreachable.Errorf("another program holds the lock %s", path).
-				WithRemedy("if no kubectl or like program is running, one was killed; run: rm %s", shellword.Join(path))
+			return token.ErrUnreachable.Errorf("%w", err).
+				WithRemedy("if no kubectl or like program is running, one was killed; run: rm %s", shellword.Join(string(lock)))
 		}
 		select {
 		case <-ctx.Done():

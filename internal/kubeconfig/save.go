@@ -82,13 +82,14 @@ func commit(ctx context.Context, files []*file) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	for _, f := range files {
-		for _, lock := range f.lockPaths() {
-			if err := f.lock(ctx, lock); err != nil {
-				return err
-			}
-			defer os.Remove(lock)
-		}
+		release := retain(f.target)
+		defer release()
 	}
+	return withLocks(ctx, files, func() error { return replace(ctx, files) })
+}
+
+// replace is all that happens under client-go's lock, where a kill does harm.
+func replace(ctx context.Context, files []*file) error {
 	for _, f := range files {
 		now, err := safefile.Read(f.target, MaxSize)
 		if errors.Is(err, fs.ErrNotExist) == f.exists || !bytes.Equal(now, f.before) {

@@ -58,6 +58,26 @@ func TestALockTakenDuringTheEditStopsIt(t *testing.T) {
 	check(t, os.Remove(lock))
 }
 
+func TestNoLockIsHeldWhileWaitingForAnother(t *testing.T) {
+	var files []*file
+	for range 2 {
+		target, err := resolve(editorOf(t, "").Path)
+		check(t, err)
+		files = append(files, &file{path: target, target: target})
+	}
+	theirs := lockAsClientGo(t, files[1].path)
+	synctest.Test(t, func(t *testing.T) {
+		done := make(chan error)
+		go func() { done <- withLocks(t.Context(), files, func() error { return nil }) }()
+		synctest.Wait()
+		if _, err := os.Lstat(files[0].path + lockSuffix); err == nil {
+			t.Error("the first lock is held")
+		}
+		check(t, os.Remove(theirs))
+		check(t, <-done)
+	})
+}
+
 func TestAChangeMadeDuringTheEditIsKept(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
 	_, err := e.Add(t.Context(), []Entry{withBastion(entry("a"))}, true, meddle(func() {

@@ -26,8 +26,12 @@ func takeOver(path, old string) error {
 	if want.Uid == have.Uid && want.Gid == have.Gid {
 		return nil
 	}
-	if err := os.Chown(path, int(want.Uid), int(want.Gid)); err != nil {
+	// "sudo cp" and "sudo chown $USER" leave a group that the user cannot give.
+	if err := os.Chown(path, int(want.Uid), int(want.Gid)); err != nil && (want.Uid != have.Uid || groupMatters(original.Mode())) {
 		return fmt.Errorf("its owner and group (%d:%d) cannot be kept: %w", want.Uid, want.Gid, errors.Unwrap(err))
 	}
 	return nil
 }
+
+// groupMatters reports whether a file's group has other rights than everyone else.
+func groupMatters(mode os.FileMode) bool { return (mode>>3)&0o7 != mode&0o7 }

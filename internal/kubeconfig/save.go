@@ -116,6 +116,10 @@ func syncDir(path string) {
 }
 
 func (f *file) cannotWrite(err error) error {
+	if errors.Is(err, syscall.EBUSY) {
+		return token.ErrConfig.Errorf("cannot replace %s: it is busy, as a file is that is mounted into a container", f.path).
+			WithRemedy("mount its folder instead, or edit a copy with --kubeconfig")
+	}
 	return token.ErrConfig.Errorf("cannot write %s: %w", f.path, err).
 		WithRemedy("check the file, its folder and the disk, or name another file with --kubeconfig")
 }

@@ -69,6 +69,11 @@ func TestALoopOfLinksIsRefused(t *testing.T) {
 	wantError(t, err, "cannot follow")
 }
 
+func TestAMountedFileIsNamedAsTheCause(t *testing.T) {
+	err := (&file{path: "config"}).cannotWrite(&os.LinkError{Op: "rename", Err: syscall.EBUSY})
+	wantError(t, err, "config", "mounted")
+}
+
 func TestWhatCannotBeReplacedFaithfullyIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(path string){
 		"hard links": func(path string) { check(t, os.Link(path, path+".twin")) },

@@ -43,13 +43,15 @@ users:
       env:
       - {name: AWS_PROFILE, value: old}
       - {name: HTTPS_PROXY, value: planted}
+      - {name: AWS_USE_FIPS_ENDPOINT, value: "true"}
+      - {name: AWS_CA_BUNDLE, value: /ca.pem}
 `)
 	report := add(t, e, entry("a"))
 	config := load(t, e)
 	check(t, clientcmd.Validate(*config))
 	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
 	if cluster.Server != "https://a.example.com" || cluster.ProxyURL == "" || config.Contexts["a"].Namespace != "web" ||
-		user.Impersonate != "auditor" || strings.Join(envOf(user.Exec), " ") != "HTTPS_PROXY=planted" ||
+		user.Impersonate != "auditor" || strings.Join(envOf(user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
 		!strings.Contains(read(t, e.Path), "# the first one") {
 		t.Errorf("got %s", read(t, e.Path))
 	}

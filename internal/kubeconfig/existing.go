@@ -129,14 +129,15 @@ func (x existing) withOwnSettings(entries []Entry) []Entry {
 }
 
 // withoutIdentity drops the variables that could select an identity or a
-// tunnel. The others, such as HTTPS_PROXY, are the user's own.
-func withoutIdentity(env environ.Env) (kept environ.Env) {
-	for _, variable := range env {
-		switch prefix, _, _ := strings.Cut(variable, "_"); {
-		case prefix == "AWS", prefix == "CLOUDSDK", prefix == "GOOGLE", strings.HasPrefix(variable, "KUBE_CLOUD_AUTH_"):
-		default:
-			kept = append(kept, variable)
-		}
-	}
-	return kept
+// tunnel. The others, such as those that say how to reach the cloud, are the
+// user's own.
+func withoutIdentity(env environ.Env) environ.Env {
+	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		starts := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
+		return slices.ContainsFunc([]string{"AWS_", "CLOUDSDK_", "GOOGLE_", "KUBE_CLOUD_AUTH_"}, starts) &&
+			!slices.ContainsFunc([]string{
+				"AWS_CA_BUNDLE=", "AWS_ENDPOINT_URL", "AWS_USE_FIPS_ENDPOINT=", "AWS_USE_DUALSTACK_ENDPOINT=",
+				"CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE=", "CLOUDSDK_PROXY_", "CLOUDSDK_PYTHON",
+			}, starts)
+	})
 }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -29,6 +31,11 @@ const (
 // Serve is the tunnel's process. It reads what [Ensure] sends it from in, tells
 // it on out whether it listens, and returns when it is idle or stopped.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	// A packet passes through several goroutines in turn, which is quickest on one
+	// thread, and each packet is a new allocation on a heap that is otherwise tiny.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(400)
+
 	s, err := listen(in)
 	if err := json.NewEncoder(out).Encode(greeting{Failure: failureOf(err)}); err != nil {
 		return err

@@ -1,6 +1,8 @@
 package eks_test
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -139,6 +141,67 @@ func TestRenewalYieldsToANewerLogin(t *testing.T) {
 			t.Error("the renewal undid the logout")
 		}
 	})
+}
+
+// A copy would outlive a kill, and `aws logout` would not know of it.
+func TestRenewalMakesNoCopyOfTheLoginAndOutlastsACancellation(t *testing.T) {
+	forEachLogin(t, -time.Hour, func(t *testing.T, w *world, l savedLogin) {
+		w.Break(l.renewal, fakecloud.Hang())
+		ctx, cancel := context.WithCancel(t.Context())
+		src, done := w.source(eks.Config{Profile: "dev", SaveLogins: true, Timeout: time.Minute}), make(chan struct{})
+		go func() {
+			defer close(done)
+			_, _ = src.Token(ctx)
+		}()
+		w.waitForCall(l.renewal)
+		wantOnlyFile(t, l.path)
+		cancel()
+		w.Mend(l.renewal)
+		<-done
+
+		w.wantSigner(eks.Config{Profile: "dev"}, l.arn)
+		w.wantCalls(l.renewal, 1)
+	})
+}
+
+func TestHungRenewalEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ssoLogin(fakecloud.SSOLogin{Session: "corp", Lifetime: -time.Hour})
+	w.Break(fakecloud.SSOCreateToken, fakecloud.Hang())
+	src := w.source(eks.Config{Profile: "dev", SaveLogins: true, Timeout: time.Hour})
+
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		_, err := src.Token(ctx)
+		done <- err
+	}()
+	w.waitForCall(fakecloud.SSOCreateToken)
+	cancel()
+	if err := <-done; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+
+	ctx, cancel = context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err := src.Token(ctx)
+	w.wantError(err, token.ErrUnreachable)
+}
+
+func TestConsoleLoginIsRenewedInTheRegionThatMadeIt(t *testing.T) {
+	for field, region := range map[string]string{"": "eu-west-1", `"signInRegion":"ap-south-1",`: "ap-south-1"} {
+		w := newWorld(t)
+		w.env = append(w.ProxyEnv(), "HOME="+w.home, "USERPROFILE="+w.home)
+		l := w.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Hour)
+		check(t, l.WriteCache(w.home))
+		check(t, os.WriteFile(l.CachePath(w.home), []byte("{"+field+w.read(l.CachePath(w.home))[1:]), 0o600))
+		w.config("[default]", "login_session = "+l.ARN, "region = eu-west-1")
+		w.wantSigner(eks.Config{Region: "us-west-2", SaveLogins: true}, l.ARN)
+		if host := w.Calls(fakecloud.SigninCreateToken)[0].Host; !strings.HasPrefix(host, region+".") {
+			t.Errorf("renewed at %s, want %s", host, region)
+		}
+	}
 }
 
 func (w *world) waitForCall(op fakecloud.Op) {

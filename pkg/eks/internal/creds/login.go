@@ -3,17 +3,13 @@ package creds
 import (
 	"cmp"
 	"context"
-	"crypto/elliptic"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/credentials/logincreds"
 	"github.com/aws/aws-sdk-go-v2/service/signin"
+	"github.com/aws/aws-sdk-go-v2/service/signin/types"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
@@ -43,6 +39,7 @@ type consoleSession struct {
 	consoleGrant
 	ClientID string `json:"clientId"`
 	DPoPKey  string `json:"dpopKey"`
+	Region   string `json:"signInRegion"` // older logins have none
 
 	text string
 	keys aws.Credentials
@@ -58,14 +55,8 @@ func parseConsoleSession(text string) (s consoleSession, ok bool) {
 	return s, err == nil
 }
 
-// renewable also checks the key, on which the SDK would otherwise panic.
 func (s consoleSession) renewable() bool {
-	block, _ := pem.Decode([]byte(s.DPoPKey))
-	if block == nil || s.RefreshToken == "" || s.ClientID == "" || s.AccessToken.AccountID == "" {
-		return false
-	}
-	key, err := x509.ParseECPrivateKey(block.Bytes)
-	return err == nil && key.Curve == elliptic.P256()
+	return s.RefreshToken != "" && s.ClientID != "" && parseProofKey(s.DPoPKey) != nil
 }
 
 func (l consoleLogin) file() loginFile {
@@ -121,29 +112,11 @@ func (l consoleLogin) readSession() (consoleSession, error) {
 	return s, nil
 }
 
-// renew gives the SDK's provider a copy to work on. It renews only what has
-// expired, and would rewrite the real file in place, without the fields that it
-// does not know.
 func (l consoleLogin) renew(ctx context.Context, old consoleSession) error {
-	return l.renewLogin(ctx, l.file(), old.text, func(scratch string) (string, error) {
-		lapsed := old.consoleGrant
-		lapsed.AccessToken.ExpiresAt = formatTime(time.Unix(0, 0))
-		text, err := patch(old.text, lapsed)
-		if err == nil {
-			err = os.WriteFile(scratch, []byte(text), 0o600)
-		}
-		if err != nil {
-			return "", l.file().unwritable(err)
-		}
-		grant, err := l.refresh(ctx, old, scratch)
-		if err != nil {
-			return "", err
-		}
-		return patch(old.text, grant)
-	})
+	return renewLogin(ctx, l.Chain, l.file(), old.text, func(ctx context.Context) (consoleGrant, error) { return l.refresh(ctx, old) })
 }
 
-func (l consoleLogin) refresh(ctx context.Context, old consoleSession, scratch string) (consoleGrant, error) {
+func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleGrant, error) {
 	call := awsapi.Call{
 		Action:  "renew the console login",
 		Denied:  l.file().remedy,
@@ -151,33 +124,32 @@ func (l consoleLogin) refresh(ctx context.Context, old consoleSession, scratch s
 		Secrets: []string{old.RefreshToken},
 	}
 	return awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
-		client := &signinRecorder{client: l.API.Signin(cfg, cmp.Or(l.root.Region, cfg.Region))}
-		keys, err := logincreds.New(client, scratch).Retrieve(ctx)
-		if err = cmp.Or(client.err, err); err != nil {
+		cfg.HTTPClient = provingClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
+		// Only the region that made a login can renew it.
+		out, err := l.API.Signin(cfg, cmp.Or(old.Region, l.root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
+			TokenInput: &types.CreateOAuth2TokenRequestBody{
+				GrantType:    new("refresh_token"),
+				ClientId:     &old.ClientID,
+				RefreshToken: &old.RefreshToken,
+			},
+		})
+		if err != nil {
 			return consoleGrant{}, err
 		}
-		grant := old.consoleGrant
-		grant.AccessToken.AccessKeyID = keys.AccessKeyID
-		grant.AccessToken.SecretAccessKey = keys.SecretAccessKey
-		grant.AccessToken.SessionToken = keys.SessionToken
-		grant.AccessToken.ExpiresAt = formatTime(keys.Expires)
-		grant.RefreshToken = client.refreshToken
-		return grant, nil
+		return old.renewedBy(out.TokenOutput)
 	})
 }
 
-// signinRecorder keeps what the SDK's provider does not pass on: the new refresh
-// token, and the service's own error.
-type signinRecorder struct {
-	client       *signin.Client
-	refreshToken string
-	err          error
-}
-
-func (r *signinRecorder) CreateOAuth2Token(ctx context.Context, in *signin.CreateOAuth2TokenInput, opts ...func(*signin.Options)) (*signin.CreateOAuth2TokenOutput, error) {
-	out, err := r.client.CreateOAuth2Token(ctx, in, opts...)
-	if r.err = err; err == nil && out.TokenOutput != nil {
-		r.refreshToken = aws.ToString(out.TokenOutput.RefreshToken)
+func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody) (consoleGrant, error) {
+	if reply == nil || reply.AccessToken == nil || aws.ToInt32(reply.ExpiresIn) <= 0 {
+		return consoleGrant{}, awsapi.ErrBadReply
 	}
-	return out, err
+	issued, expiry := reply.AccessToken, time.Now().Add(time.Duration(*reply.ExpiresIn)*time.Second)
+	keys, err := temporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
+	g.AccessToken.AccessKeyID = keys.AccessKeyID
+	g.AccessToken.SecretAccessKey = keys.SecretAccessKey
+	g.AccessToken.SessionToken = keys.SessionToken
+	g.AccessToken.ExpiresAt = formatTime(expiry)
+	g.RefreshToken = cmp.Or(aws.ToString(reply.RefreshToken), g.RefreshToken)
+	return g, err
 }

@@ -1,6 +1,7 @@
 package creds
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
@@ -16,8 +18,14 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A login is renewed when it has less than this left.
-const loginMargin = 5 * time.Minute
+const (
+	// A login is renewed when it has less than this left.
+	loginMargin = 5 * time.Minute
+
+	// How long a renewal goes on once its caller has cancelled. The reply holds
+	// the only refresh token that still works.
+	renewalGrace = 3 * time.Second
+)
 
 // A loginFile is one in which the AWS CLI keeps a login.
 type loginFile struct {
@@ -55,10 +63,10 @@ func (f loginFile) expired(at time.Time, renewal error) error {
 	return renewal // signing in again would not help
 }
 
-// renewLogin replaces the text old with what refresh returns, one caller at a
-// time. If the file no longer holds old, someone else has renewed the login or
-// signed in or out, and it is left alone. refresh may use the scratch file.
-func (c *Chain) renewLogin(ctx context.Context, f loginFile, old string, refresh func(scratch string) (string, error)) error {
+// renewLogin lays what refresh returns over the text old, one caller at a time.
+// If the file no longer holds old, someone else has renewed the login or signed
+// in or out, and it is left alone.
+func renewLogin[Grant any](ctx context.Context, c *Chain, f loginFile, old string, refresh func(context.Context) (Grant, error)) error {
 	done, err := c.takeTurn(ctx, "login", f.path)
 	if err != nil {
 		return err
@@ -67,16 +75,32 @@ func (c *Chain) renewLogin(ctx context.Context, f loginFile, old string, refresh
 	if !f.holds(old) {
 		return nil
 	}
-	scratch, err := f.scratch(old)
-	if err != nil {
+	if err := f.checkRoom(len(old)); err != nil {
 		return err
 	}
-	renewed, err := refresh(scratch)
-	_ = os.Remove(scratch)
+
+	ctx, cancel := withGrace(ctx, renewalGrace)
+	defer cancel()
+	grant, err := refresh(ctx)
 	if err != nil || !f.holds(old) {
 		return err
 	}
+	renewed, err := patch(old, grant)
+	if err != nil {
+		return err
+	}
 	return f.save(renewed)
+}
+
+// withGrace keeps the deadline of parent, and delays its cancellation.
+func withGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
+	endDeadline := func() {}
+	if deadline, ok := parent.Deadline(); ok {
+		ctx, endDeadline = context.WithDeadline(ctx, deadline)
+	}
+	return ctx, func() { stop(); endDeadline(); cancel() }
 }
 
 func (f loginFile) holds(text string) bool {
@@ -84,19 +108,28 @@ func (f loginFile) holds(text string) bool {
 	return err == nil && current == text
 }
 
-// scratch writes text to a private file beside the login. It comes before a
-// renewal, which spends the refresh token: if the new one could not be saved,
-// the AWS CLI would be signed out.
-func (f loginFile) scratch(text string) (path string, err error) {
-	target := f.target()
+// checkRoom comes before a renewal, which spends the refresh token: if the new
+// one could not be saved, the AWS CLI would be signed out.
+func (f loginFile) checkRoom(size int) error {
+	draft, err := writeDraft(f.target(), strings.Repeat(" ", size))
+	if err != nil {
+		return f.unwritable(err)
+	}
+	_ = os.Remove(draft)
+	return nil
+}
+
+// writeDraft writes a private file that is ready to replace target.
+func writeDraft(target, text string) (path string, err error) {
 	file, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+safefile.TempMark)
 	if err != nil {
-		return "", f.unwritable(err)
+		return "", err
 	}
+	takeOwner(file, target)
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
+	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
 		_ = os.Remove(file.Name())
-		return "", f.unwritable(err)
+		return "", err
 	}
 	return file.Name(), nil
 }
@@ -111,7 +144,13 @@ func (f loginFile) unwritable(err error) error {
 
 // save replaces the file in one step, and keeps a symbolic link to it.
 func (f loginFile) save(text string) error {
-	if err := safefile.WriteDurable(f.target(), []byte(text), 0o600); err != nil {
+	target := f.target()
+	draft, err := writeDraft(target, text)
+	if err != nil {
+		return f.unwritable(err)
+	}
+	if err := safefile.Rename(draft, target); err != nil {
+		_ = os.Remove(draft)
 		return f.unwritable(err)
 	}
 	return nil

@@ -136,13 +136,7 @@ func (s ssoRole) liveLogin(ctx context.Context) (ssoLogin, error) {
 }
 
 func (s ssoRole) renew(ctx context.Context, old ssoLogin) error {
-	return s.renewLogin(ctx, s.file(), old.text, func(string) (string, error) {
-		grant, err := s.refresh(ctx, old)
-		if err != nil {
-			return "", err
-		}
-		return patch(old.text, grant)
-	})
+	return renewLogin(ctx, s.Chain, s.file(), old.text, func(ctx context.Context) (ssoGrant, error) { return s.refresh(ctx, old) })
 }
 
 func (s ssoRole) refresh(ctx context.Context, old ssoLogin) (ssoGrant, error) {

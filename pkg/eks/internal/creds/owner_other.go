@@ -1,0 +1,8 @@
+//go:build !unix
+
+package creds
+
+import "os"
+
+// takeOwner has nothing to do: a new file inherits the access rules of its folder.
+func takeOwner(*os.File, string) {}

@@ -95,6 +95,8 @@ func (q Query) validate() error {
 	case flags.Server != "" && !isURL(flags.Server, "https"):
 		return token.ErrConfig.Errorf("--server is not an https URL, and client-go sends credentials to no other").
 			WithRemedy("write it as https://HOST[:PORT]")
+	case strings.Contains(flags.Server, "@"):
+		return token.ErrConfig.Errorf("--server holds a user name or password").WithRemedy("write it as https://HOST[:PORT]")
 	case flags.ProxyURL != "" && !isURL(flags.ProxyURL, "http", "https", "socks5"):
 		return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
 	}

@@ -195,6 +195,8 @@ func TestAddSaysWhatIsWrongAndWritesNothing(t *testing.T) {
 		{"eks prod -o yaml", 2, "terraform"},
 		{"eks prod --token-only", 2, "token-only"},
 		{"eks prod --server http://eks.example.com", 2, "https"},
+		{"eks prod --server https://dev:word@eks.example.com", 2, "password"},
+		{"eks prod --kubeconfig=~/.kube/config", 2, "$HOME"},
 		{"eks prod --proxy-url ftp://proxy.example.com", 2, "--proxy-url"},
 		{"eks prod --bastion dev@127.0.0.1 --proxy-url http://proxy.example.com:80", 2, "127.0.0.1"},
 		{"eks prod --external-id x", 2, "role"},

@@ -77,7 +77,7 @@ func (c *eksCloud) locate(ctx context.Context) (token.Cluster, error) {
 	return cluster, err
 }
 
-func (c *eksCloud) signsTokens() bool { return true }
+func (c *eksCloud) needsClock(string) bool { return true }
 
 func (c *eksCloud) grant(principal string) string {
 	return "have an administrator associate an access policy with the access entry of " + principal + ", or bind a role to one of its groups"

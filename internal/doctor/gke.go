@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
@@ -69,7 +70,10 @@ func (c *gkeCloud) findMixUp(ctx context.Context, principal string) *mixUp {
 // locate has nothing to ask for, since the flags of gke name no cluster.
 func (c *gkeCloud) locate(context.Context) (token.Cluster, error) { return token.Cluster{}, nil }
 
-func (c *gkeCloud) signsTokens() bool { return false }
+// A service account may sign in with a key. A person's login signs nothing.
+func (c *gkeCloud) needsClock(principal string) bool {
+	return principal == "" || strings.HasSuffix(principal, ".gserviceaccount.com")
+}
 
 func (c *gkeCloud) grant(principal string) string {
 	return "have an administrator give " + principal + " an IAM role such as roles/container.developer, or bind a role to it in the cluster"

@@ -23,7 +23,7 @@ func (f *fixture) useADC(data []byte) {
 	f.env = f.env.With("GOOGLE_APPLICATION_CREDENTIALS=" + path)
 }
 
-func TestClockFailsForGKEOnlyWhereItStopsTheSignIn(t *testing.T) {
+func TestClockFailsForGKEOnlyWhereAKeyMaySign(t *testing.T) {
 	play(t, []scenario{
 		{"a login", func(f *fixture) {
 			f.useGcloud()

@@ -38,8 +38,8 @@ type cloud interface {
 	// explainRejection says why the cluster answered 401.
 	explainRejection(ctx context.Context, principal string, at *target) rejection
 
-	// signsTokens reports whether the tokens carry this machine's time.
-	signsTokens() bool
+	// needsClock reports whether signing in may depend on this machine's time.
+	needsClock(principal string) bool
 
 	// grant says how to give principal rights in a cluster.
 	grant(principal string) string
@@ -109,9 +109,8 @@ func (e *exam) checkClock(_ context.Context, s *Step) error {
 	if skew < 0 {
 		skew, direction = -skew, "behind"
 	}
-	signedIn := e.principal.Name != ""
 	switch {
-	case skew >= warnSkew && signedIn && !e.cloud.signsTokens():
+	case skew >= warnSkew && !e.cloud.needsClock(e.principal.Name):
 		s.warn("this sign-in works in spite of it, but others may not; %s", remedy)
 	case skew >= failSkew:
 		return token.ErrConfig.Errorf("this machine's clock is %s %s the cloud's, so what it signs is refused, at once or early",

@@ -30,7 +30,8 @@ func TestKeyDerivationIsStable(t *testing.T) {
 	w.setenv("AWS_ENDPOINT_URL=https://vpc.example", "PATH=/bin")
 	w.write("oidc", "a.b.c\n")
 	w.write(".aws/sso/cache/ee0bfd2552fbd840c02cc48b6e823320543c450f.json", "SSO file")
-	w.write(".aws/login/cache/3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175.json", "login file")
+	w.write(".aws/login/cache/3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175.json",
+		`{"dpopKey":"PEM","accessToken":{"accessKeyId":"a","secretAccessKey":"b","sessionToken":"c","expiresAt":"2030-01-31T12:00:00Z"}}`)
 	const keys = "aws_access_key_id = ID\naws_secret_access_key = SECRET\naws_session_token = SESSION"
 	ofKeys, role := digest("aws/keys", "ID", "SECRET", "SESSION"), roleARN("admin")
 	want := func(identity token.Key, cfg eks.Config) {
@@ -53,7 +54,7 @@ func TestKeyDerivationIsStable(t *testing.T) {
 	w.config("[default]", "sso_session = corp", "sso_account_id = 1", "sso_role_name = Dev", "[sso-session corp]", "sso_start_url = https://sso.example", "sso_region = eu-west-1")
 	want(digest("aws/sso", "SSO file", "https://vpc.example", "eu-west-1", "1", "Dev"), eks.Config{})
 	w.config("[default]", "login_session = session")
-	want(digest("aws/login", "login file"), eks.Config{})
+	want(digest("aws/login", "session", "PEM"), eks.Config{})
 	w.config("[default]")
 	want(digest("aws/instance", w.URL), eks.Config{})
 	w.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+w.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN=AUTH")

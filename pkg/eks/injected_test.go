@@ -135,6 +135,49 @@ func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
 	w.wantCalls(fakecloud.AssumeRole, 2)
 }
 
+func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
+	for name, cfg := range map[string]eks.Config{
+		"alone":             {},
+		"beneath a role":    {RoleARNs: []string{roleARN("admin")}},
+		"under a cache key": {RoleARNs: []string{roleARN("admin")}, CacheKey: "tenant"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.role("admin")
+			current := w.session("dev")
+			cfg.Credentials = aws.NewCredentialsCache(dynamic(&current))
+			src := w.source(cfg)
+			rejected, err := src.Token(t.Context())
+			check(t, err)
+			w.Revoke(w.verify(rejected, "prod").AccessKeyID)
+			w.Revoke(current.AccessKeyID)
+			current = w.session("dev")
+
+			renewed, err := src.Renew(t.Context(), rejected)
+			check(t, err)
+			w.verify(renewed, "prod")
+		})
+	}
+}
+
+func TestLateRejectionLeavesTheSDKsCacheAlone(t *testing.T) {
+	w := newWorld(t)
+	var retrievals int
+	src := w.source(eks.Config{Credentials: aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		retrievals++
+		return static(w.session("dev")).Retrieve(ctx)
+	}))})
+	rejected, err := src.Token(t.Context())
+	check(t, err)
+	for range 3 {
+		_, err = src.Renew(t.Context(), rejected)
+		check(t, err)
+	}
+	if retrievals != 2 {
+		t.Errorf("%d retrievals, want 2", retrievals)
+	}
+}
+
 func TestWebIdentityCallback(t *testing.T) {
 	w := newWorld(t)
 	ci := w.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})

@@ -97,6 +97,9 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 // Renew is [Source.Token] after replacing the credentials that signed rejected.
 // It keeps an MFA session, and a helper's result if Helpers is nil. It asks for
 // an MFA code only if rejected is the zero Token or has expired anyway.
+//
+// An injected [aws.CredentialsCache] is invalidated. If its provider must not be
+// asked early, pass its Retrieve method as an [aws.CredentialsProviderFunc].
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
 	snap, err := s.snapshot()
 	if err != nil {

@@ -55,6 +55,10 @@ type Demand struct {
 	RejectedID string
 }
 
+func (d Demand) rejects(keys aws.Credentials) bool {
+	return d.Renew && (d.RejectedID == "" || d.RejectedID == keys.AccessKeyID)
+}
+
 // A step yields credentials. Its key comes from local inputs alone.
 type step interface {
 	key() (token.Key, error)

@@ -49,10 +49,17 @@ type provider struct {
 
 func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
 
-func (p provider) get(ctx context.Context, _ Demand) (Session, error) {
+func (p provider) get(ctx context.Context, d Demand) (Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
 	defer cancel()
 	keys, err := p.root.Provider.Retrieve(ctx)
+	// The SDK's cache would serve a revoked session until its end. Its method
+	// InvalidateCredentials is no help: for most providers it does nothing, and
+	// for the rest it takes keys that come back unchanged for expired.
+	if held, ok := p.root.Provider.(*aws.CredentialsCache); ok && err == nil && d.rejects(keys) {
+		held.Invalidate()
+		keys, err = held.Retrieve(ctx)
+	}
 	if err == nil && !keys.HasKeys() {
 		err = errors.New("it returned no keys")
 	}

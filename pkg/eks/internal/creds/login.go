@@ -52,7 +52,7 @@ func parseConsoleSession(text string) (s consoleSession, ok bool) {
 	expiry, _ := awsconfig.ParseTime(s.AccessToken.ExpiresAt)
 	keys, err := temporary(newKeys(s.AccessToken.AccessKeyID, s.AccessToken.SecretAccessKey, s.AccessToken.SessionToken, expiry))
 	s.text, s.keys = text, keys
-	return s, err == nil
+	return s, err == nil && s.DPoPKey != ""
 }
 
 func (s consoleSession) renewable() bool {
@@ -68,22 +68,25 @@ func (l consoleLogin) file() loginFile {
 }
 
 func (l consoleLogin) key() (token.Key, error) {
-	text, err := l.file().read()
+	s, err := l.readSession()
 	if err != nil {
 		return token.Key{}, err
 	}
-	return consoleKey(text), nil
+	return l.keyFor(s), nil
 }
 
-func consoleKey(text string) token.Key { return token.NewKey("aws/login", text) }
+// keyFor takes the private key that each `aws login` makes anew. The rest of the
+// file changes every few minutes, which must not cost a role on top its MFA code.
+func (l consoleLogin) keyFor(s consoleSession) token.Key {
+	return token.NewKey("aws/login", l.root.Session, s.DPoPKey)
+}
 
 func (l consoleLogin) get(ctx context.Context, d Demand) (Session, error) {
 	s, err := l.readSession()
 	if err != nil {
 		return Session{}, err
 	}
-	rejected := d.Renew && (d.RejectedID == "" || d.RejectedID == s.keys.AccessKeyID)
-	if (rejected || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
+	if (d.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
 		renewal := l.renew(ctx, s)
 		// The file has the last word, since the AWS CLI may have renewed it first.
 		if s, err = l.readSession(); err != nil {
@@ -97,7 +100,7 @@ func (l consoleLogin) get(ctx context.Context, d Demand) (Session, error) {
 	if err != nil {
 		l.API.Logger.WarnContext(ctx, "could not renew the login, so using what is still valid", "expires", s.keys.Expires, "error", err)
 	}
-	return Session{Keys: s.keys, Key: consoleKey(s.text), Subject: l.root.String()}, nil
+	return Session{Keys: s.keys, Key: l.keyFor(s), Subject: l.root.String()}, nil
 }
 
 func (l consoleLogin) readSession() (consoleSession, error) {

@@ -279,3 +279,31 @@ func TestRoleOnARenewedLoginIsStoredUnderTheNewFile(t *testing.T) {
 		w.wantCalls(fakecloud.AssumeRole, 1)
 	})
 }
+
+func TestMFASessionOutlivesTheRenewalOfAConsoleLoginButNotANewOne(t *testing.T) {
+	w := newWorld(t)
+	const user = "arn:aws:iam::" + account + ":user/dev"
+	check(t, w.AddLogin(user, time.Hour).WriteCache(w.home))
+	admin := w.mfaProfile("login_session = " + user)
+	cfg := eks.Config{SaveLogins: true, Store: cache.NewMemory(0), MFA: w.mfa}
+	w.wantSigner(cfg, admin)
+
+	_, err := w.source(eks.Config{Profile: "base", SaveLogins: true}).Renew(t.Context(), token.Token{})
+	check(t, err)
+	w.wantCalls(fakecloud.SigninCreateToken, 1)
+	w.wantSigner(cfg, admin)
+	w.wantPrompts(1)
+
+	check(t, w.AddLogin(user, time.Hour).WriteCache(w.home))
+	w.wantSigner(cfg, admin)
+	w.wantPrompts(2)
+}
+
+func TestLoginFolderExpandsVariables(t *testing.T) {
+	w := newWorld(t)
+	l := w.AddLogin("arn:aws:iam::"+account+":user/dev", time.Hour)
+	check(t, l.WriteCache(filepath.Join(w.home, "work")))
+	w.config("[default]", "login_session = "+l.ARN)
+	w.setenv("TEAM=work", "AWS_LOGIN_CACHE_DIRECTORY=~/$TEAM/.aws/login/cache")
+	w.wantSigner(eks.Config{}, l.ARN)
+}

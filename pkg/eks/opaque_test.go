@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -222,4 +223,30 @@ func TestSilentMetadataAddressIsAskedOnlyOnce(t *testing.T) {
 	if w.Count(fakecloud.IMDSToken) > 1 || strings.Contains(err.Error(), "deadline") {
 		t.Errorf("%d attempts: %v", w.Count(fakecloud.IMDSToken), err)
 	}
+}
+
+func TestMetadataIsAskedAgainOnRequest(t *testing.T) {
+	w := newWorld(t)
+	node := w.SetInstance(roleARN("node"), "")
+	w.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	w.wantFailure(eks.Config{}, token.ErrLogin, "no AWS credentials")
+
+	w.setenv("AWS_METADATA_SERVICE_NUM_ATTEMPTS=3")
+	w.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	w.wantSigner(eks.Config{}, node)
+}
+
+// The proxy is in the client, since the proxy variables never apply to loopback.
+func TestMetadataAndContainerEndpointsBypassTheProxy(t *testing.T) {
+	w := newWorld(t)
+	cfg := eks.Config{HTTPClient: &http.Client{Transport: &http.Transport{
+		Proxy: func(*http.Request) (*url.URL, error) { return nil, errors.New("went to the proxy") },
+	}}}
+	w.wantSigner(cfg, w.SetInstance(roleARN("node"), ""))
+	task := w.AddContainer(roleARN("task"))
+	w.setenv(task.Env()...)
+	w.wantSigner(cfg, task.ARN)
+
+	cfg.RoleARNs = []string{w.role("admin").ARN}
+	w.wantFailure(cfg, token.ErrUnreachable, "assume role", "went to the proxy")
 }

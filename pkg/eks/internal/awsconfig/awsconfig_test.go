@@ -47,6 +47,36 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
+func TestWithNoHomeSetTheAccountsKeysAreNotPassedOver(t *testing.T) {
+	home := t.TempDir()
+	const config = "[default]\naws_access_key_id = ID\naws_secret_access_key = SECRET\n[profile dev]\nrole_arn = ROLE\n"
+	write := func(text string) {
+		dir := filepath.Join(home, ".aws")
+		if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "config"), []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	try := func(profile string, env ...string) (Setup, error) {
+		return resolve(Options{Profile: profile}, append(env, "BOTO_CONFIG="+os.DevNull), func() string { return home })
+	}
+
+	write(config)
+	for _, profile := range []string{"", "dev"} {
+		if _, err := try(profile); !errors.Is(err, token.ErrConfig) || !strings.Contains(token.Remedy(err), "set HOME") {
+			t.Errorf("profile %q: got %v", profile, err)
+		}
+	}
+	if _, err := try("", "AWS_ACCESS_KEY_ID=ID", "AWS_SECRET_ACCESS_KEY=SECRET"); err != nil {
+		t.Errorf("keys in the environment: %v", err)
+	}
+
+	write("[default]\nregion = eu-west-1\n")
+	setup, err := try("")
+	if _, ok := setup.Root.(Instance); err != nil || !ok {
+		t.Errorf("with no credentials in the home: got %v, %v", setup.Root, err)
+	}
+}
+
 // The default addresses can only be checked as text: no test may call them.
 func TestLinkLocalAddresses(t *testing.T) {
 	for variable, want := range map[string]string{
@@ -57,7 +87,7 @@ func TestLinkLocalAddresses(t *testing.T) {
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=http://[fd00:ec2::23]/v1":     "http://[fd00:ec2::23]/v1",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=https://credentials.example/": "https://credentials.example/",
 	} {
-		setup, err := Resolve(Options{}, environ.Env{variable, "BOTO_CONFIG=" + os.DevNull})
+		setup, err := Resolve(Options{}, environ.Env{variable, "HOME=" + t.TempDir(), "USERPROFILE=" + t.TempDir(), "BOTO_CONFIG=" + os.DevNull})
 		var got string
 		switch root := setup.Root.(type) {
 		case Instance:

@@ -29,15 +29,16 @@ type files struct {
 }
 
 func readFiles(env environ.Env) (files, error) {
-	config, err := readOptional(sharedPath(env, "AWS_CONFIG_FILE", "config"))
+	config, err := readOptional(awsPath(env, "AWS_CONFIG_FILE", "config"))
 	if err != nil {
 		return files{}, err
 	}
-	credentials, err := readOptional(sharedPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials"))
+	credentials, err := readOptional(awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials"))
 	return files{config, credentials}, err
 }
 
-func sharedPath(env environ.Env, variable, name string) string {
+// awsPath returns the path in variable, or else that of name under ~/.aws.
+func awsPath(env environ.Env, variable, name string) string {
 	if path := env.Get(variable); path != "" {
 		return env.ExpandHome(expandVariables(env, path))
 	}

@@ -55,7 +55,9 @@ func isContainerHost(host string) bool {
 func (r *resolver) metadataDisabled() bool { return r.variable("AWS_EC2_METADATA_DISABLED").isTrue() }
 
 func (r *resolver) instance(p profile) (Instance, error) {
+	attempts, _ := strconv.Atoi(r.either(p, "metadata_service_num_attempts").text)
 	instance := Instance{
+		Patient: attempts > 1,
 		V2Only:  r.either(p, "ec2_metadata_v1_disabled").isTrue(),
 		Timeout: defaultMetadataTimeout,
 	}

@@ -2,11 +2,14 @@ package awsconfig
 
 import (
 	"maps"
+	"os/user"
 	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // The AWS CLI passes over credentials that are almost in the right place, and
@@ -79,4 +82,35 @@ func meantSetting(name string) string {
 		return "credential_process"
 	}
 	return ""
+}
+
+// refuseUnreadHome stops where HOME is not set, as in a service or a boot script,
+// and the AWS CLI would find the profile's credentials in the account's home.
+func (r *resolver) refuseUnreadHome(name string) error {
+	if r.env.Home() != "" {
+		return nil
+	}
+	home := r.accountHome()
+	if !holdsIdentity(r.env.With("HOME="+home, "USERPROFILE="+home), name) {
+		return nil
+	}
+	return token.ErrConfig.Errorf("no home folder is set, so the AWS profile %q under %s was not read", name, home).
+		WithRemedy("set HOME, or USERPROFILE on Windows")
+}
+
+func holdsIdentity(env environ.Env, name string) bool {
+	files, err := readFiles(env)
+	if err != nil {
+		return false
+	}
+	p, err := files.profile(name)
+	return err != nil || selectsIdentity(p.config.values) || selectsIdentity(p.credentials.values)
+}
+
+func accountHome() string {
+	account, err := user.Current()
+	if err != nil {
+		return ""
+	}
+	return account.HomeDir
 }

@@ -15,18 +15,21 @@ type Options struct {
 }
 
 type resolver struct {
-	env   environ.Env
-	files files
-	setup Setup
+	env         environ.Env
+	accountHome func() string
+	files       files
+	setup       Setup
 }
 
 // Resolve reads env and the files that it leads to.
-func Resolve(opts Options, env environ.Env) (Setup, error) {
+func Resolve(opts Options, env environ.Env) (Setup, error) { return resolve(opts, env, accountHome) }
+
+func resolve(opts Options, env environ.Env, accountHome func() string) (Setup, error) {
 	files, err := readFiles(env)
 	if err != nil {
 		return Setup{}, err
 	}
-	r := &resolver{env: env, files: files}
+	r := &resolver{env: env, accountHome: accountHome, files: files}
 
 	named := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 	if opts.Profile != "" {
@@ -39,7 +42,7 @@ func Resolve(opts Options, env environ.Env) (Setup, error) {
 	case p.exists():
 		r.setup.Profile = p.name
 	case named.set:
-		return Setup{}, files.noSuchProfile(p.name, named.name)
+		return Setup{}, cmp.Or(r.refuseUnreadHome(p.name), files.noSuchProfile(p.name, named.name))
 	}
 
 	if r.setup.Network, err = r.network(opts.Region, p); err != nil {
@@ -84,7 +87,7 @@ func (r *resolver) identity(p profile, named setting, explicit bool) (Root, erro
 
 // machineRoot is what is left when neither variables nor profile hold credentials.
 func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.nearMiss(p.name), p.misspeltSetting(), r.refuseLegacyFiles()); err != nil {
+	if err := cmp.Or(r.files.nearMiss(p.name), p.misspeltSetting(), r.refuseLegacyFiles(), r.refuseUnreadHome(p.name)); err != nil {
 		return nil, err
 	}
 	if p.exists() {

@@ -134,7 +134,7 @@ func (r *resolver) login(p profile) (Root, error) {
 	if err := cmp.Or(checkFilledWords(session), checkRegion(region)); err != nil {
 		return nil, err
 	}
-	dir := cmp.Or(r.env.ExpandHome(r.env.Get("AWS_LOGIN_CACHE_DIRECTORY")), underHome(r.env, ".aws", "login", "cache"))
+	dir := awsPath(r.env, "AWS_LOGIN_CACHE_DIRECTORY", filepath.Join("login", "cache"))
 	if dir == "" {
 		return nil, errNoHome(p)
 	}

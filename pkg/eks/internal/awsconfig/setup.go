@@ -103,6 +103,7 @@ type Instance struct {
 	URL     string
 	V2Only  bool
 	Timeout time.Duration // for one request
+	Patient bool          // the user has asked for more than one attempt
 
 	// LastResort says that nothing asked for it, so this may not be EC2 at all.
 	LastResort bool

@@ -42,7 +42,7 @@ func (i instance) get(ctx context.Context, _ Demand) (Session, error) {
 	call := awsapi.Call{
 		Action: "get credentials from instance metadata",
 		Denied: "check that instance metadata is enabled, with a hop limit of 2 for containers",
-		Final:  service.hasNoRole,
+		Final:  func(err error) bool { return !i.root.Patient && service.hasNoRole(err) },
 	}
 	keys, err := awsapi.Do(ctx, i.API, call, func(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
 		return service.credentials(ctx)

@@ -30,7 +30,8 @@ func Parse(command string, args []string, env environ.Env) (Invocation, error) {
 	var err error
 	switch word := subcommand(args); {
 	case inv.Program == "":
-		err = unsupported("%q is not a plugin that %s replaces", command, Self).
+		program, _, _ := strings.Cut(command, " ") // the rest may be arguments, and secret
+		err = unsupported("%q is not a plugin that %s replaces", program, Self).
 			WithRemedy("if it wraps aws, aws-iam-authenticator or gke-gcloud-auth-plugin, change that word by hand")
 	case inv.Program == GKEPlugin:
 		err = inv.parseGKE(slices.Concat([]string{"gke"}, args), env)

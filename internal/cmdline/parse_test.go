@@ -129,3 +129,10 @@ func FuzzArgsRoundTrip(f *testing.F) {
 		}
 	})
 }
+
+func TestArgumentsWrittenIntoTheCommandAreNotQuoted(t *testing.T) {
+	_, err := cmdline.Parse("login --password SECRET", nil, nil)
+	if err == nil || !strings.Contains(err.Error(), "login") || strings.Contains(err.Error(), "SECRET") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -177,6 +177,7 @@ func TestCLIAndPluginRenewOneLoginInTurn(t *testing.T) {
 			m := newMachine(t)
 			m.config(s.config(m))
 			m.flag("--profile", "dev")
+			m.Setenv("KUBE_CLOUD_AUTH_CACHE=none") // the plugin's last token outlives a backdated file
 			folder := fmt.Sprintf(".aws/%s/cache/", s.folder)
 			for _, program := range []string{lab.Plugin, "aws", lab.Plugin} {
 				files, err := os.ReadDir(m.Home + "/" + folder)

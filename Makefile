@@ -42,7 +42,8 @@ e2e:
 
 bench:
 	scripts/tools.sh system lab peers authenticator
-	scripts/e2e.sh ./bench -run '^$$' -bench . -benchtime 300x
+	scripts/e2e.sh ./bench ./tunnel -run '^$$' -bench . -benchtime 500x
+	go test ./test/library ./internal/kubeconfig -run '^$$' -bench .
 
 dist:
 	scripts/dist.sh

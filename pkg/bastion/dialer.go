@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -73,9 +74,9 @@ func New(cfg Config) (*Dialer, error) {
 //
 // Any failure on the way is a [token.ErrTunnel], with a remedy.
 func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	if _, _, err := net.SplitHostPort(addr); err != nil || network != "tcp" {
+	if _, port, err := net.SplitHostPort(addr); err != nil || !connectproxy.ValidPort(port) || network != "tcp" {
 		return nil, token.ErrConfig.Errorf("cannot dial %s %q through a bastion", network, addr).
-			WithRemedy(`give the network "tcp" and an address written as HOST:PORT`)
+			WithRemedy(`give the network "tcp" and an address written as HOST:PORT, with the port as a number`)
 	}
 	ctx, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()

@@ -136,6 +136,17 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	})
 }
 
+func TestABadAddressCutsNoOtherStream(t *testing.T) {
+	_, host := start(t, sshtest.Options{})
+	d := newDialer(t, Config{Bastion: host})
+	open := mustDial(t, d)
+	for _, addr := range []string{"api.test", "api.test:", "api.test:https", "api.test:65536"} {
+		_, err := d.DialContext(t.Context(), "tcp", addr)
+		sshtest.MustEcho(t, open)
+		wantError(t, err, token.ErrConfig, "cannot dial")
+	}
+}
+
 func TestFailedLoginsArePaced(t *testing.T) {
 	t.Parallel()
 	_, host := start(t, sshtest.Options{})

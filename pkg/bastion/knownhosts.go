@@ -40,6 +40,16 @@ type knownKey struct {
 
 func (k knownKey) is(key ssh.PublicKey) bool { return sameKey(k.key, key) }
 
+// revokes reports whether k revokes the key that a server has shown, or its
+// authority. A revoked certificate stands for its key.
+func (k knownKey) revokes(shown ssh.PublicKey) bool {
+	if k.marker != markRevoked {
+		return false
+	}
+	revoked, cert := plainKey(k.key), asCertificate(shown)
+	return sameKey(revoked, plainKey(shown)) || cert != nil && sameKey(revoked, cert.SignatureKey)
+}
+
 // findKnown returns the lines of text that are about the named host.
 func findKnown(text, file, name string) []knownKey {
 	var found []knownKey
@@ -54,10 +64,27 @@ func findKnown(text, file, name string) []knownKey {
 		if len(fields) == 0 || fields[0][0] == '#' || !matchHosts(fields[0], name) {
 			continue
 		}
-		known.key, _, _, _, _ = ssh.ParseAuthorizedKey([]byte(strings.Join(fields[1:], " ")))
+		known.key = parseKey(fields[1:])
 		found = append(found, known)
 	}
 	return found
+}
+
+// parseKey reads TYPE BASE64 [COMMENT], or returns nil. ssh.ParseAuthorizedKey
+// would take a word before them, even a misplaced @revoked, for an option.
+func parseKey(fields []string) ssh.PublicKey {
+	if len(fields) < 2 {
+		return nil
+	}
+	blob, err := base64.StdEncoding.DecodeString(fields[1])
+	if err != nil {
+		return nil
+	}
+	key, err := ssh.ParsePublicKey(blob)
+	if err != nil || key.Type() != fields[0] && !signsWith(key.Type(), fields[0]) {
+		return nil
+	}
+	return key
 }
 
 func matchHosts(patterns, name string) bool {
@@ -67,8 +94,7 @@ func matchHosts(patterns, name string) bool {
 	matched := false
 	for pattern := range strings.SplitSeq(strings.ToLower(patterns), ",") {
 		pattern, negated := strings.CutPrefix(pattern, "!")
-		// Brackets enclose a host here, and are no character class.
-		if ok, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), name); ok {
+		if matchWildcards(pattern, name) {
 			if negated {
 				return false
 			}
@@ -76,6 +102,14 @@ func matchHosts(patterns, name string) bool {
 		}
 	}
 	return matched
+}
+
+// matchWildcards gives a meaning to * and ? alone. It hides from path.Match the
+// brackets around a host, and the slash that an alias may have.
+func matchWildcards(pattern, name string) bool {
+	pattern = strings.NewReplacer(`\`, `\\`, "[", `\[`, "/", "\x00").Replace(pattern)
+	ok, _ := path.Match(pattern, strings.ReplaceAll(name, "/", "\x00"))
+	return ok
 }
 
 func matchHashed(hashed, name string) bool {

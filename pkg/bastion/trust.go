@@ -144,7 +144,7 @@ func (t *trust) checkKnown(shown ssh.PublicKey) error {
 	key, all := plainKey(shown), slices.Concat(t.known, t.portless)
 	cert := asCertificate(shown)
 	for _, k := range all {
-		if k.marker == markRevoked && (k.is(key) || cert != nil && k.is(cert.SignatureKey)) {
+		if k.revokes(shown) {
 			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", t.host, k.file, k.line).
 				WithRemedy("this may be an attack; ask its owner")
 		}
@@ -162,7 +162,7 @@ func (t *trust) checkKnown(shown ssh.PublicKey) error {
 		case k.marker == "" && k.is(key):
 			return nil
 		case k.marker == markAuthority && cert != nil && cert.CertType == ssh.HostCert && k.is(cert.SignatureKey):
-			if badCert = new(ssh.CertChecker).CheckCert(t.principal, cert); badCert == nil {
+			if badCert = checkCertificate(cert, t.principal); badCert == nil {
 				return nil
 			}
 		}
@@ -175,6 +175,18 @@ func (t *trust) checkKnown(shown ssh.PublicKey) error {
 		return t.errUnexpected(key, entries)
 	}
 	return t.firstSight(key)
+}
+
+// checkCertificate follows ssh where CheckCert does not: it refuses an
+// authority's SHA-1 signature, and allows wildcards in a principal.
+func checkCertificate(cert *ssh.Certificate, name string) error {
+	if format := cert.Signature.Format; format == ssh.KeyAlgoRSA || format == "ssh-dss" {
+		return errors.New("it is signed with SHA-1")
+	}
+	if i := slices.IndexFunc(cert.ValidPrincipals, func(p string) bool { return matchWildcards(p, name) }); i >= 0 {
+		name = cert.ValidPrincipals[i]
+	}
+	return new(ssh.CertChecker).CheckCert(name, cert)
 }
 
 func withoutRevoked(known []knownKey) []knownKey {

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"encoding/binary"
 	"os"
 	"path/filepath"
@@ -44,6 +45,9 @@ func TestKnownHosts(t *testing.T) {
 		{"changed, whatever port 22 has", name + " " + other + "127.0.0.1 " + key, "has changed"},
 		{"damaged", good[:len(good)-20], "is damaged"},
 		{"revoked", good + "@revoked * " + key, "is revoked"},
+		{"revoked as a certificate", good + "@revoked * " + line(certify(t, second, server.HostKey, ssh.HostCert, "x", time.Now())), "is revoked"},
+		{"a marker in the wrong place", name + " @revoked " + key, "is damaged"},
+		{"under another type's name", name + " ssh-rsa" + strings.TrimPrefix(key, "ssh-ed25519"), "is damaged"},
 		{"an authority's key is no host key", "@cert-authority * " + key, "is not certified"},
 		{"binary", "\x00\x01", "not text"},
 	} {
@@ -109,6 +113,8 @@ func TestHostCertificates(t *testing.T) {
 	}{
 		{"valid", "127.0.0.1", tomorrow, authority, ""},
 		{"no authority, but the key is known", "127.0.0.1", tomorrow, "* " + line(key.PublicKey()), ""},
+		{"for a wildcard", "127.0.*", tomorrow, authority, ""},
+		{"for another wildcard", "*.example.com", tomorrow, authority, "is not valid"},
 		{"for another host", "elsewhere", tomorrow, authority, "is not valid"},
 		{"expired", "127.0.0.1", time.Now().Add(-time.Hour), authority, "is not valid"},
 		{"another authority", "127.0.0.1", tomorrow, "@cert-authority * " + line(sshtest.NewKey(t).PublicKey()), "is not certified"},
@@ -121,6 +127,33 @@ func TestHostCertificates(t *testing.T) {
 			host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, tt.file)}
 			expect(t, Config{Bastion: host}, tt.want)
 		})
+	}
+}
+
+func TestAHostCertificateSignedWithSHA1IsRefused(t *testing.T) {
+	private, err := rsa.GenerateKey(rand.Reader, 2048)
+	must(t, err)
+	signer, err := ssh.NewSignerFromKey(private)
+	must(t, err)
+	for algorithm, want := range map[string]string{ssh.KeyAlgoRSA: "signed with SHA-1", ssh.KeyAlgoRSASHA256: ""} {
+		ca, err := ssh.NewSignerWithAlgorithms(signer.(ssh.AlgorithmSigner), []string{algorithm})
+		must(t, err)
+		key := sshtest.NewKey(t)
+		certified, err := ssh.NewCertSigner(certify(t, ca, key.PublicKey(), ssh.HostCert, "127.0.0.1", time.Now().Add(time.Hour)), key)
+		must(t, err)
+		_, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{certified}})
+		host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, "@cert-authority * "+line(ca.PublicKey()))}
+		expect(t, Config{Bastion: host}, want)
+	}
+}
+
+func TestAWildcardRevokesAKeyUnderAnAliasWithASlash(t *testing.T) {
+	server, host := start(t, sshtest.Options{})
+	key := line(server.HostKey)
+	host.HostKey, host.HostKeyAlias = "", "prod/bastion"
+	for file, want := range map[string]string{"prod/bastion " + key: "", "prod/bastion " + key + "@revoked * " + key: "is revoked"} {
+		host.KnownHosts = []string{sshtest.File(t, file)}
+		expect(t, Config{Bastion: host}, want)
 	}
 }
 

@@ -172,6 +172,24 @@ func TestHostKeysAndCertificates(t *testing.T) {
 	u.MustRun("ssh", "-F", ".ssh/config", "-o", "StrictHostKeyChecking=yes", "-o", "HostKeyAlgorithms=ssh-ed25519", "-W", u.target, "prod")
 }
 
+func TestOtherSourcesOfDistrustInTheSSHConfig(t *testing.T) {
+	u := newSSHUser(t)
+	key := "IdentityFile " + u.bastion.KeyFile
+	u.configure(key, fmt.Sprintf("RevokedHostKeys %q", u.WriteFile("revoked keys", sshlab.PublicKey(t, sshlab.NewKey(t, "ecdsa", "")))))
+	u.wantTunnel()
+	u.WriteFile("revoked keys", u.bastion.HostKey)
+	u.wantExit(6, "is revoked by")
+
+	list := filepath.Join(u.Home, "krl")
+	sshlab.Keygen(t, "-k", "-f", list, filepath.Join(u.Home, "revoked keys"))
+	u.configure(key, "RevokedHostKeys "+list)
+	u.wantExit(6, "binary key revocation list")
+
+	changed := u.WriteFile("directory", "* "+sshlab.PublicKey(t, sshlab.NewKey(t, "ed25519", "")))
+	u.configure(key, "UserKnownHostsFile "+u.Home+"/new", "StrictHostKeyChecking accept-new", "KnownHostsCommand /bin/cat "+changed)
+	u.wantExit(6, "is unknown")
+}
+
 func TestAgent(t *testing.T) {
 	u := newSSHUser(t)
 	socket := filepath.Join(lab.TempDir(t), "agent")

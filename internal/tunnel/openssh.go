@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
@@ -80,6 +81,13 @@ func (o options) get(name string) string {
 		return values[0]
 	}
 	return ""
+}
+
+// acceptsNew reports whether an unknown host is trusted. A config that turns the
+// check off still gets this much of one. A KnownHostsCommand is not run, so a host
+// that looks new may be one whose key ssh knows to have changed.
+func (o options) acceptsNew() bool {
+	return slices.Contains([]string{"accept-new", "false", "no"}, o.get("stricthostkeychecking")) && o.get("knownhostscommand") == ""
 }
 
 // splitPaths takes apart a list that ssh prints with spaces and no quotes. A

@@ -134,10 +134,16 @@ func (r *resolver) wayTo(opts options, expand func(string) string) (jumps []dest
 }
 
 func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
-	paths := func(values ...string) (files []string) {
+	path := func(value string) string {
+		if value == "none" {
+			return ""
+		}
+		return absolute(r.env.With("HOME="+r.home), expandVariables(expand(value), r.env))
+	}
+	paths := func(values []string) (files []string) {
 		for _, value := range values {
-			if value != "" && value != "none" {
-				files = append(files, absolute(r.env.With("HOME="+r.home), expandVariables(expand(value), r.env)))
+			if file := path(value); file != "" {
+				files = append(files, file)
 			}
 		}
 		return files
@@ -145,13 +151,13 @@ func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
 	h := bastion.Host{
 		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
 		User:             opts.get("user"),
-		KeyFiles:         paths(opts["identityfile"]...),
-		CertificateFiles: paths(opts["certificatefile"]...),
+		KeyFiles:         paths(opts["identityfile"]),
+		CertificateFiles: paths(opts["certificatefile"]),
 		IdentitiesOnly:   opts.get("identitiesonly") == "yes",
 		HostKeyAlias:     opts.get("hostkeyalias"),
 		KnownHosts:       r.knownHosts(opts),
-		// A config that turns the check off still gets this much of one.
-		AcceptNew: r.settings.SSHAcceptNew || slices.Contains([]string{"accept-new", "false", "no"}, opts.get("stricthostkeychecking")),
+		RevokedHostKeys:  path(opts.get("revokedhostkeys")),
+		AcceptNew:        r.settings.SSHAcceptNew || opts.acceptsNew(),
 	}
 	if r.settings.SSHKey != "" {
 		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.settings.SSHKey)
@@ -162,7 +168,7 @@ func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
 	case strings.HasPrefix(agent[0], "$") && !strings.HasPrefix(agent[0], "${"):
 		h.Agent = r.env.Get(agent[0][1:])
 	default:
-		h.Agent = strings.Join(paths(agent[0]), "")
+		h.Agent = path(agent[0])
 	}
 	return h
 }

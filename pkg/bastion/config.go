@@ -93,6 +93,11 @@ type Host struct {
 	// are skipped. Either they or HostKey are required.
 	KnownHosts []string
 
+	// RevokedHostKeys is a file of public keys, one to a line, that are refused as
+	// the server's key or its authority, whatever HostKey and KnownHosts say. If it
+	// is missing, damaged or a binary revocation list, every key is refused.
+	RevokedHostKeys string
+
 	// HostKeyAlias is the name to look for in KnownHosts, if not Addr.
 	HostKeyAlias string
 

@@ -47,6 +47,7 @@ type trust struct {
 	name      string // its name in known_hosts
 	known     []knownKey
 	portless  []knownKey // for the name alone, which ssh also accepts on any port
+	revoked   []knownKey // from RevokedHostKeys
 
 	accepted ssh.PublicKey
 }
@@ -55,6 +56,12 @@ func loadTrust(h *hop, log *slog.Logger) (*trust, error) {
 	t := &trust{host: h, log: log, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, h.name))}
 	if t.name = t.principal; h.port != "22" && h.HostKeyAlias == "" {
 		t.name = "[" + t.principal + "]:" + h.port
+	}
+	if h.RevokedHostKeys != "" {
+		var err error
+		if t.revoked, err = readRevoked(h.RevokedHostKeys); err != nil {
+			return nil, token.ErrTunnel.Errorf("cannot tell whether the host key of %s is revoked: %w", h, err)
+		}
 	}
 	if h.pin != nil {
 		return t, nil
@@ -120,6 +127,12 @@ func (t *trust) check(shown ssh.PublicKey) error {
 		}
 		return nil
 	}
+	for _, k := range slices.Concat(t.revoked, t.known, t.portless) {
+		if k.revokes(shown) {
+			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", t.host, k.file, k.line).
+				WithRemedy("this may be an attack; ask its owner")
+		}
+	}
 	var err error
 	if t.host.pin != nil {
 		err = t.checkPin(key)
@@ -141,19 +154,12 @@ func (t *trust) checkPin(key ssh.PublicKey) error {
 }
 
 func (t *trust) checkKnown(shown ssh.PublicKey) error {
-	key, all := plainKey(shown), slices.Concat(t.known, t.portless)
-	cert := asCertificate(shown)
-	for _, k := range all {
-		if k.revokes(shown) {
-			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", t.host, k.file, k.line).
-				WithRemedy("this may be an attack; ask its owner")
-		}
-	}
+	key, cert := plainKey(shown), asCertificate(shown)
 	// As in ssh, lines that name the port overrule those that do not.
 	entries := withoutRevoked(t.known)
 	expected := len(entries) > 0
 	if !slices.ContainsFunc(entries, func(k knownKey) bool { return k.marker == "" }) {
-		entries = withoutRevoked(all)
+		entries = withoutRevoked(slices.Concat(t.known, t.portless))
 	}
 
 	var badCert error

@@ -73,6 +73,26 @@ func TestKnownHosts(t *testing.T) {
 	}
 }
 
+func TestRevokedHostKeys(t *testing.T) {
+	server, pinned := start(t, sshtest.Options{})
+	known := pinned
+	known.HostKey, known.KnownHosts = "", []string{sshtest.File(t, server.KnownHostsLine(server.HostKey))}
+	others := "# retired\r\n\r\n" + line(sshtest.NewKey(t).PublicKey())
+	for file, want := range map[string]string{
+		sshtest.File(t, ""):                          "",
+		sshtest.File(t, others):                      "",
+		sshtest.File(t, others+line(server.HostKey)): "is revoked by",
+		sshtest.File(t, others+"ssh-ed25519 AAAA"):   ":4 is not a public key",
+		sshtest.File(t, "SSHKRL\n\x00"):              "binary key revocation list",
+		filepath.Join(t.TempDir(), "missing"):        "cannot read",
+	} {
+		for _, host := range []Host{pinned, known} {
+			host.RevokedHostKeys = file
+			expect(t, Config{Bastion: host}, want)
+		}
+	}
+}
+
 func TestAcceptNewTrustsAFirstSightOnly(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	file := filepath.Join(t.TempDir(), ".ssh", "known_hosts")
@@ -176,6 +196,19 @@ func FuzzKnownHosts(f *testing.F) {
 		found := findKnown(text+"\nhost "+seedKey, "file", "host")
 		if last := found[len(found)-1]; last.key == nil || last.marker != "" || last.line != strings.Count(text, "\n")+2 {
 			t.Errorf("the last line was read as %+v", last)
+		}
+	})
+}
+
+func FuzzRevoked(f *testing.F) {
+	for _, seed := range []string{seedKey, "# note", "SSHKRL\n\x00", "ssh-rsa"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		// Nothing that comes before a key can hide it, short of failing the file.
+		revoked, err := parseRevoked([]byte("\n"+text+"\n"+seedKey), "file")
+		if key := parseKey(strings.Fields(seedKey)); err == nil && !revoked[len(revoked)-1].revokes(key) {
+			t.Errorf("%q hides the next line", text)
 		}
 	})
 }

@@ -92,6 +92,15 @@ func TestAliasesIncludesAndTokens(t *testing.T) {
 	u.wantExit(2, "more than 8 jump hosts", "--ssh-config", u.WriteFile("loop", "Host prod\nProxyJump a\nHost a\nProxyJump prod\n"))
 }
 
+func TestAnAliasSharesATunnelWithWhatItStandsFor(t *testing.T) {
+	u := newSSHUser(t)
+	u.configure("IdentityFile " + u.bastion.KeyFile)
+	u.wantTunnel()
+	wantSuccess(t, u.Run(lab.Plugin, append(u.args, "--ssh-config", "none",
+		"--bastion", u.bastion.Destination(), "--ssh-key", u.bastion.KeyFile, "--ssh-known-hosts", u.bastion.KnownHosts)...))
+	u.wantConnections(1)
+}
+
 func TestProxyJump(t *testing.T) {
 	u := newSSHUser(t)
 	outer, inner := sshlab.Start(t, sshlab.Options{}), sshlab.Start(t, sshlab.Options{})

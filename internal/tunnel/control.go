@@ -65,6 +65,7 @@ type reply struct {
 	Protocol int    `json:"protocol"`
 	Instance string `json:"instance"`
 	Settings string `json:"settings"`
+	Route    string `json:"route,omitempty"` // its digest, for a query with other settings
 
 	Bastion string `json:"bastion"`
 	Target  string `json:"target"`

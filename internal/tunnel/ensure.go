@@ -71,6 +71,7 @@ func Ensure(ctx context.Context, req Request) error {
 type client struct {
 	Request
 	settings settings
+	wanted   string // the digest of those settings, or of others that come to the same
 	folder   folder
 	remote   remote
 	replaced bool // it has already given a failed tunnel a second chance
@@ -86,7 +87,7 @@ func newClient(ctx context.Context, req Request) (*client, error) {
 		req.Logger = slog.New(slog.DiscardHandler)
 	}
 	f, key, err := openFolder(ctx, req)
-	return &client{Request: req, settings: s, folder: f, remote: remote{addr: s.proxy, key: key}}, err
+	return &client{Request: req, settings: s, wanted: s.digest(), folder: f, remote: remote{addr: s.proxy, key: key}}, err
 }
 
 func (c *client) ensureOnce(ctx context.Context) error {
@@ -101,9 +102,8 @@ func (c *client) ensureOnce(ctx context.Context) error {
 		return errAgain
 	case status.Protocol != protocol:
 		return c.retire(ctx, status)
-	case status.Settings != c.settings.digest():
-		return token.ErrTunnel.Errorf("%s is held by a tunnel with other settings, to %s through %s", c.remote.addr, status.Target, status.Bastion).
-			WithRemedy("give each cluster its own port and each client the same --bastion and --ssh flags, or run: %s", c.stopCommand())
+	case status.Settings != c.wanted:
+		return c.share(ctx, status)
 	case !status.Ready:
 		return c.check(ctx, status)
 	}
@@ -112,7 +112,7 @@ func (c *client) ensureOnce(ctx context.Context) error {
 }
 
 func (c *client) status(ctx context.Context) (reply, error) {
-	return c.remote.ask(ctx, query{Op: opStatus, Settings: c.settings.digest()})
+	return c.remote.ask(ctx, query{Op: opStatus, Settings: c.wanted})
 }
 
 // startInTurn starts a tunnel unless someone else is first. The lock only saves

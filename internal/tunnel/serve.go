@@ -172,7 +172,10 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) carryOut(ctx context.Context, q query) reply {
 	var failed error
+	var route string
 	switch {
+	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
+		route = routeDigest(s.Target, s.Route)
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
 	case q.Op == opStop && q.Instance == s.instance:
@@ -186,7 +189,7 @@ func (s *server) carryOut(ctx context.Context, q query) reply {
 		s.Folder.mark(s.Listen) // in case the cache folder was deleted
 	}
 	return reply{
-		Protocol: protocol, Instance: s.instance, Settings: s.Settings,
+		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: route,
 		Bastion: s.Name, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
 	}

@@ -182,6 +182,8 @@ func TestTheExchangeOfProtocol1(t *testing.T) {
 
 func TestChooseProxyURL(t *testing.T) {
 	r := newRig(t)
+	// The port follows from the server, so another run of this test must not share it.
+	r.Flags.Server, r.settings.target = "https://"+r.bastion.Addr, r.bastion.Addr
 	choose := func(taken ...string) string {
 		proxyURL, err := ChooseProxyURL(context.Background(), r.Request, taken)
 		must(t, err)

@@ -76,8 +76,8 @@ func absolute(env environ.Env, path string) string {
 	return path
 }
 
-// digest is equal for settings that may share a tunnel. It leaves out
-// --ssh-accept-new, so that giving that flag only the first time works.
+// digest is equal for settings that share a tunnel with no further look. It leaves
+// out --ssh-accept-new, so that giving that flag only the first time works.
 func (s *settings) digest() string {
 	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
 }

@@ -3,9 +3,12 @@ package tunnel_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
@@ -24,6 +27,26 @@ func TestColdClientsShareOneTunnel(t *testing.T) {
 		t.Errorf("%d SSH connections, want 1", n)
 	}
 	u.stream()
+}
+
+func TestFlagsThatComeToTheSameShareOneTunnel(t *testing.T) {
+	u := newUser(t, sshtest.Options{})
+	pin := "--ssh-host-key=" + u.bastion.Pin()
+	u.mustSignIn(pin)
+	u.mustSignIn("--ssh-host-key", ssh.FingerprintSHA256(u.bastion.HostKey))
+	u.mustSignIn("--ssh-host-key", strings.TrimSpace(u.bastion.Pin())+" root@bastion\n")
+	u.mustSignIn(pin, "--ssh-key", "~/.ssh/id_ed25519", "--ssh-config", "none")
+
+	key, err := os.ReadFile(u.Path(".ssh/id_ed25519"))
+	must(t, err)
+	for _, module := range []string{"network", "apps"} {
+		cmd := u.Command(u.args(pin, "--ssh-key", "key")...)
+		cmd.Dir = filepath.Dir(u.Write(module+"/key", string(key)))
+		u.WantPrincipal(u.Start(cmd)(), devARN)
+	}
+	if n := u.bastion.Connections.Load(); n != 1 {
+		t.Errorf("%d SSH connections, want 1", n)
+	}
 }
 
 func TestKillingTheClientThatIsStartingItFailsNoOther(t *testing.T) {

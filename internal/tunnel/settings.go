@@ -40,6 +40,12 @@ func parseSettings(flags cmdline.Tunnel) (s settings, err error) {
 	if s.destination, err = parseDestination(flags.Bastion); err != nil {
 		return s, err
 	}
+	for _, flag := range [][2]string{{"key", flags.SSHKey}, {"known-hosts", flags.SSHKnownHosts}, {"config", flags.SSHConfig}} {
+		if isContents(flag[1]) {
+			return s, token.ErrConfig.Errorf("--ssh-%s takes a file's path, and was given its contents", flag[0]).
+				WithRemedy("save them to a file that only you can read, and give its path")
+		}
+	}
 	if flags.Server == "" || flags.ProxyURL == "" {
 		return s, token.ErrConfig.Errorf("--bastion needs both the API server's URL and a proxy URL").
 			WithRemedy("in a kubeconfig, set the cluster's proxy-url and the user's provideClusterInfo: true; elsewhere, pass --server and --proxy-url http://127.0.0.1:PORT")
@@ -55,6 +61,13 @@ func parseSettings(flags cmdline.Tunnel) (s settings, err error) {
 		_, err = bastion.New(bastion.Config{Bastion: bastion.Host{Addr: s.destination.host, User: "-", HostKey: flags.SSHHostKey}})
 	}
 	return s, err
+}
+
+// isContents recognises what CI settings hold, a private key above all, before an
+// error about a missing file repeats it.
+func isContents(path string) bool {
+	const pemHeader, inBase64 = "-----BEGIN", "LS0tLS1CRUdJT"
+	return strings.Contains(strings.TrimSpace(path), "\n") || strings.Contains(path, pemHeader) || strings.Contains(path, inBase64)
 }
 
 // anchor makes the paths absolute, since clients start in different folders.

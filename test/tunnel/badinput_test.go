@@ -1,6 +1,7 @@
 package tunnel_test
 
 import (
+	"encoding/base64"
 	"io"
 	"net"
 	"net/http"
@@ -122,6 +123,20 @@ func TestPortHeldByATunnelWithOtherSettings(t *testing.T) {
 
 	u.tunnels("stop", u.port())
 	u.mustSignIn("--ssh-host-key", u.bastion.Pin())
+}
+
+func TestAKeyInPlaceOfItsPathIsNotRepeated(t *testing.T) {
+	u := newUser(t, sshtest.Options{})
+	key := u.bastion.Key.PEM(t, "")
+	for _, value := range []string{key, strings.ReplaceAll(key, "\n", " "), base64.StdEncoding.EncodeToString([]byte(key))} {
+		for _, name := range []string{"KEY", "KNOWN_HOSTS", "CONFIG"} {
+			result := u.With("KUBE_CLOUD_AUTH_SSH_" + name + "=" + value).Run(u.args("-v")...)
+			u.WantFailure(result, 2, "takes a file's path", "save them to a file")
+			if strings.Contains(result.Stderr, value[40:60]) {
+				t.Errorf("the key is on stderr: %s", result.Stderr)
+			}
+		}
+	}
 }
 
 func TestBadFlagsAreExit2(t *testing.T) {

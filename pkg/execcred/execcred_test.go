@@ -13,8 +13,8 @@ import (
 
 func TestParseRequest(t *testing.T) {
 	for info, want := range map[string]execcred.Request{
-		"":    {},
-		" \n": {},
+		"":   {},
+		"\n": {},
 		`{"apiVersion":"` + execcred.V1 + `","spec":{"interactive":true}}` + "\n":     {APIVersion: execcred.V1},
 		`{"apiVersion":"` + execcred.V1alpha1 + `","spec":{"response":{"code":401}}}`: {APIVersion: execcred.V1alpha1, NoStdin: true},
 		`{"apiVersion":"` + execcred.V1beta1 + `","spec":{"cluster":{"server":"https://a","proxy-url":"http://b","config":null}}}`: {

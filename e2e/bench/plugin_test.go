@@ -28,7 +28,7 @@ var (
 
 // awsUser has keys and, by default, a role: the case that all three tools cache.
 func awsUser(b *testing.B, l *lab.Lab, otherProfiles int) *lab.User {
-	user := l.NewUser(b, "aws", "aws-iam-authenticator", "kubectl")
+	user := l.NewUser(b, "aws", "kubectl")
 	l.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
 	var config strings.Builder
 	for i := range otherProfiles {
@@ -74,10 +74,9 @@ func BenchmarkHit(b *testing.B) {
 	l := lab.New(b)
 	aws, crowded := awsUser(b, l, 0), awsUser(b, l, 0)
 	fillCache(b, crowded, 10_000)
-	aws.Install("gke-gcloud-auth-plugin", lab.Binary(b))
 
-	r := &race{b: b}
-	empty := r.add("an empty Go program", aws, lab.Build(b, "e2e/bench/empty", "empty"))
+	r := newRace(b)
+	empty := r.add("an empty Go program", aws, "empty")
 	startUp := r.add("our start-up alone (--version)", aws, "gke-gcloud-auth-plugin", "--version")
 	eks := r.add("EKS hit", aws, eksCommand...)
 	gke := r.add("GKE hit", gcloudUser(b, l), gkeCommand...)
@@ -114,10 +113,10 @@ func peakMiB(b *testing.B, c *runner) float64 {
 
 func BenchmarkCold(b *testing.B) {
 	l := lab.New(b)
-	aws, google := l.NewUser(b, "aws-iam-authenticator"), gcloudUser(b, l)
+	aws, google := l.NewUser(b), gcloudUser(b, l)
 	aws.Setenv(append(l.Cloud.AddUser(devARN).Env(), "AWS_REGION=eu-west-1")...)
 
-	r := &race{b: b}
+	r := newRace(b)
 	eks := r.add("EKS from static keys, empty cache", aws, eksCommand...)
 	gke := r.add("GKE from a gcloud login, empty cache", google, gkeCommand...)
 	for _, cold := range []*runner{eks, gke} {
@@ -153,7 +152,7 @@ func BenchmarkKubectl(b *testing.B) {
 	config.AuthInfos[cluster.Name].Token = static.MustRun(lab.Plugin, "eks", "--cluster-name", "lab", "--token-only")
 	static.WriteKubeconfig(config)
 
-	r := &race{b: b}
+	r := newRace(b)
 	base := r.add("kubectl get, static token", static, get...)
 	plugin := r.add("kubectl get, our cached token", ours, get...)
 	cli := r.add("kubectl get, aws eks get-token", theirs, get...)

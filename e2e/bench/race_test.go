@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -23,11 +26,35 @@ type runner struct {
 
 type race struct {
 	b       *testing.B
+	copies  map[string]string // the path of each Go program, by name
 	runners []*runner
 	runs    int
 }
 
+// newRace runs copies of the Go programs, as unpacking an archive would leave
+// them. A file fresh from the linker is in the page cache in smaller pieces, and
+// starts more slowly.
+func newRace(b *testing.B) *race {
+	r := &race{b: b, copies: map[string]string{}}
+	for name, path := range map[string]string{
+		lab.Plugin:               lab.Binary(b),
+		"gke-gcloud-auth-plugin": lab.Binary(b),
+		"aws-iam-authenticator":  lab.Tool(b, "aws-iam-authenticator"),
+		"empty":                  lab.Build(b, "e2e/bench/empty", "empty"),
+	} {
+		r.copies[name] = filepath.Join(lab.TempDir(b), name)
+		program, err := os.ReadFile(path)
+		if err := errors.Join(err, os.WriteFile(r.copies[name], program, 0o755)); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return r
+}
+
 func (r *race) add(name string, user *lab.User, argv ...string) *runner {
+	for program, path := range r.copies {
+		user.Install(program, path)
+	}
 	r.runners = append(r.runners, &runner{name: name, user: user, argv: argv, before: func() {}, every: 1})
 	return r.runners[len(r.runners)-1]
 }

@@ -152,7 +152,7 @@ func (s *server) dial(ctx context.Context, network, addr string) (net.Conn, erro
 	defer s.mu.Unlock()
 	s.reached = err == nil
 	s.worked = s.worked || s.reached
-	return conn, err
+	return conn, namingFlags(err)
 }
 
 func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {

@@ -128,7 +128,7 @@ func newHop(h Host, role string) (*hop, error) {
 			WithRemedy("give the name to log in under")
 	case h.HostKey == "" && len(h.KnownHosts) == 0:
 		return nil, token.ErrConfig.Errorf("nothing to check the host key of the %s %s against", role, h.Addr).
-			WithRemedy("pin its key (--ssh-host-key), or name a known_hosts file (--ssh-known-hosts)")
+			WithRemedy("pin its key (Host.HostKey), or name a known_hosts file (Host.KnownHosts)")
 	}
 	checked := &hop{Host: h, name: name, port: port, role: role}
 	if h.HostKey != "" {

@@ -157,7 +157,7 @@ func (k *keyring) refusal(cause error) error {
 			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable[0], notes)
 		}
 		return token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
-			WithRemedy("name a private key (--ssh-key), or add one to an SSH agent")
+			WithRemedy("name a private key (Host.KeyFiles), or add one to an SSH agent")
 	}
 
 	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
@@ -174,7 +174,7 @@ func (k *keyring) refusal(cause error) error {
 		notes += "; " + quote(cause.Error())
 	}
 	return token.ErrTunnel.Errorf("%s%s", refused, notes).
-		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; --ssh-key picks the key")
+		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; Host.KeyFiles picks the key")
 }
 
 func (k *keyring) expiredCertificate() (time.Time, bool) {

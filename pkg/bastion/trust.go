@@ -207,7 +207,7 @@ func (t *trust) errUnexpected(key ssh.PublicKey, entries []knownKey) error {
 			WithRemedy("repair or remove that line")
 	case k.marker == markAuthority:
 		return token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", t.host, describe(key), k.file, k.line).
-			WithRemedy("this may be an attack; if its owner confirms that key, pin it (--ssh-host-key)")
+			WithRemedy("this may be an attack; if its owner confirms that key, pin it (Host.HostKey)")
 	}
 	return token.ErrTunnel.Errorf("the host key of %s has changed: it is %s, unlike %s:%d", t.host, describe(key), k.file, k.line).
 		WithRemedy("this may be an attack; if its owner confirms that key, replace that line")
@@ -217,11 +217,11 @@ func (t *trust) firstSight(key ssh.PublicKey) error {
 	file := t.host.KnownHosts[0]
 	if !t.host.AcceptNew {
 		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", t.host, describe(key), file).
-			WithRemedy("if that is its key, add it to that file, pin it (--ssh-host-key) or trust it at first sight (--ssh-accept-new)")
+			WithRemedy("if that is its key, add it to that file, pin it (Host.HostKey) or trust it at first sight (Host.AcceptNew)")
 	}
 	if err := addKnown(file, t.name, key); err != nil {
 		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", t.host, file, err).
-			WithRemedy("name a file that can be written (--ssh-known-hosts), or pin the key (--ssh-host-key %s)", ssh.FingerprintSHA256(key))
+			WithRemedy("name a file that can be written (Host.KnownHosts), or pin the key (Host.HostKey %s)", ssh.FingerprintSHA256(key))
 	}
 	t.log.Warn("trusting "+t.host.String()+" at first sight", "key", describe(key), "file", file)
 	return nil

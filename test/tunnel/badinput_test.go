@@ -32,7 +32,7 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 				return []string{"--bastion", "dev@" + sshtest.StartServer(t, sshtest.Silent), shortTimeout}
 			},
 		}, {
-			name: "key is refused", cause: "refused the key for the user dev", remedy: "authorized",
+			name: "key is refused", cause: "refused the key for the user dev", remedy: "authorized there and needs no second factor; --ssh-key picks",
 			spoil: func(t *testing.T, u *user) []string {
 				return []string{"--ssh-key", u.Write("other", sshtest.NewKey(t).PEM(t, ""))}
 			},
@@ -43,8 +43,13 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 				return nil
 			},
 		}, {
-			name: "host key is unknown", cause: "is unknown", remedy: "--ssh-accept-new",
+			name: "host key is unknown", cause: "is unknown", remedy: "(--ssh-host-key) or trust it at first sight (--ssh-accept-new)",
 			spoil: func(_ *testing.T, u *user) []string { return []string{"--ssh-known-hosts", u.Path("missing")} },
+		}, {
+			name: "host key cannot be recorded", cause: "cannot record", remedy: "(--ssh-known-hosts), or pin the key (--ssh-host-key SHA256:",
+			spoil: func(_ *testing.T, u *user) []string {
+				return []string{"--ssh-accept-new", "--ssh-known-hosts", u.Write("file", "") + "/known_hosts"}
+			},
 		}, {
 			name: "host key has changed", cause: "has changed", remedy: "replace that line",
 			spoil: func(t *testing.T, u *user) []string {

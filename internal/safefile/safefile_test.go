@@ -49,6 +49,25 @@ func TestFailedWriteLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestRemoveOutwaitsAReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, err := os.Create(filepath.Join(t.TempDir(), "file"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		const readTime = 50 * time.Millisecond
+		time.AfterFunc(readTime, func() { _ = reader.Close() })
+		defer time.Sleep(2 * readTime)
+
+		if err := Remove(reader.Name()); err != nil {
+			t.Error(err)
+		}
+		if err := Remove(reader.Name()); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("the second time: %v", err)
+		}
+	})
+}
+
 func TestLockWaitsForABusyHolder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "lock")

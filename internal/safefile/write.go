@@ -50,10 +50,19 @@ func write(path string, data []byte, perm fs.FileMode, durable bool) error {
 // Rename is [os.Rename], with a short wait on Windows, which refuses to replace
 // a file while anyone is reading it.
 func Rename(from, to string) error {
-	err := os.Rename(from, to)
-	for try := 0; err != nil && runtime.GOOS == "windows" && try < 20; try++ {
+	return outwaitReaders(func() error { return os.Rename(from, to) })
+}
+
+// Remove is [os.Remove], with the same wait as [Rename].
+func Remove(path string) error {
+	return outwaitReaders(func() error { return os.Remove(path) })
+}
+
+func outwaitReaders(change func() error) error {
+	err := change()
+	for try := 0; runtime.GOOS == "windows" && err != nil && !errors.Is(err, fs.ErrNotExist) && try < 20; try++ {
 		time.Sleep(10 * time.Millisecond)
-		err = os.Rename(from, to)
+		err = change()
 	}
 	return err
 }

@@ -57,9 +57,12 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		// Any other file may be in use, and holds no entry.
-		switch failure := os.Remove(file.path); {
-		case !file.isEntry || errors.Is(failure, fs.ErrNotExist):
+		if !file.isEntry {
+			_ = os.Remove(file.path) // it may be in use, and holds no entry
+			continue
+		}
+		switch failure := safefile.Remove(file.path); {
+		case errors.Is(failure, fs.ErrNotExist):
 		case failure == nil:
 			removed++
 		case err == nil:

@@ -50,6 +50,20 @@ func build(dir string) error {
 	return os.Chmod(dir, 0o755) // some tests run it as another user
 }
 
+// placeBinary links the binary, since Linux may refuse to run a fresh copy that
+// a forked child still holds open. Windows gets a copy: it may refuse to remove
+// a link while another test runs the same file.
+func placeBinary(path string) error {
+	if runtime.GOOS != "windows" {
+		return os.Link(binary, path)
+	}
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, program, 0o755)
+}
+
 func exeSuffix() string {
 	if runtime.GOOS == "windows" {
 		return ".exe"

@@ -76,7 +76,7 @@ func (u *User) As(name string) *User {
 	u.T.Helper()
 	other := *u
 	other.Program = filepath.Join(u.T.TempDir(), name+exeSuffix())
-	if err := os.Link(binary, other.Program); err != nil {
+	if err := placeBinary(other.Program); err != nil {
 		u.T.Fatal(err)
 	}
 	return &other

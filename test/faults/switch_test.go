@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -77,6 +78,9 @@ func TestSwitchingByVariablesNeverGivesTheWrongIdentity(t *testing.T) {
 // A run that overlaps a switch may give either identity. What it must not do is
 // store its token under the other's key, which the runs after it would show.
 func TestSwitchingByFilesNeverGivesTheWrongIdentity(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a file cannot be replaced while other processes keep reading it")
+	}
 	u, random := clitest.New(t), seeded(3)
 	casts := []cast{awsCast(u), googleCast(u)}
 	choose := func(i int) {

@@ -34,7 +34,9 @@ archives:
           group: root
           mode: 0o644
           mtime: "{{ .CommitDate }}"
-      - src: README.md
+      - src: "*.md"
+        info: *document
+      - src: docs/*.md
         info: *document
       - src: bin/completions/*
         dst: completions

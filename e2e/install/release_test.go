@@ -39,6 +39,7 @@ func TestRelease(t *testing.T) {
 		wantFiles(t, dir, map[string]string{
 			"LICENSE":                          "Apache License",
 			"README.md":                        lab.Plugin,
+			"docs/cli.md":                      lab.Plugin,
 			"completions/kube-cloud-auth.bash": "bash completion",
 			"completions/kube-cloud-auth.zsh":  "#compdef",
 			"completions/kube-cloud-auth.fish": "fish completion",

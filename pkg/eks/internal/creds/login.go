@@ -104,15 +104,7 @@ func (l consoleLogin) get(ctx context.Context, d Demand) (Session, error) {
 }
 
 func (l consoleLogin) readSession() (consoleSession, error) {
-	text, err := l.file().read()
-	if err != nil {
-		return consoleSession{}, err
-	}
-	s, ok := parseConsoleSession(text)
-	if !ok {
-		return consoleSession{}, l.file().damaged()
-	}
-	return s, nil
+	return loadLogin(l.file(), parseConsoleSession)
 }
 
 func (l consoleLogin) renew(ctx context.Context, old consoleSession) error {

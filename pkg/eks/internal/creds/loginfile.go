@@ -42,13 +42,22 @@ func (f loginFile) read() (string, error) {
 	return text, err
 }
 
+func loadLogin[Login any](f loginFile, parse func(text string) (Login, bool)) (Login, error) {
+	var none Login
+	text, err := f.read()
+	if err != nil {
+		return none, err
+	}
+	login, ok := parse(text)
+	if !ok {
+		return none, f.errorf("is damaged: %s is not in the AWS CLI's form", f.path)
+	}
+	return login, nil
+}
+
 // errorf completes a sentence whose subject is the login.
 func (f loginFile) errorf(format string, args ...any) error {
 	return token.ErrLogin.Errorf("%s "+format, append([]any{f.name}, args...)...).WithRemedy("%s", f.remedy)
-}
-
-func (f loginFile) damaged() error {
-	return f.errorf("is damaged: %s is not in the AWS CLI's form", f.path)
 }
 
 // expired reports the end of the login, and why it was not renewed if that was tried.

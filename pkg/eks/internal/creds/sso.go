@@ -104,15 +104,7 @@ func (s ssoRole) get(ctx context.Context, _ Demand) (Session, error) {
 }
 
 func (s ssoRole) readLogin() (ssoLogin, error) {
-	text, err := s.file().read()
-	if err != nil {
-		return ssoLogin{}, err
-	}
-	login, ok := parseSSOLogin(text)
-	if !ok {
-		return ssoLogin{}, s.file().damaged()
-	}
-	return login, nil
+	return loadLogin(s.file(), parseSSOLogin)
 }
 
 // liveLogin returns a login that has not expired, and renews it if that is near.

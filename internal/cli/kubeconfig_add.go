@@ -14,8 +14,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

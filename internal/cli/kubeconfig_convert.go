@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
 func (a *app) convertCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

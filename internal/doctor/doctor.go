@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

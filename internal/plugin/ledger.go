@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

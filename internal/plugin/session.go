@@ -13,7 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/ekscmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/gkecmd"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"

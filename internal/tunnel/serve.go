@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

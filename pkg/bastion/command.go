@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

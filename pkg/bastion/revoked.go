@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

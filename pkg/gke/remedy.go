@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 )
 
 // slack is ample for a busy machine, yet short of the 30 s that a step would

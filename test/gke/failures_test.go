@@ -6,7 +6,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 )
 
 func TestADeadLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {

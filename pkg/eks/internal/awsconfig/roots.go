@@ -10,8 +10,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

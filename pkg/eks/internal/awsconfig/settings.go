@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

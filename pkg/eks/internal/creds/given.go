@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/signin"
 	"github.com/aws/aws-sdk-go-v2/service/signin/types"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

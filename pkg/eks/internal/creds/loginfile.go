@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

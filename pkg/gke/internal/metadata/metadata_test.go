@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

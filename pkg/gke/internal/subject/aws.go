@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/oauth2/google/externalaccount"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

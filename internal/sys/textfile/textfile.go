@@ -7,7 +7,7 @@ import (
 	"errors"
 	"unicode/utf16"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
 // LookPath is [exec.LookPath] with the PATH of env. Like it, it never finds a

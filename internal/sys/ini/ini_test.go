@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

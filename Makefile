@@ -15,7 +15,7 @@ build:
 	go build -trimpath -ldflags '$(LDFLAGS)' -o $(BINARY) ./cmd/kube-cloud-auth
 
 demo: build
-	go run ./internal/demo $(BINARY)
+	go run ./internal/testing/demo $(BINARY)
 
 test:
 	go test -count=1 ./...

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // The cases take turns, since some change the cloud's clock or break its API.

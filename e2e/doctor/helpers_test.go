@@ -9,7 +9,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const (

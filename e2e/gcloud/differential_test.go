@@ -7,7 +7,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // A setUp prepares a user, and returns the principal that both tools must give

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const (

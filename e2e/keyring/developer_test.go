@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // A developer has AWS keys and a Google login, neither of them under Home, so

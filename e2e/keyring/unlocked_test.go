@@ -5,7 +5,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestKeyringModeLeavesNoSecretOnDisk(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	upstream "sigs.k8s.io/aws-iam-authenticator/pkg/token"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // Admins is the group that may do anything.

@@ -20,7 +20,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // A Lab is a fake cloud, to which a test adds clusters and users. Labs share

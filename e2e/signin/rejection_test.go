@@ -10,7 +10,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // client-go does not repeat a request that got 401, so the command that meets

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 // An sshUser has OpenSSH, and a bastion in front of an echo server.

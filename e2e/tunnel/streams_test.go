@@ -22,7 +22,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/kubelet"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"

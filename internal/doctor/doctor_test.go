@@ -15,7 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 type scenario struct {

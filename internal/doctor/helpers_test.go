@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // A fixture is a healthy set-up, for a test to break in one place.

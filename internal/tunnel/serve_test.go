@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 func TestKnownHosts(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/aws/smithy-go"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

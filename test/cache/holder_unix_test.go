@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestAnotherGoesOnWhenTheLockHolderIsKilledOrFrozen(t *testing.T) {

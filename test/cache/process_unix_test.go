@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
 func TestHelperIsEndedWithThePlugin(t *testing.T) {

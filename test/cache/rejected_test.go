@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )

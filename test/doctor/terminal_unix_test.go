@@ -9,7 +9,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
 // onTerminal returns all that the binary writes to a pseudo-terminal.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
 // helper makes a shell script on PATH the default profile's credential_process.

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // A helper sets up a login that runs the shell script.

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // slack is ample for a busy machine, yet short of the 30 s that a step would

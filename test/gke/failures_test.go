@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestADeadLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {

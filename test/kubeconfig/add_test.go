@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestAddEKSPinsTheProfileItsFileAndTheRegion(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
 // A seesaw is a kubeconfig that each edit takes from one known text to the other.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"

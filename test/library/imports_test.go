@@ -19,7 +19,7 @@ func TestImportersLinkOnlyWhatTheyUse(t *testing.T) {
 		kubernetes = []string{"k8s.io", "sigs.k8s.io"}
 		keyring    = []string{"github.com/zalando/go-keyring", "github.com/godbus", "github.com/danieljoos/wincred", module + "/pkg/cache/keyring"}
 		heavy      = []string{"k8s.io/client-go/kubernetes", "k8s.io/api", "google.golang.org/api", "google.golang.org/grpc"}
-		testOnly   = []string{module + "/internal/fakecloud", "testing", "net/http/httptest"}
+		testOnly   = []string{module + "/internal/testing/fakecloud", "testing", "net/http/httptest"}
 		commands   = []string{"github.com/spf13/cobra", module + "/internal/cli"}
 	)
 	forbidden := map[string][]string{

@@ -22,7 +22,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"

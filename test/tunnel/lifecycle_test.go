@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 func TestColdClientsShareOneTunnel(t *testing.T) {

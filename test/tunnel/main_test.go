@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/clitest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const shortLife = 4 * time.Second

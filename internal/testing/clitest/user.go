@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // Only a hang takes this long, even on a busy machine.

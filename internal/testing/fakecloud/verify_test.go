@@ -9,7 +9,7 @@ import (
 
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const emptySHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"

@@ -4,7 +4,7 @@
 //
 // Usage:
 //
-//	go run ./internal/demo PATH-TO-BINARY
+//	go run ./internal/testing/demo PATH-TO-BINARY
 package main
 
 import (
@@ -27,7 +27,7 @@ func main() {
 	case len(args) == 1:
 		err = run(args[0], os.Stdout)
 	default:
-		err = errors.New("usage: go run ./internal/demo PATH-TO-BINARY")
+		err = errors.New("usage: go run ./internal/testing/demo PATH-TO-BINARY")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 )
 
 // countGcloudRuns puts a wrapper that counts in front of the real gcloud.

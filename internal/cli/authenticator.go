@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -18,7 +18,7 @@ const authenticatorVersion = "v0.7.20+kube-cloud-auth"
 // authenticatorCommand is what we offer, besides tokens, under that program's name.
 func (a *app) authenticatorCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   string(cmdline.IAMAuthenticator),
+		Use:   string(execentry.IAMAuthenticator),
 		Short: "This is kube-cloud-auth, standing in for aws-iam-authenticator's token command",
 		Example: `  aws-iam-authenticator token -i prod
   aws-iam-authenticator token -i prod -r arn:aws:iam::111122223333:role/admin`,
@@ -30,7 +30,7 @@ func (a *app) authenticatorCommand() *cobra.Command {
 				return cmd.Help()
 			}
 			return token.ErrConfig.Errorf("the command %q is not supported", args[0]).
-				WithRemedy("%s stands in only for token and version", cmdline.Self)
+				WithRemedy("%s stands in only for token and version", execentry.Self)
 		},
 	}
 	root.AddCommand(a.authenticatorVersionCommand())

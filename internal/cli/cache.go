@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -104,7 +104,7 @@ func (a *app) cacheClearCommand() *cobra.Command {
 
 // onCacheDir makes cmd take --cache-dir, and run on the folder.
 func (a *app) onCacheDir(cmd *cobra.Command, run func(dir string) error) *cobra.Command {
-	var flags cmdline.Common
+	var flags execentry.Common
 	flags.BindCacheDir(cmd.Flags())
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(*cobra.Command, []string) error {

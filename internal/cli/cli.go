@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
@@ -29,19 +29,19 @@ func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr
 // run serves a request for a token without building the command tree, which is
 // for help and for the other commands.
 func (a *app) run(ctx context.Context, command string, args []string) error {
-	program := cmdline.ProgramOf(command)
-	if program != cmdline.IAMAuthenticator && program != cmdline.GKEPlugin {
-		program = cmdline.Self
+	program := execentry.ProgramOf(command)
+	if program != execentry.IAMAuthenticator && program != execentry.GKEPlugin {
+		program = execentry.Self
 	}
-	inv, err := cmdline.Parse(string(program), args, a.env)
+	inv, err := execentry.Parse(string(program), args, a.env)
 	switch {
-	case errors.Is(err, cmdline.ErrVersion):
+	case errors.Is(err, execentry.ErrVersion):
 		return a.printVersion()
-	case errors.Is(err, cmdline.ErrHelp):
+	case errors.Is(err, execentry.ErrHelp):
 		return a.execute(ctx, a.rootCommand(), []string{"help", string(inv.Cloud)})
-	case errors.Is(err, cmdline.ErrOtherCommand) && program == cmdline.IAMAuthenticator:
+	case errors.Is(err, execentry.ErrOtherCommand) && program == execentry.IAMAuthenticator:
 		return a.execute(ctx, a.authenticatorCommand(), args)
-	case errors.Is(err, cmdline.ErrOtherCommand):
+	case errors.Is(err, execentry.ErrOtherCommand):
 		return a.execute(ctx, a.rootCommand(), args)
 	case err == nil:
 		err = a.answer(ctx, inv)
@@ -53,6 +53,6 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 }
 
 // host describes this process to a session.
-func (a *app) host(flags cmdline.Common) plugin.Host {
+func (a *app) host(flags execentry.Common) plugin.Host {
 	return plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: a.stderr, Logger: newLogger(a.stderr, flags)}
 }

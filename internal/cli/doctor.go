@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/doctor"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -37,7 +37,7 @@ Its output holds no secret, and is fit for a bug report.`,
 		Args: cobra.NoArgs,
 	}
 	opts, asJSON := bindDoctorFlags(cmd)
-	var common cmdline.Common
+	var common execentry.Common
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	common.Bind(all)
 	cmd.Flags().AddFlag(all.Lookup("timeout"))
@@ -45,11 +45,11 @@ Its output holds no secret, and is fit for a bug report.`,
 		opts.Timeout = common.Timeout
 		return a.examine(cmd.Context(), *opts, *asJSON)
 	}
-	cmd.AddCommand(a.doctorCloudCommand(cmdline.CloudEKS), a.doctorCloudCommand(cmdline.CloudGKE))
+	cmd.AddCommand(a.doctorCloudCommand(execentry.CloudEKS), a.doctorCloudCommand(execentry.CloudGKE))
 	return cmd
 }
 
-func (a *app) doctorCloudCommand(cloud cmdline.Cloud) *cobra.Command {
+func (a *app) doctorCloudCommand(cloud execentry.Cloud) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   string(cloud) + " [get-token] [flags]",
 		Short: fmt.Sprintf("Examine the flags of %q, as in a Terraform exec block", cloud),
@@ -66,8 +66,8 @@ An EKS cluster is otherwise looked up.`, cloud),
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.AddFlagSet(cmd.Flags())
 
-	var forHelp cmdline.Invocation
-	if cloud == cmdline.CloudEKS {
+	var forHelp execentry.Invocation
+	if cloud == execentry.CloudEKS {
 		cmd.Example = "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1"
 		forHelp.EKS.Bind(cmd.Flags())
 	} else {
@@ -80,8 +80,8 @@ An EKS cluster is otherwise looked up.`, cloud),
 		if err := own.Parse(ownArgs); err != nil {
 			return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s --help", cmd.CommandPath())
 		}
-		inv, err := cmdline.Parse(string(cmdline.Self), slices.Insert(pluginArgs, 0, string(cloud)), a.env)
-		if errors.Is(err, cmdline.ErrHelp) {
+		inv, err := execentry.Parse(string(execentry.Self), slices.Insert(pluginArgs, 0, string(cloud)), a.env)
+		if errors.Is(err, execentry.ErrHelp) {
 			return cmd.Help()
 		}
 		if err != nil {

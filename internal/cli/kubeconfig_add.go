@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
@@ -28,7 +28,7 @@ func (a *app) addEKSCommand() *cobra.Command {
   kube-cloud-auth kubeconfig add eks --all --region eu-west-1
   kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
 	}
-	q := a.makeAddCommand(cmd, cmdline.CloudEKS)
+	q := a.makeAddCommand(cmd, execentry.CloudEKS)
 	q.Invocation.EKS.BindIdentity(cmd.Flags())
 	cmd.Flags().StringVar(&q.AssumeRoleARN, "assume-role-arn", "", "look the cluster up as the role with this `ARN`; --role-arn is for signing in")
 	return cmd
@@ -42,7 +42,7 @@ func (a *app) addGKECommand() *cobra.Command {
   kube-cloud-auth kubeconfig add gke --all --project acme
   kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
 	}
-	q := a.makeAddCommand(cmd, cmdline.CloudGKE)
+	q := a.makeAddCommand(cmd, execentry.CloudGKE)
 	fs := cmd.Flags()
 	q.Invocation.GKE.Bind(fs)
 	fs.StringVar(&q.Location, "location", "", "the cluster's `region or zone` (default: gcloud's; with --all, every one)")
@@ -55,8 +55,8 @@ func (a *app) addGKECommand() *cobra.Command {
 }
 
 // makeAddCommand gives cmd what both clouds have, and returns the query for the rest.
-func (a *app) makeAddCommand(cmd *cobra.Command, cloud cmdline.Cloud) *kubeconfig.Query {
-	q := &kubeconfig.Query{Invocation: cmdline.Invocation{Program: cmdline.Self, Cloud: cloud}}
+func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *kubeconfig.Query {
+	q := &kubeconfig.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: cloud}}
 	flags, format, fs := a.addEditFlags(cmd), addFormat("text"), cmd.Flags()
 	fs.VarP(&format, "output", "o", "text, json, or terraform to print a provider block and write nothing")
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
@@ -82,7 +82,7 @@ func (a *app) makeAddCommand(cmd *cobra.Command, cloud cmdline.Cloud) *kubeconfi
 }
 
 // bindEntryFlags adds those flags of a token request that make sense in an entry.
-func bindEntryFlags(fs *pflag.FlagSet, common *cmdline.Common) {
+func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common) {
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	common.Bind(all)
 	all.Lookup("server").Usage = "the API server's `URL`, in place of the one that the cloud gives"
@@ -113,7 +113,7 @@ func (a *app) add(ctx context.Context, q kubeconfig.Query, editor kubeconfig.Edi
 	if len(found.Entries) == 0 {
 		return leftOut
 	}
-	choosePort := func(flags cmdline.Tunnel, taken []string) (string, error) {
+	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(q.Invocation, host).TunnelRequest()
 		request.Flags = flags
 		return tunnel.ChooseProxyURL(ctx, request, taken)

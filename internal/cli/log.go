@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func newLogger(w io.Writer, flags cmdline.Common) *slog.Logger {
+func newLogger(w io.Writer, flags execentry.Common) *slog.Logger {
 	level := slog.LevelWarn
 	switch {
 	case flags.Verbose:
@@ -55,7 +55,7 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r.Level < slog.LevelWarn {
-		_, err := fmt.Fprintf(h.w, "%s: %7.1f ms  %s\n", cmdline.Self, r.Time.Sub(h.start).Seconds()*1000, text)
+		_, err := fmt.Fprintf(h.w, "%s: %7.1f ms  %s\n", execentry.Self, r.Time.Sub(h.start).Seconds()*1000, text)
 		return err
 	}
 	fault := text
@@ -69,7 +69,7 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	if remedy := token.Remedy(cause); remedy != "" {
 		text += "\nhint: " + oneline.Of(remedy)
 	}
-	_, err := fmt.Fprintf(h.w, "%s: warning: %s\n", cmdline.Self, text)
+	_, err := fmt.Fprintf(h.w, "%s: warning: %s\n", execentry.Self, text)
 	return err
 }
 

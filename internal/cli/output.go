@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -17,7 +17,7 @@ import (
 // report prints one line of cause and one of remedy, and returns the exit code.
 func (a *app) report(err error) int {
 	if _, shown := errors.AsType[alreadyShown](err); err != nil && !shown {
-		fmt.Fprintf(a.stderr, "%s: %s\n", cmdline.Self, oneline.Of(err.Error()))
+		fmt.Fprintf(a.stderr, "%s: %s\n", execentry.Self, oneline.Of(err.Error()))
 		if remedy := token.Remedy(err); remedy != "" {
 			fmt.Fprintf(a.stderr, "hint: %s\n", oneline.Of(remedy))
 		}

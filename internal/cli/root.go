@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   string(cmdline.Self),
+		Use:   string(execentry.Self),
 		Short: "Sign kubectl, Helm and Terraform in to EKS and GKE",
 		Long: `Sign kubectl, Helm and Terraform in to EKS and GKE, with no cloud CLI.
 
@@ -73,7 +73,7 @@ func prepare(cmd *cobra.Command, a *app, started *bool) {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*started = true
-		if err := cmdline.ApplyEnv(cmd.Flags(), a.env); err != nil {
+		if err := execentry.ApplyEnv(cmd.Flags(), a.env); err != nil {
 			return err
 		}
 		return run(cmd, args)

@@ -8,15 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) answer(ctx context.Context, inv cmdline.Invocation) error {
+func (a *app) answer(ctx context.Context, inv execentry.Invocation) error {
 	host := a.host(inv.Common)
 	request, err := execcred.ParseRequest(a.env.Get(execcred.EnvVar))
 	if errors.Is(err, execcred.ErrMalformed) {
@@ -33,9 +33,9 @@ func (a *app) answer(ctx context.Context, inv cmdline.Invocation) error {
 }
 
 // recordFailure does its best; the user already has the error on stderr.
-func (a *app) recordFailure(inv cmdline.Invocation, failure error) {
+func (a *app) recordFailure(inv execentry.Invocation, failure error) {
 	dir, err := plugin.CacheDir(inv.Common.CacheDir, a.env)
-	if err != nil || inv.Common.Cache == cmdline.CacheNone {
+	if err != nil || inv.Common.Cache == execentry.CacheNone {
 		return
 	}
 	_ = faillog.Add(dir, faillog.Failure{
@@ -66,7 +66,7 @@ they are, and so do those of "aws-iam-authenticator token":
   kube-cloud-auth eks --cluster-name prod --profile dev --role-arn arn:aws:iam::111122223333:role/admin
   kube-cloud-auth eks --cluster-name prod --token-only`,
 	}
-	new(cmdline.EKS).Bind(cmd.Flags())
+	new(execentry.EKS).Bind(cmd.Flags())
 	return describeOnly(cmd)
 }
 
@@ -82,14 +82,14 @@ The flags of gke-gcloud-auth-plugin work as they are.` + commonHelp,
   kube-cloud-auth gke --source adc
   kube-cloud-auth gke --impersonate-service-account deploy@acme.iam.gserviceaccount.com`,
 	}
-	new(cmdline.GKE).Bind(cmd.Flags())
+	new(execentry.GKE).Bind(cmd.Flags())
 	return describeOnly(cmd)
 }
 
 // describeOnly finishes a command that is in the tree for help and completion.
 // [app.run] does its work, with the parser that the library shares.
 func describeOnly(cmd *cobra.Command) *cobra.Command {
-	new(cmdline.Common).Bind(cmd.Flags())
+	new(execentry.Common).Bind(cmd.Flags())
 	cmd.Flags().SortFlags = false
 	cmd.LocalFlags().SortFlags = false
 	cmd.ValidArgs = []string{"get-token"}

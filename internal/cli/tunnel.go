@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -77,7 +77,7 @@ func (a *app) tunnelStopCommand() *cobra.Command {
 }
 
 func portToStop(args []string, all bool) (uint16, error) {
-	const remedy = "run: " + string(cmdline.Self) + " tunnel list"
+	const remedy = "run: " + string(execentry.Self) + " tunnel list"
 	if all == (len(args) == 1) {
 		return 0, token.ErrConfig.Errorf("give either a port or --all").WithRemedy(remedy)
 	}
@@ -107,7 +107,7 @@ func (a *app) tunnelServeCommand() *cobra.Command {
 // addTunnelDirFlag adds --cache-dir. With no cache folder the result is "", since
 // tunnels do without one.
 func (a *app) addTunnelDirFlag(cmd *cobra.Command) (dir func() string) {
-	var flags cmdline.Common
+	var flags execentry.Common
 	flags.BindCacheDir(cmd.Flags())
 	return func() string {
 		dir, _ := plugin.CacheDir(flags.CacheDir, a.env)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 )
 
 // version is set by the linker in a release.
@@ -46,6 +46,6 @@ func (a *app) versionCommand() *cobra.Command {
 
 func (a *app) printVersion() error {
 	build := thisBuild()
-	_, err := fmt.Fprintf(a.stdout, "%s %s (%s, %s)\n", cmdline.Self, build.Version, build.Go, build.Platform)
+	_, err := fmt.Fprintf(a.stdout, "%s %s (%s, %s)\n", execentry.Self, build.Version, build.Go, build.Platform)
 	return err
 }

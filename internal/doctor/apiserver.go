@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -35,7 +35,7 @@ type apiServer struct {
 // variables are only the plugin's.
 func newAPIServer(t *target, env environ.Env, timeout time.Duration) (*apiServer, error) {
 	config := t.Config
-	config.UserAgent, config.Proxy = string(cmdline.Self)+"-doctor", httpx.Proxy(env)
+	config.UserAgent, config.Proxy = string(execentry.Self)+"-doctor", httpx.Proxy(env)
 	if t.proxy != nil {
 		config.Proxy = http.ProxyURL(t.proxy)
 	}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 )
@@ -57,7 +57,7 @@ func (e *exam) describeKeyring(ctx context.Context, s *Step) string {
 		return "the keyring is not used"
 	case err == nil:
 		return "the keyring answers"
-	case e.inv.Common.Cache == cmdline.CacheKeyring:
+	case e.inv.Common.Cache == execentry.CacheKeyring:
 		s.warn("%v; unlock it, or use --cache auto", err)
 		return "there is no keyring, so nothing is stored"
 	default:

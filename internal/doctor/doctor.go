@@ -11,10 +11,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -28,7 +28,7 @@ type Options struct {
 
 	// Flags are the user's own, and stand in for a context's exec entry. The
 	// cluster is then that of Kubeconfig and Context if either is set.
-	Flags *cmdline.Invocation
+	Flags *execentry.Invocation
 
 	// CAFile signs the certificate of the server that Flags name.
 	CAFile string
@@ -52,7 +52,7 @@ type exam struct {
 	secrets *redactor
 	log     *logbook
 
-	inv     cmdline.Invocation
+	inv     execentry.Invocation
 	env     environ.Env // as the plugin would have it
 	trust   trust
 	target  target

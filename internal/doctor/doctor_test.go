@@ -13,8 +13,8 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -173,7 +173,7 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 	f.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	at, err := targetOf(f.cluster)
 	must(t, err)
-	e := &exam{target: at, inv: cmdline.Invocation{Common: cmdline.Common{Timeout: 50 * time.Millisecond}}}
+	e := &exam{target: at, inv: execentry.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
 	if err := e.checkTLS(t.Context(), &Step{}); err == nil || !strings.Contains(err.Error(), "no answer in 50ms") {
 		t.Error(err)
 	}
@@ -182,8 +182,8 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 func TestFlagsStandInForTheEntry(t *testing.T) {
 	flags := func(f *fixture) {
 		f.user.Exec.Command = "aws-vault"
-		f.opts.Flags = &cmdline.Invocation{
-			Cloud: cmdline.CloudEKS, EKS: cmdline.EKS{Cluster: "prod", Region: "eu-west-1"}, Common: cmdline.Common{Cache: cmdline.CacheNone},
+		f.opts.Flags = &execentry.Invocation{
+			Cloud: execentry.CloudEKS, EKS: execentry.EKS{Cluster: "prod", Region: "eu-west-1"}, Common: execentry.Common{Cache: execentry.CacheNone},
 		}
 	}
 	play(t, []scenario{

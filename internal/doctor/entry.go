@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -53,7 +53,7 @@ func (e *exam) checkKubeconfig(_ context.Context, s *Step) error {
 	if _, err := child.LookPath(e.Host.Env, user.Exec.Command); err != nil {
 		s.warn("kubectl will fail in this shell, where the entry's command is not found; put %s on PATH, or give its full path", e.inv.Program)
 	}
-	if e.inv.Program != cmdline.Self {
+	if e.inv.Program != execentry.Self {
 		s.note("%s is not run: the steps below do what it would", e.inv.Program)
 	}
 	return nil
@@ -145,9 +145,9 @@ func (e *exam) useEntry(exec *clientcmdapi.ExecConfig) error {
 			e.secrets.hide(variable.Value, "$"+nameOf(variable))
 		}
 	}
-	e.env = cmdline.EntryEnv(e.Host.Env, exec)
+	e.env = execentry.EntryEnv(e.Host.Env, exec)
 	var err error
-	if e.inv, err = cmdline.Parse(exec.Command, exec.Args, e.env); err != nil {
+	if e.inv, err = execentry.Parse(exec.Command, exec.Args, e.env); err != nil {
 		return e.explainUnread(exec, err)
 	}
 	e.trust = judge(e.Host.Env, exec, e.inv)
@@ -180,7 +180,7 @@ func (e *exam) explainUnread(exec *clientcmdapi.ExecConfig, err error) error {
 			name = "its command"
 		}
 		return token.ErrConfig.Errorf("doctor does not know what %s does, and never runs a command that a kubeconfig names", name).WithRemedy(byHand)
-	case errors.Is(err, errors.ErrUnsupported) && e.inv.Program != cmdline.Self:
+	case errors.Is(err, errors.ErrUnsupported) && e.inv.Program != execentry.Self:
 		return token.ErrConfig.Errorf("doctor cannot follow this %s entry: %w", e.inv.Program, err).WithRemedy(byHand)
 	}
 	return err
@@ -209,7 +209,7 @@ func (e *exam) useFlags(s *Step) error {
 }
 
 func (e *exam) subject() string {
-	if e.inv.Cloud == cmdline.CloudEKS {
+	if e.inv.Cloud == execentry.CloudEKS {
 		return "EKS cluster " + e.inv.EKS.Cluster
 	}
 	return "GKE"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 )
 
 // useGcloud makes the entry one for GKE, with a gcloud login.
@@ -41,7 +41,7 @@ func TestOnePersonWithBothGoogleLoginsGetsNoNote(t *testing.T) {
 	f := newFixture(t)
 	f.useGcloud()
 	f.useADC(f.cloud.AddGoogleUser("dev@example.com").JSON())
-	f.opts.Flags = &cmdline.Invocation{Cloud: cmdline.CloudGKE, Common: cmdline.Common{Cache: cmdline.CacheNone}}
+	f.opts.Flags = &execentry.Invocation{Cloud: execentry.CloudGKE, Common: execentry.Common{Cache: execentry.CacheNone}}
 	report, text := f.run()
 	for _, step := range report.Steps {
 		if len(step.Notes) > 0 || report.ExitCode != 0 {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -56,7 +56,7 @@ type rejection struct {
 }
 
 func (e *exam) checkSource(_ context.Context, s *Step) (err error) {
-	if e.inv.Cloud == cmdline.CloudEKS {
+	if e.inv.Cloud == execentry.CloudEKS {
 		cfg := e.session.EKSConfig()
 		cfg.Helpers = e.trust.helpers(cfg.Helpers)
 		e.cloud, err = newEKS(cfg)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 )
 
 // A Report is the outcome of [Run]. Its JSON form is a promise: fields may be

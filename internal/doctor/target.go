@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -35,7 +35,7 @@ func targetOf(cluster *clientcmdapi.Cluster) (target, error) {
 }
 
 // override applies those of the user's flags that are set.
-func (t *target) override(flags cmdline.Tunnel, caFile string) error {
+func (t *target) override(flags execentry.Tunnel, caFile string) error {
 	if flags.Server != "" {
 		if err := t.setServer(flags.Server); err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -27,7 +27,7 @@ type trust struct {
 	sshConfig string   // a file that only the entry vouches for
 }
 
-func judge(own environ.Env, exec *clientcmdapi.ExecConfig, inv cmdline.Invocation) trust {
+func judge(own environ.Env, exec *clientcmdapi.ExecConfig, inv execentry.Invocation) trust {
 	var t trust
 	for _, variable := range exec.Env {
 		value, set := own.Lookup(variable.Name)

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 )
 
 func TestAddCreatesAValidKubeconfig(t *testing.T) {
@@ -132,7 +132,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		{execUser(self, "gke, --account, dev@example.com"), "gke --account admin@example.com", false},
 	} {
 		e, added := editorOf(t, context+userFile(tt.user)), entry("u")
-		inv, err := cmdline.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
+		inv, err := execentry.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
 		check(t, err)
 		added.Invocation = inv
 		if _, err := e.Add(t.Context(), []Entry{added}, true, lowestPort); (err == nil) != tt.same {

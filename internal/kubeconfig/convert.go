@@ -8,7 +8,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -59,7 +59,7 @@ func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
 	return func(user userEntry) (userEdit, error) {
 		exec := user.info.Exec
 		_, converted := user.info.Extensions[recordName]
-		ours := exec != nil && (cmdline.ProgramOf(exec.Command) == cmdline.Self || (converted && exec.Command == command))
+		ours := exec != nil && (execentry.ProgramOf(exec.Command) == execentry.Self || (converted && exec.Command == command))
 		switch {
 		case exec == nil && user.info.AuthProvider == nil, ours && converted:
 			return userEdit{}, nil
@@ -106,7 +106,7 @@ func (e Editor) editUsers(ctx context.Context, only []string, plan func(userEntr
 func checkUsersExist(files []*file, names []string) error {
 	if !slices.ContainsFunc(files, func(f *file) bool { return f.exists }) {
 		return token.ErrConfig.Errorf("cannot read %s: %w", files[0].path, fs.ErrNotExist).
-			WithRemedy("name a kubeconfig with --kubeconfig, or make one with: %s kubeconfig add", cmdline.Self)
+			WithRemedy("name a kubeconfig with --kubeconfig, or make one with: %s kubeconfig add", execentry.Self)
 	}
 	users := merged(files).AuthInfos
 	for _, name := range names {

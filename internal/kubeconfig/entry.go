@@ -6,7 +6,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -20,11 +20,11 @@ type Entry struct {
 	ProxyURL string // with a bastion, the tunnel's near end
 
 	Command    string
-	Invocation cmdline.Invocation // its Env holds the variables that are pinned
+	Invocation execentry.Invocation // its Env holds the variables that are pinned
 }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
-type PortChooser func(flags cmdline.Tunnel, taken []string) (string, error)
+type PortChooser func(flags execentry.Tunnel, taken []string) (string, error)
 
 func (e Entry) hasBastion() bool { return e.Invocation.Common.Tunnel.Bastion != "" }
 
@@ -38,7 +38,7 @@ func (e Entry) TunnelURL() string {
 
 // tunnel returns the bastion's flags with both ends, which an entry in a
 // kubeconfig leaves to the cluster info.
-func (e Entry) tunnel() cmdline.Tunnel {
+func (e Entry) tunnel() execentry.Tunnel {
 	flags := e.Invocation.Common.Tunnel
 	flags.Server, flags.ProxyURL = e.Server, e.ProxyURL
 	return flags
@@ -77,7 +77,7 @@ func (e Entry) validate() error {
 		Contexts:  map[string]*clientcmdapi.Context{e.Context: {Cluster: e.Cluster, AuthInfo: e.User}},
 	})
 	if err != nil {
-		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", cmdline.Self, e.Invocation.Cloud)
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", execentry.Self, e.Invocation.Cloud)
 	}
 	return nil
 }

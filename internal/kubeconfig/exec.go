@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -34,12 +34,12 @@ func Command(chosen string, env environ.Env) string {
 		}
 		return absolute(chosen, env) // client-go would start from the kubeconfig's folder
 	}
-	if _, err := child.LookPath(env, string(cmdline.Self)); err != nil {
+	if _, err := child.LookPath(env, string(execentry.Self)); err != nil {
 		if self, err := os.Executable(); err == nil {
 			return self
 		}
 	}
-	return string(cmdline.Self)
+	return string(execentry.Self)
 }
 
 func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecConfig {

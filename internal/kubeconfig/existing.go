@@ -8,7 +8,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -33,7 +33,7 @@ func survey(config *clientcmdapi.Config) existing {
 		u := use{context: name, cluster: context.Cluster, user: context.AuthInfo}
 		if exec := orZero(config.AuthInfos[u.user]).Exec; exec != nil && orZero(config.Clusters[u.cluster]).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
-			inv, err := cmdline.Parse(string(cmdline.Self), exec.Args, envOf(exec))
+			inv, err := execentry.Parse(string(execentry.Self), exec.Args, envOf(exec))
 			u.tunnelled = err == nil && inv.Common.Tunnel.Bastion != ""
 		}
 		x.byCluster[u.cluster] = append(x.byCluster[u.cluster], u)
@@ -94,10 +94,10 @@ func (x existing) checkNothingBreaks(e Entry) error {
 
 // sameIdentity reports whether inv asks for the identity that exec does. To pin
 // the default profile, or gcloud's active account, is no change.
-func sameIdentity(exec *clientcmdapi.ExecConfig, inv cmdline.Invocation) bool {
+func sameIdentity(exec *clientcmdapi.ExecConfig, inv execentry.Invocation) bool {
 	env := envOf(exec)
 	// Our own binary may have any name; a wrapper's arguments do not parse.
-	old, err := cmdline.Parse(string(cmp.Or(cmdline.ProgramOf(exec.Command), cmdline.Self)), exec.Args, env)
+	old, err := execentry.Parse(string(cmp.Or(execentry.ProgramOf(exec.Command), execentry.Self)), exec.Args, env)
 	return err == nil &&
 		cmp.Or(old.EKS.Profile, env.Get("AWS_PROFILE"), "default") == cmp.Or(inv.EKS.Profile, "default") &&
 		slices.Equal(old.EKS.RoleARNs, inv.EKS.RoleARNs) &&

@@ -10,10 +10,10 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 )
 
-const self = string(cmdline.Self)
+const self = string(execentry.Self)
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -68,7 +68,7 @@ func revert(t testing.TB, e Editor) Conversion {
 func entry(name string) Entry {
 	return Entry{
 		Cluster: name, User: name, Context: name, Server: "https://" + name + ".example.com", CAData: []byte("ca"), Command: self,
-		Invocation: cmdline.Invocation{Cloud: cmdline.CloudEKS, EKS: cmdline.EKS{Cluster: name}},
+		Invocation: execentry.Invocation{Cloud: execentry.CloudEKS, EKS: execentry.EKS{Cluster: name}},
 	}
 }
 
@@ -77,7 +77,7 @@ func withBastion(e Entry) Entry {
 	return e
 }
 
-func lowestPort(_ cmdline.Tunnel, taken []string) (string, error) {
+func lowestPort(_ execentry.Tunnel, taken []string) (string, error) {
 	for port := 20000; ; port++ {
 		if url := fmt.Sprintf("http://127.0.0.1:%d", port); !slices.Contains(taken, url) {
 			return url, nil

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
@@ -26,7 +26,7 @@ const maxCASize = 64 << 10
 type Query struct {
 	// Invocation holds the identity, and the cache's and tunnel's flags. Its
 	// Server replaces the cluster's own, and its ProxyURL need not be a tunnel's.
-	Invocation cmdline.Invocation
+	Invocation execentry.Invocation
 
 	Name             string
 	All              bool
@@ -59,7 +59,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		return Found{}, err
 	}
 	lookUp := lookUpEKS
-	if q.Invocation.Cloud == cmdline.CloudGKE {
+	if q.Invocation.Cloud == execentry.CloudGKE {
 		lookUp = lookUpGKE
 	}
 	found, err := lookUp(ctx, q, host)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -60,7 +60,7 @@ func lookUpEKS(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 
 // asLookUpRole follows the AWS CLI, where --role-arn is only for signing in to
 // the cluster: such a role often has no permissions in AWS at all.
-func asLookUpRole(inv cmdline.Invocation, role string) cmdline.Invocation {
+func asLookUpRole(inv execentry.Invocation, role string) execentry.Invocation {
 	if role == "" {
 		inv.EKS = withoutRoles(inv.EKS)
 	} else {
@@ -69,8 +69,8 @@ func asLookUpRole(inv cmdline.Invocation, role string) cmdline.Invocation {
 	return inv
 }
 
-func withoutRoles(flags cmdline.EKS) cmdline.EKS {
-	return cmdline.EKS{Cluster: flags.Cluster, Region: flags.Region, Profile: flags.Profile}
+func withoutRoles(flags execentry.EKS) execentry.EKS {
+	return execentry.EKS{Cluster: flags.Cluster, Region: flags.Region, Profile: flags.Profile}
 }
 
 func describeEKS(ctx context.Context, cfg eks.Config) (token.Cluster, error) {
@@ -83,7 +83,7 @@ func describeEKS(ctx context.Context, cfg eks.Config) (token.Cluster, error) {
 
 // pinEKS makes inv choose the present identity and region in any shell, as far
 // as that needs no secret, and describes the identity.
-func pinEKS(inv *cmdline.Invocation, host plugin.Host) (string, error) {
+func pinEKS(inv *execentry.Invocation, host plugin.Host) (string, error) {
 	origin, err := originEKS(*inv, host)
 	if err != nil {
 		return "", err
@@ -102,7 +102,7 @@ func pinEKS(inv *cmdline.Invocation, host plugin.Host) (string, error) {
 	return origin.Source, nil
 }
 
-func originEKS(inv cmdline.Invocation, host plugin.Host) (eks.Origin, error) {
+func originEKS(inv execentry.Invocation, host plugin.Host) (eks.Origin, error) {
 	source, err := eks.New(plugin.Open(inv, host).EKSConfig())
 	if err != nil {
 		return eks.Origin{}, err

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -74,9 +74,9 @@ func gcloudName(id string) string {
 
 // pinGKE makes inv choose the present identity in any shell, as far as that
 // needs no secret.
-func pinGKE(inv *cmdline.Invocation, origin gke.Origin, host plugin.Host) {
+func pinGKE(inv *execentry.Invocation, origin gke.Origin, host plugin.Host) {
 	// The project only says where the cluster is.
-	inv.GKE = cmdline.GKE{Source: string(origin.Login), Account: origin.Account, Impersonate: origin.Impersonate}
+	inv.GKE = execentry.GKE{Source: string(origin.Login), Account: origin.Account, Impersonate: origin.Impersonate}
 	switch {
 	case origin.Login == gke.LoginADC && host.Env.Get("GOOGLE_APPLICATION_CREDENTIALS") != "":
 		inv.Env = pinPaths(host.Env, "GOOGLE_APPLICATION_CREDENTIALS")

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -39,7 +39,7 @@ func TestClientGosLockIsNeverTaken(t *testing.T) {
 // meddle is a port chooser, which runs between the reading and the writing.
 func meddle(once func()) PortChooser {
 	once = sync.OnceFunc(once)
-	return func(flags cmdline.Tunnel, taken []string) (string, error) {
+	return func(flags execentry.Tunnel, taken []string) (string, error) {
 		once()
 		return lowestPort(flags, taken)
 	}

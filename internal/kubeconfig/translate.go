@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
@@ -24,14 +24,14 @@ func translate(user *clientcmdapi.AuthInfo, shell environ.Env) ([]string, error)
 	case user.Exec != nil:
 		return translateExec(user.Exec, shell)
 	case user.AuthProvider.Name != "gcp":
-		return nil, fmt.Errorf("the auth-provider %q is not one that %s replaces", user.AuthProvider.Name, cmdline.Self)
+		return nil, fmt.Errorf("the auth-provider %q is not one that %s replaces", user.AuthProvider.Name, execentry.Self)
 	}
 	return translateGCP(user.AuthProvider.Config)
 }
 
 func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, error) {
 	env := envOf(exec)
-	inv, err := cmdline.Parse(exec.Command, exec.Args, env)
+	inv, err := execentry.Parse(exec.Command, exec.Args, env)
 	if err != nil {
 		return nil, err
 	}
@@ -40,17 +40,17 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 	}
 
 	switch {
-	case inv.Program == cmdline.IAMAuthenticator:
+	case inv.Program == execentry.IAMAuthenticator:
 		// The shell of the moment is no part of the entry, yet we would not read this from it.
-		inherited, _ := cmdline.Parse(exec.Command, exec.Args, shell.With(env...))
+		inherited, _ := execentry.Parse(exec.Command, exec.Args, shell.With(env...))
 		if !slices.Equal(inherited.EKS.RoleARNs, inv.EKS.RoleARNs) {
 			return nil, errors.New("its role comes from DEFAULT_ROLE in the shell; give it as -r ARN first")
 		}
-	case inv.Program == cmdline.GKEPlugin && inv.GKE.Source == "":
+	case inv.Program == execentry.GKEPlugin && inv.GKE.Source == "":
 		inv.GKE.Source = "gcloud" // the peer never falls back to ADC
-	case inv.Program == cmdline.GKEPlugin && (inv.GKE.Account != "" || len(inv.GKE.Impersonate) > 0):
+	case inv.Program == execentry.GKEPlugin && (inv.GKE.Account != "" || len(inv.GKE.Impersonate) > 0):
 		return nil, fmt.Errorf("with application default credentials %s ignores the account and impersonation flags, and %s would not; remove one or the other first",
-			cmdline.GKEPlugin, cmdline.Self)
+			execentry.GKEPlugin, execentry.Self)
 	}
 
 	// The entry's env is never edited, so that no secret in it is ever copied.
@@ -73,7 +73,7 @@ func translateGCP(config map[string]string) ([]string, error) {
 			return nil, fmt.Errorf("the gcp auth-provider's setting %q has no counterpart", key)
 		}
 	}
-	inv := cmdline.Invocation{Cloud: cmdline.CloudGKE, GKE: cmdline.GKE{Source: "adc"}}
+	inv := execentry.Invocation{Cloud: execentry.CloudGKE, GKE: execentry.GKE{Source: "adc"}}
 	command, hasCommand := config["cmd-path"]
 	if !hasCommand {
 		return inv.Args(), nil
@@ -97,8 +97,8 @@ func isGcloud(command string) bool {
 }
 
 // readConfigHelper reads the arguments of "gcloud config config-helper".
-func readConfigHelper(args []string) (cmdline.GKE, error) {
-	var identity cmdline.GKE
+func readConfigHelper(args []string) (execentry.GKE, error) {
+	var identity execentry.GKE
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	identity.Bind(flags)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 )
 

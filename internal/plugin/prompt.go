@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -68,8 +68,8 @@ func (s *Session) withTerminalRemedy(err error, opaque bool) error {
 		return token.ErrLogin.Errorf("%w", err).WithRemedy("run this from a terminal, or turn the cache on so that one code lasts the session")
 	}
 	// Only a profile's role asks for a code, so --role-arn and its external ID can stay out.
-	profile := cmdline.EKS{Cluster: s.inv.EKS.Cluster, Region: s.inv.EKS.Region, Profile: s.inv.EKS.Profile}
-	inv := cmdline.Invocation{Cloud: s.inv.Cloud, EKS: profile, Common: cmdline.Common{
+	profile := execentry.EKS{Cluster: s.inv.EKS.Cluster, Region: s.inv.EKS.Region, Profile: s.inv.EKS.Profile}
+	inv := execentry.Invocation{Cloud: s.inv.Cloud, EKS: profile, Common: execentry.Common{
 		Cache: s.inv.Common.Cache, CacheDir: s.inv.Common.CacheDir, CacheOpaque: s.inv.Common.CacheOpaque || opaque,
 	}}
 	// The profile and the files may come from the kubeconfig's env, which the user's shell lacks.
@@ -86,7 +86,7 @@ func (s *Session) withTerminalRemedy(err error, opaque bool) error {
 	if runtime.GOOS == "windows" {
 		discard = ">NUL"
 	}
-	command = append(command, string(cmdline.Self), shellword.Join(inv.Args()...), discard)
+	command = append(command, string(execentry.Self), shellword.Join(inv.Args()...), discard)
 
 	remedy := "run this once in a terminal: "
 	if opaque {

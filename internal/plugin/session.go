@@ -10,9 +10,9 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/ekscmd"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/gkecmd"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/ekscmd"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -33,13 +33,13 @@ type Host struct {
 
 // A Session serves one invocation.
 type Session struct {
-	inv  cmdline.Invocation
+	inv  execentry.Invocation
 	host Host
 	stores
 }
 
 // Open prepares a session. It reads no credentials and writes nothing.
-func Open(inv cmdline.Invocation, host Host) *Session {
+func Open(inv execentry.Invocation, host Host) *Session {
 	if host.Logger == nil {
 		host.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -117,14 +117,14 @@ func (s *Session) source(m manner) (*cache.Source, error) {
 	var src token.Renewer
 	var err error
 	switch s.inv.Cloud {
-	case cmdline.CloudEKS:
+	case execentry.CloudEKS:
 		cfg := s.EKSConfig()
 		if m == unattended {
 			// A credential helper may open a dialog, whatever its input is.
 			cfg.MFA, cfg.Helpers = nil, nil
 		}
 		src, err = eks.New(cfg)
-	case cmdline.CloudGKE:
+	case execentry.CloudGKE:
 		cfg := s.GKEConfig()
 		if m == unattended {
 			cfg.Helpers.Stdin = nil // gcloud prompts only on a terminal

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -22,8 +22,8 @@ type stores struct {
 	sealed      *keyring.Store
 }
 
-func openStores(flags cmdline.Common, host Host) stores {
-	if flags.Cache == cmdline.CacheNone {
+func openStores(flags execentry.Common, host Host) stores {
+	if flags.Cache == execentry.CacheNone {
 		return stores{}
 	}
 	dir, err := CacheDir(flags.CacheDir, host.Env)
@@ -32,10 +32,10 @@ func openStores(flags cmdline.Common, host Host) stores {
 		return stores{}
 	}
 	files := cache.NewDir(dir)
-	if flags.Cache == cmdline.CacheFile {
+	if flags.Cache == execentry.CacheFile {
 		return stores{dir: dir, tokens: files, credentials: files}
 	}
-	required := flags.Cache == cmdline.CacheKeyring
+	required := flags.Cache == execentry.CacheKeyring
 	sealed := keyring.New(files, keyring.Options{Account: dir, AllowPlain: !required})
 	if required {
 		return stores{dir: dir, tokens: sealed, credentials: sealed, sealed: sealed}
@@ -69,7 +69,7 @@ func CacheDir(flag string, env environ.Env) (string, error) {
 	case runtime.GOOS == "darwin":
 		below = "Library/Caches"
 	case filepath.IsAbs(xdg):
-		return filepath.Join(xdg, string(cmdline.Self)), nil
+		return filepath.Join(xdg, string(execentry.Self)), nil
 	}
 	if info, err := os.Stat(base); err != nil || !info.IsDir() || !filepath.IsAbs(base) {
 		return "", token.ErrConfig.Errorf("there is no home folder, and no --cache-dir").
@@ -80,5 +80,5 @@ func CacheDir(flag string, env environ.Env) (string, error) {
 		return "", token.ErrConfig.Errorf("under sudo, the home folder %s is another user's", base).
 			WithRemedy("use sudo -H, or name a folder with --cache-dir")
 	}
-	return filepath.Join(base, below, string(cmdline.Self)), nil
+	return filepath.Join(base, below, string(execentry.Self)), nil
 }

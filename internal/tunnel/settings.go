@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
@@ -19,7 +19,7 @@ const noSSHConfig = "none"
 
 // settings are the flags, checked, and with absolute paths.
 type settings struct {
-	cmdline.Tunnel
+	execentry.Tunnel
 	destination destination
 	target      string // the API server's host and port
 	proxy       string // the near end's host and port
@@ -27,7 +27,7 @@ type settings struct {
 
 // Validate makes the checks of flags that need no I/O. Its errors are of kind
 // [token.ErrConfig]. Flags that name no bastion are valid.
-func Validate(flags cmdline.Tunnel) error {
+func Validate(flags execentry.Tunnel) error {
 	if flags.Bastion == "" {
 		return nil
 	}
@@ -35,7 +35,7 @@ func Validate(flags cmdline.Tunnel) error {
 	return err
 }
 
-func parseSettings(flags cmdline.Tunnel) (s settings, err error) {
+func parseSettings(flags execentry.Tunnel) (s settings, err error) {
 	s.Tunnel = flags
 	if s.destination, err = parseDestination(flags.Bastion); err != nil {
 		return s, err

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -65,32 +65,32 @@ func TestProxyURLMustBePlainHTTPOnLoopback(t *testing.T) {
 func TestWhichSettingsShareATunnel(t *testing.T) {
 	home := t.TempDir()
 	t.Chdir(home)
-	digest := func(change func(*cmdline.Tunnel)) string {
-		flags := cmdline.Tunnel{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
+	digest := func(change func(*execentry.Tunnel)) string {
+		flags := execentry.Tunnel{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
 		change(&flags)
 		s, err := parseSettings(flags)
 		must(t, err)
 		s.anchor(homeEnv(home))
 		return s.digest()
 	}
-	base := digest(func(*cmdline.Tunnel) {})
-	for i, same := range []func(*cmdline.Tunnel){
-		func(f *cmdline.Tunnel) { f.Server = "https://API.test:443/" },
-		func(f *cmdline.Tunnel) { f.SSHKey = filepath.Join(home, "key") },
-		func(f *cmdline.Tunnel) { f.SSHKey = "./key" },
-		func(f *cmdline.Tunnel) { f.SSHAcceptNew = true },
+	base := digest(func(*execentry.Tunnel) {})
+	for i, same := range []func(*execentry.Tunnel){
+		func(f *execentry.Tunnel) { f.Server = "https://API.test:443/" },
+		func(f *execentry.Tunnel) { f.SSHKey = filepath.Join(home, "key") },
+		func(f *execentry.Tunnel) { f.SSHKey = "./key" },
+		func(f *execentry.Tunnel) { f.SSHAcceptNew = true },
 	} {
 		if digest(same) != base {
 			t.Errorf("change %d makes other settings", i)
 		}
 	}
-	for i, other := range []func(*cmdline.Tunnel){
-		func(f *cmdline.Tunnel) { f.Bastion = "root@jump" },
-		func(f *cmdline.Tunnel) { f.Server = "https://api.test:6443" },
-		func(f *cmdline.Tunnel) { f.SSHKey = "" },
-		func(f *cmdline.Tunnel) { f.SSHKnownHosts = "hosts" },
-		func(f *cmdline.Tunnel) { f.SSHHostKey = "SHA256:" + strings.Repeat("A", 43) },
-		func(f *cmdline.Tunnel) { f.SSHConfig = "config" },
+	for i, other := range []func(*execentry.Tunnel){
+		func(f *execentry.Tunnel) { f.Bastion = "root@jump" },
+		func(f *execentry.Tunnel) { f.Server = "https://api.test:6443" },
+		func(f *execentry.Tunnel) { f.SSHKey = "" },
+		func(f *execentry.Tunnel) { f.SSHKnownHosts = "hosts" },
+		func(f *execentry.Tunnel) { f.SSHHostKey = "SHA256:" + strings.Repeat("A", 43) },
+		func(f *execentry.Tunnel) { f.SSHConfig = "config" },
 	} {
 		if digest(other) == base {
 			t.Errorf("change %d goes unnoticed", i)

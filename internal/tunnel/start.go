@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
@@ -100,7 +100,7 @@ func spawn(ctx context.Context, env []string, s spec) (greeting, error) {
 
 	cmd, err := startDetached(func() *exec.Cmd {
 		cmd := exec.Command(self, "tunnel", ServeCommand)
-		cmd.Args[0] = string(cmdline.Self) // under a peer's name it would take that peer's arguments
+		cmd.Args[0] = string(execentry.Self) // under a peer's name it would take that peer's arguments
 		cmd.Env, cmd.Stdin, cmd.Stdout = env, bytes.NewReader(input), theirs
 		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no folder busy
 		return cmd

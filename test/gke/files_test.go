@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 )
 
 func encodings() map[string]func(string) string {

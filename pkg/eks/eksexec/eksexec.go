@@ -5,8 +5,8 @@ package eksexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/ekscmd"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/ekscmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
@@ -22,7 +22,7 @@ import (
 // one with a bastion, or one with a flag that cannot be honoured. Leave such an
 // entry to client-go.
 func Config(exec *clientcmdapi.ExecConfig) (eks.Config, error) {
-	inv, env, err := cmdline.ParseInProcess(exec, cmdline.CloudEKS)
+	inv, env, err := execentry.ParseInProcess(exec, execentry.CloudEKS)
 	if err != nil {
 		return eks.Config{}, err
 	}

@@ -5,8 +5,8 @@ package gkeexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline/gkecmd"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 )
 
@@ -22,7 +22,7 @@ import (
 // bastion, or one with a flag that cannot be honoured. Leave such an entry to
 // client-go.
 func Config(exec *clientcmdapi.ExecConfig) (gke.Config, error) {
-	inv, env, err := cmdline.ParseInProcess(exec, cmdline.CloudGKE)
+	inv, env, err := execentry.ParseInProcess(exec, execentry.CloudGKE)
 	if err != nil {
 		return gke.Config{}, err
 	}

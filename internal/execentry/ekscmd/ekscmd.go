@@ -2,13 +2,13 @@
 package ekscmd
 
 import (
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
 // Config returns what inv asks for, when run in env.
-func Config(inv cmdline.Invocation, env environ.Env) eks.Config {
+func Config(inv execentry.Invocation, env environ.Env) eks.Config {
 	return eks.Config{
 		Cluster:            inv.EKS.Cluster,
 		Region:             inv.EKS.Region,

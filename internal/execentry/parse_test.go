@@ -1,4 +1,4 @@
-package cmdline_test
+package execentry_test
 
 import (
 	"errors"
@@ -6,18 +6,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // parse reads "NAME=value... command args...".
-func parse(line string) (cmdline.Invocation, error) {
+func parse(line string) (execentry.Invocation, error) {
 	words := strings.Fields(line)
 	n := 0
 	for strings.Contains(words[n], "=") {
 		n++
 	}
-	return cmdline.Parse(words[n], words[n+1:], words[:n])
+	return execentry.Parse(words[n], words[n+1:], words[:n])
 }
 
 var spellings = map[string]string{
@@ -101,11 +101,11 @@ func TestMistakesNameTheirCause(t *testing.T) {
 
 func TestOtherRequests(t *testing.T) {
 	for line, want := range map[string]error{
-		"kube-cloud-auth":                  cmdline.ErrOtherCommand,
-		"kube-cloud-auth doctor eks":       cmdline.ErrOtherCommand,
-		"kube-cloud-auth --help eks":       cmdline.ErrHelp,
-		"kube-cloud-auth gke -h":           cmdline.ErrHelp,
-		"gke-gcloud-auth-plugin --version": cmdline.ErrVersion,
+		"kube-cloud-auth":                  execentry.ErrOtherCommand,
+		"kube-cloud-auth doctor eks":       execentry.ErrOtherCommand,
+		"kube-cloud-auth --help eks":       execentry.ErrHelp,
+		"kube-cloud-auth gke -h":           execentry.ErrHelp,
+		"gke-gcloud-auth-plugin --version": execentry.ErrVersion,
 	} {
 		if _, err := parse(line); !errors.Is(err, want) {
 			t.Errorf("%s: got %v", line, err)
@@ -119,11 +119,11 @@ func FuzzArgsRoundTrip(f *testing.F) {
 		f.Add(canonical)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		first, err := cmdline.Parse("kube-cloud-auth", strings.Split(line, " "), nil)
+		first, err := execentry.Parse("kube-cloud-auth", strings.Split(line, " "), nil)
 		if err != nil {
 			return
 		}
-		second, err := cmdline.Parse("kube-cloud-auth", first.Args(), nil)
+		second, err := execentry.Parse("kube-cloud-auth", first.Args(), nil)
 		if err != nil || !reflect.DeepEqual(second.Args(), first.Args()) {
 			t.Errorf("%q became %q, %v", first.Args(), second.Args(), err)
 		}
@@ -131,7 +131,7 @@ func FuzzArgsRoundTrip(f *testing.F) {
 }
 
 func TestArgumentsWrittenIntoTheCommandAreNotQuoted(t *testing.T) {
-	_, err := cmdline.Parse("login --password SECRET", nil, nil)
+	_, err := execentry.Parse("login --password SECRET", nil, nil)
 	if err == nil || !strings.Contains(err.Error(), "login") || strings.Contains(err.Error(), "SECRET") {
 		t.Errorf("got %v", err)
 	}

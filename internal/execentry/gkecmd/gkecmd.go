@@ -2,13 +2,13 @@
 package gkecmd
 
 import (
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cmdline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 )
 
 // Config returns what inv asks for, when run in env.
-func Config(inv cmdline.Invocation, env environ.Env) gke.Config {
+func Config(inv execentry.Invocation, env environ.Env) gke.Config {
 	return gke.Config{
 		Login:       gke.Login(inv.GKE.Source),
 		Account:     inv.GKE.Account,

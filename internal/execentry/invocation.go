@@ -1,10 +1,10 @@
-// Package cmdline reads a command line that asks for a token: ours, or that of
+// Package execentry reads a command line that asks for a token: ours, or that of
 // a plugin which we replace. The plugin itself, the library, convert and doctor
 // all use it, so they cannot disagree on what an exec entry means.
 //
 // It links neither cloud. Packages ekscmd and gkecmd turn its result into a
 // source's configuration.
-package cmdline
+package execentry
 
 import (
 	"slices"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 )
 
 func TestKeepsTheLastTenAndStaysSmall(t *testing.T) {

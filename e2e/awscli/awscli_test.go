@@ -165,9 +165,9 @@ func TestDocumentedDifferencesFromTheCLI(t *testing.T) {
 func TestCLIAndPluginRenewOneLoginInTurn(t *testing.T) {
 	expiry := regexp.MustCompile(`("expiresAt": ?")\d{4}`)
 	for _, s := range []struct {
-		name, folder, want string
-		renewal            fakecloud.Op
-		config             func(*machine) string
+		name, directory, want string
+		renewal               fakecloud.Op
+		config                func(*machine) string
 	}{
 		{"sso", "sso", ssoUser, fakecloud.SSOCreateToken, func(m *machine) string { return m.sso("corp", time.Hour) }},
 		{"console", "login", "dev", fakecloud.SigninCreateToken, func(m *machine) string { return "[profile dev]\n" + m.login(time.Hour) }},
@@ -178,15 +178,15 @@ func TestCLIAndPluginRenewOneLoginInTurn(t *testing.T) {
 			m.config(s.config(m))
 			m.flag("--profile", "dev")
 			m.Setenv("KUBE_CLOUD_AUTH_CACHE=none") // the plugin's last token outlives a backdated file
-			folder := fmt.Sprintf(".aws/%s/cache/", s.folder)
+			directory := fmt.Sprintf(".aws/%s/cache/", s.directory)
 			for _, program := range []string{lab.Plugin, "aws", lab.Plugin} {
-				files, err := os.ReadDir(m.Home + "/" + folder)
+				files, err := os.ReadDir(m.Home + "/" + directory)
 				if err != nil || len(files) != 1 {
-					t.Fatalf("the folder holds %v (%v)", files, err)
+					t.Fatalf("the directory holds %v (%v)", files, err)
 				}
-				text, err := os.ReadFile(m.Home + "/" + folder + files[0].Name())
+				text, err := os.ReadFile(m.Home + "/" + directory + files[0].Name())
 				m.check(err)
-				m.WriteFile(folder+files[0].Name(), expiry.ReplaceAllString(string(text), "${1}2000"))
+				m.WriteFile(directory+files[0].Name(), expiry.ReplaceAllString(string(text), "${1}2000"))
 
 				if got := m.outcome(program); got != s.want || m.cloud.Count(s.renewal) != 1 {
 					t.Fatalf("%s: %s after %d renewals", program, got, m.cloud.Count(s.renewal))

@@ -53,7 +53,7 @@ func gcloudUser(b *testing.B, l *lab.Lab) *lab.User {
 func cacheDir(user *lab.User) string { return filepath.Join(user.Home, ".cache", lab.Plugin) }
 
 func fillCache(b *testing.B, user *lab.User, entries int) {
-	// One at a time through the store would sweep the folder 10,000 times.
+	// One at a time through the store would sweep the directory 10,000 times.
 	if err := os.MkdirAll(cacheDir(user), 0o700); err != nil {
 		b.Fatal(err)
 	}

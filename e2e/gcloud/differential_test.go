@@ -41,7 +41,7 @@ func setUps() map[string]setUp {
 			u.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=default")
 			return dev, nil
 		},
-		"another folder": func(u user) (string, []string) {
+		"another directory": func(u user) (string, []string) {
 			u.login(dev)
 			u.Setenv("CLOUDSDK_CONFIG=" + filepath.Join(u.Home, "other"))
 			return u.login(ops).Email, nil

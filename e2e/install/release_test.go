@@ -62,7 +62,7 @@ func TestRelease(t *testing.T) {
 		}
 	})
 
-	t.Run("reproducible later and in another folder", func(t *testing.T) {
+	t.Run("reproducible later and in another directory", func(t *testing.T) {
 		want := readFile(t, filepath.Join(dist, "checksums.txt"))
 		if got := readFile(t, filepath.Join(release(t, second), "checksums.txt")); got != want {
 			t.Errorf("first:\n%ssecond:\n%s", want, got)

@@ -16,7 +16,7 @@ const (
 	secretService = "org.freedesktop.secrets"
 	loginKeyring  = dbus.ObjectPath("/org/freedesktop/secrets/collection/login")
 
-	// With no service folders, the bus starts nothing by itself.
+	// With no service directories, the bus starts nothing by itself.
 	busConfig = `<busconfig>
   <type>session</type>
   <listen>%s</listen>

@@ -64,7 +64,7 @@ func (d *developer) wantCalls(op fakecloud.Op, want int) {
 	}
 }
 
-// onDisk reports whether a file under Home, which is also the temporary folder,
+// onDisk reports whether a file under Home, which is also the temporary directory,
 // has one of secrets in its name or contents.
 func (d *developer) onDisk(secrets ...string) (found bool) {
 	d.t.Helper()

@@ -41,7 +41,7 @@ func Exec(args ...string) *clientcmdapi.ExecConfig {
 // the test or subtest that made it.
 type User struct {
 	Home string
-	Bin  string // the only folder on PATH
+	Bin  string // the only directory on PATH
 
 	t         testing.TB
 	env       []string

@@ -68,11 +68,11 @@ func Start(t testing.TB, options Options) *Bastion {
 	config := b.write("sshd_config", append(options.Config,
 		"HostKey "+b.HostKeyFile,
 		"AuthorizedKeysFile "+b.AuthorizedKeys,
-		"StrictModes no", // the files are in a temporary folder
+		"StrictModes no", // the files are in a temporary directory
 		"PasswordAuthentication no",
 		"KbdInteractiveAuthentication no",
 	)...)
-	// The hosts file, and the folder that sshd insists on, are in a mount
+	// The hosts file, and the directory that sshd insists on, are in a mount
 	// namespace of the server's own.
 	b.argv = []string{
 		lab.Tool(t, "unshare"), "--mount", "sh", "-ec",

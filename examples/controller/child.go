@@ -18,7 +18,7 @@ import (
 // How long an interrupted command has to release its locks before it is killed.
 const stopGrace = 20 * time.Second
 
-// runAs runs command in a new home folder, with a kubeconfig and an environment
+// runAs runs command in a new home directory, with a kubeconfig and an environment
 // that lead to the tenant's cluster and to nothing else.
 func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []string) error {
 	id, err := arn.Parse(cluster.ID)

@@ -102,7 +102,7 @@ func (a *app) cacheClearCommand() *cobra.Command {
 	})
 }
 
-// onCacheDir makes cmd take --cache-dir, and run on the folder.
+// onCacheDir makes cmd take --cache-dir, and run on the directory.
 func (a *app) onCacheDir(cmd *cobra.Command, run func(dir string) error) *cobra.Command {
 	var flags execentry.Common
 	flags.BindCacheDir(cmd.Flags())
@@ -114,7 +114,7 @@ func (a *app) onCacheDir(cmd *cobra.Command, run func(dir string) error) *cobra.
 		}
 		if err := run(dir); err != nil {
 			return token.ErrConfig.Errorf("%w", err).
-				WithRemedy("make the folder yours, with mode 0700, or name another with --cache-dir")
+				WithRemedy("make the directory yours, with mode 0700, or name another with --cache-dir")
 		}
 		return nil
 	}

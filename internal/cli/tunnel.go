@@ -104,7 +104,7 @@ func (a *app) tunnelServeCommand() *cobra.Command {
 	}
 }
 
-// addTunnelDirFlag adds --cache-dir. With no cache folder the result is "", since
+// addTunnelDirFlag adds --cache-dir. With no cache directory the result is "", since
 // tunnels do without one.
 func (a *app) addTunnelDirFlag(cmd *cobra.Command) (dir func() string) {
 	var flags execentry.Common

@@ -20,7 +20,7 @@ func (e *exam) checkCache(ctx context.Context, s *Step) error {
 	}
 	if err := checkWritable(dir); err != nil {
 		s.say("%s cannot be used, so every command signs in anew", dir)
-		s.warn("%v; make the folder yours, with mode 0700, or name another with --cache-dir", err)
+		s.warn("%v; make the directory yours, with mode 0700, or name another with --cache-dir", err)
 		return nil
 	}
 	s.say("%s %s; %s", dir, e.describeCached(ctx, dir), e.describeKeyring(ctx, s))

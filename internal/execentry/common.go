@@ -67,7 +67,7 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 // BindCacheDir adds only --cache-dir to fs.
 func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.StringVar(&c.CacheDir, "cache-dir", "", "the cache's `folder` (default: kube-cloud-auth in the user's cache folder)")
+		fs.StringVar(&c.CacheDir, "cache-dir", "", "the cache's `directory` (default: kube-cloud-auth in the user's cache directory)")
 	})
 }
 

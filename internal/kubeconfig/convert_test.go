@@ -62,7 +62,7 @@ func TestADryRunTouchesNothing(t *testing.T) {
 	add(t, e, entry("new"))
 	wantText(t, e.Path, fixture(t, "peers.yaml"))
 	if entries, _ := os.ReadDir(strings.TrimSuffix(e.Path, "config")); len(entries) != 1 {
-		t.Errorf("the folder holds %v", entries)
+		t.Errorf("the directory holds %v", entries)
 	}
 }
 

@@ -46,7 +46,7 @@ func Paths(explicit string, env environ.Env) ([]string, error) {
 		home = homedir.HomeDir() // it chooses among three variables there
 	}
 	if home == "" {
-		return nil, token.ErrConfig.Errorf("there is no home folder to hold a kubeconfig").
+		return nil, token.ErrConfig.Errorf("there is no home directory to hold a kubeconfig").
 			WithRemedy("set KUBECONFIG, or pass --kubeconfig")
 	}
 	return []string{filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)}, nil

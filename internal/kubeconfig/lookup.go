@@ -120,7 +120,7 @@ func (q Query) complete(e *Entry, ca []byte, env environ.Env) {
 	flags.Server, flags.ProxyURL = "", ""
 	common.Verbose = false // that was for this run
 
-	// kubectl runs in any folder.
+	// kubectl runs in any directory.
 	for _, path := range []*string{&common.CacheDir, &flags.SSHKey, &flags.SSHKnownHosts} {
 		*path = absolute(*path, env)
 	}

@@ -25,7 +25,7 @@ func (e Editor) save(ctx context.Context, files []*file, held *workspaces) ([]Wr
 	written := make([]Written, len(files))
 	for i, f := range files {
 		if !f.exists && strings.HasPrefix(filepath.ToSlash(f.path), "~/") {
-			return nil, token.ErrConfig.Errorf(`%s would go into a new folder named "~": neither the shell nor kubectl expands it here`, f.path).
+			return nil, token.ErrConfig.Errorf(`%s would go into a new directory named "~": neither the shell nor kubectl expands it here`, f.path).
 				WithRemedy("write $HOME in place of ~, in KUBECONFIG or --kubeconfig")
 		}
 		written[i].Path = f.path
@@ -122,8 +122,8 @@ func syncDir(path string) {
 func (f *file) cannotWrite(err error) error {
 	if errors.Is(err, syscall.EBUSY) {
 		return token.ErrConfig.Errorf("cannot replace %s: it is busy, probably because it is mounted into a container", f.path).
-			WithRemedy("mount its folder instead, or edit a copy with --kubeconfig")
+			WithRemedy("mount its directory instead, or edit a copy with --kubeconfig")
 	}
 	return token.ErrConfig.Errorf("cannot write %s: %w", f.path, err).
-		WithRemedy("check the file, its folder and the disk, or name another file with --kubeconfig")
+		WithRemedy("check the file, its directory and the disk, or name another file with --kubeconfig")
 }

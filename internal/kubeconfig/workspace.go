@@ -16,7 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A workspace is a private folder beside a kubeconfig, and so on its file system.
+// A workspace is a private directory beside a kubeconfig, and so on its file system.
 // It holds the backup, the new file until it is renamed, and the guard: a lock
 // that makes our own edits take turns, and that the system frees when one dies.
 const (
@@ -25,7 +25,7 @@ const (
 	guardPatience   = time.Minute
 )
 
-// workspaceName differs by user, since kubeconfigs also live in shared folders.
+// workspaceName differs by user, since kubeconfigs also live in shared directories.
 func workspaceName() string {
 	if uid := os.Geteuid(); uid >= 0 {
 		return workspacePrefix + "-" + strconv.Itoa(uid)
@@ -80,7 +80,7 @@ func makeWorkspace(f *file) error {
 		return err
 	}
 	// On a file system with no modes, such as a Windows drive under WSL, nothing
-	// is private, and the workspace is no worse off than the kubeconfig's folder.
+	// is private, and the workspace is no worse off than the kubeconfig's directory.
 	if parent, err := os.Stat(filepath.Dir(dir)); err == nil && os.Geteuid() >= 0 && parent.Mode() == os.ModeDir|os.ModePerm {
 		if info, err := os.Lstat(dir); err == nil && info.Mode() == parent.Mode() {
 			return nil

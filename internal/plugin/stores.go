@@ -44,7 +44,7 @@ func openStores(flags execentry.Common, host Host) stores {
 	return stores{dir: dir, tokens: files, credentials: sealed, sealed: sealed}
 }
 
-// Dir returns the cache's folder, which may not exist yet, or "" if there is no cache.
+// Dir returns the cache's directory, which may not exist yet, or "" if there is no cache.
 func (s stores) Dir() string { return s.dir }
 
 // CheckKeyring reports whether the cache mode uses the keyring and, if it does,
@@ -56,12 +56,12 @@ func (s stores) CheckKeyring(ctx context.Context) (wanted bool, err error) {
 	return true, s.sealed.Check(ctx)
 }
 
-// CacheDir returns the absolute path of the cache's folder, given --cache-dir.
+// CacheDir returns the absolute path of the cache's directory, given --cache-dir.
 func CacheDir(flag string, env environ.Env) (string, error) {
 	if flag != "" {
 		return filepath.Abs(env.ExpandHome(flag))
 	}
-	// This is os.UserCacheDir for env, but it will not have a home folder created.
+	// This is os.UserCacheDir for env, but it will not have a home directory created.
 	base, below := env.Home(), ".cache"
 	switch xdg := env.Get("XDG_CACHE_HOME"); {
 	case runtime.GOOS == "windows":
@@ -72,13 +72,13 @@ func CacheDir(flag string, env environ.Env) (string, error) {
 		return filepath.Join(xdg, string(execentry.Self)), nil
 	}
 	if info, err := os.Stat(base); err != nil || !info.IsDir() || !filepath.IsAbs(base) {
-		return "", token.ErrConfig.Errorf("there is no home folder, and no --cache-dir").
-			WithRemedy("name a folder with --cache-dir")
+		return "", token.ErrConfig.Errorf("there is no home directory, and no --cache-dir").
+			WithRemedy("name a directory with --cache-dir")
 	}
 	if env.Get("SUDO_UID") != "" && os.Geteuid() == 0 && safefile.CheckPrivateDir(base) != nil {
 		// What root created there would lock the user out of their own cache.
-		return "", token.ErrConfig.Errorf("under sudo, the home folder %s is another user's", base).
-			WithRemedy("use sudo -H, or name a folder with --cache-dir")
+		return "", token.ErrConfig.Errorf("under sudo, the home directory %s is another user's", base).
+			WithRemedy("use sudo -H, or name a directory with --cache-dir")
 	}
 	return filepath.Join(base, below, string(execentry.Self)), nil
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // The control exchange is a POST to the proxy's own port, so an answer vouches
-// for that very port. Request and reply are JSON, signed with the folder's key,
+// for that very port. Request and reply are JSON, signed with the directory's key,
 // which never crosses the wire.
 //
 // Binaries of different ages meet here. The path, the signatures, the status and
@@ -43,7 +43,7 @@ var (
 	errHungUp   = errors.New("a program that hangs up")
 	errSilent   = errors.New("a program that does not answer")
 	errForeign  = errors.New("another program")
-	errStranger = errors.New("a tunnel of another user, or of another cache folder")
+	errStranger = errors.New("a tunnel of another user, or of another cache directory")
 )
 
 type query struct {

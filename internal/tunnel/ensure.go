@@ -38,7 +38,7 @@ type Request struct {
 	// Flags has Server and ProxyURL filled in, if need be from the cluster info.
 	Flags execentry.Tunnel
 
-	// Dir is the cache folder. If it is empty or unusable, a private folder among
+	// Dir is the cache directory. If it is empty or unusable, a private directory among
 	// the temporary files stands in for it.
 	Dir string
 
@@ -70,11 +70,11 @@ func Ensure(ctx context.Context, req Request) error {
 // A client is the plugin's side of one tunnel.
 type client struct {
 	Request
-	settings settings
-	wanted   string // the digest of those settings, or of others that come to the same
-	folder   folder
-	remote   remote
-	replaced bool // it has already given a failed tunnel a second chance
+	settings  settings
+	wanted    string // the digest of those settings, or of others that come to the same
+	directory directory
+	remote    remote
+	replaced  bool // it has already given a failed tunnel a second chance
 }
 
 func newClient(ctx context.Context, req Request) (*client, error) {
@@ -86,8 +86,8 @@ func newClient(ctx context.Context, req Request) (*client, error) {
 	if req.Logger == nil {
 		req.Logger = slog.New(slog.DiscardHandler)
 	}
-	f, key, err := openFolder(ctx, req)
-	return &client{Request: req, settings: s, wanted: s.digest(), folder: f, remote: remote{addr: s.proxy, key: key}}, err
+	f, key, err := openDirectory(ctx, req)
+	return &client{Request: req, settings: s, wanted: s.digest(), directory: f, remote: remote{addr: s.proxy, key: key}}, err
 }
 
 func (c *client) ensureOnce(ctx context.Context) error {
@@ -118,7 +118,7 @@ func (c *client) status(ctx context.Context) (reply, error) {
 // startInTurn starts a tunnel unless someone else is first. The lock only saves
 // work: without it, binding the port would still pick one winner.
 func (c *client) startInTurn(ctx context.Context) (reply, error) {
-	unlock, err := safefile.Lock(ctx, c.folder.path(fileStem(listenAddr(c.remote.addr))+".lock"))
+	unlock, err := safefile.Lock(ctx, c.directory.path(fileStem(listenAddr(c.remote.addr))+".lock"))
 	if err == nil {
 		defer unlock()
 	} else if ctx.Err() != nil {

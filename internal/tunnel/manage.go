@@ -41,10 +41,10 @@ type sighting struct {
 	err    error
 }
 
-// List returns this user's tunnels, by port. The cache folder may be "".
+// List returns this user's tunnels, by port. The cache directory may be "".
 func List(ctx context.Context, cacheDir string, env environ.Env) []Info {
 	infos := []Info{}
-	for _, s := range survey(ctx, folders(cacheDir, env), 0) {
+	for _, s := range survey(ctx, directories(cacheDir, env), 0) {
 		infos = append(infos, s.info())
 	}
 	return infos
@@ -55,7 +55,7 @@ func List(ctx context.Context, cacheDir string, env environ.Env) []Info {
 func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) ([]Info, error) {
 	stopped := []Info{}
 	var firstErr error
-	for _, s := range survey(ctx, folders(cacheDir, env), port) {
+	for _, s := range survey(ctx, directories(cacheDir, env), port) {
 		if s.err == nil {
 			_, s.err = s.remote.ask(ctx, query{Op: opStop, Instance: s.status.Instance})
 		}
@@ -78,7 +78,7 @@ func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) ([
 
 // survey finds the ports, or the one port, where a tunnel of this user answers
 // or where one was started and nothing answers. It clears the others' markers.
-func survey(ctx context.Context, places []folder, port uint16) []sighting {
+func survey(ctx context.Context, places []directory, port uint16) []sighting {
 	var found []sighting
 	for _, f := range places {
 		key, err := f.key()

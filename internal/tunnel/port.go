@@ -56,7 +56,7 @@ func isFree(addr string) bool {
 
 // isHeldFor only talks to a port where this user has started a tunnel.
 func isHeldFor(ctx context.Context, req Request, s settings, addr string) bool {
-	return slices.ContainsFunc(survey(ctx, folders(req.Dir, req.Env), 0), func(found sighting) bool {
+	return slices.ContainsFunc(survey(ctx, directories(req.Dir, req.Env), 0), func(found sighting) bool {
 		return found.remote.addr == addr && found.status.Settings == s.digest()
 	})
 }

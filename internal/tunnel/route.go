@@ -30,7 +30,7 @@ type resolver struct {
 	env      environ.Env
 	ssh      *openSSH // nil: the flags are all there is
 
-	// ssh takes the home folder from the account. The rest of this program takes it
+	// ssh takes the home directory from the account. The rest of this program takes it
 	// from the environment, and the two often differ in a CI container.
 	home, accountHome string
 	accountName       string

@@ -77,7 +77,7 @@ func listen(in io.Reader) (s *server, err error) {
 		return nil, token.ErrTunnel.Errorf("the tunnel cannot have its port: %w", err).
 			WithRemedy("choose another port for the proxy URL, above 1023")
 	}
-	s.Folder.mark(s.Listen)
+	s.Directory.mark(s.Listen)
 	return s, nil
 }
 
@@ -123,7 +123,7 @@ func (s *server) closeIf(due func() bool) {
 		return
 	}
 	s.closing = true
-	s.Folder.unmark(s.Listen) // while the marker cannot be a successor's
+	s.Directory.unmark(s.Listen) // while the marker cannot be a successor's
 	_ = s.listener.Close()
 	close(s.closed)
 }
@@ -158,7 +158,7 @@ func (s *server) dial(ctx context.Context, network, addr string) (net.Conn, erro
 func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 	var q query
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage))
-	key, keyErr := s.Folder.key()
+	key, keyErr := s.Directory.key()
 	signature := signQuery(key, s.Listen, body)
 	if err != nil || keyErr != nil || !signedAs(r.Header, signature) || json.Unmarshal(body, &q) != nil {
 		w.Header().Set(signatureHeader, "refused")
@@ -186,7 +186,7 @@ func (s *server) carryOut(ctx context.Context, q query) reply {
 	defer s.mu.Unlock()
 	if q.Settings == s.Settings && !s.closing {
 		s.lastUse = time.Now()
-		s.Folder.mark(s.Listen) // in case the cache folder was deleted
+		s.Directory.mark(s.Listen) // in case the cache directory was deleted
 	}
 	return reply{
 		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: route,

@@ -49,7 +49,7 @@ func (r *rig) serve(t *testing.T, idle time.Duration, before func()) *rig {
 	route, err := resolveRoute(t.Context(), r.settings, r.Env)
 	must(t, err)
 	route.KeepAlive = time.Hour
-	input, err := json.Marshal(spec{Listen: r.remote.addr, Target: target, Settings: r.settings.digest(), Folder: r.folder, Idle: idle, Route: route})
+	input, err := json.Marshal(spec{Listen: r.remote.addr, Target: target, Settings: r.settings.digest(), Directory: r.directory, Idle: idle, Route: route})
 	must(t, err)
 	r.server, err = listen(bytes.NewReader(input))
 	must(t, err)
@@ -101,7 +101,7 @@ func TestExitsWhenIdleButNeverUnderAStream(t *testing.T) {
 		List(t.Context(), r.Dir, r.Env)
 		return r.hasExited()
 	})
-	if marked := r.folder.marked(); len(marked) != 0 {
+	if marked := r.directory.marked(); len(marked) != 0 {
 		t.Errorf("markers left: %v", marked)
 	}
 }

@@ -70,7 +70,7 @@ func isContents(path string) bool {
 	return strings.Contains(strings.TrimSpace(path), "\n") || strings.Contains(path, pemHeader) || strings.Contains(path, inBase64)
 }
 
-// anchor makes the paths absolute, since clients start in different folders.
+// anchor makes the paths absolute, since clients start in different directories.
 func (s *settings) anchor(env environ.Env) {
 	s.SSHKey, s.SSHKnownHosts = absolute(env, s.SSHKey), absolute(env, s.SSHKnownHosts)
 	if s.SSHConfig != noSSHConfig {

@@ -29,7 +29,7 @@ type spec struct {
 	Listen, Target string
 	Name           string // the bastion as the user wrote it
 	Settings       string
-	Folder         folder
+	Directory      directory
 	Idle           time.Duration
 	Route          bastion.Config
 }
@@ -54,7 +54,7 @@ func (c *client) start(ctx context.Context) error {
 
 	hello, err := spawn(ctx, inheritance(c.Env, route), spec{
 		Listen: listenAddr(c.settings.proxy), Target: c.settings.target, Name: c.settings.Bastion,
-		Settings: c.settings.digest(), Folder: c.folder, Idle: idleLimit, Route: route,
+		Settings: c.settings.digest(), Directory: c.directory, Idle: idleLimit, Route: route,
 	})
 	switch {
 	case err != nil:
@@ -102,7 +102,7 @@ func spawn(ctx context.Context, env []string, s spec) (greeting, error) {
 		cmd := exec.Command(self, "tunnel", ServeCommand)
 		cmd.Args[0] = string(execentry.Self) // under a peer's name it would take that peer's arguments
 		cmd.Env, cmd.Stdin, cmd.Stdout = env, bytes.NewReader(input), theirs
-		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no folder busy
+		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no directory busy
 		return cmd
 	})
 	_ = theirs.Close()

@@ -18,15 +18,15 @@ const (
 	lockSuffix  = ".lock"
 )
 
-// Dir is a [Store] that a user's processes share: a private folder with one
-// file for each key. It refuses a folder that anyone else could write to.
+// Dir is a [Store] that a user's processes share: a private directory with one
+// file for each key. It refuses a directory that anyone else could write to.
 type Dir struct {
 	path string
 }
 
 var _ Store = (*Dir)(nil)
 
-// NewDir returns the store at path. The folder is created, with mode 0700, when
+// NewDir returns the store at path. The directory is created, with mode 0700, when
 // there is something to put in it.
 func NewDir(path string) *Dir { return &Dir{path: path} }
 
@@ -68,7 +68,7 @@ func (d *Dir) file(key token.Key, suffix string) string {
 	return filepath.Join(d.path, key.String()+suffix)
 }
 
-// check reports whether the folder is there and can be trusted.
+// check reports whether the directory is there and can be trusted.
 func (d *Dir) check() (exists bool, err error) {
 	err = safefile.CheckPrivateDir(d.path)
 	if errors.Is(err, fs.ErrNotExist) {

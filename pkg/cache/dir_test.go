@@ -14,8 +14,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func entryFile(folder, who string) string {
-	return filepath.Join(folder, keyOf(who).String()+".entry")
+func entryFile(directory, who string) string {
+	return filepath.Join(directory, keyOf(who).String()+".entry")
 }
 
 func must(t *testing.T, err error) {
@@ -25,9 +25,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func names(t *testing.T, folder string) (all []string) {
+func names(t *testing.T, directory string) (all []string) {
 	t.Helper()
-	listing, err := os.ReadDir(folder)
+	listing, err := os.ReadDir(directory)
 	must(t, err)
 	for _, item := range listing {
 		all = append(all, item.Name())
@@ -36,17 +36,17 @@ func names(t *testing.T, folder string) (all []string) {
 }
 
 func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
-	i, folder := newIssuer(), newFolder(t)
-	dir := cache.NewDir(folder)
+	i, directory := newIssuer(), newDirectory(t)
+	dir := cache.NewDir(directory)
 	expect(t, i.cached(dir), "a-1")
-	whole, err := os.ReadFile(entryFile(folder, "a"))
+	whole, err := os.ReadFile(entryFile(directory, "a"))
 	must(t, err)
 
 	for offset := range whole {
 		changed := bytes.Clone(whole)
 		changed[offset] ^= 0x20
 		for _, damaged := range [][]byte{whole[:offset], changed} {
-			must(t, os.WriteFile(entryFile(folder, "a"), damaged, 0o600))
+			must(t, os.WriteFile(entryFile(directory, "a"), damaged, 0o600))
 			if _, found, err := dir.Load(t.Context(), keyOf("a")); found || err != nil {
 				t.Fatalf("found %v, error %v, in %q", found, err, damaged)
 			}
@@ -57,15 +57,15 @@ func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
 }
 
 func TestRenamedEntryIsAMiss(t *testing.T) {
-	i, folder := newIssuer(), newFolder(t)
-	expect(t, i.cached(cache.NewDir(folder)), "a-1")
-	must(t, os.Rename(entryFile(folder, "a"), entryFile(folder, "b")))
+	i, directory := newIssuer(), newDirectory(t)
+	expect(t, i.cached(cache.NewDir(directory)), "a-1")
+	must(t, os.Rename(entryFile(directory, "a"), entryFile(directory, "b")))
 	i.who = "b"
-	expect(t, i.cached(cache.NewDir(folder)), "b-2")
+	expect(t, i.cached(cache.NewDir(directory)), "b-2")
 }
 
 func TestHitTakesNoLock(t *testing.T) {
-	i, dir := newIssuer(), cache.NewDir(newFolder(t))
+	i, dir := newIssuer(), cache.NewDir(newDirectory(t))
 	expect(t, i.cached(dir), "a-1")
 	unlock, err := dir.Lock(t.Context(), keyOf("a"))
 	must(t, err)
@@ -73,18 +73,18 @@ func TestHitTakesNoLock(t *testing.T) {
 	expect(t, i.cached(dir), "a-1")
 }
 
-func TestFolderThatOthersCanWriteIsNotTrusted(t *testing.T) {
+func TestDirectoryThatOthersCanWriteIsNotTrusted(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has access lists, not modes")
 	}
-	i, folder := newIssuer(), newFolder(t)
-	expect(t, i.cached(cache.NewDir(folder)), "a-1")
-	before, _ := os.ReadFile(entryFile(folder, "a"))
-	must(t, os.Chmod(folder, 0o770))
+	i, directory := newIssuer(), newDirectory(t)
+	expect(t, i.cached(cache.NewDir(directory)), "a-1")
+	before, _ := os.ReadFile(entryFile(directory, "a"))
+	must(t, os.Chmod(directory, 0o770))
 
-	src, log := i.logged(cache.NewDir(folder))
+	src, log := i.logged(cache.NewDir(directory))
 	expect(t, src, "a-2")
-	if after, _ := os.ReadFile(entryFile(folder, "a")); !bytes.Equal(before, after) {
+	if after, _ := os.ReadFile(entryFile(directory, "a")); !bytes.Equal(before, after) {
 		t.Error("a token was written there")
 	}
 	if strings.Count(log.String(), "others can write to it") != 1 {
@@ -93,36 +93,36 @@ func TestFolderThatOthersCanWriteIsNotTrusted(t *testing.T) {
 }
 
 func TestSaveSweepsOnlyWhatIsSpent(t *testing.T) {
-	folder := newFolder(t)
-	dir := cache.NewDir(folder)
+	directory := newDirectory(t)
+	dir := cache.NewDir(directory)
 	save := func(who string, left time.Duration) {
 		must(t, dir.Save(t.Context(), cache.Entry{Token: token.Token{Value: "v", Key: keyOf(who), Expiry: time.Now().Add(left)}}))
 	}
 	save("live", time.Hour)
 	save("dead", -time.Second)
-	litter, notes := entryFile(folder, "killed")+".tmp-123", filepath.Join(folder, "notes.entry")
-	for _, path := range []string{litter, notes, entryFile(folder, "writing") + ".tmp-456"} {
+	litter, notes := entryFile(directory, "killed")+".tmp-123", filepath.Join(directory, "notes.entry")
+	for _, path := range []string{litter, notes, entryFile(directory, "writing") + ".tmp-456"} {
 		must(t, os.WriteFile(path, nil, 0o600))
 	}
-	for _, path := range []string{litter, notes, entryFile(folder, "live")} {
+	for _, path := range []string{litter, notes, entryFile(directory, "live")} {
 		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
 	save("new", time.Hour)
 
 	want := []string{keyOf("live").String() + ".entry", keyOf("new").String() + ".entry", keyOf("writing").String() + ".entry.tmp-456", "notes.entry"}
 	slices.Sort(want)
-	if got := names(t, folder); !slices.Equal(got, want) {
+	if got := names(t, directory); !slices.Equal(got, want) {
 		t.Errorf("left %v, want %v", got, want)
 	}
 }
 
 func TestListAndClear(t *testing.T) {
-	i, folder := newIssuer(), newFolder(t)
-	dir := cache.NewDir(folder)
+	i, directory := newIssuer(), newDirectory(t)
+	dir := cache.NewDir(directory)
 	expect(t, i.cached(dir), "a-1")
 	foreign := []string{keyOf("a").String() + ".entry.bak", "notes.txt"}
 	for _, name := range foreign {
-		must(t, os.WriteFile(filepath.Join(folder, name), nil, 0o600))
+		must(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
 	}
 
 	entries, err := dir.List(t.Context())
@@ -132,7 +132,7 @@ func TestListAndClear(t *testing.T) {
 	if removed, err := dir.Clear(t.Context()); removed != 1 || err != nil {
 		t.Errorf("Clear = %d, %v", removed, err)
 	}
-	if got := names(t, folder); !slices.Equal(got, foreign) {
+	if got := names(t, directory); !slices.Equal(got, foreign) {
 		t.Errorf("left %v, want %v", got, foreign)
 	}
 }

@@ -12,11 +12,11 @@ import (
 
 // The fixture is never regenerated: it stands for what users have on disk.
 func TestOpensFormat1(t *testing.T) {
-	folder := filepath.Join(t.TempDir(), "cache")
-	if err := os.Mkdir(folder, 0o700); err != nil {
+	directory := filepath.Join(t.TempDir(), "cache")
+	if err := os.Mkdir(directory, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.CopyFS(folder, os.DirFS("../../testdata/format1/cache")); err != nil {
+	if err := os.CopyFS(directory, os.DirFS("../../testdata/format1/cache")); err != nil {
 		t.Fatal(err)
 	}
 	want := Entry{
@@ -29,7 +29,7 @@ func TestOpensFormat1(t *testing.T) {
 		Minted:  time.Date(2099, 1, 1, 0, 0, 0, 500, time.UTC),
 		Renewed: time.Date(2099, 1, 1, 0, 0, 1, 0, time.UTC),
 	}
-	got, found, err := NewDir(folder).Load(t.Context(), want.Token.Key)
+	got, found, err := NewDir(directory).Load(t.Context(), want.Token.Key)
 	if !found || err != nil || got != want {
 		t.Errorf("Load = %v with value %q, %v, %v; want %v", got, got.Token.Value, found, err, want)
 	}

@@ -97,7 +97,7 @@ func expect(t *testing.T, src token.Source, want string) token.Token {
 
 func eachStore(t *testing.T, test func(*testing.T, cache.Store)) {
 	t.Run("memory", func(t *testing.T) { test(t, cache.NewMemory(0)) })
-	t.Run("dir", func(t *testing.T) { test(t, cache.NewDir(newFolder(t))) })
+	t.Run("dir", func(t *testing.T) { test(t, cache.NewDir(newDirectory(t))) })
 }
 
-func newFolder(t *testing.T) string { return t.TempDir() + "/cache" }
+func newDirectory(t *testing.T) string { return t.TempDir() + "/cache" }

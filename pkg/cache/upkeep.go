@@ -17,7 +17,7 @@ import (
 
 const (
 	// Each Save adds two files at most and looks at this many, which keeps the
-	// folder small without making one command pay for a large one.
+	// directory small without making one command pay for a large one.
 	sweepSample = 64
 
 	// A lock, a half-written file or a damaged entry is litter once it has been
@@ -48,7 +48,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 	return entries, nil
 }
 
-// Clear removes the store's own files and nothing else in the folder. It returns
+// Clear removes the store's own files and nothing else in the directory. It returns
 // how many of them were entries.
 func (d *Dir) Clear(ctx context.Context) (int, error) {
 	files, err := d.ownFiles()
@@ -100,7 +100,7 @@ type ownFile struct {
 }
 
 // ownFiles lists the files that are named as ours are. Users may point the
-// store at a folder that holds other things.
+// store at a directory that holds other things.
 func (d *Dir) ownFiles() ([]ownFile, error) {
 	if exists, err := d.check(); !exists {
 		return nil, err

@@ -57,7 +57,7 @@ func wantOnlyFile(t *testing.T, path string) {
 	t.Helper()
 	entries, err := os.ReadDir(filepath.Dir(path))
 	if err != nil || len(entries) != 1 {
-		t.Errorf("the login's folder holds %v (%v)", entries, err)
+		t.Errorf("the login's directory holds %v (%v)", entries, err)
 	}
 }
 
@@ -229,7 +229,7 @@ func TestRenewalKeepsASymbolicLink(t *testing.T) {
 
 func TestRefreshTokenIsNotSpentIfItsSuccessorCannotBeSaved(t *testing.T) {
 	if os.Geteuid() <= 0 {
-		t.Skip("a folder's mode does not bind this user")
+		t.Skip("a directory's mode does not bind this user")
 	}
 	forEachLogin(t, -time.Hour, func(t *testing.T, w *world, l savedLogin) {
 		check(t, os.Chmod(filepath.Dir(l.path), 0o500))
@@ -299,7 +299,7 @@ func TestMFASessionOutlivesTheRenewalOfAConsoleLoginButNotANewOne(t *testing.T) 
 	w.wantPrompts(2)
 }
 
-func TestLoginFolderExpandsVariables(t *testing.T) {
+func TestLoginDirectoryExpandsVariables(t *testing.T) {
 	w := newWorld(t)
 	l := w.AddLogin("arn:aws:iam::"+account+":user/dev", time.Hour)
 	check(t, l.WriteCache(filepath.Join(w.home, "work")))

@@ -144,7 +144,7 @@ func TestModeNoneReadsAndWritesNothing(t *testing.T) {
 
 func TestMissingOrUnsetHomeStillGivesAToken(t *testing.T) {
 	bothClouds(t, func(t *testing.T, s signIn) {
-		before := filesUnder(t, s.Home) // also the working folder
+		before := filesUnder(t, s.Home) // also the working directory
 		tmp := t.TempDir()
 		s.Setenv("TMPDIR="+tmp, "HOME="+s.Path("missing"), "LocalAppData="+s.Path("missing"))
 		s.run()

@@ -33,7 +33,7 @@ func TestAnotherGoesOnWhenTheLockHolderIsKilledOrFrozen(t *testing.T) {
 	}
 }
 
-func TestFolderThatOthersControlIsNotTrusted(t *testing.T) {
+func TestDirectoryThatOthersControlIsNotTrusted(t *testing.T) {
 	t.Parallel()
 	for reason, spoil := range map[string]func(signIn) (dir string, err error){
 		"others can write to it": func(s signIn) (string, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 // helper makes a shell script on PATH the default profile's credential_process.
-// It runs in the home folder, and has only the shell's own commands.
+// It runs in the home directory, and has only the shell's own commands.
 func (u user) helper(script ...string) {
 	path := u.Write("helper.sh", strings.Join(script, "\n")+"\n")
 	u.check(os.Symlink("/bin/sh", filepath.Join(u.Bin, "sh")))

@@ -18,7 +18,7 @@ import (
 
 const nobody = 65534
 
-// A renewal has to write to the home folder, where other logins only read.
+// A renewal has to write to the home directory, where other logins only read.
 var (
 	readingLogins  = map[string]login{"aws role": awsRole, "aws sso": awsSSO, "gcloud user": gcloudUser}
 	renewingLogins = map[string]login{"aws sso renewal": awsSSORenewal, "aws login renewal": awsLoginRenewal}
@@ -42,7 +42,7 @@ func runUnprivileged(s signIn, prelude string) clitest.Result {
 	return s.Start(cmd)()
 }
 
-// A hardship stops writes to the home folder, and runs the command.
+// A hardship stops writes to the home directory, and runs the command.
 type hardship func(signIn) clitest.Result
 
 func readOnlyHome(s signIn) clitest.Result {

@@ -61,7 +61,7 @@ func TestAChangeOfIdentityShowsAtOnce(t *testing.T) {
 		"account variable":          func(u user) { u.Setenv("CLOUDSDK_CORE_ACCOUNT=" + ops) },
 		"configuration in the file": func(u user) { u.Write(gcloudDir+"/active_config", "prod") },
 		"configuration variable":    func(u user) { u.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=prod") },
-		"folder variable":           func(u user) { u.Setenv("CLOUDSDK_CONFIG=" + otherDir(u)) },
+		"directory variable":        func(u user) { u.Setenv("CLOUDSDK_CONFIG=" + otherDir(u)) },
 		"login beneath the account": func(u user) {
 			u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(u.Cloud.AddGoogleUser(ops).JSON()))
 		},
@@ -104,7 +104,7 @@ func TestTheMetadataServerIsAskedEachTime(t *testing.T) {
 	}
 }
 
-func TestGcloudsFolderIsLeftAlone(t *testing.T) {
+func TestGcloudsDirectoryIsLeftAlone(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
 	u.writeADC(u.Cloud.AddGoogleUser(ops).JSON())

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { clitest.Main(m) }
 
 type user struct{ *clitest.User }
 
-// newUser starts a parallel test. It names gcloud's folder, whose default differs
+// newUser starts a parallel test. It names gcloud's directory, whose default differs
 // between systems.
 func newUser(t *testing.T) user {
 	t.Parallel()

@@ -83,7 +83,7 @@ func TestAddAllEKSKeepsWhatItFindsAndReportsTheRest(t *testing.T) {
 	}
 }
 
-func TestAddWithABastionKeepsItsPortAndFindsItsKeyFromAnyFolder(t *testing.T) {
+func TestAddWithABastionKeepsItsPortAndFindsItsKeyFromAnyDirectory(t *testing.T) {
 	u := awsUser(t)
 	const line = "add eks --name prod --bastion dev@127.0.0.1 --ssh-key id --ssh-config none"
 	kubeconfig(u, line)

@@ -48,7 +48,7 @@ func awsUser(t *testing.T) *clitest.User {
 	return u
 }
 
-// googleUser has a gcloud login in a folder of its own, and the cluster prod.
+// googleUser has a gcloud login in a directory of its own, and the cluster prod.
 func googleUser(t *testing.T) *clitest.User {
 	t.Parallel()
 	u := clitest.New(t)

@@ -121,7 +121,7 @@ func TestPortHeldByATunnelWithOtherSettings(t *testing.T) {
 		u.WantFailure(u.signIn(other...), 6, "a tunnel with other settings, to "+target, "tunnel stop "+u.port())
 	}
 	u.WantFailure(u.signIn("--ssh-key", "missing"), 2, "--ssh-key: cannot read")
-	u.WantFailure(u.signIn("--cache-dir", t.TempDir()), 6, "a tunnel of another user, or of another cache folder")
+	u.WantFailure(u.signIn("--cache-dir", t.TempDir()), 6, "a tunnel of another user, or of another cache directory")
 	if u.theTunnel().PID != first.PID {
 		t.Error("the first tunnel was disturbed")
 	}

@@ -160,7 +160,7 @@ func TestAcceptNewIsNeededOnlyOnce(t *testing.T) {
 	u.mustSignIn()
 }
 
-func TestWorksWhateverTheCacheFolder(t *testing.T) {
+func TestWorksWhateverTheCacheDirectory(t *testing.T) {
 	for name, prepare := range map[string]func(*user){
 		"with --cache none": func(u *user) { u.Setenv("KUBE_CLOUD_AUTH_CACHE=none") },
 		"when it is a file": func(u *user) { u.Setenv("KUBE_CLOUD_AUTH_CACHE_DIR=" + u.Write("file", "")) },

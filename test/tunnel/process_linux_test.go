@@ -55,7 +55,7 @@ func TestAFrozenTunnelIsReportedAndNotSignalled(t *testing.T) {
 	u.mustSignIn()
 }
 
-func TestAFolderThatOthersCanWriteToIsNotUsed(t *testing.T) {
+func TestADirectoryThatOthersCanWriteToIsNotUsed(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	must(t, os.MkdirAll(u.CacheDir(), 0o700))
 	must(t, os.Chmod(u.CacheDir(), 0o777))
@@ -63,5 +63,5 @@ func TestAFolderThatOthersCanWriteToIsNotUsed(t *testing.T) {
 	if files, _ := os.ReadDir(u.CacheDir()); len(files) != 0 {
 		t.Errorf("it holds %v", files)
 	}
-	u.WantFailure(u.With("TMPDIR="+os.DevNull).Run(u.args()...), 6, "no private folder", "--cache-dir")
+	u.WantFailure(u.With("TMPDIR="+os.DevNull).Run(u.args()...), 6, "no private directory", "--cache-dir")
 }

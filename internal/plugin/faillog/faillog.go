@@ -31,7 +31,7 @@ type Failure struct {
 	Remedy   string    `json:"remedy,omitempty"`
 }
 
-// Add records f in the private folder dir. Of two runs that fail at the same
+// Add records f in the private directory dir. Of two runs that fail at the same
 // moment, one may go unrecorded.
 func Add(dir string, f Failure) error {
 	if err := safefile.MakePrivateDir(dir); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // LookPath is [exec.LookPath] with the PATH of env. Like it, it never finds a
-// program through a relative entry, which would depend on the working folder.
+// program through a relative entry, which would depend on the working directory.
 func LookPath(env environ.Env, name string) (string, error) {
 	if filepath.Base(name) != name {
 		return exec.LookPath(name)

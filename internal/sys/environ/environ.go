@@ -45,7 +45,7 @@ func (e Env) With(entries ...string) Env {
 	return append(append(make(Env, 0, len(e)+len(entries)), e...), entries...)
 }
 
-// Home returns the user's home folder, or "".
+// Home returns the user's home directory, or "".
 func (e Env) Home() string {
 	if runtime.GOOS == "windows" {
 		return e.Get("USERPROFILE")

@@ -27,7 +27,7 @@ func CheckPrivateDir(dir string) error {
 		return err
 	}
 	if !info.IsDir() {
-		return fmt.Errorf("%s is not a folder", dir)
+		return fmt.Errorf("%s is not a directory", dir)
 	}
 	return checkOwnership(dir, info)
 }

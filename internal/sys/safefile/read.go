@@ -1,5 +1,5 @@
 // Package safefile does the file handling that has to be right everywhere:
-// bounded reads, atomic writes, private folders and locks.
+// bounded reads, atomic writes, private directories and locks.
 package safefile
 
 import (
@@ -30,7 +30,7 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, unreadable(path, err)
 	case !info.Mode().IsRegular() && path != os.DevNull:
 		return nil, token.ErrConfig.Errorf("%s is not a regular file", path).
-			WithRemedy("give the path of a file, not of a folder, pipe or device")
+			WithRemedy("give the path of a file, not of a directory, pipe or device")
 	case info.Size() > limit:
 		return nil, tooLarge(path, limit)
 	}

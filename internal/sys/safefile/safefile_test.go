@@ -34,7 +34,7 @@ func TestReadKeepsToItsLimit(t *testing.T) {
 		t.Errorf("a stream past the limit: %v", err)
 	}
 	if _, err := Read(filepath.Dir(path), 4); !errors.Is(err, token.ErrConfig) {
-		t.Errorf("a folder: %v", err)
+		t.Errorf("a directory: %v", err)
 	}
 }
 

@@ -25,7 +25,7 @@ type User struct {
 	Cloud *fakecloud.Cloud
 	Home  string
 
-	// Bin is the only folder on PATH, so that no installed cloud CLI can be found.
+	// Bin is the only directory on PATH, so that no installed cloud CLI can be found.
 	Bin string
 
 	Env     environ.Env
@@ -82,10 +82,10 @@ func (u *User) As(name string) *User {
 	return &other
 }
 
-// Path returns the path of a file in the home folder.
+// Path returns the path of a file in the home directory.
 func (u *User) Path(name string) string { return filepath.Join(u.Home, filepath.FromSlash(name)) }
 
-// Write saves a file in the home folder, and returns its path.
+// Write saves a file in the home directory, and returns its path.
 func (u *User) Write(name, contents string) string {
 	u.T.Helper()
 	path := u.Path(name)
@@ -98,7 +98,7 @@ func (u *User) Write(name, contents string) string {
 	return path
 }
 
-// CacheDir returns the user's default cache folder.
+// CacheDir returns the user's default cache directory.
 func (u *User) CacheDir() string {
 	u.T.Helper()
 	dir, err := plugin.CacheDir("", u.Env)

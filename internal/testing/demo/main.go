@@ -57,6 +57,6 @@ func run(binary string, out io.Writer) error {
 	if err := stage.showRefresh(ctx, out); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "\nNo request got a 401. Nothing was read from or written to your home folder.")
+	fmt.Fprintln(out, "\nNo request got a 401. Nothing was read from or written to your home directory.")
 	return nil
 }

@@ -59,7 +59,7 @@ func (u GoogleUser) JSON() []byte {
 	return marshal(file)
 }
 
-// WriteGcloud saves the login in gcloud's folder dir, as the account of the
+// WriteGcloud saves the login in gcloud's directory dir, as the account of the
 // named configuration, and makes that one active. It leaves out the SQLite
 // stores, which the real gcloud needs.
 func (u GoogleUser) WriteGcloud(dir, configuration string) error {

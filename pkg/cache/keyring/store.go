@@ -19,7 +19,7 @@ import (
 // Options adjust a [Store].
 type Options struct {
 	// Account names the item under the service "kube-cloud-auth". Give each
-	// underlying store its own, such as its folder's path: it is that store's
+	// underlying store its own, such as its directory's path: it is that store's
 	// lock which keeps two first runs from overwriting each other's key.
 	// Empty means "default".
 	Account string

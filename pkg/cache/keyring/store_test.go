@@ -169,12 +169,12 @@ func TestNeverSearchesForASessionBus(t *testing.T) {
 
 // The fixtures are never regenerated: they stand for what users have stored.
 func TestOpensFormat1(t *testing.T) {
-	folder := t.TempDir() + "/cache"
+	directory := t.TempDir() + "/cache"
 	item, err := os.ReadFile("../../../testdata/format1/keyring-item")
-	if err := errors.Join(err, os.Mkdir(folder, 0o700), os.CopyFS(folder, os.DirFS("../../../testdata/format1/cache"))); err != nil {
+	if err := errors.Join(err, os.Mkdir(directory, 0o700), os.CopyFS(directory, os.DirFS("../../../testdata/format1/cache"))); err != nil {
 		t.Fatal(err)
 	}
-	store := newStore(cache.NewDir(folder), Options{}, &fakeRing{item: string(item)})
+	store := newStore(cache.NewDir(directory), Options{}, &fakeRing{item: string(item)})
 	e, found, err := store.Load(t.Context(), token.NewKey("fixture", "sealed"))
 	if !found || err != nil || e.Sealed || e.Token.Value != "made-up-sealed-token" || e.Token.Subject != "a sealed token" {
 		t.Errorf("Load = %v with value %q, %v, %v", e, e.Token.Value, found, err)

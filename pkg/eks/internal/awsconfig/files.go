@@ -45,7 +45,7 @@ func awsPath(env environ.Env, variable, name string) string {
 	return underHome(env, ".aws", name)
 }
 
-// underHome returns "" if there is no home folder.
+// underHome returns "" if there is no home directory.
 func underHome(env environ.Env, names ...string) string {
 	if env.Home() == "" {
 		return ""

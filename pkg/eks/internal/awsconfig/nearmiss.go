@@ -94,7 +94,7 @@ func (r *resolver) refuseUnreadHome(name string) error {
 	if !holdsIdentity(r.env.With("HOME="+home, "USERPROFILE="+home), name) {
 		return nil
 	}
-	return token.ErrConfig.Errorf("no home folder is set, so the AWS profile %q under %s was not read", name, home).
+	return token.ErrConfig.Errorf("no home directory is set, so the AWS profile %q under %s was not read", name, home).
 		WithRemedy("set HOME, or USERPROFILE on Windows")
 }
 

@@ -94,7 +94,7 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 		r.note("profile %q holds no credentials", p.name)
 	}
 	if r.env.Home() == "" {
-		r.note("no home folder is set, so ~/.aws was not read")
+		r.note("no home directory is set, so ~/.aws was not read")
 	}
 	if root, err := r.container(); root != nil || err != nil {
 		r.setup.Reason = "the container's variables name it, and no keys or profile come before it"

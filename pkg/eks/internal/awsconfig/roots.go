@@ -143,7 +143,7 @@ func (r *resolver) login(p profile) (Root, error) {
 }
 
 func errNoHome(p profile) error {
-	return token.ErrConfig.Errorf("the login of profile %q is kept in the home folder, and none is set", p.name).
+	return token.ErrConfig.Errorf("the login of profile %q is kept in the home directory, and none is set", p.name).
 		WithRemedy("set HOME, or USERPROFILE on Windows")
 }
 

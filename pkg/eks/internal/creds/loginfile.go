@@ -148,7 +148,7 @@ func (f loginFile) unwritable(err error) error {
 		err = pathErr.Err
 	}
 	return token.ErrConfig.Errorf("cannot save a renewed login in %s: %w", filepath.Dir(f.path), err).
-		WithRemedy("make the folder writable")
+		WithRemedy("make the directory writable")
 }
 
 // save replaces the file in one step, and keeps a symbolic link to it.

@@ -28,7 +28,7 @@ const (
 
 // A Config is what gcloud's variables and files say at one moment.
 type Config struct {
-	Dir  string // gcloud's folder, or "" if there is no home
+	Dir  string // gcloud's directory, or "" if there is no home
 	Name string // of the active configuration
 	Properties
 
@@ -36,7 +36,7 @@ type Config struct {
 	Missing bool
 }
 
-// Dir returns gcloud's folder, or "" if the user has no home.
+// Dir returns gcloud's directory, or "" if the user has no home.
 func Dir(env environ.Env) string {
 	if dir := env.Get("CLOUDSDK_CONFIG"); dir != "" {
 		return env.ExpandHome(dir)

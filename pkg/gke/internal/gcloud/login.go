@@ -12,22 +12,22 @@ const loginsDir = "legacy_credentials"
 
 // IsAccount reports whether name could be one of gcloud's accounts: an email
 // address, or a federated principal's URL. It then leads nowhere outside
-// gcloud's folder.
+// gcloud's directory.
 func IsAccount(name string) bool {
 	return api.IsWord(name) && name[0] != '-' && !strings.ContainsAny(name, `\"`) &&
-		!slices.Contains(strings.Split(folderName(name), "/"), "..")
+		!slices.Contains(strings.Split(directoryName(name), "/"), "..")
 }
 
 // LoginFile returns the path of the copy of an account's login that gcloud keeps
-// beside its database, or "" if it has no folder.
+// beside its database, or "" if it has no directory.
 func (c *Config) LoginFile(account string) string {
 	if c.Dir == "" {
 		return ""
 	}
-	return filepath.Join(c.Dir, loginsDir, folderName(account), "adc.json")
+	return filepath.Join(c.Dir, loginsDir, directoryName(account), "adc.json")
 }
 
-func folderName(account string) string { return strings.ReplaceAll(account, ":", "") }
+func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
 
 // HasDatabase reports whether gcloud could hold a login that has no file.
 func (c *Config) HasDatabase() bool {
@@ -35,7 +35,7 @@ func (c *Config) HasDatabase() bool {
 }
 
 // ADCFile returns the path that `gcloud auth application-default login` writes,
-// or "" if gcloud has no folder.
+// or "" if gcloud has no directory.
 func (c *Config) ADCFile() string {
 	if c.Dir == "" {
 		return ""

@@ -22,28 +22,28 @@ const (
 	markerSuffix = ".tunnel"
 )
 
-// A folder is a private folder whose "tunnels" subfolder holds the key of the
+// A directory is a private directory whose "tunnels" subdirectory holds the key of the
 // control exchange, and an empty marker for each tunnel that may be running.
 //
 // Both sides read the key for every exchange, so it proves only that they can
-// read the same folder, and deleting the folder strands no tunnel.
-type folder string
+// read the same directory, and deleting the directory strands no tunnel.
+type directory string
 
-// folders returns the cache folder, if any, and its stand-in.
-func folders(cacheDir string, env environ.Env) []folder {
+// directories returns the cache directory, if any, and its stand-in.
+func directories(cacheDir string, env environ.Env) []directory {
 	temp := filepath.Join(cmp.Or(env.Get("TMPDIR"), "/tmp"), "kube-cloud-auth-"+strconv.Itoa(os.Geteuid()))
 	if runtime.GOOS == "windows" {
 		temp = filepath.Join(cmp.Or(env.Get("TMP", "TEMP"), os.TempDir()), "kube-cloud-auth")
 	}
 	if cacheDir == "" {
-		return []folder{folder(absolute(env, temp))}
+		return []directory{directory(absolute(env, temp))}
 	}
-	return []folder{folder(absolute(env, cacheDir)), folder(absolute(env, temp))}
+	return []directory{directory(absolute(env, cacheDir)), directory(absolute(env, temp))}
 }
 
-// openFolder returns the first folder that has a key or can be given one.
-func openFolder(ctx context.Context, req Request) (f folder, key []byte, err error) {
-	for _, f = range folders(req.Dir, req.Env) {
+// openDirectory returns the first directory that has a key or can be given one.
+func openDirectory(ctx context.Context, req Request) (f directory, key []byte, err error) {
+	for _, f = range directories(req.Dir, req.Env) {
 		if key, err = f.key(); err != nil {
 			key, err = f.makeKey(ctx)
 		}
@@ -52,22 +52,22 @@ func openFolder(ctx context.Context, req Request) (f folder, key []byte, err err
 		}
 		req.Logger.DebugContext(ctx, "cannot keep the tunnel's files in "+string(f), "error", err)
 	}
-	return "", nil, token.ErrTunnel.Errorf("no private folder for the tunnel's files: %w", err).
+	return "", nil, token.ErrTunnel.Errorf("no private directory for the tunnel's files: %w", err).
 		WithRemedy("name one that only you can write to, with --cache-dir")
 }
 
-func (f folder) path(name string) string { return filepath.Join(string(f), "tunnels", name) }
+func (f directory) path(name string) string { return filepath.Join(string(f), "tunnels", name) }
 
-// eachDir calls check on the folder and its subfolder. Whoever could write to
+// eachDir calls check on the directory and its subdirectory. Whoever could write to
 // either could plant a key.
-func (f folder) eachDir(check func(dir string) error) error {
+func (f directory) eachDir(check func(dir string) error) error {
 	if err := check(string(f)); err != nil {
 		return err
 	}
 	return check(f.path(""))
 }
 
-func (f folder) key() ([]byte, error) {
+func (f directory) key() ([]byte, error) {
 	if err := f.eachDir(safefile.CheckPrivateDir); err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (f folder) key() ([]byte, error) {
 	return key, err
 }
 
-func (f folder) makeKey(ctx context.Context) ([]byte, error) {
+func (f directory) makeKey(ctx context.Context) ([]byte, error) {
 	if err := f.eachDir(safefile.MakePrivateDir); err != nil {
 		return nil, err
 	}
@@ -99,15 +99,15 @@ func (f folder) makeKey(ctx context.Context) ([]byte, error) {
 func fileStem(addr string) string { return strings.ReplaceAll(addr, ":", "_") }
 
 // mark is best effort: without its marker, a tunnel is only missing from the list.
-func (f folder) mark(addr string) {
+func (f directory) mark(addr string) {
 	if marker, err := os.OpenFile(f.path(fileStem(addr)+markerSuffix), os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
 		_ = marker.Close()
 	}
 }
 
-func (f folder) unmark(addr string) { _ = os.Remove(f.path(fileStem(addr) + markerSuffix)) }
+func (f directory) unmark(addr string) { _ = os.Remove(f.path(fileStem(addr) + markerSuffix)) }
 
-func (f folder) marked() []netip.AddrPort {
+func (f directory) marked() []netip.AddrPort {
 	files, _ := os.ReadDir(f.path(""))
 	var addrs []netip.AddrPort
 	for _, file := range files {

@@ -12,8 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

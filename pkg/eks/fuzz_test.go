@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 )
 
 // Whatever passes for a cluster can be signed for, and steers no host name.

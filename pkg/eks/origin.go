@@ -3,8 +3,8 @@ package eks
 import (
 	"context"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -12,8 +12,8 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -10,11 +10,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

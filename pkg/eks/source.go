@@ -16,9 +16,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks/internal/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

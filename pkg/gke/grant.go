@@ -9,9 +9,9 @@ import (
 	"golang.org/x/oauth2/google/externalaccount"
 	"golang.org/x/oauth2/jwt"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/subject"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/subject"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

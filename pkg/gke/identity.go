@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/subject"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/gcloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/metadata"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/subject"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google/externalaccount"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

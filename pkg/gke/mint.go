@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

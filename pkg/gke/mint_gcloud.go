@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 )
 
 // An Origin says which credentials a [Source] uses, and why. It holds no secret.

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

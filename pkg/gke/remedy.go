@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -5,9 +5,9 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke/internal/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

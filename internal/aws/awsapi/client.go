@@ -1,0 +1,175 @@
+// Package awsapi calls AWS through the SDK's clients, with one policy for
+// deadlines and retries, and turns what goes wrong into errors that a person
+// can act on.
+package awsapi
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/signin"
+	"github.com/aws/aws-sdk-go-v2/service/sso"
+	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Client holds what the calls for one setup share. The SDK's clients and the
+// connections last for one call, so that an idle tenant costs nothing.
+type Client struct {
+	Network awsconfig.Network
+	Env     environ.Env
+	Base    *aws.Config  // the caller's settings, or nil
+	HTTP    *http.Client // the caller's client, or nil
+	Timeout time.Duration
+	Logger  *slog.Logger
+}
+
+// A Call describes one request, for logs and errors.
+type Call struct {
+	// Action completes "cannot ...".
+	Action string
+
+	// Denied is the remedy for a refusal.
+	Denied string
+
+	// Login is the remedy for a login or token that has run out.
+	Login string
+
+	// Secrets are in the request, and so may come back in an error's text.
+	Secrets []string
+
+	// Final reports failures that another attempt would only delay. It may be nil.
+	Final func(error) bool
+}
+
+// Do runs try, with retries, within the client's timeout. Its errors are classified.
+func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Context, aws.Config) (T, error)) (T, error) {
+	cfg, err := c.config()
+	if err != nil {
+		var none T
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+
+	transient := func(err error) bool {
+		return errors.Is(err, token.ErrUnreachable) && (call.Final == nil || !call.Final(err))
+	}
+	result, err := httpx.Retry(ctx, transient, func() (T, error) {
+		start := time.Now()
+		result, err := try(ctx, cfg)
+		if err != nil {
+			err = call.explain(ctx, err)
+		}
+		c.Logger.DebugContext(ctx, "asked AWS", "to", call.Action, "took", time.Since(start), "ok", err == nil)
+		return result, err
+	})
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		err = ctx.Err()
+	}
+	return result, err
+}
+
+func (c *Client) config() (cfg aws.Config, err error) {
+	if c.Base != nil {
+		cfg = c.Base.Copy()
+	}
+	cfg.Region = RegionalName(c.Network.Region)
+	cfg.Credentials = nil
+	cfg.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
+	cfg.RetryMaxAttempts = 0
+	// A token is signed by the local clock, so hiding its error would only move
+	// the failure to where nothing explains it.
+	cfg.DisableClockSkewCorrection = true
+
+	switch {
+	case c.HTTP != nil:
+		cfg.HTTPClient = httpx.Limit(c.HTTP)
+	case cfg.HTTPClient != nil:
+		cfg.HTTPClient = httpx.Limit(&http.Client{Transport: doer{cfg.HTTPClient}})
+	default:
+		cfg.HTTPClient, err = httpx.NewClient(c.Env, c.Network.CABundle)
+	}
+	return cfg, err
+}
+
+type doer struct{ aws.HTTPClient }
+
+func (d doer) RoundTrip(req *http.Request) (*http.Response, error) { return d.Do(req) }
+
+// RegionalName returns the region in which the global STS host really is. Calls
+// go there, because a session from the global host is void in newer regions.
+func RegionalName(region string) string {
+	if region == awsconfig.GlobalRegion {
+		return "us-east-1"
+	}
+	return region
+}
+
+// STS returns a client that signs with keys, unless they are empty.
+func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
+	if keys.HasKeys() {
+		cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
+	}
+	return sts.NewFromConfig(cfg, func(o *sts.Options) {
+		c.route(c.Network.Endpoints.STS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+}
+
+// EKS returns a client that signs with keys.
+func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
+	cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
+	return eks.NewFromConfig(cfg, func(o *eks.Options) {
+		c.route(c.Network.Endpoints.EKS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+}
+
+// SSO returns a client for the access portal in region.
+func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
+	cfg.Region = region
+	return sso.NewFromConfig(cfg, func(o *sso.Options) {
+		c.route(c.Network.Endpoints.SSO, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+}
+
+// SSOOIDC returns a client for renewing SSO logins in region.
+func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
+	cfg.Region = region
+	return ssooidc.NewFromConfig(cfg, func(o *ssooidc.Options) {
+		c.route(c.Network.Endpoints.SSOOIDC, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+}
+
+// Signin returns a client for renewing console logins in region.
+func (c *Client) Signin(cfg aws.Config, region string) *signin.Client {
+	cfg.Region = RegionalName(region)
+	return signin.NewFromConfig(cfg, func(o *signin.Options) {
+		c.route(c.Network.Endpoints.Signin, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+}
+
+// route points a client at its endpoint. A configured URL wins over the FIPS
+// and dual-stack settings, which the SDK would refuse beside it.
+func (c *Client) route(configured string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
+	if configured != "" && *endpoint == nil {
+		*endpoint = &configured
+	}
+	*fips, *dualStack = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
+	if *endpoint == nil && c.Network.FIPS {
+		*fips = aws.FIPSEndpointStateEnabled
+	}
+	if *endpoint == nil && c.Network.DualStack {
+		*dualStack = aws.DualStackEndpointStateEnabled
+	}
+}

@@ -1,0 +1,165 @@
+// Package creds gets the credentials that an [awsconfig.Setup] describes.
+//
+// Each step that costs a call or a prompt is cached on its own, under a key made
+// of the key of the step before it and of its own parameters. No key holds a
+// cluster or its region, so one session serves them all. The keys, and the JSON
+// that is stored under them, are a format that later versions must read.
+package creds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Longer than a holder may spend at a prompt.
+const maxTurnWait = 150 * time.Second
+
+// A Chain leads from a root through roles. It serves one call.
+type Chain struct {
+	Root  awsconfig.Root
+	Roles []awsconfig.Role
+	API   *awsapi.Client
+
+	Shared  cache.Store // for what other sources and processes may reuse
+	Private cache.Store // for the rest
+
+	MFA         func(ctx context.Context, serial string) (string, error)
+	Helpers     *token.Helpers
+	SaveLogins  bool
+	CacheOpaque bool
+}
+
+// A Session is a set of credentials and the identity that they belong to.
+type Session struct {
+	Keys    aws.Credentials
+	Key     token.Key // of the inputs that they really came from
+	Subject string
+}
+
+// A Demand says which stored credentials will not do. The zero Demand takes any.
+type Demand struct {
+	// Renew replaces those that can be replaced with no prompt.
+	Renew bool
+
+	// RejectedID, if set, spares credentials that have another access key ID.
+	RejectedID string
+}
+
+func (d Demand) rejects(keys aws.Credentials) bool {
+	return d.Renew && (d.RejectedID == "" || d.RejectedID == keys.AccessKeyID)
+}
+
+// A step yields credentials. Its key comes from local inputs alone.
+type step interface {
+	key() (token.Key, error)
+	get(ctx context.Context, d Demand) (Session, error)
+}
+
+// Key returns the key of the last step, or the zero Key if the root is opaque.
+func (c *Chain) Key() (token.Key, error) {
+	if c.opaque() {
+		return token.Key{}, nil
+	}
+	return c.withRoles(c.root(c.Shared), c.Shared).key()
+}
+
+// Get returns credentials that have not expired.
+func (c *Chain) Get(ctx context.Context, d Demand) (Session, error) {
+	if !c.opaque() {
+		return c.withRoles(c.root(c.Shared), c.Shared).get(ctx, d)
+	}
+	session, err := c.getOpaque(ctx, d)
+	session.Key = token.Key{}
+	return session, err
+}
+
+// getOpaque asks the root first, and keys the roles on the credentials that it
+// really gives. That is as safe as with any other keys, but only an MFA prompt
+// is worth leaving them in the shared store for.
+func (c *Chain) getOpaque(ctx context.Context, d Demand) (Session, error) {
+	root := c.root(c.Private)
+	if len(c.Roles) == 0 {
+		return root.get(ctx, d)
+	}
+	store, ofRoot := c.Private, Demand{Renew: d.Renew}
+	if slices.ContainsFunc(c.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" }) {
+		store, ofRoot = c.Shared, Demand{}
+	}
+	first, err := root.get(ctx, ofRoot)
+	if err != nil {
+		return Session{}, err
+	}
+	return c.withRoles(fixed{first.Keys, first.Subject}, store).get(ctx, d)
+}
+
+// opaque reports whether the root can change identity with no local sign, and
+// nobody has vouched that it does not.
+func (c *Chain) opaque() bool {
+	switch root := c.Root.(type) {
+	case awsconfig.Process, awsconfig.Container, awsconfig.Instance:
+		return !c.CacheOpaque
+	case awsconfig.Provider:
+		return root.CacheKey == ""
+	case awsconfig.WebIdentity:
+		return root.Callback != nil && root.CacheKey == ""
+	}
+	return false
+}
+
+func (c *Chain) root(store cache.Store) step {
+	switch root := c.Root.(type) {
+	case awsconfig.Keys:
+		return fixedKeys(root)
+	case awsconfig.Provider:
+		return provider{c, root}
+	case awsconfig.Login:
+		return consoleLogin{c, root} // its file is its cache
+	case awsconfig.WebIdentity:
+		return cached{step: webIdentity{c, root}, chain: c, store: store}
+	case awsconfig.SSO:
+		return cached{step: ssoRole{c, root}, chain: c, store: store}
+	case awsconfig.Process:
+		return cached{step: process{c, root}, chain: c, store: store, keep: c.Helpers == nil}
+	case awsconfig.Container:
+		return cached{step: container{c, root}, chain: c, store: store}
+	case awsconfig.Instance:
+		return cached{step: instance{c, root}, chain: c, store: store}
+	}
+	panic(fmt.Sprintf("creds: unknown root %T", c.Root))
+}
+
+func (c *Chain) withRoles(last step, store cache.Store) step {
+	for _, role := range c.Roles {
+		last = cached{step: assumedRole{c, last, role}, chain: c, store: store, keep: role.MFASerial != ""}
+	}
+	return last
+}
+
+// takeTurn waits until no other caller that shares the store is doing the named
+// thing. If the lock cannot be had, going ahead is better than failing.
+func (c *Chain) takeTurn(ctx context.Context, what ...string) (done func(), err error) {
+	bounded, cancel := context.WithTimeout(ctx, maxTurnWait)
+	defer cancel()
+	done, err = c.Shared.Lock(bounded, token.NewKey(append([]string{"aws/turn"}, what...)...))
+	switch {
+	case err == nil:
+		return done, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	case ctx.Err() != nil:
+		return nil, token.ErrUnreachable.Errorf("time ran out while another caller was using %s: %w", c.Root, ctx.Err()).
+			WithRemedy("answer its prompt if it has one, or allow a longer timeout")
+	}
+	c.API.Logger.DebugContext(ctx, "going ahead without taking turns", "error", err)
+	return func() {}, nil
+}

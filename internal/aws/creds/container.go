@@ -1,0 +1,100 @@
+package creds
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+type container struct {
+	*Chain
+	root awsconfig.Container
+}
+
+func (c container) authorization() (string, error) {
+	if c.root.TokenFile.Path != "" {
+		return readTokenFile(c.root.TokenFile)
+	}
+	return c.root.Token, nil
+}
+
+func (c container) key() (token.Key, error) {
+	authorization, err := c.authorization()
+	if err != nil {
+		return token.Key{}, err
+	}
+	return c.keyFor(authorization), nil
+}
+
+func (c container) keyFor(authorization string) token.Key {
+	return token.NewKey("aws/container", c.root.URL, authorization)
+}
+
+func (c container) get(ctx context.Context, _ Demand) (Session, error) {
+	authorization, err := c.authorization()
+	if err != nil {
+		return Session{}, err
+	}
+	if strings.ContainsAny(authorization, "\r\n") {
+		return Session{}, token.ErrConfig.Errorf("the container's authorization token has more than one line").
+			WithRemedy("check AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE and AWS_CONTAINER_AUTHORIZATION_TOKEN")
+	}
+	call := awsapi.Call{
+		Action:  "get credentials from " + c.root.String(),
+		Denied:  "check that the task or pod has a role, and that its authorization token is current",
+		Secrets: []string{authorization},
+	}
+	keys, err := awsapi.Do(ctx, c.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		return c.fetch(ctx, cfg.HTTPClient, authorization)
+	})
+	if err != nil {
+		return Session{}, err
+	}
+	return alive(Session{Keys: keys, Key: c.keyFor(authorization), Subject: c.root.String()}, "check the agent that serves them")
+}
+
+// fetch does without the SDK's endpointcreds, which panics on a reply of "null"
+// and copies whole replies into its errors.
+func (c container) fetch(ctx context.Context, client aws.HTTPClient, authorization string) (aws.Credentials, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.root.URL, nil)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	if authorization != "" {
+		req.Header.Set("Authorization", authorization)
+	}
+	if req.URL.Scheme == "http" {
+		client = directClient(0)
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: awsapi.ErrBadReply}
+	}
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	return parseContainerReply(body)
+}
+
+func parseContainerReply(body []byte) (aws.Credentials, error) {
+	var reply struct{ AccessKeyID, SecretAccessKey, Token, Expiration string }
+	if json.Unmarshal(body, &reply) != nil {
+		return aws.Credentials{}, awsapi.ErrBadReply
+	}
+	expiry, _ := awsconfig.ParseTime(reply.Expiration)
+	return temporary(newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.Token, expiry))
+}

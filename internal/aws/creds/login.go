@@ -1,0 +1,150 @@
+package creds
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/signin"
+	"github.com/aws/aws-sdk-go-v2/service/signin/types"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// consoleLogin is a session that `aws login` has saved.
+type consoleLogin struct {
+	*Chain
+	root awsconfig.Login
+}
+
+// consoleGrant is the part of the login's file that a renewal replaces.
+type consoleGrant struct {
+	AccessToken struct {
+		AccessKeyID     string `json:"accessKeyId"`
+		SecretAccessKey string `json:"secretAccessKey"`
+		SessionToken    string `json:"sessionToken"`
+		AccountID       string `json:"accountId"`
+		ExpiresAt       string `json:"expiresAt"`
+	} `json:"accessToken"`
+	RefreshToken string `json:"refreshToken"`
+}
+
+type consoleSession struct {
+	consoleGrant
+	ClientID string `json:"clientId"`
+	DPoPKey  string `json:"dpopKey"`
+	Region   string `json:"signInRegion"` // older logins have none
+
+	text string
+	keys aws.Credentials
+}
+
+func parseConsoleSession(text string) (s consoleSession, ok bool) {
+	if json.Unmarshal([]byte(text), &s) != nil {
+		return consoleSession{}, false
+	}
+	expiry, _ := awsconfig.ParseTime(s.AccessToken.ExpiresAt)
+	keys, err := temporary(newKeys(s.AccessToken.AccessKeyID, s.AccessToken.SecretAccessKey, s.AccessToken.SessionToken, expiry))
+	s.text, s.keys = text, keys
+	return s, err == nil && s.DPoPKey != ""
+}
+
+func (s consoleSession) renewable() bool {
+	return s.RefreshToken != "" && s.ClientID != "" && parseProofKey(s.DPoPKey) != nil
+}
+
+func (l consoleLogin) file() loginFile {
+	return loginFile{
+		path:   l.root.TokenFile,
+		name:   fmt.Sprintf("the console login for profile %q", l.root.Profile),
+		remedy: "run: aws login --profile " + shellword.Join(l.root.Profile),
+	}
+}
+
+func (l consoleLogin) key() (token.Key, error) {
+	s, err := l.readSession()
+	if err != nil {
+		return token.Key{}, err
+	}
+	return l.keyFor(s), nil
+}
+
+// keyFor takes the private key that each `aws login` makes anew. The rest of the
+// file changes every few minutes, which must not cost a role on top its MFA code.
+func (l consoleLogin) keyFor(s consoleSession) token.Key {
+	return token.NewKey("aws/login", l.root.Session, s.DPoPKey)
+}
+
+func (l consoleLogin) get(ctx context.Context, d Demand) (Session, error) {
+	s, err := l.readSession()
+	if err != nil {
+		return Session{}, err
+	}
+	if (d.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
+		renewal := l.renew(ctx, s)
+		// The file has the last word, since the AWS CLI may have renewed it first.
+		if s, err = l.readSession(); err != nil {
+			return Session{}, err
+		}
+		err = renewal
+	}
+	if !time.Now().Before(s.keys.Expires) {
+		return Session{}, l.file().expired(s.keys.Expires, err)
+	}
+	if err != nil {
+		l.API.Logger.WarnContext(ctx, "could not renew the login, so using what is still valid", "expires", s.keys.Expires, "error", err)
+	}
+	return Session{Keys: s.keys, Key: l.keyFor(s), Subject: l.root.String()}, nil
+}
+
+func (l consoleLogin) readSession() (consoleSession, error) {
+	return loadLogin(l.file(), parseConsoleSession)
+}
+
+func (l consoleLogin) renew(ctx context.Context, old consoleSession) error {
+	return renewLogin(ctx, l.Chain, l.file(), old.text, func(ctx context.Context) (consoleGrant, error) { return l.refresh(ctx, old) })
+}
+
+func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleGrant, error) {
+	call := awsapi.Call{
+		Action:  "renew the console login",
+		Denied:  l.file().remedy,
+		Login:   l.file().remedy,
+		Secrets: []string{old.RefreshToken},
+	}
+	return awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
+		cfg.HTTPClient = provingClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
+		// Only the region that made a login can renew it.
+		out, err := l.API.Signin(cfg, cmp.Or(old.Region, l.root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
+			TokenInput: &types.CreateOAuth2TokenRequestBody{
+				GrantType:    new("refresh_token"),
+				ClientId:     &old.ClientID,
+				RefreshToken: &old.RefreshToken,
+			},
+		})
+		if err != nil {
+			return consoleGrant{}, err
+		}
+		return old.renewedBy(out.TokenOutput)
+	})
+}
+
+func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody) (consoleGrant, error) {
+	if reply == nil || reply.AccessToken == nil || aws.ToInt32(reply.ExpiresIn) <= 0 {
+		return consoleGrant{}, awsapi.ErrBadReply
+	}
+	issued, expiry := reply.AccessToken, time.Now().Add(time.Duration(*reply.ExpiresIn)*time.Second)
+	keys, err := temporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
+	g.AccessToken.AccessKeyID = keys.AccessKeyID
+	g.AccessToken.SecretAccessKey = keys.SecretAccessKey
+	g.AccessToken.SessionToken = keys.SessionToken
+	g.AccessToken.ExpiresAt = formatTime(expiry)
+	g.RefreshToken = cmp.Or(aws.ToString(reply.RefreshToken), g.RefreshToken)
+	return g, err
+}

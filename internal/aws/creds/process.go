@@ -1,0 +1,100 @@
+package creds
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+type process struct {
+	*Chain
+	root awsconfig.Process
+}
+
+// key covers the command and the variables that most likely steer it. A helper
+// can read anything, which is why it counts as opaque.
+func (p process) key() (token.Key, error) {
+	env := p.API.Env
+	var variables []string
+	for _, entry := range env {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "AWS_") && name != "AWS_REGION" && name != "AWS_DEFAULT_REGION" {
+			variables = append(variables, name+"="+env.Get(name))
+		}
+	}
+	slices.Sort(variables)
+	head := []string{"aws/process", p.root.Profile, env.Home(), env.Get("PATH"), strconv.Itoa(len(p.root.Argv))}
+	return token.NewKey(slices.Concat(head, p.root.Argv, slices.Compact(variables))...), nil
+}
+
+func (p process) get(ctx context.Context, _ Demand) (Session, error) {
+	if p.Helpers == nil {
+		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
+			WithRemedy("set Helpers in the source's configuration, or use another profile")
+	}
+	output, err := p.run(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	keys, err := parseProcessOutput(output)
+	if err != nil {
+		return Session{}, token.ErrConfig.Errorf("%s (%s) %w", p.root, p.root.Where, err).
+			WithRemedy(`make it print only JSON with "Version": 1, "AccessKeyId" and "SecretAccessKey"`)
+	}
+	key, _ := p.key()
+	return alive(Session{Keys: keys, Key: key, Subject: p.root.String()}, "sign in to that helper again")
+}
+
+// run takes turns, so that the first run can prompt and the rest find it signed in.
+func (p process) run(ctx context.Context) ([]byte, error) {
+	done, err := p.takeTurn(ctx, append([]string{"process"}, p.root.Argv...)...)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+
+	start := time.Now()
+	output, err := child.Output(ctx, *p.Helpers, p.API.Env, p.root.Argv)
+	p.API.Logger.DebugContext(ctx, "ran credential_process", "profile", p.root.Profile, "took", time.Since(start), "ok", err == nil)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s (%s): %w", p.root, p.root.Where, err)
+	}
+	return output, nil
+}
+
+// parseProcessOutput never quotes the output, nor the decoder's errors, which do.
+func parseProcessOutput(output []byte) (aws.Credentials, error) {
+	var reply struct {
+		Version                                                int
+		AccessKeyID, SecretAccessKey, SessionToken, Expiration string
+	}
+	text, err := textfile.Decode(output)
+	if err != nil || json.Unmarshal([]byte(text), &reply) != nil {
+		return aws.Credentials{}, errors.New("printed something other than credentials in JSON")
+	}
+	expiry, known := awsconfig.ParseTime(reply.Expiration)
+	switch {
+	case reply.Version != 1:
+		return aws.Credentials{}, errors.New("printed a Version other than 1")
+	case reply.AccessKeyID == "" || reply.SecretAccessKey == "":
+		return aws.Credentials{}, errors.New("printed no AccessKeyId or no SecretAccessKey")
+	case reply.Expiration != "" && !known:
+		return aws.Credentials{}, errors.New("printed an Expiration that is not a time with a zone")
+	}
+	return newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.SessionToken, expiry), nil
+}

@@ -1,0 +1,136 @@
+package creds
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/aws-sdk-go-v2/service/sts/types"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// ErrMFANeeded is the cause when a role needs a code and nobody can be asked.
+var ErrMFANeeded = errors.New("an MFA code is needed")
+
+// assumedRole is a role that is assumed with the credentials of its parent.
+type assumedRole struct {
+	*Chain
+	parent step
+	role   awsconfig.Role
+}
+
+func (a assumedRole) key() (token.Key, error) {
+	parent, err := a.parent.key()
+	if err != nil {
+		return token.Key{}, err
+	}
+	return a.roleKey("aws/role", parent, a.role), nil
+}
+
+// roleKey has no region: a session is good throughout the partition in the ARN.
+func (c *Chain) roleKey(kind string, parent token.Key, r awsconfig.Role) token.Key {
+	return token.NewKey(kind, parent.String(), c.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
+		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName))
+}
+
+func (a assumedRole) get(ctx context.Context, d Demand) (Session, error) {
+	if a.role.MFASerial != "" && a.MFA == nil {
+		return Session{}, token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
+			WithRemedy("sign in where the code can be asked for")
+	}
+	parent, err := a.parent.get(ctx, d)
+	if err != nil {
+		return Session{}, err
+	}
+	input, err := a.input(ctx, parent.Keys)
+	if err != nil {
+		return Session{}, err
+	}
+	call := awsapi.Call{
+		Action:  "assume role " + a.role.ARN,
+		Denied:  a.deniedRemedy(parent),
+		Login:   "get new credentials for " + parent.Subject,
+		Secrets: append(awsapi.Secrets(parent.Keys), aws.ToString(input.TokenCode), a.role.ExternalID),
+	}
+	keys, err := awsapi.Do(ctx, a.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		out, err := a.API.STS(cfg, parent.Keys).AssumeRole(ctx, input)
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		return keysFromSTS(out.Credentials)
+	})
+	return Session{Keys: keys, Key: a.roleKey("aws/role", parent.Key, a.role), Subject: "role " + a.role.ARN}, err
+}
+
+func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.AssumeRoleInput, error) {
+	input := &sts.AssumeRoleInput{
+		RoleArn:         &a.role.ARN,
+		RoleSessionName: &a.role.SessionName,
+		DurationSeconds: new(seconds(a.role.Duration)),
+	}
+	if a.role.ExternalID != "" {
+		input.ExternalId = &a.role.ExternalID
+	}
+	if a.role.ForwardSessionName {
+		caller, err := a.API.CallerIdentity(ctx, parent)
+		if err != nil {
+			return nil, err
+		}
+		if _, name, ok := strings.Cut(caller.UserID, ":"); ok {
+			input.RoleSessionName = &name
+		}
+	}
+	if a.role.MFASerial != "" {
+		code, err := a.askForCode(ctx)
+		if err != nil {
+			return nil, err
+		}
+		input.SerialNumber, input.TokenCode = &a.role.MFASerial, &code
+	}
+	return input, nil
+}
+
+func (a assumedRole) askForCode(ctx context.Context) (string, error) {
+	typed, err := a.MFA(ctx, a.role.MFASerial)
+	if err != nil {
+		return "", callbackError(ctx, "the MFA prompt", err)
+	}
+	code := strings.Join(strings.Fields(typed), "") // apps show it as 123 456
+	if len(code) != 6 || strings.Trim(code, "0123456789") != "" {
+		return "", token.ErrLogin.Errorf("the MFA code for %s is not six digits", a.role.MFASerial).
+			WithRemedy("try again with the code that the device shows")
+	}
+	return code, nil
+}
+
+func (a assumedRole) deniedRemedy(parent Session) string {
+	remedy := "check that the role exists, and that its trust policy admits " + parent.Subject
+	if a.role.MFASerial != "" {
+		return "try again with the device's next MFA code; if that fails too, " + remedy
+	}
+	return remedy + ", with any external ID or MFA that it requires"
+}
+
+func keysFromSTS(c *types.Credentials) (aws.Credentials, error) {
+	if c == nil {
+		return aws.Credentials{}, awsapi.ErrBadReply
+	}
+	return temporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), aws.ToTime(c.Expiration)))
+}
+
+// temporary refuses a reply that lacks any part of a session's credentials.
+func temporary(keys aws.Credentials) (aws.Credentials, error) {
+	if !keys.HasKeys() || keys.SessionToken == "" || keys.Expires.IsZero() {
+		return aws.Credentials{}, awsapi.ErrBadReply
+	}
+	return keys, nil
+}
+
+func seconds(d time.Duration) int32 { return int32(d / time.Second) }

@@ -1,0 +1,101 @@
+package creds
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// maxTokenFile is the largest token or login file that is read.
+const maxTokenFile = 1 << 20
+
+type webIdentity struct {
+	*Chain
+	root awsconfig.WebIdentity
+}
+
+func (w webIdentity) key() (token.Key, error) {
+	if w.root.Callback != nil {
+		return w.keyFor(""), nil
+	}
+	oidc, err := readTokenFile(w.root.TokenFile)
+	if err != nil {
+		return token.Key{}, err
+	}
+	return w.keyFor(oidc), nil
+}
+
+func (w webIdentity) keyFor(oidc string) token.Key {
+	proof := token.NewKey("aws/oidc-token", oidc)
+	if w.root.Callback != nil {
+		proof = token.NewKey("aws/oidc-callback", w.root.CacheKey)
+	}
+	return w.roleKey("aws/web-identity", proof, w.root.Role)
+}
+
+func (w webIdentity) get(ctx context.Context, _ Demand) (Session, error) {
+	oidc, err := w.oidcToken(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	role := w.root.Role
+	call := awsapi.Call{
+		Action:  "assume role " + role.ARN + " by web identity",
+		Denied:  "check that the role's trust policy admits the token's issuer, audience and subject",
+		Login:   "get a new web identity token",
+		Secrets: []string{oidc},
+	}
+	keys, err := awsapi.Do(ctx, w.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		out, err := w.API.STS(cfg, aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
+			RoleArn:          &role.ARN,
+			RoleSessionName:  &role.SessionName,
+			DurationSeconds:  new(seconds(role.Duration)),
+			WebIdentityToken: &oidc,
+		})
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		return keysFromSTS(out.Credentials)
+	})
+	return Session{Keys: keys, Key: w.keyFor(oidc), Subject: "role " + role.ARN}, err
+}
+
+func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
+	if w.root.Callback == nil {
+		return readTokenFile(w.root.TokenFile)
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.API.Timeout)
+	defer cancel()
+	oidc, err := w.root.Callback(ctx)
+	if oidc = strings.TrimSpace(oidc); err == nil && oidc == "" {
+		err = errors.New("it returned an empty token")
+	}
+	if err != nil {
+		return "", callbackError(ctx, "the web identity callback", err)
+	}
+	return oidc, nil
+}
+
+func readTokenFile(file awsconfig.TokenFile) (string, error) {
+	text, err := textfile.Read(file.Path, maxTokenFile)
+	if err != nil {
+		if _, statErr := os.Stat(file.Path); statErr != nil {
+			err = token.ErrConfig.Errorf("cannot read the file that %s names: %w", file.NamedBy, errors.Unwrap(statErr)).
+				WithRemedy("give the path of a file that holds the token, not the token itself")
+		}
+		return "", err
+	}
+	if text = strings.TrimSpace(text); text == "" {
+		return "", token.ErrLogin.Errorf("the token file %s is empty", file.Path).WithRemedy("check the program that should write it")
+	}
+	return text, nil
+}

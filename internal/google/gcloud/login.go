@@ -1,0 +1,44 @@
+package gcloud
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+)
+
+const loginsDir = "legacy_credentials"
+
+// IsAccount reports whether name could be one of gcloud's accounts: an email
+// address, or a federated principal's URL. It then leads nowhere outside
+// gcloud's directory.
+func IsAccount(name string) bool {
+	return api.IsWord(name) && name[0] != '-' && !strings.ContainsAny(name, `\"`) &&
+		!slices.Contains(strings.Split(directoryName(name), "/"), "..")
+}
+
+// LoginFile returns the path of the copy of an account's login that gcloud keeps
+// beside its database, or "" if it has no directory.
+func (c *Config) LoginFile(account string) string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, loginsDir, directoryName(account), "adc.json")
+}
+
+func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
+
+// HasDatabase reports whether gcloud could hold a login that has no file.
+func (c *Config) HasDatabase() bool {
+	return c.Dir != "" && exists(filepath.Join(c.Dir, "credentials.db"))
+}
+
+// ADCFile returns the path that `gcloud auth application-default login` writes,
+// or "" if gcloud has no directory.
+func (c *Config) ADCFile() string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, "application_default_credentials.json")
+}

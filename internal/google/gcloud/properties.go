@@ -1,0 +1,171 @@
+package gcloud
+
+import (
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Property is one of gcloud's settings.
+type Property struct {
+	Value string
+	From  string // the variable, or the file and line, that set it
+}
+
+// Is reports whether the property is set, and gcloud would read it as want.
+func (p Property) Is(want bool) bool {
+	switch strings.ToLower(p.Value) {
+	case "":
+		return false
+	case "1", "true", "on", "yes", "y":
+		return want
+	}
+	return !want
+}
+
+// List splits the property at its commas.
+func (p Property) List() []string {
+	if p.Value == "" {
+		return nil
+	}
+	items := strings.Split(p.Value, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return items
+}
+
+// Properties are the settings that bear on signing in and on finding a cluster.
+type Properties struct {
+	Account, AccessTokenFile, CredentialFile, Impersonate Property
+	CheckMetadata, ClientCertificate, Universe            Property
+	TokenURL, IAMURL, STSURL, ContainerURL                Property
+	Project, QuotaProject, Zone, Region                   Property
+	CABundle                                              Property
+
+	proxyType, proxyHost, proxyPort, proxyUser, proxyPassword Property
+}
+
+// Proxy returns the URL of the proxy that gcloud is set to use, or "".
+func (p *Properties) Proxy() string {
+	if p.proxyType.Value == "" || p.proxyHost.Value == "" || p.proxyPort.Value == "" {
+		return ""
+	}
+	proxy := url.URL{Scheme: "http", Host: net.JoinHostPort(p.proxyHost.Value, p.proxyPort.Value)}
+	if kind := strings.ToLower(p.proxyType.Value); strings.HasPrefix(kind, "socks") {
+		proxy.Scheme = "socks5"
+	}
+	if p.proxyUser.Value != "" {
+		proxy.User = url.UserPassword(p.proxyUser.Value, p.proxyPassword.Value)
+	}
+	return proxy.String()
+}
+
+type binding struct {
+	section, name string
+	property      *Property
+	valid         func(string) bool // nil takes anything
+}
+
+func (p *Properties) bindings() []binding {
+	return []binding{
+		{"core", "account", &p.Account, IsAccount},
+		{"core", "project", &p.Project, nil},
+		{"core", "check_gce_metadata", &p.CheckMetadata, nil},
+		{"core", "universe_domain", &p.Universe, api.IsWord},
+		{"core", "custom_ca_certs_file", &p.CABundle, nil},
+		{"auth", "access_token_file", &p.AccessTokenFile, nil},
+		{"auth", "credential_file_override", &p.CredentialFile, nil},
+		{"auth", "impersonate_service_account", &p.Impersonate, isChain},
+		{"auth", "token_host", &p.TokenURL, api.IsURL},
+		{"context_aware", "use_client_certificate", &p.ClientCertificate, nil},
+		{"api_endpoint_overrides", "iamcredentials", &p.IAMURL, api.IsURL},
+		{"api_endpoint_overrides", "sts", &p.STSURL, api.IsURL},
+		{"api_endpoint_overrides", "container", &p.ContainerURL, api.IsURL},
+		{"billing", "quota_project", &p.QuotaProject, api.IsWord},
+		{"compute", "zone", &p.Zone, nil},
+		{"compute", "region", &p.Region, nil},
+		{"proxy", "type", &p.proxyType, nil},
+		{"proxy", "address", &p.proxyHost, nil},
+		{"proxy", "port", &p.proxyPort, nil},
+		{"proxy", "username", &p.proxyUser, nil},
+		{"proxy", "password", &p.proxyPassword, nil},
+	}
+}
+
+// read fills p from env and then from files, of which any may be nil.
+func (p *Properties) read(env environ.Env, files []*ini.File) (err error) {
+	var current section
+	for _, b := range p.bindings() {
+		if b.section != current.name {
+			if current, err = readSection(b.section, files); err != nil {
+				return err
+			}
+		}
+		found := current.find(env, b.name)
+		if found.Value != "" && b.valid != nil && !b.valid(found.Value) {
+			return token.ErrConfig.Errorf("%s: the value of %s/%s is malformed", found.From, b.section, b.name).
+				WithRemedy("correct it there, or run: gcloud config set %s/%s VALUE", b.section, b.name)
+		}
+		*b.property = found
+	}
+	return nil
+}
+
+// A section is one name's settings in each of the files that have it.
+type section struct {
+	name   string
+	layers []layer
+}
+
+type layer struct {
+	path     string
+	settings ini.Settings
+}
+
+func readSection(name string, files []*ini.File) (section, error) {
+	s := section{name: name}
+	for _, file := range files {
+		if file == nil {
+			continue
+		}
+		settings, err := file.Lookup(func(other string) bool { return strings.EqualFold(other, name) })
+		if err != nil {
+			return s, err
+		}
+		if settings != nil {
+			s.layers = append(s.layers, layer{file.Path, settings})
+		}
+	}
+	return s, nil
+}
+
+func (s section) find(env environ.Env, name string) Property {
+	// Even an empty variable hides the files: that is how a setting is turned off.
+	variable := strings.ToUpper("CLOUDSDK_" + s.name + "_" + name)
+	if value, ok := env.Lookup(variable); ok {
+		return Property{Value: strings.TrimSpace(value), From: variable}
+	}
+	for _, l := range s.layers {
+		if value, ok := l.settings[name]; ok {
+			return Property{Value: value.Plain(), From: l.path + ", line " + strconv.Itoa(value.Line)}
+		}
+	}
+	return Property{}
+}
+
+func isChain(text string) bool {
+	for _, name := range (Property{Value: text}).List() {
+		if !credfile.IsServiceAccount(name) {
+			return false
+		}
+	}
+	return true
+}

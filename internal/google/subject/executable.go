@@ -1,0 +1,109 @@
+package subject
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	allowVariable        = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"
+	defaultTimeoutMillis = 30_000
+)
+
+// FromExecutable returns the token that the program of f last saved, if that is
+// still good, and otherwise runs the program.
+func FromExecutable(ctx context.Context, helpers *token.Helpers, env environ.Env, f *credfile.File) (string, error) {
+	program := f.Subject.Executable
+	argv := strings.Fields(program.Command)
+	if env.Get(allowVariable) != "1" {
+		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, which has not been allowed", argv[0]).
+			WithRemedy("if you trust that program, set %s=1", allowVariable)
+	}
+	if saved := savedToken(program.OutputFile); saved != "" {
+		return saved, nil
+	}
+	if helpers == nil {
+		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], api.ErrNoHelpers).
+			WithRemedy("set Helpers in its configuration")
+	}
+
+	// The protocol's non-interactive mode has no input, and a limit of its own.
+	limit := time.Duration(cmp.Or(program.TimeoutMillis, defaultTimeoutMillis)) * time.Millisecond
+	h := token.Helpers{Stderr: helpers.Stderr, Timeout: min(limit, cmp.Or(helpers.Timeout, limit))}
+	output, err := child.Output(ctx, h, programEnv(env, f), argv)
+	if err != nil {
+		return "", err
+	}
+	subjectToken, err := parseResponse(output, time.Now(), program.OutputFile != "")
+	if err != nil {
+		return "", token.ErrLogin.Errorf("%s gave no subject token: %w", argv[0], err).
+			WithRemedy("run it by hand to see what it needs")
+	}
+	return subjectToken, nil
+}
+
+func savedToken(path string) string {
+	if path == "" {
+		return ""
+	}
+	text, _ := textfile.Read(path, MaxSize)
+	subjectToken, _ := parseResponse([]byte(text), time.Now(), true)
+	return subjectToken
+}
+
+func programEnv(env environ.Env, f *credfile.File) environ.Env {
+	const prefix = "GOOGLE_EXTERNAL_ACCOUNT_"
+	env = env.With(prefix+"AUDIENCE="+f.Audience, prefix+"TOKEN_TYPE="+f.SubjectTokenType, prefix+"INTERACTIVE=0")
+	if target := f.Target(); target != "" {
+		env = env.With(prefix + "IMPERSONATED_EMAIL=" + target)
+	}
+	if path := f.Subject.Executable.OutputFile; path != "" {
+		env = env.With(prefix + "OUTPUT_FILE=" + path)
+	}
+	return env
+}
+
+func parseResponse(output []byte, now time.Time, needExpiry bool) (string, error) {
+	var response struct {
+		Version   int    `json:"version"`
+		Success   bool   `json:"success"`
+		TokenType string `json:"token_type"`
+		Expiry    int64  `json:"expiration_time"`
+		IDToken   string `json:"id_token"`
+		SAML      string `json:"saml_response"`
+	}
+	switch {
+	case json.Unmarshal(output, &response) != nil:
+		return "", errors.New("its output is not the JSON that Google specifies")
+	case response.Version != 1:
+		return "", errors.New("its output is not of version 1")
+	case !response.Success:
+		return "", errors.New("it reports a failure")
+	case response.Expiry == 0 && needExpiry:
+		return "", errors.New("its output has no expiration_time, which output_file needs")
+	case response.Expiry != 0 && response.Expiry <= now.Unix():
+		return "", errors.New("its token has expired")
+	}
+	var subjectToken string
+	switch response.TokenType {
+	case "urn:ietf:params:oauth:token-type:jwt", "urn:ietf:params:oauth:token-type:id_token":
+		subjectToken = response.IDToken
+	case "urn:ietf:params:oauth:token-type:saml2":
+		subjectToken = response.SAML
+	}
+	if subjectToken == "" {
+		return "", errors.New("its output has no token of a known token_type")
+	}
+	return subjectToken, nil
+}

@@ -85,11 +85,7 @@ func (u *User) WantFailure(r Result, code int, texts ...string) {
 			u.T.Errorf("stderr lacks %q: %s", text, r.Stderr)
 		}
 	}
-	for _, secret := range u.Cloud.Secrets() {
-		if strings.Contains(r.Stderr, secret) {
-			u.T.Errorf("stderr holds a secret: %s", r.Stderr)
-		}
-	}
+	u.WantNoSecret(r.Stderr)
 }
 
 // ExecInfo returns the variable that client-go sets for a client with no terminal.

@@ -186,7 +186,7 @@ func (w *world) forbidden(t *testing.T) {
 	admin := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), w.dev.Env()...)
 	admin.MustRun("kubectl", "-n", "kube-public", "create", "role", "reader", "--verb=get", "--resource=configmaps")
 	admin.MustRun("kubectl", "-n", "kube-public", "create", "rolebinding", "reader", "--role=reader", "--group=interns")
-	for deadline := time.Now().Add(lab.Patience); p.doctor("-n", "kube-public").ExitCode != 0; {
+	for deadline := time.Now().Add(lab.Timeout); p.doctor("-n", "kube-public").ExitCode != 0; {
 		if time.Now().After(deadline) {
 			t.Fatal("the right was never seen")
 		}

@@ -136,7 +136,7 @@ func (c *Cluster) waitUntilReady(t testing.TB, server *Daemon) {
 func (c *Cluster) client(t testing.TB, token string) *http.Client {
 	t.Helper()
 	config := c.Admin()
-	config.BearerToken, config.Timeout = token, Patience
+	config.BearerToken, config.Timeout = token, Timeout
 	client, err := rest.HTTPClientFor(config)
 	check(t, err)
 	return client

@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// Patience bounds every command and wait. It is long because machines that run
+// Timeout bounds every command and wait. It is long because machines that run
 // several API servers at once are slow.
-const Patience = 5 * time.Minute
+const Timeout = 5 * time.Minute
 
 // Command is [exec.Command] for a program that is killed when the test ends.
 // Whatever it leaves behind dies with the test binary's process namespace.
@@ -81,10 +81,10 @@ func (d *Daemon) WaitUntil(t testing.TB, ready func() bool) {
 	})
 }
 
-// Eventually polls done until it is true, and fails the test after [Patience].
+// Eventually polls done until it is true, and fails the test after [Timeout].
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -151,11 +151,11 @@ func (u *User) Command(name string, args ...string) *exec.Cmd {
 }
 
 // Run runs a program on the user's PATH, or at an absolute path, to its end.
-// Goroutines may call it: a program that cannot start, or outlasts [Patience],
+// Goroutines may call it: a program that cannot start, or outlasts [Timeout],
 // marks the test as failed and has code -1.
 func (u *User) Run(name string, args ...string) Result {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := u.command(ctx, name, args)

@@ -58,7 +58,7 @@ func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 	for cloud, signIn := range clouds {
 		for name, request := range requests {
 			t.Run(cloud+"/"+name, func(t *testing.T) {
-				ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+				ctx, cancel := context.WithTimeout(t.Context(), lab.Timeout)
 				defer cancel()
 				found, src := signIn(t)
 				tokens := cache.New(src, cache.Options{})
@@ -184,7 +184,7 @@ func wantEcho(t *testing.T, address string) {
 	conn, err := net.Dial("tcp", address)
 	must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	_, err = io.WriteString(conn, message)
 	must(t, err)
 	got := make([]byte, len(message))

@@ -28,7 +28,7 @@ func TestOneClientOutlivesSeveralTokens(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		client.Timeout = lab.Patience
+		client.Timeout = lab.Timeout
 		clients[client] = id
 	}
 

@@ -139,7 +139,7 @@ func kubectlOnTerminal(t *testing.T, user *lab.User, line string) string {
 		t.Fatal(err)
 	}
 	defer terminal.Close()
-	defer time.AfterFunc(lab.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(lab.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	fmt.Fprintln(terminal, line)
 	screen, _ := io.ReadAll(terminal) // Linux ends a terminal's output with EIO
 	_ = cmd.Wait()

@@ -63,7 +63,7 @@ func (s site) newUser(t *testing.T, cloud string, options sshlab.Options, tools 
 	u.mints = func() int {
 		return len(slices.DeleteFunc(s.Cloud.Calls(op), func(c fakecloud.Call) bool { return c.Caller != caller }))
 	}
-	u.args = slices.Concat(u.args, u.bastion.Flags(), []string{"--timeout", lab.Patience.String()})
+	u.args = slices.Concat(u.args, u.bastion.Flags(), []string{"--timeout", lab.Timeout.String()})
 	u.WriteKubeconfig(s.cluster.TunnelKubeconfig(lab.Exec(u.args...), u.proxyURL))
 	return u
 }

@@ -26,7 +26,7 @@ func newSSHUser(t *testing.T, sshdConfig ...string) sshUser {
 	t.Cleanup(func() { u.Run(lab.Plugin, "tunnel", "stop", "--all") })
 	u.Setenv(l.Cloud.AddUser("arn:aws:iam::111122223333:user/dev").Env()...)
 	target := strings.Replace(sshtest.StartServer(t, sshtest.Echo), "127.0.0.1", sshlab.PrivateHost, 1)
-	u.args = []string{"eks", "--cluster-name", "lab", "--region", "eu-west-1", "--timeout", lab.Patience.String(),
+	u.args = []string{"eks", "--cluster-name", "lab", "--region", "eu-west-1", "--timeout", lab.Timeout.String(),
 		"--server", "https://" + target, "--proxy-url", u.proxyURL, "--bastion", "prod"}
 	return sshUser{u, target}
 }

@@ -35,7 +35,7 @@ func TestRecovery(t *testing.T) {
 
 			client := restClient(t, u.RESTConfig())
 			works := func() bool {
-				ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+				ctx, cancel := context.WithTimeout(t.Context(), lab.Timeout)
 				defer cancel()
 				return client.Get().AbsPath(configMaps, u.name).Do(ctx).Error() == nil
 			}

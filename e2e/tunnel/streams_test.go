@@ -55,7 +55,7 @@ func TestExecAndPortForward(t *testing.T) {
 		})
 
 		t.Run("library over "+protocol, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), lab.Timeout)
 			defer cancel()
 			b := sshlab.Start(t, sshlab.Options{})
 			cfg := s.libraryConfig(t, b)
@@ -93,7 +93,7 @@ func (s site) libraryConfig(t *testing.T, b *sshlab.Bastion) *rest.Config {
 
 	dialer, err := bastion.New(bastion.Config{
 		Bastion: bastion.Host{Addr: b.Address, User: b.User, Signers: []ssh.Signer{key}, HostKey: b.HostKey},
-		Timeout: lab.Patience,
+		Timeout: lab.Timeout,
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = dialer.Close() })
@@ -148,6 +148,6 @@ func wantEcho(t *testing.T, port int) {
 	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
 	must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	sshtest.MustEcho(t, conn)
 }

@@ -106,7 +106,7 @@ func TestLoginThatCannotBeRenewedIsLeftAlone(t *testing.T) {
 				t.Errorf("an outage gets the advice %q", token.Remedy(err))
 			}
 		}
-		w.Mend(l.renewal)
+		w.Restore(l.renewal)
 		w.Revoke(l.refreshToken)
 		w.wantFailure(cfg, token.ErrLogin, "expired 3h ago", l.command)
 
@@ -135,7 +135,7 @@ func TestRenewalYieldsToANewerLogin(t *testing.T) {
 		}()
 		w.waitForCall(l.renewal)
 		check(t, os.Remove(l.path)) // as `aws logout` does
-		w.Mend(l.renewal)
+		w.Restore(l.renewal)
 		w.wantError(<-done, token.ErrLogin, l.command)
 		if _, err := os.Stat(l.path); err == nil {
 			t.Error("the renewal undid the logout")
@@ -156,7 +156,7 @@ func TestRenewalMakesNoCopyOfTheLoginAndOutlastsACancellation(t *testing.T) {
 		w.waitForCall(l.renewal)
 		wantOnlyFile(t, l.path)
 		cancel()
-		w.Mend(l.renewal)
+		w.Restore(l.renewal)
 		<-done
 
 		w.wantSigner(eks.Config{Profile: "dev"}, l.arn)

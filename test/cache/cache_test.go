@@ -166,7 +166,7 @@ func TestFailedRefreshGivesTheOldTokenAndAWarning(t *testing.T) {
 	if got, stderr := s.run(); got != old || !strings.Contains(stderr, "warning: could not refresh") {
 		t.Errorf("the old token: %v; stderr: %s", got == old, stderr)
 	}
-	s.Cloud.Mend(s.op)
+	s.Cloud.Restore(s.op)
 	if got, stderr := s.run(); got == old || stderr != "" {
 		t.Errorf("a new token: %v; stderr: %s", got != old, stderr)
 	}

@@ -172,7 +172,7 @@ func TestInspectReadsThePluginsAnswer(t *testing.T) {
 
 	want(t, p.Start(piped)(), 0, "eu-west-1", p.dev.AccessKeyID, " left)", "none that can be seen")
 	want(t, p.Run("inspect", "-o", "json", p.Write("answer.json", answer.Stdout)), 0, `"problems": []`)
-	token := p.WantAnswer(answer).Token
+	token := p.WantCredential(answer).Token
 	want(t, p.Run("inspect", p.Write("token", token+"==\n")), 4, "[encoding]")
 	p.WantFailure(p.Run("inspect", p.Write("keys", p.dev.INI())), 2, "not an EKS token")
 	p.WantFailure(p.Run("inspect", p.Write("large", strings.Repeat(token, 4000))), 2, "1 MiB")

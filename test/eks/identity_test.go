@@ -43,7 +43,7 @@ func TestEditOfAnotherProfileIsStillAHit(t *testing.T) {
 	u.config(profile)
 	before, _ := u.WantPrincipal(u.token("--profile", "dev"), role.SessionARN(profileSession))
 	u.config("[profile new]", u.iamUser("new").INI(), profile)
-	if after := u.WantAnswer(u.token("--profile", "dev")); after.Token != before.Token {
+	if after := u.WantCredential(u.token("--profile", "dev")); after.Token != before.Token {
 		t.Error("the token was minted again")
 	}
 	u.wantCalls(fakecloud.AssumeRole, 1)

@@ -89,7 +89,7 @@ func TestOneMFAPromptServesThreeClustersTwentyMinutesApart(t *testing.T) {
 		for cluster, region := range map[string]string{"prod": "eu-west-1", "staging": "us-east-2", "tools": "ap-south-1"} {
 			r, shown := u.startAtTerminal(mfaCode, "eks", "--cluster-name", cluster, "--region", region, "--profile", "admin")()
 			prompts += shown
-			answer := u.WantAnswer(r)
+			answer := u.WantCredential(r)
 			if who, err := u.Cloud.VerifyEKS(answer.Token, cluster); err != nil || who.Name != admin || !answer.Expiry.After(time.Now()) {
 				t.Errorf("%s: %q until %s, %v", cluster, who.Name, answer.Expiry, err)
 			}

@@ -144,7 +144,7 @@ func TestTokenInPlaceOfInspectsFileDoesNotLeak(t *testing.T) {
 	t.Parallel()
 	atOnce(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		wantNoLeak(s, output(s.Run("inspect", s.WantAnswer(s.run()).Token)))
+		wantNoLeak(s, output(s.Run("inspect", s.WantCredential(s.run()).Token)))
 	})
 }
 

@@ -123,7 +123,7 @@ func TestSwitchDuringAMintDoesNotMislabelItsToken(t *testing.T) {
 		wait := u.Start(u.Command(c.args...))
 		eventually(t, "the call to the cloud", func() bool { return u.Cloud.Count(fakecloud.Any) > 0 })
 		check(t, c.choose(1))
-		u.Cloud.Mend(fakecloud.Any)
+		u.Cloud.Restore(fakecloud.Any)
 
 		u.WantPrincipal(wait(), c.who[0])
 		u.WantPrincipal(u.Run(c.args...), c.who[1])
@@ -180,7 +180,7 @@ func judge(u *clitest.User, outcomes []outcome) {
 		if o.Code == exitLogin && strings.Contains(o.Stderr, "expired") {
 			continue
 		}
-		who, err := u.Cloud.Verify(u.WantAnswer(o.Result).Token, clitest.Cluster)
+		who, err := u.Cloud.Verify(u.WantCredential(o.Result).Token, clitest.Cluster)
 		if err != nil || !slices.Contains(o.allowed, who.Name) {
 			u.T.Fatalf("got %q, %v; want one of %q", who.Name, err, o.allowed)
 		}

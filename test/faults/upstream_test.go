@@ -37,7 +37,7 @@ func TestFailingCloudIsExit5AfterBoundedRetries(t *testing.T) {
 				if calls := s.Cloud.Count(s.op); calls < 1 || calls > 2*httpx.Attempts {
 					t.Errorf("%d calls", calls)
 				}
-				s.Cloud.Mend(s.op)
+				s.Cloud.Restore(s.op)
 				s.wantToken()
 			})
 		})

@@ -44,7 +44,7 @@ func (u user) login(email, configuration string) fakecloud.GoogleUser {
 
 func (u user) writeADC(data []byte) { u.Write(adcFile, string(data)) }
 
-func (u user) wantToken(principal string, flags ...string) clitest.Answer {
+func (u user) wantToken(principal string, flags ...string) clitest.Credential {
 	u.T.Helper()
 	answer, _ := u.WantPrincipal(u.Run(append([]string{"gke"}, flags...)...), principal)
 	return answer

@@ -65,7 +65,7 @@ func TestAddEKSOnOutpostsSignsForTheID(t *testing.T) {
 	const id = "11111111-2222-3333-4444-555555555555"
 	u.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: prodARN, OutpostID: id})
 	kubeconfig(u, "add eks", prodARN)
-	_, err := u.Cloud.VerifyEKS(u.WantAnswer(runEntry(u)).Token, id)
+	_, err := u.Cloud.VerifyEKS(u.WantCredential(runEntry(u)).Token, id)
 	check(t, err)
 }
 

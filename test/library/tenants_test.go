@@ -150,7 +150,7 @@ func TestSlowTenantBlocksNoOther(t *testing.T) {
 			if len(calls) != 1+others || !slices.ContainsFunc(calls, func(c fakecloud.Call) bool { return c.Status == 0 }) {
 				t.Errorf("want the slow tenant's one call still unanswered, and %d others; got %d calls", others, len(calls))
 			}
-			cloud.Mend(fakecloud.Any)
+			cloud.Restore(fakecloud.Any)
 			waiting.Wait()
 		})
 	}

@@ -48,7 +48,7 @@ func TestAnswersInTheVersionAskedWhateverWarmedTheCache(t *testing.T) {
 func TestNoRequestIsAnsweredInV1beta1Silently(t *testing.T) {
 	u := signedIn(t)
 	for _, r := range []clitest.Result{u.Run(eks...), u.With(execcred.EnvVar + "=").Run(eks...)} {
-		if got := u.WantAnswer(r).APIVersion; got != execcred.V1beta1 || r.Stderr != "" {
+		if got := u.WantCredential(r).APIVersion; got != execcred.V1beta1 || r.Stderr != "" {
 			t.Errorf("got %s; stderr: %s", got, r.Stderr)
 		}
 	}
@@ -58,7 +58,7 @@ func TestMalformedRequestIsAnsweredInV1beta1WithAWarning(t *testing.T) {
 	u := signedIn(t)
 	for _, info := range []string{"not json", "[]", "{}"} {
 		r := u.With(execcred.EnvVar + "=" + info).Run(eks...)
-		if got := u.WantAnswer(r).APIVersion; got != execcred.V1beta1 || !strings.Contains(r.Stderr, "warning") || !strings.Contains(r.Stderr, execcred.EnvVar) {
+		if got := u.WantCredential(r).APIVersion; got != execcred.V1beta1 || !strings.Contains(r.Stderr, "warning") || !strings.Contains(r.Stderr, execcred.EnvVar) {
 			t.Errorf("%s: got %s; stderr: %s", info, got, r.Stderr)
 		}
 	}

@@ -77,7 +77,7 @@ func TestTheEndsComeFromTheClusterInfoAndTheExpiryIsShort(t *testing.T) {
 	u.Setenv(fmt.Sprintf(`KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1",`+
 		`"spec":{"cluster":{"server":"https://%s","proxy-url":"http://localhost:%s"}}}`, target, u.port()))
 	began := time.Now()
-	answer := u.WantAnswer(u.signIn("--server=", "--proxy-url="))
+	answer := u.WantCredential(u.signIn("--server=", "--proxy-url="))
 	if !answer.Expiry.After(began) || time.Until(answer.Expiry) > 5*time.Second {
 		t.Errorf("expires at %v, asked at %v", answer.Expiry, began)
 	}
@@ -197,7 +197,7 @@ func TestStartsUnderAPeersName(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken("dev@example.com"), "KUBE_CLOUD_AUTH_BASTION=dev@"+u.bastion.Addr,
 		"KUBE_CLOUD_AUTH_SERVER=https://"+target, "KUBE_CLOUD_AUTH_PROXY_URL=http://"+u.proxy)
-	u.WantAnswer(u.As("gke-gcloud-auth-plugin").Run())
+	u.WantCredential(u.As("gke-gcloud-auth-plugin").Run())
 	u.stream()
 }
 
@@ -209,7 +209,7 @@ func TestListAndStop(t *testing.T) {
 	second := *u
 	second.proxy = sshtest.FreeAddr(t)
 	second.mustSignIn()
-	u.WantAnswer(u.signIn())
+	u.WantCredential(u.signIn())
 	stream := u.stream()
 
 	table := u.Run("tunnel", "list").Stdout

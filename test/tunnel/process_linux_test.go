@@ -21,7 +21,7 @@ func TestTheTunnelKeepsNothingOfTheClients(t *testing.T) {
 	defer pipe.Close()
 	cmd := u.Command(u.args()...)
 	cmd.ExtraFiles = []*os.File{theirs} // as after 3>&1
-	u.WantAnswer(u.Start(cmd)())
+	u.WantCredential(u.Start(cmd)())
 	must(t, theirs.Close())
 	must(t, pipe.SetDeadline(time.Now().Add(sshtest.Patience)))
 	if _, err := io.ReadAll(pipe); err != nil {

@@ -38,15 +38,15 @@ func (u *User) Start(cmd *exec.Cmd) (wait func() Result) {
 	}
 }
 
-// An Answer is the content of an ExecCredential.
-type Answer struct {
+// A Credential is the content of an ExecCredential.
+type Credential struct {
 	APIVersion string
 	Token      string
 	Expiry     time.Time
 }
 
-// WantAnswer requires exit code 0, and one ExecCredential and nothing else on stdout.
-func (u *User) WantAnswer(r Result) Answer {
+// WantCredential requires exit code 0, and one ExecCredential and nothing else on stdout.
+func (u *User) WantCredential(r Result) Credential {
 	u.T.Helper()
 	var cred struct {
 		Kind, APIVersion string
@@ -58,19 +58,19 @@ func (u *User) WantAnswer(r Result) Answer {
 	if err := json.Unmarshal([]byte(r.Stdout), &cred); err != nil || r.Code != 0 || cred.Kind != "ExecCredential" {
 		u.T.Errorf("want an ExecCredential, got exit code %d\nstdout: %s\nstderr: %s", r.Code, r.Stdout, r.Stderr)
 	}
-	return Answer{cred.APIVersion, cred.Status.Token, cred.Status.ExpirationTimestamp}
+	return Credential{cred.APIVersion, cred.Status.Token, cred.Status.ExpirationTimestamp}
 }
 
 // WantPrincipal requires a token that the cloud takes for name, and that lasts
-// as long as the answer says.
-func (u *User) WantPrincipal(r Result, name string) (Answer, fakecloud.Identity) {
+// as long as its ExecCredential says.
+func (u *User) WantPrincipal(r Result, name string) (Credential, fakecloud.Identity) {
 	u.T.Helper()
-	answer := u.WantAnswer(r)
-	who, err := u.Cloud.Verify(answer.Token, Cluster)
-	if err != nil || who.Name != name || answer.Expiry.After(who.Expiry) {
-		u.T.Errorf("want %s until %v; the cloud says %q until %v, %v", name, answer.Expiry, who.Name, who.Expiry, err)
+	cred := u.WantCredential(r)
+	who, err := u.Cloud.Verify(cred.Token, Cluster)
+	if err != nil || who.Name != name || cred.Expiry.After(who.Expiry) {
+		u.T.Errorf("want %s until %v; the cloud says %q until %v, %v", name, cred.Expiry, who.Name, who.Expiry, err)
 	}
-	return answer, who
+	return cred, who
 }
 
 // WantFailure requires the exit code, an empty stdout, and on stderr a remedy,

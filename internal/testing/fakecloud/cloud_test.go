@@ -147,7 +147,7 @@ func TestMendAnswersHeldRequests(t *testing.T) {
 		t.Fatalf("answered while hanging: %v", err)
 	case <-time.After(50 * time.Millisecond):
 	}
-	cloud.Mend(fakecloud.Any)
+	cloud.Restore(fakecloud.Any)
 	check(t, <-done)
 }
 

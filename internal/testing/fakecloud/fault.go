@@ -17,13 +17,13 @@ type Fault struct {
 	times int
 
 	// act reports whether it has dealt with the request.
-	act func(c *Cloud, w http.ResponseWriter, r *request, mended <-chan struct{}) bool
+	act func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool
 }
 
 type activeFault struct {
 	Fault
-	used   int
-	mended chan struct{}
+	used     int
+	restored chan struct{}
 }
 
 // Times limits the fault to the next n requests.
@@ -37,20 +37,20 @@ func (f Fault) Times(n int) Fault {
 func (c *Cloud) Break(op Op, f Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.mend(op)
-	c.faults[op] = &activeFault{Fault: f, mended: make(chan struct{})}
+	c.restore(op)
+	c.faults[op] = &activeFault{Fault: f, restored: make(chan struct{})}
 }
 
-// Mend undoes [Cloud.Break], and answers the requests that were held up.
-func (c *Cloud) Mend(op Op) {
+// Restore undoes [Cloud.Break], and answers the requests that were held up.
+func (c *Cloud) Restore(op Op) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.mend(op)
+	c.restore(op)
 }
 
-func (c *Cloud) mend(op Op) {
+func (c *Cloud) restore(op Op) {
 	if f := c.faults[op]; f != nil {
-		close(f.mended)
+		close(f.restored)
 		delete(c.faults, op)
 	}
 }
@@ -67,10 +67,10 @@ func (c *Cloud) takeFault(op Op) *activeFault {
 
 // Delay answers properly, but d late.
 func Delay(d time.Duration) Fault {
-	return Fault{act: func(_ *Cloud, _ http.ResponseWriter, r *request, mended <-chan struct{}) bool {
+	return Fault{act: func(_ *Cloud, _ http.ResponseWriter, r *request, restored <-chan struct{}) bool {
 		select {
 		case <-time.After(d):
-		case <-mended:
+		case <-restored:
 		case <-r.Context().Done():
 			return true
 		}
@@ -78,7 +78,7 @@ func Delay(d time.Duration) Fault {
 	}}
 }
 
-// Hang holds requests until [Cloud.Mend], or until the client gives up.
+// Hang holds requests until [Cloud.Restore], or until the client gives up.
 func Hang() Fault { return Delay(24 * time.Hour) }
 
 // Status answers with an HTTP status, and an error in the service's format.

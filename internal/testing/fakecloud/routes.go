@@ -107,7 +107,7 @@ func (c *Cloud) dispatch(w http.ResponseWriter, raw *http.Request, pick func(*re
 	c.calls = append(c.calls, r.call)
 	fault := c.takeFault(chosen.op)
 	c.mu.Unlock()
-	if fault != nil && fault.act(c, w, r, fault.mended) {
+	if fault != nil && fault.act(c, w, r, fault.restored) {
 		return
 	}
 

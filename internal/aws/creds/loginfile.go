@@ -1,7 +1,6 @@
 package creds
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
@@ -120,27 +118,12 @@ func (f loginFile) holds(text string) bool {
 // checkRoom comes before a renewal, which spends the refresh token: if the new
 // one could not be saved, the AWS CLI would be signed out.
 func (f loginFile) checkRoom(size int) error {
-	draft, err := writeDraft(f.target(), strings.Repeat(" ", size))
+	temp, err := safefile.Stage(f.target(), make([]byte, size), 0o600)
 	if err != nil {
 		return f.unwritable(err)
 	}
-	_ = os.Remove(draft)
+	_ = os.Remove(temp)
 	return nil
-}
-
-// writeDraft writes a private file that is ready to replace target.
-func writeDraft(target, text string) (path string, err error) {
-	file, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+safefile.TempMark)
-	if err != nil {
-		return "", err
-	}
-	takeOwner(file, target)
-	_, err = file.WriteString(text)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		_ = os.Remove(file.Name())
-		return "", err
-	}
-	return file.Name(), nil
 }
 
 func (f loginFile) unwritable(err error) error {
@@ -154,12 +137,15 @@ func (f loginFile) unwritable(err error) error {
 // save replaces the file in one step, and keeps a symbolic link to it.
 func (f loginFile) save(text string) error {
 	target := f.target()
-	draft, err := writeDraft(target, text)
+	temp, err := safefile.Stage(target, []byte(text), 0o600)
 	if err != nil {
 		return f.unwritable(err)
 	}
-	if err := safefile.Rename(draft, target); err != nil {
-		_ = os.Remove(draft)
+	defer os.Remove(temp)
+	// Root, under sudo or in a container that mounts ~/.aws, would otherwise lock
+	// the user out. A failure is no reason to lose the only valid refresh token.
+	_ = safefile.KeepOwner(temp, target)
+	if err := safefile.Rename(temp, target); err != nil {
 		return f.unwritable(err)
 	}
 	return nil

@@ -1,5 +1,4 @@
-// Package httpx holds the manners that every call to a cloud shares: the user's
-// proxy and trust settings, a limit on replies, and bounded retries.
+// Package httpx configures proxies, TLS, size limits and retries for calls to a cloud.
 package httpx
 
 import (
@@ -16,6 +15,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// DefaultTimeout bounds an operation, such as getting a token or starting a
+// tunnel, for which the user set no timeout.
+const DefaultTimeout = 30 * time.Second
 
 const (
 	maxCABundle = 8 << 20

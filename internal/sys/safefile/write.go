@@ -1,6 +1,7 @@
 package safefile
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,52 +14,62 @@ import (
 // writer was killed. The name starts with that of its destination.
 const TempMark = ".tmp-"
 
-// Write replaces path by renaming a finished file over it, so that a reader
-// sees the old contents or the new, never a part. It does not wait for the
-// disk: use it for what carries a checksum and can be made again.
+// Write replaces path atomically, so that a reader sees the old contents or the
+// new, never a part. It does not sync: use it for data that has a checksum and
+// can be made again.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	return write(path, data, perm, false)
 }
 
-// WriteDurable is [Write] for a file that must survive a power cut.
+// WriteDurable is [Write] for a file that must survive a power failure.
 func WriteDurable(path string, data []byte, perm fs.FileMode) error {
 	return write(path, data, perm, true)
 }
 
-func write(path string, data []byte, perm fs.FileMode, durable bool) error {
-	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+TempMark)
+// Stage is the first half of [WriteDurable]: it writes a temporary file beside
+// path. The caller must [Rename] or remove that file.
+func Stage(path string, data []byte, perm fs.FileMode) (temp string, err error) {
+	return writeTemp(path, data, perm, true)
+}
+
+func write(path string, data []byte, perm fs.FileMode, sync bool) error {
+	temp, err := writeTemp(path, data, perm, sync)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err == nil {
-		// Some file systems have no modes; the file then stays as private as it can be.
-		_ = f.Chmod(perm)
-	}
-	if err == nil && durable {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = Rename(f.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
+	if err = Rename(temp, path); err != nil {
+		_ = os.Remove(temp)
 	}
 	return err
 }
 
-// Rename is [os.Rename], with a short wait on Windows, which refuses to replace
+func writeTemp(path string, data []byte, perm fs.FileMode, sync bool) (string, error) {
+	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+TempMark)
+	if err != nil {
+		return "", err
+	}
+	_ = f.Chmod(perm) // some file systems have no modes
+	if _, err = f.Write(data); err == nil && sync {
+		err = f.Sync()
+	}
+	if err = cmp.Or(err, f.Close()); err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return f.Name(), err
+}
+
+// Rename is [os.Rename], with a short retry on Windows, which refuses to replace
 // a file while anyone is reading it.
 func Rename(from, to string) error {
-	return outwaitReaders(func() error { return os.Rename(from, to) })
+	return retryOnWindows(func() error { return os.Rename(from, to) })
 }
 
-// Remove is [os.Remove], with the same wait as [Rename].
+// Remove is [os.Remove], with the same retry as [Rename].
 func Remove(path string) error {
-	return outwaitReaders(func() error { return os.Remove(path) })
+	return retryOnWindows(func() error { return os.Remove(path) })
 }
 
-func outwaitReaders(change func() error) error {
+func retryOnWindows(change func() error) error {
 	err := change()
 	for try := 0; runtime.GOOS == "windows" && err != nil && !errors.Is(err, fs.ErrNotExist) && try < 20; try++ {
 		time.Sleep(10 * time.Millisecond)

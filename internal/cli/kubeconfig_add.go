@@ -115,7 +115,7 @@ func (a *app) add(ctx context.Context, q kubeconfig.Query, editor kubeconfig.Edi
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(q.Invocation, host).TunnelRequest()
-		request.Flags = flags
+		request.Flags = tunnel.Options(flags)
 		return tunnel.ChooseProxyURL(ctx, request, taken)
 	}
 

@@ -67,7 +67,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		e := &found.Entries[i]
 		q.complete(e, ca, host.Env)
 		if e.ProxyURL != "" {
-			if err := tunnel.Validate(e.tunnel()); err != nil {
+			if err := tunnel.Validate(tunnel.Options(e.tunnel())); err != nil {
 				return Found{}, err
 			}
 		}

@@ -79,7 +79,7 @@ func (s *Session) helpers() *token.Helpers {
 // TunnelRequest describes the invocation's tunnel. Its Bastion may be empty.
 func (s *Session) TunnelRequest() tunnel.Request {
 	return tunnel.Request{
-		Flags:   s.inv.Common.Tunnel,
+		Flags:   tunnel.Options(s.inv.Common.Tunnel),
 		Dir:     s.dir,
 		Env:     s.host.Env,
 		Timeout: s.inv.Common.Timeout,

@@ -11,7 +11,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -36,7 +35,7 @@ var errAgain = errors.New("the tunnel exited")
 // A Request says which tunnel is wanted.
 type Request struct {
 	// Flags has Server and ProxyURL filled in, if need be from the cluster info.
-	Flags execentry.Tunnel
+	Flags Options
 
 	// Dir is the cache directory. If it is empty or unusable, a private directory among
 	// the temporary files stands in for it.
@@ -143,7 +142,7 @@ func (c *client) startInTurn(ctx context.Context) (reply, error) {
 // retire makes way for this version's tunnel, if that cuts nobody off.
 func (c *client) retire(ctx context.Context, status reply) error {
 	if status.Streams > 0 {
-		return token.ErrTunnel.Errorf("%s is held by a tunnel from another version of %s, which is in use", c.remote.addr, execentry.Self).
+		return token.ErrTunnel.Errorf("%s is held by a tunnel from another version of %s, which is in use", c.remote.addr, program).
 			WithRemedy("let its clients finish, or run: %s", c.stopCommand())
 	}
 	c.Logger.DebugContext(ctx, "stopping a tunnel from another version", "pid", status.PID)
@@ -195,5 +194,5 @@ func (c *client) explain(err error) error {
 
 func (c *client) stopCommand() string {
 	_, port, _ := net.SplitHostPort(c.remote.addr)
-	return string(execentry.Self) + " tunnel stop " + port
+	return program + " tunnel stop " + port
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -71,7 +70,7 @@ func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) ([
 	}
 	if firstErr == nil && port != 0 && len(stopped) == 0 {
 		firstErr = token.ErrTunnel.Errorf("no tunnel of yours is on port %d", port).
-			WithRemedy("run: %s tunnel list, with the --cache-dir of its clients if they have one", execentry.Self)
+			WithRemedy("run: %s tunnel list, with the --cache-dir of its clients if they have one", program)
 	}
 	return stopped, firstErr
 }

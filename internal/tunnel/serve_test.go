@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -34,7 +33,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	b := sshtest.Start(t, sshtest.Options{Routes: map[string]string{target: sshtest.StartServer(t, sshtest.Echo)}})
 	c, err := newClient(t.Context(), Request{
-		Flags: execentry.Tunnel{
+		Flags: Options{
 			Bastion: sshtest.User + "@" + b.Addr, Server: "https://" + target, ProxyURL: "http://" + sshtest.FreeAddr(t),
 			SSHKey: sshtest.File(t, b.Key.PEM(t, "")), SSHHostKey: b.Pin(),
 		},

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
@@ -17,9 +16,22 @@ import (
 // noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
 const noSSHConfig = "none"
 
+// Options say how to reach a cluster through a bastion. Each field is the
+// command-line flag of the same name.
+type Options struct {
+	Bastion       string
+	Server        string
+	ProxyURL      string
+	SSHKey        string
+	SSHKnownHosts string
+	SSHHostKey    string
+	SSHConfig     string
+	SSHAcceptNew  bool
+}
+
 // settings are the flags, checked, and with absolute paths.
 type settings struct {
-	execentry.Tunnel
+	Options
 	destination destination
 	target      string // the API server's host and port
 	proxy       string // the near end's host and port
@@ -27,7 +39,7 @@ type settings struct {
 
 // Validate makes the checks of flags that need no I/O. Its errors are of kind
 // [token.ErrConfig]. Flags that name no bastion are valid.
-func Validate(flags execentry.Tunnel) error {
+func Validate(flags Options) error {
 	if flags.Bastion == "" {
 		return nil
 	}
@@ -35,8 +47,8 @@ func Validate(flags execentry.Tunnel) error {
 	return err
 }
 
-func parseSettings(flags execentry.Tunnel) (s settings, err error) {
-	s.Tunnel = flags
+func parseSettings(flags Options) (s settings, err error) {
+	s.Options = flags
 	if s.destination, err = parseDestination(flags.Bastion); err != nil {
 		return s, err
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -65,32 +64,32 @@ func TestProxyURLMustBePlainHTTPOnLoopback(t *testing.T) {
 func TestWhichSettingsShareATunnel(t *testing.T) {
 	home := t.TempDir()
 	t.Chdir(home)
-	digest := func(change func(*execentry.Tunnel)) string {
-		flags := execentry.Tunnel{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
+	digest := func(change func(*Options)) string {
+		flags := Options{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
 		change(&flags)
 		s, err := parseSettings(flags)
 		must(t, err)
 		s.anchor(homeEnv(home))
 		return s.digest()
 	}
-	base := digest(func(*execentry.Tunnel) {})
-	for i, same := range []func(*execentry.Tunnel){
-		func(f *execentry.Tunnel) { f.Server = "https://API.test:443/" },
-		func(f *execentry.Tunnel) { f.SSHKey = filepath.Join(home, "key") },
-		func(f *execentry.Tunnel) { f.SSHKey = "./key" },
-		func(f *execentry.Tunnel) { f.SSHAcceptNew = true },
+	base := digest(func(*Options) {})
+	for i, same := range []func(*Options){
+		func(f *Options) { f.Server = "https://API.test:443/" },
+		func(f *Options) { f.SSHKey = filepath.Join(home, "key") },
+		func(f *Options) { f.SSHKey = "./key" },
+		func(f *Options) { f.SSHAcceptNew = true },
 	} {
 		if digest(same) != base {
 			t.Errorf("change %d makes other settings", i)
 		}
 	}
-	for i, other := range []func(*execentry.Tunnel){
-		func(f *execentry.Tunnel) { f.Bastion = "root@jump" },
-		func(f *execentry.Tunnel) { f.Server = "https://api.test:6443" },
-		func(f *execentry.Tunnel) { f.SSHKey = "" },
-		func(f *execentry.Tunnel) { f.SSHKnownHosts = "hosts" },
-		func(f *execentry.Tunnel) { f.SSHHostKey = "SHA256:" + strings.Repeat("A", 43) },
-		func(f *execentry.Tunnel) { f.SSHConfig = "config" },
+	for i, other := range []func(*Options){
+		func(f *Options) { f.Bastion = "root@jump" },
+		func(f *Options) { f.Server = "https://api.test:6443" },
+		func(f *Options) { f.SSHKey = "" },
+		func(f *Options) { f.SSHKnownHosts = "hosts" },
+		func(f *Options) { f.SSHHostKey = "SHA256:" + strings.Repeat("A", 43) },
+		func(f *Options) { f.SSHConfig = "config" },
 	} {
 		if digest(other) == base {
 			t.Errorf("change %d goes unnoticed", i)

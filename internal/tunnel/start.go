@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
@@ -20,6 +19,8 @@ import (
 
 // ServeCommand is the hidden subcommand of "tunnel" that must call [Serve].
 const ServeCommand = "serve"
+
+const program = "kube-cloud-auth"
 
 const idleLimit = 15 * time.Minute
 
@@ -100,7 +101,7 @@ func spawn(ctx context.Context, env []string, s spec) (greeting, error) {
 
 	cmd, err := startDetached(func() *exec.Cmd {
 		cmd := exec.Command(self, "tunnel", ServeCommand)
-		cmd.Args[0] = string(execentry.Self) // under a peer's name it would take that peer's arguments
+		cmd.Args[0] = program // under a peer's name it would take that peer's arguments
 		cmd.Env, cmd.Stdin, cmd.Stdout = env, bytes.NewReader(input), theirs
 		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no directory busy
 		return cmd

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
 // isPublicSTS reports whether the verifier of some partition accepts host. Like
@@ -14,7 +16,10 @@ func isPublicSTS(host string) bool {
 		return true
 	}
 	parts := strings.SplitN(host, ".", 3)
-	if len(parts) < 3 || !isPartitionDomain(parts[2]) || !isRegion(parts[1]) {
+	if len(parts) < 3 || !partition.IsRegion(parts[1]) {
+		return false
+	}
+	if _, inTokens := partition.IsDomain(parts[2]); !inTokens {
 		return false
 	}
 	resolver := sts.NewDefaultEndpointResolverV2()
@@ -26,21 +31,6 @@ func isPublicSTS(host string) bool {
 				return true
 			}
 		}
-	}
-	return false
-}
-
-func isRegion(name string) bool {
-	return label(name, maxHost) == name && strings.Trim(name, "-") == name && !strings.ContainsAny(name, "_:")
-}
-
-func isPartitionDomain(domain string) bool {
-	switch domain {
-	case "amazonaws.com", "api.aws",
-		"amazonaws.com.cn", "api.amazonwebservices.com.cn",
-		"amazonaws.eu", "api.amazonwebservices.eu",
-		"c2s.ic.gov", "sc2s.sgov.gov", "cloud.adc-e.uk", "csp.hci.ic.gov":
-		return true
 	}
 	return false
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -111,7 +112,7 @@ func parseCluster(text string) (clusterRef, error) {
 	if strings.HasPrefix(text, "arn:") {
 		parsed, err := arn.Parse(text)
 		name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
-		if err != nil || parsed.Service != "eks" || !isCluster || !awsconfig.IsRegion(parsed.Region) {
+		if err != nil || parsed.Service != "eks" || !isCluster || !partition.IsRegion(parsed.Region) {
 			return clusterRef{}, token.ErrConfig.Errorf("%.300q is not the ARN of an EKS cluster", text).
 				WithRemedy("write it as arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or give just the name")
 		}
@@ -175,7 +176,7 @@ func isSessionName(name string) bool {
 
 func (c *Config) checkNetwork(cluster clusterRef) error {
 	switch region := c.region(cluster); {
-	case region != "" && !awsconfig.IsRegion(region):
+	case region != "" && !partition.IsRegion(region):
 		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
 	case cluster.region != "" && region != cluster.region:
 		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).

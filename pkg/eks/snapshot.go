@@ -13,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -49,7 +50,7 @@ func (s *Source) snapshot() (snap snapshot, err error) {
 		return snapshot{}, err
 	}
 	if snap.Network.Region == "" {
-		snap.Network.Region = awsconfig.RegionOfServer(cfg.Server)
+		snap.Network.Region = partition.RegionOfServer(cfg.Server)
 	}
 	if snap.Network.Region == "" {
 		snap.Network.Region, snap.regionGuessed = fallbackRegion, true

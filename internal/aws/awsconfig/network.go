@@ -1,13 +1,13 @@
 package awsconfig
 
 import (
-	"net/url"
-	"slices"
 	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
-// GlobalRegion selects the one STS host that belongs to no region.
-const GlobalRegion = "aws-global"
+// GlobalRegion selects the STS host that belongs to no region.
+const GlobalRegion = partition.GlobalRegion
 
 func (r *resolver) network(region string, p profile) (Network, error) {
 	if region == "" {
@@ -61,38 +61,8 @@ func (r *resolver) endpoints(p profile) (e Endpoints, err error) {
 }
 
 func checkRegion(s setting) error {
-	if s.text != "" && !IsRegion(s.text) {
+	if s.text != "" && !partition.IsRegion(s.text) {
 		return s.errorf("is not the name of a region").WithRemedy("give one such as eu-west-1")
 	}
 	return nil
-}
-
-// IsRegion reports whether name has the form of a region's, which makes it safe
-// in a host name. Regions are added too often for a list.
-func IsRegion(name string) bool {
-	if name == GlobalRegion {
-		return true
-	}
-	const letters, digits = "abcdefghijklmnopqrstuvwxyz", "0123456789"
-	place := strings.TrimRight(name, digits)
-	return len(name) < 64 && place != name && strings.Trim(place, letters+"-") == "" &&
-		strings.Count(place, "-") >= 2 && place[0] != '-' && strings.HasSuffix(place, "-")
-}
-
-// RegionOfServer returns the region in the URL of an EKS API server, such as
-// ID.gr7.REGION.eks.amazonaws.com or ID.gr7.REGION.api.aws, or else "".
-func RegionOfServer(server string) string {
-	u, err := url.Parse(server)
-	if err != nil {
-		return ""
-	}
-	// How the domains of AWS's partitions start.
-	domains := []string{"amazonaws", "amazonwebservices", "aws", "c2s", "sc2s", "csp", "cloud", "cloud-aws"}
-	labels := strings.Split(strings.ToLower(u.Hostname()), ".")
-	for i := 0; i+2 < len(labels); i++ {
-		if IsRegion(labels[i]) && (labels[i+1] == "eks" || labels[i+1] == "api") && slices.Contains(domains, labels[i+2]) {
-			return labels[i]
-		}
-	}
-	return ""
 }

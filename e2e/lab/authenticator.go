@@ -19,9 +19,9 @@ import (
 // Admins is the group that may do anything.
 const Admins = "system:masters"
 
-// An Authenticator is a cluster's token webhook. EKS tokens are judged by
+// An Authenticator is a cluster's token webhook. EKS tokens are checked by
 // aws-iam-authenticator's own verifier, which asks the fake STS. For any other
-// token the fake says whom Google issued it to.
+// token the fake returns the Google principal.
 //
 // The Kubernetes user is named as the cloud names the caller: by an ARN, which
 // for a role includes the session, or by an email address.
@@ -36,10 +36,10 @@ type Authenticator struct {
 	reviews []Review
 }
 
-// A Review is one verdict on a token.
+// A Review is the result of one TokenReview.
 type Review struct {
 	Token string
-	User  string // empty if the cloud did not vouch for the token
+	User  string // empty if the cloud rejected the token
 	Err   error  // why the request got 401
 }
 
@@ -67,7 +67,7 @@ func (a *Authenticator) Map(principal string, groups ...string) {
 	a.groups[principal] = groups
 }
 
-// Revoke makes this cluster reject a token that the cloud still vouches for. For
+// Revoke makes this cluster reject a token that the cloud still accepts. For
 // one that it has already accepted, see [Cluster.AwaitRejection].
 func (a *Authenticator) Revoke(token string) {
 	a.mu.Lock()
@@ -75,8 +75,8 @@ func (a *Authenticator) Revoke(token string) {
 	a.revoked[token] = true
 }
 
-// Reviews returns the verdicts so far, oldest first. There is one for each 401,
-// but the API server reuses a good one for ten seconds.
+// Reviews returns the reviews so far, oldest first. There is one for each 401,
+// but the API server caches a successful one for ten seconds.
 func (a *Authenticator) Reviews() []Review {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -183,7 +183,7 @@ func (a *Authenticator) identify(token string) (name, principal string, err erro
 var newVerifierMu sync.Mutex
 
 // newVerifier sets the verifier's unexported HTTP client. The only other way to
-// steer it is the process-wide proxy, which could serve just one lab.
+// redirect it is the process-wide proxy, which could serve just one lab.
 func newVerifier(t testing.TB, cluster, partition string, transport http.RoundTripper) upstream.Verifier {
 	t.Helper()
 	newVerifierMu.Lock()

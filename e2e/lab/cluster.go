@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// ClusterOptions says how to start a cluster. The zero value is a good one.
+// ClusterOptions says how to start a cluster. The zero value works.
 type ClusterOptions struct {
 	// Name is the name that EKS tokens must be signed for; "lab" by default.
 	Name string
@@ -185,7 +185,7 @@ func writeWebhookConfig(t testing.TB, dir, url string) string {
 	return path
 }
 
-// statusOf returns 0 if there is no answer.
+// statusOf returns 0 if the request fails.
 func statusOf(client *http.Client, url string) int {
 	response, err := client.Get(url)
 	if err != nil {

@@ -47,7 +47,7 @@ func requireIsolation(t testing.TB) {
 	for _, device := range interfaces {
 		// Some kernels put tunnel devices, which are down, in every namespace.
 		if device.Flags&net.FlagUp != 0 && device.Flags&net.FlagLoopback == 0 {
-			t.Fatalf("the network interface %s could lead to a real cloud; run these tests with scripts/e2e.sh", device.Name)
+			t.Fatalf("the network interface %s could reach a real cloud; run these tests with scripts/e2e.sh", device.Name)
 		}
 	}
 }

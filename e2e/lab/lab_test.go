@@ -21,7 +21,7 @@ func TestCluster(t *testing.T) {
 		{"static admin", cluster.AdminToken, "namespace/default"},
 		{"mapped to admins", l.Cloud.AddAccessToken("admin@example.com"), "namespace/default"},
 		{"mapped to no group", l.Cloud.AddAccessToken("guest@example.com"), "Forbidden"},
-		{"not mapped", l.Cloud.AddAccessToken("stranger@example.com"), "You must be logged in"},
+		{"not mapped", l.Cloud.AddAccessToken("unmapped@example.com"), "You must be logged in"},
 		{"revoked", revoked, "You must be logged in"},
 		{"made up", "made-up", "You must be logged in"},
 	} {

@@ -16,7 +16,7 @@ import (
 const Timeout = 5 * time.Minute
 
 // Command is [exec.Command] for a program that is killed when the test ends.
-// Whatever it leaves behind dies with the test binary's process namespace.
+// Its children are killed with the test binary's process namespace.
 func Command(t testing.TB, path string, args ...string) *exec.Cmd {
 	return command(t.Context(), path, args)
 }
@@ -86,15 +86,15 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
+			t.Fatalf("timed out waiting for %s", what)
 		}
 	}
 }
 
-var portsGiven atomic.Int32
+var portsAllocated atomic.Int32
 
 // FreePort returns a port that nothing else will take: the network namespace is
 // this process's own, and the kernel picks only higher ones.
 func FreePort() int {
-	return 10000 + int(portsGiven.Add(1))
+	return 10000 + int(portsAllocated.Add(1))
 }

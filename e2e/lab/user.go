@@ -37,7 +37,7 @@ func Exec(args ...string) *clientcmdapi.ExecConfig {
 }
 
 // A User is someone at a shell: an empty home, which is also the working
-// directory, and an environment that leads only to the fake cloud. It belongs to
+// directory, and an environment with every endpoint set to the fake cloud. It belongs to
 // the test or subtest that made it.
 type User struct {
 	Home string
@@ -163,7 +163,7 @@ func (u *User) Run(name string, args ...string) Result {
 
 	var exit *exec.ExitError
 	if err := cmd.Run(); ctx.Err() != nil || err != nil && !errors.As(err, &exit) {
-		u.t.Errorf("%s did not run to its end: %v", cmd, errors.Join(ctx.Err(), err))
+		u.t.Errorf("%s did not finish: %v", cmd, errors.Join(ctx.Err(), err))
 	}
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
 }

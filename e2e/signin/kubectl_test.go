@@ -45,7 +45,7 @@ func TestKubectlWhoAmI(t *testing.T) {
 }
 
 // Each user first signs in properly, so a cache that ignored the change would
-// get in as well.
+// be accepted as well.
 func TestBadEKSTokenGets401(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
@@ -53,7 +53,7 @@ func TestBadEKSTokenGets401(t *testing.T) {
 	dev := l.Cloud.AddUser(iam + "user/dev")
 	cluster.Map(dev.ARN, lab.Admins)
 
-	for name, spoil := range map[string]func(*lab.User){
+	for name, change := range map[string]func(*lab.User){
 		"for another cluster": func(user *lab.User) {
 			user.WriteKubeconfig(cluster.Kubeconfig(lab.Exec(eksArgs("staging")...)))
 		},
@@ -67,7 +67,7 @@ func TestBadEKSTokenGets401(t *testing.T) {
 			user.WriteKubeconfig(cluster.Kubeconfig(lab.Exec(eksArgs("prod")...)))
 			wantUser(t, user, dev.ARN)
 
-			spoil(user)
+			change(user)
 			if reason := wantUnauthorized(t, cluster, user); !strings.Contains(reason, "SignatureDoesNotMatch") {
 				t.Errorf("rejected for another reason: %s", reason)
 			}

@@ -51,13 +51,13 @@ func TestOneClientOutlivesSeveralTokens(t *testing.T) {
 	}
 	for _, token := range cluster.Tokens()[:len(clients)] {
 		if _, err := l.Cloud.Verify(token, cluster.Name); err == nil {
-			t.Error("a first token still works, so nothing was outlived")
+			t.Error("a first token still works, so the test did not outlast it")
 		}
 	}
 }
 
-// A tokenChecker fails a request whose token is dead. The API server would miss
-// that for up to ten seconds, during which it reuses its last verdict.
+// A tokenChecker fails a request whose token has expired. The API server would miss
+// that for up to ten seconds, during which it caches its last review.
 type tokenChecker struct {
 	lab     *lab.Lab
 	cluster *lab.Cluster

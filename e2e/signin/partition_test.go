@@ -44,7 +44,7 @@ func TestUpstreamVerifierAcceptsEachPartitionsHosts(t *testing.T) {
 				t.Fatal(err)
 			}
 			if caller.ARN != dev.ARN || caller.STSEndpoint != test.host {
-				t.Errorf("%s vouched for %s, want %s", caller.STSEndpoint, caller.ARN, dev.ARN)
+				t.Errorf("%s verified %s, want %s", caller.STSEndpoint, caller.ARN, dev.ARN)
 			}
 		})
 	}
@@ -59,6 +59,6 @@ func TestUpstreamVerifierRefusesAnotherPartitionsHost(t *testing.T) {
 
 	_, err := l.NewAuthenticator(t, "prod", "aws").VerifyEKS(token)
 	if err == nil || !strings.Contains(err.Error(), "does not support hostname") {
-		t.Errorf("got %v, want a refusal of the host", err)
+		t.Errorf("got %v, want the host rejected", err)
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 // client-go does not repeat a request that got 401, so the command that meets
 // the revocation fails. It is the next one that has to work.
-func TestRejectedTokenDoesNotComeBack(t *testing.T) {
+func TestRejectedTokenIsNotReused(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	cluster := l.StartCluster(t, lab.ClusterOptions{})
@@ -65,7 +65,7 @@ func TestRejectedTokenDoesNotComeBack(t *testing.T) {
 		user.WriteFile(".aws/config", fmt.Sprintf("[default]\nrole_arn = %s\nmfa_serial = %s\nsource_profile = keys\n[profile keys]\n%s", role.ARN, role.MFASerial, dev.INI()))
 		user.WriteKubeconfig(cluster.Kubeconfig(lab.Exec(eksArgs(cluster.Name)...)))
 		if screen := kubectlOnTerminal(t, user, role.MFACode); !strings.Contains(screen, "MFA code") || !strings.Contains(screen, "APIVersions") {
-			t.Fatalf("want a prompt and an answer, got:\n%s", screen)
+			t.Fatalf("want a prompt and a response, got:\n%s", screen)
 		}
 		revokeLastSession(t, l, cluster)
 
@@ -73,7 +73,6 @@ func TestRejectedTokenDoesNotComeBack(t *testing.T) {
 			t.Errorf("want a 401 and no prompt, got:\n%s", screen)
 		}
 	})
-
 }
 
 func TestForcedMintsAreBounded(t *testing.T) {

@@ -21,7 +21,7 @@ func TestTerraformAndHelm(t *testing.T) {
 			writeModule(t, user, cluster, "anonymous")
 			result := user.Run(tool, "-chdir=infra", "apply", "-auto-approve")
 			if result.Code == 0 || !strings.Contains(result.Stderr, "system:anonymous") {
-				t.Errorf("want a refusal of system:anonymous, got %v", result)
+				t.Errorf("want system:anonymous to be denied, got %v", result)
 			}
 		})
 

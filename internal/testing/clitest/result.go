@@ -9,10 +9,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// Cluster is the EKS cluster for which [User.WantPrincipal] judges tokens.
+// Cluster is the EKS cluster for which [User.WantPrincipal] verifies tokens.
 const Cluster = "prod"
 
-// A Result is what a run left behind.
+// A Result is a run's output and exit code.
 type Result struct {
 	Stdout, Stderr string
 	Code           int
@@ -33,7 +33,7 @@ func (u *User) Start(cmd *exec.Cmd) (wait func() Result) {
 		u.T.Errorf("starting the binary: %v", err)
 	}
 	return func() Result {
-		_ = cmd.Wait() // the code tells
+		_ = cmd.Wait() // the exit code is in the result
 		return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 	}
 }
@@ -61,7 +61,7 @@ func (u *User) WantCredential(r Result) Credential {
 	return Credential{cred.APIVersion, cred.Status.Token, cred.Status.ExpirationTimestamp}
 }
 
-// WantPrincipal requires a token that the cloud takes for name, and that lasts
+// WantPrincipal requires a token that the cloud verifies as name, and that lasts
 // as long as its ExecCredential says.
 func (u *User) WantPrincipal(r Result, name string) (Credential, fakecloud.Identity) {
 	u.T.Helper()
@@ -89,7 +89,7 @@ func (u *User) WantFailure(r Result, code int, texts ...string) {
 }
 
 // ExecInfo returns the variable that client-go sets for a client with no terminal.
-// Its version is "v1", say.
+// The version is "v1" or "v1beta1".
 func ExecInfo(version string) string {
 	return `KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/` +
 		version + `","spec":{"interactive":false}}`

@@ -26,7 +26,7 @@ type User struct {
 	Program string // the binary that is run
 }
 
-// New returns a user whose every endpoint leads to the fake cloud.
+// New returns a user with every endpoint set to the fake cloud.
 func New(t testing.TB) *User {
 	t.Helper()
 	u := &User{Sandbox: *testenv.New(t), Bin: t.TempDir(), Program: binary}

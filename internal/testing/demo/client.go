@@ -22,8 +22,8 @@ import (
 // among them and the plugin's cache would never be asked.
 const clientFlag = "-client"
 
-// An answer is what a client learned from one request.
-type answer struct {
+// A response is the outcome of one request by a client.
+type response struct {
 	Username string
 	Took     time.Duration
 }
@@ -47,7 +47,7 @@ func runClient(contextName string, in io.Reader, out io.Writer) error {
 		if err != nil {
 			return err
 		}
-		if err := json.NewEncoder(out).Encode(answer{username, time.Since(start)}); err != nil {
+		if err := json.NewEncoder(out).Encode(response{username, time.Since(start)}); err != nil {
 			return err
 		}
 	}
@@ -72,11 +72,11 @@ func whoAmI(client *http.Client, server string) (string, error) {
 	return review.Status.UserInfo.Username, err
 }
 
-// A client is the far end of runClient.
+// A client is a child process that runs runClient.
 type client struct {
-	cmd     *exec.Cmd
-	stdin   io.WriteCloser
-	answers *json.Decoder
+	cmd       *exec.Cmd
+	stdin     io.WriteCloser
+	responses *json.Decoder
 }
 
 func startClient(ctx context.Context, contextName string, env []string) (*client, error) {
@@ -97,10 +97,10 @@ func startClient(ctx context.Context, contextName string, env []string) (*client
 	return &client{cmd, stdin, json.NewDecoder(stdout)}, cmd.Start()
 }
 
-func (c *client) ask() (answer, error) {
-	var a answer
-	if _, err := fmt.Fprintln(c.stdin); err != nil || c.answers.Decode(&a) != nil {
-		return a, errors.New("the client stopped without an answer")
+func (c *client) ask() (response, error) {
+	var a response
+	if _, err := fmt.Fprintln(c.stdin); err != nil || c.responses.Decode(&a) != nil {
+		return a, errors.New("the client stopped without a response")
 	}
 	return a, nil
 }

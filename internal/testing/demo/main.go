@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-const deadline = 2 * time.Minute
+const timeout = 2 * time.Minute
 
 func main() {
 	var err error
@@ -38,23 +38,23 @@ func main() {
 func run(binary string, out io.Writer) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, deadline)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	stage, err := newStage(binary)
+	d, err := newDemo(binary)
 	if err != nil {
 		return err
 	}
-	defer stage.close()
+	defer d.close()
 
 	fmt.Fprintf(out, "The cloud and the cluster here are fakes on 127.0.0.1. They check signatures and\n"+
 		"tokens, and answer each cloud call after %v. The plugin and client-go are real.\n", cloudLatency)
-	for _, scene := range stage.scenes {
-		if err := stage.showSignIn(ctx, scene, out); err != nil {
+	for _, scenario := range d.scenarios {
+		if err := d.showSignIn(ctx, scenario, out); err != nil {
 			return err
 		}
 	}
-	if err := stage.showRefresh(ctx, out); err != nil {
+	if err := d.showRefresh(ctx, out); err != nil {
 		return err
 	}
 	fmt.Fprintln(out, "\nNo request got a 401. Nothing was read from or written to your home directory.")

@@ -16,27 +16,27 @@ import (
 const (
 	clusterName = "demo"
 
-	// cloudLatency stands in for the way to a real cloud and back.
+	// cloudLatency simulates the round trip to a real cloud.
 	cloudLatency = 100 * time.Millisecond
 )
 
-// A stage is a fake cloud, a cluster, and a scratch home that is logged in.
-type stage struct {
-	cloud  *fakecloud.Cloud
-	server *fakecloud.APIServer
-	home   string
-	scenes []scene
+// A demo is a fake cloud, a cluster, and a scratch home that is logged in.
+type demo struct {
+	cloud     *fakecloud.Cloud
+	server    *fakecloud.APIServer
+	home      string
+	scenarios []scenario
 }
 
-// A scene is one cloud's context in the kubeconfig.
-type scene struct {
+// A scenario is one cloud's context in the kubeconfig.
+type scenario struct {
 	cloud     string // also the name of the context
 	login     string
 	args      []string
 	principal string
 }
 
-func newStage(binary string) (*stage, error) {
+func newDemo(binary string) (*demo, error) {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return nil, err
@@ -49,35 +49,35 @@ func newStage(binary string) (*stage, error) {
 		return nil, err
 	}
 	cloud.Break(fakecloud.Any, fakecloud.Delay(cloudLatency))
-	s := &stage{cloud: cloud}
-	if err := s.setUp(binary); err != nil {
-		s.close()
+	d := &demo{cloud: cloud}
+	if err := d.setUp(binary); err != nil {
+		d.close()
 		return nil, err
 	}
-	return s, nil
+	return d, nil
 }
 
-func (s *stage) setUp(binary string) (err error) {
-	if s.home, err = os.MkdirTemp("", "kube-cloud-auth-demo-"); err != nil {
+func (d *demo) setUp(binary string) (err error) {
+	if d.home, err = os.MkdirTemp("", "kube-cloud-auth-demo-"); err != nil {
 		return err
 	}
-	if s.server, err = s.cloud.StartAPIServer(clusterName); err != nil {
+	if d.server, err = d.cloud.StartAPIServer(clusterName); err != nil {
 		return err
 	}
-	return errors.Join(s.logInToAWS(), s.logInToGoogle(), s.writeKubeconfig(binary))
+	return errors.Join(d.logInToAWS(), d.logInToGoogle(), d.writeKubeconfig(binary))
 }
 
-func (s *stage) close() {
-	s.cloud.Close()
-	_ = os.RemoveAll(s.home)
+func (d *demo) close() {
+	d.cloud.Close()
+	_ = os.RemoveAll(d.home)
 }
 
-func (s *stage) path(name string) string { return filepath.Join(s.home, name) }
+func (d *demo) path(name string) string { return filepath.Join(d.home, name) }
 
-func (s *stage) logInToAWS() error {
-	user := s.cloud.AddUser("arn:aws:iam::111122223333:user/dev")
-	role := s.cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{user.ARN}})
-	s.scenes = append(s.scenes, scene{
+func (d *demo) logInToAWS() error {
+	user := d.cloud.AddUser("arn:aws:iam::111122223333:user/dev")
+	role := d.cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{user.ARN}})
+	d.scenarios = append(d.scenarios, scenario{
 		cloud:     "EKS",
 		login:     "a profile that assumes a role",
 		args:      []string{"eks", "--cluster-name", clusterName, "--region", "eu-west-1", "--profile", "admin"},
@@ -85,44 +85,44 @@ func (s *stage) logInToAWS() error {
 	})
 	config := "[profile dev]\n" + user.INI() +
 		"[profile admin]\nsource_profile = dev\nrole_session_name = dev\nrole_arn = " + role.ARN + "\n"
-	return os.WriteFile(s.path("aws-config"), []byte(config), 0o600)
+	return os.WriteFile(d.path("aws-config"), []byte(config), 0o600)
 }
 
-func (s *stage) logInToGoogle() error {
-	user := s.cloud.AddGoogleUser("dev@example.com")
-	s.scenes = append(s.scenes, scene{
+func (d *demo) logInToGoogle() error {
+	user := d.cloud.AddGoogleUser("dev@example.com")
+	d.scenarios = append(d.scenarios, scenario{
 		cloud:     "GKE",
 		login:     "a gcloud login, read without gcloud",
 		args:      []string{"gke"},
 		principal: user.Email,
 	})
-	return user.WriteGcloud(s.path("gcloud"), "default")
+	return user.WriteGcloud(d.path("gcloud"), "default")
 }
 
-func (s *stage) writeKubeconfig(binary string) error {
+func (d *demo) writeKubeconfig(binary string) error {
 	config := clientcmdapi.NewConfig()
-	config.Clusters[clusterName] = &clientcmdapi.Cluster{Server: s.server.URL, CertificateAuthorityData: s.cloud.CAPEM}
-	for _, scene := range s.scenes {
-		config.Contexts[scene.cloud] = &clientcmdapi.Context{Cluster: clusterName, AuthInfo: scene.cloud}
-		config.AuthInfos[scene.cloud] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
+	config.Clusters[clusterName] = &clientcmdapi.Cluster{Server: d.server.URL, CertificateAuthorityData: d.cloud.CAPEM}
+	for _, scenario := range d.scenarios {
+		config.Contexts[scenario.cloud] = &clientcmdapi.Context{Cluster: clusterName, AuthInfo: scenario.cloud}
+		config.AuthInfos[scenario.cloud] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
 			APIVersion:      "client.authentication.k8s.io/v1",
 			Command:         binary,
-			Args:            scene.args,
+			Args:            scenario.args,
 			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
 		}}
 	}
-	return clientcmd.WriteToFile(*config, s.path("kubeconfig"))
+	return clientcmd.WriteToFile(*config, d.path("kubeconfig"))
 }
 
 // env holds nothing of the user's, so that no real login can be read.
-func (s *stage) env(cacheName string) []string {
-	return append(s.cloud.Env(),
-		"HOME="+s.home,
-		"USERPROFILE="+s.home,
-		"KUBECONFIG="+s.path("kubeconfig"),
-		"AWS_CONFIG_FILE="+s.path("aws-config"),
-		"CLOUDSDK_CONFIG="+s.path("gcloud"),
+func (d *demo) env(cacheName string) []string {
+	return append(d.cloud.Env(),
+		"HOME="+d.home,
+		"USERPROFILE="+d.home,
+		"KUBECONFIG="+d.path("kubeconfig"),
+		"AWS_CONFIG_FILE="+d.path("aws-config"),
+		"CLOUDSDK_CONFIG="+d.path("gcloud"),
 		"KUBE_CLOUD_AUTH_CACHE=file", // the keyring is the user's, whatever HOME says
-		"KUBE_CLOUD_AUTH_CACHE_DIR="+s.path(cacheName),
+		"KUBE_CLOUD_AUTH_CACHE_DIR="+d.path(cacheName),
 	)
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-const shortLife = 4 * time.Second
+const shortLifetime = 4 * time.Second
 
-// A result is an answer, and what it took to get it.
+// A result is a response, with its token and the cloud calls that it needed.
 type result struct {
-	answer
+	response
 	cloudCalls int
 	token      string
 	expiry     time.Time
@@ -26,79 +26,79 @@ func (r result) String() string {
 func row(out io.Writer, label, text string) { fmt.Fprintf(out, "  %-15s %s\n", label, text) }
 
 // showSignIn runs two commands, and fails unless the cache serves the second.
-func (s *stage) showSignIn(ctx context.Context, scene scene, out io.Writer) error {
-	fmt.Fprintf(out, "\n%s, from %s\n", scene.cloud, scene.login)
-	cold, err := s.command(ctx, scene)
+func (d *demo) showSignIn(ctx context.Context, scenario scenario, out io.Writer) error {
+	fmt.Fprintf(out, "\n%s, from %s\n", scenario.cloud, scenario.login)
+	cold, err := d.command(ctx, scenario)
 	if err != nil {
 		return err
 	}
 	row(out, "signed in as", cold.Username)
 	row(out, "first command", cold.String())
 
-	cached, err := s.command(ctx, scene)
+	cached, err := d.command(ctx, scenario)
 	if err != nil {
 		return err
 	}
 	if cached.cloudCalls != 0 || cached.token != cold.token {
-		return fmt.Errorf("%s: the second command did not use the cached token", scene.cloud)
+		return fmt.Errorf("%s: the second command did not use the cached token", scenario.cloud)
 	}
 	row(out, "next command", cached.String()+" (cached)")
 	return nil
 }
 
 // command is one short-lived client, like one run of kubectl.
-func (s *stage) command(ctx context.Context, scene scene) (result, error) {
-	client, err := startClient(ctx, scene.cloud, s.env("cache"))
+func (d *demo) command(ctx context.Context, scenario scenario) (result, error) {
+	client, err := startClient(ctx, scenario.cloud, d.env("cache"))
 	if err != nil {
 		return result{}, err
 	}
 	defer client.stop()
-	return s.request(client, scene)
+	return d.request(client, scenario)
 }
 
-// showRefresh keeps a client of each cloud running until its token is dead, and
+// showRefresh keeps a client of each cloud running until its token has expired, and
 // fails unless its next request succeeds.
-func (s *stage) showRefresh(ctx context.Context, out io.Writer) error {
-	fmt.Fprintf(out, "\nRefresh: tokens now last %v, and each client asks again after its token has died\n", shortLife)
-	s.cloud.SetSessionLifetime(shortLife)
-	s.cloud.SetTokenLifetime(shortLife)
+func (d *demo) showRefresh(ctx context.Context, out io.Writer) error {
+	fmt.Fprintf(out, "\nRefresh: tokens now last %v, and each client asks again after its token has expired\n", shortLifetime)
+	d.cloud.SetSessionLifetime(shortLifetime)
+	d.cloud.SetTokenLifetime(shortLifetime)
 
-	clients, first := make([]*client, len(s.scenes)), make([]result, len(s.scenes))
-	for i, scene := range s.scenes {
+	clients, first := make([]*client, len(d.scenarios)), make([]result, len(d.scenarios))
+	for i, scenario := range d.scenarios {
 		var err error
-		if clients[i], err = startClient(ctx, scene.cloud, s.env("empty-cache")); err != nil {
+		if clients[i], err = startClient(ctx, scenario.cloud, d.env("empty-cache")); err != nil {
 			return err
 		}
 		defer clients[i].stop()
-		if first[i], err = s.request(clients[i], scene); err != nil {
+		if first[i], err = d.request(clients[i], scenario); err != nil {
 			return err
 		}
 	}
-	for i, scene := range s.scenes {
-		time.Sleep(min(time.Until(first[i].expiry), shortLife))
-		next, err := s.request(clients[i], scene)
+	for i, scenario := range d.scenarios {
+		time.Sleep(min(time.Until(first[i].expiry), shortLifetime))
+		next, err := d.request(clients[i], scenario)
 		if err != nil {
 			return err
 		}
 		if next.token == first[i].token {
-			return fmt.Errorf("%s: the token was not replaced", scene.cloud)
+			return fmt.Errorf("%s: the token was not replaced", scenario.cloud)
 		}
-		row(out, scene.cloud, next.String()+" (new token)")
+		row(out, scenario.cloud, next.String()+" (new token)")
 	}
 	return nil
 }
 
-func (s *stage) request(client *client, scene scene) (result, error) {
-	s.cloud.ResetCalls()
+func (d *demo) request(client *client, scenario scenario) (result, error) {
+	d.cloud.ResetCalls()
 	a, err := client.ask()
 	if err != nil {
-		return result{}, fmt.Errorf("%s: %w", scene.cloud, err)
+		return result{}, fmt.Errorf("%s: %w", scenario.cloud, err)
 	}
-	if a.Username != scene.principal {
-		return result{}, fmt.Errorf("%s: signed in as %s instead of %s", scene.cloud, a.Username, scene.principal)
+	if a.Username != scenario.principal {
+		return result{}, fmt.Errorf("%s: signed in as %s instead of %s", scenario.cloud, a.Username, scenario.principal)
 	}
-	tokens := s.server.Accepted()
+	tokens := d.server.Accepted()
 	token := tokens[len(tokens)-1]
-	who, err := s.cloud.Verify(token, clusterName)
-	return result{a, s.cloud.Count(fakecloud.Any), token, who.Expiry}, err
+	who, err := d.cloud.Verify(token, clusterName)
+	return result{a, d.cloud.Count(fakecloud.Any), token, who.Expiry}, err
 }

@@ -34,7 +34,7 @@ func (c *Cloud) StartAPIServer(eksCluster string) (*APIServer, error) {
 	return s, nil
 }
 
-// Accepted returns the token of each request that was let in, oldest first.
+// Accepted returns the token of each request that was authenticated, oldest first.
 func (s *APIServer) Accepted() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,9 +48,9 @@ func (s *APIServer) Rejected() int {
 	return s.rejected
 }
 
-func (s *APIServer) serve(w http.ResponseWriter, r *http.Request) { s.cloud.send(w, s.answer(r)) }
+func (s *APIServer) serve(w http.ResponseWriter, r *http.Request) { s.cloud.send(w, s.handle(r)) }
 
-func (s *APIServer) answer(r *http.Request) reply {
+func (s *APIServer) handle(r *http.Request) reply {
 	token := bearerToken(r)
 	who, err := s.cloud.Verify(token, s.eksCluster)
 

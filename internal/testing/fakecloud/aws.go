@@ -38,7 +38,7 @@ func newAWSState() awsState {
 	}
 }
 
-// Credentials are an AWS access key, and whom it signs for.
+// Credentials are an AWS access key, and the ARN of its principal.
 type Credentials struct {
 	ARN             string
 	AccessKeyID     string
@@ -170,7 +170,7 @@ func (a arn) userID() string {
 	return "AIDA" + digest(a.resource)
 }
 
-// An awsError is a refusal, before it is put in a service's format.
+// An awsError is an API error, before it is encoded in a service's format.
 type awsError struct {
 	status        int
 	code, message string
@@ -178,7 +178,7 @@ type awsError struct {
 
 func (e *awsError) Error() string { return e.code + ": " + e.message }
 
-// restError is a refusal in the format of the REST and JSON services.
+// restError encodes an error in the format of the REST and JSON services.
 func restError(e *awsError) reply {
 	return jsonReply(e.status, object{"message": e.message}).with("X-Amzn-Errortype", e.code)
 }

@@ -42,7 +42,7 @@ func sdkConfig(cloud *fakecloud.Cloud, k fakecloud.Credentials) aws.Config {
 	}
 }
 
-// expectSigner asks STS whom the provider's credentials sign for.
+// expectSigner checks with STS which principal the provider's credentials belong to.
 func expectSigner(t *testing.T, cloud *fakecloud.Cloud, provider aws.CredentialsProvider, want string) {
 	t.Helper()
 	client := sts.New(sts.Options{Region: "eu-west-1", HTTPClient: cloud.Client(), Credentials: provider})
@@ -57,7 +57,7 @@ func TestAssumeRole(t *testing.T) {
 	cloud := start(t)
 	const serial = "arn:aws:iam::111122223333:mfa/dev"
 	dev := cloud.AddUser(devARN)
-	stranger := cloud.AddUser("arn:aws:iam::111122223333:user/stranger")
+	untrusted := cloud.AddUser("arn:aws:iam::111122223333:user/untrusted")
 	chained := cloud.AddSession("arn:aws:sts::111122223333:assumed-role/hop/dev", time.Hour)
 	cloud.AddRole(fakecloud.Role{
 		ARN: roleARN, Trust: []string{devARN, "arn:aws:iam::111122223333:role/hop"},
@@ -69,14 +69,14 @@ func TestAssumeRole(t *testing.T) {
 		name    string
 		caller  fakecloud.Credentials
 		change  func(*input)
-		refusal string
+		wantErr string
 	}{
 		{"longest session", dev, lasting(7200), ""},
 		{"chained", chained, lasting(3600), ""},
 		{"chained for over an hour", chained, lasting(3601), "role chaining"},
 		{"too long", dev, lasting(7201), "MaxSessionDuration"},
 		{"too short", dev, lasting(899), "ValidationError"},
-		{"not trusted", stranger, lasting(900), "AccessDenied"},
+		{"not trusted", untrusted, lasting(900), "AccessDenied"},
 		{"no such role", dev, func(in *input) { in.RoleArn = new(roleARN + "2") }, "AccessDenied"},
 		{"no external ID", dev, func(in *input) { in.ExternalId = nil }, "AccessDenied"},
 		{"no MFA", dev, func(in *input) { in.SerialNumber, in.TokenCode = nil, nil }, "AccessDenied"},
@@ -89,7 +89,7 @@ func TestAssumeRole(t *testing.T) {
 		}
 		tc.change(&in)
 		_, err := sts.NewFromConfig(sdkConfig(cloud, tc.caller)).AssumeRole(t.Context(), &in)
-		expect(t, tc.name, err, tc.refusal)
+		expect(t, tc.name, err, tc.wantErr)
 	}
 	call := cloud.Calls(fakecloud.AssumeRole)[0]
 	if call.Caller != devARN || call.Target != roleARN || call.SessionName != "work" ||
@@ -106,9 +106,9 @@ func TestWebIdentityAndSessionLifetime(t *testing.T) {
 		return sts.NewFromConfig(sdkConfig(cloud, fakecloud.Credentials{})).AssumeRoleWithWebIdentity(t.Context(),
 			&sts.AssumeRoleWithWebIdentityInput{RoleArn: new(roleARN), RoleSessionName: new("ci"), WebIdentityToken: &token})
 	}
-	for token, refusal := range map[string]string{"other": "AccessDenied", "unknown": "InvalidIdentityToken"} {
+	for token, wantErr := range map[string]string{"other": "AccessDenied", "unknown": "InvalidIdentityToken"} {
 		_, err := assume(token)
-		expect(t, token, err, refusal)
+		expect(t, token, err, wantErr)
 	}
 
 	cloud.SetSessionLifetime(5 * time.Minute)
@@ -222,9 +222,9 @@ func TestEKSShowsTheCallersClusters(t *testing.T) {
 	if err != nil || *out.Cluster.Endpoint != first.Endpoint {
 		t.Errorf("got %+v, %v", out, err)
 	}
-	for name, refusal := range map[string]string{"closed": "AccessDeniedException", "far": "ResourceNotFound", "a b/c": "ResourceNotFound"} {
+	for name, wantErr := range map[string]string{"closed": "AccessDeniedException", "far": "ResourceNotFound", "a b/c": "ResourceNotFound"} {
 		_, err := client.DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: &name})
-		expect(t, name, err, refusal)
+		expect(t, name, err, wantErr)
 	}
 	unknown := fakecloud.Credentials{AccessKeyID: "AKIAUNKNOWN", SecretAccessKey: "made-up"}
 	_, err = eks.NewFromConfig(sdkConfig(cloud, unknown)).ListClusters(t.Context(), nil)

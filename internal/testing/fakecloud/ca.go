@@ -13,14 +13,14 @@ import (
 	"time"
 )
 
-// An authority issues a certificate for whatever name a client asks for.
-type authority struct {
+// A certAuthority issues a certificate for whatever name a client asks for.
+type certAuthority struct {
 	key  *ecdsa.PrivateKey
 	cert *x509.Certificate
 	pem  []byte
 }
 
-func newAuthority() (*authority, error) {
+func newCertAuthority() (*certAuthority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -41,10 +41,10 @@ func newAuthority() (*authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &authority{key, cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}, nil
+	return &certAuthority{key, cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}, nil
 }
 
-func (a *authority) pool() *x509.CertPool {
+func (a *certAuthority) pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(a.cert)
 	return pool
@@ -52,13 +52,13 @@ func (a *authority) pool() *x509.CertPool {
 
 // serverConfig answers as defaultHost to clients that name no server, as those
 // that dial an IP address do.
-func (a *authority) serverConfig(defaultHost string) *tls.Config {
+func (a *certAuthority) serverConfig(defaultHost string) *tls.Config {
 	return &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return a.issue(cmp.Or(hello.ServerName, defaultHost))
 	}}
 }
 
-func (a *authority) issue(host string) (*tls.Certificate, error) {
+func (a *certAuthority) issue(host string) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err

@@ -50,8 +50,8 @@ func (op Op) service() string {
 }
 
 // A Call is the record of one request. It is listed from the moment that the
-// request arrives. The fields after Header are filled in as far as they apply
-// and the request got; a broken operation fills in none.
+// request arrives. The fields after Header are set as the request is handled,
+// so a rejected request may lack some, and an injected fault sets none.
 type Call struct {
 	Op     Op
 	Host   string
@@ -84,10 +84,10 @@ func (c *Cloud) Calls(op Op) []Call {
 }
 
 // Count returns how many requests for op have arrived, refused and broken ones
-// included. Judging a token is not a request.
+// included. Verifying a token is not a request.
 func (c *Cloud) Count(op Op) int { return len(c.Calls(op)) }
 
-// ResetCalls forgets the requests so far.
+// ResetCalls clears the recorded requests.
 func (c *Cloud) ResetCalls() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,7 +1,7 @@
-// Package fakecloud is a loopback stand-in for the parts of AWS and Google
+// Package fakecloud fakes, on loopback, the parts of AWS and Google
 // Cloud that signing in to a cluster needs. It checks what the real services
-// check (signatures, trust, scopes, expiry), records what it is asked, can be
-// made slow or broken, and never forwards a request.
+// check (signatures, trust, scopes, expiry), records requests, can
+// inject delays and errors, and never forwards a request.
 //
 //	cloud, err := fakecloud.Start()
 //	if err != nil { ... }
@@ -43,15 +43,15 @@ type Cloud struct {
 	// TLSURL serves the same over HTTPS.
 	TLSURL string
 
-	// ProxyURL is an HTTP proxy through which every host name leads to the fake.
+	// ProxyURL is an HTTP proxy that sends requests for every host to the fake.
 	ProxyURL string
 
-	// CAPEM is the authority behind every certificate of the fake, and CAFile
-	// is a file that holds it.
+	// CAPEM is the CA that signs every certificate of the fake, and CAFile is a
+	// file that contains it.
 	CAPEM  []byte
 	CAFile string
 
-	ca        *authority
+	ca        *certAuthority
 	routes    *http.ServeMux
 	tunnels   *connQueue
 	transport *http.Transport
@@ -69,7 +69,7 @@ type Cloud struct {
 
 // Start starts an empty cloud. The caller must close it.
 func Start() (*Cloud, error) {
-	ca, err := newAuthority()
+	ca, err := newCertAuthority()
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (c *Cloud) Now() time.Time {
 	return time.Now().Round(0).Add(time.Duration(c.offset.Load())).UTC()
 }
 
-// secondsUntil rounds down, so that a client never counts on time that it lacks.
+// secondsUntil rounds down, so that a client never overestimates a lifetime.
 func (c *Cloud) secondsUntil(t time.Time) int { return int(t.Sub(c.Now()) / time.Second) }
 
 // SetClockOffset puts the cloud's clock, and so its Date header, ahead of the
@@ -128,7 +128,7 @@ func (c *Cloud) secondsUntil(t time.Time) int { return int(t.Sub(c.Now()) / time
 func (c *Cloud) SetClockOffset(d time.Duration) { c.offset.Store(int64(d)) }
 
 // Revoke makes the cloud refuse a credential from now on: an AWS access key ID
-// (which ends every token that it signed), one EKS token, or any access token,
+// (which invalidates every token that it signed), one EKS token, or any access token,
 // refresh token or federated subject token.
 func (c *Cloud) Revoke(credential string) {
 	c.mu.Lock()

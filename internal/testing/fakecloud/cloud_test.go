@@ -28,16 +28,16 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// expect wants an error that holds refusal, or no error if that is empty.
-func expect(t *testing.T, what string, err error, refusal string) {
+// expect requires an error that contains wantErr, or no error if that is empty.
+func expect(t *testing.T, what string, err error, wantErr string) {
 	t.Helper()
-	if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
-		t.Errorf("%s: got %v, want %q", what, err, refusal)
+	if (err == nil) != (wantErr == "") || err != nil && !strings.Contains(err.Error(), wantErr) {
+		t.Errorf("%s: got %v, want %q", what, err, wantErr)
 	}
 }
 
 // fetch returns the body of a reply, and an error unless its status is 2xx.
-// Headers come as names and values in turn.
+// Headers come as names and values alternately.
 func fetch(ctx context.Context, cloud *fakecloud.Cloud, method, url, body string, headers ...string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
@@ -58,10 +58,10 @@ func fetch(ctx context.Context, cloud *fakecloud.Cloud, method, url, body string
 	return string(data), err
 }
 
-func TestEveryWayInLeadsToTheFake(t *testing.T) {
+func TestEveryEndpointAndProxiedHostIsServed(t *testing.T) {
 	cloud := start(t)
 	path := "/tokeninfo?access_token=" + cloud.AddAccessToken("dev@example.com")
-	for base, refusal := range map[string]string{
+	for base, wantErr := range map[string]string{
 		cloud.URL:                             "",
 		cloud.TLSURL:                          "",
 		"https://oauth2.googleapis.com":       "",
@@ -71,7 +71,7 @@ func TestEveryWayInLeadsToTheFake(t *testing.T) {
 		"https://sts.eu-west-1.amazonaws.com": "404",
 	} {
 		_, err := fetch(t.Context(), cloud, "GET", base+path, "")
-		expect(t, base, err, refusal)
+		expect(t, base, err, wantErr)
 	}
 	if served, unknown := cloud.Count(fakecloud.GoogleTokenInfo), cloud.Count(fakecloud.Unknown); served != 5 || unknown != 2 {
 		t.Errorf("counted %d served and %d unknown, want 5 and 2", served, unknown)
@@ -97,9 +97,9 @@ func TestFaults(t *testing.T) {
 	get := func() (string, error) { return fetch(t.Context(), cloud, "POST", url, "") }
 
 	cloud.Break(fakecloud.GoogleTokenInfo, fakecloud.Status(503).Times(2))
-	for _, refusal := range []string{"503", "503", ""} {
+	for _, wantErr := range []string{"503", "503", ""} {
 		_, err := get()
-		expect(t, "status twice", err, refusal)
+		expect(t, "status twice", err, wantErr)
 	}
 
 	cloud.Break(fakecloud.Any, fakecloud.Throttle())
@@ -131,7 +131,7 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-func TestMendAnswersHeldRequests(t *testing.T) {
+func TestRestoreReleasesDelayedRequests(t *testing.T) {
 	cloud := start(t)
 	cloud.Break(fakecloud.Any, fakecloud.Hang())
 	done := make(chan error, 1)

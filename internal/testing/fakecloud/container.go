@@ -7,7 +7,7 @@ import (
 
 // A Container is the credentials endpoint of an ECS task or an EKS pod.
 type Container struct {
-	ARN                string // whom its credentials sign for
+	ARN                string // of its role's session
 	URL                string
 	AuthorizationToken string
 }

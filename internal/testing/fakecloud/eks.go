@@ -95,9 +95,9 @@ func (e EKSCluster) describe() object {
 }
 
 func (c *Cloud) eksListClusters(r *request) reply {
-	clusters, refusal := c.visibleClusters(r)
-	if refusal != nil {
-		return restError(refusal)
+	clusters, apiErr := c.visibleClusters(r)
+	if apiErr != nil {
+		return restError(apiErr)
 	}
 	start, err := strconv.Atoi(cmp.Or(r.form.Get("nextToken"), "0"))
 	if err != nil || start < 0 || start > len(clusters) {

@@ -12,12 +12,12 @@ import (
 	"time"
 )
 
-// A Fault is a way for an operation to go wrong. See [Cloud.Break].
+// A Fault is a delay or failure to inject into an operation. See [Cloud.Break].
 type Fault struct {
 	times int
 
-	// act reports whether it has dealt with the request.
-	act func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool
+	// inject reports whether it has handled the request.
+	inject func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool
 }
 
 type activeFault struct {
@@ -41,7 +41,7 @@ func (c *Cloud) Break(op Op, f Fault) {
 	c.faults[op] = &activeFault{Fault: f, restored: make(chan struct{})}
 }
 
-// Restore undoes [Cloud.Break], and answers the requests that were held up.
+// Restore undoes [Cloud.Break], and releases the delayed requests.
 func (c *Cloud) Restore(op Op) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,9 +65,9 @@ func (c *Cloud) takeFault(op Op) *activeFault {
 	return nil
 }
 
-// Delay answers properly, but d late.
+// Delay responds normally after d.
 func Delay(d time.Duration) Fault {
-	return Fault{act: func(_ *Cloud, _ http.ResponseWriter, r *request, restored <-chan struct{}) bool {
+	return Fault{inject: func(_ *Cloud, _ http.ResponseWriter, r *request, restored <-chan struct{}) bool {
 		select {
 		case <-time.After(d):
 		case <-restored:
@@ -78,7 +78,7 @@ func Delay(d time.Duration) Fault {
 	}}
 }
 
-// Hang holds requests until [Cloud.Restore], or until the client gives up.
+// Hang blocks requests until [Cloud.Restore], or until the client gives up.
 func Hang() Fault { return Delay(24 * time.Hour) }
 
 // Status answers with an HTTP status, and an error in the service's format.
@@ -150,7 +150,7 @@ func Reset() Fault {
 }
 
 func connFault(use func(*Cloud, net.Conn)) Fault {
-	return Fault{act: func(c *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
+	return Fault{inject: func(c *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 			defer conn.Close()
 			use(c, conn)
@@ -167,7 +167,7 @@ func Endless() Fault { return stream(64<<10, 0) }
 func Trickle() Fault { return stream(1, 50*time.Millisecond) }
 
 func stream(size int, pause time.Duration) Fault {
-	return Fault{act: func(_ *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
+	return Fault{inject: func(_ *Cloud, w http.ResponseWriter, _ *request, _ <-chan struct{}) bool {
 		w.Header().Set("Content-Type", "application/json")
 		chunk := bytes.Repeat([]byte{' '}, size)
 		for {
@@ -179,34 +179,34 @@ func stream(size int, pause time.Duration) Fault {
 	}}
 }
 
-func replyFault(answer func(*Cloud, *request) reply) Fault {
-	return Fault{act: func(c *Cloud, w http.ResponseWriter, r *request, _ <-chan struct{}) bool {
+func replyFault(handle func(*Cloud, *request) reply) Fault {
+	return Fault{inject: func(c *Cloud, w http.ResponseWriter, r *request, _ <-chan struct{}) bool {
 		c.mu.Lock()
-		broken := answer(c, r)
+		resp := handle(c, r)
 		c.mu.Unlock()
-		c.send(w, broken)
+		c.send(w, resp)
 		return true
 	}}
 }
 
 func statusReply(r *request, status int, text string) reply {
-	// Each format has its own word for a refusal, a rate limit and a failure.
-	word := func(refused, limited, failed string) string {
+	// Each format has its own code for denied access, throttling and a server error.
+	code := func(denied, throttled, failed string) string {
 		switch {
 		case status == http.StatusTooManyRequests:
-			return limited
+			return throttled
 		case status < http.StatusInternalServerError:
-			return refused
+			return denied
 		}
 		return failed
 	}
 	switch r.call.Op {
 	case GetCallerIdentity, AssumeRole, AssumeRoleWithWebIdentity:
-		return stsError(r, &awsError{status, word("AccessDenied", "Throttling", "InternalFailure"), text})
+		return stsError(r, &awsError{status, code("AccessDenied", "Throttling", "InternalFailure"), text})
 	case SSOGetRoleCredentials, SSOCreateToken, SigninCreateToken, EKSDescribeCluster, EKSListClusters:
-		return restError(&awsError{status, word("AccessDeniedException", "TooManyRequestsException", "InternalServerException"), text})
+		return restError(&awsError{status, code("AccessDeniedException", "TooManyRequestsException", "InternalServerException"), text})
 	case GoogleToken, GoogleTokenInfo, GoogleExchange, GoogleWorkforce:
-		return oauthError(status, word("access_denied", "rate_limit_exceeded", "internal_failure"), text)
+		return oauthError(status, code("access_denied", "rate_limit_exceeded", "internal_failure"), text)
 	case GenerateAccessToken, GKEGetCluster, GKEListClusters:
 		return apiError(status, text)
 	}

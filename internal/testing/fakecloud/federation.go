@@ -17,11 +17,11 @@ const accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
 
 type subjectToken struct{ audience, value string }
 
-// A Federation is an outside identity that Google's STS trusts.
+// A Federation is an external identity that Google's STS trusts.
 type Federation struct {
 	Audience     string
-	SubjectToken string // what the outside provider issued
-	Principal    string // whom Google takes its bearer to be
+	SubjectToken string // issued by the external provider
+	Principal    string // the principal that Google maps it to
 
 	url string
 }

@@ -19,16 +19,16 @@ func gcePing(*request) reply {
 	return textReply(http.StatusOK, "computeMetadata/\n").with(metadataFlavor, "Google")
 }
 
-// flavored applies the header rule that guards the metadata server.
-func flavored(r *request, answer func() reply) reply {
+// requireFlavor rejects a request without the Metadata-Flavor header.
+func requireFlavor(r *request, handle func() reply) reply {
 	if r.Header.Get(metadataFlavor) != "Google" {
 		return textReply(http.StatusForbidden, "Missing Metadata-Flavor:Google header.").with(metadataFlavor, "Google")
 	}
-	return answer().with(metadataFlavor, "Google")
+	return handle().with(metadataFlavor, "Google")
 }
 
 func (c *Cloud) gceToken(r *request) reply {
-	return flavored(r, func() reply {
+	return requireFlavor(r, func() reply {
 		email, asked := c.google.gceAccount, r.PathValue("account")
 		if email == "" || asked != "default" && asked != email {
 			return notFound(r)
@@ -39,7 +39,7 @@ func (c *Cloud) gceToken(r *request) reply {
 }
 
 func (c *Cloud) gceMetadata(r *request) reply {
-	return flavored(r, func() reply {
+	return requireFlavor(r, func() reply {
 		email := c.google.gceAccount
 		if email == "" {
 			return notFound(r)

@@ -49,8 +49,8 @@ func (c *Cloud) AddGKECluster(cluster GKECluster) GKECluster {
 func (c *Cloud) gkeGetCluster(r *request) reply {
 	id := GKECluster{Project: r.PathValue("project"), Location: r.PathValue("location"), Name: r.PathValue("name")}.ID()
 	r.call.Target = id
-	if refusal, ok := c.authorize(r, ScopeCloudPlatform); !ok {
-		return refusal
+	if apiErr, ok := c.authorize(r, ScopeCloudPlatform); !ok {
+		return apiErr
 	}
 	i := slices.IndexFunc(c.google.clusters, func(cluster GKECluster) bool { return cluster.ID() == id })
 	if i < 0 {
@@ -67,8 +67,8 @@ func (c *Cloud) gkeGetCluster(r *request) reply {
 func (c *Cloud) gkeListClusters(r *request) reply {
 	project, location := r.PathValue("project"), r.PathValue("location")
 	r.call.Target = "projects/" + project + "/locations/" + location
-	if refusal, ok := c.authorize(r, ScopeCloudPlatform); !ok {
-		return refusal
+	if apiErr, ok := c.authorize(r, ScopeCloudPlatform); !ok {
+		return apiErr
 	}
 	var clusters []object
 	for _, cluster := range c.google.clusters {

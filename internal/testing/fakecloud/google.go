@@ -58,7 +58,7 @@ type accessToken struct {
 
 func (t accessToken) federated() bool { return strings.HasPrefix(t.principal, "principal://") }
 
-func (t accessToken) showsEmail() bool {
+func (t accessToken) hasEmailScope() bool {
 	return !t.federated() && (slices.Contains(t.scopes, ScopeEmail) || slices.Contains(t.scopes, "email"))
 }
 
@@ -97,7 +97,7 @@ func orDefaultScopes(scopes []string) []string {
 // issueToken also returns the token's expires_in.
 func (c *Cloud) issueToken(principal string, scopes []string, lifetime time.Duration) (accessToken, int) {
 	grant := principal + " " + strings.Join(scopes, " ")
-	if t, live := c.liveToken(c.google.latest[grant].value); live && c.google.repeatTokens {
+	if t, valid := c.validToken(c.google.latest[grant].value); valid && c.google.repeatTokens {
 		if left := c.secondsUntil(t.expiry); left > 0 {
 			return t, left
 		}
@@ -117,16 +117,16 @@ func (c *Cloud) grantToken(r *request, principal string, scopes []string, extra 
 	return jsonReply(http.StatusOK, body)
 }
 
-func (c *Cloud) liveToken(value string) (accessToken, bool) {
+func (c *Cloud) validToken(value string) (accessToken, bool) {
 	t, known := c.google.tokens[value]
 	return t, known && !c.revoked[value] && c.Now().Before(t.expiry)
 }
 
-// authorize requires a live bearer token with one of the scopes. If there is
-// none it returns the refusal.
-func (c *Cloud) authorize(r *request, scopes ...string) (refusal reply, ok bool) {
-	t, live := c.liveToken(bearerToken(r.Request))
-	if !live {
+// authorize requires a valid bearer token with one of the scopes. If there is
+// none it returns the error response.
+func (c *Cloud) authorize(r *request, scopes ...string) (apiErr reply, ok bool) {
+	t, valid := c.validToken(bearerToken(r.Request))
+	if !valid {
 		return apiError(http.StatusUnauthorized, "Request had invalid authentication credentials."), false
 	}
 	r.call.Caller = t.principal

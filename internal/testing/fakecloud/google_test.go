@@ -119,7 +119,7 @@ func TestServiceAccountKeys(t *testing.T) {
 
 func TestRefreshTokenRefusals(t *testing.T) {
 	cloud := start(t)
-	for refusal, spoil := range map[string]func(*fakecloud.GoogleUser){
+	for wantErr, spoil := range map[string]func(*fakecloud.GoogleUser){
 		"invalid_grant":  func(u *fakecloud.GoogleUser) { cloud.Revoke(u.RefreshToken) },
 		"invalid_rapt":   func(u *fakecloud.GoogleUser) { cloud.RequireReauth(u.RefreshToken) },
 		"invalid_client": func(u *fakecloud.GoogleUser) { u.ClientSecret = "wrong" },
@@ -127,7 +127,7 @@ func TestRefreshTokenRefusals(t *testing.T) {
 		user := cloud.AddGoogleUser(devEmail)
 		spoil(&user)
 		_, err := mint(t, cloud, user.JSON())
-		expect(t, "refresh", err, refusal)
+		expect(t, "refresh", err, wantErr)
 	}
 }
 
@@ -178,7 +178,7 @@ func TestGKEChecksTheToken(t *testing.T) {
 		Project: "p", Location: "europe-west1", Name: "prod", DNSEndpoint: "prod.gke.goog", Denied: []string{ciEmail},
 	})
 	dev := cloud.AddAccessToken(devEmail)
-	for _, tc := range []struct{ path, token, refusal string }{
+	for _, tc := range []struct{ path, token, wantErr string }{
 		{cluster.ID(), dev, ""},
 		{"projects/p/locations/-/clusters", dev, ""},
 		{cluster.ID() + "2", dev, "NOT_FOUND"},
@@ -187,7 +187,7 @@ func TestGKEChecksTheToken(t *testing.T) {
 		{cluster.ID(), cloud.AddAccessToken(ciEmail), "container.clusters.get"},
 	} {
 		body, err := fetch(t.Context(), cloud, "GET", "https://container.googleapis.com/v1/"+tc.path, "", "Authorization", "Bearer "+tc.token)
-		expect(t, tc.path, err, tc.refusal)
+		expect(t, tc.path, err, tc.wantErr)
 		if err == nil && !strings.Contains(body, cluster.DNSEndpoint) {
 			t.Errorf("%s: no DNS endpoint in %s", tc.path, body)
 		}

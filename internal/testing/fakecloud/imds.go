@@ -13,7 +13,7 @@ const (
 )
 
 // SetInstance puts the client on an EC2 instance that requires IMDSv2, and
-// returns the ARN that the instance's credentials sign for. Until it is called,
+// returns the ARN of the instance role's session. Until it is called,
 // and for an empty argument, the metadata service has no role or no region.
 func (c *Cloud) SetInstance(roleARN, region string) string {
 	c.mu.Lock()

@@ -45,8 +45,8 @@ func (c *Cloud) generateAccessToken(r *request) reply {
 		return apiError(http.StatusNotFound, "Method not found.")
 	}
 	r.call.Target = target
-	if refusal, ok := c.authorize(r, ScopeCloudPlatform, scopeIAM); !ok {
-		return refusal
+	if apiErr, ok := c.authorize(r, ScopeCloudPlatform, scopeIAM); !ok {
+		return apiErr
 	}
 	if !readImpersonation(r) {
 		return apiError(http.StatusBadRequest, "Request contains an invalid argument.")

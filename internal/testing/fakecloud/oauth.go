@@ -112,8 +112,8 @@ func invalidGrant(description string) reply {
 
 // tokenInfo gives its numbers as strings, as the real one does.
 func (c *Cloud) tokenInfo(r *request) reply {
-	t, live := c.liveToken(cmp.Or(r.form.Get("access_token"), bearerToken(r.Request)))
-	if !live {
+	t, valid := c.validToken(cmp.Or(r.form.Get("access_token"), bearerToken(r.Request)))
+	if !valid {
 		return oauthError(http.StatusBadRequest, "invalid_token", "Invalid Value")
 	}
 	r.call.Caller = t.principal
@@ -125,7 +125,7 @@ func (c *Cloud) tokenInfo(r *request) reply {
 		"exp":        strconv.FormatInt(t.expiry.Unix(), 10),
 		"expires_in": strconv.Itoa(c.secondsUntil(t.expiry)),
 	}
-	if t.showsEmail() {
+	if t.hasEmailScope() {
 		info["email"], info["email_verified"] = t.principal, "true"
 	}
 	return jsonReply(http.StatusOK, info)

@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// Client returns a client for which every host name leads to the fake. It
-// dials loopback addresses as they are, and trusts only the fake's authority.
+// Client returns a client that sends requests for every host to the fake. It
+// dials loopback addresses as they are, and trusts only the fake's CA.
 func (c *Cloud) Client() *http.Client { return &http.Client{Transport: c.transport} }
 
 // Env returns variables that point the SDKs and CLIs of both clouds at URL.
@@ -25,7 +25,7 @@ func (c *Cloud) Env() []string {
 	)
 }
 
-// ProxyEnv returns variables that leave the real host names in place and lead
+// ProxyEnv returns variables that keep the real host names and proxy
 // them to the fake. Only the metadata servers are overridden, since clients use
 // no proxy for them. Go ignores SSL_CERT_FILE on macOS and Windows, where such
 // calls fail unless the client reads AWS_CA_BUNDLE.
@@ -52,7 +52,7 @@ func (c *Cloud) proxyFor(r *http.Request) (*url.URL, error) {
 	return url.Parse(c.ProxyURL)
 }
 
-// proxy plays the far end of every request, whichever host it names.
+// proxy serves every request itself, whichever host it names.
 func (c *Cloud) proxy(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodConnect {
 		c.routes.ServeHTTP(w, r)
@@ -66,7 +66,7 @@ func (c *Cloud) proxy(w http.ResponseWriter, r *http.Request) {
 	c.tunnels.push(tls.Server(conn, c.ca.serverConfig(r.URL.Hostname())))
 }
 
-// A connQueue is a listener whose connections are handed to it.
+// A connQueue is a listener that accepts the connections given to push.
 type connQueue struct {
 	conns  chan net.Conn
 	closed chan struct{}

@@ -26,10 +26,10 @@ type reply struct {
 	body   []byte
 }
 
-// An operation answers requests. It runs with the cloud's lock held.
+// An operation handles requests. It runs with the cloud's lock held.
 type operation struct {
 	op     Op
-	answer func(*request) reply
+	handle func(*request) reply
 }
 
 // newRoutes tells the services apart by path and content, because on the plain
@@ -39,9 +39,9 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 	choose := func(pattern string, pick func(*request) operation) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { c.dispatch(w, r, pick) })
 	}
-	route := func(op Op, answer func(*request) reply, patterns ...string) {
+	route := func(op Op, handle func(*request) reply, patterns ...string) {
 		for _, pattern := range patterns {
-			choose(pattern, func(*request) operation { return operation{op, answer} })
+			choose(pattern, func(*request) operation { return operation{op, handle} })
 		}
 	}
 	jsonOrForm := func(pattern string, forJSON, forForm operation) {
@@ -107,15 +107,15 @@ func (c *Cloud) dispatch(w http.ResponseWriter, raw *http.Request, pick func(*re
 	c.calls = append(c.calls, r.call)
 	fault := c.takeFault(chosen.op)
 	c.mu.Unlock()
-	if fault != nil && fault.act(c, w, r, fault.restored) {
+	if fault != nil && fault.inject(c, w, r, fault.restored) {
 		return
 	}
 
 	c.mu.Lock()
-	answer := chosen.answer(r)
-	r.call.Status = answer.status
+	resp := chosen.handle(r)
+	r.call.Status = resp.status
 	c.mu.Unlock()
-	c.send(w, answer)
+	c.send(w, resp)
 }
 
 func readRequest(raw *http.Request) (*request, error) {
@@ -132,7 +132,7 @@ func readRequest(raw *http.Request) (*request, error) {
 }
 
 // hostServes refuses a request that went to another service's public host.
-// Any other host is somebody's override, and serves everything.
+// Any other host is an endpoint override, and serves every operation.
 func hostServes(host string, op Op) bool {
 	host = strings.TrimSuffix(host, ":443")
 	if !strings.HasSuffix(host, ".amazonaws.com") && !strings.HasSuffix(host, ".googleapis.com") {
@@ -142,13 +142,13 @@ func hostServes(host string, op Op) bool {
 	return slices.Contains(labels, op.service()) || op.service() == "oauth2" && host == "www.googleapis.com"
 }
 
-func (c *Cloud) send(w http.ResponseWriter, answer reply) {
-	for name, values := range answer.header {
+func (c *Cloud) send(w http.ResponseWriter, resp reply) {
+	for name, values := range resp.header {
 		w.Header()[name] = values
 	}
 	w.Header().Set("Date", c.Now().Format(http.TimeFormat))
-	w.WriteHeader(answer.status)
-	_, _ = w.Write(answer.body)
+	w.WriteHeader(resp.status)
+	_, _ = w.Write(resp.body)
 }
 
 func notFound(*request) reply { return textReply(http.StatusNotFound, "Not Found") }

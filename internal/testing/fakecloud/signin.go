@@ -21,7 +21,7 @@ const (
 	loginSigV4    = "urn:aws:params:oauth:token-type:access_token_sigv4"
 )
 
-// A Login is what `aws login` leaves behind. A profile selects it with
+// A Login is the login that `aws login` saves. A profile selects it with
 // login_session = ARN.
 type Login struct {
 	Credentials
@@ -81,7 +81,7 @@ func (c *Cloud) signinCreateToken(r *request) reply {
 	if !known || c.revoked[in.RefreshToken] {
 		return refuse(http.StatusUnauthorized, "AccessDeniedException", "TOKEN_EXPIRED", "The refresh token has expired.")
 	}
-	if !c.provesPossession(r, &l.dpopKey.PublicKey) {
+	if !c.validDPoP(r, &l.dpopKey.PublicKey) {
 		return refuse(http.StatusBadRequest, "ValidationException", "INVALID_REQUEST", "The DPoP proof is invalid.")
 	}
 	r.call.Caller = l.ARN
@@ -96,9 +96,9 @@ func (c *Cloud) signinCreateToken(r *request) reply {
 	})
 }
 
-// provesPossession checks a DPoP proof (RFC 9449): made with the login's key,
-// for this very request, lately, and not seen before.
-func (c *Cloud) provesPossession(r *request, key *ecdsa.PublicKey) bool {
+// validDPoP checks a DPoP proof (RFC 9449): made with the login's key,
+// for this request, recently, and not replayed.
+func (c *Cloud) validDPoP(r *request, key *ecdsa.PublicKey) bool {
 	var header struct {
 		Typ, Alg string
 		JWK      struct{ X, Y string }

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// An SSOLogin is what `aws sso login` leaves behind. Fields that are left empty
+// An SSOLogin is the login that `aws sso login` saves. Fields that are left empty
 // get a default from [Cloud.AddSSOLogin].
 type SSOLogin struct {
 	// Session names the sso-session. Without one this is the older form of login,
@@ -28,7 +28,7 @@ type SSOLogin struct {
 	Lifetime time.Duration
 
 	// The rest is filled in by AddSSOLogin.
-	ARN                       string // whom the role's credentials sign for
+	ARN                       string // of the role's session
 	AccessToken, RefreshToken string
 	ClientID, ClientSecret    string
 	Expiry                    time.Time

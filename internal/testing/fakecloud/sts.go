@@ -172,11 +172,11 @@ func stsReply(r *request, result object) reply {
 }
 
 func stsError(r *request, e *awsError) reply {
-	blame := "Sender"
+	errorType := "Sender"
 	if e.status >= http.StatusInternalServerError {
-		blame = "Receiver"
+		errorType = "Receiver"
 	}
-	body := object{"Error": object{"Type": blame, "Code": e.code, "Message": e.message}, "RequestId": rand.Text()}
+	body := object{"Error": object{"Type": errorType, "Code": e.code, "Message": e.message}, "RequestId": rand.Text()}
 	if wantsJSON(r) {
 		return jsonReply(e.status, body)
 	}

@@ -18,7 +18,7 @@ const (
 	clusterHeader  = "x-k8s-aws-id"
 )
 
-// An Identity is whom a cluster takes a token to be.
+// An Identity is the principal that a cluster sees for a token.
 type Identity struct {
 	// Name is an ARN, an email address or a federated principal. For a Google
 	// token without the userinfo.email scope it is a numeric ID, as on GKE.
@@ -42,16 +42,16 @@ func (c *Cloud) Verify(token, eksCluster string) (Identity, error) {
 	return c.VerifyGoogle(token)
 }
 
-// VerifyGoogle returns whom a live Google access token was issued to.
+// VerifyGoogle returns the principal of a valid Google access token.
 func (c *Cloud) VerifyGoogle(token string) (Identity, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t, live := c.liveToken(token)
-	if !live {
+	t, valid := c.validToken(token)
+	if !valid {
 		return Identity{}, errors.New("the Google token is unknown, expired or revoked")
 	}
 	who := Identity{Name: t.principal, Expiry: t.expiry, Scopes: slices.Clone(t.scopes)}
-	if !t.federated() && !t.showsEmail() {
+	if !t.federated() && !t.hasEmailScope() {
 		who.Name = numericID(t.principal)
 	}
 	return who, nil
@@ -75,9 +75,9 @@ func (c *Cloud) VerifyEKS(token, cluster string) (Identity, error) {
 	if c.revoked[token] {
 		return Identity{}, errors.New("the EKS token is revoked")
 	}
-	key, refusal := c.authenticate(r, "sts")
-	if refusal != nil {
-		return Identity{}, fmt.Errorf("STS refuses the token: %w", refusal)
+	key, apiErr := c.authenticate(r, "sts")
+	if apiErr != nil {
+		return Identity{}, fmt.Errorf("STS rejects the token: %w", apiErr)
 	}
 	sig, _ := parseSignature(r)
 	expiry := sig.date.Add(signatureWindow)

@@ -59,7 +59,7 @@ func TestVerifyEKS(t *testing.T) {
 	for _, tc := range []struct {
 		name    string
 		change  func(*tokenSpec)
-		refusal string
+		wantErr string
 	}{
 		{"plain", nil, ""},
 		{"global host", at("sts.amazonaws.com", "us-east-1"), ""},
@@ -94,7 +94,7 @@ func TestVerifyEKS(t *testing.T) {
 		{"too large", func(s *tokenSpec) { s.key.SessionToken = strings.Repeat("x", 4096) }, "too large"},
 	} {
 		_, err := cloud.VerifyEKS(presign(t, session, tc.change), "prod")
-		expect(t, tc.name, err, tc.refusal)
+		expect(t, tc.name, err, tc.wantErr)
 	}
 }
 

@@ -2,7 +2,7 @@
 // port-forward can be tried through a real API server. It speaks the streaming
 // protocols with the code that container runtimes use, and runs no program.
 //
-// The pod knows two commands: `echo WORD...` and `cat`. Its log is [Log], and
+// The pod supports two commands: `echo WORD...` and `cat`. Its log is [Log], and
 // [EchoPort] sends back whatever it receives.
 package kubelet
 
@@ -22,7 +22,7 @@ import (
 	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
 )
 
-// What the pod is called, and what it offers.
+// The pod's names, its log and its port.
 const (
 	Namespace = "default"
 	Pod       = "echo"

@@ -23,7 +23,7 @@ const podManifest = `{
 	"spec": {"nodeName": "fake", "containers": [{"name": "` + Container + `", "image": "none"}]}
 }`
 
-// register does what a kubelet and a scheduler would between them.
+// register creates the node and a running pod on it, as a kubelet and a scheduler would.
 func register(ctx context.Context, admin *rest.Config, address *net.TCPAddr) error {
 	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(admin))
 	if err != nil {

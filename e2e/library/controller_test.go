@@ -17,7 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// The child reports what it was given into the cluster that it can reach.
+// The child stores its environment and kubeconfig in a ConfigMap in its cluster.
 const childScript = `
 set -e
 kubectl create configmap "child-$(kubectl auth whoami -o jsonpath='{.status.userInfo.username}' | tr -d :/)" \
@@ -157,7 +157,7 @@ func (tn tenant) applySecret(t *testing.T, management *lab.Cluster) {
 }
 
 // checkChild checks that a child signed in as the tenant, and what it was given.
-func (tn tenant) checkChild(t *testing.T, foreign ...string) {
+func (tn tenant) checkChild(t *testing.T, forbidden ...string) {
 	t.Helper()
 	report := configMap(t, tn.cluster, "child-"+strings.NewReplacer(":", "", "/", "").Replace(tn.keys.ARN))
 	if report == nil {
@@ -176,7 +176,7 @@ func (tn tenant) checkChild(t *testing.T, foreign ...string) {
 	if got := slices.Sorted(maps.Keys(env)); !slices.Equal(got, want) {
 		t.Errorf("the child of %s had the variables %q, want %q", tn.name, got, want)
 	}
-	for _, text := range foreign {
+	for _, text := range forbidden {
 		if strings.Contains(report["env"]+report["kubeconfig"], text) {
 			t.Errorf("the child of %s was given %q", tn.name, text)
 		}

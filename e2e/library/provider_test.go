@@ -83,7 +83,7 @@ func TestProviderUnderOpenTofu(t *testing.T) {
 		cluster.Map(roleARN, lab.Admins)
 		user := newRunner(t, eksARN)
 		user.Setenv("AWS_ROLE_ARN="+roleARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+user.WriteFile("oidc-token", oidcToken))
-		runLifeCycle(t, l, cluster, user)
+		runLifecycle(t, l, cluster, user)
 	})
 
 	t.Run("GKE apply outlasts a token", func(t *testing.T) {
@@ -91,7 +91,7 @@ func TestProviderUnderOpenTofu(t *testing.T) {
 		cluster.Map(key.Email, lab.Admins)
 		user := newRunner(t, gkeName)
 		user.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + user.WriteFile("key.json", string(key.JSON())))
-		runLifeCycle(t, l, cluster, user)
+		runLifecycle(t, l, cluster, user)
 	})
 
 	t.Run("a failure shows its cause and remedy", func(t *testing.T) {
@@ -104,7 +104,7 @@ func TestProviderUnderOpenTofu(t *testing.T) {
 	})
 }
 
-func runLifeCycle(t *testing.T, l *lab.Lab, cluster *lab.Cluster, user *lab.User) {
+func runLifecycle(t *testing.T, l *lab.Lab, cluster *lab.Cluster, user *lab.User) {
 	wantGreeting := func(want string) {
 		t.Helper()
 		for _, name := range []string{"early", "late"} {
@@ -150,8 +150,8 @@ func runLifeCycle(t *testing.T, l *lab.Lab, cluster *lab.Cluster, user *lab.User
 
 	user.MustRun("tofu", "destroy", "-auto-approve")
 	wantGreeting("")
-	if refused := cluster.Rejections(); len(refused) > 0 {
-		t.Errorf("dead tokens were sent: %+v", refused)
+	if rejected := cluster.Rejections(); len(rejected) > 0 {
+		t.Errorf("expired tokens were sent: %+v", rejected)
 	}
 }
 

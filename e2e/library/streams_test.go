@@ -71,7 +71,7 @@ func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 
 				reviews := cluster.Reviews()[before:]
 				if len(reviews) != 2 || reviews[0].Token != first.Value || reviews[0].Err == nil || reviews[1].Err != nil {
-					t.Errorf("want one refusal of the revoked token and one success, got %+v", reviews)
+					t.Errorf("want one rejection of the revoked token and one success, got %+v", reviews)
 				}
 			})
 		}

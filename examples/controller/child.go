@@ -16,7 +16,7 @@ import (
 )
 
 // How long an interrupted command has to release its locks before it is killed.
-const stopGrace = 20 * time.Second
+const shutdownGrace = 20 * time.Second
 
 // runAs runs command in a new home directory, with a kubeconfig and an environment
 // that lead to the tenant's cluster and to nothing else.
@@ -37,7 +37,7 @@ func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []strin
 
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	// Built from nothing, not filtered: an inherited variable such as
-	// AWS_WEB_IDENTITY_TOKEN_FILE would lend the controller's identity to a tenant.
+	// AWS_WEB_IDENTITY_TOKEN_FILE would give a tenant the controller's identity.
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + home,
@@ -52,7 +52,7 @@ func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []strin
 	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = home, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = stopGrace
+	cmd.WaitDelay = shutdownGrace
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("running %s: %w", command[0], err)
 	}

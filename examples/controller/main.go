@@ -1,4 +1,4 @@
-// Controller keeps many tenants' EKS clusters in order, each with that tenant's
+// Controller reconciles many tenants' EKS clusters, each with that tenant's
 // own AWS credentials, and runs a command for each.
 //
 // Usage:

@@ -15,9 +15,9 @@ import (
 const (
 	maxMargin = time.Minute
 
-	// A client keeps a token with no expiry for ever, and would not notice that
-	// the file which it came from has a newer one.
-	unknownLife = time.Minute
+	// A client caches a token that has no expiry forever, and would not notice
+	// that the token's file has been updated.
+	defaultTTL = time.Minute
 )
 
 // Answer writes the ExecCredential that gives t to the client, which will run
@@ -32,14 +32,14 @@ func (r Request) Answer(w io.Writer, t token.Token, askAgain time.Time) error {
 	})
 }
 
-// AskAgain returns the expiry to tell a client, in the protocol's whole seconds.
+// AskAgain returns the expirationTimestamp to give a client, in whole seconds.
 //
-// It is ahead of the real one by a quarter of what is left, up to a minute,
-// because client-go uses a token to the very end. It is always after now,
+// It precedes the real expiry by a quarter of the time left, up to a minute,
+// because client-go applies no margin itself. It is always after now,
 // because a past expiry makes client-go run the plugin for every request.
 func AskAgain(t token.Token, now time.Time) time.Time {
 	now = now.Round(0)
-	at := now.Add(unknownLife)
+	at := now.Add(defaultTTL)
 	if !t.Expiry.IsZero() {
 		at = t.Expiry.Add(-min(t.Expiry.Sub(now)/4, maxMargin))
 	}

@@ -27,7 +27,7 @@ func TestParseRequest(t *testing.T) {
 	}
 }
 
-func TestParseRequestRefuses(t *testing.T) {
+func TestParseRequestErrors(t *testing.T) {
 	for info, want := range map[string]error{
 		"nonsense":                   execcred.ErrMalformed,
 		"[]":                         execcred.ErrMalformed,
@@ -57,7 +57,7 @@ func TestAskAgainIsAfterNowAndBeforeExpiry(t *testing.T) {
 	}
 }
 
-func TestTokenOfUnknownExpiryIsAskedForAgain(t *testing.T) {
+func TestTokenWithoutExpiryGetsOneMinute(t *testing.T) {
 	now := time.Unix(1_900_000_000, 0)
 	if got := execcred.AskAgain(token.Token{}, now).Sub(now); got != time.Minute {
 		t.Errorf("after %v", got)
@@ -74,7 +74,7 @@ func FuzzParseRequest(f *testing.F) {
 			t.Fatal(err)
 		}
 		if _, err := execcred.ParseRequest(answer.String()); err != nil {
-			t.Errorf("answered in no known version: %s", &answer)
+			t.Errorf("answered in an unknown version: %s", &answer)
 		}
 	})
 }

@@ -1,6 +1,5 @@
-// Package execcred speaks the plugin's side of client-go's exec credential
-// protocol: [ParseRequest] reads the question, and [Request.Answer] writes the
-// reply.
+// Package execcred implements the plugin's side of client-go's exec credential
+// protocol: [ParseRequest] reads the request, and [Request.Answer] responds.
 package execcred
 
 import (
@@ -24,20 +23,20 @@ const (
 	V1alpha1 = "client.authentication.k8s.io/v1alpha1" // clients before 1.24
 )
 
-// A request with a large CA bundle is some 300 KiB.
+// A request with a large CA bundle is about 300 KiB.
 const maxRequestSize = 1 << 20
 
-// ErrMalformed reports a request that says nothing useful. A plugin should warn,
-// and answer as if there had been none.
+// ErrMalformed reports a request that cannot be parsed. A plugin should warn,
+// and answer as for the zero [Request].
 var ErrMalformed = errors.New(EnvVar + " is not an ExecCredential in JSON")
 
-// A Request is what a client asks of a plugin. The zero Request stands for a
-// run by hand, or by a client that says nothing, and is answered in [V1beta1].
+// A Request is what a client asks of a plugin. The zero Request means that
+// [EnvVar] is not set, as in a run by hand, and is answered in [V1beta1].
 type Request struct {
 	// APIVersion is the only version in which the client accepts an answer.
 	APIVersion string
 
-	// NoStdin says that standard input is not the plugin's to read.
+	// NoStdin means that the plugin must not read standard input.
 	NoStdin bool
 
 	// Server and ProxyURL are the cluster's, if its user sets provideClusterInfo.

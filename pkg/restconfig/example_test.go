@@ -15,17 +15,17 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// counter stands in for an eks.Source or a gke.Source.
-type counter struct{ minted int }
+// countingSource stands in for an eks.Source or a gke.Source.
+type countingSource struct{ minted int }
 
-func (c *counter) Key() (token.Key, error) { return token.Key{}, nil }
+func (c *countingSource) Key() (token.Key, error) { return token.Key{}, nil }
 
-func (c *counter) Token(context.Context) (token.Token, error) {
+func (c *countingSource) Token(context.Context) (token.Token, error) {
 	c.minted++
 	return token.Token{Value: fmt.Sprint("token-", c.minted), Expiry: time.Now().Add(time.Hour)}, nil
 }
 
-// The server refuses the first token, and the caller never notices.
+// The server rejects the first token, and the caller never notices.
 func ExampleNew() {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Println("server saw", r.Header.Get("Authorization"))
@@ -39,7 +39,7 @@ func ExampleNew() {
 		CAData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 	}
 
-	client, err := rest.HTTPClientFor(restconfig.New(cluster, &counter{}))
+	client, err := rest.HTTPClientFor(restconfig.New(cluster, &countingSource{}))
 	if err != nil {
 		log.Print(err)
 		return
@@ -60,7 +60,7 @@ func ExampleNew() {
 func ExampleWrap() {
 	original := &rest.Config{Host: "https://api.example.com", BearerToken: "minted-at-plan-time", QPS: 50}
 
-	cfg := restconfig.Wrap(original, &counter{})
+	cfg := restconfig.Wrap(original, &countingSource{})
 	fmt.Printf("%s %v %q\n", cfg.Host, cfg.QPS, cfg.BearerToken)
 	// Output: https://api.example.com 50 ""
 }

@@ -22,8 +22,8 @@ import (
 
 const unauthorizedStatus = `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}`
 
-// An issuer mints the tokens t1, t2 and so on, and knows which still work. Its
-// clock moves only when told to.
+// An issuer mints the tokens t1, t2 and so on, and tracks which are valid. Its
+// clock moves only with advance.
 type issuer struct {
 	mu      sync.Mutex
 	elapsed time.Duration
@@ -79,11 +79,11 @@ func (i *issuer) accepts(value string) bool {
 	return i.start.Add(i.elapsed).Before(i.expiry[value])
 }
 
-// guard answers as an API server does to a token that does not work.
-func (i *issuer) guard(next http.HandlerFunc) http.HandlerFunc {
+// requireToken answers 401, as an API server does, unless the token is valid.
+func (i *issuer) requireToken(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !i.accepts(bearer(r)) {
-			refuse(w, r)
+		if !i.accepts(bearerToken(r)) {
+			respond401(w, r)
 			return
 		}
 		next(w, r)
@@ -95,7 +95,7 @@ type sourceFunc func(context.Context) (token.Token, error)
 func (f sourceFunc) Token(ctx context.Context) (token.Token, error) { return f(ctx) }
 func (sourceFunc) Key() (token.Key, error)                          { return token.Key{}, nil }
 
-func always(value string) sourceFunc {
+func staticSource(value string) sourceFunc {
 	return func(context.Context) (token.Token, error) {
 		return token.Token{Value: value, Expiry: time.Now().Add(time.Hour)}, nil
 	}
@@ -117,7 +117,7 @@ func newServer(t *testing.T, handler http.HandlerFunc) *server {
 	s := &server{}
 	s.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
-		s.seen = append(s.seen, bearer(r))
+		s.seen = append(s.seen, bearerToken(r))
 		s.mu.Unlock()
 		handler(w, r)
 	}))
@@ -143,7 +143,7 @@ func (s *server) wantTokens(t *testing.T, want ...string) {
 	}
 }
 
-func bearer(r *http.Request) string {
+func bearerToken(r *http.Request) string {
 	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
@@ -153,7 +153,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
-func refuse(w http.ResponseWriter, _ *http.Request) {
+func respond401(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(http.StatusUnauthorized)
 	_, _ = io.WriteString(w, unauthorizedStatus)

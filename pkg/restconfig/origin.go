@@ -12,7 +12,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// An origin is a scheme, host and port, spelled so that equal ones compare equal.
+// An origin is a scheme, host and port, normalized so that == compares them.
 type origin struct {
 	scheme, host, port string
 }
@@ -29,7 +29,7 @@ func (o origin) String() string {
 	return o.scheme + "://" + strings.TrimSuffix(net.JoinHostPort(o.host, o.port), ":")
 }
 
-// serverOrigin reads cfg.Host as client-go will.
+// serverOrigin parses cfg.Host as client-go does.
 func serverOrigin(cfg *rest.Config) (origin, error) {
 	const remedy = "give the API server's URL, starting with https://"
 	u, _, err := rest.DefaultServerUrlFor(cfg)
@@ -44,9 +44,10 @@ func serverOrigin(cfg *rest.Config) (origin, error) {
 	return server, nil
 }
 
-// neverLeft reports whether req, and each request that was redirected on the way
-// to it, is for o. One that comes back was aimed by a stranger.
-func (o origin) neverLeft(req *http.Request) bool {
+// matchesAllHops reports whether req and every redirect that led to it are for o.
+// The token is not sent after a redirect through another host, which could
+// otherwise choose the URL of an authenticated request.
+func (o origin) matchesAllHops(req *http.Request) bool {
 	for req != nil && originOf(req.URL) == o {
 		if req.Response == nil {
 			return true

@@ -14,15 +14,15 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A route stands in for the network. It redirects each request to the next of
-// its hops, and records the tokens.
-type route struct {
+// A redirectingTransport redirects each request to the next of its hops, and
+// records the tokens.
+type redirectingTransport struct {
 	hops   []string
 	tokens []string
 }
 
-func (r *route) RoundTrip(req *http.Request) (*http.Response, error) {
-	r.tokens = append(r.tokens, bearer(req))
+func (r *redirectingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	r.tokens = append(r.tokens, bearerToken(req))
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: req}
 	if len(r.hops) > 0 {
 		resp.StatusCode = http.StatusTemporaryRedirect
@@ -32,7 +32,7 @@ func (r *route) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func TestRedirectCarriesTheTokenOnlyWithinTheServer(t *testing.T) {
+func TestRedirectKeepsTheTokenOnlyForTheSameOrigin(t *testing.T) {
 	tests := map[string]struct{ hops, want []string }{
 		"path":             {[]string{"/a", "/b"}, []string{"t", "t", "t"}},
 		"another spelling": {[]string{"https://API.example.com:443/"}, []string{"t", "t"}},
@@ -44,9 +44,9 @@ func TestRedirectCarriesTheTokenOnlyWithinTheServer(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			network := &route{hops: test.hops}
+			network := &redirectingTransport{hops: test.hops}
 			cfg := &rest.Config{Host: "https://api.example.com", Transport: network}
-			mustGet(t, newClient(t, restconfig.Wrap(cfg, always("t"))))
+			mustGet(t, newClient(t, restconfig.Wrap(cfg, staticSource("t"))))
 			if !slices.Equal(network.tokens, test.want) {
 				t.Errorf("sent tokens %q, want %q", network.tokens, test.want)
 			}
@@ -54,9 +54,9 @@ func TestRedirectCarriesTheTokenOnlyWithinTheServer(t *testing.T) {
 	}
 }
 
-func TestRefusalByAnotherServerRenewsNothing(t *testing.T) {
+func TestUnauthorizedFromAnotherHostDoesNotRenew(t *testing.T) {
 	src := newIssuer()
-	other := newServer(t, refuse)
+	other := newServer(t, respond401)
 	srv := newServer(t, http.RedirectHandler(other.URL, http.StatusFound).ServeHTTP)
 
 	if err := get(t, newClient(t, restconfig.New(srv.cluster(), src))); !apierrors.IsUnauthorized(err) {
@@ -78,7 +78,7 @@ func TestNothingIsSentToAnUnsafeAddress(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			src, network := newIssuer(), &route{}
+			src, network := newIssuer(), &redirectingTransport{}
 			cfg := restconfig.Wrap(&rest.Config{Host: test.wrapped, Transport: network}, src)
 			cfg.Host = test.used
 
@@ -97,6 +97,6 @@ func TestHostWithoutSchemeIsHTTPSWhenThereIsACA(t *testing.T) {
 	srv := newServer(t, echo)
 	cluster := srv.cluster()
 	cluster.Server = srv.Listener.Addr().String()
-	mustGet(t, newClient(t, restconfig.New(cluster, always("t"))))
+	mustGet(t, newClient(t, restconfig.New(cluster, staticSource("t"))))
 	srv.wantTokens(t, "t")
 }

@@ -25,11 +25,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// New returns a configuration that reaches cluster with the tokens of src. It
-// does no I/O. A cluster without CAData is verified against the system's roots.
+// New returns a configuration for cluster that authenticates with src. It does
+// no I/O. A cluster without CAData is verified against the system's root CAs.
 //
-// A src that is a [*cache.Source] is used as it is. Any other gets a cache that
-// all clients of this configuration share.
+// Unless src is already a [*cache.Source], it is wrapped in one, which all
+// clients of this configuration share.
 func New(cluster token.Cluster, src token.Source) *rest.Config {
 	return Wrap(&rest.Config{
 		Host:            cluster.Server,
@@ -49,15 +49,18 @@ func New(cluster token.Cluster, src token.Source) *rest.Config {
 // The token is tied to cfg.Host. To change the host, do so first.
 func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 	wrapped := withoutCredentials(cfg)
-	server, invalid := serverOrigin(wrapped)
-	tokens := cached(src)
+	server, configErr := serverOrigin(wrapped)
+	tokens, ok := src.(*cache.Source)
+	if !ok {
+		tokens = cache.New(src, cache.Options{})
+	}
 
-	// Ours goes innermost, where it sees the request as it will be sent.
+	// Our transport is innermost, so it sees the request as it will be sent.
 	wrapped.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
-		if _, superseded := next.(*transport); superseded {
-			return next
+		if _, ok := next.(*transport); ok {
+			return next // a later Wrap has replaced this source
 		}
-		return &transport{next: next, tokens: tokens, server: server, invalid: invalid}
+		return &transport{next: next, tokens: tokens, server: server, configErr: configErr}
 	}
 	wrapped.Wrap(cfg.WrapTransport)
 	return wrapped
@@ -70,11 +73,4 @@ func withoutCredentials(cfg *rest.Config) *rest.Config {
 	c.CertFile, c.CertData, c.KeyFile, c.KeyData = "", nil, "", nil
 	c.ExecProvider, c.AuthProvider, c.AuthConfigPersister = nil, nil, nil
 	return &c
-}
-
-func cached(src token.Source) *cache.Source {
-	if tokens, ok := src.(*cache.Source); ok {
-		return tokens
-	}
-	return cache.New(src, cache.Options{})
 }

@@ -20,9 +20,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func TestClientWorksWhenFirstUsedLateAndForHours(t *testing.T) {
+func TestLongLivedClientNeverSendsAnExpiredToken(t *testing.T) {
 	src := newIssuer()
-	srv := newServer(t, src.guard(echo))
+	srv := newServer(t, src.requireToken(echo))
 	client := newClient(t, restconfig.New(srv.cluster(), cache.New(src, cache.Options{Now: src.now})))
 	if src.count() != 0 {
 		t.Fatal("a token was minted before the first request")
@@ -35,7 +35,7 @@ func TestClientWorksWhenFirstUsedLateAndForHours(t *testing.T) {
 		src.advance(time.Minute)
 	}
 	if got := len(srv.tokens()); got != minutes {
-		t.Errorf("the server saw %d requests, want %d: a dead token was sent", got, minutes)
+		t.Errorf("the server saw %d requests, want %d: an expired token was sent", got, minutes)
 	}
 	if got := src.count(); got > minutes/10 {
 		t.Errorf("%d tokens of 15 minutes were minted in %d minutes", got, minutes)
@@ -44,7 +44,7 @@ func TestClientWorksWhenFirstUsedLateAndForHours(t *testing.T) {
 
 func TestClientsOfOneConfigShareOneToken(t *testing.T) {
 	src := newIssuer()
-	cfg := restconfig.New(newServer(t, src.guard(echo)).cluster(), src)
+	cfg := restconfig.New(newServer(t, src.requireToken(echo)).cluster(), src)
 	var wg sync.WaitGroup
 	for range 20 {
 		client := newClient(t, rest.CopyConfig(cfg))
@@ -60,7 +60,7 @@ func TestClientsOfOneConfigShareOneToken(t *testing.T) {
 	}
 }
 
-func TestCacheSourceIsUsedAsItIs(t *testing.T) {
+func TestCacheSourceIsNotWrappedAgain(t *testing.T) {
 	src := newIssuer()
 	srv := newServer(t, echo)
 	tokens := cache.New(src, cache.Options{})
@@ -94,7 +94,7 @@ func TestErrorsKeepTheirKindAndRemedy(t *testing.T) {
 	for _, kind := range []token.Kind{token.ErrConfig, token.ErrLogin, token.ErrDenied, token.ErrUnreachable} {
 		t.Run(string(kind), func(t *testing.T) {
 			src := newIssuer()
-			// A watch would turn an error that passes for a timeout into an empty result.
+			// A watch would turn an error that looks like a timeout into an empty result.
 			src.failWith(kind.Errorf("no token: %w", context.DeadlineExceeded).WithRemedy("sign in"))
 			client := newClient(t, restconfig.New(newServer(t, echo).cluster(), src))
 
@@ -110,20 +110,20 @@ func TestErrorsKeepTheirKindAndRemedy(t *testing.T) {
 
 func TestClusterWithoutCAUsesThePublicRoots(t *testing.T) {
 	srv := newServer(t, echo)
-	cfg := restconfig.New(token.Cluster{Server: srv.URL}, always("secret"))
+	cfg := restconfig.New(token.Cluster{Server: srv.URL}, staticSource("secret"))
 	if !reflect.DeepEqual(cfg.TLSClientConfig, rest.TLSClientConfig{}) {
 		t.Errorf("TLS settings are %v, want none", cfg.TLSClientConfig)
 	}
 
 	err := get(t, newClient(t, cfg))
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
-		t.Errorf("got %v from a server that no public root vouches for", err)
+		t.Errorf("got %v from a server with a self-signed certificate", err)
 	}
 	srv.wantTokens(t)
 }
 
-func TestClientGoReachesTheTransportBeneath(t *testing.T) {
-	rt, err := rest.TransportFor(restconfig.New(newServer(t, echo).cluster(), always("secret")))
+func TestClientGoCanUnwrapTheTransport(t *testing.T) {
+	rt, err := rest.TransportFor(restconfig.New(newServer(t, echo).cluster(), staticSource("secret")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -152,7 +152,7 @@ func TestWrapReplacesEveryCredentialAndLeavesTheOriginal(t *testing.T) {
 	}
 	original := build()
 
-	wrapped := restconfig.Wrap(original, always("ours"))
+	wrapped := restconfig.Wrap(original, staticSource("ours"))
 	if !reflect.DeepEqual(original, build()) || original.ExecProvider.Config != execConfig {
 		t.Errorf("the original became %v", original)
 	}
@@ -176,14 +176,14 @@ func TestWrapKeepsWrappersAndImpersonation(t *testing.T) {
 			r = r.Clone(r.Context())
 			r.Header.Set("Audit-Id", "kept")
 			resp, err := next.RoundTrip(r)
-			if bearer(r) != "" || err == nil && bearer(resp.Request) != "" {
+			if bearerToken(r) != "" || err == nil && bearerToken(resp.Request) != "" {
 				t.Error("a wrapper saw the token")
 			}
 			return resp, err
 		})
 	})
 
-	mustGet(t, newClient(t, restconfig.Wrap(cfg, always("ours"))))
+	mustGet(t, newClient(t, restconfig.Wrap(cfg, staticSource("ours"))))
 	srv.wantTokens(t, "ours")
 	if got := <-headers; got.Get("Audit-Id") != "kept" || got.Get("Impersonate-User") != "dev@example.com" {
 		t.Errorf("the server saw headers %v", got)
@@ -196,7 +196,7 @@ func TestCredentialsAddedLaterAreRefused(t *testing.T) {
 		"token":    func(c *rest.Config) { c.BearerToken = "theirs" },
 		"password": func(c *rest.Config) { c.Username, c.Password = "dev", "theirs" },
 	} {
-		cfg := rest.CopyConfig(restconfig.New(srv.cluster(), always("ours")))
+		cfg := rest.CopyConfig(restconfig.New(srv.cluster(), staticSource("ours")))
 		add(cfg)
 		if err := get(t, newClient(t, cfg)); !errors.Is(err, token.ErrConfig) || token.Remedy(err) == "" {
 			t.Errorf("with a %s: got %v, want a configuration error with a remedy", name, err)
@@ -204,9 +204,9 @@ func TestCredentialsAddedLaterAreRefused(t *testing.T) {
 	}
 	srv.wantTokens(t)
 
-	remedied := rest.AnonymousClientConfig(restconfig.New(srv.cluster(), always("ours")))
-	remedied.BearerToken = "theirs"
-	mustGet(t, newClient(t, remedied))
+	anonymous := rest.AnonymousClientConfig(restconfig.New(srv.cluster(), staticSource("ours")))
+	anonymous.BearerToken = "theirs"
+	mustGet(t, newClient(t, anonymous))
 	srv.wantTokens(t, "theirs")
 }
 
@@ -216,7 +216,7 @@ func TestWrappingAgainReplacesTheSource(t *testing.T) {
 	cfg := restconfig.New(token.Cluster{Server: "https://elsewhere.invalid", CAData: srv.cluster().CAData}, first)
 	cfg.Host = srv.URL
 
-	mustGet(t, newClient(t, restconfig.Wrap(cfg, always("second"))))
+	mustGet(t, newClient(t, restconfig.Wrap(cfg, staticSource("second"))))
 	srv.wantTokens(t, "second")
 	if first.count() != 0 {
 		t.Error("the replaced source was still asked")

@@ -17,10 +17,10 @@ import (
 
 // A transport adds the token to requests for one server.
 type transport struct {
-	next    http.RoundTripper
-	tokens  *cache.Source
-	server  origin
-	invalid error // why no request may be sent, or nil
+	next      http.RoundTripper
+	tokens    *cache.Source
+	server    origin
+	configErr error // if not nil, every request fails with it
 }
 
 var _ utilnet.RoundTripperWrapper = (*transport)(nil)
@@ -29,7 +29,7 @@ var _ utilnet.RoundTripperWrapper = (*transport)(nil)
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if redirected := req.Response != nil; redirected && !t.server.neverLeft(req) {
+	if redirected := req.Response != nil; redirected && !t.server.matchesAllHops(req) {
 		return t.next.RoundTrip(req)
 	}
 	tok, err := t.tokenFor(req)
@@ -40,45 +40,45 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp, err := t.send(req, req.Body, tok)
-	if !unauthorized(resp, err) {
+	if !isUnauthorized(resp, err) {
 		return resp, err
 	}
 
-	// Renew even if this request cannot be repeated, for the sake of the next.
+	// Renew even if this request cannot be repeated, so that the next one succeeds.
 	renewed, renewErr := t.tokens.Renew(req.Context(), tok)
 	if renewErr != nil {
-		discard(resp)
+		closeBody(resp)
 		return nil, fmt.Errorf("%w, and renewing it failed: %w",
 			apierrors.NewUnauthorized("the server rejected the token"), renewErr)
 	}
 	if renewed.Value == tok.Value {
 		return resp, err
 	}
-	body, ok := unreadBody(req)
+	body, ok := rewindBody(req)
 	if !ok {
 		return resp, err
 	}
-	discard(resp)
+	closeBody(resp)
 	return t.send(req, body, renewed)
 }
 
 func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
-	if t.invalid != nil {
-		return token.Token{}, t.invalid
+	if t.configErr != nil {
+		return token.Token{}, t.configErr
 	}
 	if to := originOf(req.URL); to != t.server {
 		return token.Token{}, token.ErrConfig.Errorf("the token is for %s, not %s", t.server, to).
 			WithRemedy("call restconfig.Wrap after changing the configuration's Host")
 	}
 	if req.Header.Get("Authorization") != "" {
-		// Either choice would act as someone whom the caller may not have meant.
+		// Picking either credential could sign in as the wrong identity.
 		return token.Token{}, token.ErrConfig.Errorf("the request has other credentials besides the token source").
 			WithRemedy("remove them; or, for another identity, start from rest.AnonymousClientConfig or call restconfig.Wrap")
 	}
 	return t.tokens.Token(req.Context())
 }
 
-// send sends a copy of req that bears tok. The copy is deep because the
+// send sends a copy of req with tok as its bearer token. The copy is deep because the
 // websocket transport rewrites the URL and headers that a retry still needs.
 func (t *transport) send(req *http.Request, body io.ReadCloser, tok token.Token) (*http.Response, error) {
 	sent := req.Clone(req.Context())
@@ -89,13 +89,13 @@ func (t *transport) send(req *http.Request, body io.ReadCloser, tok token.Token)
 	sent.Header.Set("Authorization", "Bearer "+tok.Value)
 	resp, err := t.next.RoundTrip(sent)
 	if resp != nil {
-		resp.Request = req // keeps the token from whatever logs the response
+		resp.Request = req // hides the token from wrappers that log the response
 	}
 	return resp, err
 }
 
-// unauthorized reports whether the server answered 401.
-func unauthorized(resp *http.Response, err error) bool {
+// isUnauthorized reports whether the server answered 401.
+func isUnauthorized(resp *http.Response, err error) bool {
 	if err == nil {
 		return resp.StatusCode == http.StatusUnauthorized
 	}
@@ -109,8 +109,8 @@ func unauthorized(resp *http.Response, err error) bool {
 		strings.HasPrefix(upgrade.Cause.Error(), "websocket: bad handshake (401")
 }
 
-// unreadBody returns req's body from its start, if that is possible.
-func unreadBody(req *http.Request) (body io.ReadCloser, ok bool) {
+// rewindBody returns a new reader of req's body, if that is possible.
+func rewindBody(req *http.Request) (body io.ReadCloser, ok bool) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return req.Body, true
 	}
@@ -121,7 +121,7 @@ func unreadBody(req *http.Request) (body io.ReadCloser, ok bool) {
 	return body, err == nil
 }
 
-func discard(resp *http.Response) {
+func closeBody(resp *http.Response) {
 	if resp != nil {
 		_ = resp.Body.Close()
 	}

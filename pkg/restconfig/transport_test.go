@@ -23,8 +23,8 @@ import (
 
 const streamProtocol = "v4.channel.k8s.io"
 
-// revoked returns a cache that holds t1, which has not expired but is refused.
-func revoked(t *testing.T, src *issuer) *cache.Source {
+// cacheWithRevokedToken returns a cache that holds t1, unexpired but revoked.
+func cacheWithRevokedToken(t *testing.T, src *issuer) *cache.Source {
 	t.Helper()
 	tokens := cache.New(src, cache.Options{Now: src.now})
 	if _, err := tokens.Token(t.Context()); err != nil {
@@ -36,8 +36,8 @@ func revoked(t *testing.T, src *issuer) *cache.Source {
 
 func TestRejectedTokenIsReplacedAndTheRequestRepeated(t *testing.T) {
 	src := newIssuer()
-	srv := newServer(t, src.guard(echo))
-	client := newClient(t, restconfig.New(srv.cluster(), revoked(t, src)))
+	srv := newServer(t, src.requireToken(echo))
+	client := newClient(t, restconfig.New(srv.cluster(), cacheWithRevokedToken(t, src)))
 
 	body, err := client.Post().Body([]byte("payload")).DoRaw(t.Context())
 	if err != nil || string(body) != "payload" {
@@ -49,8 +49,8 @@ func TestRejectedTokenIsReplacedAndTheRequestRepeated(t *testing.T) {
 
 func TestStreamedBodyIsNotRepeatedButTheNextTryHasANewToken(t *testing.T) {
 	src := newIssuer()
-	srv := newServer(t, src.guard(echo))
-	client := newClient(t, restconfig.New(srv.cluster(), revoked(t, src)))
+	srv := newServer(t, src.requireToken(echo))
+	client := newClient(t, restconfig.New(srv.cluster(), cacheWithRevokedToken(t, src)))
 
 	stream := io.MultiReader(strings.NewReader("payload"))
 	if err := client.Post().Body(stream).Do(t.Context()).Error(); !apierrors.IsUnauthorized(err) {
@@ -62,7 +62,7 @@ func TestStreamedBodyIsNotRepeatedButTheNextTryHasANewToken(t *testing.T) {
 
 func TestConcurrentRejectionsShareOneRenewal(t *testing.T) {
 	src := newIssuer()
-	client := newClient(t, restconfig.New(newServer(t, src.guard(echo)).cluster(), revoked(t, src)))
+	client := newClient(t, restconfig.New(newServer(t, src.requireToken(echo)).cluster(), cacheWithRevokedToken(t, src)))
 	var wg sync.WaitGroup
 	for range 20 {
 		wg.Go(func() {
@@ -79,8 +79,8 @@ func TestConcurrentRejectionsShareOneRenewal(t *testing.T) {
 
 func TestUnknownPrincipalCostsOneRetry(t *testing.T) {
 	src := newIssuer()
-	srv := newServer(t, refuse)
-	client := newClient(t, restconfig.New(srv.cluster(), revoked(t, src)))
+	srv := newServer(t, respond401)
+	client := newClient(t, restconfig.New(srv.cluster(), cacheWithRevokedToken(t, src)))
 	for range 3 {
 		if err := get(t, client); !apierrors.IsUnauthorized(err) {
 			t.Errorf("got %v, want 401", err)
@@ -90,15 +90,15 @@ func TestUnknownPrincipalCostsOneRetry(t *testing.T) {
 }
 
 func TestUnchangedTokenIsNotTriedAgain(t *testing.T) {
-	srv := newServer(t, refuse)
-	body, err := newClient(t, restconfig.New(srv.cluster(), always("same"))).Get().DoRaw(t.Context())
+	srv := newServer(t, respond401)
+	body, err := newClient(t, restconfig.New(srv.cluster(), staticSource("same"))).Get().DoRaw(t.Context())
 	if !apierrors.IsUnauthorized(err) || string(body) != unauthorizedStatus {
 		t.Errorf("got %q, %v; want the server's own answer", body, err)
 	}
 	srv.wantTokens(t, "same")
 }
 
-func TestForbiddenIsNoReasonToRenew(t *testing.T) {
+func TestForbiddenDoesNotRenew(t *testing.T) {
 	src := newIssuer()
 	srv := newServer(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	cfg := restconfig.New(srv.cluster(), src)
@@ -113,8 +113,8 @@ func TestForbiddenIsNoReasonToRenew(t *testing.T) {
 
 func TestFailedRenewalGivesBothCauses(t *testing.T) {
 	src := newIssuer()
-	client := newClient(t, restconfig.New(newServer(t, refuse).cluster(), revoked(t, src)))
-	src.failWith(token.ErrLogin.Errorf("the login has ended").WithRemedy("sign in"))
+	client := newClient(t, restconfig.New(newServer(t, respond401).cluster(), cacheWithRevokedToken(t, src)))
+	src.failWith(token.ErrLogin.Errorf("the login has expired").WithRemedy("sign in"))
 
 	err := get(t, client)
 	if !apierrors.IsUnauthorized(err) || !errors.Is(err, token.ErrLogin) || token.Remedy(err) != "sign in" {
@@ -150,23 +150,23 @@ func TestStreamsRecoverFromARejectedToken(t *testing.T) {
 		"websocket": {acceptWebsocket, dialWebsocket},
 		"SPDY":      {acceptSPDY, dialSPDY},
 	}
-	refusals := map[string]http.HandlerFunc{
-		"status object": refuse,
+	rejections := map[string]http.HandlerFunc{
+		"status object": respond401,
 		"plain text":    func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no", http.StatusUnauthorized) },
 		"no body":       func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
 	}
 	for name, test := range tests {
-		for style, refusal := range refusals {
+		for style, reject := range rejections {
 			t.Run(name+"/"+style, func(t *testing.T) {
 				src := newIssuer()
 				srv := newServer(t, func(w http.ResponseWriter, r *http.Request) {
-					if src.accepts(bearer(r)) {
+					if src.accepts(bearerToken(r)) {
 						test.accept(w, r)
 					} else {
-						refusal(w, r)
+						reject(w, r)
 					}
 				})
-				if err := test.dial(t, restconfig.New(srv.cluster(), revoked(t, src))); err != nil {
+				if err := test.dial(t, restconfig.New(srv.cluster(), cacheWithRevokedToken(t, src))); err != nil {
 					t.Error(err)
 				}
 				srv.wantTokens(t, "t1", "t2")

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The budgets.
+// Limits that the benchmarks enforce.
 const (
 	maxTimesOAuth2    = 3
 	maxBytesPerTenant = 32_000
@@ -37,13 +37,13 @@ func TestCachedTokenDoesNotAllocate(t *testing.T) {
 	}
 }
 
-// BenchmarkCachedToken takes turns between the two sources, so that a change in
-// the machine's load falls on both.
+// BenchmarkCachedToken alternates between the two sources, so that a change in
+// the machine's load affects both.
 func BenchmarkCachedToken(b *testing.B) {
 	const batch = 10_000
 	src, ctx := warmSource(b), context.Background()
-	held := &oauth2.Token{AccessToken: "made-up", Expiry: time.Now().Add(time.Hour)}
-	reference := oauth2.ReuseTokenSource(held, oauth2.StaticTokenSource(held))
+	fixed := &oauth2.Token{AccessToken: "made-up", Expiry: time.Now().Add(time.Hour)}
+	reference := oauth2.ReuseTokenSource(fixed, oauth2.StaticTokenSource(fixed))
 
 	var ours, theirs time.Duration
 	b.ReportAllocs()
@@ -92,7 +92,7 @@ func BenchmarkMemoryPerTenant(b *testing.B) {
 }
 
 // bytesPerTenant measures what is freed when the tenants' sources, tokens and
-// configurations are let go, which leaves out the fake cloud's own records.
+// configurations become unreachable, which leaves out the fake cloud's own records.
 func bytesPerTenant(b *testing.B, newTenant tenantMaker, tenants int) float64 {
 	cloud, err := fakecloud.Start()
 	must(b, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func TestManualShowsOnlyCompiledCode(t *testing.T) {
+func TestDocsSnippetsAreCompiled(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/library.md")
 	must(t, err)
 	compiled, err := os.ReadFile("snippets_test.go")
@@ -38,24 +38,24 @@ func TestManualShowsOnlyCompiledCode(t *testing.T) {
 	}
 }
 
-// A scene is a user who has no credentials yet, and a cluster known to both clouds.
-type scene struct {
+// A testEnv has an empty home directory, and a cluster registered in both clouds.
+type testEnv struct {
 	*fakecloud.Cloud
 	server  *fakecloud.APIServer
 	cluster token.Cluster
 	home    string
 }
 
-func newScene(t *testing.T) scene {
-	s := scene{Cloud: startCloud(t), home: t.TempDir()}
+func newTestEnv(t *testing.T) testEnv {
+	env := testEnv{Cloud: startCloud(t), home: t.TempDir()}
 	var err error
-	s.server, err = s.StartAPIServer(clusterName)
+	env.server, err = env.StartAPIServer(clusterName)
 	must(t, err)
-	s.cluster = token.Cluster{ID: "arn:aws:eks:eu-west-1:111122223333:cluster/prod", Server: s.server.URL, CAData: s.CAPEM}
-	s.AddEKSCluster(fakecloud.EKSCluster{ARN: s.cluster.ID, Endpoint: s.server.URL})
-	s.AddGKECluster(fakecloud.GKECluster{
+	env.cluster = token.Cluster{ID: "arn:aws:eks:eu-west-1:111122223333:cluster/prod", Server: env.server.URL, CAData: env.CAPEM}
+	env.AddEKSCluster(fakecloud.EKSCluster{ARN: env.cluster.ID, Endpoint: env.server.URL})
+	env.AddGKECluster(fakecloud.GKECluster{
 		Project: "example-project", Location: "europe-west1", Name: clusterName,
-		PublicEndpoint: strings.TrimPrefix(s.server.URL, "https://"),
+		PublicEndpoint: strings.TrimPrefix(env.server.URL, "https://"),
 	})
 
 	for _, variable := range os.Environ() {
@@ -65,8 +65,8 @@ func newScene(t *testing.T) scene {
 			must(t, os.Unsetenv(name))
 		}
 	}
-	setenv(t, append(s.Env(), "HOME="+s.home, "USERPROFILE="+s.home, "APPDATA="+s.home, "PATH="+s.home)...)
-	return s
+	setenv(t, append(env.Env(), "HOME="+env.home, "USERPROFILE="+env.home, "APPDATA="+env.home, "PATH="+env.home)...)
+	return env
 }
 
 func setenv(t *testing.T, variables ...string) {
@@ -76,21 +76,21 @@ func setenv(t *testing.T, variables ...string) {
 	}
 }
 
-func (s scene) writeFile(t *testing.T, content string) string {
-	path := filepath.Join(s.home, "file")
+func (env testEnv) writeFile(t *testing.T, content string) string {
+	path := filepath.Join(env.home, "file")
 	must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
-func (s scene) wantUser(t *testing.T, cfg *rest.Config, want string) {
+func (env testEnv) wantUser(t *testing.T, cfg *rest.Config, want string) {
 	t.Helper()
-	before := len(s.server.Accepted())
+	before := len(env.server.Accepted())
 	request(t, cfg)
-	accepted := s.server.Accepted()[before:]
+	accepted := env.server.Accepted()[before:]
 	if len(accepted) != 1 {
 		t.Fatalf("the cluster accepted %d requests, want 1", len(accepted))
 	}
-	identity, err := s.Verify(accepted[0], clusterName)
+	identity, err := env.Verify(accepted[0], clusterName)
 	must(t, err)
 	if identity.Name != want {
 		t.Errorf("signed in as %s, want %s", identity.Name, want)
@@ -98,40 +98,40 @@ func (s scene) wantUser(t *testing.T, cfg *rest.Config, want string) {
 }
 
 func TestFiveLinesSignInToEKS(t *testing.T) {
-	s := newScene(t)
-	user := s.AddUser("arn:aws:iam::111122223333:user/dev")
+	env := newTestEnv(t)
+	user := env.AddUser("arn:aws:iam::111122223333:user/dev")
 	setenv(t, user.Env()...)
 	cfg, err := fiveLines(t.Context())
 	must(t, err)
-	s.wantUser(t, cfg, user.ARN)
+	env.wantUser(t, cfg, user.ARN)
 }
 
 func TestFiveLinesSignInToGKE(t *testing.T) {
-	s := newScene(t)
-	user := s.AddGoogleUser("dev@example.com")
-	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", s.writeFile(t, string(user.JSON())))
+	env := newTestEnv(t)
+	user := env.AddGoogleUser("dev@example.com")
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", env.writeFile(t, string(user.JSON())))
 	cfg, err := fiveLinesForGKE(t.Context())
 	must(t, err)
-	s.wantUser(t, cfg, user.Email)
+	env.wantUser(t, cfg, user.Email)
 }
 
 func TestFederationSnippet(t *testing.T) {
-	s := newScene(t)
-	role := s.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
-	src, err := federated(s.writeFile(t, oidcToken), s.Client())
+	env := newTestEnv(t)
+	role := env.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
+	src, err := federated(env.writeFile(t, oidcToken), env.Client())
 	must(t, err)
-	s.wantUser(t, restconfig.New(s.cluster, src), role.SessionARN("EKSGetTokenAuth"))
+	env.wantUser(t, restconfig.New(env.cluster, src), role.SessionARN("EKSGetTokenAuth"))
 }
 
 func TestTenantsSnippet(t *testing.T) {
-	s := newScene(t)
+	env := newTestEnv(t)
 	var events []string
 	configFor := newTenantConfigs(func(kind string) { events = append(events, kind) })
-	a, b := s.AddUser("arn:aws:iam::111122223333:user/a"), s.AddUser("arn:aws:iam::111122223333:user/b")
+	a, b := env.AddUser("arn:aws:iam::111122223333:user/a"), env.AddUser("arn:aws:iam::111122223333:user/b")
 	for _, user := range []fakecloud.Credentials{a, b, a} {
-		cfg, err := configFor(s.cluster, aws.Credentials{AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey})
+		cfg, err := configFor(env.cluster, aws.Credentials{AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey})
 		must(t, err)
-		s.wantUser(t, cfg, user.ARN)
+		env.wantUser(t, cfg, user.ARN)
 	}
 	if want := []string{"miss", "miss", "hit"}; !slices.Equal(events, want) {
 		t.Errorf("the events were %q, want %q", events, want)
@@ -139,10 +139,10 @@ func TestTenantsSnippet(t *testing.T) {
 }
 
 func TestErrorsSnippet(t *testing.T) {
-	s := newScene(t)
-	setenv(t, s.AddUser("arn:aws:iam::111122223333:user/dev").Env()...)
+	env := newTestEnv(t)
+	setenv(t, env.AddUser("arn:aws:iam::111122223333:user/dev").Env()...)
 	for status, wantRetry := range map[int]bool{403: false, 503: true} {
-		s.Break(fakecloud.EKSDescribeCluster, fakecloud.Status(status))
+		env.Break(fakecloud.EKSDescribeCluster, fakecloud.Status(status))
 		_, err := fiveLines(t.Context())
 		if err == nil {
 			t.Fatalf("status %d gave no error", status)
@@ -154,13 +154,13 @@ func TestErrorsSnippet(t *testing.T) {
 }
 
 func TestExecEntrySnippetNeedsNoCommand(t *testing.T) {
-	s := newScene(t)
-	user := s.AddUser("arn:aws:iam::111122223333:user/dev")
-	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", s.writeFile(t, "[dev]\n"+user.INI()))
+	env := newTestEnv(t)
+	user := env.AddUser("arn:aws:iam::111122223333:user/dev")
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", env.writeFile(t, "[dev]\n"+user.INI()))
 	configWith := func(command string, args ...string) *rest.Config {
 		return &rest.Config{
-			Host:            s.cluster.Server,
-			TLSClientConfig: rest.TLSClientConfig{CAData: s.CAPEM},
+			Host:            env.cluster.Server,
+			TLSClientConfig: rest.TLSClientConfig{CAData: env.CAPEM},
 			ExecProvider: &clientcmdapi.ExecConfig{
 				APIVersion: "client.authentication.k8s.io/v1beta1",
 				Command:    command, Args: args,
@@ -176,7 +176,7 @@ func TestExecEntrySnippetNeedsNoCommand(t *testing.T) {
 	} {
 		cfg, err := inProcess(original)
 		must(t, err)
-		s.wantUser(t, cfg, user.ARN)
+		env.wantUser(t, cfg, user.ARN)
 	}
 	for _, original := range []*rest.Config{configWith("gke-gcloud-auth-plugin"), {BearerToken: "made-up"}} {
 		if cfg, err := inProcess(original); cfg != original || err != nil {

@@ -30,7 +30,7 @@ import (
 
 const (
 	// The child looks this variable up just before and after it uses the library.
-	childMark = "LIBRARY_TEST_CHILD"
+	childEnvVar = "LIBRARY_TEST_CHILD"
 
 	oidcToken      = "made-up-oidc-token"
 	roleARN        = "arn:aws:iam::111122223333:role/deploy"
@@ -49,11 +49,11 @@ type identities struct {
 	AccessToken, SubjectToken string
 }
 
-// The library runs in a child with a poisoned environment. There the testing
+// The library runs in a child whose cloud settings are all invalid. There the testing
 // package logs each variable, file and program that is looked up through package
 // os, as it does for the cache of `go test`.
-func TestInjectedIdentityTouchesNothingElse(t *testing.T) {
-	if os.Getenv(childMark) != "" {
+func TestInjectedIdentityReadsNoFileOrVariable(t *testing.T) {
+	if os.Getenv(childEnvVar) != "" {
 		useInjectedIdentities(t)
 		return
 	}
@@ -68,7 +68,7 @@ func TestInjectedIdentityTouchesNothingElse(t *testing.T) {
 	must(t, err)
 	home, log := t.TempDir(), filepath.Join(t.TempDir(), "log")
 	child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "-test.testlogfile="+log)
-	child.Dir, child.Env, child.Stdin = home, append(poison(t, home), childMark+"=1"), bytes.NewReader(input)
+	child.Dir, child.Env, child.Stdin = home, append(invalidEnv(t, home), childEnvVar+"=1"), bytes.NewReader(input)
 	before := listFiles(t, home)
 	if output, err := child.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -98,7 +98,7 @@ func addIdentities(cloud *fakecloud.Cloud, server *fakecloud.APIServer) (identit
 	user := cloud.AddUser("arn:aws:iam::111122223333:user/dev")
 	role := cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{user.ARN}, WebIdentityTokens: []string{oidcToken}})
 	key := cloud.AddServiceAccountKey("ci@example-project.iam.gserviceaccount.com")
-	key.TokenURI = "https://oauth2.googleapis.com/token" // the proxy leads it to the fake
+	key.TokenURI = "https://oauth2.googleapis.com/token" // the proxy routes it to the fake
 	federation := cloud.AddFederation(fakecloud.WorkloadAudience, "ci")
 	cloud.AllowImpersonation(serviceAccount, federation.Principal)
 	return identities{
@@ -113,25 +113,25 @@ func addIdentities(cloud *fakecloud.Cloud, server *fakecloud.APIServer) (identit
 	}, []string{user.ARN, role.SessionARN("chained"), role.SessionARN("federated"), "dev@example.com", key.Email, serviceAccount}
 }
 
-// poison returns an environment in which every setting leads to a failure.
-func poison(t *testing.T, home string) []string {
-	trap := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+// invalidEnv returns an environment in which every setting leads to a failure.
+func invalidEnv(t *testing.T, home string) []string {
+	decoy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the library followed the environment to %s %s", r.Method, r.URL)
 		w.WriteHeader(http.StatusForbidden)
 	}))
-	t.Cleanup(trap.Close)
+	t.Cleanup(decoy.Close)
 	garbage := filepath.Join(home, "garbage")
 	must(t, os.WriteFile(garbage, []byte("\x00[not a file of any kind"), 0o600))
 
 	env := []string{"SYSTEMROOT=" + os.Getenv("SYSTEMROOT")} // Windows has no sockets without it
 	for value, names := range map[string]string{
-		home:     "HOME USERPROFILE APPDATA LOCALAPPDATA XDG_CACHE_HOME XDG_CONFIG_HOME TMPDIR TMP PATH CLOUDSDK_CONFIG",
-		"true":   "AWS_USE_FIPS_ENDPOINT AWS_USE_DUALSTACK_ENDPOINT",
-		"poison": "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_PROFILE AWS_REGION AWS_ROLE_ARN CLOUDSDK_AUTH_ACCESS_TOKEN CLOUDSDK_CORE_ACCOUNT CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT",
-		garbage:  "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE AWS_CA_BUNDLE SSL_CERT_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG",
-		trap.URL: "HTTPS_PROXY HTTP_PROXY AWS_ENDPOINT_URL AWS_ENDPOINT_URL_STS AWS_ENDPOINT_URL_EKS AWS_EC2_METADATA_SERVICE_ENDPOINT AWS_CONTAINER_CREDENTIALS_FULL_URI CLOUDSDK_AUTH_TOKEN_HOST CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER",
+		home:      "HOME USERPROFILE APPDATA LOCALAPPDATA XDG_CACHE_HOME XDG_CONFIG_HOME TMPDIR TMP PATH CLOUDSDK_CONFIG",
+		"true":    "AWS_USE_FIPS_ENDPOINT AWS_USE_DUALSTACK_ENDPOINT",
+		"invalid": "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_PROFILE AWS_REGION AWS_ROLE_ARN CLOUDSDK_AUTH_ACCESS_TOKEN CLOUDSDK_CORE_ACCOUNT CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT",
+		garbage:   "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE AWS_CA_BUNDLE SSL_CERT_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG",
+		decoy.URL: "HTTPS_PROXY HTTP_PROXY AWS_ENDPOINT_URL AWS_ENDPOINT_URL_STS AWS_ENDPOINT_URL_EKS AWS_EC2_METADATA_SERVICE_ENDPOINT AWS_CONTAINER_CREDENTIALS_FULL_URI CLOUDSDK_AUTH_TOKEN_HOST CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER",
 
-		trap.Listener.Addr().String(): "GCE_METADATA_HOST GCE_METADATA_ROOT GCE_METADATA_IP",
+		decoy.Listener.Addr().String(): "GCE_METADATA_HOST GCE_METADATA_ROOT GCE_METADATA_IP",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			env = append(env, name+"="+value)
@@ -148,13 +148,13 @@ func listFiles(t *testing.T, dir string) (paths []string) {
 	return paths
 }
 
-// accesses returns what the child logged between its last two marks.
+// accesses returns what the child logged between its last two markers.
 func accesses(t *testing.T, log string) []string {
 	text, err := os.ReadFile(log)
 	must(t, err)
-	parts := strings.Split(string(text), "getenv "+childMark+"\n")
+	parts := strings.Split(string(text), "getenv "+childEnvVar+"\n")
 	if len(parts) < 3 {
-		t.Fatalf("the log lacks the child's marks:\n%s", text)
+		t.Fatalf("the log lacks the child's markers:\n%s", text)
 	}
 	var found []string
 	for line := range strings.Lines(parts[len(parts)-2]) {
@@ -170,7 +170,7 @@ func accesses(t *testing.T, log string) []string {
 func readByADependency(access string) bool {
 	switch name := strings.TrimPrefix(access, "getenv "); name {
 	case "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_EKS":
-		return true // only for whether they are set; the trap shows that they are not followed
+		return true // only for whether they are set; the decoy shows that they are not followed
 	case "AWS_EXECUTION_ENV", "AWS_LAMBDA_FUNCTION_NAME", "_X_AMZN_TRACE_ID":
 		return true // for the user agent and trace headers
 	default:
@@ -191,8 +191,8 @@ func useInjectedIdentities(t *testing.T) {
 		return func(context.Context) (string, error) { return value, nil }
 	}
 
-	_ = os.Getenv(childMark)
-	defer os.Getenv(childMark)
+	_ = os.Getenv(childEnvVar)
+	defer os.Getenv(childEnvVar)
 	for _, cfg := range []eks.Config{
 		{Credentials: keys},
 		{AWS: &aws.Config{Credentials: keys}, RoleARNs: []string{roleARN}, SessionName: "chained"},

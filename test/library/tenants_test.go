@@ -22,7 +22,7 @@ import (
 const (
 	clusterName = "prod" // every tenant's, so that only the identity tells them apart
 	region      = "eu-west-1"
-	patience    = 5 * time.Minute
+	timeout     = 5 * time.Minute
 )
 
 // A tenant is an identity in the fake cloud. Each of its tokens costs one call.
@@ -44,7 +44,7 @@ func eksTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 			Cluster: clusterName, Region: region,
 			Credentials: credentials.NewStaticCredentialsProvider(user.AccessKeyID, user.SecretAccessKey, ""),
 			RoleARNs:    []string{role.ARN}, SessionName: "tenant",
-			Env: cloud.Env(), HTTPClient: client, Timeout: patience,
+			Env: cloud.Env(), HTTPClient: client, Timeout: timeout,
 		})
 	}}
 }
@@ -52,7 +52,7 @@ func eksTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 func gkeTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 	user := cloud.AddGoogleUser(fmt.Sprintf("tenant-%d@example.com", n))
 	return tenant{user.Email, func() (token.Source, error) {
-		return gke.New(gke.Config{CredentialsJSON: user.JSON(), Env: cloud.Env(), HTTPClient: client, Timeout: patience})
+		return gke.New(gke.Config{CredentialsJSON: user.JSON(), Env: cloud.Env(), HTTPClient: client, Timeout: timeout})
 	}}
 }
 
@@ -64,7 +64,7 @@ func (tn tenant) cached(t testing.TB, store cache.Store) *cache.Source {
 }
 
 func (tn tenant) wantOwnToken(t *testing.T, cloud *fakecloud.Cloud, src token.Source) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	tok, err := src.Token(ctx)
 	if err != nil {
@@ -92,7 +92,7 @@ func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
 				tn := newTenant(cloud, client, n)
 				var src token.Source
 				for g := range goroutines {
-					// Callers meet both within one source and across sources.
+					// Two callers share each source, and all sources share the store.
 					if g%2 == 0 {
 						src = tn.cached(t, store)
 					}

@@ -42,7 +42,7 @@ func entry(line string, env ...string) *clientcmdapi.ExecConfig {
 	return exec
 }
 
-func TestEntryGivesItsOwnIdentityInProcess(t *testing.T) {
+func TestConfigSignsInAsTheEntryWould(t *testing.T) {
 	cloud, err := fakecloud.Start()
 	if err != nil {
 		t.Fatal(err)
@@ -76,8 +76,8 @@ func TestEntryGivesItsOwnIdentityInProcess(t *testing.T) {
 			t.Fatal(err)
 		}
 		tok, err := src.Token(t.Context())
-		if who, refusal := cloud.VerifyEKS(tok.Value, "prod"); who.Name != want {
-			t.Errorf("%s: got %q, %v, %v", line, who.Name, err, refusal)
+		if who, verifyErr := cloud.VerifyEKS(tok.Value, "prod"); who.Name != want {
+			t.Errorf("%s: got %q, %v, %v", line, who.Name, err, verifyErr)
 		}
 	}
 	if got := os.Getenv("AWS_PROFILE"); got != "inherited" {
@@ -85,7 +85,7 @@ func TestEntryGivesItsOwnIdentityInProcess(t *testing.T) {
 	}
 }
 
-func TestLeavesToClientGoWhatItCannotReplace(t *testing.T) {
+func TestUnsupportedEntries(t *testing.T) {
 	for _, exec := range []*clientcmdapi.ExecConfig{
 		nil,
 		entry("gke-gcloud-auth-plugin"),

@@ -29,7 +29,7 @@ func ExampleConfig() {
 	// Output: adc
 }
 
-func TestEntryGivesItsOwnIdentityInProcess(t *testing.T) {
+func TestConfigSignsInAsTheEntryWould(t *testing.T) {
 	cloud, err := fakecloud.Start()
 	if err != nil {
 		t.Fatal(err)
@@ -63,12 +63,12 @@ func TestEntryGivesItsOwnIdentityInProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	tok, err := src.Token(t.Context())
-	if who, refusal := cloud.VerifyGoogle(tok.Value); who.Name != robot {
-		t.Errorf("got %q, %v, %v", who.Name, err, refusal)
+	if who, verifyErr := cloud.VerifyGoogle(tok.Value); who.Name != robot {
+		t.Errorf("got %q, %v, %v", who.Name, err, verifyErr)
 	}
 }
 
-func TestLeavesAnotherCloudsEntryAlone(t *testing.T) {
+func TestAnotherCloudsEntryIsUnsupported(t *testing.T) {
 	_, err := gkeexec.Config(&clientcmdapi.ExecConfig{Command: "aws-iam-authenticator", Args: []string{"token", "-i", "prod"}})
 	if !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("got %v", err)

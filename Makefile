@@ -44,7 +44,7 @@ bench:
 	scripts/tools.sh system lab peers authenticator
 	scripts/e2e.sh ./bench ./tunnel -run '^$$' -bench . -benchtime 500x
 	go test ./test/library -run '^$$' -bench .
-	go test ./internal/kubeconfig -run '^$$' -bench . -benchtime 5x
+	go test ./internal/kubeconfig/setup -run '^$$' -bench . -benchtime 5x
 
 dist:
 	scripts/dist.sh

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -55,8 +56,8 @@ func (a *app) addGKECommand() *cobra.Command {
 }
 
 // makeAddCommand gives cmd what both clouds have, and returns the query for the rest.
-func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *kubeconfig.Query {
-	q := &kubeconfig.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: cloud}}
+func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *setup.Query {
+	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: cloud}}
 	flags, format, fs := a.addEditFlags(cmd), addFormat("text"), cmd.Flags()
 	fs.VarP(&format, "output", "o", "text, json, or terraform to print a provider block and write nothing")
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
@@ -75,7 +76,7 @@ func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *kubecon
 			}
 			q.Name = args[0]
 		}
-		q.Command = kubeconfig.Command(flags.command, a.env)
+		q.Command = setup.Command(flags.command, a.env)
 		return a.add(cmd.Context(), *q, flags.editor, format)
 	}
 	return q
@@ -107,9 +108,9 @@ func (f *addFormat) Set(format string) error {
 	return nil
 }
 
-func (a *app) add(ctx context.Context, q kubeconfig.Query, editor kubeconfig.Editor, format addFormat) error {
+func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format addFormat) error {
 	host := a.host(q.Invocation.Common)
-	found, leftOut := kubeconfig.LookUp(ctx, q, host)
+	found, leftOut := setup.LookUp(ctx, q, host)
 	if len(found.Entries) == 0 {
 		return leftOut
 	}
@@ -120,19 +121,19 @@ func (a *app) add(ctx context.Context, q kubeconfig.Query, editor kubeconfig.Edi
 	}
 
 	if format == "terraform" {
-		blocks, err := kubeconfig.Terraform(found.Entries, q.All || q.Alias != "", choosePort)
+		blocks, err := setup.Terraform(found.Entries, q.All || q.Alias != "", choosePort)
 		if err == nil {
 			_, err = io.WriteString(a.stdout, blocks)
 		}
 		return cmp.Or(err, leftOut)
 	}
-	added, err := editor.Add(ctx, found.Entries, !q.All, choosePort)
+	added, err := setup.Add(ctx, editor, found.Entries, !q.All, choosePort)
 	switch {
 	case err != nil:
 	case format == "json":
 		err = writeJSON(a.stdout, newAdditionReport(added, found.Identity, editor.DryRun))
 	case editor.DryRun:
-		_, err = io.WriteString(a.stdout, kubeconfig.Preview(added))
+		_, err = io.WriteString(a.stdout, setup.Preview(added))
 	default:
 		_, err = io.WriteString(a.stdout, describeAddition(added, found.Identity))
 	}
@@ -157,7 +158,7 @@ type addedContext struct {
 	Args    []string `json:"args"`
 }
 
-func newAdditionReport(added kubeconfig.Addition, identity string, dryRun bool) additionReport {
+func newAdditionReport(added setup.Addition, identity string, dryRun bool) additionReport {
 	report := additionReport{DryRun: dryRun, Identity: identity, CurrentContext: added.CurrentContext, Files: added.Files}
 	for _, e := range added.Entries {
 		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Invocation.Args()})
@@ -165,7 +166,7 @@ func newAdditionReport(added kubeconfig.Addition, identity string, dryRun bool) 
 	return report
 }
 
-func describeAddition(added kubeconfig.Addition, identity string) string {
+func describeAddition(added setup.Addition, identity string) string {
 	var out strings.Builder
 	for _, e := range added.Entries {
 		fmt.Fprintf(&out, "Context %q: %s", e.Context, oneline.Of(e.Server))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
@@ -31,13 +31,13 @@ Any other is left alone, with the reason.`,
 	asJSON := addJSONFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		var report kubeconfig.Conversion
+		var report setup.Conversion
 		verb := "convert"
 		if *revert {
 			verb = "revert"
-			report, err = flags.editor.Revert(cmd.Context(), *users)
+			report, err = setup.Revert(cmd.Context(), flags.editor, *users)
 		} else {
-			report, err = flags.editor.Convert(cmd.Context(), kubeconfig.Command(flags.command, a.env), *users)
+			report, err = setup.Convert(cmd.Context(), flags.editor, setup.Command(flags.command, a.env), *users)
 		}
 		if err != nil {
 			return err
@@ -51,7 +51,7 @@ Any other is left alone, with the reason.`,
 	return cmd
 }
 
-func describeConversion(report kubeconfig.Conversion, verb string) string {
+func describeConversion(report setup.Conversion, verb string) string {
 	var out strings.Builder
 	for _, user := range report.Changed {
 		fmt.Fprintf(&out, "User %q in %s:\n", user.User, oneline.Of(user.File))

@@ -3,8 +3,6 @@
 package kubeconfig
 
 import (
-	"errors"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -15,14 +13,13 @@ import (
 	"k8s.io/client-go/util/homedir"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // MaxSize is the size limit of one file. 5,000 EKS clusters take about 12 MiB.
 const MaxSize = 32 << 20
 
-// Paths returns the files that client-go would read, the one that wins first:
+// Paths returns the files that client-go would read, in order of precedence:
 // explicit if it is given, else those in KUBECONFIG, else ~/.kube/config.
 func Paths(explicit string, env environ.Env) ([]string, error) {
 	if explicit != "" {
@@ -55,54 +52,31 @@ func Paths(explicit string, env environ.Env) ([]string, error) {
 // Load merges the files of [Paths] as client-go does: the first to define a name
 // wins, relative paths are resolved, and only an explicit file has to exist.
 // Each entry's LocationOfOrigin names its file. Errors are of kind
-// [token.ErrConfig]; they give file and line, and quote no value.
+// [token.ErrConfig]; they name the file, give a line where the parser has one,
+// and quote no value.
 func Load(explicit string, env environ.Env) (*clientcmdapi.Config, error) {
 	paths, err := Paths(explicit, env)
 	if err != nil {
 		return nil, err
 	}
-	var configs []*clientcmdapi.Config
-	for _, path := range paths {
-		data, err := safefile.Read(path, MaxSize)
-		if errors.Is(err, fs.ErrNotExist) && explicit == "" {
-			continue
-		}
-		if err != nil {
+	files := make([]*File, len(paths))
+	for i, path := range paths {
+		if files[i], err = read(path, explicit != ""); err != nil {
 			return nil, err
 		}
-		config, err := decode(path, data)
-		if err != nil {
-			return nil, err
-		}
-		configs = append(configs, config)
 	}
-	merged := merge(configs)
+	merged := Merge(files)
 	if err := clientcmd.ResolveLocalPaths(merged); err != nil {
 		return nil, token.ErrConfig.Errorf("%w", err).WithRemedy("give the kubeconfig's absolute path")
 	}
 	return merged, nil
 }
 
-func decode(path string, data []byte) (*clientcmdapi.Config, error) {
-	config, err := clientcmd.Load(data)
-	if err != nil {
-		return nil, explain(path, data, err)
-	}
-	for _, cluster := range config.Clusters {
-		cluster.LocationOfOrigin = path
-	}
-	for _, user := range config.AuthInfos {
-		user.LocationOfOrigin = path
-	}
-	for _, context := range config.Contexts {
-		context.LocationOfOrigin = path
-	}
-	return config, nil
-}
-
-func merge(configs []*clientcmdapi.Config) *clientcmdapi.Config {
+// Merge combines the files as client-go does: the first to define a name wins.
+func Merge(files []*File) *clientcmdapi.Config {
 	merged := clientcmdapi.NewConfig()
-	for _, config := range slices.Backward(configs) {
+	for _, f := range slices.Backward(files) {
+		config := f.Config
 		maps.Copy(merged.Clusters, config.Clusters)
 		maps.Copy(merged.AuthInfos, config.AuthInfos)
 		maps.Copy(merged.Contexts, config.Contexts)

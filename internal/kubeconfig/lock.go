@@ -13,50 +13,50 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// client-go locks FILE by creating an empty FILE.lock, and nothing tells a live
-// one from one that a kill left. So we never remove theirs. Ours is marked with
-// the path of the guard, and exists only while we hold that: whoever has the
-// guard and finds the mark knows that its maker is dead.
+// client-go locks FILE by creating an empty FILE.lock. A live one cannot be told
+// from one that a killed process left, so we never remove another program's. Ours
+// holds a marker, the path of the edit lock, and exists only while we hold the edit
+// lock: a process that has the edit lock and finds the marker knows that it is stale.
 const (
-	lockSuffix   = ".lock"
-	lockPoll     = 10 * time.Millisecond
-	lockPatience = 5 * time.Second
+	lockSuffix  = ".lock"
+	lockPoll    = 10 * time.Millisecond
+	lockTimeout = 5 * time.Second
 )
 
-func (f *file) lockMark() string {
-	return f.inWorkspace(guardName)
+func (f *File) lockMarker() string {
+	return f.inStateDir(editLockName)
 }
 
-// lockPaths has two members for a link, as client-go locks the name it was given.
-func (f *file) lockPaths() []string {
+// lockPaths returns two paths for a link, as client-go locks the name it was given.
+func (f *File) lockPaths() []string {
 	paths := []string{f.target + lockSuffix}
-	if dir, err := resolve(filepath.Dir(f.path)); err == nil {
-		if given := filepath.Join(dir, filepath.Base(f.path)); given != f.target {
+	if dir, err := resolve(filepath.Dir(f.Path)); err == nil {
+		if given := filepath.Join(dir, filepath.Base(f.Path)); given != f.target {
 			paths = append(paths, given+lockSuffix)
 		}
 	}
 	return paths
 }
 
-func (f *file) isOurLock(path string) bool {
-	mark := f.lockMark()
+func (f *File) isOurLock(path string) bool {
+	marker := f.lockMarker()
 	if link, err := os.Readlink(path); err == nil {
-		return link == mark
+		return link == marker
 	}
-	content, err := safefile.Read(path, int64(len(mark)))
-	return err == nil && string(content) == mark
+	content, err := safefile.Read(path, int64(len(marker)))
+	return err == nil && string(content) == marker
 }
 
-// awaitUnlocked waits out other programs' locks, and clears one of ours that a
-// kill left, which would otherwise block kubectl too.
-func (f *file) awaitUnlocked(ctx context.Context, held *workspaces) error {
-	return whileLocked(ctx, func() error {
+// waitUntilUnlocked waits for other programs' locks, and removes a stale one of
+// ours, which would otherwise block kubectl too.
+func (f *File) waitUntilUnlocked(ctx context.Context, held *editLocks) error {
+	return retryWhileLocked(ctx, func() error {
 		for _, path := range f.lockPaths() {
 			if f.isOurLock(path) {
 				if err := held.acquire(ctx, f); err != nil {
 					return err
 				}
-				f.clearDeadLock(path)
+				f.removeStaleLock(path)
 			}
 			if _, err := os.Lstat(path); err == nil {
 				return lockedError(path)
@@ -66,21 +66,21 @@ func (f *file) awaitUnlocked(ctx context.Context, held *workspaces) error {
 	})
 }
 
-// clearDeadLock needs the guard to be held.
-func (f *file) clearDeadLock(path string) {
+// removeStaleLock needs the edit lock to be held.
+func (f *File) removeStaleLock(path string) {
 	if f.isOurLock(path) {
 		_ = os.Remove(path)
 	}
 }
 
-// withLocks runs do under the locks of all the files, whose guards must be held.
+// withLocks runs do under the locks of all the files, whose edit locks must be held.
 // It holds none while it waits for another, since a kill would leave it behind.
-func withLocks(ctx context.Context, files []*file, do func() error) error {
+func withLocks(ctx context.Context, files []*File, do func() error) error {
 	paths := make([][]string, len(files))
 	for i, f := range files {
 		paths[i] = f.lockPaths()
 	}
-	return whileLocked(ctx, func() error {
+	return retryWhileLocked(ctx, func() error {
 		for i, f := range files {
 			for _, path := range paths[i] {
 				if err := f.tryLock(path); err != nil {
@@ -93,8 +93,8 @@ func withLocks(ctx context.Context, files []*file, do func() error) error {
 	})
 }
 
-func (f *file) tryLock(path string) error {
-	f.clearDeadLock(path)
+func (f *File) tryLock(path string) error {
+	f.removeStaleLock(path)
 	switch err := f.createLock(path); {
 	case errors.Is(err, fs.ErrExist):
 		return lockedError(path)
@@ -104,10 +104,10 @@ func (f *file) tryLock(path string) error {
 	return nil
 }
 
-// createLock makes a symbolic link where it can, because that is created and
-// marked in one step, with no moment between for a kill.
-func (f *file) createLock(path string) error {
-	err := os.Symlink(f.lockMark(), path)
+// createLock makes a symbolic link where it can, because that creates the lock and
+// its marker atomically.
+func (f *File) createLock(path string) error {
+	err := os.Symlink(f.lockMarker(), path)
 	if err == nil || errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -115,7 +115,7 @@ func (f *file) createLock(path string) error {
 	if err != nil {
 		return err
 	}
-	_, err = lock.WriteString(f.lockMark())
+	_, err = lock.WriteString(f.lockMarker())
 	if err = errors.Join(err, lock.Close()); err != nil {
 		_ = os.Remove(path)
 	}
@@ -127,16 +127,16 @@ type lockedError string
 
 func (e lockedError) Error() string { return "another program holds the lock " + string(e) }
 
-func whileLocked(ctx context.Context, try func() error) error {
+func retryWhileLocked(ctx context.Context, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
 		lock, taken := errors.AsType[lockedError](err)
 		if !taken {
 			return err
 		}
-		if time.Since(start) > lockPatience {
+		if time.Since(start) > lockTimeout {
 			return token.ErrUnreachable.Errorf("%w", err).
-				WithRemedy("if no kubectl or like program is running, one was killed; run: rm %s", shellword.Join(string(lock)))
+				WithRemedy("if no kubectl or similar program is running, the lock is stale; run: rm %s", shellword.Join(string(lock)))
 		}
 		select {
 		case <-ctx.Done():

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// takeOver readies the file at path to stand in for old, with its owner and group.
-func takeOver(path, old string) error {
+// copyOwner readies the file at path to stand in for old, with its owner and group.
+func copyOwner(path, old string) error {
 	original, err := os.Stat(old)
 	if err != nil {
 		return err

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// takeOver readies the file at path to stand in for old, with its access list.
-func takeOver(path, old string) error {
+// copyOwner readies the file at path to stand in for old, with its access list.
+func copyOwner(path, old string) error {
 	descriptor, err := windows.GetNamedSecurityInfo(old, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if err != nil {
 		return fmt.Errorf("reading its permissions: %w", err)

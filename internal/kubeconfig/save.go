@@ -16,19 +16,19 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-var errChangedMeanwhile = errors.New("another program changed the kubeconfig during the edit")
+var errConflict = errors.New("another program changed the kubeconfig during the edit")
 
 // save replaces all of the files, unless one has changed since it was read.
-func (e Editor) save(ctx context.Context, files []*file, held *workspaces) ([]Written, error) {
-	// One order for every process, so that two cannot wait for each other.
-	slices.SortFunc(files, func(a, b *file) int { return strings.Compare(a.target, b.target) })
+func (e Editor) save(ctx context.Context, files []*File, held *editLocks) ([]Written, error) {
+	// Every process locks in the same order, to avoid a deadlock.
+	slices.SortFunc(files, func(a, b *File) int { return strings.Compare(a.target, b.target) })
 	written := make([]Written, len(files))
 	for i, f := range files {
-		if !f.exists && strings.HasPrefix(filepath.ToSlash(f.path), "~/") {
-			return nil, token.ErrConfig.Errorf(`%s would go into a new directory named "~": neither the shell nor kubectl expands it here`, f.path).
+		if !f.Exists && strings.HasPrefix(filepath.ToSlash(f.Path), "~/") {
+			return nil, token.ErrConfig.Errorf(`%s would go into a new directory named "~": neither the shell nor kubectl expands it here`, f.Path).
 				WithRemedy("write $HOME in place of ~, in KUBECONFIG or --kubeconfig")
 		}
-		written[i].Path = f.path
+		written[i].Path = f.Path
 	}
 	if e.DryRun {
 		return written, nil
@@ -42,7 +42,7 @@ func (e Editor) save(ctx context.Context, files []*file, held *workspaces) ([]Wr
 		if err := f.stage(); err != nil {
 			return nil, f.cannotWrite(err)
 		}
-		if f.exists {
+		if f.Exists {
 			written[i].Backup = f.backupPath()
 		}
 	}
@@ -55,15 +55,15 @@ func (e Editor) save(ctx context.Context, files []*file, held *workspaces) ([]Wr
 	return written, nil
 }
 
-func (f *file) stagedPath() string { return f.inWorkspace(filepath.Base(f.target) + ".new") }
-func (f *file) backupPath() string { return f.inWorkspace(filepath.Base(f.target) + ".backup") }
+func (f *File) stagedPath() string { return f.inStateDir(filepath.Base(f.target) + ".new") }
+func (f *File) backupPath() string { return f.inStateDir(filepath.Base(f.target) + ".backup") }
 
-// stage puts the backup and the new file on the disk.
-func (f *file) stage() error {
-	if !f.exists {
+// stage writes the backup and the new file to the state directory.
+func (f *File) stage() error {
+	if !f.Exists {
 		return safefile.WriteDurable(f.stagedPath(), f.after, 0o600)
 	}
-	// Renaming would go around the file's own permissions.
+	// Renaming would bypass the file's own permissions.
 	old, err := os.OpenFile(f.target, os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -75,29 +75,25 @@ func (f *file) stage() error {
 	if err := safefile.WriteDurable(f.stagedPath(), f.after, info.Mode().Perm()); err != nil {
 		return err
 	}
-	if err := takeOver(f.stagedPath(), f.target); err != nil {
+	if err := copyOwner(f.stagedPath(), f.target); err != nil {
 		return err
 	}
 	return safefile.WriteDurable(f.backupPath(), f.before, 0o600)
 }
 
-func commit(ctx context.Context, files []*file) error {
+func commit(ctx context.Context, files []*File) error {
 	// Ctrl-C must not leave a lock behind: kubectl cannot clear one.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	for _, f := range files {
-		release := retain(f.target)
-		defer release()
-	}
 	return withLocks(ctx, files, func() error { return replace(ctx, files) })
 }
 
-// replace is all that happens under client-go's lock, where a kill does harm.
-func replace(ctx context.Context, files []*file) error {
+// replace runs under client-go's lock. It is short, as a kill would leave that lock behind.
+func replace(ctx context.Context, files []*File) error {
 	for _, f := range files {
 		now, err := safefile.Read(f.target, MaxSize)
-		if errors.Is(err, fs.ErrNotExist) == f.exists || !bytes.Equal(now, f.before) {
-			return errChangedMeanwhile
+		if errors.Is(err, fs.ErrNotExist) == f.Exists || !bytes.Equal(now, f.before) {
+			return errConflict
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -119,11 +115,11 @@ func syncDir(path string) {
 	}
 }
 
-func (f *file) cannotWrite(err error) error {
+func (f *File) cannotWrite(err error) error {
 	if errors.Is(err, syscall.EBUSY) {
-		return token.ErrConfig.Errorf("cannot replace %s: it is busy, probably because it is mounted into a container", f.path).
+		return token.ErrConfig.Errorf("cannot replace %s: it is busy, probably because it is mounted into a container", f.Path).
 			WithRemedy("mount its directory instead, or edit a copy with --kubeconfig")
 	}
-	return token.ErrConfig.Errorf("cannot write %s: %w", f.path, err).
+	return token.ErrConfig.Errorf("cannot write %s: %w", f.Path, err).
 		WithRemedy("check the file, its directory and the disk, or name another file with --kubeconfig")
 }

@@ -12,17 +12,18 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestAddEKSPinsTheProfileItsFileAndTheRegion(t *testing.T) {
 	u := awsUser(t)
-	check(t, os.Rename(u.Path(".aws/credentials"), u.Path("keys")))
+	check.NoError(t, os.Rename(u.Path(".aws/credentials"), u.Path("keys")))
 	r := kubeconfig(u.With("AWS_SHARED_CREDENTIALS_FILE="+u.Path("keys")), "add eks --name prod")
-	wantAll(t, r.Stdout, prodARN, `profile "dev"`, "Wrote ")
+	check.Contains(t, r.Stdout, prodARN, `profile "dev"`, "Wrote ")
 	if got := load(u); got.CurrentContext != prodARN || !bytes.Equal(got.Clusters[prodARN].CertificateAuthorityData, u.Cloud.CAPEM) {
-		t.Errorf("got %s", read(t, u.Path(config)))
+		t.Errorf("got %s", check.ReadFile(t, u.Path(config)))
 	}
 
 	u.Setenv(u.Cloud.AddUser("arn:aws:iam::111122223333:user/other").Env()...)
@@ -36,9 +37,9 @@ func TestAddEKSDoesNotPinAProfileThatKeysOverrode(t *testing.T) {
 	u := awsUser(t)
 	keys := u.Cloud.AddUser("arn:aws:iam::111122223333:user/other")
 	u.Setenv(keys.Env()...)
-	wantAll(t, kubeconfig(u, "add eks --name prod").Stderr, "cannot be pinned")
+	check.Contains(t, kubeconfig(u, "add eks --name prod").Stderr, "cannot be pinned")
 	u.WantPrincipal(runEntry(u), keys.ARN)
-	if strings.Contains(read(t, u.Path(config)), keys.SecretAccessKey) {
+	if strings.Contains(check.ReadFile(t, u.Path(config)), keys.SecretAccessKey) {
 		t.Error("the secret key was written")
 	}
 }
@@ -55,7 +56,7 @@ func TestAddEKSLooksUpAsOneRoleAndSignsInAsAnother(t *testing.T) {
 		t.Errorf("looked up as %s and %s", calls[0].Caller, calls[1].Caller)
 	}
 	if got := load(u); got.CurrentContext != "p" || got.Contexts["p"].AuthInfo != "me" || got.Contexts["p"].Cluster != prodARN {
-		t.Errorf("got %s", read(t, u.Path(config)))
+		t.Errorf("got %s", check.ReadFile(t, u.Path(config)))
 	}
 	u.WantPrincipal(runEntry(u), admin.SessionARN("EKSGetTokenAuth"))
 }
@@ -66,7 +67,7 @@ func TestAddEKSOnOutpostsSignsForTheID(t *testing.T) {
 	u.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: prodARN, OutpostID: id})
 	kubeconfig(u, "add eks", prodARN)
 	_, err := u.Cloud.VerifyEKS(u.WantCredential(runEntry(u)).Token, id)
-	check(t, err)
+	check.NoError(t, err)
 }
 
 func TestAddAllEKSKeepsWhatItFindsAndReportsTheRest(t *testing.T) {
@@ -76,7 +77,7 @@ func TestAddAllEKSKeepsWhatItFindsAndReportsTheRest(t *testing.T) {
 	r := u.Run("kubeconfig", "add", "eks", "--all", "--bastion", "dev@127.0.0.1")
 	got := load(u)
 	if r.Code != 4 || !strings.Contains(r.Stderr, "prod3") || len(got.Contexts) != 2 || got.CurrentContext != "" {
-		t.Fatalf("got %+v and:\n%s", r, read(t, u.Path(config)))
+		t.Fatalf("got %+v and:\n%s", r, check.ReadFile(t, u.Path(config)))
 	}
 	if a, b := got.Clusters[prodARN].ProxyURL, got.Clusters[prodARN+"2"].ProxyURL; a == b || !strings.HasPrefix(a, "http://127.0.0.1:") {
 		t.Errorf("the tunnels are at %q and %q", a, b)
@@ -87,7 +88,7 @@ func TestAddWithABastionKeepsItsPortAndFindsItsKeyFromAnyDirectory(t *testing.T)
 	u := awsUser(t)
 	const line = "add eks --name prod --bastion dev@127.0.0.1 --ssh-key id --ssh-config none"
 	kubeconfig(u, line)
-	wantAll(t, kubeconfig(u, line).Stdout, "up to date", "through a tunnel at http://127.0.0.1:")
+	check.Contains(t, kubeconfig(u, line).Stdout, "up to date", "through a tunnel at http://127.0.0.1:")
 	args := load(u).AuthInfos[prodARN].Exec.Args
 	if key := args[slices.Index(args, "--ssh-key")+1]; !filepath.IsAbs(key) || args[len(args)-1] != "none" {
 		t.Errorf("got %q", args)
@@ -102,7 +103,7 @@ func TestAServerAndACASkipTheLookUp(t *testing.T) {
 	got := load(u)
 	if u.Cloud.Count(fakecloud.Any) != 0 || got.Clusters["other"].Server != "https://gke.example.com" ||
 		!bytes.Equal(got.Clusters["prod"].CertificateAuthorityData, u.Cloud.CAPEM) {
-		t.Errorf("got %v and:\n%s", u.Cloud.Calls(fakecloud.Any), read(t, u.Path(config)))
+		t.Errorf("got %v and:\n%s", u.Cloud.Calls(fakecloud.Any), check.ReadFile(t, u.Path(config)))
 	}
 	u.WantPrincipal(runEntry(u), devARN)
 }
@@ -115,7 +116,7 @@ func TestAddNamesTheProgramSoThatItIsFound(t *testing.T) {
 		u.Path("bin/x"):   func() { kubeconfig(u, "add eks prod --command ~/bin/x") },
 	} {
 		if run(); load(u).AuthInfos[prodARN].Exec.Command != want {
-			t.Errorf("want the command %s in:\n%s", want, read(t, u.Path(config)))
+			t.Errorf("want the command %s in:\n%s", want, check.ReadFile(t, u.Path(config)))
 		}
 	}
 }
@@ -124,9 +125,9 @@ func TestAddGKEPinsTheAccount(t *testing.T) {
 	u := googleUser(t)
 	kubeconfig(u, "add gke --name prod --location europe-west1 --project acme")
 	if got := load(u); got.CurrentContext != prodGKE || got.Clusters[prodGKE].Server != "https://192.0.2.1" {
-		t.Errorf("got %s", read(t, u.Path(config)))
+		t.Errorf("got %s", check.ReadFile(t, u.Path(config)))
 	}
-	check(t, u.Cloud.AddGoogleUser("other@example.com").WriteGcloud(u.Path("gcloud"), "other"))
+	check.NoError(t, u.Cloud.AddGoogleUser("other@example.com").WriteGcloud(u.Path("gcloud"), "other"))
 	u.Unsetenv("CLOUDSDK_CONFIG")
 	u.WantPrincipal(runEntry(u), devEmail)
 }
@@ -162,7 +163,7 @@ func TestAddAllGKECoversEveryLocation(t *testing.T) {
 		Contexts []struct{ Name string }
 		Files    []struct{ Path string }
 	}
-	check(t, json.Unmarshal([]byte(kubeconfig(u, "add gke --all --project acme -o json").Stdout), &report))
+	check.NoError(t, json.Unmarshal([]byte(kubeconfig(u, "add gke --all --project acme -o json").Stdout), &report))
 	names := slices.Sorted(maps.Keys(load(u).Contexts))
 	if !slices.Equal(names, []string{prodGKE, "gke_acme_us-east1-b_test"}) || len(report.Contexts) != 2 || report.Files[0].Path != u.Path(config) {
 		t.Errorf("got %v and %+v", names, report)
@@ -172,16 +173,16 @@ func TestAddAllGKECoversEveryLocation(t *testing.T) {
 func TestADryRunAndTerraformWriteNothing(t *testing.T) {
 	u := awsUser(t)
 	preview, err := clientcmd.Load([]byte(kubeconfig(u, "add eks prod --dry-run").Stdout))
-	check(t, err)
-	check(t, clientcmd.ConfirmUsable(*preview, prodARN))
-	wantAll(t, kubeconfig(u, "add eks prod --bastion dev@127.0.0.1 -o terraform").Stdout,
+	check.NoError(t, err)
+	check.NoError(t, clientcmd.ConfirmUsable(*preview, prodARN))
+	check.Contains(t, kubeconfig(u, "add eks prod --bastion dev@127.0.0.1 -o terraform").Stdout,
 		`provider "kubernetes"`, `"--server", "https://`, `"--proxy-url", "http://127.0.0.1:`, "proxy_url")
 	wantNoKubeconfig(u)
 }
 
 func TestAddSaysWhatIsWrongAndWritesNothing(t *testing.T) {
 	u := awsUser(t)
-	check(t, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
+	check.NoError(t, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
 	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
 	for _, tt := range []struct {
 		line string

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
@@ -37,22 +38,22 @@ func TestConvertThenRevert(t *testing.T) {
 	path := u.Write(config, oldConfig)
 
 	dry := kubeconfig(u, "convert --dry-run")
-	wantAll(t, dry.Stdout, `- exec.command: "aws-iam-authenticator"`, `+ exec.args: ["eks"`, "REDACTED", `"wrapped"`, "left alone", "Nothing was written")
-	if strings.Contains(dry.Stdout+dry.Stderr, "planted") || read(t, path) != oldConfig {
+	check.Contains(t, dry.Stdout, `- exec.command: "aws-iam-authenticator"`, `+ exec.args: ["eks"`, "REDACTED", `"wrapped"`, "left alone", "Nothing was written")
+	if strings.Contains(dry.Stdout+dry.Stderr, "planted") || check.ReadFile(t, path) != oldConfig {
 		t.Errorf("got %+v", dry)
 	}
 
-	wantAll(t, kubeconfig(u, "convert").Stdout, "Users converted: 2", "backup")
+	check.Contains(t, kubeconfig(u, "convert").Stdout, "Users converted: 2", "backup")
 	u.WantPrincipal(runEntry(u), devARN)
-	wantAll(t, kubeconfig(u, "convert").Stdout, "Nothing to convert")
+	check.Contains(t, kubeconfig(u, "convert").Stdout, "Nothing to convert")
 
 	if r := u.Run("cache", "clear"); r.Code != 0 {
 		t.Fatalf("got %+v", r)
 	}
 	var report struct{ Changed, Skipped []struct{ User string } }
-	check(t, json.Unmarshal([]byte(kubeconfig(u, "convert --revert -o json").Stdout), &report))
-	if len(report.Changed) != 2 || len(report.Skipped) != 0 || read(t, path) != oldConfig {
-		t.Errorf("got %+v and:\n%s", report, read(t, path))
+	check.NoError(t, json.Unmarshal([]byte(kubeconfig(u, "convert --revert -o json").Stdout), &report))
+	if len(report.Changed) != 2 || len(report.Skipped) != 0 || check.ReadFile(t, path) != oldConfig {
+		t.Errorf("got %+v and:\n%s", report, check.ReadFile(t, path))
 	}
 }
 
@@ -64,10 +65,10 @@ func TestConvertRefusesWhatItCannotRead(t *testing.T) {
 	good, broken := u.Write("good", oldConfig), u.Write("broken", oldConfig+"- name: legacy\n")
 	r := u.With("KUBECONFIG="+good+string(os.PathListSeparator)+broken).Run("kubeconfig", "convert")
 	u.WantFailure(r, 2, "broken:21:", "twice")
-	if strings.Contains(r.Stderr, "planted") || read(t, good) != oldConfig {
+	if strings.Contains(r.Stderr, "planted") || check.ReadFile(t, good) != oldConfig {
 		t.Errorf("got %+v", r)
 	}
 
-	check(t, os.Truncate(broken, 32<<20+1))
+	check.NoError(t, os.Truncate(broken, 32<<20+1))
 	u.WantFailure(u.Run("kubeconfig", "convert", "--kubeconfig", broken), 2, "32 MiB")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
@@ -23,7 +24,7 @@ func newSeesaw(t *testing.T) seesaw {
 	s := seesaw{User: clitest.New(t)}
 	s.path = s.Write(config, oldConfig)
 	kubeconfig(s.User, "convert")
-	s.converted = read(t, s.path)
+	s.converted = check.ReadFile(t, s.path)
 	start := time.Now()
 	kubeconfig(s.User, "convert --revert")
 	s.editTime = time.Since(start)
@@ -39,10 +40,10 @@ func (s seesaw) isLocked() bool {
 func (s seesaw) interrupt(signal os.Signal, itIsTime func() bool) {
 	s.T.Helper()
 	cmd := s.Command("kubeconfig", "convert")
-	if read(s.T, s.path) == s.converted {
+	if check.ReadFile(s.T, s.path) == s.converted {
 		cmd.Args = append(cmd.Args, "--revert")
 	}
-	check(s.T, cmd.Start())
+	check.NoError(s.T, cmd.Start())
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	for len(exited) == 0 && !itIsTime() {
@@ -51,7 +52,7 @@ func (s seesaw) interrupt(signal os.Signal, itIsTime func() bool) {
 	_ = cmd.Process.Signal(signal) // it may have finished
 	<-exited
 
-	if got := read(s.T, s.path); got != oldConfig && got != s.converted {
+	if got := check.ReadFile(s.T, s.path); got != oldConfig && got != s.converted {
 		s.T.Fatalf("the kubeconfig is damaged:\n%s", got)
 	}
 }
@@ -79,9 +80,9 @@ func TestKillsLeaveNoDamageAndNoStuckLock(t *testing.T) {
 	kubeconfig(s.User, "convert")
 	kubeconfig(s.User, "convert --revert")
 	litter, err := filepath.Glob(s.Path(".kube/*/*"))
-	check(t, err)
-	if read(t, s.path) != oldConfig || len(litter) != 3 {
-		t.Errorf("want the first text, the backup, the guard and .gitignore; got %v and:\n%s", litter, read(t, s.path))
+	check.NoError(t, err)
+	if check.ReadFile(t, s.path) != oldConfig || len(litter) != 3 {
+		t.Errorf("want the first text, the backup, the guard and .gitignore; got %v and:\n%s", litter, check.ReadFile(t, s.path))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -22,20 +23,6 @@ const (
 	prodGKE  = "gke_acme_europe-west1_prod"
 	config   = ".kube/config"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t testing.TB, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}
 
 // awsUser has the profiles dev and default, and the cluster prod.
 func awsUser(t *testing.T) *clitest.User {
@@ -53,7 +40,7 @@ func googleUser(t *testing.T) *clitest.User {
 	t.Parallel()
 	u := clitest.New(t)
 	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
-	check(t, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
+	check.NoError(t, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
 	u.Cloud.AddGKECluster(fakecloud.GKECluster{
 		Project: "acme", Location: "europe-west1", Name: "prod",
 		PublicEndpoint: "192.0.2.1", PrivateEndpoint: "192.0.2.2", DNSEndpoint: "gke-1.europe-west1.gke.goog",
@@ -74,8 +61,8 @@ func kubeconfig(u *clitest.User, line string, more ...string) clitest.Result {
 func load(u *clitest.User) *clientcmdapi.Config {
 	u.T.Helper()
 	loaded, err := clientcmd.LoadFromFile(u.Path(config))
-	check(u.T, err)
-	check(u.T, clientcmd.Validate(*loaded))
+	check.NoError(u.T, err)
+	check.NoError(u.T, clientcmd.Validate(*loaded))
 	return loaded
 }
 
@@ -90,15 +77,6 @@ func runEntry(u *clitest.User) clitest.Result {
 	}
 	client.Program = exec.Command
 	return client.Run(exec.Args...)
-}
-
-func wantAll(t testing.TB, got string, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(got, text) {
-			t.Errorf("%q is missing from:\n%s", text, got)
-		}
-	}
 }
 
 func wantNoKubeconfig(u *clitest.User) {

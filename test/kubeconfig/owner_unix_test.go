@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
@@ -22,8 +23,8 @@ func TestAGroupThatCannotBeKeptStopsAnEditOnlyIfItHasRights(t *testing.T) {
 				t.Skipf("there is no other user to become: %v", err)
 			}
 		}
-		check(t, os.Chmod(filepath.Dir(u.Home), 0o755))
-		check(t, os.Chmod(path, mode))
+		check.NoError(t, os.Chmod(filepath.Dir(u.Home), 0o755))
+		check.NoError(t, os.Chmod(path, mode))
 
 		cmd := u.Command("kubeconfig", "convert")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
@@ -32,8 +33,8 @@ func TestAGroupThatCannotBeKeptStopsAnEditOnlyIfItHasRights(t *testing.T) {
 			u.WantFailure(r, 2, "cannot be kept")
 		}
 		info, err := os.Stat(path)
-		check(t, err)
-		if (read(t, path) == oldConfig) != refused || info.Mode() != mode {
+		check.NoError(t, err)
+		if (check.ReadFile(t, path) == oldConfig) != refused || info.Mode() != mode {
 			t.Errorf("with mode %v: got %+v, and the mode %v", mode, r, info.Mode())
 		}
 	}

@@ -1,23 +1,27 @@
-package kubeconfig
+package setup
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 func TestAddCreatesAValidKubeconfig(t *testing.T) {
-	e := Editor{Path: filepath.Join(t.TempDir(), ".kube", "config")}
+	e := kubeconfig.Editor{Path: filepath.Join(t.TempDir(), ".kube", "config")}
 	report := add(t, e, entry("a"), withBastion(entry("b")))
-	wantText(t, e.Path, Preview(report))
+	check.File(t, e.Path, Preview(report))
 	config := load(t, e)
-	check(t, clientcmd.Validate(*config))
+	check.NoError(t, clientcmd.Validate(*config))
 	if config.CurrentContext != "a" || config.Clusters["b"].ProxyURL == "" || !config.AuthInfos["b"].Exec.ProvideClusterInfo {
-		t.Errorf("got %s", read(t, e.Path))
+		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
 	if again := add(t, e, entry("a"), withBastion(entry("b"))); len(again.Files) != 0 {
 		t.Errorf("a second run wrote %v", again.Files)
@@ -48,12 +52,12 @@ users:
 `)
 	report := add(t, e, entry("a"))
 	config := load(t, e)
-	check(t, clientcmd.Validate(*config))
+	check.NoError(t, clientcmd.Validate(*config))
 	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
 	if cluster.Server != "https://a.example.com" || cluster.ProxyURL == "" || config.Contexts["a"].Namespace != "web" ||
 		user.Impersonate != "auditor" || strings.Join(envOf(user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
-		!strings.Contains(read(t, e.Path), "# the first one") {
-		t.Errorf("got %s", read(t, e.Path))
+		!strings.Contains(check.ReadFile(t, e.Path), "# the first one") {
+		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
 	if strings.Contains(Preview(report), "planted") {
 		t.Errorf("the preview shows a secret:\n%s", Preview(report))
@@ -63,17 +67,17 @@ users:
 func TestAddLeavesEachEntryInItsFile(t *testing.T) {
 	first, second := editorOf(t, "# mine\n"), editorOf(t, "")
 	add(t, second, entry("old"), entry("other"))
-	both := Editor{Env: listOf(first.Path, second.Path)}
+	both := kubeconfig.Editor{Env: listOf(first.Path, second.Path)}
 
 	moved := entry("other")
 	moved.Server, moved.Context = "https://moved.example.com", "alias"
 	add(t, both, moved, entry("new"))
 	one, two := load(t, first), load(t, second)
 	if one.CurrentContext != "alias" || len(one.Clusters) != 1 || one.AuthInfos["new"] == nil {
-		t.Errorf("the first file holds:\n%s", read(t, first.Path))
+		t.Errorf("the first file holds:\n%s", check.ReadFile(t, first.Path))
 	}
 	if two.CurrentContext != "old" || two.Clusters["other"].Server != moved.Server || two.Contexts["alias"] == nil || len(two.Clusters) != 2 {
-		t.Errorf("the second file holds:\n%s", read(t, second.Path))
+		t.Errorf("the second file holds:\n%s", check.ReadFile(t, second.Path))
 	}
 }
 
@@ -86,7 +90,7 @@ func TestATunnelKeepsItsPortUntilItIsDropped(t *testing.T) {
 	add(t, e, entry("a"))
 	add(t, e, withBastion(entry("b")))
 	if portOf("a") != "" || portOf("b") != port || port != "http://127.0.0.1:20001" {
-		t.Errorf("got %s", read(t, e.Path))
+		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
 }
 
@@ -97,16 +101,16 @@ func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
 	}
 	e := editorOf(t, userFile("{token: planted}"))
 	add(t, e, as(entry("a"), "a", "dev"), withBastion(entry("b")))
-	before := read(t, e.Path)
+	before := check.ReadFile(t, e.Path)
 	for want, entry := range map[string]Entry{
 		"credentials of its own": as(entry("c"), "c", "u"),
 		"for another cluster":    as(entry("c"), "c", "dev"),
 		`context "a" shares`:     withBastion(as(entry("a"), "c", "c")),
 		`context "b" shares`:     as(entry("b"), "c", "c"),
 	} {
-		_, err := e.Add(t.Context(), []Entry{entry}, true, lowestPort)
-		wantError(t, err, want)
-		wantText(t, e.Path, before)
+		_, err := Add(t.Context(), e, []Entry{entry}, true, lowestPort)
+		check.Error(t, err, want)
+		check.File(t, e.Path, before)
 	}
 }
 
@@ -133,13 +137,13 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 	} {
 		e, added := editorOf(t, context+userFile(tt.user)), entry("u")
 		inv, err := execentry.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
-		check(t, err)
+		check.NoError(t, err)
 		added.Invocation = inv
-		if _, err := e.Add(t.Context(), []Entry{added}, true, lowestPort); (err == nil) != tt.same {
+		if _, err := Add(t.Context(), e, []Entry{added}, true, lowestPort); (err == nil) != tt.same {
 			t.Errorf("%q over %s gave %v", tt.args, tt.user, err)
 		} else if err != nil {
-			wantError(t, err, `"old"`, "someone else")
-			wantText(t, e.Path, context+userFile(tt.user))
+			check.Error(t, err, `"old"`, "someone else")
+			check.File(t, e.Path, context+userFile(tt.user))
 			added.Context = "old" // as the remedy says
 			add(t, e, added)
 		}
@@ -179,5 +183,25 @@ func TestTextStaysTextInHCL(t *testing.T) {
 		if got := hclString(text); got != want {
 			t.Errorf("%q gave %s, want %s", text, got, want)
 		}
+	}
+}
+
+func TestConcurrentAddsAreAllSaved(t *testing.T) {
+	e := editorOf(t, "")
+	var group sync.WaitGroup
+	for i := range 12 {
+		group.Go(func() {
+			if _, err := Add(t.Context(), e, []Entry{withBastion(entry(fmt.Sprint("c", i)))}, true, lowestPort); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	ports := map[string]bool{}
+	for _, cluster := range load(t, e).Clusters {
+		ports[cluster.ProxyURL] = true
+	}
+	if len(ports) != 12 {
+		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
 }

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"context"
@@ -9,16 +9,18 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Conversion reports what [Editor.Convert] or [Editor.Revert] did.
+// A Conversion reports what [Convert] or [Revert] did.
 type Conversion struct {
-	DryRun  bool          `json:"dryRun"`
-	Changed []ChangedUser `json:"changed"`
-	Skipped []SkippedUser `json:"skipped"`
-	Files   []Written     `json:"files"`
+	DryRun  bool                 `json:"dryRun"`
+	Changed []ChangedUser        `json:"changed"`
+	Skipped []SkippedUser        `json:"skipped"`
+	Files   []kubeconfig.Written `json:"files"`
 }
 
 // A ChangedUser is one that was converted or reverted.
@@ -51,11 +53,11 @@ type userEdit struct {
 
 // Convert makes the peers' users run command instead, as the same identity. If
 // only names any users, it leaves the rest.
-func (e Editor) Convert(ctx context.Context, command string, only []string) (Conversion, error) {
-	return e.editUsers(ctx, only, e.converter(command))
+func Convert(ctx context.Context, e kubeconfig.Editor, command string, only []string) (Conversion, error) {
+	return editUsers(ctx, e, only, converter(command, e.Env))
 }
 
-func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
+func converter(command string, shell environ.Env) func(userEntry) (userEdit, error) {
 	return func(user userEntry) (userEdit, error) {
 		exec := user.info.Exec
 		_, converted := user.info.Extensions[recordName]
@@ -66,7 +68,7 @@ func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
 		case ours: // changed over by hand, and perhaps still on v1alpha1
 			return rewriteExec(user, *exec, nil)
 		}
-		args, err := translate(user.info, e.Env)
+		args, err := translate(user.info, shell)
 		if err != nil {
 			return userEdit{}, err
 		}
@@ -85,9 +87,9 @@ func (e Editor) converter(command string) func(userEntry) (userEdit, error) {
 
 var errAliased = errors.New("it shares text with another place through a YAML anchor, alias or merge key")
 
-func (e Editor) editUsers(ctx context.Context, only []string, plan func(userEntry) (userEdit, error)) (Conversion, error) {
+func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, plan func(userEntry) (userEdit, error)) (Conversion, error) {
 	var report Conversion
-	written, err := e.edit(ctx, func(files []*file) error {
+	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
 		report = Conversion{DryRun: e.DryRun, Changed: []ChangedUser{}, Skipped: []SkippedUser{}}
 		if err := checkUsersExist(files, only); err != nil {
 			return err
@@ -103,12 +105,12 @@ func (e Editor) editUsers(ctx context.Context, only []string, plan func(userEntr
 	return report, err
 }
 
-func checkUsersExist(files []*file, names []string) error {
-	if !slices.ContainsFunc(files, func(f *file) bool { return f.exists }) {
-		return token.ErrConfig.Errorf("cannot read %s: %w", files[0].path, fs.ErrNotExist).
+func checkUsersExist(files []*kubeconfig.File, names []string) error {
+	if !slices.ContainsFunc(files, func(f *kubeconfig.File) bool { return f.Exists }) {
+		return token.ErrConfig.Errorf("cannot read %s: %w", files[0].Path, fs.ErrNotExist).
 			WithRemedy("name a kubeconfig with --kubeconfig, or make one with: %s kubeconfig add", execentry.Self)
 	}
-	users := merged(files).AuthInfos
+	users := kubeconfig.Merge(files).AuthInfos
 	for _, name := range names {
 		if users[name] == nil {
 			return token.ErrConfig.Errorf("the kubeconfig has no user %q", name).WithRemedy("run: kubectl config get-users")
@@ -117,38 +119,38 @@ func checkUsersExist(files []*file, names []string) error {
 	return nil
 }
 
-func (c *Conversion) editFile(f *file, only []string, plan func(userEntry) (userEdit, error)) error {
-	root, err := f.root()
+func (c *Conversion) editFile(f *kubeconfig.File, only []string, plan func(userEntry) (userEdit, error)) error {
+	doc, err := f.Document()
 	if err != nil {
 		return err
 	}
-	users := root.Get("users").Items()
-	if len(users) != len(f.config.AuthInfos) {
-		return f.cannotEdit(errAliased)
+	users := doc.Root().Get("users").Items()
+	if len(users) != len(f.Config.AuthInfos) {
+		return f.CannotEdit(errAliased)
 	}
 	for _, item := range users {
 		name := item.Text("name")
-		info := f.config.AuthInfos[name]
+		info := f.Config.AuthInfos[name]
 		if info == nil || (len(only) > 0 && !slices.Contains(only, name)) {
 			continue
 		}
 		edit, err := plan(userEntry{name, info, item.Get("user")})
 		if err == nil {
-			err = f.doc.Apply(edit.changes...)
+			err = doc.Apply(edit.changes...)
 		}
 		if err != nil {
-			c.Skipped = append(c.Skipped, SkippedUser{name, f.path, err.Error(), token.Remedy(err)})
+			c.Skipped = append(c.Skipped, SkippedUser{name, f.Path, err.Error(), token.Remedy(err)})
 		} else if len(edit.changes) > 0 {
-			c.Changed = append(c.Changed, ChangedUser{name, f.path, edit.diff})
+			c.Changed = append(c.Changed, ChangedUser{name, f.Path, edit.diff})
 		}
 	}
 	return nil
 }
 
-// rewriteExec writes those fields of exec, and any that it has to mend. The rest
+// rewriteExec writes those fields of exec, and any that it has to repair. The rest
 // stay as they are written.
 func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.Map) (userEdit, error) {
-	if fields = append(fields, mend(&exec)...); len(fields) == 0 {
+	if fields = append(fields, repairExec(&exec)...); len(fields) == 0 {
 		return userEdit{}, nil
 	}
 	if err := validateExec(user.name, &exec); err != nil {

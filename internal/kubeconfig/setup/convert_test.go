@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"encoding/json"
@@ -9,7 +9,9 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 func TestConvertChangesOnlyWhatItMust(t *testing.T) {
@@ -18,8 +20,8 @@ func TestConvertChangesOnlyWhatItMust(t *testing.T) {
 	if len(report.Changed) != 4 || len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, "aws-vault") {
 		t.Errorf("got %+v", report)
 	}
-	wantText(t, e.Path, fixture(t, "converted.yaml"))
-	wantText(t, report.Files[0].Backup, fixture(t, "peers.yaml"))
+	check.File(t, e.Path, fixture(t, "converted.yaml"))
+	check.File(t, report.Files[0].Backup, fixture(t, "peers.yaml"))
 
 	if again := convert(t, e); len(again.Changed)+len(again.Files) != 0 {
 		t.Errorf("a second run changed %+v", again)
@@ -30,13 +32,13 @@ func TestConvertChangesOnlyWhatItMust(t *testing.T) {
 func TestRecordsOfFormat1StillRevert(t *testing.T) {
 	e := editorOf(t, fixture(t, "format1/converted.yaml"))
 	revert(t, e)
-	wantText(t, e.Path, fixture(t, "format1/original.yaml"))
+	check.File(t, e.Path, fixture(t, "format1/original.yaml"))
 }
 
 func TestReportsHoldNoSecret(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
 	shown, err := json.Marshal([]Conversion{convert(t, e), revert(t, e)})
-	check(t, err)
+	check.NoError(t, err)
 	if strings.Contains(string(shown), "planted") || !strings.Contains(string(shown), "get-token") {
 		t.Errorf("got %s", shown)
 	}
@@ -60,7 +62,7 @@ func TestADryRunTouchesNothing(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 	add(t, e, entry("new"))
-	wantText(t, e.Path, fixture(t, "peers.yaml"))
+	check.File(t, e.Path, fixture(t, "peers.yaml"))
 	if entries, _ := os.ReadDir(strings.TrimSuffix(e.Path, "config")); len(entries) != 1 {
 		t.Errorf("the directory holds %v", entries)
 	}
@@ -121,11 +123,11 @@ func TestConvertLeavesWhatItDoesNotUnderstand(t *testing.T) {
 		if report := convert(t, e); len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, reason) {
 			t.Errorf("%s gave %+v, want a reason with %q", text, report, reason)
 		}
-		wantText(t, e.Path, text)
+		check.File(t, e.Path, text)
 	}
 }
 
-func TestConvertMendsWhatClientGoRefuses(t *testing.T) {
+func TestConvertRepairsWhatClientGoRefuses(t *testing.T) {
 	for _, tt := range []struct{ command, version, more, wantVersion, wantMode string }{
 		{"aws", execV1, "", execV1, "IfAvailable"},
 		{"aws", execV1, ", interactiveMode: never", execV1, "Never"},
@@ -144,11 +146,11 @@ func TestConvertMendsWhatClientGoRefuses(t *testing.T) {
 			t.Errorf("%s: a second run gave %+v", text, again)
 		}
 		revert(t, e)
-		wantText(t, e.Path, text)
+		check.File(t, e.Path, text)
 	}
 }
 
-func TestConvertPassesOverASoundEntryOfOurs(t *testing.T) {
+func TestConvertSkipsAValidEntryOfOurs(t *testing.T) {
 	e := editorOf(t, "x: &u "+execUser("/opt/"+self, "gke")+"\n"+userFile("*u"))
 	if report := convert(t, e); len(report.Changed)+len(report.Skipped)+len(report.Files) != 0 {
 		t.Errorf("got %+v", report)
@@ -167,12 +169,12 @@ func TestASharedEnvDoesNotStopAConversion(t *testing.T) {
 
 func TestConvertOnlyTheNamedUsers(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
-	report, err := e.Convert(t.Context(), self, []string{"gke"})
+	report, err := Convert(t.Context(), e, self, []string{"gke"})
 	if err != nil || len(report.Changed) != 1 || report.Changed[0].User != "gke" {
 		t.Errorf("got %+v, %v", report, err)
 	}
-	_, err = e.Convert(t.Context(), self, []string{"nobody"})
-	wantError(t, err, `no user "nobody"`)
+	_, err = Convert(t.Context(), e, self, []string{"nobody"})
+	check.Error(t, err, `no user "nobody"`)
 }
 
 func TestEachFileOfAListIsConvertedInPlace(t *testing.T) {
@@ -181,13 +183,13 @@ func TestEachFileOfAListIsConvertedInPlace(t *testing.T) {
 	for _, text := range texts {
 		paths = append(paths, editorOf(t, text).Path)
 	}
-	e := Editor{Env: listOf(paths...)}
+	e := kubeconfig.Editor{Env: listOf(paths...)}
 	if report := convert(t, e); len(report.Changed) != 2 || len(report.Files) != 2 {
 		t.Errorf("got %+v", report)
 	}
 	revert(t, e)
 	for i, path := range paths {
-		wantText(t, path, texts[i])
+		check.File(t, path, texts[i])
 	}
 }
 
@@ -195,16 +197,16 @@ func TestRevertKeepsLaterEdits(t *testing.T) {
 	edits := strings.NewReplacer("value: dev", "value: prod", "as: auditor", "as: root # for now", "# The end.", "- name: later\n")
 	e := editorOf(t, fixture(t, "peers.yaml"))
 	convert(t, e)
-	write(t, e.Path, edits.Replace(read(t, e.Path)))
+	check.WriteFile(t, e.Path, edits.Replace(check.ReadFile(t, e.Path)))
 	revert(t, e)
-	wantText(t, e.Path, edits.Replace(fixture(t, "peers.yaml")))
+	check.File(t, e.Path, edits.Replace(fixture(t, "peers.yaml")))
 }
 
 func TestRevertWorksAfterClientGoRewritesTheFile(t *testing.T) {
-	rewrite := func(e Editor) {
+	rewrite := func(e kubeconfig.Editor) {
 		config, err := clientcmd.LoadFromFile(e.Path)
-		check(t, err)
-		check(t, clientcmd.WriteToFile(*config, e.Path))
+		check.NoError(t, err)
+		check.NoError(t, clientcmd.WriteToFile(*config, e.Path))
 	}
 	for name, save := range savedAs {
 		original := save(t, fixture(t, "peers.yaml"))
@@ -216,7 +218,7 @@ func TestRevertWorksAfterClientGoRewritesTheFile(t *testing.T) {
 		}
 		rewrite(e)
 		rewrite(untouched)
-		wantText(t, e.Path, read(t, untouched.Path))
+		check.File(t, e.Path, check.ReadFile(t, untouched.Path))
 	}
 }
 
@@ -242,10 +244,10 @@ func TestRevertLeavesWhatItWouldDamage(t *testing.T) {
 func TestAnEntryThatWasChangedBackByHandConvertsAgain(t *testing.T) {
 	e := editorOf(t, userFile(execUser("gke-gcloud-auth-plugin", "")))
 	convert(t, e)
-	write(t, e.Path, strings.NewReplacer(`"command": "kube-cloud-auth"`, "command: gke-gcloud-auth-plugin", `"gke", "--source", "gcloud"`, "--account=a").Replace(read(t, e.Path)))
+	check.WriteFile(t, e.Path, strings.NewReplacer(`"command": "kube-cloud-auth"`, "command: gke-gcloud-auth-plugin", `"gke", "--source", "gcloud"`, "--account=a").Replace(check.ReadFile(t, e.Path)))
 	convert(t, e)
 	revert(t, e)
 	if user := load(t, e).AuthInfos["u"]; !reflect.DeepEqual(user.Exec.Args, []string{"--account=a"}) || len(user.Extensions) != 0 {
-		t.Errorf("got %s", read(t, e.Path))
+		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
 }

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"cmp"
@@ -94,9 +94,9 @@ func text(key, value string) yamledit.Field {
 	return yamledit.Field{Key: key, Value: yamledit.Text(value)}
 }
 
-// mend corrects the faults that keep client-go from running exec and have only
-// one cure. It returns the fields that it changed.
-func mend(exec *clientcmdapi.ExecConfig) (fields yamledit.Map) {
+// repairExec corrects the mistakes that keep client-go from running exec and have
+// only one possible fix. It returns the fields that it changed.
+func repairExec(exec *clientcmdapi.ExecConfig) (fields yamledit.Map) {
 	if exec.APIVersion == execV1alpha1 {
 		exec.APIVersion = execV1beta1
 		fields = append(fields, text("apiVersion", exec.APIVersion))

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"cmp"
@@ -26,7 +26,7 @@ type use struct {
 	tunnelled              bool
 }
 
-func survey(config *clientcmdapi.Config) existing {
+func indexContexts(config *clientcmdapi.Config) existing {
 	x := existing{config, map[string][]use{}, map[string][]use{}}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		context := config.Contexts[name]

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"fmt"
@@ -11,57 +11,40 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 const self = string(execentry.Self)
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t testing.TB, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}
-
-// fixture undoes what a checkout on Windows may have done to a file's line ends.
+// fixture reads a test file, with the line endings that it has in git.
 func fixture(t testing.TB, name string) string {
-	return strings.ReplaceAll(read(t, filepath.Join("testdata", name)), "\r\n", "\n")
+	return strings.ReplaceAll(check.ReadFile(t, filepath.Join("testdata", name)), "\r\n", "\n")
 }
 
-func write(t testing.TB, path, text string) string {
+func editorOf(t testing.TB, text string) kubeconfig.Editor {
+	return kubeconfig.Editor{Path: check.TempFile(t, "config", text)}
+}
+
+func load(t testing.TB, e kubeconfig.Editor) *clientcmdapi.Config {
 	t.Helper()
-	check(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
-func editorOf(t testing.TB, text string) Editor {
-	return Editor{Path: write(t, filepath.Join(t.TempDir(), "config"), text)}
-}
-
-func load(t testing.TB, e Editor) *clientcmdapi.Config {
-	t.Helper()
-	config, err := Load(e.Path, e.Env)
-	check(t, err)
+	config, err := kubeconfig.Load(e.Path, e.Env)
+	check.NoError(t, err)
 	return config
 }
 
-func convert(t testing.TB, e Editor) Conversion {
+func convert(t testing.TB, e kubeconfig.Editor) Conversion {
 	t.Helper()
-	report, err := e.Convert(t.Context(), self, nil)
-	check(t, err)
+	report, err := Convert(t.Context(), e, self, nil)
+	check.NoError(t, err)
 	return report
 }
 
-func revert(t testing.TB, e Editor) Conversion {
+func revert(t testing.TB, e kubeconfig.Editor) Conversion {
 	t.Helper()
-	report, err := e.Revert(t.Context(), nil)
-	check(t, err)
+	report, err := Revert(t.Context(), e, nil)
+	check.NoError(t, err)
 	return report
 }
 
@@ -85,28 +68,13 @@ func lowestPort(_ execentry.Tunnel, taken []string) (string, error) {
 	}
 }
 
-func add(t testing.TB, e Editor, entries ...Entry) Addition {
+func add(t testing.TB, e kubeconfig.Editor, entries ...Entry) Addition {
 	t.Helper()
-	report, err := e.Add(t.Context(), entries, true, lowestPort)
-	check(t, err)
+	report, err := Add(t.Context(), e, entries, true, lowestPort)
+	check.NoError(t, err)
 	return report
 }
 
-func wantError(t testing.TB, err error, texts ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error; want one with %q", texts)
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("the error %q lacks %q", err, text)
-		}
-	}
-}
-
-func wantText(t testing.TB, path, want string) {
-	t.Helper()
-	if got := read(t, path); got != want {
-		t.Errorf("%s holds:\n%s\nwant:\n%s", path, got, want)
-	}
+func listOf(paths ...string) environ.Env {
+	return environ.Env{"KUBECONFIG=" + strings.Join(paths, string(os.PathListSeparator))}
 }

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"bytes"
@@ -15,7 +15,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // savedAs rewrites a kubeconfig in the ways that people and their tools do.
@@ -32,7 +34,7 @@ var savedAs = map[string]func(t testing.TB, text string) string{
 	"JSON on one line": toJSON,
 	"JSON with tabs": func(t testing.TB, text string) string {
 		var out bytes.Buffer
-		check(t, json.Indent(&out, []byte(toJSON(t, text)), "", "\t"))
+		check.NoError(t, json.Indent(&out, []byte(toJSON(t, text)), "", "\t"))
 		return out.String()
 	},
 	"four spaces": func(t testing.TB, text string) string { return restyle(t, text, 4, func(*yaml.Node) {}) },
@@ -40,13 +42,13 @@ var savedAs = map[string]func(t testing.TB, text string) string{
 
 func toJSON(t testing.TB, text string) string {
 	data, err := kubeyaml.YAMLToJSON([]byte(text))
-	check(t, err)
+	check.NoError(t, err)
 	return string(data)
 }
 
 func restyle(t testing.TB, text string, indent int, change func(*yaml.Node)) string {
 	var doc yaml.Node
-	check(t, yaml.Unmarshal([]byte(text), &doc))
+	check.NoError(t, yaml.Unmarshal([]byte(text), &doc))
 	var walk func(n *yaml.Node)
 	walk = func(n *yaml.Node) {
 		change(n)
@@ -58,7 +60,7 @@ func restyle(t testing.TB, text string, indent int, change func(*yaml.Node)) str
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(indent)
-	check(t, encoder.Encode(&doc))
+	check.NoError(t, encoder.Encode(&doc))
 	return out.String()
 }
 
@@ -80,8 +82,8 @@ func checkNothingIsLost(t *testing.T, text string) {
 		t.Fatalf("got %+v for:\n%s", report, text)
 	}
 	before, _ := textfile.Decode([]byte(text))
-	after, err := textfile.Decode([]byte(read(t, e.Path)))
-	check(t, err)
+	after, err := textfile.Decode([]byte(check.ReadFile(t, e.Path)))
+	check.NoError(t, err)
 	if json.Valid([]byte(before)) && !json.Valid([]byte(after)) {
 		t.Errorf("it is no longer JSON:\n%s", after)
 	}
@@ -89,11 +91,11 @@ func checkNothingIsLost(t *testing.T, text string) {
 		t.Errorf("the line ends are mixed: %q", after)
 	}
 	revert(t, e)
-	wantText(t, e.Path, text)
+	check.File(t, e.Path, text)
 
-	_, err = e.Add(t.Context(), []Entry{entry("new")}, false, lowestPort)
-	check(t, err)
-	wantOnlyInsertions(t, text, read(t, e.Path))
+	_, err = Add(t.Context(), e, []Entry{entry("new")}, false, lowestPort)
+	check.NoError(t, err)
+	wantOnlyInsertions(t, text, check.ReadFile(t, e.Path))
 	config := load(t, e)
 	if config.Clusters["new"] == nil || config.Clusters["prod"].CertificateAuthority != filepath.Join(filepath.Dir(e.Path), "certs", "prod.crt") {
 		t.Errorf("got %+v", config.Clusters)
@@ -112,13 +114,13 @@ func TestEverythingSurvivesAnEditInRandomLayouts(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
-			text := restyle(t, plain, 2+random.IntN(4), func(n *yaml.Node) { scramble(random, n) })
-			checkNothingIsLost(t, sprinkle(random, text))
+			text := restyle(t, plain, 2+random.IntN(4), func(n *yaml.Node) { randomizeStyle(random, n) })
+			checkNothingIsLost(t, addComments(random, text))
 		})
 	}
 }
 
-func scramble(random *rand.Rand, n *yaml.Node) {
+func randomizeStyle(random *rand.Rand, n *yaml.Node) {
 	n.Style = 0
 	switch {
 	case n.Tag == "!!str":
@@ -133,8 +135,8 @@ func scramble(random *rand.Rand, n *yaml.Node) {
 	}
 }
 
-// sprinkle adds comments and empty lines.
-func sprinkle(random *rand.Rand, text string) string {
+// addComments adds comments and empty lines.
+func addComments(random *rand.Rand, text string) string {
 	endings := []string{"\n", "\n", "\n", " # é: [note]\n", "\n\n", "\n# - 'note\n", "\n      # note\n"}
 	var out strings.Builder
 	for line := range strings.Lines(text) {
@@ -151,7 +153,7 @@ func FuzzConvert(f *testing.F) {
 	f.Add(userFile(gcpUser(gcloudToken)))
 	f.Add(userFile("\n    auth-provider: # old\n      name: gcp\n    extensions:"))
 	f.Fuzz(func(t *testing.T, text string) {
-		converted, err := editInMemory(text, Editor{}.converter(self))
+		converted, err := editInMemory(text, converter(self, nil))
 		if err != nil || strings.Contains(text, "revert") {
 			return
 		}
@@ -162,14 +164,20 @@ func FuzzConvert(f *testing.F) {
 }
 
 func editInMemory(text string, plan func(userEntry) (userEdit, error)) (string, error) {
-	f := &file{path: "config", before: []byte(text)}
-	var err error
-	if f.config, err = decode(f.path, f.before); err != nil {
+	f, err := kubeconfig.Parse("config", []byte(text))
+	if err != nil {
 		return "", err
 	}
 	if err := new(Conversion).editFile(f, nil, plan); err != nil {
 		return "", err
 	}
-	_, err = renderChanged([]*file{f})
-	return string(f.after), err
+	doc, err := f.Document()
+	if err != nil {
+		return "", err
+	}
+	after, err := doc.Bytes()
+	if err == nil {
+		_, err = kubeconfig.Parse(f.Path, after)
+	}
+	return string(after), err
 }

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"context"
@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 )
 
-// Revert undoes [Editor.Convert], and keeps every edit that was made since.
-func (e Editor) Revert(ctx context.Context, only []string) (Conversion, error) {
-	return e.editUsers(ctx, only, revertUser)
+// Revert undoes [Convert], and keeps every edit that was made since.
+func Revert(ctx context.Context, e kubeconfig.Editor, only []string) (Conversion, error) {
+	return editUsers(ctx, e, only, revertUser)
 }
 
 func revertUser(user userEntry) (userEdit, error) {

@@ -1,4 +1,4 @@
-package kubeconfig
+package setup
 
 import (
 	"encoding/base64"

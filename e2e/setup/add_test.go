@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -20,9 +21,9 @@ const (
 	devEmail = "dev@example.com"
 )
 
-// A world is one API server that both clouds know as "prod". In the region and
+// A testEnv is one API server that both clouds know as "prod". In the region and
 // at the endpoint that are called private, only a bastion can resolve its name.
-type world struct {
+type testEnv struct {
 	*lab.Lab
 	cluster *sshlab.PrivateCluster
 	bastion *sshlab.Bastion
@@ -34,31 +35,24 @@ const (
 )
 
 func TestSetUp(t *testing.T) {
-	w := world{Lab: lab.New(t), bastion: sshlab.Start(t, sshlab.Options{})}
-	w.cluster = sshlab.StartPrivateCluster(t, w.Lab, lab.ClusterOptions{Name: "prod"})
-	for region, server := range map[string]string{publicRegion: w.cluster.Server, privateRegion: w.cluster.PrivateServer} {
-		w.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:" + region + ":111122223333:cluster/prod", Endpoint: server, CAPEM: w.cluster.CAData})
+	env := testEnv{Lab: lab.New(t), bastion: sshlab.Start(t, sshlab.Options{})}
+	env.cluster = sshlab.StartPrivateCluster(t, env.Lab, lab.ClusterOptions{Name: "prod"})
+	for region, server := range map[string]string{publicRegion: env.cluster.Server, privateRegion: env.cluster.PrivateServer} {
+		env.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:" + region + ":111122223333:cluster/prod", Endpoint: server, CAPEM: env.cluster.CAData})
 	}
-	w.Cloud.AddGKECluster(fakecloud.GKECluster{
+	env.Cloud.AddGKECluster(fakecloud.GKECluster{
 		Project: "acme", Location: "europe-west1", Name: "prod",
-		PublicEndpoint: w.cluster.Address, PrivateEndpoint: w.cluster.PrivateAddress, CAPEM: w.cluster.CAData,
+		PublicEndpoint: env.cluster.Address, PrivateEndpoint: env.cluster.PrivateAddress, CAPEM: env.cluster.CAData,
 	})
-	w.cluster.Map(devARN, lab.Admins)
-	w.cluster.Map(devEmail, lab.Admins)
+	env.cluster.Map(devARN, lab.Admins)
+	env.cluster.Map(devEmail, lab.Admins)
 
-	t.Run("add then kubectl", w.addThenKubectl)
-	t.Run("the program is not on PATH", w.notOnPath)
-	t.Run("the Terraform block applies", w.terraformApplies)
-	t.Run("text stays text in Terraform", w.terraformQuoting)
-	t.Run("convert what the AWS CLI wrote", w.convertAWS)
-	t.Run("convert what gcloud wrote", w.convertGcloud)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	t.Run("add then kubectl", env.addThenKubectl)
+	t.Run("the program is not on PATH", env.notOnPath)
+	t.Run("the Terraform block applies", env.terraformApplies)
+	t.Run("text stays text in Terraform", env.terraformQuoting)
+	t.Run("convert what the AWS CLI wrote", env.convertAWS)
+	t.Run("convert what gcloud wrote", env.convertGcloud)
 }
 
 func wantEqual(t *testing.T, got, want string) {
@@ -69,10 +63,10 @@ func wantEqual(t *testing.T, got, want string) {
 }
 
 // newUser has the AWS profile dev and a gcloud login.
-func (w world) newUser(t *testing.T, tools ...string) *lab.User {
-	u := w.NewUser(t, tools...)
-	u.WriteFile(".aws/credentials", "[dev]\n"+w.Cloud.AddUser(devARN).INI())
-	check(t, w.Cloud.AddGoogleUser(devEmail).WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+func (env testEnv) newUser(t *testing.T, tools ...string) *lab.User {
+	u := env.NewUser(t, tools...)
+	u.WriteFile(".aws/credentials", "[dev]\n"+env.Cloud.AddUser(devARN).INI())
+	check.NoError(t, env.Cloud.AddGoogleUser(devEmail).WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
 	t.Cleanup(func() { u.Run(lab.Plugin, "tunnel", "stop", "--all") })
 	return u
 }
@@ -82,25 +76,25 @@ type route struct {
 	args            []string
 }
 
-func (w world) routes() []route {
+func (env testEnv) routes() []route {
 	eks := strings.Fields("kubeconfig add eks --name prod --profile dev --region")
 	gke := strings.Fields("kubeconfig add gke --name prod --location europe-west1 --project acme")
 	return []route{
 		{"eks", devARN, slices.Concat(eks, []string{publicRegion})},
 		{"gke", devEmail, gke},
-		{"eks-bastion", devARN, slices.Concat(eks, []string{privateRegion}, w.bastion.Flags())},
-		{"gke-bastion", devEmail, slices.Concat(gke, []string{"--internal-ip"}, w.bastion.Flags())},
+		{"eks-bastion", devARN, slices.Concat(eks, []string{privateRegion}, env.bastion.Flags())},
+		{"gke-bastion", devEmail, slices.Concat(gke, []string{"--internal-ip"}, env.bastion.Flags())},
 	}
 }
 
-func (w world) addThenKubectl(t *testing.T) {
-	for _, r := range w.routes() {
+func (env testEnv) addThenKubectl(t *testing.T) {
+	for _, r := range env.routes() {
 		t.Run(r.name, func(t *testing.T) {
-			u := w.newUser(t, "kubectl")
-			connections := w.bastion.Connections()
+			u := env.newUser(t, "kubectl")
+			connections := env.bastion.Connections()
 			u.MustRun(lab.Plugin, r.args...)
 			wantEqual(t, u.WhoAmI(), r.principal)
-			if used := w.bastion.Connections() > connections; used != strings.HasSuffix(r.name, "bastion") {
+			if used := env.bastion.Connections() > connections; used != strings.HasSuffix(r.name, "bastion") {
 				t.Errorf("the bastion was used: %v", used)
 			}
 			// With the tunnel up, its port is no longer free, and must stay the same.
@@ -111,15 +105,15 @@ func (w world) addThenKubectl(t *testing.T) {
 	}
 }
 
-func (w world) notOnPath(t *testing.T) {
-	u := w.newUser(t, "kubectl")
-	u.MustRun(lab.Plugin, w.routes()[0].args...)
-	check(t, os.Remove(filepath.Join(u.Bin, lab.Plugin)))
+func (env testEnv) notOnPath(t *testing.T) {
+	u := env.newUser(t, "kubectl")
+	u.MustRun(lab.Plugin, env.routes()[0].args...)
+	check.NoError(t, os.Remove(filepath.Join(u.Bin, lab.Plugin)))
 	defer u.Install(lab.Plugin, lab.Binary(t))
 	if r := u.Run("kubectl", "auth", "whoami"); r.Code == 0 || !strings.Contains(r.Stderr, "Install kube-cloud-auth") {
 		t.Errorf("want the install hint; got %v", r)
 	}
-	u.MustRun(lab.Binary(t), w.routes()[0].args...)
+	u.MustRun(lab.Binary(t), env.routes()[0].args...)
 	wantEqual(t, u.WhoAmI(), devARN)
 }
 
@@ -131,30 +125,30 @@ resource "kubernetes_config_map_v1" "it" {
 }
 `
 
-func (w world) apply(t *testing.T, u *lab.User, tool, name, block string) {
+func (env testEnv) apply(t *testing.T, u *lab.User, tool, name, block string) {
 	t.Helper()
 	u.WriteFile("main.tf", block+"\n"+fmt.Sprintf(configMap, name))
 	u.MustRun(tool, "fmt", "-check")
 	u.MustRun(tool, "apply", "-auto-approve")
-	wantEqual(t, u.MustRun("kubectl", "get", "configmap", name, "--output=name", "--server", w.cluster.Server,
-		"--certificate-authority", w.cluster.CAFile, "--token", w.cluster.AdminToken), "configmap/"+name)
+	wantEqual(t, u.MustRun("kubectl", "get", "configmap", name, "--output=name", "--server", env.cluster.Server,
+		"--certificate-authority", env.cluster.CAFile, "--token", env.cluster.AdminToken), "configmap/"+name)
 }
 
-func (w world) terraformApplies(t *testing.T) {
-	for i, r := range w.routes() {
+func (env testEnv) terraformApplies(t *testing.T) {
+	for i, r := range env.routes() {
 		tool := []string{"terraform", "tofu", "tofu", "terraform"}[i]
 		t.Run(r.name, func(t *testing.T) {
-			u := w.newUser(t, tool, "kubectl")
-			w.apply(t, u, tool, r.name, u.MustRun(lab.Plugin, slices.Concat(r.args, []string{"-o", "terraform"})...))
+			u := env.newUser(t, tool, "kubectl")
+			env.apply(t, u, tool, r.name, u.MustRun(lab.Plugin, slices.Concat(r.args, []string{"-o", "terraform"})...))
 		})
 	}
 }
 
 // The sign-in works only if Terraform hands the program's name back unchanged.
-func (w world) terraformQuoting(t *testing.T) {
-	u := w.newUser(t, "terraform", "kubectl")
+func (env testEnv) terraformQuoting(t *testing.T) {
+	u := env.newUser(t, "terraform", "kubectl")
 	const name = `${a} %{b} $${c} %%{d} $$${e} "f" \n é`
 	u.Install(name, lab.Binary(t))
-	block := u.MustRun(lab.Plugin, slices.Concat(w.routes()[0].args, []string{"-o", "terraform", "--command", name})...)
-	w.apply(t, u, "terraform", "quoted", block)
+	block := u.MustRun(lab.Plugin, slices.Concat(env.routes()[0].args, []string{"-o", "terraform", "--command", name})...)
+	env.apply(t, u, "terraform", "quoted", block)
 }

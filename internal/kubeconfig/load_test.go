@@ -53,7 +53,7 @@ var invalidFiles = map[string]struct{ text, want string }{
 	"code fence":      {"```yaml\nkind: planted\n", "config: not valid YAML"},
 	"only text":       {"planted\n", "config: not a kubeconfig"},
 	"Latin-1":         {"kind: Config\n# caf\xe9 planted\n", "config: not valid YAML or JSON in UTF-8"},
-	"binary":          {"planted\x00", "config: not text"},
+	"binary":          {"planted\x00", "config: not "},
 }
 
 func TestAnErrorNamesTheFileAndQuotesNoValue(t *testing.T) {

@@ -75,7 +75,7 @@ func (f *File) stage() error {
 	if err := safefile.WriteDurable(f.stagedPath(), f.after, info.Mode().Perm()); err != nil {
 		return err
 	}
-	if err := copyOwner(f.stagedPath(), f.target); err != nil {
+	if err := safefile.KeepOwner(f.stagedPath(), f.target); err != nil {
 		return err
 	}
 	return safefile.WriteDurable(f.backupPath(), f.before, 0o600)

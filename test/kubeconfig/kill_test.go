@@ -12,16 +12,16 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
-// A seesaw is a kubeconfig that each edit takes from one known text to the other.
-type seesaw struct {
+// An editLoop is a kubeconfig that is converted and reverted in turn.
+type editLoop struct {
 	*clitest.User
 	path, converted string
 	editTime        time.Duration
 }
 
-func newSeesaw(t *testing.T) seesaw {
+func newEditLoop(t *testing.T) editLoop {
 	t.Parallel()
-	s := seesaw{User: clitest.New(t)}
+	s := editLoop{User: clitest.New(t)}
 	s.path = s.Write(config, oldConfig)
 	kubeconfig(s.User, "convert")
 	s.converted = check.ReadFile(t, s.path)
@@ -31,13 +31,13 @@ func newSeesaw(t *testing.T) seesaw {
 	return s
 }
 
-func (s seesaw) isLocked() bool {
+func (s editLoop) isLocked() bool {
 	_, err := os.Lstat(s.path + ".lock")
 	return err == nil
 }
 
-// interrupt starts the next edit, and signals it once it is time.
-func (s seesaw) interrupt(signal os.Signal, itIsTime func() bool) {
+// interrupt starts the next edit, and signals it once ready returns true.
+func (s editLoop) interrupt(signal os.Signal, ready func() bool) {
 	s.T.Helper()
 	cmd := s.Command("kubeconfig", "convert")
 	if check.ReadFile(s.T, s.path) == s.converted {
@@ -46,7 +46,7 @@ func (s seesaw) interrupt(signal os.Signal, itIsTime func() bool) {
 	check.NoError(s.T, cmd.Start())
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
-	for len(exited) == 0 && !itIsTime() {
+	for len(exited) == 0 && !ready() {
 		runtime.Gosched()
 	}
 	_ = cmd.Process.Signal(signal) // it may have finished
@@ -58,20 +58,20 @@ func (s seesaw) interrupt(signal os.Signal, itIsTime func() bool) {
 }
 
 func TestKillsLeaveNoDamageAndNoStuckLock(t *testing.T) {
-	s := newSeesaw(t)
+	s := newEditLoop(t)
 	random := rand.New(rand.NewPCG(7, 7))
 	locksLeft := 0
 	for i := range 330 {
-		itIsTime := s.isLocked // a random moment seldom falls within the lock
+		ready := s.isLocked // a random moment seldom falls within the lock
 		if i%11 != 0 {
 			delay := time.Duration(random.Int64N(int64(s.editTime)))
-			itIsTime = func() bool { time.Sleep(delay); return true }
+			ready = func() bool { time.Sleep(delay); return true }
 		}
-		s.interrupt(os.Kill, itIsTime)
+		s.interrupt(os.Kill, ready)
 		if s.isLocked() {
 			locksLeft++
 			if kubeconfig(s.User, "convert"); s.isLocked() {
-				t.Fatal("the next edit left the lock in kubectl's way")
+				t.Fatal("the next edit left the lock behind")
 			}
 		}
 	}
@@ -79,10 +79,10 @@ func TestKillsLeaveNoDamageAndNoStuckLock(t *testing.T) {
 
 	kubeconfig(s.User, "convert")
 	kubeconfig(s.User, "convert --revert")
-	litter, err := filepath.Glob(s.Path(".kube/*/*"))
+	stateFiles, err := filepath.Glob(s.Path(".kube/*/*"))
 	check.NoError(t, err)
-	if check.ReadFile(t, s.path) != oldConfig || len(litter) != 3 {
-		t.Errorf("want the first text, the backup, the guard and .gitignore; got %v and:\n%s", litter, check.ReadFile(t, s.path))
+	if check.ReadFile(t, s.path) != oldConfig || len(stateFiles) != 3 {
+		t.Errorf("want the first text, the backup, the edit lock and .gitignore; got %v and:\n%s", stateFiles, check.ReadFile(t, s.path))
 	}
 }
 
@@ -90,7 +90,7 @@ func TestCtrlCLeavesNoLock(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("a process cannot be sent an interrupt")
 	}
-	s := newSeesaw(t)
+	s := newEditLoop(t)
 	for range 30 {
 		if s.interrupt(os.Interrupt, s.isLocked); s.isLocked() {
 			t.Fatal("the lock was left")

@@ -51,7 +51,7 @@ type userEdit struct {
 	diff    []Difference
 }
 
-// Convert makes the peers' users run command instead, as the same identity. If
+// Convert makes the users of the plugins that we replace run command instead, as the same identity. If
 // only names any users, it leaves the rest.
 func Convert(ctx context.Context, e kubeconfig.Editor, command string, only []string) (Conversion, error) {
 	return editUsers(ctx, e, only, converter(command, e.Env))
@@ -65,7 +65,7 @@ func converter(command string, shell environ.Env) func(userEntry) (userEdit, err
 		switch {
 		case exec == nil && user.info.AuthProvider == nil, ours && converted:
 			return userEdit{}, nil
-		case ours: // changed over by hand, and perhaps still on v1alpha1
+		case ours: // migrated by hand, and perhaps still on v1alpha1
 			return rewriteExec(user, *exec, nil)
 		}
 		args, err := translate(user.info, shell)

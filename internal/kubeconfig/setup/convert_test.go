@@ -12,6 +12,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 func TestConvertChangesOnlyWhatItMust(t *testing.T) {
@@ -129,10 +130,10 @@ func TestConvertLeavesWhatItDoesNotUnderstand(t *testing.T) {
 
 func TestConvertRepairsWhatClientGoRefuses(t *testing.T) {
 	for _, tt := range []struct{ command, version, more, wantVersion, wantMode string }{
-		{"aws", execV1, "", execV1, "IfAvailable"},
-		{"aws", execV1, ", interactiveMode: never", execV1, "Never"},
-		{self, execV1, "", execV1, "IfAvailable"},
-		{self, execV1alpha1, "", execV1beta1, "IfAvailable"},
+		{"aws", execcred.V1, "", execcred.V1, "IfAvailable"},
+		{"aws", execcred.V1, ", interactiveMode: never", execcred.V1, "Never"},
+		{self, execcred.V1, "", execcred.V1, "IfAvailable"},
+		{self, execcred.V1alpha1, "", execcred.V1beta1, "IfAvailable"},
 	} {
 		text := userFile("{exec: {apiVersion: " + tt.version + ", command: " + tt.command + ", args: [eks, get-token, --cluster-name, c]" + tt.more + "}}")
 		e := editorOf(t, text)

@@ -17,7 +17,7 @@ type Entry struct {
 
 	Server   string
 	CAData   []byte // empty for a publicly trusted certificate
-	ProxyURL string // with a bastion, the tunnel's near end
+	ProxyURL string // with a bastion, the tunnel's local address
 
 	Command    string
 	Invocation execentry.Invocation // its Env holds the variables that are pinned
@@ -28,7 +28,7 @@ type PortChooser func(flags execentry.Tunnel, taken []string) (string, error)
 
 func (e Entry) hasBastion() bool { return e.Invocation.Common.Tunnel.Bastion != "" }
 
-// TunnelURL returns the near end of the entry's tunnel, or "" if it has none.
+// TunnelURL returns the local address of the entry's tunnel, or "" if it has none.
 func (e Entry) TunnelURL() string {
 	if !e.hasBastion() {
 		return ""
@@ -36,8 +36,8 @@ func (e Entry) TunnelURL() string {
 	return e.ProxyURL
 }
 
-// tunnel returns the bastion's flags with both ends, which an entry in a
-// kubeconfig leaves to the cluster info.
+// tunnel returns the bastion's flags with the server and proxy URL, which an entry
+// in a kubeconfig gets from the cluster info.
 func (e Entry) tunnel() execentry.Tunnel {
 	flags := e.Invocation.Common.Tunnel
 	flags.Server, flags.ProxyURL = e.Server, e.ProxyURL

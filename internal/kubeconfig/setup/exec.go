@@ -13,19 +13,14 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	execV1       = "client.authentication.k8s.io/v1"
-	execV1beta1  = "client.authentication.k8s.io/v1beta1" // what we write: every client of any language has it
-	execV1alpha1 = "client.authentication.k8s.io/v1alpha1"
-
-	installHint = "Install kube-cloud-auth, or correct its path in the kubeconfig."
-)
+const installHint = "Install kube-cloud-auth, or correct its path in the kubeconfig."
 
 // Command returns how an exec entry should name the program that the user chose,
-// or else this one: by its bare name if that is on PATH, which outlasts upgrades,
+// or else this one: by its bare name if that is on PATH, which survives upgrades,
 // and otherwise by its path.
 func Command(chosen string, env environ.Env) string {
 	if chosen != "" {
@@ -44,7 +39,7 @@ func Command(chosen string, env environ.Env) string {
 
 func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecConfig {
 	exec := &clientcmdapi.ExecConfig{
-		APIVersion:         execV1beta1,
+		APIVersion:         execcred.V1beta1, // the version that clients in every language support
 		Command:            command,
 		Args:               args,
 		InstallHint:        installHint,
@@ -97,15 +92,15 @@ func text(key, value string) yamledit.Field {
 // repairExec corrects the mistakes that keep client-go from running exec and have
 // only one possible fix. It returns the fields that it changed.
 func repairExec(exec *clientcmdapi.ExecConfig) (fields yamledit.Map) {
-	if exec.APIVersion == execV1alpha1 {
-		exec.APIVersion = execV1beta1
+	if exec.APIVersion == execcred.V1alpha1 {
+		exec.APIVersion = execcred.V1beta1
 		fields = append(fields, text("apiVersion", exec.APIVersion))
 	}
-	meant := cmp.Or(exec.InteractiveMode, clientcmdapi.IfAvailableExecInteractiveMode) // v1 has no default
+	intended := cmp.Or(exec.InteractiveMode, clientcmdapi.IfAvailableExecInteractiveMode) // v1 has no default
 	for _, mode := range []clientcmdapi.ExecInteractiveMode{
 		clientcmdapi.NeverExecInteractiveMode, clientcmdapi.IfAvailableExecInteractiveMode, clientcmdapi.AlwaysExecInteractiveMode,
 	} {
-		if mode != exec.InteractiveMode && strings.EqualFold(string(mode), string(meant)) {
+		if mode != exec.InteractiveMode && strings.EqualFold(string(mode), string(intended)) {
 			exec.InteractiveMode = mode
 			fields = append(fields, text("interactiveMode", string(mode)))
 		}
@@ -113,8 +108,8 @@ func repairExec(exec *clientcmdapi.ExecConfig) (fields yamledit.Map) {
 	return fields
 }
 
-// validateExec applies client-go's rules to one exec entry, so that a fault
-// elsewhere in the file does not stand in the way of an edit.
+// validateExec applies client-go's rules to one exec entry, so that a mistake
+// elsewhere in the file does not block an edit.
 func validateExec(user string, exec *clientcmdapi.ExecConfig) error {
 	if err := clientcmd.Validate(clientcmdapi.Config{AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Exec: exec}}}); err != nil {
 		return token.ErrConfig.Errorf("%w", err).WithRemedy("correct that by hand; kubectl refuses it too")

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // manyContexts is what aws eks update-kubeconfig writes for n clusters.
@@ -15,7 +17,7 @@ func manyContexts(n int) string {
 		name := fmt.Sprintf("arn:aws:eks:eu-west-1:111122223333:cluster/c%05d", i)
 		fmt.Fprintf(&clusters, "- cluster:\n    certificate-authority-data: %s\n    server: https://c%d.example.com\n  name: %s\n", strings.Repeat("LS0t", 370), i, name)
 		fmt.Fprintf(&contexts, "- context:\n    cluster: %[1]s\n    user: %[1]s\n  name: %[1]s\n", name)
-		fmt.Fprintf(&users, "- name: %s\n  user:\n    exec:\n      apiVersion: %s\n      args:\n      - eks\n      - get-token\n      - --cluster-name\n      - c%05d\n      command: aws\n", name, execV1beta1, i)
+		fmt.Fprintf(&users, "- name: %s\n  user:\n    exec:\n      apiVersion: %s\n      args:\n      - eks\n      - get-token\n      - --cluster-name\n      - c%05d\n      command: aws\n", name, execcred.V1beta1, i)
 	}
 	return "clusters:\n" + clusters.String() + "contexts:\n" + contexts.String() + "users:\n" + users.String()
 }

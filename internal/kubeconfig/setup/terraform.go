@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // Terraform returns a block of the kubernetes provider for each entry. With
@@ -49,7 +51,7 @@ func (e Entry) providerBlock(aliased bool) string {
 		env = append(env, variable.Name+" = "+hclString(variable.Value))
 	}
 	exec := []attribute{
-		{"api_version", hclString(execV1beta1)},
+		{"api_version", hclString(execcred.V1beta1)},
 		{"command", hclString(e.Command)},
 		{"args", "[" + strings.Join(args, ", ") + "]"},
 	}

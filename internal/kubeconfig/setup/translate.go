@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // translate returns our arguments for the identity that a peer's entry gives.
@@ -35,7 +36,7 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains([]string{execV1, execV1beta1, execV1alpha1}, exec.APIVersion) {
+	if !slices.Contains([]string{execcred.V1, execcred.V1beta1, execcred.V1alpha1}, exec.APIVersion) {
 		return nil, fmt.Errorf("its apiVersion %q is unknown", exec.APIVersion)
 	}
 

@@ -14,7 +14,7 @@ type Change struct {
 	in       *Node
 	old      *Node  // nil to add
 	field    Field  // with no Value to remove; with no Key in a list
-	fragment string // the text to write, if it suits the place
+	fragment string // the text to write, if it fits the surrounding layout
 }
 
 // Merge returns the fewest changes that give mapping n these fields. It removes

@@ -25,9 +25,9 @@ import (
 var ErrLayout = errors.New("it uses a form of YAML that cannot be edited safely")
 
 const (
-	markUTF8    = "\xef\xbb\xbf"
-	markUTF16LE = "\xff\xfe"
-	markUTF16BE = "\xfe\xff"
+	bomUTF8    = "\xef\xbb\xbf"
+	bomUTF16LE = "\xff\xfe"
+	bomUTF16BE = "\xfe\xff"
 )
 
 // A Document is the first one in a file, which is all that client-go reads.
@@ -100,14 +100,14 @@ func readData(text []byte) (data any, err error) {
 }
 
 func (d *Document) encode(text string) []byte {
-	head := string(d.original[:min(len(d.original), len(markUTF8))])
+	head := string(d.original[:min(len(d.original), len(bomUTF8))])
 	switch {
-	case strings.HasPrefix(head, markUTF16LE):
-		return appendUTF16([]byte(markUTF16LE), text, binary.LittleEndian)
-	case strings.HasPrefix(head, markUTF16BE):
-		return appendUTF16([]byte(markUTF16BE), text, binary.BigEndian)
-	case head == markUTF8:
-		return append([]byte(markUTF8), text...)
+	case strings.HasPrefix(head, bomUTF16LE):
+		return appendUTF16([]byte(bomUTF16LE), text, binary.LittleEndian)
+	case strings.HasPrefix(head, bomUTF16BE):
+		return appendUTF16([]byte(bomUTF16BE), text, binary.BigEndian)
+	case head == bomUTF8:
+		return append([]byte(bomUTF8), text...)
 	}
 	return []byte(text)
 }

@@ -20,7 +20,7 @@ func (n *Node) memberStart() int {
 		if item == n {
 			break
 		}
-		dash = skipFiller(n.doc.text, item.end())
+		dash = skipSpaceAndComments(n.doc.text, item.end())
 	}
 	return dash
 }
@@ -30,18 +30,18 @@ func (n *Node) contentStart() int {
 	if n.yaml.Anchor == "" && n.yaml.Style&yaml.TaggedStyle == 0 {
 		return n.start
 	}
-	return skipFiller(n.doc.text, n.propertiesEnd())
+	return skipSpaceAndComments(n.doc.text, n.propertiesEnd())
 }
 
 func (n *Node) propertiesEnd() int {
 	text, end := n.doc.text, n.start
-	for next := end; next < len(text) && (text[next] == '&' || text[next] == '!'); next = skipFiller(text, end) {
+	for next := end; next < len(text) && (text[next] == '&' || text[next] == '!'); next = skipSpaceAndComments(text, end) {
 		end = scanTo(text, next, func(r rune) bool { return isSpace(r) || strings.ContainsRune(",]}", r) })
 	}
 	return end
 }
 
-// end is the offset after n's last character. A comment behind that is not n's.
+// end is the offset after n's last character. A trailing comment is not part of n.
 func (n *Node) end() int {
 	text := n.doc.text
 	switch {
@@ -52,9 +52,9 @@ func (n *Node) end() int {
 	case !n.isBracketed():
 		return n.membersEnd()
 	}
-	end := skipFiller(text, n.membersEnd())
+	end := skipSpaceAndComments(text, n.membersEnd())
 	if strings.HasPrefix(text[end:], ",") {
-		end = skipFiller(text, end+1)
+		end = skipSpaceAndComments(text, end+1)
 	}
 	return min(len(text), end+len("]"))
 }
@@ -85,7 +85,7 @@ func (n *Node) scalarEnd() int {
 	}
 	// Nothing is written, so the member ends with its colon, if it has one.
 	end := n.key.end()
-	if colon := skipFiller(text, end); strings.HasPrefix(text[colon:], ":") {
+	if colon := skipSpaceAndComments(text, end); strings.HasPrefix(text[colon:], ":") {
 		return colon + 1
 	}
 	return end
@@ -103,7 +103,7 @@ func quotedEnd(text string, start int) int {
 	return len(text)
 }
 
-// skipContent passes over a scalar that has no escapes. Folding changes only
+// skipContent advances past a scalar that has no escapes. Folding changes only
 // white space, so its other characters are in the text one for one.
 func skipContent(text string, at int, value string) int {
 	for _, r := range value {
@@ -150,8 +150,8 @@ func (n *Node) walk(visit func(*Node)) {
 	}
 }
 
-// skipFiller passes over white space and comments.
-func skipFiller(text string, at int) int {
+// skipSpaceAndComments advances past white space and comments.
+func skipSpaceAndComments(text string, at int) int {
 	at = scanTo(text, at, isContent)
 	for strings.HasPrefix(text[at:], "#") {
 		at = scanTo(text, lineEnd(text, at), isContent)
@@ -159,8 +159,8 @@ func skipFiller(text string, at int) int {
 	return at
 }
 
-// margin returns the blanks before an offset, and whether they start its line.
-func margin(text string, at int) (blanks string, startsLine bool) {
+// indentBefore returns the blanks before an offset, and whether they start its line.
+func indentBefore(text string, at int) (blanks string, startsLine bool) {
 	before := strings.TrimRight(text[:at], " \t")
 	last, _ := utf8.DecodeLastRuneInString(before)
 	return text[len(before):at], before == "" || isBreak(last)

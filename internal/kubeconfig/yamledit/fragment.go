@@ -14,7 +14,7 @@ func (n *Node) Fragment() (string, error) {
 		return "", err
 	}
 	start := n.memberStart()
-	before, after := n.parent.fragmentFrame()
+	before, after := n.parent.fragmentDelimiters()
 	fragment := before + n.doc.text[start:max(start, n.end())] + after
 	if field, err := ParseFragment(fragment); err != nil || !reflect.DeepEqual(field.Value.data(), n.data) {
 		return "", ErrLayout
@@ -34,22 +34,22 @@ func ParseFragment(fragment string) (Field, error) {
 
 // Restore returns the change that puts field, parsed from fragment, in the place
 // of key in mapping n. The fragment's own text is used unless the document has
-// been laid out anew since, in which case field is written in the present style.
+// been reformatted since, in which case field is written in the present style.
 func (n *Node) Restore(key string, field Field, fragment string) Change {
 	return Change{in: n, old: n.Get(key), field: field, fragment: fragment}
 }
 
-func (n *Node) fragmentFrame() (before, after string) {
+func (n *Node) fragmentDelimiters() (before, after string) {
 	if n.isFlow() {
 		return "{", "}"
 	}
 	return n.blockIndent(), ""
 }
 
-// verbatim returns the text of c's fragment, if it suits the place and has every
+// verbatim returns the text of c's fragment, if it fits the surrounding layout and has every
 // comment that is there now.
 func (c Change) verbatim(comments []string) (string, bool) {
-	before, after := c.in.fragmentFrame()
+	before, after := c.in.fragmentDelimiters()
 	text, framed := strings.CutPrefix(c.fragment, before)
 	text = strings.TrimSuffix(text, after)
 	lost := func(comment string) bool { return !strings.Contains(text, comment) }

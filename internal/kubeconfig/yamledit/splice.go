@@ -72,7 +72,7 @@ func (n *Node) blockAddition() splice {
 		return splice{at, at, separator + lines}
 	}
 	// Only an empty document is a block collection with no members.
-	if blanks, startsLine := margin(text, len(text)); !startsLine || blanks != "" {
+	if blanks, startsLine := indentBefore(text, len(text)); !startsLine || blanks != "" {
 		lines = newline + lines
 	}
 	return splice{len(text), len(text), lines + newline}
@@ -80,7 +80,7 @@ func (n *Node) blockAddition() splice {
 
 func (n *Node) blockRemoval() splice {
 	text, start, end := n.doc.text, n.memberStart(), n.end()
-	blanks, startsLine := margin(text, start)
+	blanks, startsLine := indentBefore(text, start)
 	lineStart := start - len(blanks)
 	if !startsLine || lineStart == 0 || strings.TrimSpace(text[end:lineEnd(text, end)]) != "" {
 		return splice{start, end, ""} // the line stays, for its dash or comment
@@ -115,7 +115,7 @@ func (n *Node) flowRemoval(i int, anyKeptBefore bool) []splice {
 		return []splice{member}
 	}
 	if text := n.doc.text; gap.start < gap.end && strings.Contains(text[gap.start:gap.end], "#") {
-		comma := skipFiller(text, gap.start)
+		comma := skipSpaceAndComments(text, gap.start)
 		gap = splice{comma, min(len(text), comma+1), ""}
 	}
 	return []splice{member, gap}
@@ -129,7 +129,7 @@ func (n *Node) renderAdded() []string {
 	return rendered
 }
 
-// blockIndent is the margin of the members of a block collection.
+// blockIndent is the indentation of the members of a block collection.
 func (n *Node) blockIndent() string {
 	if len(n.members) == 0 {
 		return ""
@@ -137,15 +137,15 @@ func (n *Node) blockIndent() string {
 	if n.is(yaml.MappingNode) {
 		return strings.Repeat(" ", n.members[0].key.yaml.Column-1)
 	}
-	blanks, _ := margin(n.doc.text, n.contentStart())
+	blanks, _ := indentBefore(n.doc.text, n.contentStart())
 	return blanks
 }
 
-// flowIndent is the margin of the members of a flow collection, if they are on
+// flowIndent is the indentation of the members of a flow collection, if they are on
 // lines of their own.
 func (n *Node) flowIndent() (indent string, ownLines bool) {
 	if len(n.members) == 0 {
 		return "", false
 	}
-	return margin(n.doc.text, n.members[len(n.members)-1].memberStart())
+	return indentBefore(n.doc.text, n.members[len(n.members)-1].memberStart())
 }

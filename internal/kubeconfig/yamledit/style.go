@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A style is how a document is laid out, so that new text can follow suit.
+// A style is how a document is laid out, so that new text can match it.
 type style struct {
 	newline    string
 	lf, crlf   int    // how many lines end in each way

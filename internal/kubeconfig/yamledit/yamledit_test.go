@@ -80,9 +80,9 @@ var layouts = []struct {
 	{"CR", "a: 1\r", addC, "a: 1\rc:\r  d:\r  - e\r"},
 	{"four spaces", "a:\n    b:\n        - 1\n", addC, "a:\n    b:\n        - 1\nc:\n    d:\n        - e\n"},
 	{"JSON with tabs", "{\n\t\"a\": 1\n}", addC, "{\n\t\"a\": 1,\n\t\"c\": {\n\t\t\"d\": [\n\t\t\t\"e\"\n\t\t]\n\t}\n}"},
-	{"byte order mark", markUTF8 + "a: old\n", setA, markUTF8 + "a: new\n"},
-	{"UTF-16LE", utf16File(markUTF16LE, "a: old # 🙂\r\n", binary.LittleEndian), setA, utf16File(markUTF16LE, "a: new # 🙂\r\n", binary.LittleEndian)},
-	{"UTF-16BE", utf16File(markUTF16BE, "a: old\n", binary.BigEndian), setA, utf16File(markUTF16BE, "a: new\n", binary.BigEndian)},
+	{"byte order mark", bomUTF8 + "a: old\n", setA, bomUTF8 + "a: new\n"},
+	{"UTF-16LE", utf16File(bomUTF16LE, "a: old # 🙂\r\n", binary.LittleEndian), setA, utf16File(bomUTF16LE, "a: new # 🙂\r\n", binary.LittleEndian)},
+	{"UTF-16BE", utf16File(bomUTF16BE, "a: old\n", binary.BigEndian), setA, utf16File(bomUTF16BE, "a: new\n", binary.BigEndian)},
 	{"inner before outer", "a:\n  b: 1\n", merging(Map{{"z", Number("3")}, {"a", Map{{"c", Number("2")}}}}), "a:\n  b: 1\n  c: 2\nz: 3\n"},
 
 	{"append", "a:\n  - 1 # x\n# y\nb: 1\n", appending(entry), "a:\n  - 1 # x\n  - name: x\n    \"on\": true\n# y\nb: 1\n"},
@@ -127,7 +127,7 @@ func TestAnEditThatWouldChangeSomethingElseIsRefused(t *testing.T) {
 	if got, err := edit("a: |\n  x", addC); !errors.Is(err, ErrLayout) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	// Removing the last of a repeated key would bring the first to life.
+	// Removing the last of a repeated key would make the first take effect.
 	if got, err := edit("a: 1\na: 2\n", removeA); !errors.Is(err, ErrLayout) {
 		t.Errorf("got %q, %v", got, err)
 	}

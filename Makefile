@@ -7,7 +7,7 @@ FUZZTIME ?= 30s
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test race cross lint e2e bench fuzz dist
+.PHONY: build demo test race cross lint compat e2e bench fuzz dist
 
 # These need only Go.
 
@@ -35,6 +35,10 @@ race:
 lint:
 	scripts/tools.sh lint
 	for module in $(MODULES); do (cd $$module && '$(CURDIR)/.tools/lint/bin/golangci-lint' run ./...) || exit 1; done
+
+compat:
+	scripts/compat.sh
+	go test ./test/compat
 
 e2e:
 	scripts/tools.sh system lab peers dist

@@ -11,6 +11,7 @@ usage() {
 		  peers          the AWS CLI and gcloud, to compare with
 		  authenticator  aws-iam-authenticator, to compare with; built from source
 		  lint           golangci-lint
+		  apidiff        the checker of Go API changes; built from source
 		  dist           GoReleaser
 		  system         Debian packages; installed only as root with CI=true
 	EOF
@@ -53,6 +54,14 @@ authenticator() {
 	echo "$version" >"$binary.version"
 }
 
+apidiff() {
+	local module=golang.org/x/exp version=v0.0.0-20261211212107-2c960c75c82f bin=$root/.tools/apidiff/bin
+	go version -m "$bin/apidiff" 2>/dev/null | grep -F "$version" >/dev/null && return 0
+
+	echo "tools.sh: building apidiff $version" >&2
+	GOBIN=$bin CGO_ENABLED=0 go install "$module/cmd/apidiff@$version"
+}
+
 system() {
 	local missing=() need
 	for need in unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg \
@@ -80,6 +89,7 @@ for group; do
 	lint) conda_group lint golangci-lint=2.12.2 ;;
 	dist) conda_group dist goreleaser=2.11.2 ;;
 	authenticator) authenticator ;;
+	apidiff) apidiff ;;
 	system) system ;;
 	*) usage ;;
 	esac

@@ -55,6 +55,8 @@ func TestRefusesByLineWithoutQuotingIt(t *testing.T) {
 	for text, line := range map[string]string{
 		"[a]\nkey = 1\n" + strings.Repeat(" SECRET\n", 101): "line 2",
 		"key = SECRET\n[a]\n":                               "line 1",
+		"[\x00a\x00]\x00\n\x00":                             "line 1", // UTF-16 with no byte order mark
+		"\x00[\x00a\x00]\x00\n":                             "line 1",
 		"[a]\n\nSECRET\n":                                   "line 3",
 		"[a\nkey = SECRET\n":                                "line 1",
 		"[a] key = SECRET\n":                                "line 1",

@@ -8,10 +8,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 )
 
-func TestRefusesWhatIsNotText(t *testing.T) {
-	for _, data := range []string{"a\x00b\x00", "\xff\xfea", "\xff\xfe\x00\x00a\x00\x00\x00"} {
-		if got, err := textfile.Decode([]byte(data)); err == nil {
-			t.Errorf("%q was read as %q", data, got)
+func TestLegacyEncodingPassesThrough(t *testing.T) {
+	for _, text := range []string{"", "a", "# caf\xe9\n"} {
+		if got, err := textfile.Decode([]byte(text)); got != text || err != nil {
+			t.Errorf("%q was read as %q, %v", text, got, err)
 		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 )
 
-// A runner is one command in a race.
-type runner struct {
+// A command is one row of a comparison.
+type command struct {
 	name   string
 	user   *lab.User
 	argv   []string
@@ -24,18 +24,18 @@ type runner struct {
 	times  []time.Duration
 }
 
-type race struct {
-	b       *testing.B
-	copies  map[string]string // the path of each Go program, by name
-	runners []*runner
-	runs    int
+type comparison struct {
+	b        *testing.B
+	copies   map[string]string // the path of each Go program, by name
+	commands []*command
+	runs     int
 }
 
-// newRace runs copies of the Go programs, as unpacking an archive would leave
+// newComparison runs copies of the Go programs, as unpacking an archive would leave
 // them. A file fresh from the linker is in the page cache in smaller pieces, and
 // starts more slowly.
-func newRace(b *testing.B) *race {
-	r := &race{b: b, copies: map[string]string{}}
+func newComparison(b *testing.B) *comparison {
+	r := &comparison{b: b, copies: map[string]string{}}
 	for name, path := range map[string]string{
 		lab.Plugin:               lab.Binary(b),
 		"gke-gcloud-auth-plugin": lab.Binary(b),
@@ -51,36 +51,36 @@ func newRace(b *testing.B) *race {
 	return r
 }
 
-func (r *race) add(name string, user *lab.User, argv ...string) *runner {
+func (r *comparison) add(name string, user *lab.User, argv ...string) *command {
 	for program, path := range r.copies {
 		user.Install(program, path)
 	}
-	r.runners = append(r.runners, &runner{name: name, user: user, argv: argv, before: func() {}, every: 1})
-	return r.runners[len(r.runners)-1]
+	r.commands = append(r.commands, &command{name: name, user: user, argv: argv, before: func() {}, every: 1})
+	return r.commands[len(r.commands)-1]
 }
 
 // run takes the commands in a new order each round, so that whatever else the
-// machine does falls on all alike. A first round warms the caches.
-func (r *race) run() {
-	for _, c := range r.runners {
+// machine does affects all of them equally. A first round warms the caches.
+func (r *comparison) run() {
+	for _, c := range r.commands {
 		r.time(c)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := 0; r.b.Loop(); round++ {
-		for _, i := range random.Perm(len(r.runners)) {
-			if c := r.runners[i]; round%c.every == 0 {
+		for _, i := range random.Perm(len(r.commands)) {
+			if c := r.commands[i]; round%c.every == 0 {
 				c.times = append(c.times, r.time(c))
 			}
 		}
 	}
 	r.b.ReportMetric(0, "ns/op")
 	fmt.Println()
-	for _, c := range r.runners {
+	for _, c := range r.commands {
 		fmt.Printf("  %-58s %8.2f ms, median of %d\n", c.name, c.median().Seconds()*1000, len(c.times))
 	}
 }
 
-func (r *race) time(c *runner) time.Duration {
+func (r *comparison) time(c *command) time.Duration {
 	c.before()
 	cmd := c.user.Command(c.argv[0], c.argv[1:]...)
 	// Each run stands for a new client. One that asked twice would be taken to
@@ -101,9 +101,11 @@ func (r *race) time(c *runner) time.Duration {
 	return took
 }
 
-func (c *runner) median() time.Duration { return slices.Sorted(slices.Values(c.times))[len(c.times)/2] }
+func (c *command) median() time.Duration {
+	return slices.Sorted(slices.Values(c.times))[len(c.times)/2]
+}
 
-func ratio(a, b *runner) float64 { return float64(a.median()) / float64(b.median()) }
+func ratio(a, b *command) float64 { return float64(a.median()) / float64(b.median()) }
 
 func atMost(what string, got, target float64) { verdict(what, got, "at most", target, got <= target) }
 

@@ -44,7 +44,7 @@ func gcloudUser(b *testing.B, l *lab.Lab) *lab.User {
 	user := l.NewUser(b, "gcloud", "kubectl")
 	login := l.Cloud.AddGoogleUser("dev@example.com")
 	user.Setenv("CLOUDSDK_AUTH_CLIENT_ID="+login.ClientID, "CLOUDSDK_AUTH_CLIENT_SECRET="+login.ClientSecret)
-	// Its update check would be retried against the fake, and flatter us by seconds.
+	// Its update check would be retried against the fake, and slow it by seconds.
 	user.Setenv("CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1")
 	user.MustRun("gcloud", "auth", "activate-refresh-token", login.Email, login.RefreshToken)
 	return user
@@ -53,7 +53,7 @@ func gcloudUser(b *testing.B, l *lab.Lab) *lab.User {
 func cacheDir(user *lab.User) string { return filepath.Join(user.Home, ".cache", lab.Plugin) }
 
 func fillCache(b *testing.B, user *lab.User, entries int) {
-	// One at a time through the store would sweep the directory 10,000 times.
+	// One at a time through the store would scan the directory 10,000 times.
 	if err := os.MkdirAll(cacheDir(user), 0o700); err != nil {
 		b.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func BenchmarkHit(b *testing.B) {
 	aws, crowded := awsUser(b, l, 0), awsUser(b, l, 0)
 	fillCache(b, crowded, 10_000)
 
-	r := newRace(b)
+	r := newComparison(b)
 	empty := r.add("an empty Go program", aws, "empty")
 	startUp := r.add("our start-up alone (--version)", aws, "gke-gcloud-auth-plugin", "--version")
 	eks := r.add("EKS hit", aws, eksCommand...)
@@ -88,7 +88,7 @@ func BenchmarkHit(b *testing.B) {
 	r.run()
 
 	fmt.Printf("  %-58s %8.2f\n", "start-up alone / empty program", ratio(startUp, empty))
-	for _, hit := range []*runner{eks, gke} {
+	for _, hit := range []*command{eks, gke} {
 		atMost(hit.name+" / empty program", ratio(hit, empty), 3.5)
 		atLeast("aws-iam-authenticator / "+hit.name, ratio(authenticator, hit), 3.5)
 		atLeast("AWS CLI / "+hit.name, ratio(cli, hit), 80)
@@ -103,7 +103,7 @@ func BenchmarkHit(b *testing.B) {
 	atMost("the stripped binary in MB", float64(info.Size())/1e6, 20)
 }
 
-func peakMiB(b *testing.B, c *runner) float64 {
+func peakMiB(b *testing.B, c *command) float64 {
 	kib, err := strconv.Atoi(c.user.MustRun(lab.Build(b, "e2e/bench/peak", "peak"), c.argv...))
 	if err != nil {
 		b.Fatal(err)
@@ -116,10 +116,10 @@ func BenchmarkCold(b *testing.B) {
 	aws, google := l.NewUser(b), gcloudUser(b, l)
 	aws.Setenv(append(l.Cloud.AddUser(devARN).Env(), "AWS_REGION=eu-west-1")...)
 
-	r := newRace(b)
+	r := newComparison(b)
 	eks := r.add("EKS from static keys, empty cache", aws, eksCommand...)
 	gke := r.add("GKE from a gcloud login, empty cache", google, gkeCommand...)
-	for _, cold := range []*runner{eks, gke} {
+	for _, cold := range []*command{eks, gke} {
 		cold.before = func() {
 			if err := os.RemoveAll(cacheDir(cold.user)); err != nil {
 				b.Fatal(err)
@@ -152,7 +152,7 @@ func BenchmarkKubectl(b *testing.B) {
 	config.AuthInfos[cluster.Name].Token = static.MustRun(lab.Plugin, "eks", "--cluster-name", "lab", "--token-only")
 	static.WriteKubeconfig(config)
 
-	r := newRace(b)
+	r := newComparison(b)
 	base := r.add("kubectl get, static token", static, get...)
 	plugin := r.add("kubectl get, our cached token", ours, get...)
 	cli := r.add("kubectl get, aws eks get-token", theirs, get...)

@@ -51,12 +51,12 @@ func (d *Dir) Save(_ context.Context, e Entry) error {
 	if err := safefile.MakePrivateDir(d.path); err != nil {
 		return err
 	}
-	d.sweep(time.Now())
+	d.gc(time.Now())
 	return safefile.Write(d.file(e.Token.Key, entrySuffix), data, 0o600)
 }
 
-// Lock implements [Store]. A holder that is killed loses the lock at once, and
-// one that is frozen is passed over after a few seconds.
+// Lock implements [Store]. If the process that holds the lock dies or stalls for
+// 3 seconds, a waiting process takes over.
 func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	if err := safefile.MakePrivateDir(d.path); err != nil {
 		return nil, err

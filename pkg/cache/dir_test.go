@@ -36,7 +36,7 @@ func names(t *testing.T, directory string) (all []string) {
 }
 
 func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
-	i, directory := newIssuer(), newDirectory(t)
+	i, directory := newFakeSource(), newDirectory(t)
 	dir := cache.NewDir(directory)
 	expect(t, i.cached(dir), "a-1")
 	whole, err := os.ReadFile(entryFile(directory, "a"))
@@ -57,7 +57,7 @@ func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
 }
 
 func TestRenamedEntryIsAMiss(t *testing.T) {
-	i, directory := newIssuer(), newDirectory(t)
+	i, directory := newFakeSource(), newDirectory(t)
 	expect(t, i.cached(cache.NewDir(directory)), "a-1")
 	must(t, os.Rename(entryFile(directory, "a"), entryFile(directory, "b")))
 	i.who = "b"
@@ -65,7 +65,7 @@ func TestRenamedEntryIsAMiss(t *testing.T) {
 }
 
 func TestHitTakesNoLock(t *testing.T) {
-	i, dir := newIssuer(), cache.NewDir(newDirectory(t))
+	i, dir := newFakeSource(), cache.NewDir(newDirectory(t))
 	expect(t, i.cached(dir), "a-1")
 	unlock, err := dir.Lock(t.Context(), keyOf("a"))
 	must(t, err)
@@ -77,7 +77,7 @@ func TestDirectoryThatOthersCanWriteIsNotTrusted(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has access lists, not modes")
 	}
-	i, directory := newIssuer(), newDirectory(t)
+	i, directory := newFakeSource(), newDirectory(t)
 	expect(t, i.cached(cache.NewDir(directory)), "a-1")
 	before, _ := os.ReadFile(entryFile(directory, "a"))
 	must(t, os.Chmod(directory, 0o770))
@@ -92,7 +92,7 @@ func TestDirectoryThatOthersCanWriteIsNotTrusted(t *testing.T) {
 	}
 }
 
-func TestSaveSweepsOnlyWhatIsSpent(t *testing.T) {
+func TestSaveRemovesOnlyExpiredAndStaleFiles(t *testing.T) {
 	directory := newDirectory(t)
 	dir := cache.NewDir(directory)
 	save := func(who string, left time.Duration) {
@@ -100,11 +100,11 @@ func TestSaveSweepsOnlyWhatIsSpent(t *testing.T) {
 	}
 	save("live", time.Hour)
 	save("dead", -time.Second)
-	litter, notes := entryFile(directory, "killed")+".tmp-123", filepath.Join(directory, "notes.entry")
-	for _, path := range []string{litter, notes, entryFile(directory, "writing") + ".tmp-456"} {
+	stale, notes := entryFile(directory, "killed")+".tmp-123", filepath.Join(directory, "notes.entry")
+	for _, path := range []string{stale, notes, entryFile(directory, "writing") + ".tmp-456"} {
 		must(t, os.WriteFile(path, nil, 0o600))
 	}
-	for _, path := range []string{litter, notes, entryFile(directory, "live")} {
+	for _, path := range []string{stale, notes, entryFile(directory, "live")} {
 		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
 	save("new", time.Hour)
@@ -117,7 +117,7 @@ func TestSaveSweepsOnlyWhatIsSpent(t *testing.T) {
 }
 
 func TestListAndClear(t *testing.T) {
-	i, directory := newIssuer(), newDirectory(t)
+	i, directory := newFakeSource(), newDirectory(t)
 	dir := cache.NewDir(directory)
 	expect(t, i.cached(dir), "a-1")
 	foreign := []string{keyOf("a").String() + ".entry.bak", "notes.txt"}

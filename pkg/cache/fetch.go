@@ -7,24 +7,25 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A fetch is one trip past the token in memory: to the store, then the source.
+// A fetch gets a token when the one in memory will not do: from the store, or
+// else from the source.
 type fetch struct {
 	*Source
-	demand demand
+	want fetchOptions
 
 	store  Store // nil once it has proved unreadable
 	warned bool
 
 	key     token.Key
-	current *lease // the newest token known for key, however old
+	current *cachedToken // the newest token known for key, however old
 }
 
-func (f *fetch) run(ctx context.Context) (*lease, error) {
-	if held := f.held.Load(); f.demand.metBy(held, f.now()) {
-		f.hit(held)
-		return held, nil
+func (f *fetch) run(ctx context.Context) (*cachedToken, error) {
+	if cached := f.cached.Load(); f.want.accepts(cached, f.now()) {
+		f.hit(cached)
+		return cached, nil
 	}
-	if found, err := f.look(ctx); found || err != nil {
+	if found, err := f.lookUp(ctx); found || err != nil {
 		return f.current, err
 	}
 	if deadline, ok := ctx.Deadline(); ok && f.hasFallback() {
@@ -40,63 +41,63 @@ func (f *fetch) run(ctx context.Context) (*lease, error) {
 	queuedAt := f.now()
 	unlock, busy := f.lock(ctx)
 	defer unlock()
-	// The last holder has probably minted, and may have changed the key by
+	// The previous lock holder has probably minted, and may have changed the key by
 	// renewing a login.
-	if found, err := f.look(ctx); found || err != nil {
+	if found, err := f.lookUp(ctx); found || err != nil {
 		return f.current, err
 	}
 	if busy && f.hasFallback() {
 		f.hit(f.current)
-		return f.hold(f.current.extended(f.now())), nil
+		return f.keep(f.current.withRefreshDelayed(f.now())), nil
 	}
 	if ctx.Err() != nil {
-		return f.failed(ctx, gaveUp(ctx), 0)
+		return f.fallBack(ctx, waitError(ctx), 0)
 	}
 	if err := f.outageSince(ctx, queuedAt); err != nil {
-		return f.failed(ctx, err, 0)
+		return f.fallBack(ctx, err, 0)
 	}
 	return f.mint(ctx)
 }
 
-func (f *fetch) hasFallback() bool { return !f.demand.forced() && f.current.usable(f.now()) }
+func (f *fetch) hasFallback() bool { return !f.want.forced() && f.current.usable(f.now()) }
 
-// look finds the current token, and reports whether it meets the demand.
-func (f *fetch) look(ctx context.Context) (found bool, err error) {
+// lookUp finds the current token, and reports whether the caller accepts it.
+func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 	if f.key, err = f.src.Key(); err != nil {
 		f.emit(EventError, &token.Token{}, 0, err)
 		return false, err
 	}
-	if f.key != f.heldKey {
-		f.held.Store(nil) // another identity's token is no fallback
+	if f.key != f.cachedKey {
+		f.cached.Store(nil) // another identity's token must not be a fallback
 	}
-	f.current = f.held.Load()
+	f.current = f.cached.Load()
 	if stored := f.load(ctx); stored != nil && (!f.current.usable(f.now()) || !stored.Minted.Before(f.current.Minted)) {
 		f.current = stored
 	}
-	if !f.demand.metBy(f.current, f.now()) {
+	if !f.want.accepts(f.current, f.now()) {
 		return false, nil
 	}
 	f.opts.Logger.DebugContext(ctx, "cache hit", "for", f.current.Token.Subject, "expires", f.current.Token.Expiry)
-	f.hit(f.hold(f.current))
+	f.hit(f.keep(f.current))
 	return true, nil
 }
 
-func (f *fetch) mint(ctx context.Context) (*lease, error) {
-	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.demand.forced())
+func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
+	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.want.forced())
 	start := time.Now()
-	t, err := f.ask(ctx)
+	t, err := f.callSource(ctx)
 	took, now := time.Since(start), f.now()
 	if err == nil {
-		err = checkAlive(t, now)
+		err = checkValid(t, now)
 	}
 	if err != nil {
 		f.noteOutage(ctx, err)
-		return f.failed(ctx, err, took)
+		return f.fallBack(ctx, err, took)
 	}
 
 	t.Expiry = wallClock(t.Expiry)
 	entry := Entry{Token: t, Minted: now}
-	if f.demand.rejected != nil {
+	if f.want.rejected != nil {
 		entry.Renewed = now
 	}
 	if !t.Key.IsZero() {
@@ -109,16 +110,16 @@ func (f *fetch) mint(ctx context.Context) (*lease, error) {
 		kind = EventRefresh
 	}
 	f.emit(kind, &t, took, nil)
-	return f.hold(newLease(entry)), nil
+	return f.keep(newCachedToken(entry)), nil
 }
 
-func (f *fetch) ask(ctx context.Context) (token.Token, error) {
+func (f *fetch) callSource(ctx context.Context) (token.Token, error) {
 	renewer, ok := f.src.(token.Renewer)
 	switch {
-	case !ok || !f.demand.forced():
+	case !ok || !f.want.forced():
 		return f.src.Token(ctx)
-	case f.demand.rejected != nil:
-		return renewer.Renew(ctx, *f.demand.rejected)
+	case f.want.rejected != nil:
+		return renewer.Renew(ctx, *f.want.rejected)
 	case f.current != nil:
 		return renewer.Renew(ctx, f.current.Token)
 	default:
@@ -126,7 +127,7 @@ func (f *fetch) ask(ctx context.Context) (token.Token, error) {
 	}
 }
 
-func checkAlive(t token.Token, now time.Time) error {
+func checkValid(t token.Token, now time.Time) error {
 	switch {
 	case t.Value == "":
 		return token.ErrLogin.Errorf("the source returned an empty token").
@@ -138,31 +139,32 @@ func checkAlive(t token.Token, now time.Time) error {
 	return nil
 }
 
-// failed falls back on the current token, if the caller can use it.
-func (f *fetch) failed(ctx context.Context, err error, took time.Duration) (*lease, error) {
+// fallBack returns the current token if the caller can use it, or else err.
+func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*cachedToken, error) {
 	now := f.now()
 	if !f.current.usable(now) {
 		f.emit(EventError, &token.Token{Key: f.key}, took, err)
 		return nil, err
 	}
 	f.emit(EventError, &f.current.Token, took, err)
-	if f.demand.rejected != nil && ctx.Err() == nil {
-		// A failed attempt counts towards the bound too.
+	if f.want.rejected != nil && ctx.Err() == nil {
+		// A failed attempt counts towards the rate limit too.
 		tried := *f.current
 		tried.Renewed = now
-		f.save(ctx, f.hold(&tried).Entry)
+		f.save(ctx, f.keep(&tried).Entry)
 	}
-	if f.demand.forced() {
+	if f.want.forced() {
 		return nil, err
 	}
 
 	f.opts.Logger.WarnContext(ctx, "could not refresh, so using what is still valid",
 		"for", f.current.Token.Subject, "expires", f.current.Token.Expiry, "error", err)
-	return f.hold(f.current.extended(now)), nil
+	return f.keep(f.current.withRefreshDelayed(now)), nil
 }
 
-func (f *fetch) hold(l *lease) *lease {
-	f.heldKey = f.key
-	f.held.Store(l)
-	return l
+// keep makes c the token in memory.
+func (f *fetch) keep(c *cachedToken) *cachedToken {
+	f.cachedKey = f.key
+	f.cached.Store(c)
+	return c
 }

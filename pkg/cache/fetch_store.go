@@ -10,19 +10,18 @@ import (
 )
 
 const (
-	// Longer than a holder may spend at a prompt. Past it, minting twice is
-	// better than waiting on.
+	// Longer than the lock holder may spend at a prompt. After that, mint without the lock.
 	maxLockWait = 150 * time.Second
 
 	maxLockWaitWithFallback = 3 * time.Second
 
-	// Long enough for all who were waiting to read it.
+	// Long enough for every waiting caller to read the record.
 	outageNoteLife = time.Minute
 )
 
 func (f *fetch) shared() bool { return f.store != nil && !f.key.IsZero() }
 
-func (f *fetch) load(ctx context.Context) *lease {
+func (f *fetch) load(ctx context.Context) *cachedToken {
 	if !f.shared() {
 		return nil
 	}
@@ -35,10 +34,10 @@ func (f *fetch) load(ctx context.Context) *lease {
 	if !found || entry.Sealed || entry.Token.Key != f.key {
 		return nil
 	}
-	return newLease(entry)
+	return newCachedToken(entry)
 }
 
-// lock reports busy if it gave up on another holder.
+// lock reports busy if it timed out waiting for another holder.
 func (f *fetch) lock(ctx context.Context) (unlock func(), busy bool) {
 	wait := maxLockWait
 	if f.hasFallback() {
@@ -72,8 +71,8 @@ func (f *fetch) warn(ctx context.Context, err error) {
 	}
 }
 
-// noteOutage tells those who wait for the lock that the cloud is unreachable.
-// Otherwise each would find that out in turn, a whole timeout at a time.
+// noteOutage tells the callers that wait for the lock that the cloud is
+// unreachable. Otherwise each would wait out its own timeout, one after another.
 func (f *fetch) noteOutage(ctx context.Context, err error) {
 	if !f.shared() || ctx.Err() != nil || !errors.Is(err, token.ErrUnreachable) {
 		return
@@ -87,7 +86,7 @@ func (f *fetch) noteOutage(ctx context.Context, err error) {
 	}})
 }
 
-// outageSince returns the failure of a holder whom this fetch has waited for.
+// outageSince returns the failure of a lock holder that this fetch waited for.
 func (f *fetch) outageSince(ctx context.Context, queuedAt time.Time) error {
 	if !f.shared() {
 		return nil

@@ -18,11 +18,11 @@ import (
 const (
 	// Each Save adds two files at most and looks at this many, which keeps the
 	// directory small without making one command pay for a large one.
-	sweepSample = 64
+	gcSample = 64
 
-	// A lock, a half-written file or a damaged entry is litter once it has been
-	// left alone for this long.
-	litterAge = time.Hour
+	// A lock, a half-written file or a damaged entry is stale once it has not
+	// been modified for this long.
+	staleAge = time.Hour
 )
 
 // List returns the entries, the soonest to expire first, without their values.
@@ -72,25 +72,26 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 	return removed, err
 }
 
-// sweep races with other writers, and at worst costs one of them a miss.
-func (d *Dir) sweep(now time.Time) {
+// gc removes a sample of the expired and stale files. It races with other
+// writers, and at worst causes a cache miss.
+func (d *Dir) gc(now time.Time) {
 	files, _ := d.ownFiles()
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
-	for _, file := range files[:min(len(files), sweepSample)] {
-		if d.isSpent(file, now) {
+	for _, file := range files[:min(len(files), gcSample)] {
+		if d.isExpired(file, now) {
 			_ = os.Remove(file.path)
 		}
 	}
 }
 
-func (d *Dir) isSpent(file ownFile, now time.Time) bool {
+func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 	if file.isEntry {
 		if e, ok := d.read(file.key); ok {
 			return e.Token.Expiry.Before(now)
 		}
 	}
 	info, err := os.Lstat(file.path)
-	return err == nil && now.Sub(info.ModTime()) > litterAge
+	return err == nil && now.Sub(info.ModTime()) > staleAge
 }
 
 type ownFile struct {
@@ -125,7 +126,7 @@ func parseName(name string) (ownFile, bool) {
 	if !ok {
 		return ownFile{}, false
 	}
-	// Temporary files and standby locks add a number to the name.
+	// Temporary files and fallback locks add a number to the name.
 	suffix := name[len(stem):]
 	switch strings.TrimRight(suffix, "0123456789") {
 	case entrySuffix, entrySuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":

@@ -17,9 +17,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// An issuer is a source with a clock of its own. Its tokens are "who-1",
+// A fakeSource is a source with a clock of its own. Its tokens are "who-1",
 // "who-2" and so on.
-type issuer struct {
+type fakeSource struct {
 	mu      sync.Mutex
 	now     time.Time
 	who     string // "" cannot be known
@@ -30,22 +30,24 @@ type issuer struct {
 	renewed int
 }
 
-func newIssuer() *issuer { return &issuer{now: time.Now().Round(0), who: "a", life: time.Hour} }
+func newFakeSource() *fakeSource {
+	return &fakeSource{now: time.Now().Round(0), who: "a", life: time.Hour}
+}
 
-func (i *issuer) set(change func()) {
+func (i *fakeSource) set(change func()) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	change()
 }
 
-func (i *issuer) pass(d time.Duration) { i.set(func() { i.now = i.now.Add(d) }) }
+func (i *fakeSource) advance(d time.Duration) { i.set(func() { i.now = i.now.Add(d) }) }
 
-func (i *issuer) clock() (now time.Time) {
+func (i *fakeSource) clock() (now time.Time) {
 	i.set(func() { now = i.now })
 	return now
 }
 
-func (i *issuer) Key() (key token.Key, _ error) {
+func (i *fakeSource) Key() (key token.Key, _ error) {
 	i.set(func() { key = keyOf(i.who) })
 	return key, nil
 }
@@ -57,7 +59,7 @@ func keyOf(who string) token.Key {
 	return token.NewKey("test", who)
 }
 
-func (i *issuer) Token(ctx context.Context) (t token.Token, err error) {
+func (i *fakeSource) Token(ctx context.Context) (t token.Token, err error) {
 	i.set(func() { i.calls++ })
 	if i.during != nil {
 		if err := i.during(ctx); err != nil {
@@ -71,17 +73,17 @@ func (i *issuer) Token(ctx context.Context) (t token.Token, err error) {
 	return t, err
 }
 
-func (i *issuer) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+func (i *fakeSource) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
 	i.set(func() { i.renewed++ })
 	return i.Token(ctx)
 }
 
 // cached stands for a new process, or a new reconcile.
-func (i *issuer) cached(store cache.Store) *cache.Source {
+func (i *fakeSource) cached(store cache.Store) *cache.Source {
 	return cache.New(i, cache.Options{Store: store, Now: i.clock})
 }
 
-func (i *issuer) logged(store cache.Store) (*cache.Source, *bytes.Buffer) {
+func (i *fakeSource) logged(store cache.Store) (*cache.Source, *bytes.Buffer) {
 	var log bytes.Buffer
 	return cache.New(i, cache.Options{Store: store, Now: i.clock, Logger: slog.New(slog.NewTextHandler(&log, nil))}), &log
 }

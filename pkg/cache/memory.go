@@ -16,12 +16,12 @@ type Memory struct {
 	mu      sync.Mutex
 	entries map[token.Key]*list.Element
 	recent  list.List // of Entry, the last used first
-	turns   map[token.Key]*turn
+	locks   map[token.Key]*keyLock
 }
 
-// A turn is one key's lock. It exists only while someone holds or awaits it.
-type turn struct {
-	taken   chan struct{}
+// A keyLock exists only while someone holds it or waits for it.
+type keyLock struct {
+	held    chan struct{}
 	callers int
 }
 
@@ -36,7 +36,7 @@ func NewMemory(maxEntries int) *Memory {
 	return &Memory{
 		maxEntries: maxEntries,
 		entries:    map[token.Key]*list.Element{},
-		turns:      map[token.Key]*turn{},
+		locks:      map[token.Key]*keyLock{},
 	}
 }
 
@@ -69,26 +69,26 @@ func (m *Memory) Save(_ context.Context, e Entry) error {
 // Lock implements [Store].
 func (m *Memory) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	m.mu.Lock()
-	t := m.turns[key]
-	if t == nil {
-		t = &turn{taken: make(chan struct{}, 1)}
-		m.turns[key] = t
+	l := m.locks[key]
+	if l == nil {
+		l = &keyLock{held: make(chan struct{}, 1)}
+		m.locks[key] = l
 	}
-	t.callers++
+	l.callers++
 	m.mu.Unlock()
 
-	leave := func() {
+	release := func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if t.callers--; t.callers == 0 {
-			delete(m.turns, key)
+		if l.callers--; l.callers == 0 {
+			delete(m.locks, key)
 		}
 	}
 	select {
-	case t.taken <- struct{}{}:
-		return func() { <-t.taken; leave() }, nil
+	case l.held <- struct{}{}:
+		return func() { <-l.held; release() }, nil
 	case <-ctx.Done():
-		leave()
+		release()
 		return nil, ctx.Err()
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// slowly takes a second of a synctest bubble's time.
-func slowly(ctx context.Context) error {
+// takeOneSecond takes a second of a synctest bubble's time.
+func takeOneSecond(ctx context.Context) error {
 	select {
 	case <-time.After(time.Second):
 		return nil
@@ -24,7 +24,7 @@ func slowly(ctx context.Context) error {
 
 func TestSourcesThatShareAStoreMintOnce(t *testing.T) {
 	eachStore(t, func(t *testing.T, store cache.Store) {
-		i := newIssuer()
+		i := newFakeSource()
 		i.during = func(context.Context) error { time.Sleep(20 * time.Millisecond); return nil }
 		var all sync.WaitGroup
 		for range 8 {
@@ -39,8 +39,8 @@ func TestSourcesThatShareAStoreMintOnce(t *testing.T) {
 
 func TestWaitersShareAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i := newIssuer()
-		i.during, i.err = slowly, errDown
+		i := newFakeSource()
+		i.during, i.err = takeOneSecond, errDown
 		src := i.cached(nil)
 		var all sync.WaitGroup
 		for range 10 {
@@ -57,12 +57,12 @@ func TestWaitersShareAFailure(t *testing.T) {
 	})
 }
 
-func TestCallerWhoGivesUpFailsNoOther(t *testing.T) {
+func TestOneCallersTimeoutDoesNotFailTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i := newIssuer()
-		i.during = slowly
+		i := newFakeSource()
+		i.during = takeOneSecond
 		src := i.cached(nil)
-		impatient := func() {
+		timeOut := func() {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
 			defer cancel()
 			if _, err := src.Token(ctx); !errors.Is(err, context.DeadlineExceeded) {
@@ -70,26 +70,26 @@ func TestCallerWhoGivesUpFailsNoOther(t *testing.T) {
 			}
 		}
 		var all sync.WaitGroup
-		all.Go(impatient)
+		all.Go(timeOut)
 		synctest.Wait()
 		expect(t, src, "a-2")
 		all.Wait()
 
-		i.pass(2 * time.Hour)
+		i.advance(2 * time.Hour)
 		all.Go(func() { expect(t, src, "a-3") })
 		synctest.Wait()
-		impatient()
+		timeOut()
 		all.Wait()
 	})
 }
 
 func TestValidTokenServesWhileItIsRefreshed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i := newIssuer()
-		i.during = slowly
+		i := newFakeSource()
+		i.during = takeOneSecond
 		src := i.cached(nil)
 		expect(t, src, "a-1")
-		i.pass(56 * time.Minute)
+		i.advance(56 * time.Minute)
 
 		var refresh sync.WaitGroup
 		refresh.Go(func() { expect(t, src, "a-2") })
@@ -99,11 +99,11 @@ func TestValidTokenServesWhileItIsRefreshed(t *testing.T) {
 	})
 }
 
-func TestSlowTenantBlocksNoOther(t *testing.T) {
+func TestSlowTenantDoesNotBlockOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := cache.NewMemory(0)
-		slow, quick := newIssuer(), newIssuer()
-		slow.during, quick.who = slowly, "b"
+		slow, quick := newFakeSource(), newFakeSource()
+		slow.during, quick.who = takeOneSecond, "b"
 		var all sync.WaitGroup
 		all.Go(func() { expect(t, slow.cached(store), "a-1") })
 		synctest.Wait()
@@ -111,7 +111,7 @@ func TestSlowTenantBlocksNoOther(t *testing.T) {
 		start := time.Now()
 		expect(t, quick.cached(store), "b-1")
 		if waited := time.Since(start); waited != 0 {
-			t.Errorf("waited %v of the bubble's time", waited)
+			t.Errorf("waited %v of fake time", waited)
 		}
 		all.Wait()
 	})
@@ -133,11 +133,11 @@ func TestMemoryDropsTheLeastRecentlyUsed(t *testing.T) {
 
 func TestCloudThatHangsLeavesTimeToUseTheOldToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i := newIssuer()
+		i := newFakeSource()
 		src := i.cached(cache.NewMemory(0))
 		expect(t, src, "a-1")
-		i.pass(56 * time.Minute)
-		i.during = slowly
+		i.advance(56 * time.Minute)
+		i.during = takeOneSecond
 
 		for range 3 {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
@@ -154,24 +154,24 @@ func TestCloudThatHangsLeavesTimeToUseTheOldToken(t *testing.T) {
 
 func TestValidTokenServesWhileAnotherProcessHoldsTheLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i, store := newIssuer(), cache.NewMemory(0)
+		i, store := newFakeSource(), cache.NewMemory(0)
 		expect(t, i.cached(store), "a-1")
-		i.pass(56 * time.Minute)
+		i.advance(56 * time.Minute)
 		unlock, _ := store.Lock(t.Context(), keyOf("a"))
 		defer unlock()
 
 		start := time.Now()
 		expect(t, i.cached(store), "a-1")
 		if waited := time.Since(start); waited > 3*time.Second {
-			t.Errorf("waited %v of the bubble's time", waited)
+			t.Errorf("waited %v of fake time", waited)
 		}
 	})
 }
 
-func TestOutageFailsThoseWhoWaitedButNotThoseWhoComeLater(t *testing.T) {
+func TestOutageFailsWaitingCallersButNotLaterOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i, opts := newIssuer(), cache.Options{Store: cache.NewMemory(0)}
-		i.during, i.err = slowly, errDown.WithRemedy("wait")
+		i, opts := newFakeSource(), cache.Options{Store: cache.NewMemory(0)}
+		i.during, i.err = takeOneSecond, errDown.WithRemedy("wait")
 		var all sync.WaitGroup
 		for range 5 {
 			all.Go(func() {

@@ -35,12 +35,12 @@ type Source struct {
 	src  token.Source
 	opts Options
 
-	held atomic.Pointer[lease]
+	cached atomic.Pointer[cachedToken]
 
-	mu     sync.Mutex
-	flight *flight // the fetch under way, or nil
+	mu       sync.Mutex
+	inflight *inflight // the fetch in progress, or nil
 
-	heldKey token.Key // the identity behind held; owned by the flight
+	cachedKey token.Key // the identity of cached; only the fetch in progress uses it
 }
 
 var _ token.Renewer = (*Source)(nil)
@@ -63,42 +63,42 @@ func (s *Source) Key() (token.Key, error) { return s.src.Key() }
 // one's life is left, or five minutes if that is less. If minting fails while
 // the current token still works, it returns that one and logs a warning.
 func (s *Source) Token(ctx context.Context) (token.Token, error) {
-	if held := s.held.Load(); held.fresh(s.now()) {
-		return s.hit(held), nil
+	if cached := s.cached.Load(); cached.fresh(s.now()) {
+		return s.hit(cached), nil
 	}
-	return s.share(ctx, demand{})
+	return s.fetchOnce(ctx, fetchOptions{})
 }
 
 // Renew returns a token to use in place of one that a server has rejected. For
 // one key it mints at most once in 30 seconds; in between, it may return the
 // rejected token, and then a retry is of no use.
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return s.share(ctx, demand{rejected: &rejected})
+	return s.fetchOnce(ctx, fetchOptions{rejected: &rejected})
 }
 
 // Refresh mints and stores a token, however fresh the current one is.
 func (s *Source) Refresh(ctx context.Context) (token.Token, error) {
-	return s.share(ctx, demand{always: true})
+	return s.fetchOnce(ctx, fetchOptions{always: true})
 }
 
 func (s *Source) now() time.Time { return wallClock(s.opts.Now()) }
 
-func (s *Source) hit(l *lease) token.Token {
-	s.emit(EventHit, &l.Token, 0, nil)
-	return l.Token
+func (s *Source) hit(c *cachedToken) token.Token {
+	s.emit(EventHit, &c.Token, 0, nil)
+	return c.Token
 }
 
-// A demand says which tokens will not do. The zero demand takes any fresh one.
-type demand struct {
+// fetchOptions says which cached tokens to refuse. The zero value accepts any fresh one.
+type fetchOptions struct {
 	rejected *token.Token
 	always   bool
 }
 
-func (d demand) forced() bool { return d.always || d.rejected != nil }
+func (want fetchOptions) forced() bool { return want.always || want.rejected != nil }
 
-func (d demand) metBy(l *lease, now time.Time) bool {
-	if d.always || !l.fresh(now) {
+func (want fetchOptions) accepts(c *cachedToken, now time.Time) bool {
+	if want.always || !c.fresh(now) {
 		return false
 	}
-	return d.rejected == nil || d.rejected.Value != l.Token.Value || l.justRenewed(now)
+	return want.rejected == nil || want.rejected.Value != c.Token.Value || c.justRenewed(now)
 }

@@ -21,13 +21,13 @@ func TestRefreshesAheadOfExpiry(t *testing.T) {
 		5 * time.Minute:  3*time.Minute + 45*time.Second,
 		4 * time.Second:  3 * time.Second,
 	} {
-		i := newIssuer()
+		i := newFakeSource()
 		i.life = life
 		src := i.cached(nil)
 		expect(t, src, "a-1")
-		i.pass(refreshAfter - time.Millisecond)
+		i.advance(refreshAfter - time.Millisecond)
 		expect(t, src, "a-1")
-		i.pass(time.Millisecond)
+		i.advance(time.Millisecond)
 		expect(t, src, "a-2")
 	}
 }
@@ -36,12 +36,12 @@ func TestJumpOfTheWallClockGivesANewToken(t *testing.T) {
 	for name, jump := range map[string]time.Duration{"sleep": time.Hour, "backwards": -time.Second} {
 		t.Run(name, func(t *testing.T) {
 			eachStore(t, func(t *testing.T, store cache.Store) {
-				i := newIssuer()
+				i := newFakeSource()
 				src := i.cached(store)
 				expect(t, src, "a-1")
-				i.pass(jump)
+				i.advance(jump)
 				expect(t, src, "a-2")
-				i.pass(jump)
+				i.advance(jump)
 				expect(t, i.cached(store), "a-3")
 			})
 		})
@@ -51,7 +51,7 @@ func TestJumpOfTheWallClockGivesANewToken(t *testing.T) {
 // Go compares two times by their monotonic readings if both have one, and that
 // clock stands still during sleep.
 func TestKeepsNoMonotonicReading(t *testing.T) {
-	i, store := newIssuer(), cache.NewMemory(0)
+	i, store := newFakeSource(), cache.NewMemory(0)
 	i.now = time.Now()
 	expect(t, cache.New(i, cache.Options{Store: store}), "a-1")
 
@@ -62,14 +62,14 @@ func TestKeepsNoMonotonicReading(t *testing.T) {
 }
 
 func TestRepeatedTokenCausesNoRefreshLoop(t *testing.T) {
-	i := newIssuer()
+	i := newFakeSource()
 	end := i.now.Add(5 * time.Minute)
 	src := i.cached(nil)
 	for i.life = end.Sub(i.now); i.life > time.Second; i.life = end.Sub(i.now) {
 		if _, err := src.Token(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		i.pass(100 * time.Millisecond)
+		i.advance(100 * time.Millisecond)
 	}
 	if i.calls > 5 {
 		t.Errorf("%d calls for 3,000 requests", i.calls)
@@ -78,10 +78,10 @@ func TestRepeatedTokenCausesNoRefreshLoop(t *testing.T) {
 
 func TestFailedRefreshKeepsTheValidTokenAndWarns(t *testing.T) {
 	eachStore(t, func(t *testing.T, store cache.Store) {
-		i := newIssuer()
+		i := newFakeSource()
 		expect(t, i.cached(store), "a-1")
 		i.err = errDown
-		i.pass(56 * time.Minute)
+		i.advance(56 * time.Minute)
 
 		src, log := i.logged(store)
 		expect(t, src, "a-1")
@@ -90,7 +90,7 @@ func TestFailedRefreshKeepsTheValidTokenAndWarns(t *testing.T) {
 			t.Errorf("%d calls, and logged: %s", i.calls, log)
 		}
 
-		i.pass(4*time.Minute - time.Second)
+		i.advance(4*time.Minute - time.Second)
 		if _, err := src.Token(t.Context()); !errors.Is(err, errDown) {
 			t.Errorf("with a second left: %v", err)
 		}
@@ -98,10 +98,10 @@ func TestFailedRefreshKeepsTheValidTokenAndWarns(t *testing.T) {
 }
 
 func TestAnotherIdentitysTokenIsNoFallback(t *testing.T) {
-	i := newIssuer()
+	i := newFakeSource()
 	src := i.cached(nil)
 	expect(t, src, "a-1")
-	i.pass(56 * time.Minute)
+	i.advance(56 * time.Minute)
 	i.who, i.err = "b", errDown
 	if got, err := src.Token(t.Context()); !errors.Is(err, errDown) {
 		t.Errorf("got %q, %v", got.Value, err)
@@ -110,7 +110,7 @@ func TestAnotherIdentitysTokenIsNoFallback(t *testing.T) {
 
 func TestIdentityThatChangesDuringAMintIsStoredUnderItsOwnKey(t *testing.T) {
 	eachStore(t, func(t *testing.T, store cache.Store) {
-		i := newIssuer()
+		i := newFakeSource()
 		i.during = func(context.Context) error { i.who = "b"; return nil }
 		expect(t, i.cached(store), "b-1")
 		i.during = nil
@@ -122,7 +122,7 @@ func TestIdentityThatChangesDuringAMintIsStoredUnderItsOwnKey(t *testing.T) {
 
 func TestUnknownIdentityIsNotShared(t *testing.T) {
 	eachStore(t, func(t *testing.T, store cache.Store) {
-		i := newIssuer()
+		i := newFakeSource()
 		i.who = ""
 		src := i.cached(store)
 		expect(t, src, "-1")
@@ -131,8 +131,8 @@ func TestUnknownIdentityIsNotShared(t *testing.T) {
 	})
 }
 
-func TestDeadTokenIsALoginError(t *testing.T) {
-	i := newIssuer()
+func TestExpiredTokenIsALoginError(t *testing.T) {
+	i := newFakeSource()
 	i.life = -time.Second
 	if _, err := i.cached(nil).Token(t.Context()); !errors.Is(err, token.ErrLogin) {
 		t.Errorf("got %v", err)
@@ -141,7 +141,7 @@ func TestDeadTokenIsALoginError(t *testing.T) {
 
 func TestRenewMintsOnceInThirtySeconds(t *testing.T) {
 	eachStore(t, func(t *testing.T, store cache.Store) {
-		i := newIssuer()
+		i := newFakeSource()
 		renew := func(rejected, want string) {
 			t.Helper()
 			if got, err := i.cached(store).Renew(t.Context(), token.Token{Value: rejected}); err != nil || got.Value != want {
@@ -150,10 +150,10 @@ func TestRenewMintsOnceInThirtySeconds(t *testing.T) {
 		}
 		expect(t, i.cached(store), "a-1")
 		renew("a-1", "a-2")
-		renew("a-1", "a-2") // a slower client, with the same complaint
-		i.pass(29 * time.Second)
+		renew("a-1", "a-2") // a slower client, whose token was also rejected
+		i.advance(29 * time.Second)
 		renew("a-2", "a-2")
-		i.pass(time.Second)
+		i.advance(time.Second)
 		renew("a-2", "a-3")
 		expect(t, i.cached(store), "a-3")
 		if i.renewed != 2 {
@@ -162,8 +162,8 @@ func TestRenewMintsOnceInThirtySeconds(t *testing.T) {
 	})
 }
 
-func TestFailedRenewalCountsTowardsTheBound(t *testing.T) {
-	i, store := newIssuer(), cache.NewMemory(0)
+func TestFailedRenewalCountsTowardsTheRateLimit(t *testing.T) {
+	i, store := newFakeSource(), cache.NewMemory(0)
 	first := expect(t, i.cached(store), "a-1")
 	i.err = errDown
 	if _, err := i.cached(store).Renew(t.Context(), first); !errors.Is(err, errDown) {
@@ -175,7 +175,7 @@ func TestFailedRenewalCountsTowardsTheBound(t *testing.T) {
 }
 
 func TestRefreshAlwaysMintsAndStores(t *testing.T) {
-	i, store := newIssuer(), cache.NewMemory(0)
+	i, store := newFakeSource(), cache.NewMemory(0)
 	for _, want := range []string{"a-1", "a-2", "a-3"} {
 		if got, err := i.cached(store).Refresh(t.Context()); err != nil || got.Value != want {
 			t.Errorf("Refresh = %q, %v; want %q", got.Value, err, want)
@@ -186,7 +186,7 @@ func TestRefreshAlwaysMintsAndStores(t *testing.T) {
 
 func TestEvents(t *testing.T) {
 	var got []cache.EventKind
-	i := newIssuer()
+	i := newFakeSource()
 	src := cache.New(i, cache.Options{Now: i.clock, OnEvent: func(e cache.Event) {
 		got = append(got, e.Kind)
 		if e.Subject != "a" || (e.Err != nil) != (e.Kind == cache.EventError) {
@@ -195,9 +195,9 @@ func TestEvents(t *testing.T) {
 	}})
 	expect(t, src, "a-1")
 	expect(t, src, "a-1")
-	i.pass(56 * time.Minute)
+	i.advance(56 * time.Minute)
 	expect(t, src, "a-2")
-	i.pass(56 * time.Minute)
+	i.advance(56 * time.Minute)
 	i.err = errDown
 	expect(t, src, "a-2")
 
@@ -207,7 +207,7 @@ func TestEvents(t *testing.T) {
 }
 
 func TestHitDoesNotAllocate(t *testing.T) {
-	src := cache.New(newIssuer(), cache.Options{OnEvent: func(cache.Event) {}})
+	src := cache.New(newFakeSource(), cache.Options{OnEvent: func(cache.Event) {}})
 	expect(t, src, "a-1")
 	ctx := t.Context()
 	if allocs := testing.AllocsPerRun(100, func() { _, _ = src.Token(ctx) }); allocs != 0 {

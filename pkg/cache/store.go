@@ -15,18 +15,18 @@ import (
 
 // A Store keeps entries by their token's key. It is safe for concurrent use.
 //
-// A store is optional: its errors cost a warning, never the token. One that
+// A store is optional: its errors are logged as warnings, and never fail a call. One that
 // keeps bytes should use [Entry.MarshalBinary], as JSON leaves the secret out.
 type Store interface {
 	// Load returns the entry under key, whatever its age. One that is absent or
-	// damaged is not found, which is no error.
+	// damaged is not found, which is not an error.
 	Load(ctx context.Context, key token.Key) (e Entry, found bool, err error)
 
 	// Save replaces the entry under e.Token.Key, atomically.
 	Save(ctx context.Context, e Entry) error
 
-	// Lock waits for the caller's turn to mint for key, or until ctx ends. It
-	// holds up neither other keys nor Load.
+	// Lock waits for the exclusive right to mint for key, or until ctx ends. It
+	// blocks neither other keys nor Load.
 	Lock(ctx context.Context, key token.Key) (unlock func(), err error)
 }
 
@@ -40,7 +40,7 @@ type Entry struct {
 	// Renewed is when a rejection last forced a mint, or zero.
 	Renewed time.Time
 
-	// Sealed says that Token.Value is encrypted, and is of use only to the store
-	// that sealed it.
+	// Sealed says that Token.Value is encrypted, and only the store that
+	// encrypted it can use it.
 	Sealed bool
 }

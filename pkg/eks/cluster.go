@@ -141,6 +141,6 @@ func (s *Source) regionalSession(ctx context.Context) (*awsapi.Client, creds.Ses
 		return nil, creds.Session{}, token.ErrConfig.Errorf("no AWS region is set").
 			WithRemedy("give the region or the cluster's ARN, or set AWS_REGION")
 	}
-	session, err := s.session(ctx, snap, creds.Demand{})
+	session, err := s.session(ctx, snap, creds.FetchOptions{})
 	return snap.chain.API, session, err
 }

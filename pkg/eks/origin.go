@@ -59,7 +59,7 @@ func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
 		return token.Principal{}, err
 	}
 	var identity awsapi.Identity
-	session, err := s.session(ctx, snap, creds.Demand{})
+	session, err := s.session(ctx, snap, creds.FetchOptions{})
 	if err == nil {
 		identity, err = snap.chain.API.CallerIdentity(ctx, session.Keys)
 	}

@@ -91,7 +91,7 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	return s.mint(ctx, snap, creds.Demand{})
+	return s.mint(ctx, snap, creds.FetchOptions{})
 }
 
 // Renew is [Source.Token] after replacing the credentials that signed rejected.
@@ -108,10 +108,10 @@ func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, 
 	if rejected.Value != "" && (rejected.Expiry.IsZero() || time.Now().Before(rejected.Expiry)) {
 		snap.chain.MFA = nil
 	}
-	return s.mint(ctx, snap, creds.Demand{Renew: true, RejectedID: signerOf(rejected.Value)})
+	return s.mint(ctx, snap, creds.FetchOptions{Renew: true, RejectedID: signerOf(rejected.Value)})
 }
 
-func (s *Source) mint(ctx context.Context, snap snapshot, d creds.Demand) (token.Token, error) {
+func (s *Source) mint(ctx context.Context, snap snapshot, d creds.FetchOptions) (token.Token, error) {
 	session, err := s.session(ctx, snap, d)
 	if err != nil {
 		return token.Token{}, err
@@ -134,7 +134,7 @@ func (s *Source) mint(ctx context.Context, snap snapshot, d creds.Demand) (token
 	}, nil
 }
 
-func (s *Source) session(ctx context.Context, snap snapshot, d creds.Demand) (creds.Session, error) {
+func (s *Source) session(ctx context.Context, snap snapshot, d creds.FetchOptions) (creds.Session, error) {
 	if s.cfg.Logger.Enabled(ctx, slog.LevelDebug) {
 		s.cfg.Logger.DebugContext(ctx, "chose AWS credentials", "source", snap.describe(), "because", snap.Reason)
 	}

@@ -17,14 +17,14 @@ const (
 	// sign in or answer a prompt.
 	ErrLogin Kind = "login needed"
 
-	// ErrDenied means that the cloud or the cluster said no.
+	// ErrDenied means that the cloud or the cluster refused the request.
 	ErrDenied Kind = "denied"
 
 	// ErrUnreachable means that the cloud or the cluster gave no usable answer
 	// in time. Trying again may help.
 	ErrUnreachable Kind = "unreachable"
 
-	// ErrTunnel means that the way through a bastion failed.
+	// ErrTunnel means that the connection through a bastion failed.
 	ErrTunnel Kind = "tunnel failed"
 )
 

@@ -16,7 +16,7 @@ type Helpers struct {
 	// Stderr receives a helper's messages as it writes them. Nil drops them.
 	Stderr io.Writer
 
-	// Timeout bounds one run, after which the helper is ended together with its
+	// Timeout bounds one run, after which the helper is killed together with its
 	// children. Zero means 2 minutes.
 	Timeout time.Duration
 }

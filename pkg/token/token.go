@@ -1,5 +1,5 @@
 // Package token holds what every cloud has in common: a bearer token, the
-// source that mints it, the cluster that accepts it, and the ways to fail.
+// source that mints it, the cluster that accepts it, and the kinds of error.
 package token
 
 import (
@@ -20,12 +20,12 @@ type Token struct {
 	// margin. The zero time means that the source cannot tell.
 	Expiry time.Time
 
-	// Key is the key of the inputs that this very token was minted from. It
+	// Key is the key of the inputs that this token was minted from. It
 	// differs from an earlier [Source.Key] if a file changed in between, which
 	// is why caches store under this one. With the zero Key they store nothing.
 	Key Key `json:"-"`
 
-	// Subject says whom the token is for, for people to read. It is no secret.
+	// Subject says whom the token is for, for people to read. It is not secret.
 	Subject string
 }
 
@@ -57,13 +57,13 @@ type Source interface {
 }
 
 // A Renewer is a [Source] that reuses tokens or credentials between calls, and
-// so needs to hear when a server refuses one.
+// so must be told when a server refuses one.
 type Renewer interface {
 	Source
 
 	// Renew is Token for a caller whose token was rejected. It replaces whatever
-	// it can without asking the user, and may return the same token if that is
-	// nothing.
+	// it can without asking the user, and may return the same token if it can
+	// replace nothing.
 	Renew(ctx context.Context, rejected Token) (Token, error)
 }
 

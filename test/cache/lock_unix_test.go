@@ -11,9 +11,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-func TestAnotherGoesOnWhenTheLockHolderIsKilledOrFrozen(t *testing.T) {
+func TestWaiterTakesOverFromAKilledOrStoppedLockHolder(t *testing.T) {
 	t.Parallel()
-	for name, signal := range map[string]os.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+	for name, signal := range map[string]os.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			bothClouds(t, func(t *testing.T, s signIn) {
 				s.Cloud.Break(s.op, fakecloud.Hang().Times(1))
@@ -35,7 +35,7 @@ func TestAnotherGoesOnWhenTheLockHolderIsKilledOrFrozen(t *testing.T) {
 
 func TestDirectoryThatOthersControlIsNotTrusted(t *testing.T) {
 	t.Parallel()
-	for reason, spoil := range map[string]func(signIn) (dir string, err error){
+	for reason, expose := range map[string]func(signIn) (dir string, err error){
 		"others can write to it": func(s signIn) (string, error) {
 			return s.CacheDir(), os.Chmod(s.CacheDir(), 0o777)
 		},
@@ -49,7 +49,7 @@ func TestDirectoryThatOthersControlIsNotTrusted(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			s := awsRole(t)
 			s.run()
-			dir, err := spoil(s)
+			dir, err := expose(s)
 			if err != nil {
 				t.Fatal(err)
 			}

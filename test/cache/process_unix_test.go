@@ -14,7 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
-func TestHelperIsEndedWithThePlugin(t *testing.T) {
+func TestHelperIsKilledWithThePlugin(t *testing.T) {
 	t.Parallel()
 	u := clitest.New(t)
 	u.Setenv("PATH=/bin:/usr/bin")

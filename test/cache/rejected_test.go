@@ -30,7 +30,7 @@ func age(t *testing.T, dir string, d time.Duration) (value string) {
 }
 
 // The test process is the parent of every run, as one kubectl would be.
-func TestClientThatAsksAgainEarlyGetsANewTokenOnceInAWhile(t *testing.T) {
+func TestClientThatAsksAgainEarlyGetsANewTokenAtMostEvery30Seconds(t *testing.T) {
 	bothClouds(t, func(t *testing.T, s signIn) {
 		s.Setenv(clitest.ExecInfo("v1"))
 		first, _ := s.run()

@@ -13,8 +13,8 @@ import (
 
 const diskSize = 256 * kib
 
-// TestFullDisk needs leave to mount. Without it, TestFileSizeLimitOfZero stands in.
-func TestFullDisk(t *testing.T) { testHardship(t, userOnSmallDisk, fullDisk) }
+// TestFullDisk needs permission to mount. Without it, TestFileSizeLimitOfZero stands in.
+func TestFullDisk(t *testing.T) { testWriteFailure(t, userOnSmallDisk, fullDisk) }
 
 // userOnSmallDisk mounts a home that only this goroutine and its child processes
 // can see. The thread stays locked, so that the namespace ends with it.

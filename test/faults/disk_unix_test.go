@@ -42,8 +42,8 @@ func runUnprivileged(s signIn, prelude string) clitest.Result {
 	return s.Start(cmd)()
 }
 
-// A hardship stops writes to the home directory, and runs the command.
-type hardship func(signIn) clitest.Result
+// A writeFailure stops writes to the home directory, and runs the command.
+type writeFailure func(signIn) clitest.Result
 
 func readOnlyHome(s signIn) clitest.Result {
 	for path, mode := range tree(s.T, s.Home) {
@@ -53,21 +53,21 @@ func readOnlyHome(s signIn) clitest.Result {
 	return runUnprivileged(s, "")
 }
 
-func noRoomInAnyFile(s signIn) clitest.Result { return runUnprivileged(s, "ulimit -f 0") }
+func zeroFileSizeLimit(s signIn) clitest.Result { return runUnprivileged(s, "ulimit -f 0") }
 
-func TestReadOnlyHome(t *testing.T) { testHardship(t, clitest.New, readOnlyHome) }
+func TestReadOnlyHome(t *testing.T) { testWriteFailure(t, clitest.New, readOnlyHome) }
 
-func TestFileSizeLimitOfZero(t *testing.T) { testHardship(t, clitest.New, noRoomInAnyFile) }
+func TestFileSizeLimitOfZero(t *testing.T) { testWriteFailure(t, clitest.New, zeroFileSizeLimit) }
 
-func testHardship(t *testing.T, newUser func(testing.TB) *clitest.User, suffer hardship) {
+func testWriteFailure(t *testing.T, newUser func(testing.TB) *clitest.User, run writeFailure) {
 	t.Parallel()
 	t.Run("gives a token", func(t *testing.T) {
-		atOnce(t, readingLogins, func(t *testing.T, login login) { wantTokenDespite(login(newUser(t)), suffer) })
+		runEach(t, readingLogins, func(t *testing.T, login login) { wantTokenDespite(login(newUser(t)), run) })
 	})
 	t.Run("does not spend a refresh token that it cannot replace", func(t *testing.T) {
-		atOnce(t, renewingLogins, func(t *testing.T, login login) {
+		runEach(t, renewingLogins, func(t *testing.T, login login) {
 			s := login(newUser(t))
-			if r := suffer(s); r.Code != 0 {
+			if r := run(s); r.Code != 0 {
 				s.WantFailure(r, exitLogin, "cannot save")
 			}
 			s.WantPrincipal(runUnprivileged(s, ""), s.who)
@@ -75,12 +75,12 @@ func testHardship(t *testing.T, newUser func(testing.TB) *clitest.User, suffer h
 	})
 }
 
-func wantTokenDespite(s signIn, suffer hardship) {
+func wantTokenDespite(s signIn, run writeFailure) {
 	elsewhere := s.T.TempDir()
 	check(s.T, os.Chmod(elsewhere, 0o777))
 	s.Setenv("TMPDIR="+elsewhere, clitest.ExecInfo("v1"))
 
-	cold := suffer(s)
+	cold := run(s)
 	s.WantPrincipal(cold, s.who)
 	if !strings.Contains(cold.Stderr, "without the cache") {
 		s.T.Errorf("no warning: %q", cold.Stderr)
@@ -89,11 +89,11 @@ func wantTokenDespite(s signIn, suffer hardship) {
 		s.T.Errorf("left behind: %q", left)
 	}
 
-	// What was cached in better times is still served.
+	// What was cached earlier is still served.
 	s.Unsetenv("KUBERNETES_EXEC_INFO")
 	s.WantPrincipal(runUnprivileged(s, ""), s.who)
 	s.Cloud.ResetCalls()
-	s.WantPrincipal(suffer(s), s.who)
+	s.WantPrincipal(run(s), s.who)
 	if s.Cloud.Count(s.op) > 0 {
 		s.T.Error("the cache was not used")
 	}
@@ -103,7 +103,7 @@ func TestUmaskOfZeroLeavesNothingOpenToOthers(t *testing.T) {
 	t.Parallel()
 	all := maps.Clone(readingLogins)
 	maps.Copy(all, renewingLogins)
-	atOnce(t, all, func(t *testing.T, login login) {
+	runEach(t, all, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Setenv(clitest.ExecInfo("v1"))
 		s.Cloud.Break(s.op, fakecloud.Status(http.StatusForbidden).Times(1))

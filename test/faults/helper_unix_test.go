@@ -56,11 +56,11 @@ func install(u *clitest.User, name, script string) string {
 	return path
 }
 
-func TestHangingHelperIsEndedWithItsChildren(t *testing.T) {
+func TestHangingHelperIsKilledWithItsChildren(t *testing.T) {
 	t.Parallel()
 	sleep, err := exec.LookPath("sleep")
 	check(t, err)
-	atOnce(t, helpers, func(t *testing.T, helper helper) {
+	runEach(t, helpers, func(t *testing.T, helper helper) {
 		u := clitest.New(t)
 		// Every process of the helper holds this pipe open, so its end shows theirs.
 		check(t, syscall.Mkfifo(u.Path("alive"), 0o600))
@@ -85,7 +85,7 @@ wait`, shellword.Join(sleep)))
 
 func TestHelperThatPrintsWithoutEndIsRefused(t *testing.T) {
 	t.Parallel()
-	atOnce(t, helpers, func(t *testing.T, helper helper) {
+	runEach(t, helpers, func(t *testing.T, helper helper) {
 		s := helper(clitest.New(t), "while :; do printf '%4096s' ''; done")
 		code := exitConfig
 		if s.op == fakecloud.GoogleToken {
@@ -106,9 +106,9 @@ func TestHelpersOutputAndArgumentsDoNotLeak(t *testing.T) {
 			` "success": true, "token_type": "%[1]s", "credential": {"access_token": "C", "token_expiry": "%[1]s"}}'`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			atOnce(t, helpers, func(t *testing.T, helper helper) {
+			runEach(t, helpers, func(t *testing.T, helper helper) {
 				u := clitest.New(t)
-				wantQuietFailure(helper(u, fmt.Sprintf(script, newSecret(u))))
+				wantFailureWithoutLeak(helper(u, fmt.Sprintf(script, newSecret(u))))
 			})
 		})
 	}

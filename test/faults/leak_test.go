@@ -20,7 +20,7 @@ import (
 
 func TestSuccessLeaksNothing(t *testing.T) {
 	t.Parallel()
-	atOnce(t, logins, func(t *testing.T, login login) {
+	runEach(t, logins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		cold, cached := s.wantToken("-v"), s.wantToken("-v")
 		inspected := s.Run("inspect", s.Write("answer.json", cold.Stdout))
@@ -43,18 +43,18 @@ func TestCloudThatQuotesTheRequestLeaksNothing(t *testing.T) {
 		"not HTTP": fakecloud.NotHTTP(),
 	} {
 		t.Run(name, func(t *testing.T) {
-			atOnce(t, logins, func(t *testing.T, login login) {
+			runEach(t, logins, func(t *testing.T, login login) {
 				s := login(clitest.New(t))
 				s.Cloud.Break(s.op, fault)
-				wantQuietFailure(s)
+				wantFailureWithoutLeak(s)
 			})
 		})
 	}
 }
 
-// slips are ways to spoil the line of a file that holds a secret. None touches an
+// corruptions are ways to damage the line of a file that holds a secret. None touches an
 // address, so a file that still parses still leads to the fake.
-var slips = map[string]func(before, secret, after string) string{
+var corruptions = map[string]func(before, secret, after string) string{
 	"cut short":    func(before, secret, _ string) string { return before + secret },
 	"name lost":    func(before, secret, after string) string { return linesOf(before) + secret + after },
 	"line broken":  func(before, secret, after string) string { return before + "\n" + secret + after },
@@ -73,7 +73,7 @@ func TestDamagedCredentialFilesLeakNothing(t *testing.T) {
 	withFiles := maps.Clone(logins)
 	delete(withFiles, "aws instance")
 	delete(withFiles, "google metadata")
-	atOnce(t, withFiles, func(t *testing.T, login login) {
+	runEach(t, withFiles, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Cloud.Break(fakecloud.Any, fakecloud.Echo(http.StatusBadRequest))
 		var shown []string
@@ -89,7 +89,7 @@ func TestDamagedCredentialFilesLeakNothing(t *testing.T) {
 	})
 }
 
-// damage makes each slip at each secret in a file, and returns what was said.
+// damage applies each corruption at each secret in a file, and returns what was printed.
 func damage(s signIn, path string) (shown []string) {
 	original := read(s.T, path)
 	for _, secret := range s.Cloud.Secrets() {
@@ -97,8 +97,8 @@ func damage(s signIn, path string) (shown []string) {
 		if !found {
 			continue
 		}
-		for _, slip := range slips {
-			check(s.T, os.WriteFile(path, []byte(slip(before, secret, after)), 0o600))
+		for _, corrupt := range corruptions {
+			check(s.T, os.WriteFile(path, []byte(corrupt(before, secret, after)), 0o600))
 			shown = append(shown, s.run("-v").Stderr)
 		}
 		check(s.T, os.WriteFile(path, []byte(original), 0o600))
@@ -123,7 +123,7 @@ func TestSecretInPlaceOfAPathDoesNotLeak(t *testing.T) {
 		variable string
 		value    func(*clitest.User) string
 	}
-	atOnce(t, map[string]mistake{
+	runEach(t, map[string]mistake{
 		"Google credentials":         {googleWorkforce, "GOOGLE_APPLICATION_CREDENTIALS", userFile},
 		"encoded Google credentials": {googleWorkforce, "GOOGLE_APPLICATION_CREDENTIALS", encodedFile},
 		"gcloud credentials":         {gcloudUser, "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", userFile},
@@ -134,7 +134,7 @@ func TestSecretInPlaceOfAPathDoesNotLeak(t *testing.T) {
 		s := m.login(clitest.New(t))
 		value := m.value(s.User)
 		s.Setenv(m.variable + "=" + value)
-		if shown := wantQuietFailure(s); strings.Contains(shown, value[:min(len(value), 100)]) {
+		if shown := wantFailureWithoutLeak(s); strings.Contains(shown, value[:min(len(value), 100)]) {
 			t.Errorf("the value of %s is shown: %.300s", m.variable, shown)
 		}
 	})
@@ -142,7 +142,7 @@ func TestSecretInPlaceOfAPathDoesNotLeak(t *testing.T) {
 
 func TestTokenInPlaceOfInspectsFileDoesNotLeak(t *testing.T) {
 	t.Parallel()
-	atOnce(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
+	runEach(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		wantNoLeak(s, output(s.Run("inspect", s.WantCredential(s.run()).Token)))
 	})
@@ -155,7 +155,7 @@ func TestPasswordInAURLDoesNotLeak(t *testing.T) {
 		variable string
 		path     string
 	}
-	atOnce(t, map[string]setting{
+	runEach(t, map[string]setting{
 		"AWS endpoint":           {awsRole, "AWS_ENDPOINT_URL", ""},
 		"malformed AWS endpoint": {awsRole, "AWS_ENDPOINT_URL", "/%zz"},
 		"container endpoint":     {awsContainer, "AWS_CONTAINER_CREDENTIALS_FULL_URI", "/container-credentials"},
@@ -165,14 +165,14 @@ func TestPasswordInAURLDoesNotLeak(t *testing.T) {
 		s := c.login(clitest.New(t))
 		s.Setenv(c.variable + "=" + withPassword(s, s.Cloud.URL) + c.path)
 		s.Cloud.Break(s.op, fakecloud.Reset())
-		wantQuietFailure(s)
+		wantFailureWithoutLeak(s)
 	})
-	atOnce(t, map[string]login{"AWS proxy": awsRole, "Google proxy": gcloudUser}, func(t *testing.T, login login) {
+	runEach(t, map[string]login{"AWS proxy": awsRole, "Google proxy": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Unsetenv("AWS_ENDPOINT_URL", "CLOUDSDK_AUTH_TOKEN_HOST")
 		s.Setenv("HTTPS_PROXY=" + withPassword(s, s.Cloud.ProxyURL))
 		s.Cloud.Break(s.op, fakecloud.Reset())
-		wantQuietFailure(s)
+		wantFailureWithoutLeak(s)
 	})
 }
 
@@ -180,9 +180,9 @@ func withPassword(s signIn, url string) string {
 	return strings.Replace(url, "://", "://dev:"+newSecret(s.User)+"@", 1)
 }
 
-// wantQuietFailure requires the command and doctor to fail without showing a
+// wantFailureWithoutLeak requires the command and doctor to fail without showing a
 // secret, and returns what they showed.
-func wantQuietFailure(s signIn) string {
+func wantFailureWithoutLeak(s signIn) string {
 	s.T.Helper()
 	r, doctor := s.run("-v"), runDoctor(s)
 	if r.Code < exitConfig || doctor.Code < exitConfig {

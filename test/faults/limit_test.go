@@ -35,7 +35,7 @@ func TestFileIsReadUpToItsLimitAndRefusedPastIt(t *testing.T) {
 		file  string
 		limit int64
 	}
-	atOnce(t, map[string]input{
+	runEach(t, map[string]input{
 		"AWS config":           {awsRole, ".aws/config", 8 * mib},
 		"AWS credentials":      {awsRole, ".aws/credentials", 8 * mib},
 		"CA bundle":            {awsWithCABundle, "ca.pem", 8 * mib},
@@ -84,7 +84,7 @@ func TestOversizeKubeconfigAndInspectInputAreRefused(t *testing.T) {
 
 func TestOversizeReplyIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	atOnce(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
+	runEach(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Cloud.Break(s.op, fakecloud.Endless())
 		s.WantFailure(s.run(), exitUnreachable, "limit of 16 MiB")

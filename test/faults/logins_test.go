@@ -73,8 +73,8 @@ var logins = map[string]login{
 	"google metadata":       googleMetadata,
 }
 
-// atOnce runs a subtest for each entry, all together: most of them only wait.
-func atOnce[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
+// runEach runs a subtest for each entry, all together: most of them only wait.
+func runEach[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
 	var running sync.WaitGroup
 	for name, c := range cases {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, c) }) })

@@ -23,8 +23,8 @@ const (
 	entryLife = 2 * time.Second
 )
 
-// A cast is one command that signs in as any of several identities.
-type cast struct {
+// An identitySet is one command that signs in as any of several identities.
+type identitySet struct {
 	args []string
 	who  [identities]string
 
@@ -35,15 +35,15 @@ type cast struct {
 }
 
 // choose rewrites the file so that neither its size nor its time shows a change.
-func (c cast) choose(i int) error {
+func (c identitySet) choose(i int) error {
 	return errors.Join(safefile.Write(c.file, []byte(c.contents[i]), 0o600), os.Chtimes(c.file, time.Time{}, time.Unix(1e9, 0)))
 }
 
-// awsCast gives every identity the same role, so that only the keys beneath the
+// awsIdentities gives every identity the same role, so that only the keys beneath the
 // cached session tell them apart.
-func awsCast(u *clitest.User) cast {
+func awsIdentities(u *clitest.User) identitySet {
 	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{"arn:aws:iam::111122223333:root"}})
-	c := cast{args: eks("--role-arn", roleARN, "--forward-session-name"), file: u.Write(".aws/credentials", "")}
+	c := identitySet{args: eks("--role-arn", roleARN, "--forward-session-name"), file: u.Write(".aws/credentials", "")}
 	for i := range identities {
 		name := fmt.Sprint("dev", i)
 		keys := u.Cloud.AddSession("arn:aws:sts::111122223333:assumed-role/staff/"+name, time.Hour)
@@ -52,9 +52,9 @@ func awsCast(u *clitest.User) cast {
 	return c
 }
 
-func googleCast(u *clitest.User) cast {
+func googleIdentities(u *clitest.User) identitySet {
 	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
-	c := cast{args: gke(), file: u.Path("gcloud/active_config")}
+	c := identitySet{args: gke(), file: u.Path("gcloud/active_config")}
 	for i := range identities {
 		name := fmt.Sprint("dev", i)
 		c.who[i], c.env[i], c.contents[i] = name+"@example.com", []string{"CLOUDSDK_ACTIVE_CONFIG_NAME=" + name}, name
@@ -65,11 +65,11 @@ func googleCast(u *clitest.User) cast {
 
 func TestSwitchingByVariablesNeverGivesTheWrongIdentity(t *testing.T) {
 	u, random := clitest.New(t), seeded(2)
-	casts := []cast{awsCast(u), googleCast(u)}
-	storm(u, func() []outcome {
+	sets := []identitySet{awsIdentities(u), googleIdentities(u)}
+	runRounds(u, func() []outcome {
 		picks := random.Perm(processes)
-		return wave(func(n int) outcome {
-			c, i := casts[n%len(casts)], picks[n]%identities
+		return runConcurrently(func(n int) outcome {
+			c, i := sets[n%len(sets)], picks[n]%identities
 			return outcome{u.With(c.env[i]...).Run(c.args...), c.who[i : i+1]}
 		})
 	})
@@ -82,9 +82,9 @@ func TestSwitchingByFilesNeverGivesTheWrongIdentity(t *testing.T) {
 		t.Skip("a file cannot be replaced while other processes keep reading it")
 	}
 	u, random := clitest.New(t), seeded(3)
-	casts := []cast{awsCast(u), googleCast(u)}
+	sets := []identitySet{awsIdentities(u), googleIdentities(u)}
 	choose := func(i int) {
-		for _, c := range casts {
+		for _, c := range sets {
 			if err := c.choose(i); err != nil {
 				t.Error(err)
 			}
@@ -93,19 +93,19 @@ func TestSwitchingByFilesNeverGivesTheWrongIdentity(t *testing.T) {
 	choose(0)
 	u.Cloud.Break(fakecloud.Any, fakecloud.Delay(10*time.Millisecond)) // so that switches land inside mints
 
-	storm(u, func() []outcome {
+	runRounds(u, func() []outcome {
 		stop := repeat(func() time.Duration {
 			choose(random.IntN(identities))
 			return time.Duration(random.IntN(1000)) * time.Microsecond
 		})
-		outcomes := wave(func(n int) outcome {
-			c := casts[n%len(casts)]
+		outcomes := runConcurrently(func(n int) outcome {
+			c := sets[n%len(sets)]
 			return outcome{u.Run(c.args...), c.who[:]}
 		})
 		stop()
 		for i := range identities {
 			choose(i)
-			for _, c := range casts {
+			for _, c := range sets {
 				outcomes = append(outcomes, outcome{u.Run(c.args...), c.who[i : i+1]})
 			}
 		}
@@ -115,9 +115,9 @@ func TestSwitchingByFilesNeverGivesTheWrongIdentity(t *testing.T) {
 
 func TestSwitchDuringAMintDoesNotMislabelItsToken(t *testing.T) {
 	t.Parallel()
-	atOnce(t, map[string]func(*clitest.User) cast{"eks": awsCast, "gke": googleCast}, func(t *testing.T, newCast func(*clitest.User) cast) {
+	runEach(t, map[string]func(*clitest.User) identitySet{"eks": awsIdentities, "gke": googleIdentities}, func(t *testing.T, newSet func(*clitest.User) identitySet) {
 		u := clitest.New(t)
-		c := newCast(u)
+		c := newSet(u)
 		check(t, c.choose(0))
 		u.Cloud.Break(fakecloud.Any, fakecloud.Hang())
 		wait := u.Start(u.Command(c.args...))
@@ -135,8 +135,8 @@ type outcome struct {
 	allowed []string
 }
 
-// wave runs many processes at once.
-func wave(run func(n int) outcome) []outcome {
+// runConcurrently runs many processes at once.
+func runConcurrently(run func(n int) outcome) []outcome {
 	var running sync.WaitGroup
 	outcomes := make([]outcome, processes)
 	for n := range processes {
@@ -146,10 +146,10 @@ func wave(run func(n int) outcome) []outcome {
 	return outcomes
 }
 
-// storm plays a round whose entries last, so that a wrong one would stay to be
+// runRounds runs a round with long-lived entries, so that a wrong one would stay to be
 // seen; then one while the cache is cleared again and again; and then rounds for
 // long enough that entries expire.
-func storm(u *clitest.User, round func() []outcome) {
+func runRounds(u *clitest.User, round func() []outcome) {
 	start := time.Now()
 	outcomes := round()
 
@@ -170,10 +170,10 @@ func storm(u *clitest.User, round func() []outcome) {
 
 	// Back at the start, every token that was issued is still good.
 	u.Cloud.SetClockOffset(-time.Since(start) - time.Minute)
-	judge(u, outcomes)
+	checkOutcomes(u, outcomes)
 }
 
-func judge(u *clitest.User, outcomes []outcome) {
+func checkOutcomes(u *clitest.User, outcomes []outcome) {
 	answers, exact := 0, 0
 	for _, o := range outcomes {
 		// On a busy machine, so short a session can end before it is used.

@@ -29,7 +29,7 @@ func TestFailingCloudIsExit5AfterBoundedRetries(t *testing.T) {
 		"endless":      fakecloud.Endless(),
 	} {
 		t.Run(name, func(t *testing.T) {
-			atOnce(t, logins, func(t *testing.T, login login) {
+			runEach(t, logins, func(t *testing.T, login login) {
 				s := login(clitest.New(t))
 				s.Cloud.Break(s.op, fault)
 				wantUnreachable(s, s.run())
@@ -46,8 +46,8 @@ func TestFailingCloudIsExit5AfterBoundedRetries(t *testing.T) {
 
 func TestStalledCloudIsExit5WithinTheTimeout(t *testing.T) {
 	t.Parallel()
-	atOnce(t, map[string]fakecloud.Fault{"hang": fakecloud.Hang(), "trickle": fakecloud.Trickle()}, func(t *testing.T, fault fakecloud.Fault) {
-		atOnce(t, logins, func(t *testing.T, login login) {
+	runEach(t, map[string]fakecloud.Fault{"hang": fakecloud.Hang(), "trickle": fakecloud.Trickle()}, func(t *testing.T, fault fakecloud.Fault) {
+		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
 			s.Cloud.Break(s.op, fault)
 			wantUnreachable(s, timeOut(s, func() bool { return s.Cloud.Count(s.op) > 0 }))
@@ -55,10 +55,10 @@ func TestStalledCloudIsExit5WithinTheTimeout(t *testing.T) {
 	})
 }
 
-func TestPassingFailureIsRetried(t *testing.T) {
+func TestTransientFailureIsRetried(t *testing.T) {
 	t.Parallel()
-	atOnce(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle()}, func(t *testing.T, fault fakecloud.Fault) {
-		atOnce(t, logins, func(t *testing.T, login login) {
+	runEach(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle()}, func(t *testing.T, fault fakecloud.Fault) {
+		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
 			s.Cloud.Break(s.op, fault.Times(httpx.Attempts-1))
 			s.wantToken()

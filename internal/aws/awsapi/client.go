@@ -40,10 +40,10 @@ type Call struct {
 	// Action completes "cannot ...".
 	Action string
 
-	// Denied is the remedy for a refusal.
+	// Denied is the remedy when access is denied.
 	Denied string
 
-	// Login is the remedy for a login or token that has run out.
+	// Login is the remedy for a login or token that has expired.
 	Login string
 
 	// Secrets are in the request, and so may come back in an error's text.
@@ -70,7 +70,7 @@ func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Conte
 		start := time.Now()
 		result, err := try(ctx, cfg)
 		if err != nil {
-			err = call.explain(ctx, err)
+			err = call.wrap(ctx, err)
 		}
 		c.Logger.DebugContext(ctx, "asked AWS", "to", call.Action, "took", time.Since(start), "ok", err == nil)
 		return result, err
@@ -109,7 +109,7 @@ type doer struct{ aws.HTTPClient }
 func (d doer) RoundTrip(req *http.Request) (*http.Response, error) { return d.Do(req) }
 
 // RegionalName returns the region in which the global STS host really is. Calls
-// go there, because a session from the global host is void in newer regions.
+// go there, because a session from the global host is invalid in newer regions.
 func RegionalName(region string) string {
 	if region == awsconfig.GlobalRegion {
 		return "us-east-1"
@@ -123,7 +123,7 @@ func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
 		cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
 	}
 	return sts.NewFromConfig(cfg, func(o *sts.Options) {
-		c.route(c.Network.Endpoints.STS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints.STS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -131,7 +131,7 @@ func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
 func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
 	cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
 	return eks.NewFromConfig(cfg, func(o *eks.Options) {
-		c.route(c.Network.Endpoints.EKS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints.EKS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -139,7 +139,7 @@ func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
 func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
 	cfg.Region = region
 	return sso.NewFromConfig(cfg, func(o *sso.Options) {
-		c.route(c.Network.Endpoints.SSO, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints.SSO, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -147,7 +147,7 @@ func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
 func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
 	cfg.Region = region
 	return ssooidc.NewFromConfig(cfg, func(o *ssooidc.Options) {
-		c.route(c.Network.Endpoints.SSOOIDC, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints.SSOOIDC, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -155,13 +155,13 @@ func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
 func (c *Client) Signin(cfg aws.Config, region string) *signin.Client {
 	cfg.Region = RegionalName(region)
 	return signin.NewFromConfig(cfg, func(o *signin.Options) {
-		c.route(c.Network.Endpoints.Signin, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints.Signin, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
-// route points a client at its endpoint. A configured URL wins over the FIPS
+// setEndpoint points a client at its endpoint. A configured URL wins over the FIPS
 // and dual-stack settings, which the SDK would refuse beside it.
-func (c *Client) route(configured string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
+func (c *Client) setEndpoint(configured string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
 	if configured != "" && *endpoint == nil {
 		*endpoint = &configured
 	}

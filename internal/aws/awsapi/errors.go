@@ -34,19 +34,19 @@ const (
 // ErrBadReply is for a reply that reports success but lacks what was asked for.
 var ErrBadReply = errors.New("the reply is incomplete")
 
-// A cause puts safe text in place of the SDK's, which can quote a whole request
-// or reply. The SDK's error stays within reach of [errors.As].
-type cause struct {
+// A redactedError replaces the text of an SDK error, which can quote a whole
+// request or reply. [errors.As] still finds the SDK's error.
+type redactedError struct {
 	text string
 	err  error
 }
 
-func (c cause) Error() string { return c.text }
-func (c cause) Unwrap() error { return c.err }
+func (c redactedError) Error() string { return c.text }
+func (c redactedError) Unwrap() error { return c.err }
 
-func (c Call) explain(ctx context.Context, err error) error {
+func (c Call) wrap(ctx context.Context, err error) error {
 	kind, why, remedy := c.classify(ctx, err)
-	return &token.Error{Kind: kind, Err: cause{"cannot " + c.Action + ": " + why, err}, Remedy: remedy}
+	return &token.Error{Kind: kind, Err: redactedError{"cannot " + c.Action + ": " + why, err}, Remedy: remedy}
 }
 
 func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, remedy string) {
@@ -61,7 +61,7 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 	}
 	status := Status(err)
 	if api, ok := errors.AsType[smithy.APIError](err); ok && status >= http.StatusBadRequest && api.ErrorCode() != "UnknownError" {
-		return c.classifyAnswer(err, api)
+		return c.classifyAPIError(err, api)
 	}
 	switch {
 	case status == http.StatusBadRequest || status == http.StatusUnauthorized || status == http.StatusForbidden:
@@ -81,22 +81,22 @@ func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy
 	if strings.Contains(text, "malformed") {
 		text = "the reply is not HTTP" // and net/http quotes it
 	}
-	why = host + ": " + c.clean(text)
+	why = host + ": " + c.redact(text)
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](failed); ok {
 		return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
 	}
 	return token.ErrUnreachable, why, networkRemedy
 }
 
-func (c Call) classifyAnswer(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
+func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
 	code, message, status := api.ErrorCode(), api.ErrorMessage(), Status(err)
-	why = c.clean(strings.TrimSuffix(cmp.Or(code, http.StatusText(status))+": "+message, ": "))
+	why = c.redact(strings.TrimSuffix(cmp.Or(code, http.StatusText(status))+": "+message, ": "))
 
 	_, throttled := retry.DefaultThrottleErrorCodes[code]
 	if throttled || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError || code == "IDPCommunicationError" {
 		return token.ErrUnreachable, why, "try again in a moment"
 	}
-	if text, ok := clockComplaint(code, message, SkewOfError(err)); ok {
+	if text, ok := describeClockSkew(code, message, SkewOfError(err)); ok {
 		return token.ErrDenied, text, "set the clock, and turn on time synchronisation"
 	}
 	switch code {
@@ -114,8 +114,8 @@ func (c Call) classifyAnswer(err error, api smithy.APIError) (kind token.Kind, w
 	return token.ErrDenied, why, c.Denied
 }
 
-// clockComplaint recognises a signature that was refused for its time.
-func clockComplaint(code, message string, skew time.Duration) (string, bool) {
+// describeClockSkew recognises a signature that was refused for its timestamp.
+func describeClockSkew(code, message string, skew time.Duration) (string, bool) {
 	switch {
 	case code == "RequestExpired", code == "RequestTimeTooSkewed", code == "RequestInTheFuture":
 	case strings.HasPrefix(message, "Signature expired"), strings.HasPrefix(message, "Signature not yet current"):
@@ -131,9 +131,9 @@ func clockComplaint(code, message string, skew time.Duration) (string, bool) {
 	return "clock skew: AWS says that this machine's clock is wrong", true
 }
 
-// clean makes another party's text safe for one line of an error. Only its first
+// redact makes another party's text safe for one line of an error. Only its first
 // line is kept: after that, AWS quotes the signed request.
-func (c Call) clean(text string) string {
+func (c Call) redact(text string) string {
 	for _, secret := range c.Secrets {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "[redacted]")

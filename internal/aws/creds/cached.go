@@ -18,16 +18,16 @@ const subjectPrefix = "AWS credentials for "
 // cached is a step whose result is reused for most of its life.
 type cached struct {
 	step
-	chain *Chain
-	store cache.Store
-	keep  bool // a renewal leaves it alone
+	chain   *Chain
+	store   cache.Store
+	noRenew bool // renewing would prompt, or is not possible
 }
 
-func (c cached) get(ctx context.Context, d Demand) (Session, error) {
-	h := &hop{step: c.step}
-	source := cache.New(h, cache.Options{Store: c.store, Logger: c.chain.API.Logger.With("tier", "credentials")})
-	renew := d.Renew && !c.keep
-	if renew && d.RejectedID == "" {
+func (c cached) get(ctx context.Context, opts FetchOptions) (Session, error) {
+	s := &stepSource{step: c.step}
+	source := cache.New(s, cache.Options{Store: c.store, Logger: c.chain.API.Logger.With("tier", "credentials")})
+	renew := opts.Renew && !c.noRenew
+	if renew && opts.RejectedID == "" {
 		return decode(source.Refresh(ctx))
 	}
 	stored, err := source.Token(ctx)
@@ -36,29 +36,29 @@ func (c cached) get(ctx context.Context, d Demand) (Session, error) {
 	}
 	session, err := decode(stored, nil)
 	switch {
-	case err != nil: // whatever the store held, it must not stand in the way
+	case err != nil: // the entry is not credentials, so replace it
 		return decode(source.Refresh(ctx))
-	case renew && !h.ran && session.Keys.AccessKeyID == d.RejectedID:
+	case renew && !s.ran && session.Keys.AccessKeyID == opts.RejectedID:
 		return decode(source.Renew(ctx, stored))
 	}
 	return session, nil
 }
 
-// A hop presents a step as a source of tokens, which is what a cache holds.
-type hop struct {
+// A stepSource adapts a step to [token.Source], so that it can be cached.
+type stepSource struct {
 	step step
 	ran  bool
 }
 
-func (h *hop) Key() (token.Key, error) { return h.step.key() }
+func (s *stepSource) Key() (token.Key, error) { return s.step.key() }
 
-func (h *hop) Token(ctx context.Context) (token.Token, error) {
-	h.ran = true
-	return encode(h.step.get(ctx, Demand{}))
+func (s *stepSource) Token(ctx context.Context) (token.Token, error) {
+	s.ran = true
+	return encode(s.step.get(ctx, FetchOptions{}))
 }
 
-func (h *hop) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return encode(h.step.get(ctx, Demand{Renew: true}))
+func (s *stepSource) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+	return encode(s.step.get(ctx, FetchOptions{Renew: true}))
 }
 
 type storedKeys struct {
@@ -91,7 +91,7 @@ func newKeys(id, secret, sessionToken string, expiry time.Time) aws.Credentials 
 	return aws.Credentials{AccessKeyID: id, SecretAccessKey: secret, SessionToken: sessionToken, CanExpire: !expiry.IsZero(), Expires: expiry}
 }
 
-// Expiry returns the zero time for credentials that have no known end.
+// Expiry returns the zero time for credentials that have no known expiry.
 func (s Session) Expiry() time.Time {
 	if !s.Keys.CanExpire {
 		return time.Time{}

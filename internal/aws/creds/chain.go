@@ -21,10 +21,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Longer than a holder may spend at a prompt.
-const maxTurnWait = 150 * time.Second
+// Longer than a lock holder may spend at a prompt.
+const maxLockWait = 150 * time.Second
 
-// A Chain leads from a root through roles. It serves one call.
+// A Chain gets the root credentials, then assumes each role. It serves one call.
 type Chain struct {
 	Root  awsconfig.Root
 	Roles []awsconfig.Role
@@ -46,23 +46,23 @@ type Session struct {
 	Subject string
 }
 
-// A Demand says which stored credentials will not do. The zero Demand takes any.
-type Demand struct {
+// FetchOptions says which cached credentials to refuse. The zero value accepts any.
+type FetchOptions struct {
 	// Renew replaces those that can be replaced with no prompt.
 	Renew bool
 
-	// RejectedID, if set, spares credentials that have another access key ID.
+	// RejectedID, if set, limits Renew to the credentials with this access key ID.
 	RejectedID string
 }
 
-func (d Demand) rejects(keys aws.Credentials) bool {
-	return d.Renew && (d.RejectedID == "" || d.RejectedID == keys.AccessKeyID)
+func (opts FetchOptions) rejects(keys aws.Credentials) bool {
+	return opts.Renew && (opts.RejectedID == "" || opts.RejectedID == keys.AccessKeyID)
 }
 
 // A step yields credentials. Its key comes from local inputs alone.
 type step interface {
 	key() (token.Key, error)
-	get(ctx context.Context, d Demand) (Session, error)
+	get(ctx context.Context, opts FetchOptions) (Session, error)
 }
 
 // Key returns the key of the last step, or the zero Key if the root is opaque.
@@ -74,36 +74,36 @@ func (c *Chain) Key() (token.Key, error) {
 }
 
 // Get returns credentials that have not expired.
-func (c *Chain) Get(ctx context.Context, d Demand) (Session, error) {
+func (c *Chain) Get(ctx context.Context, opts FetchOptions) (Session, error) {
 	if !c.opaque() {
-		return c.withRoles(c.root(c.Shared), c.Shared).get(ctx, d)
+		return c.withRoles(c.root(c.Shared), c.Shared).get(ctx, opts)
 	}
-	session, err := c.getOpaque(ctx, d)
+	session, err := c.getOpaque(ctx, opts)
 	session.Key = token.Key{}
 	return session, err
 }
 
 // getOpaque asks the root first, and keys the roles on the credentials that it
-// really gives. That is as safe as with any other keys, but only an MFA prompt
-// is worth leaving them in the shared store for.
-func (c *Chain) getOpaque(ctx context.Context, d Demand) (Session, error) {
+// really gives. They go in the shared store only where that saves an MFA prompt.
+func (c *Chain) getOpaque(ctx context.Context, opts FetchOptions) (Session, error) {
 	root := c.root(c.Private)
 	if len(c.Roles) == 0 {
-		return root.get(ctx, d)
+		return root.get(ctx, opts)
 	}
-	store, ofRoot := c.Private, Demand{Renew: d.Renew}
+	store, rootOpts := c.Private, FetchOptions{Renew: opts.Renew}
 	if slices.ContainsFunc(c.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" }) {
-		store, ofRoot = c.Shared, Demand{}
+		store, rootOpts = c.Shared, FetchOptions{}
 	}
-	first, err := root.get(ctx, ofRoot)
+	first, err := root.get(ctx, rootOpts)
 	if err != nil {
 		return Session{}, err
 	}
-	return c.withRoles(fixed{first.Keys, first.Subject}, store).get(ctx, d)
+	return c.withRoles(static{first.Keys, first.Subject}, store).get(ctx, opts)
 }
 
-// opaque reports whether the root can change identity with no local sign, and
-// nobody has vouched that it does not.
+// opaque reports whether the root's identity can change without a change in any
+// file or variable, as a helper's or a metadata server's can, and the user has not
+// opted in to caching it.
 func (c *Chain) opaque() bool {
 	switch root := c.Root.(type) {
 	case awsconfig.Process, awsconfig.Container, awsconfig.Instance:
@@ -119,7 +119,7 @@ func (c *Chain) opaque() bool {
 func (c *Chain) root(store cache.Store) step {
 	switch root := c.Root.(type) {
 	case awsconfig.Keys:
-		return fixedKeys(root)
+		return staticKeys(root)
 	case awsconfig.Provider:
 		return provider{c, root}
 	case awsconfig.Login:
@@ -129,7 +129,7 @@ func (c *Chain) root(store cache.Store) step {
 	case awsconfig.SSO:
 		return cached{step: ssoRole{c, root}, chain: c, store: store}
 	case awsconfig.Process:
-		return cached{step: process{c, root}, chain: c, store: store, keep: c.Helpers == nil}
+		return cached{step: process{c, root}, chain: c, store: store, noRenew: c.Helpers == nil}
 	case awsconfig.Container:
 		return cached{step: container{c, root}, chain: c, store: store}
 	case awsconfig.Instance:
@@ -140,26 +140,26 @@ func (c *Chain) root(store cache.Store) step {
 
 func (c *Chain) withRoles(last step, store cache.Store) step {
 	for _, role := range c.Roles {
-		last = cached{step: assumedRole{c, last, role}, chain: c, store: store, keep: role.MFASerial != ""}
+		last = cached{step: assumedRole{c, last, role}, chain: c, store: store, noRenew: role.MFASerial != ""}
 	}
 	return last
 }
 
-// takeTurn waits until no other caller that shares the store is doing the named
-// thing. If the lock cannot be had, going ahead is better than failing.
-func (c *Chain) takeTurn(ctx context.Context, what ...string) (done func(), err error) {
-	bounded, cancel := context.WithTimeout(ctx, maxTurnWait)
+// lock excludes the other callers that share the store and name the same thing.
+// If locking fails, going ahead is better than failing.
+func (c *Chain) lock(ctx context.Context, what ...string) (unlock func(), err error) {
+	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
 	defer cancel()
-	done, err = c.Shared.Lock(bounded, token.NewKey(append([]string{"aws/turn"}, what...)...))
+	unlock, err = c.Shared.Lock(bounded, token.NewKey(append([]string{"aws/turn"}, what...)...))
 	switch {
 	case err == nil:
-		return done, nil
+		return unlock, nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
 	case ctx.Err() != nil:
-		return nil, token.ErrUnreachable.Errorf("time ran out while another caller was using %s: %w", c.Root, ctx.Err()).
+		return nil, token.ErrUnreachable.Errorf("timed out while another caller was using %s: %w", c.Root, ctx.Err()).
 			WithRemedy("answer its prompt if it has one, or allow a longer timeout")
 	}
-	c.API.Logger.DebugContext(ctx, "going ahead without taking turns", "error", err)
+	c.API.Logger.DebugContext(ctx, "going ahead without the lock", "error", err)
 	return func() {}, nil
 }

@@ -39,7 +39,7 @@ func (c container) keyFor(authorization string) token.Key {
 	return token.NewKey("aws/container", c.root.URL, authorization)
 }
 
-func (c container) get(ctx context.Context, _ Demand) (Session, error) {
+func (c container) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	authorization, err := c.authorization()
 	if err != nil {
 		return Session{}, err
@@ -59,10 +59,10 @@ func (c container) get(ctx context.Context, _ Demand) (Session, error) {
 	if err != nil {
 		return Session{}, err
 	}
-	return alive(Session{Keys: keys, Key: c.keyFor(authorization), Subject: c.root.String()}, "check the agent that serves them")
+	return checkExpiry(Session{Keys: keys, Key: c.keyFor(authorization), Subject: c.root.String()}, "check the agent that serves them")
 }
 
-// fetch does without the SDK's endpointcreds, which panics on a reply of "null"
+// fetch avoids the SDK's endpointcreds, which panics on a reply of "null"
 // and copies whole replies into its errors.
 func (c container) fetch(ctx context.Context, client aws.HTTPClient, authorization string) (aws.Credentials, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.root.URL, nil)
@@ -96,5 +96,5 @@ func parseContainerReply(body []byte) (aws.Credentials, error) {
 		return aws.Credentials{}, awsapi.ErrBadReply
 	}
 	expiry, _ := awsconfig.ParseTime(reply.Expiration)
-	return temporary(newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.Token, expiry))
+	return checkTemporary(newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.Token, expiry))
 }

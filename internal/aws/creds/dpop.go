@@ -33,15 +33,15 @@ func parseProofKey(text string) *ecdsa.PrivateKey {
 	return key
 }
 
-// provingClient adds to each request the proof (DPoP, RFC 9449) that we hold the
+// dpopClient adds to each request the proof (DPoP, RFC 9449) that we hold the
 // login's key. The SDK makes one only inside logincreds, which needs a file that
 // it can rewrite in place.
-type provingClient struct {
+type dpopClient struct {
 	next aws.HTTPClient
 	key  *ecdsa.PrivateKey
 }
 
-func (c provingClient) Do(req *http.Request) (*http.Response, error) {
+func (c dpopClient) Do(req *http.Request) (*http.Response, error) {
 	proof, err := signProof(c.key, req.Method, req.URL.String())
 	if err != nil {
 		return nil, err

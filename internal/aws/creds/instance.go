@@ -18,12 +18,12 @@ import (
 )
 
 // directClient uses no proxy, which would answer with its own machine's identity.
-// A zero timeout leaves the bound to the request's context.
+// A zero timeout leaves the deadline to the request's context.
 func directClient(timeout time.Duration) *http.Client {
 	return httpx.Limit(&http.Client{
 		Timeout: timeout,
 		Transport: &http.Transport{
-			// The other end is on this machine's link, or nowhere.
+			// The other end is link-local, so it connects at once or never.
 			DialContext:       (&net.Dialer{Timeout: timeout / 2}).DialContext,
 			DisableKeepAlives: true,
 		},
@@ -37,7 +37,7 @@ type instance struct {
 
 func (i instance) key() (token.Key, error) { return token.NewKey("aws/instance", i.root.URL), nil }
 
-func (i instance) get(ctx context.Context, _ Demand) (Session, error) {
+func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	service := &metadataService{root: i.root}
 	call := awsapi.Call{
 		Action: "get credentials from instance metadata",
@@ -50,7 +50,7 @@ func (i instance) get(ctx context.Context, _ Demand) (Session, error) {
 	switch status := awsapi.Status(err); {
 	case err == nil:
 		key, _ := i.key()
-		return alive(Session{Keys: keys, Key: key, Subject: i.root.String()}, "check the instance's role")
+		return checkExpiry(Session{Keys: keys, Key: key, Subject: i.root.String()}, "check the instance's role")
 	case ctx.Err() != nil || errors.Is(err, token.ErrConfig) || !service.hasNoRole(err):
 		return Session{}, err
 	case !i.root.LastResort:
@@ -64,14 +64,14 @@ func (i instance) get(ctx context.Context, _ Demand) (Session, error) {
 	}
 }
 
-// A metadataService is the SDK's client, with a note of how far it got.
+// A metadataService is the SDK's client, and records whether a role was named.
 type metadataService struct {
 	root      awsconfig.Instance
 	client    *imds.Client
 	namedRole bool
 }
 
-// credentials starts afresh, since a client that once got no session stops asking for one.
+// credentials makes a new client, since a client that once got no session stops asking for one.
 func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, error) {
 	m.client = imds.New(imds.Options{
 		Endpoint:              m.root.URL,
@@ -85,7 +85,7 @@ func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, err
 	if err != nil {
 		return aws.Credentials{}, err
 	}
-	return temporary(keys)
+	return checkTemporary(keys)
 }
 
 // GetMetadata is first called for the name of the role.

@@ -50,7 +50,7 @@ func parseConsoleSession(text string) (s consoleSession, ok bool) {
 		return consoleSession{}, false
 	}
 	expiry, _ := awsconfig.ParseTime(s.AccessToken.ExpiresAt)
-	keys, err := temporary(newKeys(s.AccessToken.AccessKeyID, s.AccessToken.SecretAccessKey, s.AccessToken.SessionToken, expiry))
+	keys, err := checkTemporary(newKeys(s.AccessToken.AccessKeyID, s.AccessToken.SecretAccessKey, s.AccessToken.SessionToken, expiry))
 	s.text, s.keys = text, keys
 	return s, err == nil && s.DPoPKey != ""
 }
@@ -75,20 +75,20 @@ func (l consoleLogin) key() (token.Key, error) {
 	return l.keyFor(s), nil
 }
 
-// keyFor takes the private key that each `aws login` makes anew. The rest of the
-// file changes every few minutes, which must not cost a role on top its MFA code.
+// keyFor uses the private key, which is new with each `aws login`. The rest of the
+// file changes every few minutes, and a new key could mean another MFA prompt.
 func (l consoleLogin) keyFor(s consoleSession) token.Key {
 	return token.NewKey("aws/login", l.root.Session, s.DPoPKey)
 }
 
-func (l consoleLogin) get(ctx context.Context, d Demand) (Session, error) {
+func (l consoleLogin) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	s, err := l.readSession()
 	if err != nil {
 		return Session{}, err
 	}
-	if (d.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
+	if (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
 		renewal := l.renew(ctx, s)
-		// The file has the last word, since the AWS CLI may have renewed it first.
+		// Read the file again, since the AWS CLI may have renewed it first.
 		if s, err = l.readSession(); err != nil {
 			return Session{}, err
 		}
@@ -119,7 +119,7 @@ func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleG
 		Secrets: []string{old.RefreshToken},
 	}
 	return awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
-		cfg.HTTPClient = provingClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
+		cfg.HTTPClient = dpopClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
 		// Only the region that made a login can renew it.
 		out, err := l.API.Signin(cfg, cmp.Or(old.Region, l.root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
 			TokenInput: &types.CreateOAuth2TokenRequestBody{
@@ -140,7 +140,7 @@ func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody) (con
 		return consoleGrant{}, awsapi.ErrBadReply
 	}
 	issued, expiry := reply.AccessToken, time.Now().Add(time.Duration(*reply.ExpiresIn)*time.Second)
-	keys, err := temporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
+	keys, err := checkTemporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
 	g.AccessToken.AccessKeyID = keys.AccessKeyID
 	g.AccessToken.SecretAccessKey = keys.SecretAccessKey
 	g.AccessToken.SessionToken = keys.SessionToken

@@ -58,7 +58,7 @@ func (f loginFile) errorf(format string, args ...any) error {
 	return token.ErrLogin.Errorf("%s "+format, append([]any{f.name}, args...)...).WithRemedy("%s", f.remedy)
 }
 
-// expired reports the end of the login, and why it was not renewed if that was tried.
+// expired reports that the login has expired, and why it was not renewed if that was tried.
 func (f loginFile) expired(at time.Time, renewal error) error {
 	ago := awsapi.Roughly(time.Since(at))
 	switch {
@@ -70,19 +70,19 @@ func (f loginFile) expired(at time.Time, renewal error) error {
 	return renewal // signing in again would not help
 }
 
-// renewLogin lays what refresh returns over the text old, one caller at a time.
-// If the file no longer holds old, someone else has renewed the login or signed
+// renewLogin saves what refresh returns in the file, under a lock. If the file
+// no longer holds the text old, someone else has renewed the login or signed
 // in or out, and it is left alone.
 func renewLogin[Grant any](ctx context.Context, c *Chain, f loginFile, old string, refresh func(context.Context) (Grant, error)) error {
-	done, err := c.takeTurn(ctx, "login", f.path)
+	unlock, err := c.lock(ctx, "login", f.path)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer unlock()
 	if !f.holds(old) {
 		return nil
 	}
-	if err := f.checkRoom(len(old)); err != nil {
+	if err := f.checkWritable(len(old)); err != nil {
 		return err
 	}
 
@@ -115,9 +115,9 @@ func (f loginFile) holds(text string) bool {
 	return err == nil && current == text
 }
 
-// checkRoom comes before a renewal, which spends the refresh token: if the new
+// checkWritable comes before a renewal, which invalidates the refresh token: if the new
 // one could not be saved, the AWS CLI would be signed out.
-func (f loginFile) checkRoom(size int) error {
+func (f loginFile) checkWritable(size int) error {
 	temp, err := safefile.Stage(f.target(), make([]byte, size), 0o600)
 	if err != nil {
 		return f.unwritable(err)
@@ -158,7 +158,7 @@ func (f loginFile) target() string {
 	return f.path
 }
 
-// patch lays the fields of changes over the JSON object in text, so that fields
+// patch merges the fields of changes into the JSON object in text, so that fields
 // which only the AWS CLI knows survive.
 func patch[T any](text string, changes T) (string, error) {
 	var fields, changed map[string]json.RawMessage

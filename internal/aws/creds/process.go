@@ -23,7 +23,7 @@ type process struct {
 	root awsconfig.Process
 }
 
-// key covers the command and the variables that most likely steer it. A helper
+// key covers the command and the variables that most likely affect it. A helper
 // can read anything, which is why it counts as opaque.
 func (p process) key() (token.Key, error) {
 	env := p.API.Env
@@ -39,7 +39,7 @@ func (p process) key() (token.Key, error) {
 	return token.NewKey(slices.Concat(head, p.root.Argv, slices.Compact(variables))...), nil
 }
 
-func (p process) get(ctx context.Context, _ Demand) (Session, error) {
+func (p process) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	if p.Helpers == nil {
 		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
 			WithRemedy("set Helpers in the source's configuration, or use another profile")
@@ -54,16 +54,16 @@ func (p process) get(ctx context.Context, _ Demand) (Session, error) {
 			WithRemedy(`make it print only JSON with "Version": 1, "AccessKeyId" and "SecretAccessKey"`)
 	}
 	key, _ := p.key()
-	return alive(Session{Keys: keys, Key: key, Subject: p.root.String()}, "sign in to that helper again")
+	return checkExpiry(Session{Keys: keys, Key: key, Subject: p.root.String()}, "sign in to that helper again")
 }
 
-// run takes turns, so that the first run can prompt and the rest find it signed in.
+// run holds a lock, so that only the first run prompts.
 func (p process) run(ctx context.Context) ([]byte, error) {
-	done, err := p.takeTurn(ctx, append([]string{"process"}, p.root.Argv...)...)
+	unlock, err := p.lock(ctx, append([]string{"process"}, p.root.Argv...)...)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
+	defer unlock()
 
 	start := time.Now()
 	output, err := child.Output(ctx, *p.Helpers, p.API.Env, p.root.Argv)

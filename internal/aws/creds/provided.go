@@ -13,27 +13,27 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// fixed is credentials that are at hand.
-type fixed struct {
+// static is credentials that need no call.
+type static struct {
 	keys    aws.Credentials
 	subject string
 }
 
-func fixedKeys(k awsconfig.Keys) fixed {
-	return fixed{newKeys(k.ID, k.Secret, k.SessionToken, k.Expiry), k.String()}
+func staticKeys(k awsconfig.Keys) static {
+	return static{newKeys(k.ID, k.Secret, k.SessionToken, k.Expiry), k.String()}
 }
 
-func (f fixed) key() (token.Key, error) {
+func (f static) key() (token.Key, error) {
 	return token.NewKey("aws/keys", f.keys.AccessKeyID, f.keys.SecretAccessKey, f.keys.SessionToken), nil
 }
 
-func (f fixed) get(context.Context, Demand) (Session, error) {
+func (f static) get(context.Context, FetchOptions) (Session, error) {
 	key, _ := f.key()
-	return alive(Session{Keys: f.keys, Key: key, Subject: f.subject}, "get new keys")
+	return checkExpiry(Session{Keys: f.keys, Key: key, Subject: f.subject}, "get new keys")
 }
 
-// alive refuses a session that has expired.
-func alive(s Session, remedy string) (Session, error) {
+// checkExpiry refuses a session that has expired.
+func checkExpiry(s Session, remedy string) (Session, error) {
 	if expiry := s.Expiry(); !expiry.IsZero() && !time.Now().Before(expiry) {
 		return Session{}, token.ErrLogin.Errorf("the credentials from %s expired %s ago", s.Subject, awsapi.Roughly(time.Since(expiry))).
 			WithRemedy("%s, or check this machine's clock", remedy)
@@ -49,16 +49,16 @@ type provider struct {
 
 func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
 
-func (p provider) get(ctx context.Context, d Demand) (Session, error) {
+func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
 	defer cancel()
 	keys, err := p.root.Provider.Retrieve(ctx)
-	// The SDK's cache would serve a revoked session until its end. Its method
+	// The SDK's cache would serve a revoked session until it expires. Its method
 	// InvalidateCredentials is no help: for most providers it does nothing, and
 	// for the rest it takes keys that come back unchanged for expired.
-	if held, ok := p.root.Provider.(*aws.CredentialsCache); ok && err == nil && d.rejects(keys) {
-		held.Invalidate()
-		keys, err = held.Retrieve(ctx)
+	if keyCache, ok := p.root.Provider.(*aws.CredentialsCache); ok && err == nil && opts.rejects(keys) {
+		keyCache.Invalidate()
+		keys, err = keyCache.Retrieve(ctx)
 	}
 	if err == nil && !keys.HasKeys() {
 		err = errors.New("it returned no keys")
@@ -67,10 +67,10 @@ func (p provider) get(ctx context.Context, d Demand) (Session, error) {
 		return Session{}, callbackError(ctx, p.root.String(), err)
 	}
 	key, _ := p.key()
-	return alive(Session{Keys: keys, Key: key, Subject: p.root.String()}, "make the provider refresh them")
+	return checkExpiry(Session{Keys: keys, Key: key, Subject: p.root.String()}, "make the provider refresh them")
 }
 
-// callbackError classifies a failure of the caller's code, unless that has.
+// callbackError classifies a failure of the caller's code, unless it already has a kind.
 func callbackError(ctx context.Context, name string, err error) error {
 	if _, ok := errors.AsType[*token.Error](err); ok {
 		return err

@@ -40,12 +40,12 @@ func (c *Chain) roleKey(kind string, parent token.Key, r awsconfig.Role) token.K
 		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName))
 }
 
-func (a assumedRole) get(ctx context.Context, d Demand) (Session, error) {
+func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	if a.role.MFASerial != "" && a.MFA == nil {
 		return Session{}, token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
 			WithRemedy("sign in where the code can be asked for")
 	}
-	parent, err := a.parent.get(ctx, d)
+	parent, err := a.parent.get(ctx, opts)
 	if err != nil {
 		return Session{}, err
 	}
@@ -122,11 +122,11 @@ func keysFromSTS(c *types.Credentials) (aws.Credentials, error) {
 	if c == nil {
 		return aws.Credentials{}, awsapi.ErrBadReply
 	}
-	return temporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), aws.ToTime(c.Expiration)))
+	return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), aws.ToTime(c.Expiration)))
 }
 
-// temporary refuses a reply that lacks any part of a session's credentials.
-func temporary(keys aws.Credentials) (aws.Credentials, error) {
+// checkTemporary refuses a reply that lacks any part of a session's credentials.
+func checkTemporary(keys aws.Credentials) (aws.Credentials, error) {
 	if !keys.HasKeys() || keys.SessionToken == "" || keys.Expires.IsZero() {
 		return aws.Credentials{}, awsapi.ErrBadReply
 	}

@@ -74,8 +74,8 @@ func (s ssoRole) keyFor(text string) token.Key {
 	return token.NewKey("aws/sso", text, s.API.Network.Endpoints.SSO, s.root.Region, s.root.AccountID, s.root.RoleName)
 }
 
-func (s ssoRole) get(ctx context.Context, _ Demand) (Session, error) {
-	login, err := s.liveLogin(ctx)
+func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
+	login, err := s.validLogin(ctx)
 	if err != nil {
 		return Session{}, err
 	}
@@ -98,7 +98,7 @@ func (s ssoRole) get(ctx context.Context, _ Demand) (Session, error) {
 		if c == nil || c.Expiration == 0 {
 			return aws.Credentials{}, awsapi.ErrBadReply
 		}
-		return temporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), time.UnixMilli(c.Expiration)))
+		return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), time.UnixMilli(c.Expiration)))
 	})
 	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.root.String()}, err
 }
@@ -107,15 +107,15 @@ func (s ssoRole) readLogin() (ssoLogin, error) {
 	return loadLogin(s.file(), parseSSOLogin)
 }
 
-// liveLogin returns a login that has not expired, and renews it if that is near.
-func (s ssoRole) liveLogin(ctx context.Context) (ssoLogin, error) {
+// validLogin returns a login that has not expired, and renews it if that is near.
+func (s ssoRole) validLogin(ctx context.Context) (ssoLogin, error) {
 	login, err := s.readLogin()
 	if err != nil {
 		return ssoLogin{}, err
 	}
 	if time.Until(login.expiry) < loginMargin && s.SaveLogins && s.root.Renewable && login.renewable() {
 		renewal := s.renew(ctx, login)
-		// The file has the last word, since the AWS CLI may have renewed it first.
+		// Read the file again, since the AWS CLI may have renewed it first.
 		if login, err = s.readLogin(); err != nil {
 			return ssoLogin{}, err
 		}

@@ -42,7 +42,7 @@ func (w webIdentity) keyFor(oidc string) token.Key {
 	return w.roleKey("aws/web-identity", proof, w.root.Role)
 }
 
-func (w webIdentity) get(ctx context.Context, _ Demand) (Session, error) {
+func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	oidc, err := w.oidcToken(ctx)
 	if err != nil {
 		return Session{}, err

@@ -22,7 +22,7 @@ const (
 	DefaultTimeout = 2 * time.Minute
 
 	// How long to go on reading once a helper has exited. An agent that it has
-	// left running may hold its output open for good.
+	// left running may hold its output open forever.
 	drainTime = 500 * time.Millisecond
 )
 

@@ -40,7 +40,7 @@ func TestFailuresHaveAKindAndNoSecret(t *testing.T) {
 	}
 }
 
-func TestHelperIsEndedWithItsChildren(t *testing.T) {
+func TestHelperIsKilledWithItsChildren(t *testing.T) {
 	// Every process in the tree holds this pipe, so its end means that all are gone.
 	r, w, err := os.Pipe()
 	if err != nil {

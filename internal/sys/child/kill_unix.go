@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// KillTree ends p and all that descends from it.
+// KillTree kills p and its descendants.
 //
 // A process group would be simpler, but a helper outside the terminal's
-// foreground group can neither prompt on it nor hear Ctrl-C. So the tree is
+// foreground group can neither prompt on it nor receive Ctrl-C. So the tree is
 // walked, and each process is stopped first so that it starts no more.
 func KillTree(p *os.Process) error {
 	if err := p.Signal(syscall.SIGSTOP); err != nil {

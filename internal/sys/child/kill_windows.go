@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// KillTree ends p and all that descends from it.
+// KillTree kills p and its descendants.
 func KillTree(p *os.Process) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// MaxReply is the largest reply that is read. A list of a project's GKE
+// MaxReply is the largest response body that is read. A list of a project's GKE
 // clusters is the largest real one, at some 20 KiB a cluster.
 const MaxReply = 16 << 20
 

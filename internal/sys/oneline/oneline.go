@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// Of joins the lines of text, and disarms escape sequences in it.
+// Of joins the lines of text, and replaces control characters.
 func Of(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {

@@ -11,27 +11,27 @@ import (
 )
 
 const (
-	// A holder may rightly take minutes, at an MFA prompt for one, so time alone
-	// cannot tell it from a frozen one. It touches the lock file instead.
-	heartbeat   = 250 * time.Millisecond
-	frozenAfter = 3 * time.Second
+	// A holder may take minutes, for example at an MFA prompt, so it shows that
+	// it has not stalled by touching the lock file.
+	heartbeat    = 250 * time.Millisecond
+	stallTimeout = 3 * time.Second
 
-	// How many frozen holders can be passed over.
-	standbyLocks = 3
+	// How many stalled holders can be bypassed.
+	fallbackLocks = 3
 
 	firstPoll   = time.Millisecond
 	slowestPoll = 25 * time.Millisecond
 )
 
-var errFrozen = errors.New("its holder is frozen")
+var errStalled = errors.New("its holder has stalled")
 
-// Lock takes turns with other processes on the file at path, which it creates.
-// The system frees the lock of a holder that dies. When the holder is frozen,
-// the others move to a standby lock, path plus a suffix, and take turns there.
+// Lock takes an exclusive lock on the file at path, which it creates. The system
+// frees the lock of a holder that dies. If the holder stalls, the waiting
+// processes all move to a fallback lock: path plus a suffix.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	unlock, err = lockUnlessFrozen(ctx, path)
-	for n := 1; errors.Is(err, errFrozen) && n <= standbyLocks; n++ {
-		unlock, err = lockUnlessFrozen(ctx, fmt.Sprintf("%s.%d", path, n))
+	unlock, err = lockUnlessStalled(ctx, path)
+	for n := 1; errors.Is(err, errStalled) && n <= fallbackLocks; n++ {
+		unlock, err = lockUnlessStalled(ctx, fmt.Sprintf("%s.%d", path, n))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("locking %s: %w", path, err)
@@ -39,11 +39,11 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	return unlock, nil
 }
 
-func lockUnlessFrozen(ctx context.Context, path string) (unlock func(), err error) {
+func lockUnlessStalled(ctx context.Context, path string) (unlock func(), err error) {
 	lock := flock.New(path, flock.SetPermissions(0o600))
-	patience := frozenAfter
+	timeout := stallTimeout
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, max(time.Until(deadline)/2, 3*heartbeat))
+		timeout = min(timeout, max(time.Until(deadline)/2, 3*heartbeat))
 	}
 	var lastBeat time.Time
 	lastChange := time.Now()
@@ -60,8 +60,8 @@ func lockUnlessFrozen(ctx context.Context, path string) (unlock func(), err erro
 		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(lastBeat) {
 			lastBeat, lastChange = info.ModTime(), time.Now()
 		}
-		if time.Since(lastChange) > patience {
-			return nil, errFrozen
+		if time.Since(lastChange) > timeout {
+			return nil, errStalled
 		}
 		select {
 		case <-ctx.Done():
@@ -71,7 +71,7 @@ func lockUnlessFrozen(ctx context.Context, path string) (unlock func(), err erro
 	}
 }
 
-// hold shows signs of life until the function that it returns is called.
+// hold keeps touching the lock file until the function that it returns is called.
 func hold(lock *flock.Flock) (unlock func()) {
 	release, released := make(chan struct{}), make(chan struct{})
 	go func() {

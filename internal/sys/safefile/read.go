@@ -1,5 +1,4 @@
-// Package safefile does the file handling that has to be right everywhere:
-// bounded reads, atomic writes, private directories and locks.
+// Package safefile provides size-limited reads, atomic writes, private directories and locks.
 package safefile
 
 import (
@@ -17,7 +16,7 @@ import (
 // Read returns the contents of a regular file of at most limit bytes. Its errors
 // are of kind [token.ErrConfig]; a missing file also matches [fs.ErrNotExist].
 func Read(path string, limit int64) ([]byte, error) {
-	// Without O_NONBLOCK, opening a pipe would wait for a writer for good.
+	// Without O_NONBLOCK, opening a pipe would wait for a writer forever.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, unreadable(path, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func TestReadKeepsToItsLimit(t *testing.T) {
+func TestReadEnforcesItsLimit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	if _, err := Read(path, 4); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("missing: %v", err)
@@ -49,7 +49,7 @@ func TestFailedWriteLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestRemoveOutwaitsAReader(t *testing.T) {
+func TestRemoveWaitsForAReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, err := os.Create(filepath.Join(t.TempDir(), "file"))
 		if err != nil {
@@ -76,7 +76,7 @@ func TestLockWaitsForABusyHolder(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer unlock()
-		ctx, cancel := context.WithTimeout(t.Context(), 5*frozenAfter)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*stallTimeout)
 		defer cancel()
 		if _, err := Lock(ctx, path); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
@@ -84,14 +84,14 @@ func TestLockWaitsForABusyHolder(t *testing.T) {
 	})
 }
 
-func TestLockPassesOverAFrozenHolderAndStillExcludes(t *testing.T) {
+func TestLockBypassesAStalledHolderAndStillExcludes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "lock")
-		frozen := flock.New(path)
-		if err := frozen.Lock(); err != nil {
+		stalled := flock.New(path)
+		if err := stalled.Lock(); err != nil {
 			t.Fatal(err)
 		}
-		defer frozen.Close()
+		defer stalled.Close()
 
 		unlock, err := Lock(t.Context(), path)
 		if err != nil {

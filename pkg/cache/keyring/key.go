@@ -22,12 +22,12 @@ const (
 	itemPrefix = "1:"
 	keySize    = 32
 
-	// An unlocked keyring answers in milliseconds; a locked one may wait for
-	// good on a dialog that nobody sees.
-	patience = time.Second
-	restTime = 10 * time.Minute
+	// An unlocked keyring answers in milliseconds; a locked one may wait
+	// forever on a dialog that nobody sees.
+	keyringTimeout = time.Second
+	skipAfterHang  = 10 * time.Minute
 
-	// Enough to pass over a holder that is frozen.
+	// Long enough to take over from a stalled lock holder.
 	maxLockWait = 10 * time.Second
 )
 
@@ -37,15 +37,15 @@ var errNoAnswer = errors.New("it did not answer within a second; is it locked?")
 type sealingKey struct {
 	ring    backend
 	account string
-	under   cache.Store // for its locks, and to tell other processes of a hang
+	inner   cache.Store // for its locks, and to tell other processes of a hang
 
 	mu     sync.Mutex
 	aead   cipher.AEAD
 	hungAt time.Time
 }
 
-func newSealingKey(under cache.Store, ring backend, account string) *sealingKey {
-	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), under: under}
+func newSealingKey(inner cache.Store, ring backend, account string) *sealingKey {
+	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), inner: inner}
 }
 
 // get returns nil and no error if the keyring works but holds no usable key.
@@ -70,7 +70,7 @@ func (k *sealingKey) getOrCreate(ctx context.Context) (cipher.AEAD, error) {
 
 	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
 	defer cancel()
-	unlock, err := k.under.Lock(bounded, token.NewKey("keyring", "create", k.account))
+	unlock, err := k.inner.Lock(bounded, token.NewKey("keyring", "create", k.account))
 	if err != nil {
 		return nil, err
 	}
@@ -92,10 +92,11 @@ func (k *sealingKey) getOrCreate(ctx context.Context) (cipher.AEAD, error) {
 	return k.aead, nil
 }
 
-// call bounds op, which cannot be cancelled and so is left behind if it hangs.
+// call runs op with a timeout. It cannot be cancelled, so its goroutine is
+// abandoned if it hangs.
 // The caller holds k.mu.
 func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (string, error) {
-	if k.resting(ctx) {
+	if k.hungRecently(ctx) {
 		return "", fmt.Errorf("when last asked, %w", errNoAnswer)
 	}
 	type result struct {
@@ -112,7 +113,7 @@ func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (strin
 		return r.item, r.err
 	case <-ctx.Done():
 		return "", ctx.Err()
-	case <-time.After(patience):
+	case <-time.After(keyringTimeout):
 		k.noteHang(ctx)
 		return "", errNoAnswer
 	}
@@ -120,20 +121,20 @@ func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (strin
 
 func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung", k.account) }
 
-// noteHang leaves an entry that holds no secret, and is swept like any other.
+// noteHang leaves an entry that holds no secret, and expires like any other.
 func (k *sealingKey) noteHang(ctx context.Context) {
 	k.hungAt = time.Now()
-	note := token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(restTime), Subject: "note: the keyring did not answer"}
-	_ = k.under.Save(ctx, cache.Entry{Token: note, Minted: k.hungAt})
+	note := token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(skipAfterHang), Subject: "note: the keyring did not answer"}
+	_ = k.inner.Save(ctx, cache.Entry{Token: note, Minted: k.hungAt})
 }
 
-func (k *sealingKey) resting(ctx context.Context) bool {
+func (k *sealingKey) hungRecently(ctx context.Context) bool {
 	hungAt := k.hungAt
-	if note, found, _ := k.under.Load(ctx, k.hangKey()); found {
+	if note, found, _ := k.inner.Load(ctx, k.hangKey()); found {
 		hungAt = note.Minted
 	}
 	since := time.Since(hungAt)
-	return since >= 0 && since < restTime
+	return since >= 0 && since < skipAfterHang
 }
 
 // parseItem returns nil for anything but a key, which is then replaced.

@@ -29,30 +29,30 @@ type Options struct {
 	AllowPlain bool
 }
 
-// A Store seals what it puts in another store. It waits for the keyring for a
-// second at most, and after such a wait leaves it alone for ten minutes, as do
-// all other processes that share the underlying store.
+// A Store encrypts (seals) what it puts in another store. It waits for the
+// keyring for a second at most, and after such a wait skips it for ten minutes,
+// as do all other processes that share the underlying store.
 type Store struct {
-	under      cache.Store
+	inner      cache.Store
 	allowPlain bool
 	key        *sealingKey
 }
 
 var _ cache.Store = (*Store)(nil)
 
-// New wraps under. It does no I/O.
-func New(under cache.Store, opts Options) *Store {
-	return newStore(under, opts, systemKeyring{})
+// New wraps inner. It does no I/O.
+func New(inner cache.Store, opts Options) *Store {
+	return newStore(inner, opts, systemKeyring{})
 }
 
-func newStore(under cache.Store, opts Options, ring backend) *Store {
-	return &Store{under: under, allowPlain: opts.AllowPlain, key: newSealingKey(under, ring, opts.Account)}
+func newStore(inner cache.Store, opts Options, ring backend) *Store {
+	return &Store{inner: inner, allowPlain: opts.AllowPlain, key: newSealingKey(inner, ring, opts.Account)}
 }
 
-// Load implements [cache.Store]. An entry whose key is lost or out of reach is
+// Load implements [cache.Store]. An entry whose key is lost or unavailable is
 // not found.
 func (s *Store) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
-	e, found, err := s.under.Load(ctx, key)
+	e, found, err := s.inner.Load(ctx, key)
 	if !found || err != nil {
 		return cache.Entry{}, false, err
 	}
@@ -76,12 +76,12 @@ func (s *Store) Save(ctx context.Context, e cache.Entry) error {
 	case !s.allowPlain:
 		return fmt.Errorf("nothing is stored, as the keyring cannot be used: %w", err)
 	}
-	return s.under.Save(ctx, e)
+	return s.inner.Save(ctx, e)
 }
 
 // Lock implements [cache.Store].
 func (s *Store) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
-	return s.under.Lock(ctx, key)
+	return s.inner.Lock(ctx, key)
 }
 
 // Check returns why the keyring cannot be used, or nil. It creates no key.

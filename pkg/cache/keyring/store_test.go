@@ -63,29 +63,29 @@ func load(t *testing.T, store cache.Store, name string) string {
 }
 
 func TestSealsAValueOfAnySize(t *testing.T) {
-	under, ring := cache.NewMemory(0), &fakeRing{}
+	inner, ring := cache.NewMemory(0), &fakeRing{}
 	e := entry("a")
 	e.Token.Value = strings.Repeat("secret", 2000)
-	save(t, newStore(under, Options{}, ring), e)
+	save(t, newStore(inner, Options{}, ring), e)
 
-	if stored := load(t, under, "a"); stored == "" || strings.Contains(stored, "secret") || len(ring.item) > 64 {
+	if stored := load(t, inner, "a"); stored == "" || strings.Contains(stored, "secret") || len(ring.item) > 64 {
 		t.Errorf("stored %.40q under an item of %d bytes", stored, len(ring.item))
 	}
-	if got := load(t, newStore(under, Options{}, ring), "a"); got != e.Token.Value {
+	if got := load(t, newStore(inner, Options{}, ring), "a"); got != e.Token.Value {
 		t.Errorf("got %.40q", got)
 	}
 }
 
 func TestSealedValueCannotBeMovedOrProlonged(t *testing.T) {
-	under := cache.NewMemory(0)
-	store := newStore(under, Options{}, &fakeRing{})
+	inner := cache.NewMemory(0)
+	store := newStore(inner, Options{}, &fakeRing{})
 	save(t, store, entry("a"))
-	moved, _, _ := under.Load(t.Context(), token.NewKey("a"))
+	moved, _, _ := inner.Load(t.Context(), token.NewKey("a"))
 	prolonged := moved
 	moved.Token.Key = token.NewKey("b")
 	prolonged.Token.Expiry = prolonged.Token.Expiry.Add(time.Hour)
-	save(t, under, moved)
-	save(t, under, prolonged)
+	save(t, inner, moved)
+	save(t, inner, prolonged)
 	if a, b := load(t, store, "a"), load(t, store, "b"); a != "" || b != "" {
 		t.Errorf("opened %q and %q", a, b)
 	}
@@ -93,15 +93,15 @@ func TestSealedValueCannotBeMovedOrProlonged(t *testing.T) {
 
 func TestFirstRunsAtOnceAgreeOnOneKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		under, ring := cache.NewMemory(0), &fakeRing{delay: time.Millisecond}
+		inner, ring := cache.NewMemory(0), &fakeRing{delay: time.Millisecond}
 		names := strings.Split("abcdefgh", "")
 		var all sync.WaitGroup
 		for _, name := range names {
-			all.Go(func() { save(t, newStore(under, Options{}, ring), entry(name)) })
+			all.Go(func() { save(t, newStore(inner, Options{}, ring), entry(name)) })
 		}
 		all.Wait()
 		for _, name := range names {
-			if got := load(t, newStore(under, Options{}, ring), name); got != "secret of "+name || ring.sets != 1 {
+			if got := load(t, newStore(inner, Options{}, ring), name); got != "secret of "+name || ring.sets != 1 {
 				t.Errorf("got %q after %d keys were made", got, ring.sets)
 			}
 		}
@@ -110,25 +110,25 @@ func TestFirstRunsAtOnceAgreeOnOneKey(t *testing.T) {
 
 func TestLostKeyIsAMiss(t *testing.T) {
 	for _, item := range []string{"", "damaged"} {
-		under, ring := cache.NewMemory(0), &fakeRing{}
-		save(t, newStore(under, Options{}, ring), entry("a"))
+		inner, ring := cache.NewMemory(0), &fakeRing{}
+		save(t, newStore(inner, Options{}, ring), entry("a"))
 		ring.item = item
 
-		store := newStore(under, Options{}, ring)
+		store := newStore(inner, Options{}, ring)
 		if got := load(t, store, "a"); got != "" {
 			t.Errorf("got %q", got)
 		}
 		save(t, store, entry("a"))
-		if got := load(t, newStore(under, Options{}, ring), "a"); got != "secret of a" {
+		if got := load(t, newStore(inner, Options{}, ring), "a"); got != "secret of a" {
 			t.Errorf("with a new key, got %q", got)
 		}
 	}
 }
 
 func TestWithoutAKeyringOnlyAllowPlainStores(t *testing.T) {
-	under, ring := cache.NewMemory(0), &fakeRing{err: errors.New("absent")}
-	strict, lenient := newStore(under, Options{}, ring), newStore(under, Options{AllowPlain: true}, ring)
-	if err := strict.Save(t.Context(), entry("a")); !errors.Is(err, ring.err) || load(t, under, "a") != "" {
+	inner, ring := cache.NewMemory(0), &fakeRing{err: errors.New("absent")}
+	strict, lenient := newStore(inner, Options{}, ring), newStore(inner, Options{AllowPlain: true}, ring)
+	if err := strict.Save(t.Context(), entry("a")); !errors.Is(err, ring.err) || load(t, inner, "a") != "" {
 		t.Errorf("Save = %v", err)
 	}
 	save(t, lenient, entry("a"))
@@ -137,18 +137,18 @@ func TestWithoutAKeyringOnlyAllowPlainStores(t *testing.T) {
 	}
 }
 
-func TestKeyringThatHangsIsLeftAloneForAWhile(t *testing.T) {
+func TestKeyringThatHangsIsSkippedForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		under, ring := cache.NewMemory(0), &fakeRing{delay: time.Hour}
+		inner, ring := cache.NewMemory(0), &fakeRing{delay: time.Hour}
 		run := func() time.Duration {
 			start := time.Now()
-			save(t, newStore(under, Options{AllowPlain: true}, ring), entry("a"))
+			save(t, newStore(inner, Options{AllowPlain: true}, ring), entry("a"))
 			return time.Since(start)
 		}
 		first, second := run(), run()
-		time.Sleep(restTime)
+		time.Sleep(skipAfterHang)
 		if later := run(); first != time.Second || second != 0 || later != time.Second {
-			t.Errorf("waited %v, %v and %v of the bubble's time", first, second, later)
+			t.Errorf("waited %v, %v and %v of fake time", first, second, later)
 		}
 		time.Sleep(ring.delay)
 	})

@@ -38,7 +38,7 @@ func newMachine(t *testing.T) *machine {
 	m := &machine{User: l.NewUser(t, "aws", "sh"), t: t, cloud: l.Cloud}
 	m.Unsetenv("AWS_ENDPOINT_URL")
 	m.Setenv("AWS_DEFAULT_REGION=eu-west-1", "AWS_METADATA_SERVICE_TIMEOUT=60")
-	// Whatever passes over a broken source ends up with this role.
+	// A program that skips a broken source ends up with this role.
 	m.cloud.SetInstance(roleARN("node"), "")
 	return m
 }
@@ -149,7 +149,7 @@ func run(t *testing.T, setUp func(*machine), wantCLI, wantPlugin string) {
 }
 
 func TestSamePrincipalAsTheCLI(t *testing.T) {
-	for _, s := range agreements {
+	for _, s := range sameAsCLI {
 		t.Run(s.name, func(t *testing.T) { run(t, s.setUp, s.want, s.want) })
 	}
 }
@@ -162,7 +162,7 @@ func TestDocumentedDifferencesFromTheCLI(t *testing.T) {
 
 // Each refresh token works once, so either tool would sign the other out by
 // saving a login badly.
-func TestCLIAndPluginRenewOneLoginInTurn(t *testing.T) {
+func TestCLIAndPluginAlternatelyRenewOneLogin(t *testing.T) {
 	expiry := regexp.MustCompile(`("expiresAt": ?")\d{4}`)
 	for _, s := range []struct {
 		name, directory, want string

@@ -10,7 +10,7 @@ const (
 	node    = "node/i-0123456789abcdef0"
 )
 
-var agreements = []struct {
+var sameAsCLI = []struct {
 	name, want string
 	setUp      func(*machine)
 }{

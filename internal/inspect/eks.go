@@ -13,11 +13,11 @@ import (
 
 // The limits of aws-iam-authenticator's verifier.
 const (
-	eksFamily     = "k8s-aws-"
-	eksPrefix     = eksFamily + "v1."
-	eksMaxBytes   = 4096
-	eksLife       = 15 * time.Minute
-	clusterHeader = "x-k8s-aws-id"
+	eksAnyVersionPrefix = "k8s-aws-"
+	eksPrefix           = eksAnyVersionPrefix + "v1."
+	eksMaxBytes         = 4096
+	eksLifetime         = 15 * time.Minute
+	clusterHeader       = "x-k8s-aws-id"
 )
 
 // How much of a token a report repeats. A secret key has 40 characters.
@@ -36,7 +36,7 @@ type EKS struct {
 	Signed       time.Time `json:"signed,omitzero"`
 }
 
-// readEKS goes on after a broken rule, where the verifier stops at the first.
+// readEKS reports every broken rule, where the verifier stops at the first.
 func (r *Report) readEKS(value string, now time.Time) {
 	r.Kind, r.EKS = KindEKS, &EKS{}
 	u := r.decodeEKS(value)
@@ -46,56 +46,56 @@ func (r *Report) readEKS(value string, now time.Time) {
 	r.checkURL(u)
 	query := r.checkParameters(u.RawQuery)
 	if query.Get("action") != "GetCallerIdentity" {
-		r.breaks("action", "Action is not GetCallerIdentity")
+		r.addProblem("action", "Action is not GetCallerIdentity")
 	}
 	if seconds, err := strconv.Atoi(query.Get("x-amz-expires")); err != nil || seconds < 0 || seconds > 900 {
-		r.breaks("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
+		r.addProblem("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
 	}
 	r.checkHeaders(query.Get("x-amz-signedheaders"))
 	r.checkDate(query.Get("x-amz-date"), now)
 	r.checkCredential(query)
 
-	r.note("the cluster's name is signed but is not in the token, so a wrong name cannot be seen from here")
+	r.addNote("the cluster's name is signed but is not in the token, so a wrong name cannot be seen from here")
 	if r.EKS.SessionToken {
-		r.note("temporary credentials signed it, and it stops working early if they expire first")
+		r.addNote("temporary credentials signed it, and it stops working early if they expire first")
 	}
 }
 
 func (r *Report) decodeEKS(value string) *url.URL {
 	if len(value) > eksMaxBytes {
-		r.breaks("size", fmt.Sprintf("the token has %d bytes, and the limit is %d", len(value), eksMaxBytes))
+		r.addProblem("size", fmt.Sprintf("the token has %d bytes, and the limit is %d", len(value), eksMaxBytes))
 	}
 	if !strings.HasPrefix(value, eksPrefix) {
-		r.breaks("prefix", "the token does not start with "+eksPrefix)
+		r.addProblem("prefix", "the token does not start with "+eksPrefix)
 	}
 	_, encoded, _ := strings.Cut(value, ".")
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil {
 		repaired := strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(encoded)
 		if decoded, err = base64.RawURLEncoding.DecodeString(repaired); err != nil {
-			r.breaks("encoding", "the token is not base64url; it may have been cut short or changed when it was copied")
+			r.addProblem("encoding", "the token is not base64url; it may have been cut short or changed when it was copied")
 			return nil
 		}
-		r.breaks("encoding", `the token has "=", "+" or "/" in it, and must be base64url with no padding`)
+		r.addProblem("encoding", `the token has "=", "+" or "/" in it, and must be base64url with no padding`)
 	}
 	u, err := url.Parse(string(decoded))
 	if err != nil {
-		r.breaks("url", "the token does not hold a URL")
+		r.addProblem("url", "the token does not hold a URL")
 		return nil
 	}
 	return u
 }
 
 func (r *Report) checkURL(u *url.URL) {
-	r.EKS.Host = label(u.Host, maxHost)
+	r.EKS.Host = safeName(u.Host, maxHost)
 	if u.Scheme != "https" {
-		r.breaks("scheme", "the URL is not https")
+		r.addProblem("scheme", "the URL is not https")
 	}
 	if !isPublicSTS(u.Host) {
-		r.breaks("host", fmt.Sprintf("the host %q is not a public STS endpoint; look for AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_STS or a profile's endpoint_url", r.EKS.Host))
+		r.addProblem("host", fmt.Sprintf("the host %q is not a public STS endpoint; look for AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_STS or a profile's endpoint_url", r.EKS.Host))
 	}
 	if u.Path != "/" {
-		r.breaks("path", `the URL's path is not "/"`)
+		r.addProblem("path", `the URL's path is not "/"`)
 	}
 }
 
@@ -103,7 +103,7 @@ func (r *Report) checkURL(u *url.URL) {
 func (r *Report) checkParameters(raw string) url.Values {
 	query, err := url.ParseQuery(raw)
 	if err != nil {
-		r.breaks("query", "the URL's query is malformed")
+		r.addProblem("query", "the URL's query is malformed")
 	}
 	lowered := url.Values{}
 	var unknown, repeated []string
@@ -121,10 +121,10 @@ func (r *Report) checkParameters(raw string) url.Values {
 		}
 	}
 	if len(unknown) > 0 {
-		r.breaks("unknown-parameter", "the URL has parameters that are not allowed: "+labels(unknown))
+		r.addProblem("unknown-parameter", "the URL has parameters that are not allowed: "+safeNames(unknown))
 	}
 	if len(repeated) > 0 {
-		r.breaks("repeated-parameter", "the URL repeats parameters: "+labels(repeated))
+		r.addProblem("repeated-parameter", "the URL repeats parameters: "+safeNames(repeated))
 	}
 	return lowered
 }
@@ -132,55 +132,55 @@ func (r *Report) checkParameters(raw string) url.Values {
 func (r *Report) checkHeaders(signed string) {
 	headers := strings.Split(strings.ToLower(signed), ";")
 	if !slices.Contains(headers, clusterHeader) {
-		r.breaks("cluster-header", "the header "+clusterHeader+", which names the cluster, is not signed")
+		r.addProblem("cluster-header", "the header "+clusterHeader+", which names the cluster, is not signed")
 	}
 	unsent := slices.DeleteFunc(headers, func(name string) bool {
 		return name == "" || name == "host" || name == "accept" || name == clusterHeader
 	})
 	if len(unsent) > 0 {
-		r.breaks("extra-header", "STS will refuse the signature, which covers headers that the verifier does not pass on: "+labels(unsent))
+		r.addProblem("extra-header", "STS will refuse the signature, which covers headers that the verifier does not pass on: "+safeNames(unsent))
 	}
 }
 
 func (r *Report) checkDate(date string, now time.Time) {
 	signed, err := time.Parse("20060102T150405Z", date)
-	if err != nil || !writable(signed.Add(eksLife)) {
-		r.breaks("date", "X-Amz-Date is missing or malformed")
+	if err != nil || !fitsRFC3339(signed.Add(eksLifetime)) {
+		r.addProblem("date", "X-Amz-Date is missing or malformed")
 		return
 	}
 	r.EKS.Signed = signed
-	r.checkExpiry(signed.Add(eksLife), now)
-	if ahead := signed.Sub(now); ahead > eksLife {
-		r.breaks("not-yet-valid", "the token is dated "+span(ahead)+" ahead, which STS refuses; the signer's clock or this one is wrong")
+	r.checkExpiry(signed.Add(eksLifetime), now)
+	if ahead := signed.Sub(now); ahead > eksLifetime {
+		r.addProblem("not-yet-valid", "the token is dated "+formatDuration(ahead)+" ahead, which STS refuses; the signer's clock or this one is wrong")
 	}
 }
 
-// checkCredential reads KEY/DATE/REGION/sts/aws4_request, which STS judges.
+// checkCredential reads KEY/DATE/REGION/sts/aws4_request, which STS verifies.
 func (r *Report) checkCredential(query url.Values) {
 	r.EKS.SessionToken = query.Get("x-amz-security-token") != ""
 	if query.Get("x-amz-signature") == "" {
-		r.breaks("signature", "the URL has no X-Amz-Signature")
+		r.addProblem("signature", "the URL has no X-Amz-Signature")
 	}
 	parts := strings.Split(query.Get("x-amz-credential"), "/")
 	if len(parts) < 5 {
-		r.breaks("credential", "X-Amz-Credential is missing or malformed")
+		r.addProblem("credential", "X-Amz-Credential is missing or malformed")
 		return
 	}
 	// A secret key in the place of the ID may have slashes of its own.
 	key, scope := strings.Join(parts[:len(parts)-4], "/"), parts[len(parts)-4:]
-	r.EKS.AccessKeyID, r.EKS.Region = label(key, maxName), label(scope[1], maxName)
+	r.EKS.AccessKeyID, r.EKS.Region = safeName(key, maxName), safeName(scope[1], maxName)
 	switch {
-	case r.EKS.AccessKeyID == withheld:
-		r.breaks("credential", "the access key ID does not look like one; it may have been swapped with the secret key")
+	case r.EKS.AccessKeyID == redacted:
+		r.addProblem("credential", "the access key ID does not look like one; it may have been swapped with the secret key")
 	case strings.HasPrefix(key, "ASIA") && !r.EKS.SessionToken:
-		r.breaks("credential", "a temporary key signed the token without its session token; look for a missing AWS_SESSION_TOKEN")
+		r.addProblem("credential", "a temporary key signed the token without its session token; look for a missing AWS_SESSION_TOKEN")
 	}
 }
 
-func labels(names []string) string {
+func safeNames(names []string) string {
 	var shown []string
 	for _, name := range names[:min(len(names), maxNames)] {
-		shown = append(shown, label(name, maxName))
+		shown = append(shown, safeName(name, maxName))
 	}
 	if len(names) > maxNames {
 		shown = append(shown, fmt.Sprintf("and %d more", len(names)-maxNames))

@@ -6,11 +6,12 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
-)
 
-const execGroup = "client.authentication.k8s.io/"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
+)
 
 // ExecCredential is what a plugin told client-go about the token.
 type ExecCredential struct {
@@ -18,7 +19,7 @@ type ExecCredential struct {
 	Expires    time.Time `json:"expires,omitzero"`
 }
 
-type execAnswer struct {
+type execCredentialJSON struct {
 	Kind       string `json:"kind"`
 	APIVersion string `json:"apiVersion"`
 	Status     struct {
@@ -29,71 +30,70 @@ type execAnswer struct {
 }
 
 func (r *Report) readExecCredential(text string, now time.Time) error {
-	var answer execAnswer
-	err := json.Unmarshal([]byte(text), &answer)
+	var cred execCredentialJSON
+	err := json.Unmarshal([]byte(text), &cred)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok { // its text quotes the input
-		return errInput(fmt.Sprintf("the input is not one JSON object: it goes wrong at byte %d", syntax.Offset))
+		return errInput(fmt.Sprintf("the input is not one JSON object: there is a syntax error at byte %d", syntax.Offset))
 	}
-	status := answer.Status
+	status := cred.Status
 	switch {
-	case err != nil || answer.Kind != "ExecCredential":
+	case err != nil || cred.Kind != "ExecCredential":
 		return errInput("the input is JSON, but not an ExecCredential")
 	case status.Token != "":
-		// A token here is sent as it is, so nothing about it is forgiven.
-		bare := unwrap(strings.TrimSpace(status.Token))
+		// client-go sends the token as it is, so any wrapping is a problem.
+		bare := stripWrapping(strings.TrimSpace(status.Token))
 		if r.readToken(bare, now); bare != status.Token {
-			r.breaks("encoding", `status.token has white space, quotes or "Bearer" around the token`)
+			r.addProblem("encoding", `status.token has white space, quotes or "Bearer" around the token`)
 		}
 	case status.Certificate != "":
 		r.readCertificate(status.Certificate, now)
 	default:
 		return errInput("the ExecCredential has neither a token nor a client certificate")
 	}
-	r.ExecCredential = &ExecCredential{}
-	r.checkAPIVersion(answer.APIVersion)
-	r.checkAdvertised(status.Expires, now)
+	r.checkAPIVersion(cred.APIVersion)
+	r.checkExpirationTimestamp(status.Expires, now)
 	return nil
 }
 
 func (r *Report) checkAPIVersion(apiVersion string) {
-	version, inGroup := strings.CutPrefix(apiVersion, execGroup)
-	r.ExecCredential.APIVersion = label(version, maxName)
-	if inGroup {
-		r.ExecCredential.APIVersion = execGroup + r.ExecCredential.APIVersion
+	group, _ := path.Split(execcred.V1)
+	if !strings.HasPrefix(apiVersion, group) {
+		group = ""
 	}
-	if !inGroup || version != "v1" && version != "v1beta1" {
-		r.breaks("api-version", "clients since Kubernetes 1.24 take only "+execGroup+"v1 and v1beta1")
+	r.ExecCredential = &ExecCredential{APIVersion: group + safeName(apiVersion[len(group):], maxName)}
+	if apiVersion != execcred.V1 && apiVersion != execcred.V1beta1 {
+		r.addProblem("api-version", "clients since Kubernetes 1.24 take only "+execcred.V1+" and v1beta1")
 	}
 }
 
-// checkAdvertised compares the expiry that the client is told with the token's own.
-func (r *Report) checkAdvertised(timestamp string, now time.Time) {
+// checkExpirationTimestamp compares the expiry that the client is given with the token's own.
+func (r *Report) checkExpirationTimestamp(timestamp string, now time.Time) {
 	if timestamp == "" {
-		r.note("there is no expirationTimestamp, so a client keeps the token until a request fails")
+		r.addNote("there is no expirationTimestamp, so a client keeps the token until a request fails")
 		return
 	}
-	told, err := time.Parse(time.RFC3339, timestamp)
-	if told = told.UTC(); err != nil || !writable(told) {
-		r.breaks("expiration-timestamp", "expirationTimestamp is not a time in RFC 3339 form")
+	reported, err := time.Parse(time.RFC3339, timestamp)
+	if reported = reported.UTC(); err != nil || !fitsRFC3339(reported) {
+		r.addProblem("expiration-timestamp", "expirationTimestamp is not a time in RFC 3339 form")
 		return
 	}
-	r.ExecCredential.Expires = told
+	r.ExecCredential.Expires = reported
 	switch {
-	case !r.Expires.IsZero() && told.After(r.Expires):
-		r.breaks("expiration-timestamp", "expirationTimestamp is "+span(told.Sub(r.Expires))+" after the token expires, so a client will send a dead token")
-	case now.After(told):
-		r.note("expirationTimestamp has passed, so a client would run the plugin again")
+	case !r.Expires.IsZero() && reported.After(r.Expires):
+		r.addProblem("expiration-timestamp", "expirationTimestamp is "+formatDuration(reported.Sub(r.Expires))+" after the token expires, so a client will send an expired token")
+	case now.After(reported):
+		r.addNote("expirationTimestamp has passed, so a client would run the plugin again")
 	}
 }
 
 func (r *Report) readCertificate(text string, now time.Time) {
 	r.Kind, r.Bytes = KindCertificate, len(text)
 	if block, _ := pem.Decode([]byte(text)); block != nil {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && writable(cert.NotAfter.UTC()) {
-			r.note("the certificate is for " + cert.Subject.String())
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && fitsRFC3339(cert.NotAfter.UTC()) {
+			r.addNote("the certificate is for " + cert.Subject.String())
 			r.checkExpiry(cert.NotAfter.UTC(), now)
 			return
 		}
 	}
-	r.breaks("encoding", "clientCertificateData is not a certificate in PEM form")
+	r.addProblem("encoding", "clientCertificateData is not a certificate in PEM form")
 }

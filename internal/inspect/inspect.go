@@ -11,7 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Kind is a family of credentials.
+// A Kind is a type of credential.
 type Kind string
 
 // The kinds.
@@ -23,7 +23,7 @@ const (
 	KindOpaque      Kind = "opaque"      // only in an ExecCredential
 )
 
-// A Report is what a token says about itself. Its JSON form is a promise:
+// A Report is what a token says about itself. Its JSON form is stable:
 // fields may be added, and none is renamed or removed.
 type Report struct {
 	Kind           Kind            `json:"kind"`
@@ -59,7 +59,7 @@ func Explain(data []byte, now time.Time) (*Report, error) {
 			return nil, err
 		}
 	default:
-		if r.readToken(unwrap(text), now); r.Kind == KindOpaque {
+		if r.readToken(stripWrapping(text), now); r.Kind == KindOpaque {
 			return nil, errInput("the input is not an EKS token, a Google access token, a JWT or an ExecCredential")
 		}
 	}
@@ -80,7 +80,7 @@ func (r *Report) Err() error {
 func (r *Report) readToken(value string, now time.Time) {
 	r.Bytes = len(value)
 	switch {
-	case strings.HasPrefix(value, eksFamily):
+	case strings.HasPrefix(value, eksAnyVersionPrefix):
 		r.readEKS(value, now)
 	case strings.HasPrefix(value, googlePrefix):
 		r.readGoogle(value)
@@ -89,13 +89,23 @@ func (r *Report) readToken(value string, now time.Time) {
 	}
 }
 
-// unwrap undoes what copying a token from a header, from jq's output or from a
-// narrow window adds to it.
-func unwrap(text string) string {
+const googlePrefix = "ya29."
+
+func (r *Report) readGoogle(value string) {
+	r.Kind = KindGoogle
+	if strings.ContainsFunc(value, unicode.IsSpace) || strings.Count(value, googlePrefix) > 1 {
+		r.addProblem("encoding", "there is more here than one token")
+	}
+	r.addNote("only Google can tell its owner, scopes and expiry; doctor asks for a login's account")
+}
+
+// stripWrapping removes the quotes, prefixes and line breaks that a token picks up
+// when it is copied from a header, from jq's output or from a terminal.
+func stripWrapping(text string) string {
 	text = strings.Trim(text, `"'`)
-	for _, label := range []string{"authorization:", "token:", "bearer "} {
-		if len(text) > len(label) && strings.EqualFold(text[:len(label)], label) {
-			text = strings.TrimSpace(text[len(label):])
+	for _, prefix := range []string{"authorization:", "token:", "bearer "} {
+		if len(text) > len(prefix) && strings.EqualFold(text[:len(prefix)], prefix) {
+			text = strings.TrimSpace(text[len(prefix):])
 		}
 	}
 	var joined strings.Builder
@@ -105,34 +115,34 @@ func unwrap(text string) string {
 	return joined.String()
 }
 
-func (r *Report) breaks(rule, detail string) {
+func (r *Report) addProblem(rule, detail string) {
 	r.Problems = append(r.Problems, Problem{rule, detail})
 }
 
-func (r *Report) note(text string) { r.Notes = append(r.Notes, text) }
+func (r *Report) addNote(text string) { r.Notes = append(r.Notes, text) }
 
 // checkExpiry records when the token stops working.
 func (r *Report) checkExpiry(expires, now time.Time) {
 	if r.Expires = expires; now.After(expires) {
-		r.breaks("expired", "the token expired "+span(now.Sub(expires))+" ago, by this machine's clock")
+		r.addProblem("expired", "the token expired "+formatDuration(now.Sub(expires))+" ago, by this machine's clock")
 	}
 }
 
-func span(d time.Duration) string { return d.Round(time.Second).String() }
+func formatDuration(d time.Duration) string { return d.Round(time.Second).String() }
 
-// writable reports whether t has a year that RFC 3339, and so JSON, can hold.
-func writable(t time.Time) bool { return t.Year() > 1 && t.Year() <= 9999 }
+// fitsRFC3339 reports whether t has a year that RFC 3339, and so JSON, can hold.
+func fitsRFC3339(t time.Time) bool { return t.Year() > 1 && t.Year() <= 9999 }
 
-const withheld = "(not shown)"
+const redacted = "(not shown)"
 
-// label returns text if it is a short, plain name. In a damaged token anything
-// else may be a secret that has slipped out of its place.
-func label(text string, limit int) string {
-	odd := func(r rune) bool {
+// safeName returns text if it is a short, plain name. In a damaged token anything
+// else may be a misplaced secret.
+func safeName(text string, limit int) string {
+	unsafe := func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.:", r)
 	}
-	if len(text) > limit || strings.ContainsFunc(text, odd) {
-		return withheld
+	if len(text) > limit || strings.ContainsFunc(text, unsafe) {
+		return redacted
 	}
 	return text
 }

@@ -46,7 +46,7 @@ func jwt(claims string) string {
 
 func execCredential(version, value, expires string) string {
 	return fmt.Sprintf(`{"kind":"ExecCredential","apiVersion":%q,"status":{"token":%q,"expirationTimestamp":%q}}`,
-		execGroup+version, value, expires)
+		"client.authentication.k8s.io/"+version, value, expires)
 }
 
 // explain also checks that neither form of the report holds a secret.
@@ -93,7 +93,7 @@ func TestGoodEKSToken(t *testing.T) {
 	}
 }
 
-func TestJSONFormatIsKept(t *testing.T) {
+func TestJSONFormatIsStable(t *testing.T) {
 	report, _ := explain(t, execCredential("v1", eksToken("=60", "=901"), "2030-01-01T12:14:00Z"))
 	report.Notes, report.Problems[0].Detail = []string{"N"}, "D"
 	got, _ := json.Marshal(report)
@@ -181,7 +181,7 @@ func TestInputAsPeopleSaveItReadsTheSame(t *testing.T) {
 	}
 }
 
-func TestJWTShowsOnlyWhoseItIs(t *testing.T) {
+func TestJWTShowsOnlyIdentityClaims(t *testing.T) {
 	for _, aud := range []string{`"sts"`, `["sts"]`} {
 		report, text := explain(t, jwt(`{"iss":"https://accounts.google.com","sub":"ci\u001b[2J","aud":`+aud+
 			`,"exp":1893499560,"private":"`+sessionToken+`"}`))
@@ -198,7 +198,7 @@ func TestClientCertificateIsDescribedWithoutItsKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	report, text := explain(t, fmt.Sprintf(`{"kind":"ExecCredential","apiVersion":%q,"status":{"clientCertificateData":%q,"clientKeyData":%q}}`,
-		execGroup+"v1", chain, secretKey))
+		"client.authentication.k8s.io/"+"v1", chain, secretKey))
 	if report.Kind != KindCertificate || report.Expires.IsZero() || !strings.Contains(text, "CN=dev") {
 		t.Error(text)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// JWT holds the claims that say whose a JSON Web Token is. Others may be private.
+// JWT holds the identity claims of a JSON Web Token. Others may be private.
 type JWT struct {
 	Issuer   string    `json:"issuer,omitempty"`
 	Subject  string    `json:"subject,omitempty"`
@@ -52,14 +52,14 @@ func (r *Report) readJWT(value string, now time.Time) bool {
 		r.checkExpiry(expires, now)
 	}
 	if start := unixTime(c.NotBefore); start.After(now) {
-		r.breaks("not-yet-valid", "the token is not valid for another "+span(start.Sub(now))+", by this machine's clock")
+		r.addProblem("not-yet-valid", "the token is not valid for another "+formatDuration(start.Sub(now))+", by this machine's clock")
 	}
 	if parts[2] == "" {
-		r.breaks("signature", "the token has no signature")
+		r.addProblem("signature", "the token has no signature")
 	}
-	r.note("the signature was not checked")
+	r.addNote("the signature was not checked")
 	if strings.TrimPrefix(c.Issuer, "https://") == "accounts.google.com" {
-		r.note("this is a Google ID token; plugins give GKE an access token, which starts with " + googlePrefix)
+		r.addNote("this is a Google ID token; plugins give GKE an access token, which starts with " + googlePrefix)
 	}
 	return true
 }
@@ -69,7 +69,7 @@ func decodeSegment[T any](segment string, into *T) bool {
 	return err == nil && json.Unmarshal(data, into) == nil
 }
 
-// unixTime returns the zero time for a claim that is absent or absurd.
+// unixTime returns the zero time for a claim that is absent or out of range.
 func unixTime(seconds float64) time.Time {
 	const year10000 = 253402300800
 	if seconds <= 0 || seconds >= year10000 {

@@ -16,13 +16,13 @@ const (
 	maxInput = 1 << 20
 
 	// The other end of a pipe may be a plugin that waits for an MFA code.
-	maxWait = 3 * time.Minute
+	readTimeout = 3 * time.Minute
 )
 
 // Read returns the contents of the file at path, or of stdin if path is "-".
 func Read(ctx context.Context, path string, stdin io.Reader) ([]byte, error) {
 	if path == "-" {
-		return await(ctx, func() ([]byte, error) { return safefile.ReadAll(stdin, "standard input", maxInput) })
+		return readWithTimeout(ctx, func() ([]byte, error) { return safefile.ReadAll(stdin, "standard input", maxInput) })
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -30,14 +30,14 @@ func Read(ctx context.Context, path string, stdin io.Reader) ([]byte, error) {
 		return nil, token.ErrConfig.Errorf("the argument looks like a token, not the name of a file").
 			WithRemedy("pass it on standard input, where other users and your shell's history do not see it")
 	case err == nil && info.Mode()&fs.ModeNamedPipe != 0: // as from a shell's <(...)
-		return await(ctx, func() ([]byte, error) { return readPipe(path) })
+		return readWithTimeout(ctx, func() ([]byte, error) { return readPipe(path) })
 	}
 	return safefile.Read(path, maxInput)
 }
 
 func resemblesToken(text string) bool {
-	return strings.Contains(text, eksFamily) || strings.Contains(text, googlePrefix) ||
-		strings.HasPrefix(unwrap(text), "eyJ") || strings.HasPrefix(text, "{")
+	return strings.Contains(text, eksAnyVersionPrefix) || strings.Contains(text, googlePrefix) ||
+		strings.HasPrefix(stripWrapping(text), "eyJ") || strings.HasPrefix(text, "{")
 }
 
 func readPipe(path string) ([]byte, error) {
@@ -49,9 +49,9 @@ func readPipe(path string) ([]byte, error) {
 	return safefile.ReadAll(pipe, path, maxInput)
 }
 
-// await gives up on a read that cannot be interrupted.
-func await(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, maxWait)
+// readWithTimeout gives up on a read that cannot be interrupted.
+func readWithTimeout(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	var data []byte
 	done := make(chan error, 1)

@@ -22,19 +22,19 @@ func (r *Report) WriteText(w io.Writer, now time.Time) error {
 		row("Region", e.Region)
 		row("STS host", e.Host)
 		row("Access key ID", e.AccessKeyID)
-		row("Signed", moment(e.Signed, now, "from now"))
+		row("Signed", formatTime(e.Signed, now, "from now"))
 	}
 	if j := r.JWT; j != nil {
 		row("Issuer", j.Issuer)
 		row("Subject", j.Subject)
 		row("Email", j.Email)
 		row("Audience", strings.Join(j.Audience, ", "))
-		row("Issued", moment(j.Issued, now, "from now"))
+		row("Issued", formatTime(j.Issued, now, "from now"))
 	}
-	row("Expires", moment(r.Expires, now, "left"))
+	row("Expires", formatTime(r.Expires, now, "left"))
 	if c := r.ExecCredential; c != nil {
 		row("ExecCredential", c.APIVersion)
-		row("Reused until", moment(c.Expires, now, "left"))
+		row("Reused until", formatTime(c.Expires, now, "left"))
 	}
 	for _, problem := range r.Problems {
 		row("Problem", problem.Detail+" ["+problem.Rule+"]")
@@ -63,12 +63,12 @@ func (k Kind) title() string {
 	return "opaque token"
 }
 
-func moment(t, now time.Time, ahead string) string {
+func formatTime(t, now time.Time, ahead string) string {
 	switch {
 	case t.IsZero():
 		return ""
 	case t.After(now):
-		return fmt.Sprintf("%s (%s %s)", t.Format(time.RFC3339), span(t.Sub(now)), ahead)
+		return fmt.Sprintf("%s (%s %s)", t.Format(time.RFC3339), formatDuration(t.Sub(now)), ahead)
 	}
-	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), span(now.Sub(t)))
+	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), formatDuration(now.Sub(t)))
 }

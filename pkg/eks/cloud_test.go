@@ -13,6 +13,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -20,105 +21,105 @@ import (
 func clusterARN(name string) string { return "arn:aws:eks:eu-west-1:" + account + ":cluster/" + name }
 
 func TestClusterLookUp(t *testing.T) {
-	w := newWorld(t)
-	dev := w.user("dev")
-	w.setenv(dev.Env()...)
+	e := newTestEnv(t)
+	dev := e.user("dev")
+	e.Setenv(dev.Env()...)
 	lookUp := func(cluster, region string) (token.Cluster, error) {
-		return w.source(eks.Config{Cluster: cluster, Region: region}).Cluster(t.Context())
+		return e.source(eks.Config{Cluster: cluster, Region: region}).Cluster(t.Context())
 	}
-	prod := w.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
+	prod := e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
 	for name, region := range map[string]string{"prod": "eu-west-1", prod.ARN: ""} {
 		got, err := lookUp(name, region)
-		check(t, err)
+		testenv.Check(t, err)
 		if got.Name != "prod" || got.Audience != "prod" || got.ID != prod.ARN || got.Server != prod.Endpoint || !bytes.Equal(got.CAData, prod.CAPEM) {
 			t.Errorf("got %+v", got)
 		}
 	}
 
-	rack := w.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("rack"), OutpostID: "0f1e2d3c-1111-2222-3333-444455556666"})
+	rack := e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("rack"), OutpostID: "0f1e2d3c-1111-2222-3333-444455556666"})
 	if got, err := lookUp(rack.ARN, ""); err != nil || got.Audience != rack.OutpostID {
 		t.Errorf("audience %q, %v", got.Audience, err)
 	}
 
 	_, err := lookUp("prod", "")
-	w.wantError(err, token.ErrConfig, "no AWS region")
+	e.WantError(err, token.ErrConfig, "no AWS region")
 	_, err = lookUp("prod", "eu-west-2")
-	w.wantError(err, token.ErrDenied, "prod in eu-west-2", "check the name and the region")
+	e.WantError(err, token.ErrDenied, "prod in eu-west-2", "check the name and the region")
 	_, err = lookUp("arn:aws:eks:eu-west-1:999999999999:cluster/prod", "")
-	w.wantError(err, token.ErrConfig, "cluster's account")
-	_, err = lookUp(w.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("new"), Status: "CREATING"}).ARN, "")
-	w.wantError(err, token.ErrUnreachable, "CREATING")
-	_, err = lookUp(w.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("secret"), Denied: []string{dev.ARN}}).ARN, "")
-	w.wantError(err, token.ErrDenied, "allow eks:DescribeCluster")
+	e.WantError(err, token.ErrConfig, "cluster's account")
+	_, err = lookUp(e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("new"), Status: "CREATING"}).ARN, "")
+	e.WantError(err, token.ErrUnreachable, "CREATING")
+	_, err = lookUp(e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("secret"), Denied: []string{dev.ARN}}).ARN, "")
+	e.WantError(err, token.ErrDenied, "allow eks:DescribeCluster")
 }
 
 func TestListClustersReadsEveryPage(t *testing.T) {
-	w := newWorld(t)
-	w.setenv(w.user("dev").Env()...)
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
 	var want []string
 	for i := range 205 {
 		want = append(want, fmt.Sprintf("team-%03d", i))
-		w.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN(want[i])})
+		e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN(want[i])})
 	}
-	cfg := eks.Config{Region: "eu-west-1", Env: w.env}
+	cfg := eks.Config{Region: "eu-west-1", Env: e.Env}
 	got, err := eks.ListClusters(t.Context(), cfg)
-	if err != nil || !slices.Equal(got, want) || w.Count(fakecloud.EKSListClusters) < 2 {
-		t.Errorf("%d names in %d pages, %v", len(got), w.Count(fakecloud.EKSListClusters), err)
+	if err != nil || !slices.Equal(got, want) || e.Count(fakecloud.EKSListClusters) < 2 {
+		t.Errorf("%d names in %d pages, %v", len(got), e.Count(fakecloud.EKSListClusters), err)
 	}
 
-	w.Break(fakecloud.EKSListClusters, fakecloud.Reply(http.StatusOK, "application/json", `{"clusters":["a"],"nextToken":"again"}`))
+	e.Break(fakecloud.EKSListClusters, fakecloud.Reply(http.StatusOK, "application/json", `{"clusters":["a"],"nextToken":"again"}`))
 	_, err = eks.ListClusters(t.Context(), cfg)
-	w.wantError(err, token.ErrUnreachable, "does not end")
+	e.WantError(err, token.ErrUnreachable, "does not end")
 }
 
 func TestPrincipalAndClockSkew(t *testing.T) {
-	w := newWorld(t)
-	dev, role := w.user("dev"), w.role("admin")
-	w.setenv(dev.Env()...)
+	e := newTestEnv(t)
+	dev, role := e.user("dev"), e.role("admin")
+	e.Setenv(dev.Env()...)
 	near := func(got, want time.Duration) bool { return (got - want).Abs() < time.Minute }
 
-	w.SetClockOffset(-3 * time.Minute)
-	who, err := w.source(eks.Config{}).Principal(t.Context())
+	e.SetClockOffset(-3 * time.Minute)
+	who, err := e.source(eks.Config{}).Principal(t.Context())
 	if err != nil || who.Name != dev.ARN || !near(who.ClockSkew, 3*time.Minute) {
 		t.Errorf("got %+v, %v", who, err)
 	}
 	for offset, phrase := range map[time.Duration]string{3 * time.Hour: "3h behind", -3 * time.Hour: "3h ahead"} {
-		w.SetClockOffset(offset)
-		who, err = w.source(eks.Config{}).Principal(t.Context())
-		w.wantError(err, token.ErrDenied, "clock skew", phrase)
+		e.SetClockOffset(offset)
+		who, err = e.source(eks.Config{}).Principal(t.Context())
+		e.WantError(err, token.ErrDenied, "clock skew", phrase)
 		if !near(who.ClockSkew, -offset) {
 			t.Errorf("skew %s, want %s", who.ClockSkew, -offset)
 		}
-		w.wantFailure(eks.Config{RoleARNs: []string{role.ARN}}, token.ErrDenied, "clock skew", phrase)
+		e.wantFailure(eks.Config{RoleARNs: []string{role.ARN}}, token.ErrDenied, "clock skew", phrase)
 	}
 }
 
-func TestRefusalsAreClassifiedAndNotRetried(t *testing.T) {
-	w := newWorld(t)
-	dev := w.user("dev")
-	cfg := eks.Config{RoleARNs: []string{w.AddRole(fakecloud.Role{ARN: roleARN("closed")}).ARN}}
-	w.setenv(dev.Env()...)
-	err := w.failure(cfg, token.ErrDenied, "cannot assume role "+roleARN("closed"), "trust policy admits the keys in the environment")
+func TestAPIErrorsAreClassifiedAndNotRetried(t *testing.T) {
+	e := newTestEnv(t)
+	dev := e.user("dev")
+	cfg := eks.Config{RoleARNs: []string{e.AddRole(fakecloud.Role{ARN: roleARN("closed")}).ARN}}
+	e.Setenv(dev.Env()...)
+	err := e.failure(cfg, token.ErrDenied, "cannot assume role "+roleARN("closed"), "trust policy admits the keys in the environment")
 	if api, ok := errors.AsType[smithy.APIError](err); !ok || api.ErrorCode() != "AccessDenied" {
 		t.Errorf("the SDK's error is not behind %v", err)
 	}
-	w.wantFailure(eks.Config{RoleARNs: []string{w.role("short").ARN}, Duration: 2 * time.Hour}, token.ErrConfig, "ValidationError")
-	w.setenv("AWS_SECRET_ACCESS_KEY=wrong")
-	w.wantFailure(cfg, token.ErrDenied, "secret key")
-	w.setenv("AWS_ACCESS_KEY_ID=AKIAUNKNOWN")
-	w.wantFailure(cfg, token.ErrDenied, "access key is active")
-	w.setenv(append(w.AddSession(dev.ARN, -time.Hour).Env(), "AWS_CREDENTIAL_EXPIRATION=")...)
-	w.wantFailure(cfg, token.ErrLogin, "ExpiredToken")
-	w.wantCalls(fakecloud.AssumeRole, 5)
+	e.wantFailure(eks.Config{RoleARNs: []string{e.role("short").ARN}, Duration: 2 * time.Hour}, token.ErrConfig, "ValidationError")
+	e.Setenv("AWS_SECRET_ACCESS_KEY=wrong")
+	e.wantFailure(cfg, token.ErrDenied, "secret key")
+	e.Setenv("AWS_ACCESS_KEY_ID=AKIAUNKNOWN")
+	e.wantFailure(cfg, token.ErrDenied, "access key is active")
+	e.Setenv(append(e.AddSession(dev.ARN, -time.Hour).Env(), "AWS_CREDENTIAL_EXPIRATION=")...)
+	e.wantFailure(cfg, token.ErrLogin, "ExpiredToken")
+	e.WantCalls(fakecloud.AssumeRole, 5)
 }
 
 func TestErrorThatEchoesTheRequestShowsNoSecret(t *testing.T) {
-	w := newWorld(t)
-	dev := w.session("dev")
-	w.setenv(dev.Env()...)
-	w.Break(fakecloud.AssumeRole, fakecloud.Reply(http.StatusForbidden, "text/xml",
-		"<ErrorResponse><Error><Code>AccessDenied</Code><Message>bad token "+dev.SessionToken+"\nCanonical: "+w.user("other").SecretAccessKey+"</Message></Error></ErrorResponse>"))
-	w.wantFailure(eks.Config{RoleARNs: []string{roleARN("admin")}}, token.ErrDenied, "bad token [redacted]")
+	e := newTestEnv(t)
+	dev := e.session("dev")
+	e.Setenv(dev.Env()...)
+	e.Break(fakecloud.AssumeRole, fakecloud.Reply(http.StatusForbidden, "text/xml",
+		"<ErrorResponse><Error><Code>AccessDenied</Code><Message>bad token "+dev.SessionToken+"\nCanonical: "+e.user("other").SecretAccessKey+"</Message></Error></ErrorResponse>"))
+	e.wantFailure(eks.Config{RoleARNs: []string{roleARN("admin")}}, token.ErrDenied, "bad token [redacted]")
 }
 
 func TestOutagesAreRetriedWithinBounds(t *testing.T) {
@@ -130,37 +131,37 @@ func TestOutagesAreRetriedWithinBounds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t)
-			role := w.role("admin")
-			w.setenv(w.user("dev").Env()...)
+			e := newTestEnv(t)
+			role := e.role("admin")
+			e.Setenv(e.user("dev").Env()...)
 			cfg := eks.Config{RoleARNs: []string{role.ARN}}
-			w.Break(fakecloud.AssumeRole, fault.Times(4))
-			w.wantFailure(cfg, token.ErrUnreachable, "cannot assume role")
-			w.wantCalls(fakecloud.AssumeRole, 3)
-			w.wantSigner(cfg, role.SessionARN(optionSession))
+			e.Break(fakecloud.AssumeRole, fault.Times(4))
+			e.wantFailure(cfg, token.ErrUnreachable, "cannot assume role")
+			e.WantCalls(fakecloud.AssumeRole, 3)
+			e.wantSigner(cfg, role.SessionARN(optionSession))
 		})
 	}
 }
 
-func TestWaitsEnd(t *testing.T) {
-	w := newWorld(t)
-	w.setenv(w.user("dev").Env()...)
+func TestHungCallEndsOnTimeoutOrCancellation(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
 	cfg := eks.Config{RoleARNs: []string{roleARN("admin")}, Timeout: 100 * time.Millisecond}
 	for _, fault := range []fakecloud.Fault{fakecloud.Hang(), fakecloud.Trickle()} {
-		w.Break(fakecloud.AssumeRole, fault)
-		w.wantFailure(cfg, token.ErrUnreachable, "no answer in time")
+		e.Break(fakecloud.AssumeRole, fault)
+		e.wantFailure(cfg, token.ErrUnreachable, "no answer in time")
 	}
 
 	cfg.Timeout = time.Hour
-	w.ResetCalls()
-	w.Break(fakecloud.AssumeRole, fakecloud.Hang())
+	e.ResetCalls()
+	e.Break(fakecloud.AssumeRole, fakecloud.Hang())
 	ctx, cancel := context.WithCancel(t.Context())
-	src, done := w.source(cfg), make(chan error)
+	src, done := e.source(cfg), make(chan error)
 	go func() {
 		_, err := src.Token(ctx)
 		done <- err
 	}()
-	w.waitForCall(fakecloud.AssumeRole)
+	e.waitForCall(fakecloud.AssumeRole)
 	cancel()
 	if err := <-done; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
@@ -168,26 +169,26 @@ func TestWaitsEnd(t *testing.T) {
 }
 
 func TestOrderOfEndpoints(t *testing.T) {
-	w := newWorld(t)
-	role := w.role("admin")
-	w.setenv(append(w.user("dev").Env(), "AWS_ENDPOINT_URL=")...)
+	e := newTestEnv(t)
+	role := e.role("admin")
+	e.Setenv(append(e.user("dev").Env(), "AWS_ENDPOINT_URL=")...)
 	want := func(host string) {
 		t.Helper()
-		w.ResetCalls()
-		w.wantSigner(eks.Config{RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
-		if got := w.Calls(fakecloud.AssumeRole)[0].Host; got != host {
+		e.ResetCalls()
+		e.wantSigner(eks.Config{RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+		if got := e.Calls(fakecloud.AssumeRole)[0].Host; got != host {
 			t.Errorf("asked %s, want %s", got, host)
 		}
 	}
 	// Every name leads to the fake, through its proxy.
-	w.config("[default]", "endpoint_url = https://profile.example")
+	e.config("[default]", "endpoint_url = https://profile.example")
 	want("profile.example")
-	w.config("[default]", "endpoint_url = https://profile.example", "services = vpc", "[services vpc]", "sts =", "  endpoint_url = https://services.example")
+	e.config("[default]", "endpoint_url = https://profile.example", "services = vpc", "[services vpc]", "sts =", "  endpoint_url = https://services.example")
 	want("services.example")
-	w.setenv("AWS_ENDPOINT_URL=https://all.example")
+	e.Setenv("AWS_ENDPOINT_URL=https://all.example")
 	want("all.example")
-	w.setenv("AWS_ENDPOINT_URL_STS=https://sts.example")
+	e.Setenv("AWS_ENDPOINT_URL_STS=https://sts.example")
 	want("sts.example")
-	w.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=true")
+	e.Setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=true")
 	want("sts.us-east-1.amazonaws.com")
 }

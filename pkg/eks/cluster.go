@@ -51,7 +51,7 @@ func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 		return token.Cluster{}, err
 	case s.cluster.arn != "" && *found.Arn != s.cluster.arn:
 		// EKS looks up by name, within the caller's account.
-		return token.Cluster{}, token.ErrConfig.Errorf("these credentials lead to %.300q, not to %s", *found.Arn, s.cluster.arn).
+		return token.Cluster{}, token.ErrConfig.Errorf("with these credentials EKS finds %.300q, not %s", *found.Arn, s.cluster.arn).
 			WithRemedy("use a profile or a role in the cluster's account")
 	}
 	cluster, err := usableCluster(s.cluster.name, found)
@@ -99,10 +99,6 @@ func ListClusters(ctx context.Context, cfg Config) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listClusters(ctx, api, session)
-}
-
-func listClusters(ctx context.Context, api *awsapi.Client, session creds.Session) ([]string, error) {
 	call := awsapi.Call{
 		Action:  "list the clusters in " + api.Network.Region,
 		Denied:  "allow eks:ListClusters for " + session.Subject,
@@ -137,7 +133,7 @@ func (s *Source) regionalSession(ctx context.Context) (*awsapi.Client, creds.Ses
 	if err != nil {
 		return nil, creds.Session{}, err
 	}
-	if snap.regionGuessed {
+	if snap.regionDefaulted {
 		return nil, creds.Session{}, token.ErrConfig.Errorf("no AWS region is set").
 			WithRemedy("give the region or the cluster's ARN, or set AWS_REGION")
 	}

@@ -80,7 +80,7 @@ type Config struct {
 
 	// CacheOpaque lets caches share what comes from a credential_process, a
 	// container's endpoint or instance metadata, although those can change
-	// identity with no local sign.
+	// identity without any change to a file or a variable.
 	CacheOpaque bool
 
 	// Env is the environment, as NAME=value entries. Nil means the process's.
@@ -88,7 +88,7 @@ type Config struct {
 
 	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
 	// variables and AWS_CA_BUNDLE in Env: with an injected identity and a nil Env,
-	// that is no proxy. Link-local endpoints are always asked directly.
+	// that is no proxy. Link-local endpoints are never proxied.
 	HTTPClient *http.Client
 
 	// Timeout bounds each network step with its retries, and each call of an
@@ -102,7 +102,7 @@ type Config struct {
 // Longer than EKS allows, since a self-managed cluster's ID can be a DNS name.
 const maxClusterName = 253
 
-// A clusterRef is Config.Cluster taken apart. Only an ARN fills in all of it.
+// A clusterRef is the parsed Config.Cluster. Only an ARN sets every field.
 type clusterRef struct {
 	name, region, arn string
 }

@@ -2,17 +2,15 @@ package eks_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -27,194 +25,133 @@ const (
 	optionSession  = "EKSGetTokenAuth"
 )
 
-// A world is a fake cloud, and a home and an environment that lead only to it.
-type world struct {
-	*fakecloud.Cloud
-	t       *testing.T
-	home    string
-	env     []string
+// A testEnv is a sandbox that also records the source's log and its MFA prompts.
+type testEnv struct {
+	*testenv.Sandbox
 	log     syncBuffer
 	prompts atomic.Int32
 }
 
-// newWorld also checks, when the test ends, that no secret was logged.
-func newWorld(t *testing.T) *world {
+// newTestEnv also checks, when the test ends, that no secret was logged.
+func newTestEnv(t *testing.T) *testEnv {
 	t.Helper()
-	cloud, err := fakecloud.Start()
-	check(t, err)
-	w := &world{Cloud: cloud, t: t, home: t.TempDir()}
-	w.env = append(cloud.Env(), "HOME="+w.home, "USERPROFILE="+w.home, "BOTO_CONFIG="+filepath.Join(w.home, ".boto"),
-		"AWS_METADATA_SERVICE_TIMEOUT=60")
-	t.Cleanup(func() {
-		w.wantNoSecret(w.log.String())
-		cloud.Close()
-	})
-	return w
+	e := &testEnv{Sandbox: testenv.New(t)}
+	e.Setenv("BOTO_CONFIG="+e.Path(".boto"), "AWS_METADATA_SERVICE_TIMEOUT=60")
+	t.Cleanup(func() { e.WantNoSecret(e.log.String()) })
+	return e
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func (e *testEnv) config(lines ...string) { e.Write(".aws/config", strings.Join(lines, "\n")+"\n") }
+
+func (e *testEnv) credentials(lines ...string) {
+	e.Write(".aws/credentials", strings.Join(lines, "\n")+"\n")
 }
 
-func (w *world) setenv(entries ...string) { w.env = append(w.env, entries...) }
-
-func (w *world) write(name, text string) string {
-	w.t.Helper()
-	path := filepath.Join(w.home, name)
-	check(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(w.t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
-func (w *world) config(lines ...string) { w.write(".aws/config", strings.Join(lines, "\n")+"\n") }
-
-func (w *world) credentials(lines ...string) {
-	w.write(".aws/credentials", strings.Join(lines, "\n")+"\n")
-}
-
-func (w *world) user(name string) fakecloud.Credentials {
-	return w.AddUser("arn:aws:iam::" + account + ":user/" + name)
+func (e *testEnv) user(name string) fakecloud.Credentials {
+	return e.AddUser("arn:aws:iam::" + account + ":user/" + name)
 }
 
 func roleARN(name string) string { return "arn:aws:iam::" + account + ":role/" + name }
 
 // role adds a role that the whole account may assume.
-func (w *world) role(name string, options ...func(*fakecloud.Role)) fakecloud.Role {
+func (e *testEnv) role(name string, options ...func(*fakecloud.Role)) fakecloud.Role {
 	role := fakecloud.Role{ARN: roleARN(name), Trust: []string{"arn:aws:iam::" + account + ":root"}}
 	for _, option := range options {
 		option(&role)
 	}
-	return w.AddRole(role)
+	return e.AddRole(role)
 }
 
 func withMFA(r *fakecloud.Role) { r.MFASerial, r.MFACode = mfaSerial, mfaCode }
 
-func (w *world) mfa(_ context.Context, serial string) (string, error) {
-	w.prompts.Add(1)
+func (e *testEnv) mfa(_ context.Context, serial string) (string, error) {
+	e.prompts.Add(1)
 	if serial != mfaSerial {
 		return "", fmt.Errorf("asked for device %q", serial)
 	}
 	return mfaCode, nil
 }
 
-// complete fills in the world's environment, and the cluster "prod".
-func (w *world) complete(cfg eks.Config) eks.Config {
+// withDefaults fills in the test's environment, and the cluster "prod".
+func (e *testEnv) withDefaults(cfg eks.Config) eks.Config {
 	if cfg.Cluster == "" {
 		cfg.Cluster = "prod"
 	}
-	cfg.Env = w.env
-	cfg.Logger = slog.New(slog.NewTextHandler(&w.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	cfg.Env = e.Env
+	cfg.Logger = slog.New(slog.NewTextHandler(&e.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return cfg
 }
 
-func (w *world) source(cfg eks.Config) *eks.Source {
-	w.t.Helper()
-	src, err := eks.New(w.complete(cfg))
-	check(w.t, err)
+func (e *testEnv) source(cfg eks.Config) *eks.Source {
+	e.T.Helper()
+	src, err := eks.New(e.withDefaults(cfg))
+	testenv.Check(e.T, err)
 	return src
 }
 
-func (w *world) key(cfg eks.Config) token.Key {
-	w.t.Helper()
-	key, err := w.source(cfg).Key()
-	check(w.t, err)
+func (e *testEnv) key(cfg eks.Config) token.Key {
+	e.T.Helper()
+	key, err := e.source(cfg).Key()
+	testenv.Check(e.T, err)
 	return key
 }
 
 // wantSigner mints with a new source, and has the cloud say who signed.
-func (w *world) wantSigner(cfg eks.Config, want string) token.Token {
-	w.t.Helper()
-	src := w.source(cfg)
-	tok, err := src.Token(w.t.Context())
-	check(w.t, err)
-	if got := w.verify(tok, w.complete(cfg).Cluster).Name; got != want {
-		w.t.Errorf("signed by %s, want %s", got, want)
+func (e *testEnv) wantSigner(cfg eks.Config, want string) token.Token {
+	e.T.Helper()
+	src := e.source(cfg)
+	tok, err := src.Token(e.T.Context())
+	testenv.Check(e.T, err)
+	if got := e.verify(tok, e.withDefaults(cfg).Cluster).Name; got != want {
+		e.T.Errorf("signed by %s, want %s", got, want)
 	}
 	if key, err := src.Key(); err != nil || key != tok.Key {
-		w.t.Errorf("Key() = %v, %v; the token has %v", key, err, tok.Key)
+		e.T.Errorf("Key() = %v, %v; the token has %v", key, err, tok.Key)
 	}
-	w.wantNoSecret(tok.Subject)
+	e.WantNoSecret(tok.Subject)
 	return tok
 }
 
-func (w *world) verify(tok token.Token, cluster string) fakecloud.Identity {
-	w.t.Helper()
-	identity, err := w.VerifyEKS(tok.Value, cluster)
-	check(w.t, err)
+func (e *testEnv) verify(tok token.Token, cluster string) fakecloud.Identity {
+	e.T.Helper()
+	identity, err := e.VerifyEKS(tok.Value, cluster)
+	testenv.Check(e.T, err)
 	return identity
 }
 
-func (w *world) wantFailure(cfg eks.Config, kind token.Kind, phrases ...string) {
-	w.t.Helper()
-	_ = w.failure(cfg, kind, phrases...)
+func (e *testEnv) wantFailure(cfg eks.Config, kind token.Kind, phrases ...string) {
+	e.T.Helper()
+	_ = e.failure(cfg, kind, phrases...)
 }
 
 // failure is wantFailure for a test that has more to check.
-func (w *world) failure(cfg eks.Config, kind token.Kind, phrases ...string) error {
-	w.t.Helper()
-	_, err := w.source(cfg).Token(w.t.Context())
-	w.wantError(err, kind, phrases...)
+func (e *testEnv) failure(cfg eks.Config, kind token.Kind, phrases ...string) error {
+	e.T.Helper()
+	_, err := e.source(cfg).Token(e.T.Context())
+	e.WantError(err, kind, phrases...)
 	return err
 }
 
-// wantError looks for the phrases in the cause and the remedy.
-func (w *world) wantError(err error, kind token.Kind, phrases ...string) {
-	w.t.Helper()
-	outermost, ok := errors.AsType[*token.Error](err)
-	if !ok || outermost.Kind != kind {
-		w.t.Fatalf("got %#v (%[1]v), want an error of kind %q", err, kind)
-	}
-	text := err.Error() + " | " + token.Remedy(err)
-	if token.Remedy(err) == "" || strings.Contains(text, "\n") {
-		w.t.Errorf("want one line of cause and one of remedy, got %q", text)
-	}
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			w.t.Errorf("%q lacks %q", text, phrase)
-		}
-	}
-	w.wantNoSecret(text)
-}
-
-func (w *world) wantNoSecret(text string) {
-	w.t.Helper()
-	for _, secret := range w.Secrets() {
-		if strings.Contains(text, secret) {
-			w.t.Errorf("a secret shows in %q", text)
-		}
+func (e *testEnv) wantPrompts(want int32) {
+	e.T.Helper()
+	if got := e.prompts.Load(); got != want {
+		e.T.Errorf("%d MFA prompts, want %d", got, want)
 	}
 }
 
-func (w *world) wantCalls(op fakecloud.Op, want int) {
-	w.t.Helper()
-	if got := w.Count(op); got != want {
-		w.t.Errorf("%d calls of %q, want %d", got, op, want)
-	}
-}
-
-func (w *world) wantPrompts(want int32) {
-	w.t.Helper()
-	if got := w.prompts.Load(); got != want {
-		w.t.Errorf("%d MFA prompts, want %d", got, want)
-	}
-}
-
-// together mints with n new sources at once.
-func (w *world) together(n int, cfg eks.Config, want string) {
-	w.t.Helper()
+// mintInParallel mints with n new sources at once.
+func (e *testEnv) mintInParallel(n int, cfg eks.Config, want string) {
+	e.T.Helper()
 	var wg sync.WaitGroup
 	for i := range n {
 		cfg.Cluster = fmt.Sprint("cluster-", i)
-		src, cluster := w.source(cfg), cfg.Cluster
+		src, cluster := e.source(cfg), cfg.Cluster
 		wg.Go(func() {
-			tok, err := src.Token(w.t.Context())
+			tok, err := src.Token(e.T.Context())
 			if err != nil {
-				w.t.Error(err)
-			} else if who, err := w.VerifyEKS(tok.Value, cluster); err != nil || who.Name != want {
-				w.t.Errorf("signed by %q (%v), want %s", who.Name, err, want)
+				e.T.Error(err)
+			} else if who, err := e.VerifyEKS(tok.Value, cluster); err != nil || who.Name != want {
+				e.T.Errorf("signed by %q (%v), want %s", who.Name, err, want)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -26,42 +27,42 @@ func digest(parts ...string) token.Key {
 }
 
 func TestKeyDerivationIsStable(t *testing.T) {
-	w := newWorld(t)
-	w.setenv("AWS_ENDPOINT_URL=https://vpc.example", "PATH=/bin")
-	w.write("oidc", "a.b.c\n")
-	w.write(".aws/sso/cache/ee0bfd2552fbd840c02cc48b6e823320543c450f.json", "SSO file")
-	w.write(".aws/login/cache/3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175.json",
+	e := newTestEnv(t)
+	e.Setenv("AWS_ENDPOINT_URL=https://vpc.example", "PATH=/bin")
+	e.Write("oidc", "a.b.c\n")
+	e.Write(".aws/sso/cache/ee0bfd2552fbd840c02cc48b6e823320543c450f.json", "SSO file")
+	e.Write(".aws/login/cache/3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175.json",
 		`{"dpopKey":"PEM","accessToken":{"accessKeyId":"a","secretAccessKey":"b","sessionToken":"c","expiresAt":"2030-01-31T12:00:00Z"}}`)
 	const keys = "aws_access_key_id = ID\naws_secret_access_key = SECRET\naws_session_token = SESSION"
 	ofKeys, role := digest("aws/keys", "ID", "SECRET", "SESSION"), roleARN("admin")
 	want := func(identity token.Key, cfg eks.Config) {
 		t.Helper()
 		cfg.CacheOpaque = true
-		if w.key(cfg) != digest("eks/token", identity.String(), "prod", "us-east-1", "false", "false") {
+		if e.key(cfg) != digest("eks/token", identity.String(), "prod", "us-east-1", "false", "false") {
 			t.Error("the key has changed")
 		}
 	}
 
-	w.config("[default]", keys)
+	e.config("[default]", keys)
 	want(ofKeys, eks.Config{})
-	w.config("[default]", keys, "role_arn = "+role, "source_profile = default", "external_id = EXT", "mfa_serial = MFA")
+	e.config("[default]", keys, "role_arn = "+role, "source_profile = default", "external_id = EXT", "mfa_serial = MFA")
 	want(digest("aws/role", ofKeys.String(), "https://vpc.example", role, "EXT", profileSession, "MFA", "3600", "false"), eks.Config{})
-	w.config("[default]", "role_arn = "+role, "web_identity_token_file = ~/oidc")
+	e.config("[default]", "role_arn = "+role, "web_identity_token_file = ~/oidc")
 	want(digest("aws/web-identity", digest("aws/oidc-token", "a.b.c").String(), "https://vpc.example", role, "", profileSession, "", "3600", "false"), eks.Config{})
 	want(digest("aws/web-identity", digest("aws/oidc-callback", "job").String(), "https://vpc.example", role, "", optionSession, "", "3600", "false"),
 		eks.Config{WebIdentity: oidc("unused"), RoleARNs: []string{role}, CacheKey: "job"})
 	want(digest("aws/provider", "tenant"), eks.Config{Credentials: dynamic(nil), CacheKey: "tenant"})
-	w.config("[default]", "sso_session = corp", "sso_account_id = 1", "sso_role_name = Dev", "[sso-session corp]", "sso_start_url = https://sso.example", "sso_region = eu-west-1")
+	e.config("[default]", "sso_session = corp", "sso_account_id = 1", "sso_role_name = Dev", "[sso-session corp]", "sso_start_url = https://sso.example", "sso_region = eu-west-1")
 	want(digest("aws/sso", "SSO file", "https://vpc.example", "eu-west-1", "1", "Dev"), eks.Config{})
-	w.config("[default]", "login_session = session")
+	e.config("[default]", "login_session = session")
 	want(digest("aws/login", "session", "PEM"), eks.Config{})
-	w.config("[default]")
-	want(digest("aws/instance", w.URL), eks.Config{})
-	w.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+w.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN=AUTH")
-	want(digest("aws/container", w.URL, "AUTH"), eks.Config{})
-	w.config("[default]", "credential_process = helper --json")
-	w.env = []string{"HOME=" + w.home, "USERPROFILE=" + w.home, "PATH=/bin", "AWS_Z=1", "AWS_A=0", "AWS_A=2", "AWS_REGION=us-east-1"}
-	want(digest("aws/process", "default", w.home, "/bin", "2", "helper", "--json", "AWS_A=2", "AWS_Z=1"), eks.Config{})
+	e.config("[default]")
+	want(digest("aws/instance", e.URL), eks.Config{})
+	e.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+e.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN=AUTH")
+	want(digest("aws/container", e.URL, "AUTH"), eks.Config{})
+	e.config("[default]", "credential_process = helper --json")
+	e.Env = []string{"HOME=" + e.Home, "USERPROFILE=" + e.Home, "PATH=/bin", "AWS_Z=1", "AWS_A=0", "AWS_A=2", "AWS_REGION=us-east-1"}
+	want(digest("aws/process", "default", e.Home, "/bin", "2", "helper", "--json", "AWS_A=2", "AWS_Z=1"), eks.Config{})
 }
 
 type recordingStore struct {
@@ -75,14 +76,14 @@ func (r *recordingStore) Save(ctx context.Context, e cache.Entry) error {
 }
 
 func TestStoredCredentialsAreStable(t *testing.T) {
-	w := newWorld(t)
-	dev, role := w.user("dev"), w.role("admin")
-	w.setenv(dev.Env()...)
-	key := digest("aws/role", digest("aws/keys", dev.AccessKeyID, dev.SecretAccessKey, "").String(), w.URL, role.ARN, "", optionSession, "", "3600", "false")
+	e := newTestEnv(t)
+	dev, role := e.user("dev"), e.role("admin")
+	e.Setenv(dev.Env()...)
+	key := digest("aws/role", digest("aws/keys", dev.AccessKeyID, dev.SecretAccessKey, "").String(), e.URL, role.ARN, "", optionSession, "", "3600", "false")
 	store := &recordingStore{Store: cache.NewMemory(0)}
 	cfg := eks.Config{Store: store, RoleARNs: []string{role.ARN}}
 
-	id := w.verify(w.wantSigner(cfg, role.SessionARN(optionSession)), "prod").AccessKeyID
+	id := e.verify(e.wantSigner(cfg, role.SessionARN(optionSession)), "prod").AccessKeyID
 	if len(store.saved) != 1 {
 		t.Fatalf("%d entries were saved", len(store.saved))
 	}
@@ -91,13 +92,13 @@ func TestStoredCredentialsAreStable(t *testing.T) {
 		t.Errorf("the entry for %q is written in another form", got.Subject)
 	}
 
-	old := w.AddSession(role.SessionARN("stored"), time.Hour)
+	old := e.AddSession(role.SessionARN("stored"), time.Hour)
 	value := `{"accessKeyId":"` + old.AccessKeyID + `","secretAccessKey":"` + old.SecretAccessKey + `","sessionToken":"` + old.SessionToken + `"}`
-	check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: value, Expiry: old.Expiry}, Minted: time.Now().Add(-20 * time.Minute)}))
-	w.wantSigner(cfg, old.ARN)
-	w.wantCalls(fakecloud.AssumeRole, 1)
+	testenv.Check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: value, Expiry: old.Expiry}, Minted: time.Now().Add(-20 * time.Minute)}))
+	e.wantSigner(cfg, old.ARN)
+	e.WantCalls(fakecloud.AssumeRole, 1)
 
 	// An entry in any other form is a miss.
-	check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: "{}", Expiry: old.Expiry}, Minted: time.Now()}))
-	w.wantSigner(cfg, role.SessionARN(optionSession))
+	testenv.Check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: "{}", Expiry: old.Expiry}, Minted: time.Now()}))
+	e.wantSigner(cfg, role.SessionARN(optionSession))
 }

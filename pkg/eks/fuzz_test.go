@@ -10,13 +10,13 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 )
 
-// Whatever passes for a cluster can be signed for, and steers no host name.
+// Any cluster that parses can be signed for, and cannot change the host name.
 func FuzzParseCluster(f *testing.F) {
 	for _, seed := range []string{"prod", "k8s.example.com", "arn:aws:eks:eu-west-1:111122223333:cluster/prod", "arn:aws:eks:a.example/:1:cluster/x", "arn:", "a\nb"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		signerOf(text)
+		accessKeyIDOf(text)
 		ref, err := parseCluster(text)
 		if err != nil {
 			return
@@ -26,8 +26,8 @@ func FuzzParseCluster(f *testing.F) {
 		}
 		keys := aws.Credentials{AccessKeyID: "AKIDEXAMPLE", SecretAccessKey: "example"}
 		value, err := presign(t.Context(), keys, ref.name, awsconfig.Network{Region: "eu-west-1"}, time.Now())
-		if err != nil || signerOf(value) != keys.AccessKeyID {
-			t.Fatalf("signer %q, %v", signerOf(value), err)
+		if err != nil || accessKeyIDOf(value) != keys.AccessKeyID {
+			t.Fatalf("signer %q, %v", accessKeyIDOf(value), err)
 		}
 	})
 }

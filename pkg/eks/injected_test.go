@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -33,24 +34,24 @@ func oidc(value string) func(context.Context) (string, error) {
 }
 
 func TestInjectedIdentityIgnoresTheProcessAndItsFiles(t *testing.T) {
-	w := newWorld(t)
-	w.config("not a config file")
+	e := newTestEnv(t)
+	e.config("not a config file")
 	for name, value := range map[string]string{
-		"HOME": w.home, "AWS_PROFILE": "gone", "AWS_REGION": "eu-west-3", "AWS_USE_FIPS_ENDPOINT": "true",
-		"AWS_ACCESS_KEY_ID": "AKIAOTHER", "AWS_SECRET_ACCESS_KEY": "other", "AWS_ENDPOINT_URL_STS": w.URL,
+		"HOME": e.Home, "AWS_PROFILE": "gone", "AWS_REGION": "eu-west-3", "AWS_USE_FIPS_ENDPOINT": "true",
+		"AWS_ACCESS_KEY_ID": "AKIAOTHER", "AWS_SECRET_ACCESS_KEY": "other", "AWS_ENDPOINT_URL_STS": e.URL,
 	} {
 		t.Setenv(name, value)
 	}
-	role := w.role("admin")
-	src, err := eks.New(eks.Config{Cluster: "prod", Credentials: static(w.user("dev")), RoleARNs: []string{role.ARN}, HTTPClient: w.Client()})
-	check(t, err)
+	role := e.role("admin")
+	src, err := eks.New(eks.Config{Cluster: "prod", Credentials: static(e.user("dev")), RoleARNs: []string{role.ARN}, HTTPClient: e.Client()})
+	testenv.Check(t, err)
 	tok, err := src.Token(t.Context())
-	check(t, err)
+	testenv.Check(t, err)
 	const host = "sts.us-east-1.amazonaws.com"
-	if who := w.verify(tok, "prod"); who.Name != role.SessionARN(optionSession) || who.Host != host {
+	if who := e.verify(tok, "prod"); who.Name != role.SessionARN(optionSession) || who.Host != host {
 		t.Errorf("got %+v", who)
 	}
-	if got := w.Calls(fakecloud.AssumeRole)[0].Host; got != host {
+	if got := e.Calls(fakecloud.AssumeRole)[0].Host; got != host {
 		t.Errorf("asked %s", got)
 	}
 }
@@ -72,17 +73,17 @@ func (fipsSource) GetUseFIPSEndpoint(context.Context) (aws.FIPSEndpointState, bo
 }
 
 func TestAWSConfigIsFollowedAndLeftUnchanged(t *testing.T) {
-	w := newWorld(t)
-	role, client := w.role("admin"), &countingClient{Client: w.Client()}
-	cfg := aws.Config{Region: "us-west-2", Credentials: aws.NewCredentialsCache(static(w.user("dev"))), HTTPClient: client, ConfigSources: []any{fipsSource{}}}
+	e := newTestEnv(t)
+	role, client := e.role("admin"), &countingClient{Client: e.Client()}
+	cfg := aws.Config{Region: "us-west-2", Credentials: aws.NewCredentialsCache(static(e.user("dev"))), HTTPClient: client, ConfigSources: []any{fipsSource{}}}
 	before := fmt.Sprintf("%#v %#v", cfg, *client.Client)
 
 	src, err := eks.New(eks.Config{Cluster: "prod", AWS: &cfg, RoleARNs: []string{role.ARN}})
-	check(t, err)
+	testenv.Check(t, err)
 	tok, err := src.Token(t.Context())
-	check(t, err)
+	testenv.Check(t, err)
 	const host = "sts-fips.us-west-2.amazonaws.com"
-	if w.verify(tok, "prod").Host != host || w.Calls(fakecloud.AssumeRole)[0].Host != host || client.requests.Load() != 1 {
+	if e.verify(tok, "prod").Host != host || e.Calls(fakecloud.AssumeRole)[0].Host != host || client.requests.Load() != 1 {
 		t.Error("the region, the FIPS setting or the client was not used")
 	}
 	if tok.Key.IsZero() {
@@ -94,9 +95,9 @@ func TestAWSConfigIsFollowedAndLeftUnchanged(t *testing.T) {
 }
 
 func TestTenantsNeverShareASession(t *testing.T) {
-	w := newWorld(t)
-	role, store := w.role("admin"), cache.NewMemory(0)
-	a, b := w.user("a"), w.user("b")
+	e := newTestEnv(t)
+	role, store := e.role("admin"), cache.NewMemory(0)
+	a, b := e.user("a"), e.user("b")
 	for _, tc := range []struct {
 		cfg     eks.Config
 		caller  string // "" if the session is reused
@@ -111,11 +112,11 @@ func TestTenantsNeverShareASession(t *testing.T) {
 		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}, caller: b.ARN},
 		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}},
 	} {
-		w.ResetCalls()
+		e.ResetCalls()
 		tc.cfg.Store, tc.cfg.RoleARNs = store, []string{role.ARN}
-		tok := w.wantSigner(tc.cfg, role.SessionARN(optionSession))
+		tok := e.wantSigner(tc.cfg, role.SessionARN(optionSession))
 		var caller string
-		for _, call := range w.Calls(fakecloud.AssumeRole) {
+		for _, call := range e.Calls(fakecloud.AssumeRole) {
 			caller += call.Caller
 		}
 		if caller != tc.caller || tok.Key.IsZero() != tc.keyless {
@@ -125,14 +126,14 @@ func TestTenantsNeverShareASession(t *testing.T) {
 }
 
 func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
-	w := newWorld(t)
-	current := w.user("a")
-	src := w.source(eks.Config{Credentials: dynamic(&current), RoleARNs: []string{w.role("admin").ARN}})
-	for _, current = range []fakecloud.Credentials{current, current, w.user("b")} {
+	e := newTestEnv(t)
+	current := e.user("a")
+	src := e.source(eks.Config{Credentials: dynamic(&current), RoleARNs: []string{e.role("admin").ARN}})
+	for _, current = range []fakecloud.Credentials{current, current, e.user("b")} {
 		_, err := src.Token(t.Context())
-		check(t, err)
+		testenv.Check(t, err)
 	}
-	w.wantCalls(fakecloud.AssumeRole, 2)
+	e.WantCalls(fakecloud.AssumeRole, 2)
 }
 
 func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
@@ -142,36 +143,36 @@ func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
 		"under a cache key": {RoleARNs: []string{roleARN("admin")}, CacheKey: "tenant"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.role("admin")
-			current := w.session("dev")
+			e := newTestEnv(t)
+			e.role("admin")
+			current := e.session("dev")
 			cfg.Credentials = aws.NewCredentialsCache(dynamic(&current))
-			src := w.source(cfg)
+			src := e.source(cfg)
 			rejected, err := src.Token(t.Context())
-			check(t, err)
-			w.Revoke(w.verify(rejected, "prod").AccessKeyID)
-			w.Revoke(current.AccessKeyID)
-			current = w.session("dev")
+			testenv.Check(t, err)
+			e.Revoke(e.verify(rejected, "prod").AccessKeyID)
+			e.Revoke(current.AccessKeyID)
+			current = e.session("dev")
 
 			renewed, err := src.Renew(t.Context(), rejected)
-			check(t, err)
-			w.verify(renewed, "prod")
+			testenv.Check(t, err)
+			e.verify(renewed, "prod")
 		})
 	}
 }
 
 func TestLateRejectionLeavesTheSDKsCacheAlone(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	var retrievals int
-	src := w.source(eks.Config{Credentials: aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+	src := e.source(eks.Config{Credentials: aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		retrievals++
-		return static(w.session("dev")).Retrieve(ctx)
+		return static(e.session("dev")).Retrieve(ctx)
 	}))})
 	rejected, err := src.Token(t.Context())
-	check(t, err)
+	testenv.Check(t, err)
 	for range 3 {
 		_, err = src.Renew(t.Context(), rejected)
-		check(t, err)
+		testenv.Check(t, err)
 	}
 	if retrievals != 2 {
 		t.Errorf("%d retrievals, want 2", retrievals)
@@ -179,41 +180,41 @@ func TestLateRejectionLeavesTheSDKsCacheAlone(t *testing.T) {
 }
 
 func TestWebIdentityCallback(t *testing.T) {
-	w := newWorld(t)
-	ci := w.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
-	deploy := w.AddRole(fakecloud.Role{ARN: roleARN("deploy"), Trust: []string{ci.ARN}})
+	e := newTestEnv(t)
+	ci := e.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
+	deploy := e.AddRole(fakecloud.Role{ARN: roleARN("deploy"), Trust: []string{ci.ARN}})
 	cfg := eks.Config{WebIdentity: oidc("job.oidc.token"), RoleARNs: []string{ci.ARN, deploy.ARN}, SessionName: "job-7", Store: cache.NewMemory(0)}
-	w.together(2, cfg, deploy.SessionARN("job-7"))
-	w.wantCalls(fakecloud.AssumeRoleWithWebIdentity, 2)
+	e.mintInParallel(2, cfg, deploy.SessionARN("job-7"))
+	e.WantCalls(fakecloud.AssumeRoleWithWebIdentity, 2)
 	cfg.CacheKey = "job-7"
-	w.together(2, cfg, deploy.SessionARN("job-7"))
-	w.wantCalls(fakecloud.AssumeRoleWithWebIdentity, 3)
+	e.mintInParallel(2, cfg, deploy.SessionARN("job-7"))
+	e.WantCalls(fakecloud.AssumeRoleWithWebIdentity, 3)
 }
 
-func TestCallbackErrorsKeepTheirIdentity(t *testing.T) {
-	w := newWorld(t)
+func TestCallbackErrorsAreWrapped(t *testing.T) {
+	e := newTestEnv(t)
 	failing := func(err error) eks.Config {
 		return eks.Config{Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, err })}
 	}
 	sealed := errors.New("the vault\nis sealed")
-	if err := w.failure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
+	if err := e.failure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
 		t.Errorf("%v does not wrap the provider's error", err)
 	}
-	w.wantFailure(failing(token.ErrDenied.Errorf("suspended").WithRemedy("pay")), token.ErrDenied, "pay")
+	e.wantFailure(failing(token.ErrDenied.Errorf("suspended").WithRemedy("pay")), token.ErrDenied, "pay")
 	silent := aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		<-ctx.Done()
 		return aws.Credentials{}, ctx.Err()
 	})
-	w.wantFailure(eks.Config{Credentials: silent, Timeout: time.Millisecond}, token.ErrUnreachable, "no answer in time")
-	w.wantFailure(failing(nil), token.ErrLogin, "no keys")
-	w.wantFailure(eks.Config{WebIdentity: oidc(" "), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
+	e.wantFailure(eks.Config{Credentials: silent, Timeout: time.Millisecond}, token.ErrUnreachable, "no answer in time")
+	e.wantFailure(failing(nil), token.ErrLogin, "no keys")
+	e.wantFailure(eks.Config{WebIdentity: oidc(" "), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
 }
 
 func TestSourceLeavesNoGoroutine(t *testing.T) {
-	w := newWorld(t)
-	role := w.role("admin")
+	e := newTestEnv(t)
+	role := e.role("admin")
 	before := goleak.IgnoreCurrent()
-	w.together(20, eks.Config{Credentials: static(w.user("dev")), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+	e.mintInParallel(20, eks.Config{Credentials: static(e.user("dev")), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
 	for deadline := time.Now().Add(30 * time.Second); ; {
 		if err := goleak.Find(before); err == nil {
 			return

@@ -8,18 +8,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
-func TestRootLeavesARenewedLoginToItsOwner(t *testing.T) {
+func TestRenewalByRootKeepsTheFilesOwner(t *testing.T) {
 	const uid, gid = 1234, 5678
-	forEachLogin(t, -time.Hour, func(t *testing.T, w *world, l savedLogin) {
+	forEachLogin(t, -time.Hour, func(t *testing.T, e *testEnv, l savedLogin) {
 		if err := os.Chown(l.path, uid, gid); err != nil {
 			t.Skipf("only root can renew another user's login: %v", err)
 		}
-		w.wantSigner(eks.Config{Profile: "dev", SaveLogins: true}, l.arn)
+		e.wantSigner(eks.Config{Profile: "dev", SaveLogins: true}, l.arn)
 		var info syscall.Stat_t
-		check(t, syscall.Stat(l.path, &info))
+		testenv.Check(t, syscall.Stat(l.path, &info))
 		if info.Uid != uid || info.Gid != gid {
 			t.Errorf("the file now belongs to %d:%d", info.Uid, info.Gid)
 		}

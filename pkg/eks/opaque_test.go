@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -44,86 +45,86 @@ func credentialHelper(dir string) error {
 }
 
 // helper returns the setting for a credential_process that prints reply.
-func (w *world) helper(reply []byte) string {
+func (e *testEnv) helper(reply []byte) string {
 	self, err := os.Executable()
-	check(w.t, err)
-	w.setenv("GORACE=atexit_sleep_ms=0", "GOCOVERDIR="+w.home)
-	path := w.write("my $helper/reply", string(reply)) // a shell would expand it
+	testenv.Check(e.T, err)
+	e.Setenv("GORACE=atexit_sleep_ms=0", "GOCOVERDIR="+e.Home)
+	path := e.Write("my $helper/reply", string(reply)) // a shell would expand it
 	return `credential_process = "` + self + `" credential-helper "` + filepath.Dir(path) + `"`
 }
 
-func (w *world) wantHelperRuns(want int) {
-	w.t.Helper()
-	if got := len(w.read(filepath.Join(w.home, "my $helper", "runs"))); got != want {
-		w.t.Errorf("the helper ran %d times, want %d", got, want)
+func (e *testEnv) wantHelperRuns(want int) {
+	e.T.Helper()
+	if got := len(e.read(filepath.Join(e.Home, "my $helper", "runs"))); got != want {
+		e.T.Errorf("the helper ran %d times, want %d", got, want)
 	}
 }
 
-func (w *world) session(name string) fakecloud.Credentials {
-	return w.AddSession("arn:aws:iam::"+account+":user/"+name, time.Hour)
+func (e *testEnv) session(name string) fakecloud.Credentials {
+	return e.AddSession("arn:aws:iam::"+account+":user/"+name, time.Hour)
 }
 
-func TestHelperRunsTakeTurnsAndAreNotShared(t *testing.T) {
-	w := newWorld(t)
-	dev := w.session("dev")
-	w.config("[default]", w.helper(dev.ProcessJSON())+" # it's a comment")
+func TestHelperRunsAreSerializedAndNotShared(t *testing.T) {
+	e := newTestEnv(t)
+	dev := e.session("dev")
+	e.config("[default]", e.helper(dev.ProcessJSON())+" # it's a comment")
 	cfg := eks.Config{Helpers: &token.Helpers{}, Store: cache.NewMemory(0)}
-	w.together(4, cfg, dev.ARN)
-	w.wantHelperRuns(4)
+	e.mintInParallel(4, cfg, dev.ARN)
+	e.wantHelperRuns(4)
 
-	ops := w.session("ops")
-	w.helper(ops.ProcessJSON())
-	if tok := w.wantSigner(cfg, ops.ARN); !tok.Key.IsZero() {
+	ops := e.session("ops")
+	e.helper(ops.ProcessJSON())
+	if tok := e.wantSigner(cfg, ops.ARN); !tok.Key.IsZero() {
 		t.Error("an opaque identity has a key")
 	}
 }
 
 func TestCacheOpaqueReusesAHelpersResult(t *testing.T) {
-	w := newWorld(t)
-	dev := w.session("dev")
-	w.config("[default]", w.helper(dev.ProcessJSON()))
+	e := newTestEnv(t)
+	dev := e.session("dev")
+	e.config("[default]", e.helper(dev.ProcessJSON()))
 	cfg := eks.Config{Helpers: &token.Helpers{}, Store: cache.NewMemory(0), CacheOpaque: true}
-	w.together(4, cfg, dev.ARN)
-	rejected := w.wantSigner(cfg, dev.ARN)
-	w.wantHelperRuns(1)
+	e.mintInParallel(4, cfg, dev.ARN)
+	rejected := e.wantSigner(cfg, dev.ARN)
+	e.wantHelperRuns(1)
 
 	unattended := cfg
 	unattended.Helpers = nil
-	_, err := w.source(unattended).Renew(t.Context(), rejected)
-	check(t, err)
-	_, err = w.source(cfg).Renew(t.Context(), rejected)
-	check(t, err)
-	w.wantHelperRuns(2)
+	_, err := e.source(unattended).Renew(t.Context(), rejected)
+	testenv.Check(t, err)
+	_, err = e.source(cfg).Renew(t.Context(), rejected)
+	testenv.Check(t, err)
+	e.wantHelperRuns(2)
 
-	w.setenv("AWS_VAULT=other")
-	if w.key(cfg) == rejected.Key {
+	e.Setenv("AWS_VAULT=other")
+	if e.key(cfg) == rejected.Key {
 		t.Error("a variable that may steer the helper is not in the key")
 	}
 }
 
 func TestMFARoleOnAHelperIsKeyedOnItsCredentials(t *testing.T) {
-	w := newWorld(t)
-	admin := w.mfaProfile(w.helper(w.user("dev").ProcessJSON()))
-	cfg := eks.Config{Helpers: &token.Helpers{}, Store: cache.NewMemory(0), MFA: w.mfa}
-	w.wantSigner(cfg, admin)
-	if tok := w.wantSigner(cfg, admin); !tok.Key.IsZero() {
+	e := newTestEnv(t)
+	admin := e.mfaProfile(e.helper(e.user("dev").ProcessJSON()))
+	cfg := eks.Config{Helpers: &token.Helpers{}, Store: cache.NewMemory(0), MFA: e.mfa}
+	e.wantSigner(cfg, admin)
+	if tok := e.wantSigner(cfg, admin); !tok.Key.IsZero() {
 		t.Error("an opaque identity has a key")
 	}
-	w.wantPrompts(1)
+	e.wantPrompts(1)
 
-	ops := w.user("ops")
-	w.helper(ops.ProcessJSON())
-	w.wantSigner(cfg, admin)
-	w.wantPrompts(2)
-	if got := w.Calls(fakecloud.AssumeRole)[1].Caller; got != ops.ARN {
+	ops := e.user("ops")
+	e.helper(ops.ProcessJSON())
+	e.wantSigner(cfg, admin)
+	e.wantPrompts(2)
+	if got := e.Calls(fakecloud.AssumeRole)[1].Caller; got != ops.ARN {
 		t.Errorf("assumed by %s", got)
 	}
 }
 
 func TestHelperFailures(t *testing.T) {
-	w := newWorld(t)
-	w.SetInstance(roleARN("node"), "")
-	dev, cfg := w.user("dev"), eks.Config{Helpers: &token.Helpers{}}
+	e := newTestEnv(t)
+	e.SetInstance(roleARN("node"), "")
+	dev, cfg := e.user("dev"), eks.Config{Helpers: &token.Helpers{}}
 	whole := string(dev.ProcessJSON())
 	for reply, phrase := range map[string]string{
 		"Signing in...\n" + whole:                   "other than credentials",
@@ -133,120 +134,120 @@ func TestHelperFailures(t *testing.T) {
 		`{"Version":1,"AccessKeyId":"a"}`:           "SecretAccessKey",
 		`{"Version":1,"AccessKeyId":"a","SecretAccessKey":"b","Expiration":"` + dev.SecretAccessKey + `"}`: "Expiration",
 	} {
-		w.config("[default]", w.helper([]byte(reply)))
-		w.wantFailure(cfg, token.ErrConfig, "config, line 2", phrase)
+		e.config("[default]", e.helper([]byte(reply)))
+		e.wantFailure(cfg, token.ErrConfig, "config, line 2", phrase)
 	}
-	if err := w.failure(eks.Config{}, token.ErrConfig, "not allowed"); !errors.Is(err, errors.ErrUnsupported) {
+	if err := e.failure(eks.Config{}, token.ErrConfig, "not allowed"); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("%v does not wrap ErrUnsupported", err)
 	}
 
-	w.helper(w.AddSession(dev.ARN, -time.Hour).ProcessJSON())
-	w.wantFailure(cfg, token.ErrLogin, "expired 60m ago")
+	e.helper(e.AddSession(dev.ARN, -time.Hour).ProcessJSON())
+	e.wantFailure(cfg, token.ErrLogin, "expired 60m ago")
 
-	check(t, os.Remove(filepath.Join(w.home, "my $helper", "reply")))
-	w.wantFailure(cfg, token.ErrLogin, "exit status 1")
+	testenv.Check(t, os.Remove(filepath.Join(e.Home, "my $helper", "reply")))
+	e.wantFailure(cfg, token.ErrLogin, "exit status 1")
 
-	w.config("[default]", "credential_process = no-such-helper --password "+dev.SecretAccessKey)
-	w.wantFailure(cfg, token.ErrConfig, "cannot run no-such-helper")
-	w.wantCalls(fakecloud.Any, 0)
+	e.config("[default]", "credential_process = no-such-helper --password "+dev.SecretAccessKey)
+	e.wantFailure(cfg, token.ErrConfig, "cannot run no-such-helper")
+	e.WantCalls(fakecloud.Any, 0)
 }
 
 func TestContainerCredentials(t *testing.T) {
-	w := newWorld(t)
-	w.SetInstance(roleARN("node"), "")
-	task, pod := w.AddContainer(roleARN("task")), w.AddContainer(roleARN("pod"))
-	w.setenv(task.Env()...)
-	if tok := w.wantSigner(eks.Config{}, task.ARN); !tok.Key.IsZero() {
+	e := newTestEnv(t)
+	e.SetInstance(roleARN("node"), "")
+	task, pod := e.AddContainer(roleARN("task")), e.AddContainer(roleARN("pod"))
+	e.Setenv(task.Env()...)
+	if tok := e.wantSigner(eks.Config{}, task.ARN); !tok.Key.IsZero() {
 		t.Error("an opaque identity has a key")
 	}
 
 	cfg := eks.Config{CacheOpaque: true, Store: cache.NewMemory(0)}
 	for _, c := range []fakecloud.Container{pod, task} {
-		w.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE=" + w.write("token", c.AuthorizationToken+"\n"))
-		w.wantSigner(cfg, c.ARN)
+		e.Setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE=" + e.Write("token", c.AuthorizationToken+"\n"))
+		e.wantSigner(cfg, c.ARN)
 	}
-	w.write("token", "unknown")
-	w.wantFailure(cfg, token.ErrDenied, "container")
-	w.Break(fakecloud.ContainerCredentials, fakecloud.Reply(http.StatusOK, "application/json", "null"))
-	w.wantFailure(cfg, token.ErrUnreachable, "container")
-	w.wantCalls(fakecloud.IMDSToken, 0)
+	e.Write("token", "unknown")
+	e.wantFailure(cfg, token.ErrDenied, "container")
+	e.Break(fakecloud.ContainerCredentials, fakecloud.Reply(http.StatusOK, "application/json", "null"))
+	e.wantFailure(cfg, token.ErrUnreachable, "container")
+	e.WantCalls(fakecloud.IMDSToken, 0)
 }
 
 func TestCredentialSource(t *testing.T) {
-	w := newWorld(t)
-	dev, task, node := w.user("dev"), w.AddContainer(roleARN("task")), w.SetInstance(roleARN("node"), "")
-	role, cfg := w.role("admin"), eks.Config{Profile: "admin"}
+	e := newTestEnv(t)
+	dev, task, node := e.user("dev"), e.AddContainer(roleARN("task")), e.SetInstance(roleARN("node"), "")
+	role, cfg := e.role("admin"), eks.Config{Profile: "admin"}
 	use := func(source string) {
-		w.config("[profile admin]", "role_arn = "+role.ARN, "credential_source = "+source)
+		e.config("[profile admin]", "role_arn = "+role.ARN, "credential_source = "+source)
 	}
 	for _, source := range []string{"Environment", "EcsContainer"} {
 		use(source)
-		w.wantFailure(cfg, token.ErrLogin, source)
+		e.wantFailure(cfg, token.ErrLogin, source)
 	}
 
-	w.setenv(append(dev.Env(), task.Env()...)...)
+	e.Setenv(append(dev.Env(), task.Env()...)...)
 	for source, caller := range map[string]string{"Environment": dev.ARN, "EcsContainer": task.ARN, "Ec2InstanceMetadata": node} {
-		w.ResetCalls()
+		e.ResetCalls()
 		use(source)
-		w.wantSigner(cfg, role.SessionARN(profileSession))
-		if got := w.Calls(fakecloud.AssumeRole)[0].Caller; got != caller {
+		e.wantSigner(cfg, role.SessionARN(profileSession))
+		if got := e.Calls(fakecloud.AssumeRole)[0].Caller; got != caller {
 			t.Errorf("%s: assumed by %s, want %s", source, got, caller)
 		}
 	}
 }
 
 func TestInstanceMetadata(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	cfg := eks.Config{Store: cache.NewMemory(0)}
-	w.wantFailure(cfg, token.ErrLogin, "no AWS credentials", "offers no role")
+	e.wantFailure(cfg, token.ErrLogin, "no AWS credentials", "offers no role")
 	for _, name := range []string{"node", "replacement"} {
-		w.wantSigner(cfg, w.SetInstance(roleARN(name), ""))
+		e.wantSigner(cfg, e.SetInstance(roleARN(name), ""))
 	}
 
-	w.Break(fakecloud.IMDSCredentials, fakecloud.Throttle().Times(1))
-	w.wantSigner(cfg, w.SetInstance(roleARN("node"), ""))
-	w.Break(fakecloud.IMDSCredentials, fakecloud.Reset()) // the role has been named, so it exists
-	w.wantFailure(cfg, token.ErrUnreachable, "instance metadata")
+	e.Break(fakecloud.IMDSCredentials, fakecloud.Throttle().Times(1))
+	e.wantSigner(cfg, e.SetInstance(roleARN("node"), ""))
+	e.Break(fakecloud.IMDSCredentials, fakecloud.Reset()) // the role has been named, so it exists
+	e.wantFailure(cfg, token.ErrUnreachable, "instance metadata")
 
-	w.ResetCalls()
-	w.setenv("AWS_EC2_METADATA_DISABLED=true")
-	w.wantFailure(cfg, token.ErrLogin, "no AWS credentials", "disabled")
-	w.wantCalls(fakecloud.Any, 0)
+	e.ResetCalls()
+	e.Setenv("AWS_EC2_METADATA_DISABLED=true")
+	e.wantFailure(cfg, token.ErrLogin, "no AWS credentials", "disabled")
+	e.WantCalls(fakecloud.Any, 0)
 }
 
-func TestSilentMetadataAddressIsAskedOnlyOnce(t *testing.T) {
-	w := newWorld(t)
-	w.setenv("AWS_METADATA_SERVICE_TIMEOUT=")
-	w.config("[default]", "region = eu-west-1")
-	w.Break(fakecloud.Any, fakecloud.Hang())
-	err := w.failure(eks.Config{Timeout: time.Hour}, token.ErrLogin, `profile "default" holds none`, "does not answer")
-	if w.Count(fakecloud.IMDSToken) > 1 || strings.Contains(err.Error(), "deadline") {
-		t.Errorf("%d attempts: %v", w.Count(fakecloud.IMDSToken), err)
+func TestUnresponsiveMetadataIsNotRetried(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv("AWS_METADATA_SERVICE_TIMEOUT=")
+	e.config("[default]", "region = eu-west-1")
+	e.Break(fakecloud.Any, fakecloud.Hang())
+	err := e.failure(eks.Config{Timeout: time.Hour}, token.ErrLogin, `profile "default" holds none`, "does not answer")
+	if e.Count(fakecloud.IMDSToken) > 1 || strings.Contains(err.Error(), "deadline") {
+		t.Errorf("%d attempts: %v", e.Count(fakecloud.IMDSToken), err)
 	}
 }
 
-func TestMetadataIsAskedAgainOnRequest(t *testing.T) {
-	w := newWorld(t)
-	node := w.SetInstance(roleARN("node"), "")
-	w.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
-	w.wantFailure(eks.Config{}, token.ErrLogin, "no AWS credentials")
+func TestMetadataIsRetriedIfConfigured(t *testing.T) {
+	e := newTestEnv(t)
+	node := e.SetInstance(roleARN("node"), "")
+	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	e.wantFailure(eks.Config{}, token.ErrLogin, "no AWS credentials")
 
-	w.setenv("AWS_METADATA_SERVICE_NUM_ATTEMPTS=3")
-	w.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
-	w.wantSigner(eks.Config{}, node)
+	e.Setenv("AWS_METADATA_SERVICE_NUM_ATTEMPTS=3")
+	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	e.wantSigner(eks.Config{}, node)
 }
 
 // The proxy is in the client, since the proxy variables never apply to loopback.
 func TestMetadataAndContainerEndpointsBypassTheProxy(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	cfg := eks.Config{HTTPClient: &http.Client{Transport: &http.Transport{
 		Proxy: func(*http.Request) (*url.URL, error) { return nil, errors.New("went to the proxy") },
 	}}}
-	w.wantSigner(cfg, w.SetInstance(roleARN("node"), ""))
-	task := w.AddContainer(roleARN("task"))
-	w.setenv(task.Env()...)
-	w.wantSigner(cfg, task.ARN)
+	e.wantSigner(cfg, e.SetInstance(roleARN("node"), ""))
+	task := e.AddContainer(roleARN("task"))
+	e.Setenv(task.Env()...)
+	e.wantSigner(cfg, task.ARN)
 
-	cfg.RoleARNs = []string{w.role("admin").ARN}
-	w.wantFailure(cfg, token.ErrUnreachable, "assume role", "went to the proxy")
+	cfg.RoleARNs = []string{e.role("admin").ARN}
+	e.wantFailure(cfg, token.ErrUnreachable, "assume role", "went to the proxy")
 }

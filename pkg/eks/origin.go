@@ -14,7 +14,7 @@ type Origin struct {
 	// Source says where the credentials come from, and which roles follow.
 	Source string
 
-	// Reason says why that source won.
+	// Reason says why that source was chosen.
 	Reason string
 
 	// Notes are likely surprises, such as settings that have no effect.
@@ -34,7 +34,7 @@ func (s *Source) Origin() (Origin, error) {
 		return Origin{}, err
 	}
 	origin := Origin{Source: snap.describe(), Reason: snap.Reason, Notes: snap.Notes, Profile: snap.Profile, Region: snap.Network.Region}
-	if snap.regionGuessed {
+	if snap.regionDefaulted {
 		origin.Notes = append(origin.Notes, "no region is set, so tokens are signed for "+fallbackRegion)
 	}
 	return origin, nil
@@ -52,7 +52,7 @@ func (snap snapshot) describe() string {
 }
 
 // Principal asks STS who signs the tokens. ClockSkew is set along with an error
-// too, if AWS answered, since a wrong clock is one reason for a refusal.
+// too, if AWS answered, since a wrong clock is one reason for STS to reject a request.
 func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
 	snap, err := s.snapshot()
 	if err != nil {

@@ -23,12 +23,12 @@ const (
 	// The cluster adds this header with its own name, so the signature fits no other.
 	clusterHeader = "x-k8s-aws-id"
 
-	// The cluster requires X-Amz-Expires, but neither it nor STS goes by it: both
-	// accept a token for tokenLife from its signing.
-	tokenQuery = "Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60"
-	tokenLife  = 15 * time.Minute
+	// The cluster requires X-Amz-Expires, but neither it nor STS enforces it: both
+	// accept a token for tokenLifetime from its signing.
+	tokenQuery    = "Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60"
+	tokenLifetime = 15 * time.Minute
 
-	// The cluster refuses a longer token unread.
+	// The cluster refuses a longer token.
 	maxTokenSize = 4096
 
 	emptyBodySHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -64,8 +64,8 @@ func presign(ctx context.Context, keys aws.Credentials, cluster string, n awscon
 	return value, nil
 }
 
-// signerOf returns the access key ID in a token, or "".
-func signerOf(value string) string {
+// accessKeyIDOf returns the access key ID in a token, or "".
+func accessKeyIDOf(value string) string {
 	decoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(value, tokenPrefix))
 	if err != nil {
 		return ""

@@ -15,7 +15,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -32,8 +31,8 @@ const (
 // call uses one from start to end.
 type snapshot struct {
 	awsconfig.Setup
-	regionGuessed bool
-	chain         *creds.Chain
+	regionDefaulted bool
+	chain           *creds.Chain
 }
 
 func (s *Source) snapshot() (snap snapshot, err error) {
@@ -53,14 +52,14 @@ func (s *Source) snapshot() (snap snapshot, err error) {
 		snap.Network.Region = partition.RegionOfServer(cfg.Server)
 	}
 	if snap.Network.Region == "" {
-		snap.Network.Region, snap.regionGuessed = fallbackRegion, true
+		snap.Network.Region, snap.regionDefaulted = fallbackRegion, true
 	}
 
 	snap.chain = &creds.Chain{
 		Root:        snap.Root,
 		Roles:       snap.Roles,
 		API:         &awsapi.Client{Network: snap.Network, Env: env, Base: cfg.AWS, HTTP: cfg.HTTPClient, Timeout: cfg.Timeout, Logger: cfg.Logger},
-		Shared:      s.sharedStore(),
+		Shared:      cfg.Store,
 		Private:     s.memory,
 		MFA:         cfg.MFA,
 		Helpers:     cfg.Helpers,
@@ -70,14 +69,7 @@ func (s *Source) snapshot() (snap snapshot, err error) {
 	return snap, nil
 }
 
-func (s *Source) sharedStore() cache.Store {
-	if s.cfg.Store != nil {
-		return s.cfg.Store
-	}
-	return s.memory
-}
-
-// tokenKey is part of the cache's format: changing it orphans every entry.
+// tokenKey is part of the cache's format: changing it invalidates every entry.
 func (s *Source) tokenKey(identity token.Key, snap snapshot) token.Key {
 	if identity.IsZero() {
 		return token.Key{}
@@ -107,7 +99,7 @@ func (s *Source) injectedSetup() (setup awsconfig.Setup, err error) {
 		return setup, err
 	}
 	if cfg.AWS != nil {
-		adoptNetwork(&setup.Network, cfg.AWS)
+		applyAWSConfig(&setup.Network, cfg.AWS)
 	}
 	switch {
 	case cfg.WebIdentity != nil:
@@ -121,7 +113,7 @@ func (s *Source) injectedSetup() (setup awsconfig.Setup, err error) {
 	return setup, nil
 }
 
-// providerRoot sees through a static provider, whose keys name its identity
+// providerRoot unwraps a static provider, whose keys identify it
 // better than any CacheKey.
 func providerRoot(provider aws.CredentialsProvider, cacheKey string) awsconfig.Root {
 	if aws.IsCredentialsProvider(provider, credentials.StaticCredentialsProvider{}) {
@@ -136,9 +128,9 @@ func providerRoot(provider aws.CredentialsProvider, cacheKey string) awsconfig.R
 	return awsconfig.Provider{Provider: provider, CacheKey: cacheKey}
 }
 
-// adoptNetwork copies the settings of cfg that tokens and their keys depend on.
+// applyAWSConfig copies the settings of cfg that tokens and their keys depend on.
 // As in the SDK, the first of its sources to have a setting decides.
-func adoptNetwork(n *awsconfig.Network, cfg *aws.Config) {
+func applyAWSConfig(n *awsconfig.Network, cfg *aws.Config) {
 	if cfg.BaseEndpoint != nil {
 		n.Endpoints.STS, n.Endpoints.EKS = *cfg.BaseEndpoint, *cfg.BaseEndpoint
 	}

@@ -18,11 +18,10 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-const defaultTimeout = 30 * time.Second
 
 // ErrMFANeeded is the cause of a [token.ErrLogin] when a role needs an MFA code
 // and there is no way to ask for one.
@@ -56,19 +55,23 @@ func newSource(cfg Config, cluster clusterRef) (*Source, error) {
 	if cfg.AWS != nil {
 		cfg.AWS = new(cfg.AWS.Copy())
 	}
-	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	cfg.Timeout = cmp.Or(cfg.Timeout, httpx.DefaultTimeout)
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	// Room for a profile's roles and the given ones, each with its root.
-	room := len(cfg.RoleARNs) + 2
+	// Space for a profile's roles and the given ones, each with its root.
+	capacity := len(cfg.RoleARNs) + 2
 	if !cfg.injected() {
-		room += awsconfig.MaxRoles
+		capacity += awsconfig.MaxRoles
 	}
-	return &Source{cfg: cfg, cluster: cluster, memory: cache.NewMemory(room)}, nil
+	memory := cache.NewMemory(capacity)
+	if cfg.Store == nil {
+		cfg.Store = memory
+	}
+	return &Source{cfg: cfg, cluster: cluster, memory: memory}, nil
 }
 
-// Key digests the cluster, the region and whatever selects the identity, down to
+// Key hashes the cluster, the region and whatever selects the identity, down to
 // the contents of login and token files. It is zero for an injected identity
 // that is not static and has no CacheKey, and, unless CacheOpaque is set, for a
 // credential_process, a container's endpoint and instance metadata.
@@ -108,11 +111,11 @@ func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, 
 	if rejected.Value != "" && (rejected.Expiry.IsZero() || time.Now().Before(rejected.Expiry)) {
 		snap.chain.MFA = nil
 	}
-	return s.mint(ctx, snap, creds.FetchOptions{Renew: true, RejectedID: signerOf(rejected.Value)})
+	return s.mint(ctx, snap, creds.FetchOptions{Renew: true, RejectedID: accessKeyIDOf(rejected.Value)})
 }
 
-func (s *Source) mint(ctx context.Context, snap snapshot, d creds.FetchOptions) (token.Token, error) {
-	session, err := s.session(ctx, snap, d)
+func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOptions) (token.Token, error) {
+	session, err := s.session(ctx, snap, opts)
 	if err != nil {
 		return token.Token{}, err
 	}
@@ -121,7 +124,7 @@ func (s *Source) mint(ctx context.Context, snap snapshot, d creds.FetchOptions) 
 	if err != nil {
 		return token.Token{}, err
 	}
-	expiry := signed.Add(tokenLife)
+	expiry := signed.Add(tokenLifetime)
 	if end := session.Expiry(); !end.IsZero() && end.Before(expiry) {
 		expiry = end
 	}
@@ -134,9 +137,9 @@ func (s *Source) mint(ctx context.Context, snap snapshot, d creds.FetchOptions) 
 	}, nil
 }
 
-func (s *Source) session(ctx context.Context, snap snapshot, d creds.FetchOptions) (creds.Session, error) {
+func (s *Source) session(ctx context.Context, snap snapshot, opts creds.FetchOptions) (creds.Session, error) {
 	if s.cfg.Logger.Enabled(ctx, slog.LevelDebug) {
 		s.cfg.Logger.DebugContext(ctx, "chose AWS credentials", "source", snap.describe(), "because", snap.Reason)
 	}
-	return snap.chain.Get(ctx, d)
+	return snap.chain.Get(ctx, opts)
 }

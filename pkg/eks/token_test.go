@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -17,17 +18,17 @@ import (
 func decodeToken(t *testing.T, tok token.Token) *url.URL {
 	t.Helper()
 	text, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(tok.Value, "k8s-aws-v1."))
-	check(t, err)
+	testenv.Check(t, err)
 	u, err := url.Parse(string(text))
-	check(t, err)
+	testenv.Check(t, err)
 	return u
 }
 
 func TestTokenHoldsOnlyWhatTheVerifierAllows(t *testing.T) {
-	w := newWorld(t)
-	session := w.AddSession("arn:aws:iam::"+account+":user/dev", time.Hour)
-	w.setenv(session.Env()...)
-	tok := w.wantSigner(eks.Config{}, session.ARN)
+	e := newTestEnv(t)
+	session := e.AddSession("arn:aws:iam::"+account+":user/dev", time.Hour)
+	e.Setenv(session.Env()...)
+	tok := e.wantSigner(eks.Config{}, session.ARN)
 
 	query := decodeToken(t, tok).Query()
 	want := []string{"Action", "Version", "X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Date", "X-Amz-Expires", "X-Amz-Security-Token", "X-Amz-Signature", "X-Amz-SignedHeaders"}
@@ -38,14 +39,14 @@ func TestTokenHoldsOnlyWhatTheVerifierAllows(t *testing.T) {
 		t.Errorf("signed headers %q, expires %q", query.Get("X-Amz-SignedHeaders"), query.Get("X-Amz-Expires"))
 	}
 	signed, err := time.Parse("20060102T150405Z", query.Get("X-Amz-Date"))
-	check(t, err)
+	testenv.Check(t, err)
 	if life := tok.Expiry.Sub(signed); life != 15*time.Minute {
 		t.Errorf("the token expires %s after its signing", life)
 	}
-	if _, err := w.VerifyEKS(tok.Value, "staging"); err == nil {
+	if _, err := e.VerifyEKS(tok.Value, "staging"); err == nil {
 		t.Error("another cluster accepts the token")
 	}
-	w.wantCalls(fakecloud.Any, 0)
+	e.WantCalls(fakecloud.Any, 0)
 }
 
 func TestTokenHostInEveryPartition(t *testing.T) {
@@ -70,11 +71,11 @@ func TestTokenHostInEveryPartition(t *testing.T) {
 		{"aws-iso-f", "us-isof-south-1", "sts.us-isof-south-1.csp.hci.ic.gov", nil},
 	} {
 		t.Run(tc.host, func(t *testing.T) {
-			w := newWorld(t)
-			dev := w.AddUser("arn:" + tc.partition + ":iam::" + account + ":user/dev")
-			role := w.AddRole(fakecloud.Role{ARN: "arn:" + tc.partition + ":iam::" + account + ":role/admin", Trust: []string{dev.ARN}})
-			w.setenv(slices.Concat(dev.Env(), tc.env)...)
-			tok := w.wantSigner(eks.Config{Region: tc.region, RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+			e := newTestEnv(t)
+			dev := e.AddUser("arn:" + tc.partition + ":iam::" + account + ":user/dev")
+			role := e.AddRole(fakecloud.Role{ARN: "arn:" + tc.partition + ":iam::" + account + ":role/admin", Trust: []string{dev.ARN}})
+			e.Setenv(slices.Concat(dev.Env(), tc.env)...)
+			tok := e.wantSigner(eks.Config{Region: tc.region, RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
 			if got := decodeToken(t, tok).Host; got != tc.host {
 				t.Errorf("host %s", got)
 			}
@@ -83,59 +84,59 @@ func TestTokenHostInEveryPartition(t *testing.T) {
 }
 
 func TestRegionOrder(t *testing.T) {
-	w := newWorld(t)
-	w.setenv(w.user("dev").Env()...)
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
 	var cfg eks.Config
 	want := func(region string) {
 		t.Helper()
-		tok, err := w.source(cfg).Token(t.Context())
-		check(t, err)
-		if got := w.verify(tok, "prod").Host; got != "sts."+region+".amazonaws.com" {
+		tok, err := e.source(cfg).Token(t.Context())
+		testenv.Check(t, err)
+		if got := e.verify(tok, "prod").Host; got != "sts."+region+".amazonaws.com" {
 			t.Errorf("host %s, want region %s", got, region)
 		}
 	}
 	want("us-east-1")
 	cfg.Server = "https://0123456789ABCDEF.gr7.eu-north-1.eks.amazonaws.com"
 	want("eu-north-1")
-	w.config("[default]", "region = eu-west-1")
+	e.config("[default]", "region = eu-west-1")
 	want("eu-west-1")
-	w.setenv("AWS_DEFAULT_REGION=eu-west-2")
+	e.Setenv("AWS_DEFAULT_REGION=eu-west-2")
 	want("eu-west-2")
-	w.setenv("AWS_REGION=eu-west-3")
+	e.Setenv("AWS_REGION=eu-west-3")
 	want("eu-west-3")
 	cfg.Cluster = "arn:aws:eks:us-west-1:" + account + ":cluster/prod"
 	want("us-west-1")
 	cfg.Cluster, cfg.Region = "prod", "us-west-2"
 	want("us-west-2")
-	w.wantCalls(fakecloud.Any, 0)
+	e.WantCalls(fakecloud.Any, 0)
 }
 
 func TestExpiryIsCappedByTheCredentials(t *testing.T) {
-	w := newWorld(t)
-	session := w.AddSession("arn:aws:iam::"+account+":user/dev", 3*time.Minute)
-	w.setenv(append(session.Env(), "AWS_CREDENTIAL_EXPIRATION="+session.Expiry.Format(time.RFC3339))...)
-	if tok := w.wantSigner(eks.Config{}, session.ARN); !tok.Expiry.Equal(session.Expiry.Truncate(time.Second)) {
+	e := newTestEnv(t)
+	session := e.AddSession("arn:aws:iam::"+account+":user/dev", 3*time.Minute)
+	e.Setenv(append(session.Env(), "AWS_CREDENTIAL_EXPIRATION="+session.Expiry.Format(time.RFC3339))...)
+	if tok := e.wantSigner(eks.Config{}, session.ARN); !tok.Expiry.Equal(session.Expiry.Truncate(time.Second)) {
 		t.Errorf("expires %s, the keys %s", tok.Expiry, session.Expiry)
 	}
 
-	w.SetSessionLifetime(2 * time.Minute)
-	role := w.role("admin")
-	if tok := w.wantSigner(eks.Config{RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession)); time.Until(tok.Expiry) > 2*time.Minute {
+	e.SetSessionLifetime(2 * time.Minute)
+	role := e.role("admin")
+	if tok := e.wantSigner(eks.Config{RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession)); time.Until(tok.Expiry) > 2*time.Minute {
 		t.Errorf("expires %s, after the role's session", tok.Expiry)
 	}
 
-	w.setenv("AWS_CREDENTIAL_EXPIRATION=" + time.Now().Add(-3*time.Hour).Format(time.RFC3339))
-	w.wantFailure(eks.Config{}, token.ErrLogin, "expired 3h ago")
+	e.Setenv("AWS_CREDENTIAL_EXPIRATION=" + time.Now().Add(-3*time.Hour).Format(time.RFC3339))
+	e.wantFailure(eks.Config{}, token.ErrLogin, "expired 3h ago")
 }
 
 func TestOversizedTokenIsRefused(t *testing.T) {
-	w := newWorld(t)
-	w.setenv(append(w.user("dev").Env(), "AWS_SESSION_TOKEN="+strings.Repeat("t", 3000))...)
-	w.wantFailure(eks.Config{}, token.ErrConfig, "at most 4096")
+	e := newTestEnv(t)
+	e.Setenv(append(e.user("dev").Env(), "AWS_SESSION_TOKEN="+strings.Repeat("t", 3000))...)
+	e.wantFailure(eks.Config{}, token.ErrConfig, "at most 4096")
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	role := []string{roleARN("admin")}
 	for phrase, cfg := range map[string]eks.Config{
 		"no cluster":            {},
@@ -156,6 +157,6 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"has no role":           {Cluster: "prod", WebIdentity: oidc("t")},
 	} {
 		_, err := eks.New(cfg)
-		w.wantError(err, token.ErrConfig, phrase)
+		e.WantError(err, token.ErrConfig, phrase)
 	}
 }

@@ -40,12 +40,12 @@ func TestCredentialProcessGetsItsArgumentsUnexpanded(t *testing.T) {
 	}
 }
 
-func TestParallelRunsOfAHelperTakeTurns(t *testing.T) {
+func TestParallelRunsOfAHelperAreSerialized(t *testing.T) {
 	u := newUser(t)
 	dev := u.Cloud.AddSession(u.iamUser("dev").ARN, time.Hour)
 	u.helper("echo in >>runs", `i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done`, "echo out >>runs", printing(dev.ProcessJSON()))
-	u.together(6, dev.ARN, inRegion())
-	u.together(6, dev.ARN, inRegion("--cache-opaque"))
+	u.runInParallel(6, dev.ARN, inRegion())
+	u.runInParallel(6, dev.ARN, inRegion("--cache-opaque"))
 	if got := u.read("runs"); got != strings.Repeat("in\nout\n", 6+1) {
 		t.Errorf("the runs went %q", got)
 	}
@@ -66,7 +66,7 @@ func TestHelpersMessageShowsWhileItWaits(t *testing.T) {
 	if line, err := bufio.NewReader(stderr).ReadString('\n'); line != "Touch your key\n" {
 		t.Fatalf("got %q, %v", line, err)
 	}
-	_, err = io.WriteString(term.keyboard, "\n")
+	_, err = io.WriteString(term.master, "\n")
 	u.check(err)
 	u.check(cmd.Wait())
 	u.WantPrincipal(clitest.Result{Stdout: stdout.String()}, dev.ARN)

@@ -46,7 +46,7 @@ func TestEditOfAnotherProfileIsStillAHit(t *testing.T) {
 	if after := u.WantCredential(u.token("--profile", "dev")); after.Token != before.Token {
 		t.Error("the token was minted again")
 	}
-	u.wantCalls(fakecloud.AssumeRole, 1)
+	u.WantCalls(fakecloud.AssumeRole, 1)
 }
 
 func TestProfileFlagBeatsKeysWhichBeatTheProfileVariable(t *testing.T) {
@@ -67,7 +67,7 @@ func TestMissingProfileListsTheOthers(t *testing.T) {
 	u.WantFailure(u.token("--profile", "stage"), 2, `"stage"`, "default, staging")
 	u.Setenv("AWS_PROFILE=stage")
 	u.WantFailure(u.token(), 2, `"stage"`, "default, staging")
-	u.wantCalls(fakecloud.Any, 0)
+	u.WantCalls(fakecloud.Any, 0)
 }
 
 func TestOpaqueSourceIsCachedOnlyOnRequest(t *testing.T) {
@@ -76,8 +76,8 @@ func TestOpaqueSourceIsCachedOnlyOnRequest(t *testing.T) {
 		principal := u.Cloud.SetInstance(roleARN(name), "")
 		u.WantPrincipal(u.token(), principal)
 	}
-	u.together(3, u.Cloud.SetInstance(roleARN("node"), ""), inRegion("--cache-opaque"))
-	u.wantCalls(fakecloud.IMDSCredentials, 3)
+	u.runInParallel(3, u.Cloud.SetInstance(roleARN("node"), ""), inRegion("--cache-opaque"))
+	u.WantCalls(fakecloud.IMDSCredentials, 3)
 }
 
 func TestFilesAsPeopleSaveThemGiveTheSameIdentity(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const (
@@ -71,20 +72,11 @@ func (u user) ssoProfile(login fakecloud.SSOLogin) fakecloud.SSOLogin {
 
 func (u user) check(err error) {
 	u.T.Helper()
-	if err != nil {
-		u.T.Fatal(err)
-	}
+	testenv.Check(u.T, err)
 }
 
-func (u user) wantCalls(op fakecloud.Op, want int) {
-	u.T.Helper()
-	if got := u.Cloud.Count(op); got != want {
-		u.T.Errorf("%d calls of %q, want %d", got, op, want)
-	}
-}
-
-// together starts n runs at once, and requires each to sign in as want.
-func (u user) together(n int, want string, flags func(i int) []string) {
+// runInParallel starts n runs at once, and requires each to sign in as want.
+func (u user) runInParallel(n int, want string, flags func(i int) []string) {
 	u.T.Helper()
 	var runs []func() clitest.Result
 	for i := range n {

@@ -107,8 +107,8 @@ func TestNoCredentialsAnywhere(t *testing.T) {
 func TestExpiredSSOLoginIsRenewedSilentlyAndOnce(t *testing.T) {
 	u := newUser(t)
 	login := u.ssoProfile(fakecloud.SSOLogin{Session: "corp", Lifetime: -time.Hour})
-	u.together(8, login.ARN, inRegion("--profile", "dev"))
-	u.wantCalls(fakecloud.SSOCreateToken, 1)
+	u.runInParallel(8, login.ARN, inRegion("--profile", "dev"))
+	u.WantCalls(fakecloud.SSOCreateToken, 1)
 }
 
 func TestExpiredSSOLoginGivesTheLoginCommand(t *testing.T) {

@@ -21,27 +21,27 @@ import (
 
 const prompt = "Enter MFA code for " + mfaSerial + ": "
 
-// A terminal has a person at it, who answers each prompt with a code.
+// A terminal is a pseudo-terminal that answers each prompt with a code.
 type terminal struct {
-	keyboard, device *os.File
-	prompts          chan int
+	master, tty *os.File
+	prompts     chan int
 }
 
 func (u user) openTerminal(code string) *terminal {
-	keyboard, device, err := pty.Open()
+	master, tty, err := pty.Open()
 	u.check(err)
-	u.T.Cleanup(func() { _ = device.Close() })
-	term := &terminal{keyboard: keyboard, device: device, prompts: make(chan int, 1)}
+	u.T.Cleanup(func() { _ = tty.Close() })
+	term := &terminal{master: master, tty: tty, prompts: make(chan int, 1)}
 	go func() {
-		defer keyboard.Close()
+		defer master.Close()
 		var screen []byte
-		for reader := bufio.NewReader(keyboard); ; {
+		for reader := bufio.NewReader(master); ; {
 			c, err := reader.ReadByte()
 			if err != nil {
 				break
 			}
 			if screen = append(screen, c); strings.HasSuffix(string(screen), prompt) {
-				_, _ = io.WriteString(keyboard, code+"\n")
+				_, _ = io.WriteString(master, code+"\n")
 			}
 		}
 		term.prompts <- strings.Count(string(screen), prompt)
@@ -51,13 +51,13 @@ func (u user) openTerminal(code string) *terminal {
 
 // attach makes the terminal cmd's input and its controlling terminal, as under kubectl.
 func (t *terminal) attach(cmd *exec.Cmd) *exec.Cmd {
-	cmd.Stdin, cmd.SysProcAttr = t.device, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	cmd.Stdin, cmd.SysProcAttr = t.tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	return cmd
 }
 
 // close returns how many prompts were shown.
 func (t *terminal) close() int {
-	_ = t.device.Close()
+	_ = t.tty.Close()
 	return <-t.prompts
 }
 
@@ -99,7 +99,7 @@ func TestOneMFAPromptServesThreeClustersTwentyMinutesApart(t *testing.T) {
 	if prompts != 1 {
 		t.Errorf("%d prompts", prompts)
 	}
-	u.wantCalls(fakecloud.AssumeRole, 1)
+	u.WantCalls(fakecloud.AssumeRole, 1)
 
 	u.age(time.Hour)
 	if _, shown := u.startAtTerminal(mfaCode, tokenArgs("--profile", "admin")...)(); shown != 1 {
@@ -123,7 +123,7 @@ func TestParallelCallersSeeOneMFAPrompt(t *testing.T) {
 	if prompts != 1 {
 		t.Errorf("%d prompts", prompts)
 	}
-	u.wantCalls(fakecloud.AssumeRole, 1)
+	u.WantCalls(fakecloud.AssumeRole, 1)
 }
 
 func TestWrongMFACode(t *testing.T) {
@@ -154,7 +154,7 @@ func TestMFAWithoutATerminalGivesTheCommandToRunInOne(t *testing.T) {
 	if u.WantFailure(r, 3, "MFA code"); shown != 0 {
 		t.Error("it prompted on a terminal that the client had claimed")
 	}
-	u.wantCalls(fakecloud.Any, 0)
+	u.WantCalls(fakecloud.Any, 0)
 
 	_, command, _ := strings.Cut(r.Stderr, "terminal: kube-cloud-auth ")
 	command, _, _ = strings.Cut(command, " >")

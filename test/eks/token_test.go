@@ -60,7 +60,7 @@ func TestPartitionsAndEndpointVariants(t *testing.T) {
 	}
 }
 
-func TestWithNoRegionTheClustersHostDecides(t *testing.T) {
+func TestRegionDefaultsToTheClustersHost(t *testing.T) {
 	u := newUser(t)
 	dev := u.iamUser("dev")
 	u.Setenv(dev.Env()...)
@@ -72,7 +72,7 @@ func TestWithNoRegionTheClustersHostDecides(t *testing.T) {
 	if _, who := u.WantPrincipal(u.token(), dev.ARN); who.Host != "sts.ap-south-1.amazonaws.com" {
 		t.Errorf("signed for %s", who.Host)
 	}
-	u.wantCalls(fakecloud.Any, 0)
+	u.WantCalls(fakecloud.Any, 0)
 }
 
 func TestTokenThatWouldBeTooLargeIsAnError(t *testing.T) {

@@ -29,7 +29,7 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
-func TestWithNoHomeSetTheAccountsKeysAreNotPassedOver(t *testing.T) {
+func TestUnsetHomeDoesNotSkipTheAccountsKeys(t *testing.T) {
 	home := t.TempDir()
 	const config = "[default]\naws_access_key_id = ID\naws_secret_access_key = SECRET\n[profile dev]\nrole_arn = ROLE\n"
 	write := func(text string) {

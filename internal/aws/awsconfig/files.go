@@ -2,6 +2,7 @@ package awsconfig
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ const (
 	maxListed = 20
 )
 
-// files are the AWS CLI's two. One that is missing has no sections.
+// files are ~/.aws/config and ~/.aws/credentials. A missing file has no sections.
 type files struct {
 	config, credentials *ini.File
 }
@@ -53,7 +54,7 @@ func underHome(env environ.Env, names ...string) string {
 	return filepath.Join(env.Home(), filepath.Join(names...))
 }
 
-// expandVariables leaves alone those that are not set, as Python does.
+// expandVariables leaves unset variables as they are, as Python does.
 func expandVariables(env environ.Env, path string) string {
 	if runtime.GOOS == "windows" {
 		for _, name := range strings.Split(path, "%") {
@@ -75,14 +76,14 @@ func readOptional(path string) (*ini.File, error) {
 		return &ini.File{}, nil
 	}
 	file, err := ini.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || (errors.Is(err, fs.ErrPermission) && !visible(path)) {
+	if errors.Is(err, fs.ErrNotExist) || (errors.Is(err, fs.ErrPermission) && !pathExists(path)) {
 		return &ini.File{Path: path}, nil
 	}
 	return file, err
 }
 
-// visible is false under another user's home, which containers often have.
-func visible(path string) bool {
+// pathExists is also false under another user's home, which containers often have.
+func pathExists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
@@ -93,7 +94,7 @@ func sectionName(header, kind string) (string, bool) {
 	if !ok {
 		return "", false
 	}
-	if name, ok := strings.CutPrefix(rest, " "); ok && isBare(name) {
+	if name, ok := strings.CutPrefix(rest, " "); ok && needsNoQuoting(name) {
 		return name, true
 	}
 	parts, err := words.Posix(header)
@@ -103,8 +104,8 @@ func sectionName(header, kind string) (string, bool) {
 	return parts[1].Text, true
 }
 
-// isBare spares nearly every header from being split.
-func isBare(name string) bool {
+// needsNoQuoting is a fast path that avoids splitting nearly every header.
+func needsNoQuoting(name string) bool {
 	for i := range len(name) {
 		if c := name[i]; c <= ' ' || c == '"' || c == '\'' || c == '\\' {
 			return false
@@ -127,35 +128,34 @@ func nameInCredentials(header string) (string, bool) {
 	return header, header != "DEFAULT"
 }
 
-func (f files) profileNames() []string {
+func sectionNames(file *ini.File, nameOf func(string) (string, bool)) []string {
 	var names []string
-	for _, section := range f.config.Sections {
-		if name, ok := nameInConfig(section.Name); ok {
+	for _, section := range file.Sections {
+		if name, ok := nameOf(section.Name); ok {
 			names = append(names, name)
 		}
 	}
-	for _, section := range f.credentials.Sections {
-		if name, ok := nameInCredentials(section.Name); ok {
-			names = append(names, name)
-		}
-	}
+	return names
+}
+
+func (f files) profileNames() []string {
+	names := append(sectionNames(f.config, nameInConfig), sectionNames(f.credentials, nameInCredentials)...)
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// noSuchProfile explains that the profile which namedBy asks for is absent.
+// noSuchProfile is the error for a missing profile that the setting namedBy refers to.
 func (f files) noSuchProfile(name, namedBy string) error {
-	if err := f.nearMiss(name); err != nil {
+	if err := f.misspeltHeader(name); err != nil {
 		return err
 	}
 	err := token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", name, namedBy)
 	names := f.profileNames()
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(name))
-	case len(names) > maxListed:
-		return err.WithRemedy("use one of: %s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
-	default:
-		return err.WithRemedy("use one of: %s", strings.Join(names, ", "))
 	}
+	if len(names) > maxListed {
+		names = append(names[:maxListed], fmt.Sprintf("and %d more", len(names)-maxListed))
+	}
+	return err.WithRemedy("use one of: %s", strings.Join(names, ", "))
 }

@@ -33,7 +33,7 @@ func (r *resolver) container() (Root, error) {
 		return nil, err
 	}
 	if u.Scheme != "https" && !isContainerHost(u.Hostname()) {
-		return nil, uri.errorf("would send credentials to %s in the clear", u.Hostname()).
+		return nil, uri.errorf("would send credentials to %s without TLS", u.Hostname()).
 			WithRemedy("use https, a loopback address, or the address of the ECS or Pod Identity agent")
 	}
 	return Container{
@@ -55,13 +55,13 @@ func isContainerHost(host string) bool {
 func (r *resolver) metadataDisabled() bool { return r.variable("AWS_EC2_METADATA_DISABLED").isTrue() }
 
 func (r *resolver) instance(p profile) (Instance, error) {
-	attempts, _ := strconv.Atoi(r.either(p, "metadata_service_num_attempts").text)
+	attempts, _ := strconv.Atoi(r.variableOrSetting(p, "metadata_service_num_attempts").text)
 	instance := Instance{
 		Patient: attempts > 1,
-		V2Only:  r.either(p, "ec2_metadata_v1_disabled").isTrue(),
+		V2Only:  r.variableOrSetting(p, "ec2_metadata_v1_disabled").isTrue(),
 		Timeout: defaultMetadataTimeout,
 	}
-	if timeout := r.either(p, "metadata_service_timeout"); timeout.text != "" {
+	if timeout := r.variableOrSetting(p, "metadata_service_timeout"); timeout.text != "" {
 		seconds, err := strconv.ParseUint(timeout.text, 10, 16)
 		if err != nil || seconds == 0 {
 			return instance, timeout.errorf("is not a number of seconds").WithRemedy("give a whole number, such as 2")
@@ -69,7 +69,7 @@ func (r *resolver) instance(p profile) (Instance, error) {
 		instance.Timeout = time.Duration(seconds) * time.Second
 	}
 
-	switch mode := r.either(p, "ec2_metadata_service_endpoint_mode"); strings.ToLower(mode.text) {
+	switch mode := r.variableOrSetting(p, "ec2_metadata_service_endpoint_mode"); strings.ToLower(mode.text) {
 	case "", "ipv4":
 		instance.URL = metadataIPv4
 	case "ipv6":
@@ -77,7 +77,7 @@ func (r *resolver) instance(p profile) (Instance, error) {
 	default:
 		return instance, mode.errorf("is not a known mode").WithRemedy("use IPv4 or IPv6")
 	}
-	endpoint, err := optionalURL(r.either(p, "ec2_metadata_service_endpoint"))
+	endpoint, err := optionalURL(r.variableOrSetting(p, "ec2_metadata_service_endpoint"))
 	instance.URL = cmp.Or(endpoint, instance.URL)
 	return instance, err
 }

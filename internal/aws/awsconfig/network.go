@@ -20,20 +20,20 @@ func (r *resolver) network(region string, p profile) (Network, error) {
 	endpoints, err := r.endpoints(p)
 	return Network{
 		Region:    region,
-		FIPS:      r.either(p, "use_fips_endpoint").isTrue(),
-		DualStack: r.either(p, "use_dualstack_endpoint").isTrue(),
-		CABundle:  r.env.ExpandHome(r.either(p, "ca_bundle").text),
+		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
+		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
+		CABundle:  r.env.ExpandHome(r.variableOrSetting(p, "ca_bundle").text),
 		Endpoints: endpoints,
 	}, err
 }
 
-// either returns a profile's setting, unless the variable named after it is set.
-func (r *resolver) either(p profile, name string) setting {
+// variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
+func (r *resolver) variableOrSetting(p profile, name string) setting {
 	return r.variable("AWS_" + strings.ToUpper(name)).or(p.get(name))
 }
 
 func (r *resolver) endpoints(p profile) (e Endpoints, err error) {
-	if r.either(p, "ignore_configured_endpoint_urls").isTrue() {
+	if r.variableOrSetting(p, "ignore_configured_endpoint_urls").isTrue() {
 		return e, nil
 	}
 	var services section

@@ -9,7 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Options are the choices that win over the environment.
+// Options override the environment.
 type Options struct {
 	Profile, Region string
 }
@@ -21,7 +21,7 @@ type resolver struct {
 	setup       Setup
 }
 
-// Resolve reads env and the files that it leads to.
+// Resolve reads env and the config and credentials files.
 func Resolve(opts Options, env environ.Env) (Setup, error) { return resolve(opts, env, accountHome) }
 
 func resolve(opts Options, env environ.Env, accountHome func() string) (Setup, error) {
@@ -42,7 +42,7 @@ func resolve(opts Options, env environ.Env, accountHome func() string) (Setup, e
 	case p.exists():
 		r.setup.Profile = p.name
 	case named.set:
-		return Setup{}, cmp.Or(r.refuseUnreadHome(p.name), files.noSuchProfile(p.name, named.name))
+		return Setup{}, cmp.Or(r.checkUnsetHome(p.name), files.noSuchProfile(p.name, named.name))
 	}
 
 	if r.setup.Network, err = r.network(opts.Region, p); err != nil {
@@ -85,9 +85,9 @@ func (r *resolver) identity(p profile, named setting, explicit bool) (Root, erro
 	return r.machineRoot(p)
 }
 
-// machineRoot is what is left when neither variables nor profile hold credentials.
+// machineRoot returns the container's or the instance's role, for a profile with no credentials.
 func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.nearMiss(p.name), p.misspeltSetting(), r.refuseLegacyFiles(), r.refuseUnreadHome(p.name)); err != nil {
+	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkLegacyFiles(), r.checkUnsetHome(p.name)); err != nil {
 		return nil, err
 	}
 	if p.exists() {
@@ -109,7 +109,7 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 	return instance, err
 }
 
-// NoCredentials is the error for having looked everywhere. The profile may be "".
+// NoCredentials is the error when no source has credentials. The profile may be "".
 func NoCredentials(profile, metadataOutcome string) error {
 	if profile == "" {
 		return token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome).
@@ -119,11 +119,11 @@ func NoCredentials(profile, metadataOutcome string) error {
 		WithRemedy("name another profile, or run: aws login --profile %s", shellword.Join(profile))
 }
 
-// refuseLegacyFiles stops where the AWS CLI would sign with keys from the files
-// of its forerunners, rather than going on to the machine's identity.
-func (r *resolver) refuseLegacyFiles() error {
+// checkLegacyFiles fails if the AWS CLI would use keys from a file of boto or of the
+// old EC2 tools. Skipping them would sign in as the machine instead.
+func (r *resolver) checkLegacyFiles() error {
 	const remedy = "move its keys to ~/.aws/credentials"
-	if v := r.variable("AWS_CREDENTIAL_FILE"); v.set && visible(r.env.ExpandHome(v.text)) {
+	if v := r.variable("AWS_CREDENTIAL_FILE"); v.set && pathExists(r.env.ExpandHome(v.text)) {
 		return v.errorf("names a key file of the old EC2 tools, which is not supported").WithRemedy(remedy)
 	}
 	paths := []string{"/etc/boto.cfg", underHome(r.env, ".boto")}

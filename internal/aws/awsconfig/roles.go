@@ -16,7 +16,7 @@ import (
 // MaxRoles is the longest chain of roles that is followed.
 const MaxRoles = 16
 
-// roleChain follows p down to its root, and records the roles on the way back.
+// roleChain follows source_profile from p to the root, and records the roles in order.
 // visited holds the profiles that led to p.
 func (r *resolver) roleChain(p profile, visited []string) (Root, error) {
 	role, err := profileRole(p)
@@ -32,7 +32,7 @@ func (r *resolver) roleChain(p profile, visited []string) (Root, error) {
 	case source.set:
 		root, err = r.credentialSource(p, source)
 	default:
-		err = p.get("role_arn").errorf("has nothing to assume it with in profile %q", p.name).
+		err = p.get("role_arn").errorf("has no source of credentials in profile %q", p.name).
 			WithRemedy("add source_profile, credential_source or web_identity_token_file")
 	}
 	r.setup.Roles = append(r.setup.Roles, role)
@@ -40,7 +40,7 @@ func (r *resolver) roleChain(p profile, visited []string) (Root, error) {
 }
 
 func (r *resolver) sourceProfile(p profile, from setting, visited []string) (Root, error) {
-	if err := checkFilled(from); err != nil {
+	if err := checkNotEmpty(from); err != nil {
 		return nil, err
 	}
 	source, err := r.files.profile(from.text)
@@ -48,9 +48,9 @@ func (r *resolver) sourceProfile(p profile, from setting, visited []string) (Roo
 	case err != nil:
 		return nil, err
 	case !source.exists():
-		return nil, r.files.noSuchProfile(from.text, from.place())
+		return nil, r.files.noSuchProfile(from.text, from.location())
 	case slices.Contains(visited, source.name) && (source.name != p.name || !source.hasKeys()):
-		return nil, from.errorf("closes a loop: %s -> %s", strings.Join(visited, " -> "), source.name).
+		return nil, from.errorf("creates a loop: %s -> %s", strings.Join(visited, " -> "), source.name).
 			WithRemedy("end the chain at a profile that has credentials of its own")
 	case len(visited) > MaxRoles:
 		return nil, from.errorf("makes a chain longer than the limit of %d roles", MaxRoles).WithRemedy("shorten the chain")
@@ -59,32 +59,32 @@ func (r *resolver) sourceProfile(p profile, from setting, visited []string) (Roo
 	}
 	root, err := r.profileRoot(source, false)
 	if root == nil && err == nil {
-		err = cmp.Or[error](r.files.nearMiss(source.name), from.errorf("names profile %q, which holds no credentials", source.name).
+		err = cmp.Or[error](r.files.misspeltHeader(source.name), from.errorf("names profile %q, which holds no credentials", source.name).
 			WithRemedy("run: aws configure --profile %s", shellword.Join(source.name)))
 	}
 	return root, err
 }
 
 func (r *resolver) credentialSource(p profile, source setting) (Root, error) {
-	lacking := func(what, remedy string) error {
+	missing := func(what, remedy string) error {
 		return token.ErrLogin.Errorf("profile %q has credential_source = %s, but %s", p.name, source.text, what).WithRemedy("%s", remedy)
 	}
 	switch source.text {
 	case "Environment":
 		if !r.variable("AWS_ACCESS_KEY_ID").set {
-			return nil, lacking("the environment holds no keys", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+			return nil, missing("the environment holds no keys", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 		}
 		r.setup.Notes = nil // the keys are used after all
 		return r.environmentKeys()
 	case "EcsContainer":
 		root, err := r.container()
 		if root == nil && err == nil {
-			err = lacking("no variable names a credentials endpoint", "run it in a task or pod that has a role")
+			err = missing("no variable names a credentials endpoint", "run it in a task or pod that has a role")
 		}
 		return root, err
 	case "Ec2InstanceMetadata":
 		if r.metadataDisabled() {
-			return nil, lacking("instance metadata is disabled", "unset AWS_EC2_METADATA_DISABLED")
+			return nil, missing("instance metadata is disabled", "unset AWS_EC2_METADATA_DISABLED")
 		}
 		return r.instance(p)
 	}
@@ -93,7 +93,7 @@ func (r *resolver) credentialSource(p profile, source setting) (Root, error) {
 
 func profileRole(p profile) (Role, error) {
 	roleARN, session, externalID, serial := p.get("role_arn"), p.get("role_session_name"), p.get("external_id"), p.get("mfa_serial")
-	if err := cmp.Or(checkRoleARN(roleARN), checkWords(session, externalID, serial)); err != nil {
+	if err := cmp.Or(checkRoleARN(roleARN), checkIDs(session, externalID, serial)); err != nil {
 		return Role{}, err
 	}
 	duration, err := sessionDuration(p.get("duration_seconds"))
@@ -119,7 +119,7 @@ func sessionDuration(s setting) (time.Duration, error) {
 }
 
 func checkRoleARN(s setting) error {
-	if err := checkFilledWords(s); err != nil {
+	if err := checkRequiredIDs(s); err != nil {
 		return err
 	}
 	if !IsRoleARN(s.text) {
@@ -132,5 +132,5 @@ func checkRoleARN(s setting) error {
 func IsRoleARN(text string) bool {
 	parsed, err := arn.Parse(text)
 	name, isRole := strings.CutPrefix(parsed.Resource, "role/")
-	return err == nil && parsed.Service == "iam" && isRole && name != "" && isBare(text)
+	return err == nil && parsed.Service == "iam" && isRole && name != "" && needsNoQuoting(text)
 }

@@ -18,15 +18,15 @@ import (
 
 // profileRoot returns the credentials of p itself, or nil if it has none.
 func (r *resolver) profileRoot(p profile, withVariables bool) (Root, error) {
-	either := func(variable, name string) setting {
+	lookup := func(variable, name string) setting {
 		if withVariables {
 			return r.variable(variable).or(p.get(name))
 		}
 		return p.get(name)
 	}
-	switch file := either("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file"); {
+	switch file := lookup("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file"); {
 	case file.set:
-		return r.webIdentity(file, either("AWS_ROLE_ARN", "role_arn"), either("AWS_ROLE_SESSION_NAME", "role_session_name"))
+		return r.webIdentity(file, lookup("AWS_ROLE_ARN", "role_arn"), lookup("AWS_ROLE_SESSION_NAME", "role_session_name"))
 	case p.has("sso_role_name") || p.has("sso_account_id"):
 		if p.hasKeys() {
 			r.note("the keys of profile %q are not used, because its SSO settings win", p.name)
@@ -70,13 +70,13 @@ func keys(from string, id, secret, session setting) (Keys, error) {
 	if !secret.set {
 		return Keys{}, id.errorf("has no %s beside it", secret.name).WithRemedy("set both, or neither")
 	}
-	err := cmp.Or(checkFilledWords(id, secret), checkWords(session))
+	err := cmp.Or(checkRequiredIDs(id, secret), checkIDs(session))
 	return Keys{ID: id.text, Secret: secret.text, SessionToken: session.text, From: from}, err
 }
 
 func (r *resolver) webIdentity(file, roleARN, session setting) (Root, error) {
 	if !roleARN.set {
-		return nil, file.errorf("has no role to go with it").WithRemedy("set role_arn in the profile, or AWS_ROLE_ARN")
+		return nil, file.errorf("is set, but no role is").WithRemedy("set role_arn in the profile, or AWS_ROLE_ARN")
 	}
 	if file.file == nil {
 		r.setup.Reason = file.name + " is set"
@@ -84,11 +84,11 @@ func (r *resolver) webIdentity(file, roleARN, session setting) (Root, error) {
 	return WebIdentity{
 		Role:      Role{ARN: roleARN.text, SessionName: cmp.Or(session.text, DefaultSessionName), Duration: DefaultDuration},
 		TokenFile: r.tokenFile(file),
-	}, cmp.Or(checkFilled(file), checkRoleARN(roleARN), checkWords(session))
+	}, cmp.Or(checkNotEmpty(file), checkRoleARN(roleARN), checkIDs(session))
 }
 
 func (r *resolver) tokenFile(s setting) TokenFile {
-	return TokenFile{Path: r.env.ExpandHome(s.text), NamedBy: s.place()}
+	return TokenFile{Path: r.env.ExpandHome(s.text), NamedBy: s.location()}
 }
 
 func (r *resolver) sso(p profile) (Root, error) {
@@ -104,7 +104,7 @@ func (r *resolver) sso(p profile) (Root, error) {
 	region, err2 := ssoSetting(p, session, "sso_region")
 	account, err3 := ssoSetting(p, session, "sso_account_id")
 	role, err4 := ssoSetting(p, session, "sso_role_name")
-	if err := cmp.Or(err1, err2, err3, err4, checkRegion(region), checkWords(account, role)); err != nil {
+	if err := cmp.Or(err1, err2, err3, err4, checkRegion(region), checkIDs(account, role)); err != nil {
 		return nil, err
 	}
 
@@ -126,12 +126,12 @@ func ssoSetting(p profile, session section, name string) (setting, error) {
 	case own.set && shared.set && own.text != shared.text:
 		return own, own.errorf("differs from that of the sso-session, on line %d", shared.line).WithRemedy("remove it from the profile")
 	}
-	return own.or(shared), checkFilled(own, shared)
+	return own.or(shared), checkNotEmpty(own, shared)
 }
 
 func (r *resolver) login(p profile) (Root, error) {
 	session, region := p.get("login_session"), p.get("region")
-	if err := cmp.Or(checkFilledWords(session), checkRegion(region)); err != nil {
+	if err := cmp.Or(checkRequiredIDs(session), checkRegion(region)); err != nil {
 		return nil, err
 	}
 	dir := awsPath(r.env, "AWS_LOGIN_CACHE_DIRECTORY", filepath.Join("login", "cache"))

@@ -1,6 +1,7 @@
 package awsconfig
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
@@ -10,7 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A section is the settings under one header. They are nil if there is none.
+// A section is the settings under one header. values is nil if the header is missing.
 type section struct {
 	file   *ini.File
 	values ini.Settings
@@ -71,7 +72,7 @@ func (p profile) hasKeys() bool {
 
 func (p profile) assumesRole() bool { return p.has("role_arn") && !p.has("web_identity_token_file") }
 
-// A setting is a value in a file or in the environment, which knows its place.
+// A setting is a value in a file or in the environment, with its location.
 type setting struct {
 	name      string
 	set       bool
@@ -99,15 +100,15 @@ func (s setting) or(other setting) setting {
 
 func (s setting) isTrue() bool { return strings.EqualFold(s.text, "true") }
 
-// place names the setting, with its file and line if it has them.
-func (s setting) place() string {
+// location names the setting, with its file and line if it has them.
+func (s setting) location() string {
 	if s.file == nil {
 		return s.name
 	}
 	return fmt.Sprintf("%s (%s, line %d)", s.name, s.file.Path, s.line)
 }
 
-// errorf completes a sentence whose subject is the setting.
+// errorf returns an error that starts with the setting's location and name.
 func (s setting) errorf(format string, args ...any) *token.Error {
 	problem := fmt.Sprintf(format, args...)
 	if s.file == nil {
@@ -116,22 +117,22 @@ func (s setting) errorf(format string, args ...any) *token.Error {
 	return s.file.Errorf(s.line, "%s %s", s.name, problem)
 }
 
-// checkFilled refuses settings that are present but empty, since passing over
-// one could select another identity, or that run on to a second line.
-func checkFilled(settings ...setting) error {
+// checkNotEmpty refuses an empty setting, since ignoring it could select another
+// identity. It also refuses a value of several lines.
+func checkNotEmpty(settings ...setting) error {
 	for _, s := range settings {
 		switch {
 		case s.set && s.text == "":
 			return s.errorf("has no value").WithRemedy("give it one, or remove the line")
 		case strings.Contains(s.text, "\n"):
-			return s.errorf("goes on over more than one line").WithRemedy("put its value on one line, and do not indent the next")
+			return s.errorf("spans more than one line").WithRemedy("put its value on one line, and do not indent the next")
 		}
 	}
 	return nil
 }
 
-// checkWords refuses what no key, ARN or ID holds, but pasting can leave in one.
-func checkWords(settings ...setting) error {
+// checkIDs refuses characters that no key, ARN or ID has, but that pasting can add.
+func checkIDs(settings ...setting) error {
 	for _, s := range settings {
 		if strings.ContainsFunc(s.text, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || strings.ContainsRune(`"'#;`, r) }) {
 			return s.errorf("holds a space, a quote, a comment mark or a character that is not ASCII").
@@ -141,9 +142,6 @@ func checkWords(settings ...setting) error {
 	return nil
 }
 
-func checkFilledWords(settings ...setting) error {
-	if err := checkFilled(settings...); err != nil {
-		return err
-	}
-	return checkWords(settings...)
+func checkRequiredIDs(settings ...setting) error {
+	return cmp.Or(checkNotEmpty(settings...), checkIDs(settings...))
 }

@@ -1,6 +1,5 @@
-// Package awsconfig works out, by the AWS CLI's rules, which identity a set of
-// options, variables and files selects. It describes the way to that identity,
-// and neither touches the network nor starts a process.
+// Package awsconfig decides, by the AWS CLI's rules, which identity a set of
+// options, variables and files selects. It uses no network and starts no process.
 package awsconfig
 
 import (
@@ -11,22 +10,22 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// A Setup is one reading of the local inputs.
+// A Setup says how to get the credentials of the selected identity.
 type Setup struct {
 	Root    Root
 	Roles   []Role // assumed in order, starting from Root
 	Network Network
 
 	Profile string   // the profile that was read, or ""
-	Reason  string   // why Root won
-	Notes   []string // what is set but has no effect
+	Reason  string   // why Root was chosen
+	Notes   []string // settings that have no effect
 }
 
-// A Root is where the first credentials come from. It is one of the types
-// below, and describes itself without a secret.
+// A Root is the source of the first credentials in a chain of roles. It is one of
+// the types below. Its String holds no secret.
 type Root interface{ fmt.Stringer }
 
-// Keys are credentials that are given outright.
+// Keys are static credentials.
 type Keys struct {
 	ID, Secret, SessionToken string
 	Expiry                   time.Time // zero if unknown
@@ -39,7 +38,7 @@ func (k Keys) String() string { return "the keys in " + k.From }
 type WebIdentity struct {
 	Role Role
 
-	// The token is in a file, or comes from a callback that its owner may have named.
+	// The token is in a file, or comes from a callback, which CacheKey may identify.
 	TokenFile TokenFile
 	Callback  func(context.Context) (string, error)
 	CacheKey  string
@@ -61,7 +60,7 @@ type SSO struct {
 	AccountID string
 	RoleName  string
 	TokenFile string
-	Renewable bool // only logins of an sso-session are
+	Renewable bool // only the login of an sso-session has a refresh token
 }
 
 func (s SSO) String() string {
@@ -105,7 +104,7 @@ type Instance struct {
 	Timeout time.Duration // for one request
 	Patient bool          // the user has asked for more than one attempt
 
-	// LastResort says that nothing asked for it, so this may not be EC2 at all.
+	// LastResort says that no setting selected it, so this may not be EC2 at all.
 	LastResort bool
 	Profile    string // the profile that had no credentials, or ""
 }
@@ -132,7 +131,7 @@ type Role struct {
 	ForwardSessionName bool
 }
 
-// The bounds that STS puts on a role's session, and its default.
+// STS's limits and default for the duration of a role session.
 const (
 	MinDuration     = 15 * time.Minute
 	DefaultDuration = time.Hour
@@ -143,7 +142,7 @@ const (
 // session's name into user names.
 const DefaultSessionName = "kube-cloud-auth"
 
-// Network says where AWS is asked.
+// Network selects the AWS endpoints to call.
 type Network struct {
 	Region          string // "" if nothing names one
 	FIPS, DualStack bool

@@ -1,6 +1,7 @@
 package awsconfig
 
 import (
+	"cmp"
 	"maps"
 	"os/user"
 	"slices"
@@ -12,23 +13,20 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The AWS CLI passes over credentials that are almost in the right place, and
-// then signs as the machine. The checks here stop instead.
+// The AWS CLI ignores credentials under a misspelt header or name, and then signs
+// in as the machine. The checks here fail instead.
 
-// nearMiss reports a section that holds credentials and was surely meant as the
-// profile, although AWS's tools do not take it for that.
-func (f files) nearMiss(name string) error {
+// misspeltHeader reports a section that holds credentials, and whose header
+// differs from the profile's only in case, quotes or the word "profile".
+func (f files) misspeltHeader(name string) error {
 	header := "profile " + shellword.Join(name)
 	if name == defaultProfile {
 		header = name
 	}
-	if err := nearMissIn(f.config, nameInConfig, name, header); err != nil {
-		return err
-	}
-	return nearMissIn(f.credentials, nameInCredentials, name, name)
+	return cmp.Or(misspeltHeaderIn(f.config, nameInConfig, name, header), misspeltHeaderIn(f.credentials, nameInCredentials, name, name))
 }
 
-func nearMissIn(file *ini.File, nameOf func(string) (string, bool), name, rightHeader string) error {
+func misspeltHeaderIn(file *ini.File, nameOf func(string) (string, bool), name, rightHeader string) error {
 	for _, section := range file.Sections {
 		meant := strings.Trim(strings.TrimPrefix(strings.ToLower(section.Name), "profile"), " \t\u00a0\"'“”‘’")
 		if !strings.EqualFold(meant, name) {
@@ -52,12 +50,12 @@ func selectsIdentity(settings ini.Settings) bool {
 		func(name string) bool { _, ok := settings[name]; return ok })
 }
 
-// misspeltSetting reports a line that was surely meant to give credentials, such
+// misspeltSetting reports a line that was meant to give credentials, such
 // as "export AWS_ACCESS_KEY_ID=...". It is for a profile that has none.
 func (p profile) misspeltSetting() error {
 	for _, s := range []section{p.credentials, p.config} {
 		for _, name := range slices.Sorted(maps.Keys(s.values)) {
-			if meant := meantSetting(name); meant != "" {
+			if meant := intendedSetting(name); meant != "" {
 				return s.file.Errorf(s.values[name].Line, "the setting is not read as %s", meant).
 					WithRemedy("start the line with just that name, indented like the others")
 			}
@@ -66,7 +64,7 @@ func (p profile) misspeltSetting() error {
 	return nil
 }
 
-func meantSetting(name string) string {
+func intendedSetting(name string) string {
 	letters := strings.Map(func(r rune) rune {
 		if r < 'a' || r > 'z' {
 			return -1
@@ -84,21 +82,21 @@ func meantSetting(name string) string {
 	return ""
 }
 
-// refuseUnreadHome stops where HOME is not set, as in a service or a boot script,
+// checkUnsetHome fails if HOME is not set, as in a service or a boot script,
 // and the AWS CLI would find the profile's credentials in the account's home.
-func (r *resolver) refuseUnreadHome(name string) error {
+func (r *resolver) checkUnsetHome(name string) error {
 	if r.env.Home() != "" {
 		return nil
 	}
 	home := r.accountHome()
-	if !holdsIdentity(r.env.With("HOME="+home, "USERPROFILE="+home), name) {
+	if !hasIdentityIn(r.env.With("HOME="+home, "USERPROFILE="+home), name) {
 		return nil
 	}
 	return token.ErrConfig.Errorf("no home directory is set, so the AWS profile %q under %s was not read", name, home).
 		WithRemedy("set HOME, or USERPROFILE on Windows")
 }
 
-func holdsIdentity(env environ.Env, name string) bool {
+func hasIdentityIn(env environ.Env, name string) bool {
 	files, err := readFiles(env)
 	if err != nil {
 		return false

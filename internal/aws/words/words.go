@@ -14,8 +14,8 @@ type Word struct {
 }
 
 var (
-	errOpenQuote  = errors.New("a quote is not closed")
-	errOpenEscape = errors.New("it ends with a backslash")
+	errUnclosedQuote     = errors.New("a quote is not closed")
+	errTrailingBackslash = errors.New("it ends with a backslash")
 )
 
 // Posix splits line as Python's shlex does. With an error, it also returns the
@@ -33,7 +33,7 @@ func Posix(line string) ([]Word, error) {
 		switch {
 		case c == '\\' && quote != '\'':
 			if i++; i == len(line) {
-				return s.words, errOpenEscape
+				return s.words, errTrailingBackslash
 			}
 			if quote == '"' && line[i] != '"' && line[i] != '\\' {
 				s.text.WriteByte('\\')
@@ -105,7 +105,7 @@ func (s *splitter) end() {
 
 func (s *splitter) finish(quoted bool) ([]Word, error) {
 	if quoted {
-		return s.words, errOpenQuote
+		return s.words, errUnclosedQuote
 	}
 	s.end()
 	return s.words, nil

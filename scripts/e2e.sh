@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests, each package in namespaces of its own.
+# Runs the end-to-end tests, each package under scripts/isolate.sh.
 #
 #   scripts/e2e.sh                              everything
 #   scripts/e2e.sh ./signin -run WhoAmI -v      arguments of `go test`, from e2e/

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs COMMAND where it can reach no cloud, no metadata server and no desktop
 # keyring: in a new network namespace that has only loopback. A new process
-# namespace ends whatever it leaves running.
+# namespace ends any process that it leaves running.
 set -euo pipefail
 
 fail() {
@@ -19,14 +19,14 @@ done
 
 unshare=(unshare --net --pid --fork --kill-child --mount-proc)
 ((EUID == 0)) || unshare+=(--map-current-user --keep-caps)
-refusal=$("${unshare[@]}" ip link set lo up 2>&1) ||
-	fail "cannot make namespaces: $refusal" \
+error=$("${unshare[@]}" ip link set lo up 2>&1) ||
+	fail "cannot make namespaces: $error" \
 		"run as root, or allow unprivileged user namespaces (sysctl user.max_user_namespaces, and on Ubuntu kernel.apparmor_restrict_unprivileged_userns)"
 
 unset "${!AWS_@}" "${!GOOGLE_@}" "${!GCE_@}" "${!CLOUDSDK_@}" "${!KUBE@}" \
 	{HTTP,HTTPS,ALL,NO}_PROXY {http,https,all,no}_proxy DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK
 
-# The shell stays on as process 1, to reap orphans. The desktop's session bus is
+# The shell remains process 1, to reap orphans. The desktop's session bus is
 # a file under /run/user, which a network namespace does not hide.
 # shellcheck disable=SC2016
 exec "${unshare[@]}" bash -ec '

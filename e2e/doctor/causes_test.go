@@ -16,41 +16,41 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// The cases take turns, since some change the cloud's clock or break its API.
+// The cases run one at a time, since some change the cloud's clock or break its API.
 func TestDoctor(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	for _, tt := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
-		{"healthy EKS", w.healthyEKS},
-		{"healthy GKE", w.healthyGKE},
-		{"healthy through a bastion", w.healthyBastion},
-		{"an entry's SSH config is left to kubectl", w.entrysSSHConfig},
-		{"missing keyring is a warning", w.missingKeyring},
-		{"impersonation is honoured", w.impersonation},
-		{"no credentials", w.noCredentials},
-		{"expired SSO login", w.expiredSSO},
-		{"environment keys override the profile", w.keysOverrideProfile},
-		{"wrong cluster name", w.wrongClusterName},
-		{"unknown principal", w.unknownPrincipal},
-		{"wrong name or unknown principal", w.wrongNameOrPrincipal},
-		{"signed in but forbidden", w.forbidden},
-		{"clock 20 minutes off", w.clockOff},
-		{"wrong CA", w.wrongCA},
-		{"unreachable endpoint", w.unreachable},
-		{"failed bastion", w.failedBastion},
-		{"static token", w.staticToken},
-		{"missing interactiveMode", w.missingInteractiveMode},
-		{"gcloud and ADC differ", w.gcloudAndADCDiffer},
+		{"healthy EKS", e.healthyEKS},
+		{"healthy GKE", e.healthyGKE},
+		{"healthy through a bastion", e.healthyBastion},
+		{"an entry's SSH config is not run", e.entrySSHConfig},
+		{"missing keyring is a warning", e.missingKeyring},
+		{"impersonation is honoured", e.impersonation},
+		{"no credentials", e.noCredentials},
+		{"expired SSO login", e.expiredSSO},
+		{"environment keys override the profile", e.keysOverrideProfile},
+		{"wrong cluster name", e.wrongClusterName},
+		{"unknown principal", e.unknownPrincipal},
+		{"wrong name or unknown principal", e.wrongNameOrPrincipal},
+		{"signed in but forbidden", e.forbidden},
+		{"clock 20 minutes off", e.clockOff},
+		{"wrong CA", e.wrongCA},
+		{"unreachable endpoint", e.unreachable},
+		{"failed bastion", e.failedBastion},
+		{"static token", e.staticToken},
+		{"missing interactiveMode", e.missingInteractiveMode},
+		{"gcloud and ADC differ", e.gcloudAndADCDiffer},
 	} {
 		t.Run(tt.name, tt.run)
 	}
 }
 
-func (w *world) healthyEKS(t *testing.T) {
-	p := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), w.dev.Env()...)
-	r := p.wantHealthy(w.dev.ARN)
+func (e *testEnv) healthyEKS(t *testing.T) {
+	u := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), e.dev.Env()...)
+	r := u.wantHealthy(e.dev.ARN)
 	var chain []string
 	for _, s := range r.Steps {
 		chain = append(chain, s.Name+":"+s.Status)
@@ -59,202 +59,202 @@ func (w *world) healthyEKS(t *testing.T) {
 	if strings.Join(chain, " ") != want || !slices.Contains(r.User.Groups, lab.Admins) {
 		t.Error(r.raw)
 	}
-	p.wantHealthy(w.dev.ARN, "eks", "--cluster-name", "prod", "--region", "eu-west-1")
-	t.Log(p.MustRun(lab.Plugin, "doctor"))
+	u.wantHealthy(e.dev.ARN, "eks", "--cluster-name", "prod", "--region", "eu-west-1")
+	t.Log(u.MustRun(lab.Plugin, "doctor"))
 }
 
-func (w *world) healthyGKE(t *testing.T) {
-	login := w.Cloud.AddGoogleUser("dev@example.com")
-	w.cluster.Map(login.Email, lab.Admins)
-	p := w.patient(t, w.cluster.Kubeconfig(lab.Exec("gke")))
-	must(t, login.WriteGcloud(filepath.Join(p.Home, ".config/gcloud"), "default"))
-	p.wantHealthy(login.Email)
-	p.wantHealthy(login.Email, "gke", "--server", w.cluster.Server, "--certificate-authority", w.cluster.CAFile)
+func (e *testEnv) healthyGKE(t *testing.T) {
+	login := e.Cloud.AddGoogleUser("dev@example.com")
+	e.cluster.Map(login.Email, lab.Admins)
+	u := e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke")))
+	must(t, login.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+	u.wantHealthy(login.Email)
+	u.wantHealthy(login.Email, "gke", "--server", e.cluster.Server, "--certificate-authority", e.cluster.CAFile)
 }
 
-func (w *world) behind(t *testing.T, bastion *sshlab.Bastion, flags ...string) patient {
+func (e *testEnv) newBastionUser(t *testing.T, bastion *sshlab.Bastion, flags ...string) testUser {
 	entry := eksEntry("prod", append(bastion.Flags(), flags...)...)
-	p := w.patient(t, w.cluster.TunnelKubeconfig(entry, sshlab.ProxyURL()), w.dev.Env()...)
-	t.Cleanup(func() { p.Run(lab.Plugin, "tunnel", "stop", "--all") })
-	return p
+	u := e.newUser(t, e.cluster.TunnelKubeconfig(entry, sshlab.ProxyURL()), e.dev.Env()...)
+	t.Cleanup(func() { u.Run(lab.Plugin, "tunnel", "stop", "--all") })
+	return u
 }
 
-func (w *world) healthyBastion(t *testing.T) {
+func (e *testEnv) healthyBastion(t *testing.T) {
 	bastion := sshlab.Start(t, sshlab.Options{})
-	r := w.behind(t, bastion).wantHealthy(w.dev.ARN)
-	if tunnel := r.Steps[5]; tunnel.Status != "ok" || !strings.Contains(tunnel.Summary, w.cluster.PrivateAddress) || bastion.Connections() != 1 {
+	r := e.newBastionUser(t, bastion).wantHealthy(e.dev.ARN)
+	if tunnel := r.Steps[5]; tunnel.Status != "ok" || !strings.Contains(tunnel.Summary, e.cluster.PrivateAddress) || bastion.Connections() != 1 {
 		t.Errorf("%d connections: %s", bastion.Connections(), r.raw)
 	}
 }
 
-func (w *world) entrysSSHConfig(t *testing.T) {
+func (e *testEnv) entrySSHConfig(t *testing.T) {
 	dir := lab.TempDir(t)
-	config, mark := filepath.Join(dir, "config"), filepath.Join(dir, "ran")
-	must(t, os.WriteFile(config, []byte(`Match exec ": >`+mark+"\"\n"), 0o600))
-	p := w.behind(t, sshlab.Start(t, sshlab.Options{}), "--ssh-config", config)
-	p.Install("ssh", lab.Tool(t, "ssh"))
-	p.wantFailure(p.doctor(), "tunnel", 2, "names an SSH config")
-	if _, err := os.Stat(mark); err == nil {
+	config, marker := filepath.Join(dir, "config"), filepath.Join(dir, "ran")
+	must(t, os.WriteFile(config, []byte(`Match exec ": >`+marker+"\"\n"), 0o600))
+	u := e.newBastionUser(t, sshlab.Start(t, sshlab.Options{}), "--ssh-config", config)
+	u.Install("ssh", lab.Tool(t, "ssh"))
+	u.wantFailure(u.doctor(), "tunnel", 2, "names an SSH config")
+	if _, err := os.Stat(marker); err == nil {
 		t.Fatal("doctor ran the config's command")
 	}
 
-	p.WhoAmI()
-	must(t, os.Remove(mark)) // which shows that the trap works
-	p.wantHealthy(w.dev.ARN)
-	if _, err := os.Stat(mark); err == nil {
+	u.WhoAmI()
+	must(t, os.Remove(marker)) // kubectl did run the command
+	u.wantHealthy(e.dev.ARN)
+	if _, err := os.Stat(marker); err == nil {
 		t.Error("the config's command ran although the tunnel was up")
 	}
 }
 
-func (w *world) missingKeyring(t *testing.T) {
-	r := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod", "--cache", "keyring")), w.dev.Env()...).wantHealthy(w.dev.ARN)
+func (e *testEnv) missingKeyring(t *testing.T) {
+	r := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod", "--cache", "keyring")), e.dev.Env()...).wantHealthy(e.dev.ARN)
 	if cache := r.Steps[4]; cache.Status != "warning" || !strings.Contains(cache.Summary, "no keyring") {
 		t.Error(r.raw)
 	}
 }
 
-func (w *world) impersonation(t *testing.T) {
-	config := w.cluster.Kubeconfig(eksEntry("prod"))
+func (e *testEnv) impersonation(t *testing.T) {
+	config := e.cluster.Kubeconfig(eksEntry("prod"))
 	config.AuthInfos["prod"].Impersonate = "auditor"
-	w.patient(t, config, w.dev.Env()...).wantCause("user", 4, "signed in as auditor")
+	e.newUser(t, config, e.dev.Env()...).wantCause("user", 4, "signed in as auditor")
 }
 
-func (w *world) noCredentials(t *testing.T) {
-	// Only asking the metadata server shows that it has none either.
-	w.patient(t, w.cluster.Kubeconfig(eksEntry("prod"))).wantCause("principal", 3, "no AWS credentials")
-	w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), "AWS_EC2_METADATA_DISABLED=true").wantCause("source", 3, "no AWS credentials")
-	w.patient(t, w.cluster.Kubeconfig(lab.Exec("gke"))).wantCause("principal", 3, "no Google credentials", "gcloud auth login")
+func (e *testEnv) noCredentials(t *testing.T) {
+	// With the metadata server enabled, the failure shows only when it is called.
+	e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod"))).wantCause("principal", 3, "no AWS credentials")
+	e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), "AWS_EC2_METADATA_DISABLED=true").wantCause("source", 3, "no AWS credentials")
+	e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke"))).wantCause("principal", 3, "no Google credentials", "gcloud auth login")
 }
 
-func (w *world) expiredSSO(t *testing.T) {
-	login := w.Cloud.AddSSOLogin(fakecloud.SSOLogin{Lifetime: -3 * time.Hour})
-	p := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod", "--profile", "dev")))
-	p.WriteFile(".aws/config", login.Config("dev"))
-	must(t, login.WriteCache(p.Home))
-	p.wantCause("principal", 3, "SSO login", "expired", "aws sso login --profile dev")
+func (e *testEnv) expiredSSO(t *testing.T) {
+	login := e.Cloud.AddSSOLogin(fakecloud.SSOLogin{Lifetime: -3 * time.Hour})
+	u := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod", "--profile", "dev")))
+	u.WriteFile(".aws/config", login.Config("dev"))
+	must(t, login.WriteCache(u.Home))
+	u.wantCause("principal", 3, "SSO login", "expired", "aws sso login --profile dev")
 }
 
-func (w *world) keysOverrideProfile(t *testing.T) {
+func (e *testEnv) keysOverrideProfile(t *testing.T) {
 	entry := eksEntry("prod")
 	entry.Env = []clientcmdapi.ExecEnvVar{{Name: "AWS_PROFILE", Value: "dev"}}
-	p := w.patient(t, w.cluster.Kubeconfig(entry))
-	p.WriteFile(".aws/credentials", "[dev]\n"+w.dev.INI())
-	p.wantHealthy(w.dev.ARN)
+	u := e.newUser(t, e.cluster.Kubeconfig(entry))
+	u.WriteFile(".aws/credentials", "[dev]\n"+e.dev.INI())
+	u.wantHealthy(e.dev.ARN)
 
-	stray := w.addUser("stray")
-	p.Setenv(stray.Env()...)
-	p.wantCause("user", 4, `keys in the environment override profile "dev"`, stray.ARN, "unset AWS_ACCESS_KEY_ID")
-	w.Cloud.Revoke(stray.AccessKeyID)
-	p.wantFailure(p.doctor(), "principal", 4, `keys in the environment override profile "dev"`)
+	stray := e.addUser("stray")
+	u.Setenv(stray.Env()...)
+	u.wantCause("user", 4, `keys in the environment override profile "dev"`, stray.ARN, "unset AWS_ACCESS_KEY_ID")
+	e.Cloud.Revoke(stray.AccessKeyID)
+	u.wantFailure(u.doctor(), "principal", 4, `keys in the environment override profile "dev"`)
 }
 
-func (w *world) wrongClusterName(t *testing.T) {
+func (e *testEnv) wrongClusterName(t *testing.T) {
 	for _, name := range []string{"staging", "prdo"} {
-		p := w.patient(t, w.cluster.Kubeconfig(eksEntry(name)), w.dev.Env()...)
-		p.wantCause("user", 4, "the cluster name is wrong", "--cluster-name prod")
+		u := e.newUser(t, e.cluster.Kubeconfig(eksEntry(name)), e.dev.Env()...)
+		u.wantCause("user", 4, "the cluster name is wrong", "--cluster-name prod")
 	}
-	p := w.patient(t, clientcmdapi.NewConfig(), w.dev.Env()...)
-	p.wantFailure(p.doctor("eks", "--cluster-name", "prdo", "--region", "eu-west-1"), "tls", 4, `no cluster called "prdo"`)
+	u := e.newUser(t, clientcmdapi.NewConfig(), e.dev.Env()...)
+	u.wantFailure(u.doctor("eks", "--cluster-name", "prdo", "--region", "eu-west-1"), "tls", 4, `no cluster called "prdo"`)
 }
 
-func (w *world) unknownPrincipal(t *testing.T) {
-	stranger := w.addUser("stranger")
-	p := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), stranger.Env()...)
-	if s := p.wantCause("user", 4, "does not know "+stranger.ARN, "access entry"); strings.Contains(s.Summary, "either") {
-		t.Errorf("EKS could tell, and yet: %s", s.Summary)
+func (e *testEnv) unknownPrincipal(t *testing.T) {
+	unmapped := e.addUser("unmapped")
+	u := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), unmapped.Env()...)
+	if s := u.wantCause("user", 4, "does not know "+unmapped.ARN, "access entry"); strings.Contains(s.Summary, "either") {
+		t.Errorf("the summary is ambiguous although the EKS API was available: %s", s.Summary)
 	}
 }
 
-func (w *world) wrongNameOrPrincipal(t *testing.T) {
-	outsider := w.Cloud.AddUser("arn:aws:iam::444455556666:user/outsider")
-	w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), outsider.Env()...).
+func (e *testEnv) wrongNameOrPrincipal(t *testing.T) {
+	outsider := e.Cloud.AddUser("arn:aws:iam::444455556666:user/outsider")
+	e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), outsider.Env()...).
 		wantCause("user", 4, `either the cluster name "prod" is wrong, or the cluster does not know `+outsider.ARN)
 
-	w.cluster.Map(outsider.ARN, lab.Admins)
-	config := w.cluster.Kubeconfig(eksEntry("staging"))
+	e.cluster.Map(outsider.ARN, lab.Admins)
+	config := e.cluster.Kubeconfig(eksEntry("staging"))
 	config.Clusters[clusterARN+"prod"], config.Contexts["prod"].Cluster = config.Clusters["prod"], clusterARN+"prod"
-	w.patient(t, config, outsider.Env()...).wantCause("user", 4, "either", `the kubeconfig calls the cluster "prod"`)
+	e.newUser(t, config, outsider.Env()...).wantCause("user", 4, "either", `the kubeconfig calls the cluster "prod"`)
 }
 
-func (w *world) forbidden(t *testing.T) {
-	intern := w.addUser("intern")
-	w.cluster.Map(intern.ARN, "interns")
-	p := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), intern.Env()...)
-	p.wantCause("user", 4, "signed in as "+intern.ARN, "interns", "forbidden", "--namespace")
+func (e *testEnv) forbidden(t *testing.T) {
+	intern := e.addUser("intern")
+	e.cluster.Map(intern.ARN, "interns")
+	u := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), intern.Env()...)
+	u.wantCause("user", 4, "signed in as "+intern.ARN, "interns", "forbidden", "--namespace")
 
-	// Even one narrow right, in the namespace that is asked about, is enough.
-	admin := w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), w.dev.Env()...)
+	// One permission in the given namespace is enough.
+	admin := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), e.dev.Env()...)
 	admin.MustRun("kubectl", "-n", "kube-public", "create", "role", "reader", "--verb=get", "--resource=configmaps")
 	admin.MustRun("kubectl", "-n", "kube-public", "create", "rolebinding", "reader", "--role=reader", "--group=interns")
-	for deadline := time.Now().Add(lab.Timeout); p.doctor("-n", "kube-public").ExitCode != 0; {
+	for deadline := time.Now().Add(lab.Timeout); u.doctor("-n", "kube-public").ExitCode != 0; {
 		if time.Now().After(deadline) {
-			t.Fatal("the right was never seen")
+			t.Fatal("doctor never saw the new permission")
 		}
 	}
 }
 
-func (w *world) clockOff(t *testing.T) {
-	defer w.Cloud.SetClockOffset(0)
-	key := w.Cloud.AddServiceAccountKey("ci@example-project.iam.gserviceaccount.com")
-	w.cluster.Map(key.Email, lab.Admins)
+func (e *testEnv) clockOff(t *testing.T) {
+	defer e.Cloud.SetClockOffset(0)
+	key := e.Cloud.AddServiceAccountKey("ci@example-project.iam.gserviceaccount.com")
+	e.cluster.Map(key.Email, lab.Admins)
 	for offset, direction := range map[time.Duration]string{20 * time.Minute: "behind", -20 * time.Minute: "ahead of"} {
-		w.Cloud.SetClockOffset(offset)
-		// A user of its own, since the server remembers a token that it has let in.
-		user := w.addUser(fmt.Sprint("clock", offset.Minutes()))
-		w.cluster.Map(user.ARN, lab.Admins)
-		w.patient(t, w.cluster.Kubeconfig(eksEntry("prod")), user.Env()...).wantCause("clock", 2, "clock is 20 minutes "+direction)
+		e.Cloud.SetClockOffset(offset)
+		// Use a new user, since the API server caches the tokens that it has accepted.
+		user := e.addUser(fmt.Sprint("clock", offset.Minutes()))
+		e.cluster.Map(user.ARN, lab.Admins)
+		e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod")), user.Env()...).wantCause("clock", 2, "clock is 20 minutes "+direction)
 
-		p := w.patient(t, w.cluster.Kubeconfig(lab.Exec("gke")))
-		p.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + p.WriteFile("key.json", string(key.JSON())))
-		p.wantFailure(p.doctor(), "clock", 2, "clock is 20 minutes "+direction)
+		u := e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke")))
+		u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.WriteFile("key.json", string(key.JSON())))
+		u.wantFailure(u.doctor(), "clock", 2, "clock is 20 minutes "+direction)
 	}
 }
 
-func (w *world) wrongCA(t *testing.T) {
-	config := w.cluster.Kubeconfig(eksEntry("prod"))
+func (e *testEnv) wrongCA(t *testing.T) {
+	config := e.cluster.Kubeconfig(eksEntry("prod"))
 	config.Clusters["prod"].CertificateAuthorityData, _ = lab.NewCertificate(t, "127.0.0.1")
-	w.patient(t, config, w.dev.Env()...).wantCause("tls", 2, "CA is wrong", "intercepts TLS")
+	e.newUser(t, config, e.dev.Env()...).wantCause("tls", 2, "CA is wrong", "intercepts TLS")
 }
 
-func (w *world) unreachable(t *testing.T) {
-	config := w.cluster.Kubeconfig(eksEntry("prod"))
+func (e *testEnv) unreachable(t *testing.T) {
+	config := e.cluster.Kubeconfig(eksEntry("prod"))
 	config.Clusters["prod"].Server = fmt.Sprint("https://127.0.0.1:", lab.FreePort())
-	w.patient(t, config, w.dev.Env()...).wantCause("tls", 5, "cannot reach 127.0.0.1", "connection refused", "--bastion")
+	e.newUser(t, config, e.dev.Env()...).wantCause("tls", 5, "cannot reach 127.0.0.1", "connection refused", "--bastion")
 }
 
-func (w *world) failedBastion(t *testing.T) {
+func (e *testEnv) failedBastion(t *testing.T) {
 	bastion := sshlab.Start(t, sshlab.Options{})
 	bastion.Stop()
-	w.behind(t, bastion).wantCause("tunnel", 6, "cannot reach the bastion "+bastion.Address)
+	e.newBastionUser(t, bastion).wantCause("tunnel", 6, "cannot reach the bastion "+bastion.Address)
 }
 
-func (w *world) staticToken(t *testing.T) {
-	config := w.cluster.Kubeconfig(eksEntry("prod"))
-	config.AuthInfos["prod"].Token = w.Cloud.AddAccessToken("former@example.com")
-	w.patient(t, config, w.dev.Env()...).wantCause("kubeconfig", 2, "static token, which disables its exec entry")
+func (e *testEnv) staticToken(t *testing.T) {
+	config := e.cluster.Kubeconfig(eksEntry("prod"))
+	config.AuthInfos["prod"].Token = e.Cloud.AddAccessToken("former@example.com")
+	e.newUser(t, config, e.dev.Env()...).wantCause("kubeconfig", 2, "static token, which disables its exec entry")
 }
 
-func (w *world) missingInteractiveMode(t *testing.T) {
+func (e *testEnv) missingInteractiveMode(t *testing.T) {
 	entry := eksEntry("prod")
 	entry.InteractiveMode = ""
-	w.patient(t, w.cluster.Kubeconfig(entry), w.dev.Env()...).wantCause("kubeconfig", 2, "interactiveMode: IfAvailable")
+	e.newUser(t, e.cluster.Kubeconfig(entry), e.dev.Env()...).wantCause("kubeconfig", 2, "interactiveMode: IfAvailable")
 
 	entry.APIVersion = lab.V1beta1 // which has a default
-	w.patient(t, w.cluster.Kubeconfig(entry), w.dev.Env()...).wantHealthy(w.dev.ARN)
+	e.newUser(t, e.cluster.Kubeconfig(entry), e.dev.Env()...).wantHealthy(e.dev.ARN)
 }
 
-func (w *world) gcloudAndADCDiffer(t *testing.T) {
-	personal, work := w.Cloud.AddGoogleUser("personal@example.com"), w.Cloud.AddGoogleUser("work@example.com")
-	w.cluster.Map(work.Email, lab.Admins)
-	w.cluster.Map(personal.Email) // GKE signs in any Google account
-	p := w.patient(t, w.cluster.Kubeconfig(lab.Exec("gke")))
-	must(t, personal.WriteGcloud(filepath.Join(p.Home, ".config/gcloud"), "default"))
-	p.WriteFile(".config/gcloud/application_default_credentials.json", string(work.JSON()))
+func (e *testEnv) gcloudAndADCDiffer(t *testing.T) {
+	personal, work := e.Cloud.AddGoogleUser("personal@example.com"), e.Cloud.AddGoogleUser("work@example.com")
+	e.cluster.Map(work.Email, lab.Admins)
+	e.cluster.Map(personal.Email) // GKE signs in any Google account
+	u := e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke")))
+	must(t, personal.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+	u.WriteFile(".config/gcloud/application_default_credentials.json", string(work.JSON()))
 	const cause = "gcloud is personal@example.com, and ADC is work@example.com"
-	p.wantCause("user", 4, cause, "--source adc")
+	u.wantCause("user", 4, cause, "--source adc")
 
-	p.WriteKubeconfig(w.cluster.Kubeconfig(lab.Exec("gke", "--source", "adc")))
-	if r := p.wantHealthy(work.Email); r.Steps[2].Status != "warning" || !strings.Contains(r.raw, cause) {
+	u.WriteKubeconfig(e.cluster.Kubeconfig(lab.Exec("gke", "--source", "adc")))
+	if r := u.wantHealthy(work.Email); r.Steps[2].Status != "warning" || !strings.Contains(r.raw, cause) {
 		t.Errorf("want a warning: %s", r.raw)
 	}
 }

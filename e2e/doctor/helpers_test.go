@@ -17,43 +17,43 @@ const (
 	clusterARN = "arn:aws:eks:eu-west-1:" + account + ":cluster/"
 )
 
-// A world is one real cluster, "prod", which EKS lists beside "staging".
-type world struct {
+// A testEnv is one real cluster, "prod", which EKS lists beside "staging".
+type testEnv struct {
 	*lab.Lab
 	cluster *sshlab.PrivateCluster
 	dev     fakecloud.Credentials // an administrator of the cluster
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{Lab: lab.New(t)}
-	w.cluster = sshlab.StartPrivateCluster(t, w.Lab, lab.ClusterOptions{Name: "prod"})
-	w.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN + "prod", Endpoint: w.cluster.Server, CAPEM: w.cluster.CAData})
-	w.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN + "staging"})
-	w.dev = w.addUser("dev")
-	w.cluster.Map(w.dev.ARN, lab.Admins)
-	return w
+func newTestEnv(t *testing.T) *testEnv {
+	e := &testEnv{Lab: lab.New(t)}
+	e.cluster = sshlab.StartPrivateCluster(t, e.Lab, lab.ClusterOptions{Name: "prod"})
+	e.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN + "prod", Endpoint: e.cluster.Server, CAPEM: e.cluster.CAData})
+	e.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN + "staging"})
+	e.dev = e.addUser("dev")
+	e.cluster.Map(e.dev.ARN, lab.Admins)
+	return e
 }
 
-func (w *world) addUser(name string) fakecloud.Credentials {
-	return w.Cloud.AddUser("arn:aws:iam::" + account + ":user/" + name)
+func (e *testEnv) addUser(name string) fakecloud.Credentials {
+	return e.Cloud.AddUser("arn:aws:iam::" + account + ":user/" + name)
 }
 
 func eksEntry(cluster string, more ...string) *clientcmdapi.ExecConfig {
 	return lab.Exec(append([]string{"eks", "--cluster-name", cluster, "--region", "eu-west-1"}, more...)...)
 }
 
-// A patient is a user who runs doctor, and kubectl to confirm what it says.
-type patient struct {
+// A testUser runs doctor, and runs kubectl to confirm the diagnosis.
+type testUser struct {
 	*lab.User
 	t *testing.T
-	w *world
+	e *testEnv
 }
 
-func (w *world) patient(t *testing.T, config *clientcmdapi.Config, env ...string) patient {
-	user := w.NewUser(t, "kubectl")
+func (e *testEnv) newUser(t *testing.T, config *clientcmdapi.Config, env ...string) testUser {
+	user := e.NewUser(t, "kubectl")
 	user.Setenv(env...)
 	user.WriteKubeconfig(config)
-	return patient{user, t, w}
+	return testUser{user, t, e}
 }
 
 type step struct {
@@ -73,53 +73,53 @@ type report struct {
 	raw string
 }
 
-func (p patient) doctor(args ...string) report {
-	p.t.Helper()
-	result := p.Run(lab.Plugin, append(append([]string{"doctor"}, args...), "-o", "json")...)
+func (u testUser) doctor(args ...string) report {
+	u.t.Helper()
+	result := u.Run(lab.Plugin, append(append([]string{"doctor"}, args...), "-o", "json")...)
 	r := report{raw: result.Stdout}
 	if err := json.Unmarshal([]byte(result.Stdout), &r); err != nil || r.ExitCode != result.Code || result.Stderr != "" {
-		p.t.Fatalf("%v: %v", err, result)
+		u.t.Fatalf("%v: %v", err, result)
 	}
-	for _, secret := range append(p.w.Cloud.Secrets(), p.w.cluster.AdminToken) {
+	for _, secret := range append(u.e.Cloud.Secrets(), u.e.cluster.AdminToken) {
 		if strings.Contains(r.raw, secret) {
-			p.t.Errorf("the report holds a secret: %s", r.raw)
+			u.t.Errorf("the report contains a secret: %s", r.raw)
 		}
 	}
 	return r
 }
 
 // wantHealthy requires that doctor and kubectl both sign in as name.
-func (p patient) wantHealthy(name string, args ...string) report {
-	p.t.Helper()
-	r := p.doctor(args...)
-	if r.ExitCode != 0 || r.Principal != name || r.User.Username != name || p.WhoAmI() != name {
-		p.t.Fatalf("want %s: %s", name, r.raw)
+func (u testUser) wantHealthy(name string, args ...string) report {
+	u.t.Helper()
+	r := u.doctor(args...)
+	if r.ExitCode != 0 || r.Principal != name || r.User.Username != name || u.WhoAmI() != name {
+		u.t.Fatalf("want %s: %s", name, r.raw)
 	}
 	return r
 }
 
 // wantCause requires that kubectl fails, and that doctor stops at the named step
 // with the code, and with each of texts in its cause or remedy.
-func (p patient) wantCause(name string, code int, texts ...string) step {
-	p.t.Helper()
-	if result := p.Run("kubectl", "auth", "can-i", "list", "pods", "--request-timeout=60s"); result.Code == 0 {
-		p.t.Errorf("the fault is not real, since kubectl works: %v", result)
+func (u testUser) wantCause(name string, code int, texts ...string) step {
+	u.t.Helper()
+	if result := u.Run("kubectl", "auth", "can-i", "list", "pods", "--request-timeout=60s"); result.Code == 0 {
+		u.t.Errorf("kubectl should have failed: %v", result)
 	}
-	return p.wantFailure(p.doctor(), name, code, texts...)
+	return u.wantFailure(u.doctor(), name, code, texts...)
 }
 
-func (p patient) wantFailure(r report, name string, code int, texts ...string) step {
-	p.t.Helper()
+func (u testUser) wantFailure(r report, name string, code int, texts ...string) step {
+	u.t.Helper()
 	last := r.Steps[len(r.Steps)-1]
 	if last.Name != name || last.Status != "failed" || last.Remedy == "" || r.ExitCode != code {
-		p.t.Fatalf("want step %s to fail with code %d and a remedy: %s", name, code, r.raw)
+		u.t.Fatalf("want step %s to fail with code %d and a remedy: %s", name, code, r.raw)
 	}
 	for _, text := range texts {
 		if !strings.Contains(last.Summary+"\n"+last.Remedy, text) {
-			p.t.Errorf("no %q in: %s\nhint: %s", text, last.Summary, last.Remedy)
+			u.t.Errorf("no %q in: %s\nhint: %s", text, last.Summary, last.Remedy)
 		}
 	}
-	p.t.Logf("%s\nhint: %s", last.Summary, last.Remedy)
+	u.t.Logf("%s\nhint: %s", last.Summary, last.Remedy)
 	return last
 }
 

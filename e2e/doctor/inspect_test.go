@@ -18,7 +18,7 @@ import (
 
 const tokenPrefix = "k8s-aws-v1."
 
-// TestInspectAgreesWithTheVerifier damages a good token in many ways. The real
+// TestInspectAgreesWithTheVerifier corrupts a valid token in many ways. The real
 // verifier of every partition must refuse it, before asking STS, exactly when
 // inspect finds that one of the verifier's rules is broken.
 func TestInspectAgreesWithTheVerifier(t *testing.T) {
@@ -32,19 +32,19 @@ func TestInspectAgreesWithTheVerifier(t *testing.T) {
 	for _, partition := range []string{"aws", "aws-cn", "aws-us-gov", "aws-iso", "aws-iso-b", "aws-iso-e", "aws-iso-f", "aws-eusc"} {
 		verifiers = append(verifiers, l.NewAuthenticator(t, "prod", partition))
 	}
-	verdicts := map[bool]int{}
+	outcomes := map[bool]int{}
 	for name, token := range variantsOf(t, good) {
 		wellFormed := slices.ContainsFunc(verifiers, func(v *lab.Authenticator) bool {
 			_, err := v.VerifyEKS(token)
 			_, askedSTS := errors.AsType[upstream.STSError](err)
 			return err == nil || askedSTS
 		})
-		verdicts[wellFormed]++
+		outcomes[wellFormed]++
 
 		report, err := inspect.Explain([]byte(token), time.Now())
 		must(t, err)
 		broken := slices.DeleteFunc(slices.Clone(report.Problems), func(p inspect.Problem) bool {
-			return slices.Contains([]string{"extra-header", "not-yet-valid", "signature", "credential"}, p.Rule) // STS's
+			return slices.Contains([]string{"extra-header", "not-yet-valid", "signature", "credential"}, p.Rule) // STS checks these
 		})
 		if wellFormed != (len(broken) == 0) {
 			t.Errorf("%s: the verifier finds it well formed: %t; inspect finds %v", name, wellFormed, broken)
@@ -53,8 +53,8 @@ func TestInspectAgreesWithTheVerifier(t *testing.T) {
 			t.Errorf("%s: it signs in, and inspect finds %v", name, report.Problems)
 		}
 	}
-	if verdicts[true] < 30 || verdicts[false] < 30 {
-		t.Errorf("too few of one verdict to compare: %v", verdicts)
+	if outcomes[true] < 30 || outcomes[false] < 30 {
+		t.Errorf("too few of one outcome to compare: %v", outcomes)
 	}
 }
 
@@ -64,7 +64,7 @@ func variantsOf(t *testing.T, good string) map[string]string {
 	url := string(decoded)
 	encode := func(url string) string { return tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(url)) }
 	variants := map[string]string{
-		"as it is":        good,
+		"unchanged":       good,
 		"padded":          good + "=",
 		"another version": strings.Replace(good, "v1", "v2", 1),
 		"longest":         encode(url + strings.Repeat("0", 3063-len(url))),
@@ -119,10 +119,10 @@ func TestInspectReadsTheAWSCLI(t *testing.T) {
 	dev := l.Cloud.AddUser("arn:aws:iam::" + account + ":user/dev")
 	user := l.NewUser(t, "aws")
 	user.Setenv(dev.Env()...)
-	answer := user.WriteFile("answer.json", user.MustRun("aws", "eks", "get-token", "--cluster-name", "prod", "--region", "eu-west-1"))
+	output := user.WriteFile("output.json", user.MustRun("aws", "eks", "get-token", "--cluster-name", "prod", "--region", "eu-west-1"))
 
 	// The lab sets AWS_ENDPOINT_URL, which the AWS CLI signs into its token.
-	result := user.Run(lab.Plugin, "inspect", answer, "-o", "json")
+	result := user.Run(lab.Plugin, "inspect", output, "-o", "json")
 	var report inspect.Report
 	must(t, json.Unmarshal([]byte(result.Stdout), &report))
 	wrongHost := slices.ContainsFunc(report.Problems, func(p inspect.Problem) bool { return p.Rule == "host" })

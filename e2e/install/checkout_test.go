@@ -1,4 +1,4 @@
-// Package install_test gets the product as its users do. Each test starts from
+// Package install_test installs the product as its users do. Each test starts from
 // a clone, and so sees only what has been committed.
 package install_test
 
@@ -30,14 +30,14 @@ func run(t *testing.T, dir, program string, args ...string) string {
 	return strings.TrimSpace(string(stdout))
 }
 
-// A customer has a login to each cloud, and a home outside any checkout.
-type customer struct {
+// A testUser has credentials for each cloud, and a home outside any checkout.
+type testUser struct {
 	*lab.User
 	lab        *lab.Lab
 	arn, email string
 }
 
-func newCustomer(t *testing.T) customer {
+func newTestUser(t *testing.T) testUser {
 	t.Helper()
 	l := lab.New(t)
 	keys := l.Cloud.AddUser("arn:aws:iam::111122223333:user/dev")
@@ -45,29 +45,30 @@ func newCustomer(t *testing.T) customer {
 	user := l.NewUser(t)
 	user.WriteFile(".aws/credentials", "[default]\n"+keys.INI())
 	user.WriteFile(".config/gcloud/application_default_credentials.json", string(login.JSON()))
-	return customer{User: user, lab: l, arn: keys.ARN, email: login.Email}
+	return testUser{User: user, lab: l, arn: keys.ARN, email: login.Email}
 }
 
-// wantOwnTokens takes an EKS token for the cluster "prod", and a GKE token.
-func (c customer) wantOwnTokens(t *testing.T, eks, gke string) {
+// wantTokens checks that an EKS token for the cluster "prod", and a GKE token,
+// both identify this user.
+func (u testUser) wantTokens(t *testing.T, eks, gke string) {
 	t.Helper()
-	if caller, err := c.lab.NewAuthenticator(t, "prod", "aws").VerifyEKS(eks); err != nil || caller.ARN != c.arn {
-		t.Errorf("the EKS token is for %v (%v), want %s", caller, err, c.arn)
+	if caller, err := u.lab.NewAuthenticator(t, "prod", "aws").VerifyEKS(eks); err != nil || caller.ARN != u.arn {
+		t.Errorf("the EKS token is for %v (%v), want %s", caller, err, u.arn)
 	}
-	if caller, err := c.lab.Cloud.VerifyGoogle(gke); err != nil || caller.Name != c.email {
-		t.Errorf("the GKE token is for %q (%v), want %s", caller.Name, err, c.email)
+	if caller, err := u.lab.Cloud.VerifyGoogle(gke); err != nil || caller.Name != u.email {
+		t.Errorf("the GKE token is for %q (%v), want %s", caller.Name, err, u.email)
 	}
 }
 
-// wantWorkingBinary has a new customer use the binary at path.
+// wantWorkingBinary checks the tokens and the version of the binary at path.
 func wantWorkingBinary(t *testing.T, path, version string) {
 	t.Helper()
-	c := newCustomer(t)
-	c.Install(lab.Plugin, path)
-	c.wantOwnTokens(t,
-		c.MustRun(lab.Plugin, "eks", "--cluster-name", "prod", "--region", "eu-west-1", "--token-only"),
-		c.MustRun(lab.Plugin, "gke", "--token-only"))
-	if got := c.MustRun(lab.Plugin, "version"); !strings.HasPrefix(got, lab.Plugin+" "+version+" ") {
+	u := newTestUser(t)
+	u.Install(lab.Plugin, path)
+	u.wantTokens(t,
+		u.MustRun(lab.Plugin, "eks", "--cluster-name", "prod", "--region", "eu-west-1", "--token-only"),
+		u.MustRun(lab.Plugin, "gke", "--token-only"))
+	if got := u.MustRun(lab.Plugin, "version"); !strings.HasPrefix(got, lab.Plugin+" "+version+" ") {
 		t.Errorf("the version is %q, want %s", got, version)
 	}
 }

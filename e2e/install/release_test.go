@@ -100,12 +100,12 @@ func wantStatic(t *testing.T, path string) {
 	}
 }
 
-// wantFiles takes a map from each file's name to some of its contents.
+// wantFiles checks that each named file contains the given text.
 func wantFiles(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
 	for name, text := range files {
 		if !strings.Contains(readFile(t, filepath.Join(dir, name)), text) {
-			t.Errorf("%s does not hold %q", name, text)
+			t.Errorf("%s does not contain %q", name, text)
 		}
 	}
 }

@@ -29,12 +29,12 @@ func TestAnotherModuleImportsTheLibrary(t *testing.T) {
 	check(t, os.CopyFS(module, os.DirFS("testdata/importer")))
 	run(t, module, "go", "mod", "init", "example.com/importer")
 	run(t, module, "go", "mod", "edit", "-require="+library+"@v0.0.0", "-replace="+library+"="+checkout)
-	// The checksum database is out of reach, so the sums come from the clone.
+	// The checksum database is unreachable, so the sums come from the clone.
 	check(t, os.WriteFile(filepath.Join(module, "go.sum"), []byte(readFile(t, filepath.Join(checkout, "go.sum"))), 0o600))
 	t.Setenv("GONOSUMDB", "*")
 	run(t, module, "go", "build", "-trimpath", "-mod=mod", ".")
 
-	c := newCustomer(t)
-	eks, gke, _ := strings.Cut(c.MustRun(filepath.Join(module, "importer")), "\n")
-	c.wantOwnTokens(t, eks, gke)
+	u := newTestUser(t)
+	eks, gke, _ := strings.Cut(u.MustRun(filepath.Join(module, "importer")), "\n")
+	u.wantTokens(t, eks, gke)
 }

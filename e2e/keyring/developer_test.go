@@ -33,28 +33,28 @@ func newDeveloper(t *testing.T, cacheMode string) *developer {
 	return d
 }
 
-// An answer is a token that the cloud accepts, and the warnings that came with it.
-type answer struct{ token, warnings string }
+// A tokenResult is a token that the cloud accepts, and the plugin's stderr.
+type tokenResult struct{ token, warnings string }
 
-func (d *developer) eks(cluster, roleName string) answer {
+func (d *developer) eks(cluster, roleName string) tokenResult {
 	d.t.Helper()
 	role := d.cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/" + roleName, Trust: []string{d.keys.ARN}})
-	return d.ask(cluster, "eks", "--cluster-name", cluster, "--region", "eu-west-1", "--role-arn", role.ARN)
+	return d.getToken(cluster, "eks", "--cluster-name", cluster, "--region", "eu-west-1", "--role-arn", role.ARN)
 }
 
-func (d *developer) gke() answer {
+func (d *developer) gke() tokenResult {
 	d.t.Helper()
-	return d.ask("", "gke")
+	return d.getToken("", "gke")
 }
 
-func (d *developer) ask(cluster string, args ...string) answer {
+func (d *developer) getToken(cluster string, args ...string) tokenResult {
 	d.t.Helper()
 	result := d.Run(lab.Plugin, append(args, "--token-only")...)
 	token := strings.TrimSpace(result.Stdout)
 	if _, err := d.cloud.Verify(token, cluster); err != nil || result.Code != 0 {
-		d.t.Errorf("no good token (%v): %v", err, result)
+		d.t.Errorf("no valid token (%v): %v", err, result)
 	}
-	return answer{token, result.Stderr}
+	return tokenResult{token, result.Stderr}
 }
 
 func (d *developer) wantCalls(op fakecloud.Op, want int) {
@@ -84,7 +84,7 @@ func (d *developer) onDisk(secrets ...string) (found bool) {
 	return found
 }
 
-// wantEntries checks what `cache list` says.
+// wantEntries checks how many encrypted and plain entries `cache list` reports.
 func (d *developer) wantEntries(wantSealed, wantPlain int) {
 	d.t.Helper()
 	var listing struct{ Entries []struct{ Sealed bool } }

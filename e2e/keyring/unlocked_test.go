@@ -10,8 +10,8 @@ import (
 
 func TestKeyringModeLeavesNoSecretOnDisk(t *testing.T) {
 	dev := newDeveloper(t, "keyring")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
+	session := startSession(t, dev.User)
+	session.startKeyring()
 
 	eks, gke := dev.eks("prod", "admin"), dev.gke()
 	if dev.eks("prod", "admin") != eks || dev.gke() != gke || eks.warnings+gke.warnings != "" {
@@ -20,15 +20,15 @@ func TestKeyringModeLeavesNoSecretOnDisk(t *testing.T) {
 	dev.wantCalls(fakecloud.AssumeRole, 1)
 	dev.wantCalls(fakecloud.GoogleToken, 1)
 	dev.wantEntries(3, 0)
-	if dev.onDisk(append(dev.cloud.Secrets(), eks.token, gke.token, desk.sealingKey())...) {
+	if dev.onDisk(append(dev.cloud.Secrets(), eks.token, gke.token, session.encryptionKey())...) {
 		t.Error("a secret is on disk")
 	}
 }
 
-func TestAutoModeSealsRoleCredentialsButNotTokens(t *testing.T) {
+func TestAutoModeEncryptsRoleCredentialsButNotTokens(t *testing.T) {
 	dev := newDeveloper(t, "auto")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
+	session := startSession(t, dev.User)
+	session.startKeyring()
 
 	prod := dev.eks("prod", "admin")
 	dev.eks("staging", "admin")
@@ -40,18 +40,18 @@ func TestAutoModeSealsRoleCredentialsButNotTokens(t *testing.T) {
 	if !dev.onDisk(prod.token) || !dev.onDisk(dev.gke().token) {
 		t.Error("a token is not in a plain file")
 	}
-	if n := desk.connectionsDuring(func() { dev.eks("prod", "admin"); dev.gke() }); n != 0 {
+	if n := session.connectionsDuring(func() { dev.eks("prod", "admin"); dev.gke() }); n != 0 {
 		t.Errorf("cache hits made %d connections to the bus", n)
 	}
 }
 
-// This also shows that the searches of the other tests can find a secret.
-func TestFileModeLeavesTheKeyringAlone(t *testing.T) {
+// This also shows that onDisk, which the other tests rely on, can find a secret.
+func TestFileModeDoesNotUseKeyring(t *testing.T) {
 	dev := newDeveloper(t, "file")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
+	session := startSession(t, dev.User)
+	session.startKeyring()
 
-	if n := desk.connectionsDuring(func() { dev.eks("prod", "admin") }); n != 0 {
+	if n := session.connectionsDuring(func() { dev.eks("prod", "admin") }); n != 0 {
 		t.Errorf("%d connections to the bus", n)
 	}
 	dev.wantEntries(0, 2)
@@ -60,53 +60,53 @@ func TestFileModeLeavesTheKeyringAlone(t *testing.T) {
 	}
 }
 
-func TestFirstRunsAtOnceKeepOneKey(t *testing.T) {
+func TestConcurrentFirstRunsCreateOneKey(t *testing.T) {
 	const roles = 4
 	dev := newDeveloper(t, "keyring")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
+	session := startSession(t, dev.User)
+	session.startKeyring()
 
-	// Each has a role of its own, so only the key can make them wait for each other.
+	// Each run uses a different role, so the key's lock is the only one that they share.
 	var runs sync.WaitGroup
 	for i := range roles {
 		runs.Go(func() { dev.eks("prod", strconv.Itoa(i)) })
 	}
 	runs.Wait()
-	key := desk.sealingKey()
+	key := session.encryptionKey()
 
 	for i := range roles {
 		dev.eks("staging", strconv.Itoa(i))
 	}
 	dev.wantCalls(fakecloud.AssumeRole, roles)
-	if desk.sealingKey() != key {
+	if session.encryptionKey() != key {
 		t.Error("the key was replaced")
 	}
 }
 
 func TestLostKeyIsAMiss(t *testing.T) {
 	dev := newDeveloper(t, "keyring")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
-	first, lostKey := dev.gke(), desk.sealingKey()
+	session := startSession(t, dev.User)
+	session.startKeyring()
+	first, lostKey := dev.gke(), session.encryptionKey()
 
-	desk.deleteItems()
+	session.deleteItems()
 	second := dev.gke()
 	if second.token == first.token || second.warnings != "" {
 		t.Errorf("want a new token and no warning, got %q", second.warnings)
 	}
-	if dev.gke() != second || desk.sealingKey() == lostKey {
+	if dev.gke() != second || session.encryptionKey() == lostKey {
 		t.Error("the new token was not cached under a new key")
 	}
 }
 
-func TestEntriesOutliveTheDesktopSession(t *testing.T) {
+func TestEntriesSurviveKeyringRestart(t *testing.T) {
 	dev := newDeveloper(t, "keyring")
-	desk := startDesktop(t, dev.User)
-	daemon := desk.startKeyring()
+	session := startSession(t, dev.User)
+	daemon := session.startKeyring()
 	before := dev.gke()
 
 	daemon.Stop()
-	desk.startKeyring()
+	session.startKeyring()
 	if dev.gke() != before {
 		t.Error("the cached token was lost")
 	}

@@ -18,13 +18,13 @@ var unusableKeyrings = map[string]func(*testing.T, *lab.User){
 	"dead bus": func(_ *testing.T, user *lab.User) {
 		user.Setenv("DBUS_SESSION_BUS_ADDRESS=unix:path=" + filepath.Join(user.Home, "gone"))
 	},
-	"absent from the bus": func(t *testing.T, user *lab.User) { startDesktop(t, user) },
+	"absent from the bus": func(t *testing.T, user *lab.User) { startSession(t, user) },
 	"locked": func(t *testing.T, user *lab.User) {
-		desk := startDesktop(t, user)
-		desk.startKeyring()
-		desk.lockKeyring()
+		session := startSession(t, user)
+		session.startKeyring()
+		session.lockKeyring()
 	},
-	"frozen": func(t *testing.T, user *lab.User) { freezeKeyring(startDesktop(t, user)) },
+	"suspended": func(t *testing.T, user *lab.User) { suspendKeyring(startSession(t, user)) },
 }
 
 func TestAutoModeFallsBackToFiles(t *testing.T) {
@@ -40,12 +40,12 @@ func TestAutoModeFallsBackToFiles(t *testing.T) {
 	}
 }
 
-func TestKeyringModeStoresNothingAndSaysSo(t *testing.T) {
+func TestKeyringModeWarnsAndStoresNothing(t *testing.T) {
 	for name, setUp := range unusableKeyrings {
 		t.Run(name, func(t *testing.T) {
 			dev := newDeveloper(t, "keyring")
 			setUp(t, dev.User)
-			for _, got := range []answer{dev.eks("prod", "admin"), dev.gke()} {
+			for _, got := range []tokenResult{dev.eks("prod", "admin"), dev.gke()} {
 				if !strings.Contains(got.warnings, "keyring") {
 					t.Errorf("no warning names the keyring: %q", got.warnings)
 				}
@@ -57,42 +57,42 @@ func TestKeyringModeStoresNothingAndSaysSo(t *testing.T) {
 	}
 }
 
-func TestEntrySealedBeforeTheKeyringWasLockedIsAMiss(t *testing.T) {
+func TestEncryptedEntryIsAMissOnceKeyringIsLocked(t *testing.T) {
 	dev := newDeveloper(t, "auto")
-	desk := startDesktop(t, dev.User)
-	desk.startKeyring()
+	session := startSession(t, dev.User)
+	session.startKeyring()
 	dev.eks("prod", "admin")
 
-	desk.lockKeyring()
+	session.lockKeyring()
 	dev.eks("staging", "admin")
 	dev.wantCalls(fakecloud.AssumeRole, 2)
 }
 
-func TestKeyringThatHangsIsNotWaitedForAgain(t *testing.T) {
+func TestLaterRunsSkipUnresponsiveKeyring(t *testing.T) {
 	for _, mode := range []string{"auto", "keyring"} {
-		t.Run(mode+" and frozen", func(t *testing.T) {
+		t.Run(mode+" and suspended", func(t *testing.T) {
 			dev := newDeveloper(t, mode)
-			desk := startDesktop(t, dev.User)
-			freezeKeyring(desk)
-			wantOnlyTheFirstRunToAsk(dev, desk)
+			session := startSession(t, dev.User)
+			suspendKeyring(session)
+			wantOnlyFirstRunConnects(dev, session)
 		})
 
 		t.Run(mode+" and a dialog that nobody answers", func(t *testing.T) {
 			dev := newDeveloper(t, mode)
-			desk := startDesktop(t, dev.User)
-			desk.startKeyring()
-			desk.lockKeyring()
-			dialogOpened := desk.ignoreDialogs()
-			wantOnlyTheFirstRunToAsk(dev, desk)
+			session := startSession(t, dev.User)
+			session.startKeyring()
+			session.lockKeyring()
+			dialogOpened := session.ignoreDialogs()
+			wantOnlyFirstRunConnects(dev, session)
 			lab.Eventually(t, "the password dialog", dialogOpened.Load)
 		})
 	}
 }
 
-func wantOnlyTheFirstRunToAsk(dev *developer, desk *desktop) {
+func wantOnlyFirstRunConnects(dev *developer, session *desktopSession) {
 	dev.t.Helper()
-	first := desk.connectionsDuring(func() { dev.eks("prod", "admin") })
-	later := desk.connectionsDuring(func() { dev.eks("staging", "admin"); dev.eks("prod", "viewer") })
+	first := session.connectionsDuring(func() { dev.eks("prod", "admin") })
+	later := session.connectionsDuring(func() { dev.eks("staging", "admin"); dev.eks("prod", "viewer") })
 	if first != 1 || later != 0 {
 		dev.t.Errorf("the first run connected to the bus %d times and later ones %d, want 1 and 0", first, later)
 	}
@@ -106,8 +106,8 @@ func TestNoSessionBusIsLaunched(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dev := newDeveloper(t, "keyring")
 			dev.Setenv(env...)
-			trap := []byte("#!/bin/sh\n: >\"$HOME/launched\"\nexit 1\n")
-			if err := os.WriteFile(filepath.Join(dev.Bin, "dbus-launch"), trap, 0o700); err != nil {
+			script := []byte("#!/bin/sh\n: >\"$HOME/launched\"\nexit 1\n")
+			if err := os.WriteFile(filepath.Join(dev.Bin, "dbus-launch"), script, 0o700); err != nil {
 				t.Fatal(err)
 			}
 			dev.eks("prod", "admin")
@@ -118,7 +118,7 @@ func TestNoSessionBusIsLaunched(t *testing.T) {
 	}
 }
 
-func freezeKeyring(desk *desktop) {
-	desk.t.Helper()
-	desk.check(desk.startKeyring().Signal(syscall.SIGSTOP))
+func suspendKeyring(session *desktopSession) {
+	session.t.Helper()
+	session.check(session.startKeyring().Signal(syscall.SIGSTOP))
 }

@@ -28,18 +28,18 @@ const (
 </busconfig>`
 )
 
-// A desktop is a user's private session bus.
-type desktop struct {
+// A desktopSession is a user's private session bus.
+type desktopSession struct {
 	t       *testing.T
 	user    *lab.User
 	address string
 	bus     *dbus.Conn
 }
 
-func startDesktop(t *testing.T, user *lab.User) *desktop {
+func startSession(t *testing.T, user *lab.User) *desktopSession {
 	t.Helper()
 	socket := filepath.Join(lab.TempDir(t), "bus")
-	d := &desktop{t: t, user: user, address: "unix:path=" + socket}
+	d := &desktopSession{t: t, user: user, address: "unix:path=" + socket}
 	config := user.WriteFile("bus.conf", fmt.Sprintf(busConfig, d.address))
 	daemon := lab.StartDaemon(t, user.Command(lab.Tool(t, "dbus-daemon"), "--nofork", "--config-file", config))
 	daemon.WaitUntil(t, func() bool {
@@ -53,7 +53,7 @@ func startDesktop(t *testing.T, user *lab.User) *desktop {
 }
 
 // startKeyring starts gnome-keyring, unlocked, with its files in the user's home.
-func (d *desktop) startKeyring() *lab.Daemon {
+func (d *desktopSession) startKeyring() *lab.Daemon {
 	d.t.Helper()
 	lab.Eventually(d.t, "an earlier keyring to leave the bus", func() bool { return !d.keyringIsOnBus() })
 	cmd := d.user.Command(lab.Tool(d.t, "gnome-keyring-daemon"), "--foreground", "--components=secrets", "--unlock")
@@ -67,19 +67,19 @@ func (d *desktop) startKeyring() *lab.Daemon {
 	return daemon
 }
 
-func (d *desktop) keyringIsOnBus() (owned bool) {
+func (d *desktopSession) keyringIsOnBus() (owned bool) {
 	d.check(d.bus.BusObject().Call("org.freedesktop.DBus.NameHasOwner", 0, secretService).Store(&owned))
 	return owned
 }
 
-func (d *desktop) lockKeyring() {
+func (d *desktopSession) lockKeyring() {
 	d.t.Helper()
 	d.check(d.service().Call("org.freedesktop.Secret.Service.Lock", 0, []dbus.ObjectPath{loginKeyring}).Err)
 }
 
-// ignoreDialogs stands in for a desktop whose user never answers the password
-// dialog. It reports whether the keyring has opened one.
-func (d *desktop) ignoreDialogs() *atomic.Bool {
+// ignoreDialogs simulates a user who never answers the password dialog. The
+// result becomes true when the keyring opens one.
+func (d *desktopSession) ignoreDialogs() *atomic.Bool {
 	d.t.Helper()
 	opened := new(atomic.Bool)
 	d.check(d.bus.ExportMethodTable(map[string]any{
@@ -94,7 +94,7 @@ func (d *desktop) ignoreDialogs() *atomic.Bool {
 }
 
 // items returns what the plugin has put in the unlocked keyring.
-func (d *desktop) items() (unlocked []dbus.ObjectPath) {
+func (d *desktopSession) items() (unlocked []dbus.ObjectPath) {
 	d.t.Helper()
 	var locked []dbus.ObjectPath
 	attributes := map[string]string{"service": lab.Plugin}
@@ -102,12 +102,12 @@ func (d *desktop) items() (unlocked []dbus.ObjectPath) {
 	return unlocked
 }
 
-// sealingKey returns the value of the plugin's only item.
-func (d *desktop) sealingKey() string {
+// encryptionKey returns the value of the plugin's only item.
+func (d *desktopSession) encryptionKey() string {
 	d.t.Helper()
 	items := d.items()
 	if len(items) != 1 {
-		d.t.Fatalf("the keyring holds %d items, want 1", len(items))
+		d.t.Fatalf("the keyring has %d items, want 1", len(items))
 	}
 	var output dbus.Variant
 	var session dbus.ObjectPath
@@ -121,7 +121,7 @@ func (d *desktop) sealingKey() string {
 	return string(secret.Value)
 }
 
-func (d *desktop) deleteItems() {
+func (d *desktopSession) deleteItems() {
 	d.t.Helper()
 	for _, item := range d.items() {
 		d.check(d.bus.Object(secretService, item).Call("org.freedesktop.Secret.Item.Delete", 0).Err)
@@ -129,7 +129,7 @@ func (d *desktop) deleteItems() {
 }
 
 // connectionsDuring counts the programs that connect to the bus while run runs.
-func (d *desktop) connectionsDuring(run func()) int {
+func (d *desktopSession) connectionsDuring(run func()) int {
 	d.t.Helper()
 	before := d.nextConnectionNumber()
 	run()
@@ -137,7 +137,7 @@ func (d *desktop) connectionsDuring(run func()) int {
 }
 
 // dbus-daemon names its connections :1.0, :1.1 and so on.
-func (d *desktop) nextConnectionNumber() (number int) {
+func (d *desktopSession) nextConnectionNumber() (number int) {
 	d.t.Helper()
 	probe, err := dbus.Connect(d.address)
 	d.check(err)
@@ -147,11 +147,11 @@ func (d *desktop) nextConnectionNumber() (number int) {
 	return number
 }
 
-func (d *desktop) service() dbus.BusObject {
+func (d *desktopSession) service() dbus.BusObject {
 	return d.bus.Object(secretService, "/org/freedesktop/secrets")
 }
 
-func (d *desktop) check(err error) {
+func (d *desktopSession) check(err error) {
 	d.t.Helper()
 	if err != nil {
 		d.t.Fatal(err)

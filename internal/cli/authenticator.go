@@ -19,7 +19,7 @@ const authenticatorVersion = "v0.7.20+kube-cloud-auth"
 func (a *app) authenticatorCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   string(execentry.IAMAuthenticator),
-		Short: "This is kube-cloud-auth, standing in for aws-iam-authenticator's token command",
+		Short: "This is kube-cloud-auth, replacing aws-iam-authenticator's token command",
 		Example: `  aws-iam-authenticator token -i prod
   aws-iam-authenticator token -i prod -r arn:aws:iam::111122223333:role/admin`,
 		Args:               cobra.ArbitraryArgs,
@@ -30,7 +30,7 @@ func (a *app) authenticatorCommand() *cobra.Command {
 				return cmd.Help()
 			}
 			return token.ErrConfig.Errorf("the command %q is not supported", args[0]).
-				WithRemedy("%s stands in only for token and version", execentry.Self)
+				WithRemedy("%s replaces only token and version", execentry.Self)
 		},
 	}
 	root.AddCommand(a.authenticatorVersionCommand())

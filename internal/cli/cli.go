@@ -20,7 +20,7 @@ type app struct {
 	stderr io.Writer
 }
 
-// Run carries out the command line argv, and returns the exit code.
+// Run runs the command line argv, and returns the exit code.
 func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr}
 	return a.report(a.run(ctx, argv[0], argv[1:]))
@@ -44,7 +44,7 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 	case errors.Is(err, execentry.ErrOtherCommand):
 		return a.execute(ctx, a.rootCommand(), args)
 	case err == nil:
-		err = a.answer(ctx, inv)
+		err = a.printToken(ctx, inv)
 	}
 	if err != nil {
 		a.recordFailure(inv, err)

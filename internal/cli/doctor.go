@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/doctor"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
@@ -25,12 +27,12 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find out why a sign-in fails",
-		Long: `Walk the chain from a kubeconfig to a Kubernetes user, and stop at the first
-step that fails, with a remedy and that step's exit code.
+		Long: `Check each step from a kubeconfig to a Kubernetes user, and stop at the first
+one that fails, with a remedy and that step's exit code.
 
 It reads this plugin's entries and those of aws, aws-iam-authenticator and
 gke-gcloud-auth-plugin, and never runs a command that a kubeconfig names.
-Its output holds no secret, and is fit for a bug report.`,
+Its output holds no secret, and can be pasted into a bug report.`,
 		Example: `  kube-cloud-auth doctor
   kube-cloud-auth doctor --context prod -o json
   kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1`,
@@ -43,36 +45,31 @@ Its output holds no secret, and is fit for a bug report.`,
 	cmd.Flags().AddFlag(all.Lookup("timeout"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		opts.Timeout = common.Timeout
-		return a.examine(cmd.Context(), *opts, *asJSON)
+		return a.runDoctor(cmd.Context(), *opts, *asJSON)
 	}
-	cmd.AddCommand(a.doctorCloudCommand(execentry.CloudEKS), a.doctorCloudCommand(execentry.CloudGKE))
+	for _, provider := range clouds.All() {
+		cmd.AddCommand(a.doctorCloudCommand(provider))
+	}
 	return cmd
 }
 
-func (a *app) doctorCloudCommand(cloud execentry.Cloud) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   string(cloud) + " [get-token] [flags]",
-		Short: fmt.Sprintf("Examine the flags of %q, as in a Terraform exec block", cloud),
-		Long: fmt.Sprintf(`Examine the flags of %q in place of a kubeconfig's exec entry.
+func (a *app) doctorCloudCommand(provider cloud.Provider) *cobra.Command {
+	name, usage := string(provider.Name()), provider.Help().Doctor
+	usage.Use = "[get-token] [flags]"
+	usage.Short = fmt.Sprintf("Check the flags of %q, as in a Terraform exec block", name)
+	usage.Long = fmt.Sprintf(`Check the flags of %q in place of a kubeconfig's exec entry.
 
 The server comes from --server and --certificate-authority, or from --context.
-An EKS cluster is otherwise looked up.`, cloud),
-		Example: "  kube-cloud-auth doctor gke --source adc --context prod",
-		// The plugin's own parser reads its flags, so that every spelling works here too.
-		DisableFlagParsing: true,
-	}
+%s`, name, usage.Long)
+	cmd := newCommand(provider, usage)
+	cmd.DisableFlagParsing = true // the plugin's own parser reads them, so that every spelling works here too
 	opts, asJSON := bindDoctorFlags(cmd)
 	cmd.Flags().StringVar(&opts.CAFile, "certificate-authority", "", "`file` of the CA that signs the server's certificate")
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.AddFlagSet(cmd.Flags())
 
 	var forHelp execentry.Invocation
-	if cloud == execentry.CloudEKS {
-		cmd.Example = "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1"
-		forHelp.EKS.Bind(cmd.Flags())
-	} else {
-		forHelp.GKE.Bind(cmd.Flags())
-	}
+	provider.BindFlags(cmd.Flags(), &forHelp)
 	forHelp.Common.Bind(cmd.Flags())
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -80,7 +77,7 @@ An EKS cluster is otherwise looked up.`, cloud),
 		if err := own.Parse(ownArgs); err != nil {
 			return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s --help", cmd.CommandPath())
 		}
-		inv, err := execentry.Parse(string(execentry.Self), slices.Insert(pluginArgs, 0, string(cloud)), a.env)
+		inv, err := execentry.Parse(string(execentry.Self), slices.Insert(pluginArgs, 0, name), a.env)
 		if errors.Is(err, execentry.ErrHelp) {
 			return cmd.Help()
 		}
@@ -88,12 +85,12 @@ An EKS cluster is otherwise looked up.`, cloud),
 			return err
 		}
 		opts.Flags = &inv
-		return a.examine(cmd.Context(), *opts, *asJSON)
+		return a.runDoctor(cmd.Context(), *opts, *asJSON)
 	}
 	return cmd
 }
 
-// splitArgs sets the flags of own, with their values, apart from the rest.
+// splitArgs separates the flags of own, with their values, from the rest.
 func splitArgs(args []string, own, all *pflag.FlagSet) (ownArgs, rest []string) {
 	for len(args) > 0 {
 		flag, hasValue := lookUpFlag(all, args[0])
@@ -135,8 +132,8 @@ type doctorReport struct {
 	doctor.Report
 }
 
-func (a *app) examine(ctx context.Context, opts doctor.Options, asJSON bool) error {
-	// A helper's messages are not redacted, so they go only to a person.
+func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) error {
+	// A helper's messages are not redacted, so they go only to a terminal.
 	opts.Host = plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: io.Discard}
 	if showsOnTerminal(a.stderr) {
 		opts.Host.Stderr = a.stderr

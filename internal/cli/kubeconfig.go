@@ -6,13 +6,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
 	add := &cobra.Command{Use: "add", Short: "Look clusters up, and add them to a kubeconfig"}
-	add.AddCommand(a.addEKSCommand(), a.addGKECommand())
+	for _, provider := range clouds.All() {
+		add.AddCommand(a.addCommand(provider))
+	}
 
 	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add clusters to a kubeconfig, or convert its entries"}
 	cmd.AddCommand(add, a.convertCommand())

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
@@ -21,43 +22,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) addEKSCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "eks",
-		Short: "Add EKS clusters, as aws eks update-kubeconfig does",
-		Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1 --profile dev
-  kube-cloud-auth kubeconfig add eks --all --region eu-west-1
-  kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
-	}
-	q := a.makeAddCommand(cmd, execentry.CloudEKS)
-	q.Invocation.EKS.BindIdentity(cmd.Flags())
-	cmd.Flags().StringVar(&q.AssumeRoleARN, "assume-role-arn", "", "look the cluster up as the role with this `ARN`; --role-arn is for signing in")
-	return cmd
-}
-
-func (a *app) addGKECommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "gke",
-		Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
-		Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
-  kube-cloud-auth kubeconfig add gke --all --project acme
-  kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
-	}
-	q := a.makeAddCommand(cmd, execentry.CloudGKE)
-	fs := cmd.Flags()
-	q.Invocation.GKE.Bind(fs)
-	fs.StringVar(&q.Location, "location", "", "the cluster's `region or zone` (default: gcloud's; with --all, every one)")
-	fs.StringVar(&q.Location, "region", "", "the same as --location")
-	fs.StringVarP(&q.Location, "zone", "z", "", "the same as --location")
-	cmd.MarkFlagsMutuallyExclusive("location", "region", "zone")
-	fs.BoolVar(&q.InternalIP, "internal-ip", false, "use the cluster's private endpoint")
-	fs.BoolVar(&q.DNSEndpoint, "dns-endpoint", false, "use the cluster's DNS endpoint")
-	return cmd
-}
-
-// makeAddCommand gives cmd what both clouds have, and returns the query for the rest.
-func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *setup.Query {
-	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: cloud}}
+func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
+	cmd := newCommand(provider, provider.Help().Add)
+	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: provider.Name()}}
+	q.Finder = provider.BindFinder(cmd.Flags(), &q.Invocation)
 	flags, format, fs := a.addEditFlags(cmd), addFormat("text"), cmd.Flags()
 	fs.VarP(&format, "output", "o", "text, json, or terraform to print a provider block and write nothing")
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
@@ -79,7 +47,7 @@ func (a *app) makeAddCommand(cmd *cobra.Command, cloud execentry.Cloud) *setup.Q
 		q.Command = setup.Command(flags.command, a.env)
 		return a.add(cmd.Context(), *q, flags.editor, format)
 	}
-	return q
+	return cmd
 }
 
 // bindEntryFlags adds those flags of a token request that make sense in an entry.

@@ -32,10 +32,10 @@ type log struct {
 	start time.Time
 
 	mu     sync.Mutex
-	warned []string // each tier of the cache meets the same fault; once is enough
+	warned []string // both caches may report the same error
 }
 
-// A lineHandler writes records for people, since they land among kubectl's output.
+// A lineHandler writes records for people, since they appear in kubectl's output.
 type lineHandler struct {
 	*log
 	attrs []slog.Attr

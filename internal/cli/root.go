@@ -2,9 +2,12 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -16,16 +19,17 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Sign kubectl, Helm and Terraform in to EKS and GKE, with no cloud CLI.
 
 Exit codes: 2 bad flags, input or configuration; 3 no credentials, or a login
-is needed; 4 the cloud or the cluster said no; 5 unreachable, or time ran out;
+is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out;
 6 the tunnel failed; 1 anything else.`,
 		Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1
   kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
   kube-cloud-auth kubeconfig convert --dry-run
   kube-cloud-auth doctor`,
 	}
+	for _, provider := range clouds.All() {
+		root.AddCommand(tokenCommand(provider))
+	}
 	root.AddCommand(
-		eksCommand(),
-		gkeCommand(),
 		a.kubeconfigCommand(),
 		a.doctorCommand(),
 		a.inspectCommand(),
@@ -34,6 +38,12 @@ is needed; 4 the cloud or the cluster said no; 5 unreachable, or time ran out;
 		a.versionCommand(),
 	)
 	return root
+}
+
+// newCommand returns a subcommand that is named after a cloud.
+func newCommand(provider cloud.Provider, usage cloud.Usage) *cobra.Command {
+	use := strings.TrimSpace(string(provider.Name()) + " " + usage.Use)
+	return &cobra.Command{Use: use, Short: usage.Short, Long: usage.Long, Example: usage.Example}
 }
 
 // execute runs a command tree. Whatever fails before a command starts is a

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
@@ -16,7 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) answer(ctx context.Context, inv execentry.Invocation) error {
+func (a *app) printToken(ctx context.Context, inv execentry.Invocation) error {
 	host := a.host(inv.Common)
 	request, err := execcred.ParseRequest(a.env.Get(execcred.EnvVar))
 	if errors.Is(err, execcred.ErrMalformed) {
@@ -32,7 +33,7 @@ func (a *app) answer(ctx context.Context, inv execentry.Invocation) error {
 	return nil
 }
 
-// recordFailure does its best; the user already has the error on stderr.
+// recordFailure ignores its own errors, since the user already has the error on stderr.
 func (a *app) recordFailure(inv execentry.Invocation, failure error) {
 	dir, err := plugin.CacheDir(inv.Common.CacheDir, a.env)
 	if err != nil || inv.Common.Cache == execentry.CacheNone {
@@ -40,7 +41,7 @@ func (a *app) recordFailure(inv execentry.Invocation, failure error) {
 	}
 	_ = faillog.Add(dir, faillog.Failure{
 		Time:     time.Now().UTC().Truncate(time.Second),
-		Target:   strings.TrimSpace(string(inv.Cloud) + " " + inv.EKS.Cluster),
+		Target:   strings.TrimSpace(string(inv.Cloud) + " " + inv.Cluster()),
 		ExitCode: exitcode.Of(failure),
 		Cause:    failure.Error(),
 		Remedy:   token.Remedy(failure),
@@ -52,43 +53,12 @@ const commonHelp = `
 Each flag from --cache on is also a variable: --cache-dir is
 KUBE_CLOUD_AUTH_CACHE_DIR, and so on. The flag wins.`
 
-func eksCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "eks [get-token] --cluster-name NAME",
-		Short: "Print a token for an EKS cluster",
-		Long: `Print a token for an EKS cluster, as an ExecCredential for client-go.
-
-It signs in as the AWS CLI would. The arguments of "aws eks get-token" work as
-they are, and so do those of "aws-iam-authenticator token":
-
-  kube-cloud-auth token -i NAME [-r ARN] [-e ID] [-s NAME] [--region R] [--cache]` + commonHelp,
-		Example: `  kube-cloud-auth eks --cluster-name prod --region eu-west-1
-  kube-cloud-auth eks --cluster-name prod --profile dev --role-arn arn:aws:iam::111122223333:role/admin
-  kube-cloud-auth eks --cluster-name prod --token-only`,
-	}
-	new(execentry.EKS).Bind(cmd.Flags())
-	return describeOnly(cmd)
-}
-
-func gkeCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "gke [get-token]",
-		Short: "Print a token for GKE clusters",
-		Long: `Print a token for GKE clusters, as an ExecCredential for client-go.
-
-It uses gcloud's login if there is one, else Application Default Credentials.
-The flags of gke-gcloud-auth-plugin work as they are.` + commonHelp,
-		Example: `  kube-cloud-auth gke
-  kube-cloud-auth gke --source adc
-  kube-cloud-auth gke --impersonate-service-account deploy@acme.iam.gserviceaccount.com`,
-	}
-	new(execentry.GKE).Bind(cmd.Flags())
-	return describeOnly(cmd)
-}
-
-// describeOnly finishes a command that is in the tree for help and completion.
-// [app.run] does its work, with the parser that the library shares.
-func describeOnly(cmd *cobra.Command) *cobra.Command {
+// tokenCommand is in the tree only for help and completion. [app.run] does its
+// work, with the parser that the library shares.
+func tokenCommand(provider cloud.Provider) *cobra.Command {
+	cmd := newCommand(provider, provider.Help().Token)
+	cmd.Long += commonHelp
+	provider.BindFlags(cmd.Flags(), new(execentry.Invocation))
 	new(execentry.Common).Bind(cmd.Flags())
 	cmd.Flags().SortFlags = false
 	cmd.LocalFlags().SortFlags = false

@@ -51,7 +51,7 @@ func (a *app) tunnelListCommand() *cobra.Command {
 func (a *app) tunnelStopCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stop {PORT | --all}",
-		Short: "Stop a tunnel, and cut its streams",
+		Short: "Stop a tunnel, and close its connections",
 		Example: `  kube-cloud-auth tunnel stop 21443
   kube-cloud-auth tunnel stop --all`,
 		Args:              cobra.MaximumNArgs(1),

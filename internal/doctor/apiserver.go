@@ -93,7 +93,7 @@ func review[Status, Spec any](ctx context.Context, a *apiServer, apiVersion, kin
 		Kind   string `json:"kind"`
 		Status Status `json:"status"`
 	}
-	question, err := json.Marshal(struct {
+	request, err := json.Marshal(struct {
 		APIVersion string `json:"apiVersion"`
 		Kind       string `json:"kind"`
 		Spec       *Spec  `json:"spec,omitempty"`
@@ -101,7 +101,7 @@ func review[Status, Spec any](ctx context.Context, a *apiServer, apiVersion, kin
 	if err != nil {
 		return answer.Status, err
 	}
-	code, body, err := a.post(ctx, "/apis/"+apiVersion+"/"+strings.ToLower(kind)+"s", question)
+	code, body, err := a.post(ctx, "/apis/"+apiVersion+"/"+strings.ToLower(kind)+"s", request)
 	switch {
 	case err != nil:
 	case code != http.StatusCreated && code != http.StatusOK:

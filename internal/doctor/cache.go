@@ -12,18 +12,18 @@ import (
 )
 
 // checkCache never fails, since the plugin works without a cache.
-func (e *exam) checkCache(ctx context.Context, s *Step) error {
-	dir := e.session.Dir()
+func (c *checker) checkCache(ctx context.Context, s *Step) error {
+	dir := c.session.Dir()
 	if dir == "" {
-		s.skip("there is no cache, so every command signs in anew")
+		s.skip("there is no cache, so every command signs in again")
 		return nil
 	}
 	if err := checkWritable(dir); err != nil {
-		s.say("%s cannot be used, so every command signs in anew", dir)
+		s.summarize("%s cannot be used, so every command signs in again", dir)
 		s.warn("%v; make the directory yours, with mode 0700, or name another with --cache-dir", err)
 		return nil
 	}
-	s.say("%s %s; %s", dir, e.describeCached(ctx, dir), e.describeKeyring(ctx, s))
+	s.summarize("%s %s; %s", dir, c.describeCached(ctx, dir), c.describeKeyring(ctx, s))
 	return nil
 }
 
@@ -39,8 +39,8 @@ func checkWritable(dir string) error {
 	return errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }
 
-func (e *exam) describeCached(ctx context.Context, dir string) string {
-	key, err := e.cloud.Key()
+func (c *checker) describeCached(ctx context.Context, dir string) string {
+	key, err := c.cloud.Key()
 	if err != nil || key.IsZero() {
 		return "keeps no token for this identity without --cache-opaque"
 	}
@@ -51,16 +51,16 @@ func (e *exam) describeCached(ctx context.Context, dir string) string {
 	return "has no token yet"
 }
 
-func (e *exam) describeKeyring(ctx context.Context, s *Step) string {
-	switch wanted, err := e.session.CheckKeyring(ctx); {
+func (c *checker) describeKeyring(ctx context.Context, s *Step) string {
+	switch wanted, err := c.session.CheckKeyring(ctx); {
 	case !wanted:
 		return "the keyring is not used"
 	case err == nil:
 		return "the keyring answers"
-	case e.inv.Common.Cache == execentry.CacheKeyring:
+	case c.inv.Common.Cache == execentry.CacheKeyring:
 		s.warn("%v; unlock it, or use --cache auto", err)
 		return "there is no keyring, so nothing is stored"
 	default:
-		return "private files stand in for the keyring: " + err.Error()
+		return "private files are used in place of the keyring: " + err.Error()
 	}
 }

@@ -26,7 +26,7 @@ type scenario struct {
 	text  string
 }
 
-func play(t *testing.T, scenarios []scenario) {
+func runScenarios(t *testing.T, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			f := newFixture(t)
@@ -38,7 +38,7 @@ func play(t *testing.T, scenarios []scenario) {
 
 func TestKubeconfigFaults(t *testing.T) {
 	const step = "kubeconfig"
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"empty", func(f *fixture) { f.config = clientcmdapi.NewConfig() }, step, 2, "there is no context in"},
 		{"no current context", func(f *fixture) { f.config.CurrentContext = "" }, step, 2, "one of: prod"},
 		{"unknown context", func(f *fixture) { f.opts.Context = "dev" }, step, 2, `no context "dev"`},
@@ -81,7 +81,7 @@ func TestPeersEntriesAreFollowed(t *testing.T) {
 }
 
 func TestIdentityAndCacheFaults(t *testing.T) {
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"unknown profile", func(f *fixture) { f.addArgs("--profile", "gone") }, "source", 2, "gone"},
 		{"role refused", func(f *fixture) {
 			f.addArgs("--role-arn", "arn:aws:iam::111122223333:role/admin", "--external-id", planted)
@@ -139,7 +139,7 @@ func TestWhatTheServerSays(t *testing.T) {
 		self, access, rules = "v1 SelfSubjectReview", "v1 SelfSubjectAccessReview", "v1 SelfSubjectRulesReview"
 		dev, yes, no        = `{"userInfo":{"username":"dev","groups":["a","b"]}}`, `{"allowed":true}`, `{}`
 	)
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"only v1beta1", reviews(map[string]string{"v1beta1 SelfSubjectReview": dev, access: yes}), "user", 0, "dev, in groups a, b"},
 		{"too old to name users", reviews(map[string]string{access: yes}), "user", 0, "does not name users"},
 		{"not Kubernetes", reviews(nil), "user", 5, "404"},
@@ -156,7 +156,7 @@ func TestWhatTheServerSays(t *testing.T) {
 }
 
 func TestConnectionFaults(t *testing.T) {
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"another name", func(f *fixture) { answers(200, "")(f); f.cluster.TLSServerName = "other.test" }, "tls", 2, "for another name"},
 		{"CA that is not PEM", func(f *fixture) { f.cluster.CertificateAuthorityData = []byte("x") }, "tls", 2, "PEM"},
 		{"unchecked", func(f *fixture) {
@@ -173,7 +173,7 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 	f.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	at, err := targetOf(f.cluster)
 	must(t, err)
-	e := &exam{target: at, inv: execentry.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
+	e := &checker{target: at, inv: execentry.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
 	if err := e.checkTLS(t.Context(), &Step{}); err == nil || !strings.Contains(err.Error(), "no answer in 50ms") {
 		t.Error(err)
 	}
@@ -186,7 +186,7 @@ func TestFlagsStandInForTheEntry(t *testing.T) {
 			Cloud: execentry.CloudEKS, EKS: execentry.EKS{Cluster: "prod", Region: "eu-west-1"}, Common: execentry.Common{Cache: execentry.CacheNone},
 		}
 	}
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"with a context", func(f *fixture) { flags(f); f.opts.Context = "prod" }, "user", 0, "ok    user"},
 		{"looked up", func(f *fixture) {
 			flags(f)

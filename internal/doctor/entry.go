@@ -14,85 +14,83 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
-	execV1      = "client.authentication.k8s.io/v1"
-	execV1beta1 = "client.authentication.k8s.io/v1beta1"
-
 	runConvert = "run: kube-cloud-auth kubeconfig convert"
 	runAdd     = "kube-cloud-auth kubeconfig add"
 )
 
-func (e *exam) checkKubeconfig(_ context.Context, s *Step) error {
-	if e.Flags != nil {
-		return e.useFlags(s)
+func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
+	if c.Flags != nil {
+		return c.useFlags(s)
 	}
-	config, chosen, err := e.loadContext()
+	config, chosen, err := c.loadContext()
 	if err != nil {
 		return err
 	}
 	user := config.AuthInfos[chosen.AuthInfo]
 	if user == nil {
 		return token.ErrConfig.Errorf("context %q has no user, so requests arrive as system:anonymous", config.CurrentContext).
-			WithRemedy("name a user that exists in %s, or write the context anew with: %s", chosen.LocationOfOrigin, runAdd)
+			WithRemedy("name a user that exists in %s, or write the context again with: %s", chosen.LocationOfOrigin, runAdd)
 	}
 	if err := checkUserEntry(user); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s %w", chosen.AuthInfo, user.LocationOfOrigin, err)
 	}
-	if err := e.useEntry(user.Exec); err != nil {
+	if err := c.useEntry(user.Exec); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s: %w", chosen.AuthInfo, user.LocationOfOrigin, err)
 	}
 	if err := clientcmd.ConfirmUsable(*config, config.CurrentContext); err != nil {
 		return token.ErrConfig.Errorf("%w", err).WithRemedy("correct that in %s", user.LocationOfOrigin)
 	}
-	e.target.impersonate(user)
+	c.target.impersonate(user)
 
-	s.say("context %q in %s uses %s for %s", config.CurrentContext, chosen.LocationOfOrigin, e.inv.Program, e.subject())
-	if _, err := child.LookPath(e.Host.Env, user.Exec.Command); err != nil {
-		s.warn("kubectl will fail in this shell, where the entry's command is not found; put %s on PATH, or give its full path", e.inv.Program)
+	s.summarize("context %q in %s uses %s for %s", config.CurrentContext, chosen.LocationOfOrigin, c.inv.Program, c.inv.Subject())
+	if _, err := child.LookPath(c.Host.Env, user.Exec.Command); err != nil {
+		s.warn("kubectl will fail in this shell, where the entry's command is not found; put %s on PATH, or give its full path", c.inv.Program)
 	}
-	if e.inv.Program != execentry.Self {
-		s.note("%s is not run: the steps below do what it would", e.inv.Program)
+	if c.inv.Program != execentry.Self {
+		s.note("%s is not run: the steps below do what it would", c.inv.Program)
 	}
 	return nil
 }
 
 // loadContext returns the kubeconfig with the chosen context as its current one,
 // and makes that context's cluster the target.
-func (e *exam) loadContext() (*clientcmdapi.Config, *clientcmdapi.Context, error) {
-	config, err := kubeconfig.Load(e.Kubeconfig, e.Host.Env)
+func (c *checker) loadContext() (*clientcmdapi.Config, *clientcmdapi.Context, error) {
+	config, err := kubeconfig.Load(c.Kubeconfig, c.Host.Env)
 	if err != nil {
 		return nil, nil, err
 	}
-	if e.Context != "" {
-		config.CurrentContext = e.Context
+	if c.Context != "" {
+		config.CurrentContext = c.Context
 	}
 	chosen := config.Contexts[config.CurrentContext]
 	if chosen == nil {
-		return nil, nil, e.errNoContext(config)
+		return nil, nil, c.errNoContext(config)
 	}
 	cluster := config.Clusters[chosen.Cluster]
 	if cluster == nil {
 		return nil, nil, token.ErrConfig.Errorf("context %q names the cluster %q, which is not defined", config.CurrentContext, chosen.Cluster).
-			WithRemedy("correct it in %s, or write it anew with: %s", chosen.LocationOfOrigin, runAdd)
+			WithRemedy("correct it in %s, or write it again with: %s", chosen.LocationOfOrigin, runAdd)
 	}
-	if e.target, err = targetOf(cluster); err != nil {
+	if c.target, err = targetOf(cluster); err != nil {
 		return nil, nil, token.ErrConfig.Errorf("cluster %q in %s: %w", chosen.Cluster, cluster.LocationOfOrigin, err)
 	}
-	e.target.entryName, e.target.namespace = chosen.Cluster, chosen.Namespace
+	c.target.entryName, c.target.namespace = chosen.Cluster, chosen.Namespace
 	return config, chosen, nil
 }
 
-func (e *exam) errNoContext(config *clientcmdapi.Config) error {
+func (c *checker) errNoContext(config *clientcmdapi.Config) error {
 	const maxListed = 10
 	names := slices.Sorted(maps.Keys(config.Contexts))
 	if len(names) > maxListed {
 		names = append(names[:maxListed], "...")
 	}
 	choose := "pass --context with one of: " + strings.Join(names, ", ")
-	switch paths, _ := kubeconfig.Paths(e.Kubeconfig, e.Host.Env); {
+	switch paths, _ := kubeconfig.Paths(c.Kubeconfig, c.Host.Env); {
 	case len(names) == 0:
 		return token.ErrConfig.Errorf("there is no context in %s", strings.Join(paths, ", ")).
 			WithRemedy("write one with %q, or pass the plugin's own arguments, as in: kube-cloud-auth doctor eks --cluster-name NAME", runAdd)
@@ -115,11 +113,11 @@ func checkUserEntry(user *clientcmdapi.AuthInfo) error {
 	case static != "":
 		return token.ErrConfig.Errorf("has a static %s, which disables its exec entry", static).
 			WithRemedy("remove the %s from that user", static)
-	case exec.APIVersion != execV1 && exec.APIVersion != execV1beta1:
+	case exec.APIVersion != execcred.V1 && exec.APIVersion != execcred.V1beta1:
 		return token.ErrConfig.Errorf("has the exec apiVersion %q, which clients since Kubernetes 1.24 refuse", exec.APIVersion).
-			WithRemedy("set it to %s, or %s", execV1beta1, runConvert)
+			WithRemedy("set it to %s, or %s", execcred.V1beta1, runConvert)
 	case exec.InteractiveMode == "":
-		return token.ErrConfig.Errorf("has no interactiveMode, which %s requires", execV1).
+		return token.ErrConfig.Errorf("has no interactiveMode, which %s requires", execcred.V1).
 			WithRemedy(`add "interactiveMode: IfAvailable" to its exec entry`)
 	}
 	return nil
@@ -139,78 +137,71 @@ func staticCredential(user *clientcmdapi.AuthInfo) string {
 	return ""
 }
 
-func (e *exam) useEntry(exec *clientcmdapi.ExecConfig) error {
+func (c *checker) useEntry(exec *clientcmdapi.ExecConfig) error {
 	for _, variable := range exec.Env {
 		if !isHarmless(variable.Name) {
-			e.secrets.hide(variable.Value, "$"+nameOf(variable))
+			c.secrets.hide(variable.Value, "$"+nameOf(variable))
 		}
 	}
-	e.env = execentry.EntryEnv(e.Host.Env, exec)
+	c.env = execentry.EntryEnv(c.Host.Env, exec)
 	var err error
-	if e.inv, err = execentry.Parse(exec.Command, exec.Args, e.env); err != nil {
-		return e.explainUnread(exec, err)
+	if c.inv, err = execentry.Parse(exec.Command, exec.Args, c.env); err != nil {
+		return c.explainParseError(exec, err)
 	}
-	e.trust = judge(e.Host.Env, exec, e.inv)
+	c.trust = trustOf(c.Host.Env, exec, c.inv)
 
-	host := e.Host
+	host := c.Host
 	host.Request.NoStdin = exec.InteractiveMode == clientcmdapi.NeverExecInteractiveMode
 	if exec.ProvideClusterInfo {
-		host.Request.Server, host.Request.ProxyURL = e.target.Host, e.target.proxyURL()
+		host.Request.Server, host.Request.ProxyURL = c.target.Host, c.target.proxyURL()
 	}
-	e.open(host)
+	c.open(host)
 
-	ends := e.session.TunnelRequest().Flags
+	ends := c.session.TunnelRequest().Flags
 	if err := tunnel.Validate(ends); err != nil {
 		return err
 	}
-	if ends.Bastion != "" && e.target.proxy == nil {
+	if ends.Bastion != "" && c.target.proxy == nil {
 		return token.ErrConfig.Errorf("it starts a tunnel that clients will not use, since the cluster has no proxy-url").
 			WithRemedy("set the cluster's proxy-url to %s", ends.ProxyURL)
 	}
 	return nil
 }
 
-func (e *exam) explainUnread(exec *clientcmdapi.ExecConfig, err error) error {
+func (c *checker) explainParseError(exec *clientcmdapi.ExecConfig, err error) error {
 	const byHand = "give doctor the plugin's flags, under any wrapper that the entry uses: kube-cloud-auth doctor eks|gke FLAGS --context NAME"
 	switch {
-	case e.inv.Program == "":
+	case c.inv.Program == "":
 		// A command that is more than one word may be a whole line, secrets and all.
 		name := exec.Command[strings.LastIndexAny(exec.Command, `/\`)+1:]
 		if strings.ContainsAny(exec.Command, " =") {
 			name = "its command"
 		}
 		return token.ErrConfig.Errorf("doctor does not know what %s does, and never runs a command that a kubeconfig names", name).WithRemedy(byHand)
-	case errors.Is(err, errors.ErrUnsupported) && e.inv.Program != execentry.Self:
-		return token.ErrConfig.Errorf("doctor cannot follow this %s entry: %w", e.inv.Program, err).WithRemedy(byHand)
+	case errors.Is(err, errors.ErrUnsupported) && c.inv.Program != execentry.Self:
+		return token.ErrConfig.Errorf("doctor cannot follow this %s entry: %w", c.inv.Program, err).WithRemedy(byHand)
 	}
 	return err
 }
 
 // useFlags takes the identity from the user's flags, and the cluster from them or
 // from a context.
-func (e *exam) useFlags(s *Step) error {
-	e.inv = *e.Flags
-	s.skip("the flags stand in for an exec entry, for " + e.subject())
-	if e.Kubeconfig != "" || e.Context != "" {
-		config, chosen, err := e.loadContext()
+func (c *checker) useFlags(s *Step) error {
+	c.inv = *c.Flags
+	s.skip("the flags replace an exec entry, for " + c.inv.Subject())
+	if c.Kubeconfig != "" || c.Context != "" {
+		config, chosen, err := c.loadContext()
 		if err != nil {
 			return err
 		}
 		s.Status = StatusOK
-		s.say("context %q in %s gives the server, and the flags stand in for its user", config.CurrentContext, chosen.LocationOfOrigin)
+		s.summarize("context %q in %s gives the server, and the flags replace its user", config.CurrentContext, chosen.LocationOfOrigin)
 	}
-	if err := e.target.override(e.inv.Common.Tunnel, e.CAFile); err != nil {
+	if err := c.target.override(c.inv.Common.Tunnel, c.CAFile); err != nil {
 		return err
 	}
-	host := e.Host
-	host.Request.Server, host.Request.ProxyURL = e.target.Host, e.target.proxyURL()
-	e.open(host)
+	host := c.Host
+	host.Request.Server, host.Request.ProxyURL = c.target.Host, c.target.proxyURL()
+	c.open(host)
 	return nil
-}
-
-func (e *exam) subject() string {
-	if e.inv.Cloud == execentry.CloudEKS {
-		return "EKS cluster " + e.inv.EKS.Cluster
-	}
-	return "GKE"
 }

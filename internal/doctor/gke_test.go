@@ -24,7 +24,7 @@ func (f *fixture) useADC(data []byte) {
 }
 
 func TestClockFailsForGKEOnlyWhereAKeyMaySign(t *testing.T) {
-	play(t, []scenario{
+	runScenarios(t, []scenario{
 		{"a login", func(f *fixture) {
 			f.useGcloud()
 			f.cloud.SetClockOffset(20 * time.Minute)

@@ -16,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // A fixture is a healthy set-up, for a test to break in one place.
@@ -51,7 +52,7 @@ func newFixture(t *testing.T) *fixture {
 
 	f.cluster = &clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: cloud.CAPEM}
 	f.user = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
-		APIVersion: execV1beta1, Command: command, Args: []string{"eks", "--cluster-name", "prod", "--region", "eu-west-1"},
+		APIVersion: execcred.V1beta1, Command: command, Args: []string{"eks", "--cluster-name", "prod", "--region", "eu-west-1"},
 	}}
 	f.config = clientcmdapi.NewConfig()
 	f.config.Clusters["c"], f.config.AuthInfos["u"] = f.cluster, f.user

@@ -12,35 +12,36 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (e *exam) checkTunnel(ctx context.Context, s *Step) error {
-	req := e.session.TunnelRequest()
+func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
+	req := c.session.TunnelRequest()
 	if req.Flags.Bastion == "" {
 		s.skip("no bastion is set")
 		return nil
 	}
-	if err := e.locate(ctx, s); err != nil {
+	if err := c.locate(ctx, s); err != nil {
 		return err
 	}
-	req.Flags.Server = cmp.Or(req.Flags.Server, e.target.Host)
+	req.Flags.Server = cmp.Or(req.Flags.Server, c.target.Host)
 
 	// ssh, and a proxy command from the user's own config, inherit this.
-	req.Env = e.Host.Env.With(e.trust.harmless...)
-	if len(e.trust.steering) > 0 {
-		s.note("the exec entry's %s played no part here, since a variable could choose a program", strings.Join(e.trust.steering, ", "))
+	req.Env = c.Host.Env.With(c.trust.harmless...)
+	if len(c.trust.untrusted) > 0 {
+		s.note("the exec entry's %s played no part here, since a variable could choose a program", strings.Join(c.trust.untrusted, ", "))
 	}
 
-	if e.trust.sshConfig != "" {
+	if c.trust.sshConfig != "" {
 		if !isRunning(ctx, req) {
-			return e.trust.errTunnelWithheld()
+			return c.trust.errTunnelNotStarted()
 		}
 	} else if err := tunnel.Ensure(ctx, req); err != nil {
 		return err
 	}
-	s.say("%s leads through %s to %s", req.Flags.ProxyURL, req.Flags.Bastion, addressOf(req.Flags.Server))
+	s.summarize("%s leads through %s to %s", req.Flags.ProxyURL, req.Flags.Bastion, cloud.Address(req.Flags.Server))
 	return nil
 }
 
@@ -52,15 +53,15 @@ func isRunning(ctx context.Context, req tunnel.Request) bool {
 }
 
 // locate asks the cloud for what the user's flags do not say about the cluster.
-// Not being told is no failure, since a sign-in does not need that permission.
-func (e *exam) locate(ctx context.Context, s *Step) error {
-	t := &e.target
+// A failed look-up is not an error, since a sign-in does not need that permission.
+func (c *checker) locate(ctx context.Context, s *Step) error {
+	t := &c.target
 	if t.entryName != "" || t.Host != "" && len(t.CAData) > 0 {
 		return nil
 	}
-	switch cluster, err := e.cloud.locate(ctx); {
-	case errors.Is(err, errNoSuchCluster) && t.Host == "":
-		return e.mixUp.addTo(err)
+	switch cluster, err := c.cloud.Locate(ctx); {
+	case errors.Is(err, cloud.ErrNoSuchCluster) && t.Host == "":
+		return c.withWrongIdentity(err)
 	case err != nil:
 		s.note("the cluster was not looked up: %v", err)
 	default:
@@ -71,43 +72,43 @@ func (e *exam) locate(ctx context.Context, s *Step) error {
 	return nil
 }
 
-func (e *exam) checkTLS(ctx context.Context, s *Step) (err error) {
-	if err := e.locate(ctx, s); err != nil {
+func (c *checker) checkTLS(ctx context.Context, s *Step) (err error) {
+	if err := c.locate(ctx, s); err != nil {
 		return err
 	}
-	if e.target.Host == "" {
+	if c.target.Host == "" {
 		s.skip("the server is not known; add --context, or --server with --certificate-authority")
 		return nil
 	}
-	if e.api, err = newAPIServer(&e.target, e.Host.Env, e.timeout()); err != nil {
+	if c.api, err = newAPIServer(&c.target, c.Host.Env, c.timeout()); err != nil {
 		return err
 	}
-	state, err := e.api.handshake(ctx)
+	state, err := c.api.handshake(ctx)
 	if err != nil {
-		return e.explainConnection(err)
+		return c.explainConnection(err)
 	}
-	s.say("%s speaks %s; its certificate is good until %s",
-		e.target.address(), tls.VersionName(state.Version), state.PeerCertificates[0].NotAfter.Format(time.DateOnly))
-	if e.target.Insecure {
+	s.summarize("%s speaks %s; its certificate is good until %s",
+		c.target.address(), tls.VersionName(state.Version), state.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	if c.target.Insecure {
 		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
 	}
 	return nil
 }
 
 // explainConnection is for a request that got no answer.
-func (e *exam) explainConnection(err error) error {
-	address := e.target.address()
+func (c *checker) explainConnection(err error) error {
+	address := c.target.address()
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err // without the URL
 	}
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return explainCertificate(address, bad, len(e.target.CAData) > 0)
+		return explainCertificate(address, bad, len(c.target.CAData) > 0)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = errors.New("no answer in " + e.timeout().String())
+		err = errors.New("no answer in " + c.timeout().String())
 	}
-	switch proxy := e.api.proxy(); {
-	case e.inv.Common.Tunnel.Bastion != "":
+	switch proxy := c.api.proxy(); {
+	case c.inv.Common.Tunnel.Bastion != "":
 		return token.ErrTunnel.Errorf("cannot reach %s through the tunnel: %w", address, err).
 			WithRemedy("check that the cluster's server and proxy-url are the tunnel's two ends; see: kube-cloud-auth tunnel list")
 	case proxy != nil:

@@ -27,11 +27,11 @@ type redactor struct {
 	patterns []pattern
 }
 
-type secret struct{ value, standIn string }
+type secret struct{ value, replacement string }
 
 type pattern struct {
-	match   *regexp.Regexp
-	standIn string
+	match       *regexp.Regexp
+	replacement string
 }
 
 func newRedactor(env environ.Env) *redactor {
@@ -60,13 +60,13 @@ func namesSecret(variable string) bool {
 	})
 }
 
-// hide has value replaced by standIn from now on, also where %q has escaped it.
-func (r *redactor) hide(value, standIn string) {
+// hide has value replaced by replacement from now on, also where %q has escaped it.
+func (r *redactor) hide(value, replacement string) {
 	if value = strings.TrimSpace(value); len(value) < minSecret {
 		return
 	}
 	quoted := strconv.Quote(value)
-	r.known = append(r.known, secret{value, standIn}, secret{quoted[1 : len(quoted)-1], standIn})
+	r.known = append(r.known, secret{value, replacement}, secret{quoted[1 : len(quoted)-1], replacement})
 	slices.SortStableFunc(r.known, func(a, b secret) int { return len(b.value) - len(a.value) })
 }
 
@@ -74,11 +74,11 @@ func (r *redactor) hide(value, standIn string) {
 func (r *redactor) clean(text string) string {
 	var pairs []string
 	for _, s := range r.known {
-		pairs = append(pairs, s.value, s.standIn)
+		pairs = append(pairs, s.value, s.replacement)
 	}
 	text = oneline.Of(strings.NewReplacer(pairs...).Replace(text))
 	for _, p := range r.patterns {
-		text = p.match.ReplaceAllString(text, p.standIn)
+		text = p.match.ReplaceAllString(text, p.replacement)
 	}
 	if len(text) > maxLine {
 		return strings.ToValidUTF8(text[:maxLine], "") + "..."

@@ -34,7 +34,7 @@ const (
 	StatusFailed  Status = "failed"
 )
 
-// A Step is one link of the chain from a kubeconfig to a Kubernetes user.
+// A Step is one check on the way from a kubeconfig to a Kubernetes user.
 type Step struct {
 	Name         string   `json:"name"`
 	Status       Status   `json:"status"`
@@ -44,7 +44,7 @@ type Step struct {
 	Remedy       string   `json:"remedy,omitempty"`
 }
 
-func (s *Step) say(format string, args ...any) { s.Summary = fmt.Sprintf(format, args...) }
+func (s *Step) summarize(format string, args ...any) { s.Summary = fmt.Sprintf(format, args...) }
 
 func (s *Step) skip(why string) { s.Status, s.Summary = StatusSkipped, why }
 

@@ -3,11 +3,11 @@ package doctor
 import (
 	"net/url"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -80,9 +80,4 @@ func (t *target) proxyURL() string {
 }
 
 // address returns the server's host and port.
-func (t *target) address() string { return addressOf(t.Host) }
-
-func addressOf(server string) string {
-	address, _ := connectproxy.Target(strings.TrimSpace(server))
-	return address
-}
+func (t *target) address() string { return cloud.Address(t.Host) }

@@ -13,68 +13,68 @@ import (
 
 const authorizationV1 = "authorization.k8s.io/v1"
 
-// checkUser signs a new token, so that its verdict is on the identity and not on
+// checkUser signs a new token, so that it tests the identity and not
 // what an earlier run has cached.
-func (e *exam) checkUser(ctx context.Context, s *Step) error {
-	bearer, err := e.cloud.Token(ctx)
+func (c *checker) checkUser(ctx context.Context, s *Step) error {
+	bearer, err := c.cloud.Token(ctx)
 	if err != nil {
 		return err
 	}
-	e.secrets.hide(bearer.Value, redacted)
-	if e.api == nil {
+	c.secrets.hide(bearer.Value, redacted)
+	if c.api == nil {
 		s.skip("a token was made, but there is no server to show it to")
 		return nil
 	}
-	e.api.bearer = bearer
+	c.api.bearer = bearer
 
-	who := e.principal.Name
-	switch e.user, err = e.api.whoAmI(ctx); {
+	who := c.principal.Name
+	switch c.user, err = c.api.whoAmI(ctx); {
 	case statusOf(err) == http.StatusNotFound:
-		s.say("the server does not name users; that takes Kubernetes 1.27")
+		s.summarize("the server does not name users; that takes Kubernetes 1.27")
 	case err != nil:
-		return e.explainAnswer(ctx, err)
-	case e.user.Name == "system:anonymous":
+		return c.explainStatus(ctx, err)
+	case c.user.Name == "system:anonymous":
 		return errAnonymous()
 	default:
-		who = e.user.Name + ", in groups " + strings.Join(e.user.Groups, ", ")
-		s.say("%s", who)
+		who = c.user.Name + ", in groups " + strings.Join(c.user.Groups, ", ")
+		s.summarize("%s", who)
 	}
-	return e.checkRights(ctx, s, who)
+	return c.checkRights(ctx, s, who)
 }
 
-func (e *exam) checkRights(ctx context.Context, s *Step, who string) error {
-	namespace := cmp.Or(e.Namespace, e.target.namespace, "default")
-	switch allowed, err := e.api.mayDoAnything(ctx, namespace); {
-	case statusOf(err) == http.StatusNotFound && e.user != nil:
+func (c *checker) checkRights(ctx context.Context, s *Step, who string) error {
+	namespace := cmp.Or(c.Namespace, c.target.namespace, "default")
+	switch allowed, err := c.api.mayDoAnything(ctx, namespace); {
+	case statusOf(err) == http.StatusNotFound && c.user != nil:
 		s.note("the server does not review access, so rights were not checked")
 	case err != nil:
-		return e.explainAnswer(ctx, err)
+		return c.explainStatus(ctx, err)
 	case !allowed:
-		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
-			WithRemedy("pass --namespace with the one that you work in, or %s", e.cloud.grant(e.principal.Name)))
+		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
+			WithRemedy("pass --namespace with the one that you work in, or %s", c.cloud.GrantRemedy(c.principal.Name)))
 	}
 	return nil
 }
 
-func (e *exam) explainAnswer(ctx context.Context, err error) error {
+func (c *checker) explainStatus(ctx context.Context, err error) error {
 	switch code := statusOf(err); {
 	case code == 0:
-		return e.explainConnection(err)
+		return c.explainConnection(err)
 	case code == http.StatusUnauthorized:
-		ctx, cancel := context.WithTimeout(ctx, e.timeout())
+		ctx, cancel := context.WithTimeout(ctx, c.timeout())
 		defer cancel()
-		why := e.cloud.explainRejection(ctx, e.principal.Name, &e.target)
-		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.cause).WithRemedy("%s", why.remedy)
-		if why.anyIdentity {
+		why := c.cloud.ExplainUnauthorized(ctx, c.principal.Name, token.Cluster{Name: c.target.entryName, Server: c.target.Host, CAData: c.target.CAData})
+		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.Cause).WithRemedy("%s", why.Remedy)
+		if why.AnyIdentity {
 			return err
 		}
-		return e.mixUp.addTo(err)
+		return c.withWrongIdentity(err)
 	case code == http.StatusForbidden && strings.Contains(err.Error(), `"system:anonymous"`):
 		return errAnonymous()
 	case code == http.StatusForbidden:
-		return e.mixUp.addTo(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", e.cloud.grant(e.principal.Name)))
+		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.cloud.GrantRemedy(c.principal.Name)))
 	}
-	return token.ErrUnreachable.Errorf("%s answered %w", e.target.address(), err).
+	return token.ErrUnreachable.Errorf("%s answered %w", c.target.address(), err).
 		WithRemedy("check that this is the API server and that it is healthy, then try again")
 }
 
@@ -136,12 +136,12 @@ type rulesStatus struct {
 // mayDoAnything asks in two ways. A rules review lists all that RBAC grants, but
 // nothing of EKS access policies or Google's IAM, which only answer yes or no.
 func (a *apiServer) mayDoAnything(ctx context.Context, namespace string) (bool, error) {
-	for _, usual := range []action{
+	for _, common := range []action{
 		{"list", "", "pods", namespace},
 		{"list", "apps", "deployments", namespace},
 		{"list", "", "namespaces", ""},
 	} {
-		access, err := review[accessStatus](ctx, a, authorizationV1, "SelfSubjectAccessReview", &accessSpec{usual})
+		access, err := review[accessStatus](ctx, a, authorizationV1, "SelfSubjectAccessReview", &accessSpec{common})
 		if err != nil || access.Allowed {
 			return access.Allowed, err
 		}

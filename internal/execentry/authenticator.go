@@ -7,6 +7,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+const authenticatorCommand = "token"
+
 // parseAuthenticator reads aws-iam-authenticator's "token ...".
 func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error {
 	inv.Cloud = CloudEKS
@@ -21,9 +23,9 @@ func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error 
 	fs.StringVarP(&level, "log-verbosity", "v", env.Get("AWS_IAM_AUTHENTICATOR_LOG_VERBOSITY"), "")
 	// Its --cache keeps credentials from every source, helpers included.
 	opaque := fs.Bool("cache", false, "")
-	fs.VarP(&refusal{except: "text", remedy: "messages are always text; remove it"}, "log-format", "l", "")
-	fs.VarP(&refusal{remedy: "give the file's clusterID as -i NAME"}, "config", "c", "")
-	refuse(fs, "remove it; feature gates concern only the server", "feature-gates")
+	fs.VarP(&unsupportedFlag{except: "text", remedy: "messages are always text; remove it"}, "log-format", "l", "")
+	fs.VarP(&unsupportedFlag{remedy: "give the file's clusterID as -i NAME"}, "config", "c", "")
+	reject(fs, "remove it; feature gates concern only the server", "feature-gates")
 
 	// Our flags work here too, but for the two whose spellings are taken.
 	ours := newFlagSet()

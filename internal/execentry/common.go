@@ -10,7 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A CacheMode says where secrets rest. The zero value means [CacheAuto].
+// A CacheMode says where tokens and credentials are stored. The zero value means [CacheAuto].
 type CacheMode string
 
 // The values of --cache.
@@ -53,7 +53,7 @@ const envAnnotation = "env"
 // fs is parsed.
 func (c *Common) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.Var(oneOf(&c.Cache, CacheAuto, CacheKeyring, CacheFile, CacheNone), "cache", "where secrets rest: auto (the default), keyring, file or none")
+		fs.Var(oneOf(&c.Cache, CacheAuto, CacheKeyring, CacheFile, CacheNone), "cache", "where tokens and credentials are stored: auto (the default), keyring, file or none")
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
 		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers)")
@@ -74,13 +74,13 @@ func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
 // Bind adds the flags to fs. Call [ApplyEnv] once fs is parsed.
 func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.StringVar(&t.Bastion, "bastion", "", "have a tunnel up through `[USER@]HOST[:PORT]` before answering")
+		fs.StringVar(&t.Bastion, "bastion", "", "start a tunnel through `[USER@]HOST[:PORT]` before printing the token")
 		fs.StringVar(&t.Server, "server", "", "the API server's `URL` (default: from the cluster info)")
-		fs.StringVar(&t.ProxyURL, "proxy-url", "", "the tunnel's near end, `http://127.0.0.1:PORT` (default: from the cluster info)")
+		fs.StringVar(&t.ProxyURL, "proxy-url", "", "the tunnel's local address, `http://127.0.0.1:PORT` (default: from the cluster info)")
 		fs.StringVar(&t.SSHKey, "ssh-key", "", "private key `file` for the bastion")
 		fs.StringVar(&t.SSHKnownHosts, "ssh-known-hosts", "", "known_hosts `file`")
 		fs.StringVar(&t.SSHHostKey, "ssh-host-key", "", "trust only this host `key` for the bastion")
-		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record a host key at first sight")
+		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record an unknown host key")
 		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
 	})
 }

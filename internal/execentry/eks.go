@@ -33,7 +33,7 @@ func (e *EKS) Bind(fs *pflag.FlagSet) {
 // BindIdentity adds all flags but those that name the cluster.
 func (e *EKS) BindIdentity(fs *pflag.FlagSet) {
 	fs.StringVar(&e.Region, "region", "", "AWS `region`")
-	fs.StringVar(&e.Profile, "profile", "", "AWS `profile`; it beats keys in the environment")
+	fs.StringVar(&e.Profile, "profile", "", "AWS `profile`; it takes precedence over keys in the environment")
 	fs.StringArrayVar(&e.RoleARNs, "role-arn", nil, "assume the role with this `ARN`; repeat for a chain")
 	fs.StringVar(&e.ExternalID, "external-id", "", "external `ID` for --role-arn")
 	fs.StringVar(&e.SessionName, "session-name", "", "session `name` for --role-arn")
@@ -59,10 +59,8 @@ func (e EKS) args() []string {
 // parseEKS reads "eks [get-token] ...", which is ours and the AWS CLI's.
 func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
 	inv.Cloud = CloudEKS
-	fs := newFlagSet()
-	inv.EKS.Bind(fs)
-	inv.Common.Bind(fs)
-	caBundle := inv.bindAWSCLI(fs)
+	var caBundle string
+	fs := inv.eksFlags(&caBundle)
 	words, err := parseFlags(fs, args, env, CloudEKS)
 	if err != nil {
 		return err
@@ -74,8 +72,8 @@ func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
 		return err
 	}
 
-	if *caBundle != "" {
-		inv.Env = append(inv.Env, "AWS_CA_BUNDLE="+*caBundle)
+	if caBundle != "" {
+		inv.Env = append(inv.Env, "AWS_CA_BUNDLE="+caBundle)
 	}
 	// A template's empty variable means no role, as it does to the AWS CLI.
 	inv.EKS.RoleARNs = slices.DeleteFunc(inv.EKS.RoleARNs, func(arn string) bool { return arn == "" })
@@ -91,9 +89,12 @@ func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
 	return nil
 }
 
-// bindAWSCLI adds the AWS CLI's global flags.
-func (inv *Invocation) bindAWSCLI(fs *pflag.FlagSet) (caBundle *string) {
-	caBundle = fs.String("ca-bundle", "", "")
+// eksFlags returns our flags and the AWS CLI's global ones.
+func (inv *Invocation) eksFlags(caBundle *string) *pflag.FlagSet {
+	fs := newFlagSet()
+	inv.EKS.Bind(fs)
+	inv.Common.Bind(fs)
+	fs.StringVar(caBundle, "ca-bundle", "", "")
 	fs.BoolVar(&inv.Common.Verbose, "debug", false, "")
 	acceptOnly(fs, "output", "json", "the answer is always JSON; use --token-only for the bare token")
 
@@ -104,19 +105,19 @@ func (inv *Invocation) bindAWSCLI(fs *pflag.FlagSet) (caBundle *string) {
 	fs.Var(oneOf(new(string), "on", "off", "auto"), "color", "")
 	fs.Var(oneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
 
-	refuse(fs, "use --token-only for the bare token", "query")
-	refuse(fs, "remove it; to call STS elsewhere, set AWS_ENDPOINT_URL_STS", "endpoint-url")
-	refuse(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
-	refuse(fs, "use --timeout", "cli-read-timeout", "cli-connect-timeout")
-	refuse(fs, "remove it", "no-sign-request", "cli-auto-prompt", "cli-error-format", "version")
+	reject(fs, "use --token-only for the bare token", "query")
+	reject(fs, "remove it; to call STS elsewhere, set AWS_ENDPOINT_URL_STS", "endpoint-url")
+	reject(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
+	reject(fs, "use --timeout", "cli-read-timeout", "cli-connect-timeout")
+	reject(fs, "remove it", "no-sign-request", "cli-auto-prompt", "cli-error-format", "version")
 
 	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(unabbreviate(name))
 	})
-	return caBundle
+	return fs
 }
 
-// unabbreviate does as the AWS CLI does with the start of one flag's name; that
+// unabbreviate expands a prefix of exactly one flag, as the AWS CLI does; that
 // CLI itself writes --role for --role-arn. Our own flags have no short forms, so
 // that a new one can never make an old command line ambiguous.
 func unabbreviate(name string) string {

@@ -48,7 +48,7 @@ func (inv *Invocation) parseGKE(args []string, env environ.Env) error {
 	useADC := fs.Bool("use_application_default_credentials", false, "")
 	version := fs.String("version", "false", "")
 	fs.Lookup("version").NoOptDefVal = "true"
-	refuse(fs, "keep gke-gcloud-auth-plugin for Distributed Cloud Edge clusters", "use_edge_cloud", "location", "cluster")
+	reject(fs, "keep gke-gcloud-auth-plugin for Distributed Cloud Edge clusters", "use_edge_cloud", "location", "cluster")
 
 	// Of klog's flags, only those that mean "log to stderr" can be honoured.
 	fs.Var((*verbosity)(&inv.Common.Verbose), "v", "")

@@ -2,13 +2,14 @@
 // a plugin which we replace. The plugin itself, the library, convert and doctor
 // all use it, so they cannot disagree on what an exec entry means.
 //
-// It links neither cloud. Packages ekscmd and gkecmd turn its result into a
-// source's configuration.
+// It links neither cloud.
 package execentry
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
 // A Cloud is the name of our subcommand for it.
@@ -32,7 +33,7 @@ const (
 )
 
 // ProgramOf names the program that command runs, or returns "". The command may
-// be a path in the form of any system, since kubeconfigs travel.
+// be a path in the form of any system, since kubeconfigs are copied between them.
 func ProgramOf(command string) Program {
 	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
 	for _, extension := range []string{".exe", ".cmd"} {
@@ -51,22 +52,33 @@ func ProgramOf(command string) Program {
 type Invocation struct {
 	Program Program
 	Cloud   Cloud
-	EKS     EKS // if Cloud is CloudEKS
-	GKE     GKE // if Cloud is CloudGKE
+	EKS     EKS // zero unless Cloud is CloudEKS
+	GKE     GKE // zero unless Cloud is CloudGKE
 	Common  Common
 
 	// Env holds NAME=value for each peer flag that we express as a variable.
-	Env []string
+	Env environ.Env
 }
 
 // Args returns the arguments that ask this binary for the same, given Env.
 func (inv Invocation) Args() []string {
-	identity := inv.EKS.args()
-	if inv.Cloud == CloudGKE {
-		identity = inv.GKE.args()
-	}
-	return slices.Concat([]string{string(inv.Cloud)}, identity, inv.Common.args())
+	return slices.Concat([]string{string(inv.Cloud)}, inv.EKS.args(), inv.GKE.args(), inv.Common.args())
 }
+
+// Cluster returns the cluster that the flags name. Not every cloud's do.
+func (inv Invocation) Cluster() string { return inv.EKS.Cluster }
+
+// Subject says what the token is for, as in "EKS cluster prod".
+func (inv Invocation) Subject() string {
+	name := strings.ToUpper(string(inv.Cloud))
+	if inv.Cluster() == "" {
+		return name
+	}
+	return name + " cluster " + inv.Cluster()
+}
+
+// Secrets returns the values of the flags that some people treat as secret.
+func (inv Invocation) Secrets() []string { return []string{inv.EKS.ExternalID} }
 
 // An argList renders flags, leaving out those that have their default.
 type argList []string

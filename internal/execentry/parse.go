@@ -34,12 +34,12 @@ func Parse(command string, args []string, env environ.Env) (Invocation, error) {
 		err = unsupported("%q is not a plugin that %s replaces", program, Self).
 			WithRemedy("if it wraps aws, aws-iam-authenticator or gke-gcloud-auth-plugin, change that word by hand")
 	case inv.Program == GKEPlugin:
-		err = inv.parseGKE(slices.Concat([]string{"gke"}, args), env)
-	case word == "gke" && inv.Program == Self:
+		err = inv.parseGKE(slices.Concat([]string{string(CloudGKE)}, args), env)
+	case word == string(CloudGKE) && inv.Program == Self:
 		err = inv.parseGKE(args, env)
-	case word == "eks" && inv.Program != IAMAuthenticator:
+	case word == string(CloudEKS) && inv.Program != IAMAuthenticator:
 		err = inv.parseEKS(args, env)
-	case word == "token" && inv.Program != AWSCLI:
+	case word == authenticatorCommand && inv.Program != AWSCLI:
 		err = inv.parseAuthenticator(args, env)
 	default:
 		err = errNoTokenCommand(inv.Program)
@@ -50,33 +50,38 @@ func Parse(command string, args []string, env environ.Env) (Invocation, error) {
 // subcommand returns the first word that is not a flag or a flag's value. The
 // AWS CLI and aws-iam-authenticator both allow flags before it.
 func subcommand(args []string) string {
+	var known *pflag.FlagSet
 	for i := 0; i < len(args); i++ {
-		arg := args[i]
-		switch {
-		case !strings.HasPrefix(arg, "-"):
-			return arg
-		case arg == "-v": // takes a value for one program, and none for another
-			if i+1 < len(args) && args[i+1] != "" && new(Common).setLogLevel(args[i+1]) == nil {
-				i++
-			}
-		case takesValue(arg):
+		if !strings.HasPrefix(args[i], "-") {
+			return args[i]
+		}
+		if known == nil {
+			known = new(Invocation).eksFlags(new(string))
+		}
+		if i+1 < len(args) && isValueOf(known, args[i], args[i+1]) {
 			i++
 		}
 	}
 	return ""
 }
 
-func takesValue(flag string) bool {
+// isValueOf reports whether the word after flag is its value.
+func isValueOf(known *pflag.FlagSet, flag, word string) bool {
 	name, long := strings.CutPrefix(flag, "--")
-	if !long {
-		return len(flag) == 2 && flag != "-h"
-	}
-	switch unabbreviate(name) {
-	case "cache-opaque", "cli-auto-prompt", "debug", "forward-session-name", "help",
-		"refresh", "ssh-accept-new", "token-only", "verbose", "version":
+	switch {
+	case flag == "-v": // takes a value for one program, and none for another
+		return word != "" && new(Common).setLogLevel(word) == nil
+	case flag == "-h" || flag == "--help" || strings.Contains(flag, "="):
 		return false
+	case !long:
+		return len(flag) == 2
 	}
-	return !strings.Contains(name, "=") && !strings.HasPrefix(name, "no-")
+	f := known.Lookup(name)
+	if f != nil && !isUnsupported(f) {
+		return f.NoOptDefVal == ""
+	}
+	// Parsing will fail on this flag, and has to reach it to say so.
+	return word != string(CloudEKS) && word != authenticatorCommand
 }
 
 func newFlagSet() *pflag.FlagSet {
@@ -94,9 +99,9 @@ func parseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud Cloud) 
 		recoverCacheFlags(fs, args)
 	}
 	envErr := ApplyEnv(fs, env)
-	if refused, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if r, ok := refused.GetFlag().Value.(*refusal); ok {
-			return nil, r.explain(refused.GetFlag(), refused.GetValue())
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if r, ok := invalid.GetFlag().Value.(*unsupportedFlag); ok {
+			return nil, r.explain(invalid.GetFlag(), invalid.GetValue())
 		}
 	}
 	_, unknown := errors.AsType[*pflag.NotExistError](err)

@@ -11,8 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Answer does the plugin's job: it has the tunnel up if there is one, and then
-// writes the token to stdout.
+// Answer starts the tunnel if there is one, and then writes the token to stdout.
 func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 	flags := s.inv.Common
 	if flags.Timeout > 0 {
@@ -36,9 +35,9 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 		return err
 	}
 
-	answers := s.openLedger(t)
-	defer answers.close()
-	if answers.askedEarly(t, time.Now()) {
+	issued := s.openIssuedTokens(t)
+	defer issued.close()
+	if issued.askedEarly(t, time.Now()) {
 		t = s.replace(ctx, t)
 	}
 	now := time.Now()
@@ -47,7 +46,7 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 		// A failed dial does not make client-go run us again, but an expiry does.
 		askAgain = soon
 	}
-	answers.record(t, askAgain)
+	issued.record(t, askAgain)
 	return s.host.Request.Answer(stdout, t, askAgain)
 }
 
@@ -55,7 +54,9 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 // is only a guess, so it never prompts, and a failure leaves the first token.
 func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token {
 	s.host.Logger.DebugContext(ctx, "the same client asks again early, so its token was probably rejected")
-	src, err := s.source(unattended)
+	req := s.Request()
+	req.Unattended = true
+	src, err := s.source(req)
 	if err != nil {
 		return rejected
 	}

@@ -15,5 +15,5 @@ func ClearCache(ctx context.Context, dir string) (int, error) {
 	if err != nil {
 		return removed, err
 	}
-	return removed, errors.Join(clearLedger(dir), faillog.Clear(dir))
+	return removed, errors.Join(clearIssuedTokens(dir), faillog.Clear(dir))
 }

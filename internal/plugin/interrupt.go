@@ -9,8 +9,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// An interruptible source turns a signal into the end of its context, so that a
-// helper is ended with us. Listening for signals starts a thread, which is why
+// An interruptible source cancels its context on a signal, so that a
+// helper exits with us. Listening for signals starts a thread, which is why
 // it is done only here, on a miss.
 type interruptible struct{ token.Renewer }
 

@@ -1,24 +1,21 @@
-// Package plugin puts the library together as the command line asks: source,
-// cache, keyring, prompts and tunnel.
+// Package plugin serves one token request, with its cache, keyring, prompts and
+// tunnel.
 package plugin
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"os"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/ekscmd"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -46,34 +43,29 @@ func Open(inv execentry.Invocation, host Host) *Session {
 	if host.Request.NoStdin {
 		host.Stdin = nil
 	}
-	ends := &inv.Common.Tunnel
-	ends.Server = cmp.Or(ends.Server, host.Request.Server)
-	if ends.Bastion != "" {
-		ends.ProxyURL = cmp.Or(ends.ProxyURL, host.Request.ProxyURL)
+	flags := &inv.Common.Tunnel
+	flags.Server = cmp.Or(flags.Server, host.Request.Server)
+	if flags.Bastion != "" {
+		flags.ProxyURL = cmp.Or(flags.ProxyURL, host.Request.ProxyURL)
 	}
 	return &Session{inv: inv, host: host, stores: openStores(inv.Common, host)}
 }
 
-// EKSConfig returns the invocation's configuration, with leave to prompt, to run
-// helpers and to store credentials.
-func (s *Session) EKSConfig() eks.Config {
-	cfg := ekscmd.Config(s.inv, s.host.Env)
-	cfg.Logger, cfg.Helpers, cfg.Store, cfg.SaveLogins = s.host.Logger, s.helpers(), s.credentials, true
-	if isTerminal(s.host.Stdin) {
-		cfg.MFA = s.promptMFA
+// Request returns the invocation, with permission to prompt, to run helpers and
+// to store credentials.
+func (s *Session) Request() cloud.Request {
+	req := cloud.Request{
+		Invocation: s.inv,
+		Env:        s.host.Env,
+		Logger:     s.host.Logger,
+		Helpers:    &token.Helpers{Stdin: s.host.Stdin, Stderr: s.host.Stderr, Timeout: s.inv.Common.Timeout},
+		Store:      s.credentials,
+		SaveLogins: true,
 	}
-	return cfg
-}
-
-// GKEConfig returns the invocation's configuration, with leave to run helpers.
-func (s *Session) GKEConfig() gke.Config {
-	cfg := gkecmd.Config(s.inv, s.host.Env)
-	cfg.Logger, cfg.Helpers = s.host.Logger, s.helpers()
-	return cfg
-}
-
-func (s *Session) helpers() *token.Helpers {
-	return &token.Helpers{Stdin: s.host.Stdin, Stderr: s.host.Stderr, Timeout: s.inv.Common.Timeout}
+	if isTerminal(s.host.Stdin) {
+		req.MFA = s.promptMFA
+	}
+	return req
 }
 
 // TunnelRequest describes the invocation's tunnel. Its Bastion may be empty.
@@ -89,7 +81,8 @@ func (s *Session) TunnelRequest() tunnel.Request {
 
 // Token returns the invocation's token, from the cache unless it says --refresh.
 func (s *Session) Token(ctx context.Context) (token.Token, error) {
-	src, err := s.source(mayPrompt)
+	req := s.Request()
+	src, err := s.source(req)
 	if err != nil {
 		return token.Token{}, err
 	}
@@ -98,41 +91,14 @@ func (s *Session) Token(ctx context.Context) (token.Token, error) {
 		get = src.Refresh
 	}
 	t, err := get(ctx)
-	if errors.Is(err, eks.ErrMFANeeded) {
-		key, _ := src.Key()
-		err = s.withTerminalRemedy(err, key.IsZero())
+	if explainer, ok := clouds.For(s.inv.Cloud).(cloud.PromptExplainer); ok && err != nil {
+		err = explainer.ExplainPrompt(req, src, err)
 	}
 	return t, err
 }
 
-type manner bool
-
-const (
-	mayPrompt  manner = true
-	unattended manner = false
-)
-
-// source is the one place that knows the clouds apart.
-func (s *Session) source(m manner) (*cache.Source, error) {
-	var src token.Renewer
-	var err error
-	switch s.inv.Cloud {
-	case execentry.CloudEKS:
-		cfg := s.EKSConfig()
-		if m == unattended {
-			// A credential helper may open a dialog, whatever its input is.
-			cfg.MFA, cfg.Helpers = nil, nil
-		}
-		src, err = eks.New(cfg)
-	case execentry.CloudGKE:
-		cfg := s.GKEConfig()
-		if m == unattended {
-			cfg.Helpers.Stdin = nil // gcloud prompts only on a terminal
-		}
-		src, err = gke.New(cfg)
-	default:
-		err = token.ErrConfig.Errorf("unknown cloud %q", s.inv.Cloud)
-	}
+func (s *Session) source(req cloud.Request) (*cache.Source, error) {
+	src, err := clouds.For(s.inv.Cloud).Source(req)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func openStores(flags execentry.Common, host Host) stores {
 	}
 	dir, err := CacheDir(flags.CacheDir, host.Env)
 	if err != nil {
-		host.Logger.Warn("going on without the cache", "error", err)
+		host.Logger.Warn("continuing without the cache", "error", err)
 		return stores{}
 	}
 	files := cache.NewDir(dir)
@@ -48,7 +48,7 @@ func openStores(flags execentry.Common, host Host) stores {
 func (s stores) Dir() string { return s.dir }
 
 // CheckKeyring reports whether the cache mode uses the keyring and, if it does,
-// why the keyring is out of reach.
+// why the keyring cannot be used.
 func (s stores) CheckKeyring(ctx context.Context) (wanted bool, err error) {
 	if s.sealed == nil {
 		return false, nil

@@ -1,5 +1,5 @@
 // Package exitcode maps errors to exit codes. Terraform shows a plugin's code and
-// hides its stderr, so the code has to speak, and its meaning never changes.
+// hides its stderr, so each code has one meaning, which never changes.
 package exitcode
 
 import (

@@ -68,7 +68,7 @@ func converter(command string, shell environ.Env) func(userEntry) (userEdit, err
 		case ours: // migrated by hand, and perhaps still on v1alpha1
 			return rewriteExec(user, *exec, nil)
 		}
-		args, err := translate(user.info, shell)
+		args, err := execentry.Translate(user.info, shell)
 		if err != nil {
 			return userEdit{}, err
 		}

@@ -27,7 +27,7 @@ func Command(chosen string, env environ.Env) string {
 		if filepath.Base(chosen) == chosen {
 			return chosen
 		}
-		return absolute(chosen, env) // client-go would start from the kubeconfig's directory
+		return env.Abs(chosen) // client-go would start from the kubeconfig's directory
 	}
 	if _, err := child.LookPath(env, string(execentry.Self)); err != nil {
 		if self, err := os.Executable(); err == nil {

@@ -8,6 +8,8 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -17,20 +19,20 @@ import (
 // existing is the kubeconfig that new entries have to fit into.
 type existing struct {
 	*clientcmdapi.Config
-	byCluster, byUser map[string][]use
+	byCluster, byUser map[string][]contextRef
 }
 
-// A use is one context.
-type use struct {
+// A contextRef is a context, with the cluster and user that it names.
+type contextRef struct {
 	context, cluster, user string
 	tunnelled              bool
 }
 
 func indexContexts(config *clientcmdapi.Config) existing {
-	x := existing{config, map[string][]use{}, map[string][]use{}}
+	x := existing{config, map[string][]contextRef{}, map[string][]contextRef{}}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		context := config.Contexts[name]
-		u := use{context: name, cluster: context.Cluster, user: context.AuthInfo}
+		u := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
 		if exec := orZero(config.AuthInfos[u.user]).Exec; exec != nil && orZero(config.Clusters[u.cluster]).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
 			inv, err := execentry.Parse(string(execentry.Self), exec.Args, envOf(exec))
@@ -43,13 +45,13 @@ func indexContexts(config *clientcmdapi.Config) existing {
 }
 
 func (x existing) isTunnelled(cluster string) bool {
-	return slices.ContainsFunc(x.byCluster[cluster], func(u use) bool { return u.tunnelled })
+	return slices.ContainsFunc(x.byCluster[cluster], func(u contextRef) bool { return u.tunnelled })
 }
 
 // reconcile checks the entries, and gives a port to those that need one.
 func (x existing) reconcile(entries []Entry, choose PortChooser) error {
 	for i, e := range entries {
-		if err := x.checkNothingBreaks(e); err != nil {
+		if err := x.checkOtherContexts(e); err != nil {
 			return err
 		}
 		if e.hasBastion() && e.ProxyURL == "" && x.isTunnelled(e.Cluster) {
@@ -65,7 +67,7 @@ func (x existing) reconcile(entries []Entry, choose PortChooser) error {
 	return finish(entries, taken, choose)
 }
 
-func (x existing) checkNothingBreaks(e Entry) error {
+func (x existing) checkOtherContexts(e Entry) error {
 	user := orZero(x.AuthInfos[e.User])
 	if hasOwnCredentials(user) {
 		return token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
@@ -92,18 +94,13 @@ func (x existing) checkNothingBreaks(e Entry) error {
 	return nil
 }
 
-// sameIdentity reports whether inv asks for the identity that exec does. To pin
-// the default profile, or gcloud's active account, is no change.
+// sameIdentity reports whether inv asks for the identity that exec does.
 func sameIdentity(exec *clientcmdapi.ExecConfig, inv execentry.Invocation) bool {
 	env := envOf(exec)
 	// Our own binary may have any name; a wrapper's arguments do not parse.
 	old, err := execentry.Parse(string(cmp.Or(execentry.ProgramOf(exec.Command), execentry.Self)), exec.Args, env)
-	return err == nil &&
-		cmp.Or(old.EKS.Profile, env.Get("AWS_PROFILE"), "default") == cmp.Or(inv.EKS.Profile, "default") &&
-		slices.Equal(old.EKS.RoleARNs, inv.EKS.RoleARNs) &&
-		(old.GKE.Source == "adc") == (inv.GKE.Source == "adc") &&
-		(old.GKE.Account == "" || old.GKE.Account == inv.GKE.Account) &&
-		slices.Equal(old.GKE.Impersonate, inv.GKE.Impersonate)
+	old.Env = env
+	return err == nil && old.Cloud == inv.Cloud && clouds.For(inv.Cloud).SameIdentity(old, inv)
 }
 
 func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool {
@@ -119,7 +116,7 @@ func (x existing) withOwnSettings(entries []Entry) []Entry {
 	for i := range entries {
 		e := &entries[i]
 		if exec := orZero(x.AuthInfos[e.User]).Exec; exec != nil {
-			e.Invocation.Env = slices.Concat(withoutIdentity(envOf(exec)), e.Invocation.Env)
+			e.Invocation.Env = slices.Concat(keptVariables(envOf(exec)), e.Invocation.Env)
 		}
 		if e.ProxyURL == "" && !x.isTunnelled(e.Cluster) {
 			e.ProxyURL = orZero(x.Clusters[e.Cluster]).ProxyURL
@@ -128,16 +125,12 @@ func (x existing) withOwnSettings(entries []Entry) []Entry {
 	return entries
 }
 
-// withoutIdentity drops the variables that could select an identity or a
-// tunnel. The others, such as those that say how to reach the cloud, are the
-// user's own.
-func withoutIdentity(env environ.Env) environ.Env {
+// keptVariables drops the variables that could select an identity or a tunnel.
+func keptVariables(env environ.Env) environ.Env {
+	known := clouds.Variables()
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		starts := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
-		return slices.ContainsFunc([]string{"AWS_", "CLOUDSDK_", "GOOGLE_", "KUBE_CLOUD_AUTH_"}, starts) &&
-			!slices.ContainsFunc([]string{
-				"AWS_CA_BUNDLE=", "AWS_ENDPOINT_URL", "AWS_USE_FIPS_ENDPOINT=", "AWS_USE_DUALSTACK_ENDPOINT=",
-				"CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE=", "CLOUDSDK_PROXY_", "CLOUDSDK_PYTHON",
-			}, starts)
+		name, _, _ := strings.Cut(variable, "=")
+		traits, listed := known.Lookup(name)
+		return listed && traits&cloud.Kept == 0
 	})
 }

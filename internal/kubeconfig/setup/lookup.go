@@ -6,10 +6,10 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -34,10 +34,7 @@ type Query struct {
 	CAFile           string // with a Server, there is nothing left to look up
 	Command          string
 
-	AssumeRoleARN string // EKS: the role for the look-up alone
-
-	Location                string // GKE
-	InternalIP, DNSEndpoint bool   // GKE
+	Finder cloud.Finder
 }
 
 // Found is the result of a look-up.
@@ -58,14 +55,16 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
-	lookUp := lookUpEKS
-	if q.Invocation.Cloud == execentry.CloudGKE {
-		lookUp = lookUpGKE
-	}
-	found, err := lookUp(ctx, q, host)
-	for i := range found.Entries {
-		e := &found.Entries[i]
-		q.complete(e, ca, host.Env)
+	result, err := q.Finder.Find(ctx, cloud.Query{
+		Request: plugin.Open(q.Invocation, host).Request(),
+		Name:    q.Name,
+		All:     q.All,
+		Offline: q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
+	})
+	found := Found{Identity: result.Identity}
+	for _, cluster := range result.Clusters {
+		e := q.entry(cluster, ca, host.Env)
+		found.Entries = append(found.Entries, e)
 		if e.ProxyURL != "" {
 			if err := tunnel.Validate(tunnel.Options(e.tunnel())); err != nil {
 				return Found{}, err
@@ -78,8 +77,6 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	return found, err
 }
 
-func (q Query) needsCloud() bool { return q.Invocation.Common.Tunnel.Server == "" || q.CAFile == "" }
-
 func (q Query) validate() error {
 	flags := q.Invocation.Common.Tunnel
 	switch {
@@ -90,8 +87,6 @@ func (q Query) validate() error {
 			WithRemedy("add that cluster on its own, with --name")
 	case q.All && flags.Bastion != "" && flags.ProxyURL != "":
 		return token.ErrConfig.Errorf("each cluster needs a port of its own").WithRemedy("leave out --proxy-url, and free ones are chosen")
-	case q.InternalIP && q.DNSEndpoint:
-		return token.ErrConfig.Errorf("--internal-ip and --dns-endpoint are both given").WithRemedy("give one of them")
 	case flags.Server != "" && !isURL(flags.Server, "https"):
 		return token.ErrConfig.Errorf("--server is not an https URL, and client-go sends credentials to no other").
 			WithRemedy("write it as https://HOST[:PORT]")
@@ -108,8 +103,9 @@ func isURL(text string, schemes ...string) bool {
 	return err == nil && u.Hostname() != "" && slices.Contains(schemes, u.Scheme)
 }
 
-// complete applies what is the same for both clouds.
-func (q Query) complete(e *Entry, ca []byte, env environ.Env) {
+// entry applies the flags that are the same for every cloud.
+func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) Entry {
+	e := Entry{Cluster: cluster.Name, Server: cluster.Server, CAData: cluster.CAData, Invocation: cluster.Invocation}
 	e.Context, e.User, e.Command = cmp.Or(q.Alias, e.Cluster), cmp.Or(q.UserAlias, e.Cluster), q.Command
 	if ca != nil {
 		e.CAData = ca
@@ -122,31 +118,12 @@ func (q Query) complete(e *Entry, ca []byte, env environ.Env) {
 
 	// kubectl runs in any directory.
 	for _, path := range []*string{&common.CacheDir, &flags.SSHKey, &flags.SSHKnownHosts} {
-		*path = absolute(*path, env)
+		*path = env.Abs(*path)
 	}
 	if flags.SSHConfig != "none" {
-		flags.SSHConfig = absolute(flags.SSHConfig, env)
+		flags.SSHConfig = env.Abs(flags.SSHConfig)
 	}
-}
-
-func absolute(path string, env environ.Env) string {
-	if abs, err := filepath.Abs(env.ExpandHome(path)); path != "" && err == nil {
-		return abs
-	}
-	return path
-}
-
-// pinPaths returns those of the variables that are set, each with an absolute path.
-func pinPaths(env environ.Env, names ...string) (pinned []string) {
-	for _, name := range names {
-		switch path := env.Get(name); {
-		case strings.IndexAny(path, "$%") == 0: // AWS expands a variable here, so it is not relative
-			pinned = append(pinned, name+"="+path)
-		case path != "":
-			pinned = append(pinned, name+"="+absolute(path, env))
-		}
-	}
-	return pinned
+	return e
 }
 
 // readCA returns only the certificates of a file, never a key that shares it.

@@ -4,6 +4,7 @@ package environ
 
 import (
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -61,6 +62,14 @@ func (e Env) ExpandHome(path string) string {
 		return path
 	}
 	return e.Home() + rest
+}
+
+// Abs makes path absolute, after [Env.ExpandHome]. An empty path stays empty.
+func (e Env) Abs(path string) string {
+	if abs, err := filepath.Abs(e.ExpandHome(path)); path != "" && err == nil {
+		return abs
+	}
+	return path
 }
 
 func sameName(a, b string) bool {

@@ -5,8 +5,9 @@ package eksexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	ekscloud "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/ekscmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
@@ -26,5 +27,5 @@ func Config(exec *clientcmdapi.ExecConfig) (eks.Config, error) {
 	if err != nil {
 		return eks.Config{}, err
 	}
-	return ekscmd.Config(inv, env), nil
+	return ekscloud.Config(cloud.Request{Invocation: inv, Env: env}), nil
 }

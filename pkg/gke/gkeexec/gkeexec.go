@@ -5,8 +5,9 @@ package gkeexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	gkecloud "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 )
 
@@ -26,5 +27,5 @@ func Config(exec *clientcmdapi.ExecConfig) (gke.Config, error) {
 	if err != nil {
 		return gke.Config{}, err
 	}
-	return gkecmd.Config(inv, env), nil
+	return gkecloud.Config(cloud.Request{Invocation: inv, Env: env}), nil
 }

@@ -6,30 +6,30 @@ import (
 	"sync"
 )
 
-// A logbook keeps what the sources and the tunnel log, so that it is redacted
-// and shown under the step during which it was said.
-type logbook struct {
+// A logBuffer keeps what the sources and the tunnel log, so that it is redacted
+// and shown under the step that logged it.
+type logBuffer struct {
 	verbose bool
 
 	mu      sync.Mutex
 	records []slog.Record
 }
 
-func (l *logbook) Enabled(_ context.Context, level slog.Level) bool {
+func (l *logBuffer) Enabled(_ context.Context, level slog.Level) bool {
 	return l.verbose || level >= slog.LevelWarn
 }
 
-func (l *logbook) WithAttrs([]slog.Attr) slog.Handler { return l }
-func (l *logbook) WithGroup(string) slog.Handler      { return l }
+func (l *logBuffer) WithAttrs([]slog.Attr) slog.Handler { return l }
+func (l *logBuffer) WithGroup(string) slog.Handler      { return l }
 
-func (l *logbook) Handle(_ context.Context, r slog.Record) error {
+func (l *logBuffer) Handle(_ context.Context, r slog.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.records = append(l.records, r.Clone())
 	return nil
 }
 
-func (l *logbook) moveTo(s *Step) {
+func (l *logBuffer) moveTo(s *Step) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range l.records {

@@ -11,36 +11,41 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A refusal is a peer's flag that we cannot honour. To ignore it could give the
+// An unsupportedFlag is a peer's flag that we cannot honour. To ignore it could give the
 // user something other than what they asked for.
-type refusal struct {
+type unsupportedFlag struct {
 	spelling string // as the peer spells it, if that is not the flag's name
 	except   string // the one value that asks for what we do anyway
 	remedy   string
 }
 
-func refuse(fs *pflag.FlagSet, remedy string, names ...string) {
+func isUnsupported(f *pflag.Flag) bool {
+	_, ok := f.Value.(*unsupportedFlag)
+	return ok
+}
+
+func reject(fs *pflag.FlagSet, remedy string, names ...string) {
 	for _, name := range names {
-		// With or without a value, it is this flag that gets the blame.
-		fs.VarPF(&refusal{spelling: name, remedy: remedy}, name, "", "").NoOptDefVal = "true"
+		// With or without a value, the error names this flag.
+		fs.VarPF(&unsupportedFlag{spelling: name, remedy: remedy}, name, "", "").NoOptDefVal = "true"
 	}
 }
 
 func acceptOnly(fs *pflag.FlagSet, name, value, remedy string) *pflag.Flag {
-	return fs.VarPF(&refusal{except: value, remedy: remedy}, name, "", "")
+	return fs.VarPF(&unsupportedFlag{except: value, remedy: remedy}, name, "", "")
 }
 
-func (r *refusal) Type() string   { return "string" }
-func (r *refusal) String() string { return "" }
+func (r *unsupportedFlag) Type() string   { return "string" }
+func (r *unsupportedFlag) String() string { return "" }
 
-func (r *refusal) Set(value string) error {
+func (r *unsupportedFlag) Set(value string) error {
 	if r.except != "" && value == r.except {
 		return nil
 	}
 	return errors.ErrUnsupported
 }
 
-func (r *refusal) explain(flag *pflag.Flag, value string) error {
+func (r *unsupportedFlag) explain(flag *pflag.Flag, value string) error {
 	given := "--" + cmp.Or(r.spelling, flag.Name)
 	if r.except != "" {
 		given = strings.TrimSpace(given + " " + value)

@@ -1,4 +1,4 @@
-package setup
+package execentry
 
 import (
 	"errors"
@@ -11,28 +11,27 @@ import (
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
-// translate returns our arguments for the identity that a peer's entry gives.
+// Translate returns our arguments for the identity that a peer's entry gives.
 // shell is the environment that the entry inherits.
-func translate(user *clientcmdapi.AuthInfo, shell environ.Env) ([]string, error) {
+func Translate(user *clientcmdapi.AuthInfo, shell environ.Env) ([]string, error) {
 	switch {
 	case user.Exec != nil && user.AuthProvider != nil:
 		return nil, errors.New("it has both exec and auth-provider, which client-go refuses")
 	case user.Exec != nil:
 		return translateExec(user.Exec, shell)
 	case user.AuthProvider.Name != "gcp":
-		return nil, fmt.Errorf("the auth-provider %q is not one that %s replaces", user.AuthProvider.Name, execentry.Self)
+		return nil, fmt.Errorf("the auth-provider %q is not one that %s replaces", user.AuthProvider.Name, Self)
 	}
 	return translateGCP(user.AuthProvider.Config)
 }
 
 func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, error) {
-	env := envOf(exec)
-	inv, err := execentry.Parse(exec.Command, exec.Args, env)
+	env := EntryEnv(nil, exec)
+	inv, err := Parse(exec.Command, exec.Args, env)
 	if err != nil {
 		return nil, err
 	}
@@ -41,17 +40,17 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 	}
 
 	switch {
-	case inv.Program == execentry.IAMAuthenticator:
+	case inv.Program == IAMAuthenticator:
 		// The shell of the moment is no part of the entry, yet we would not read this from it.
-		inherited, _ := execentry.Parse(exec.Command, exec.Args, shell.With(env...))
+		inherited, _ := Parse(exec.Command, exec.Args, shell.With(env...))
 		if !slices.Equal(inherited.EKS.RoleARNs, inv.EKS.RoleARNs) {
 			return nil, errors.New("its role comes from DEFAULT_ROLE in the shell; give it as -r ARN first")
 		}
-	case inv.Program == execentry.GKEPlugin && inv.GKE.Source == "":
+	case inv.Program == GKEPlugin && inv.GKE.Source == "":
 		inv.GKE.Source = "gcloud" // the peer never falls back to ADC
-	case inv.Program == execentry.GKEPlugin && (inv.GKE.Account != "" || len(inv.GKE.Impersonate) > 0):
+	case inv.Program == GKEPlugin && (inv.GKE.Account != "" || len(inv.GKE.Impersonate) > 0):
 		return nil, fmt.Errorf("with application default credentials %s ignores the account and impersonation flags, and %s would not; remove one or the other first",
-			execentry.GKEPlugin, execentry.Self)
+			GKEPlugin, Self)
 	}
 
 	// The entry's env is never edited, so that no secret in it is ever copied.
@@ -59,7 +58,7 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 	for _, variable := range inv.Env {
 		bundle, ok := strings.CutPrefix(variable, "AWS_CA_BUNDLE=")
 		if !ok {
-			return nil, errors.New("one of its flags has no counterpart")
+			return nil, errors.New("one of its flags has no equivalent")
 		}
 		args = append(args, "--ca-bundle="+bundle)
 	}
@@ -71,10 +70,10 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 func translateGCP(config map[string]string) ([]string, error) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if !slices.Contains([]string{"access-token", "expiry", "cmd-path", "cmd-args", "token-key", "expiry-key", "time-fmt"}, key) {
-			return nil, fmt.Errorf("the gcp auth-provider's setting %q has no counterpart", key)
+			return nil, fmt.Errorf("the gcp auth-provider's setting %q has no equivalent", key)
 		}
 	}
-	inv := execentry.Invocation{Cloud: execentry.CloudGKE, GKE: execentry.GKE{Source: "adc"}}
+	inv := Invocation{Cloud: CloudGKE, GKE: GKE{Source: "adc"}}
 	command, hasCommand := config["cmd-path"]
 	if !hasCommand {
 		return inv.Args(), nil
@@ -98,14 +97,14 @@ func isGcloud(command string) bool {
 }
 
 // readConfigHelper reads the arguments of "gcloud config config-helper".
-func readConfigHelper(args []string) (execentry.GKE, error) {
-	var identity execentry.GKE
+func readConfigHelper(args []string) (GKE, error) {
+	var identity GKE
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	identity.Bind(flags)
 	format := flags.String("format", "", "")
 	if flags.Parse(args) != nil || *format != "json" || !slices.Equal(flags.Args(), []string{"config", "config-helper"}) {
-		return identity, errors.New("its gcp auth-provider runs gcloud with arguments that have no counterpart")
+		return identity, errors.New("its gcp auth-provider runs gcloud with arguments that have no equivalent")
 	}
 	identity.Source = "gcloud"
 	return identity, nil

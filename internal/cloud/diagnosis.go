@@ -1,0 +1,54 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// ErrNoSuchCluster is wrapped by an error of [Diagnosis.Locate].
+var ErrNoSuchCluster = errors.New("the cloud has no cluster")
+
+// A Diagnosis is a source, and the checks that doctor runs on it.
+type Diagnosis interface {
+	token.Source
+	Principal(ctx context.Context) (token.Principal, error)
+
+	// Describe says which credentials were chosen and why. It uses no network.
+	Describe() (Description, error)
+	// WrongIdentity returns nil unless the user may have meant another identity.
+	// The principal is empty if the cloud refused to name one.
+	WrongIdentity(ctx context.Context, principal string) *Finding
+	// Locate asks the cloud for the cluster, if the flags name one.
+	Locate(ctx context.Context) (token.Cluster, error)
+	// ExplainUnauthorized says why the server answered 401. The cluster's Name is
+	// the one in the kubeconfig.
+	ExplainUnauthorized(ctx context.Context, principal string, cluster token.Cluster) Finding
+	// NeedsClock reports whether signing in may depend on this machine's time.
+	NeedsClock(principal string) bool
+	// GrantRemedy says how to give principal rights in a cluster.
+	GrantRemedy(principal string) string
+}
+
+// A Description explains a source's choice of credentials.
+type Description struct {
+	Summary string
+	Notes   []string
+	Warning bool // one of the notes is likely to be a mistake
+}
+
+// A Finding is a likely cause of a failure, with its remedy.
+type Finding struct {
+	Cause, Remedy string
+	// AnyIdentity says that it would have happened whoever had signed in.
+	AnyIdentity bool
+}
+
+// Address returns the host and port of a server's URL, or "".
+func Address(server string) string {
+	address, _ := connectproxy.Target(strings.TrimSpace(server))
+	return address
+}

@@ -1,0 +1,51 @@
+package eks
+
+import (
+	"errors"
+	"runtime"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// ExplainPrompt gives the command that caches the MFA session which this run
+// could not prompt for.
+func (p Provider) ExplainPrompt(req cloud.Request, src token.Source, err error) error {
+	if !errors.Is(err, eks.ErrMFANeeded) {
+		return err
+	}
+	if req.Store == nil {
+		return token.ErrLogin.Errorf("%w", err).WithRemedy("run this from a terminal, or turn the cache on so that one code lasts the session")
+	}
+	key, _ := src.Key()
+	opaque, given := key.IsZero(), req.Invocation
+
+	// Only a profile's role asks for a code, so --role-arn and its external ID can stay out.
+	inv := execentry.Invocation{Cloud: given.Cloud, EKS: withoutRoles(given.EKS), Common: execentry.Common{
+		Cache: given.Common.Cache, CacheDir: given.Common.CacheDir, CacheOpaque: given.Common.CacheOpaque || opaque,
+	}}
+	// The profile and the files may come from the kubeconfig's env, which the user's shell lacks.
+	if inv.EKS.Profile == "" && req.Env.Get("AWS_ACCESS_KEY_ID") == "" {
+		inv.EKS.Profile = req.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
+	}
+	var command []string
+	for _, variable := range p.Variables().Pin(req.Env) {
+		name, path, _ := strings.Cut(variable, "=")
+		command = append(command, name+"="+shellword.Join(path))
+	}
+	discard := ">/dev/null"
+	if runtime.GOOS == "windows" {
+		discard = ">NUL"
+	}
+	command = append(command, string(execentry.Self), shellword.Join(inv.Args()...), discard)
+
+	remedy := "run this once in a terminal: "
+	if opaque {
+		remedy = "add --cache-opaque to the exec entry, and " + remedy
+	}
+	return token.ErrLogin.Errorf("%w", err).WithRemedy("%s", remedy+strings.Join(command, " "))
+}

@@ -1,0 +1,26 @@
+package gke
+
+import "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+
+func (Provider) Help() cloud.Help {
+	return cloud.Help{
+		Token: cloud.Usage{
+			Use:   "[get-token]",
+			Short: "Print a token for GKE clusters",
+			Long: `Print a token for GKE clusters, as an ExecCredential for client-go.
+
+It uses gcloud's login if there is one, else Application Default Credentials.
+The flags of gke-gcloud-auth-plugin work as they are.`,
+			Example: `  kube-cloud-auth gke
+  kube-cloud-auth gke --source adc
+  kube-cloud-auth gke --impersonate-service-account deploy@acme.iam.gserviceaccount.com`,
+		},
+		Add: cloud.Usage{
+			Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
+			Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
+  kube-cloud-auth kubeconfig add gke --all --project acme
+  kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
+		},
+		Doctor: cloud.Usage{Example: "  kube-cloud-auth doctor gke --source adc --context prod"},
+	}
+}

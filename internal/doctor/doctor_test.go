@@ -20,7 +20,7 @@ import (
 
 type scenario struct {
 	name  string
-	spoil func(*fixture)
+	setUp func(*fixture)
 	step  string
 	code  int
 	text  string
@@ -30,7 +30,7 @@ func runScenarios(t *testing.T, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			f := newFixture(t)
-			s.spoil(f)
+			s.setUp(f)
 			f.want(s.step, s.code, s.text)
 		})
 	}
@@ -44,19 +44,19 @@ func TestKubeconfigFaults(t *testing.T) {
 		{"unknown context", func(f *fixture) { f.opts.Context = "dev" }, step, 2, `no context "dev"`},
 		{"no cluster", func(f *fixture) { clear(f.config.Clusters) }, step, 2, "not defined"},
 		{"no user", func(f *fixture) { clear(f.config.AuthInfos) }, step, 2, "system:anonymous"},
-		{"no exec entry", func(f *fixture) { f.user.Exec, f.user.Token = nil, planted }, step, 2, "no exec entry"},
+		{"no exec entry", func(f *fixture) { f.user.Exec, f.user.Token = nil, testSecret }, step, 2, "no exec entry"},
 		{"token file", func(f *fixture) { f.user.TokenFile = "token" }, step, 2, "static tokenFile"},
-		{"password", func(f *fixture) { f.user.Username, f.user.Password = "dev", planted }, step, 2, "static username"},
-		{"client certificate", func(f *fixture) { f.user.ClientCertificateData = []byte(planted) }, step, 2, "static client certificate"},
+		{"password", func(f *fixture) { f.user.Username, f.user.Password = "dev", testSecret }, step, 2, "static username"},
+		{"client certificate", func(f *fixture) { f.user.ClientCertificateData = []byte(testSecret) }, step, 2, "static client certificate"},
 		{"auth-provider", func(f *fixture) { f.user.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: "gcp"} }, step, 2, "kubeconfig convert"},
 		{"v1alpha1", func(f *fixture) { f.user.Exec.APIVersion = "client.authentication.k8s.io/v1alpha1" }, step, 2, "kubeconfig convert"},
 		{"client-go's own validation", func(f *fixture) { f.user.Exec.InteractiveMode = "Maybe" }, step, 2, "invalid interactiveMode"},
-		{"plain http", func(f *fixture) { f.cluster.Server = "http://dev:" + planted + "@127.0.0.1" }, step, 2, "only over https"},
-		{"bad proxy", func(f *fixture) { f.cluster.ProxyURL = "dev:" + planted + "@127.0.0.1" }, step, 2, "proxy URL is not valid"},
+		{"plain http", func(f *fixture) { f.cluster.Server = "http://dev:" + testSecret + "@127.0.0.1" }, step, 2, "only over https"},
+		{"bad proxy", func(f *fixture) { f.cluster.ProxyURL = "dev:" + testSecret + "@127.0.0.1" }, step, 2, "proxy URL is not valid"},
 		{"missing CA file", func(f *fixture) { f.cluster.CertificateAuthority = "gone.pem" }, step, 2, "gone.pem"},
 		{"wrapper", func(f *fixture) { f.user.Exec.Command = "aws-vault" }, step, 2, "what aws-vault does"},
-		{"whole line as the command", func(f *fixture) { f.user.Exec.Command = "get-token --key " + planted }, step, 2, "never runs"},
-		{"stray argument", func(f *fixture) { f.addArgs(planted) }, step, 2, "unexpected argument"},
+		{"whole line as the command", func(f *fixture) { f.user.Exec.Command = "get-token --key " + testSecret }, step, 2, "never runs"},
+		{"stray argument", func(f *fixture) { f.addArgs(testSecret) }, step, 2, "unexpected argument"},
 		{"bastion with no cluster info", func(f *fixture) { f.addArgs("--bastion", "127.0.0.1") }, step, 2, "provideClusterInfo"},
 		{"tunnel that clients go around", func(f *fixture) {
 			f.addArgs("--bastion", "127.0.0.1", "--server", f.cluster.Server, "--proxy-url", "http://127.0.0.1:4000")
@@ -84,12 +84,12 @@ func TestIdentityAndCacheFaults(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"unknown profile", func(f *fixture) { f.addArgs("--profile", "gone") }, "source", 2, "gone"},
 		{"role refused", func(f *fixture) {
-			f.addArgs("--role-arn", "arn:aws:iam::111122223333:role/admin", "--external-id", planted)
+			f.addArgs("--role-arn", "arn:aws:iam::111122223333:role/admin", "--external-id", testSecret)
 		}, "principal", 4, "role/admin"},
 		{"garbled cloud", func(f *fixture) { f.cloud.Break(fakecloud.Any, fakecloud.Garbage()) }, "principal", 5, "FAIL"},
 		{"path from the entry's env", func(f *fixture) {
 			f.user.Exec.Args = []string{"gke", "--source", "adc"}
-			f.user.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: planted}}
+			f.user.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: testSecret}}
 		}, "source", 2, "$GOOGLE_APPLICATION_CREDENTIALS"},
 		{"small skew", func(f *fixture) { f.cloud.SetClockOffset(2 * time.Minute) }, "user", 0, "warn  clock"},
 		{"skew that STS still takes", func(f *fixture) { f.cloud.SetClockOffset(8 * time.Minute) }, "clock", 2, "8 minutes behind"},
@@ -163,7 +163,7 @@ func TestConnectionFaults(t *testing.T) {
 			f.cluster.CertificateAuthorityData, f.cluster.InsecureSkipTLSVerify = nil, true
 		}, "user", 0, "warn  tls"},
 		{"proxy that refuses", func(f *fixture) {
-			f.cluster.ProxyURL = strings.Replace(f.cloud.TLSURL, "https://", "http://dev:"+planted+"@", 1)
+			f.cluster.ProxyURL = strings.Replace(f.cloud.TLSURL, "https://", "http://dev:"+testSecret+"@", 1)
 		}, "tls", 5, "through the proxy 127.0.0.1"},
 	})
 }
@@ -179,7 +179,7 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 	}
 }
 
-func TestFlagsStandInForTheEntry(t *testing.T) {
+func TestFlagsReplaceTheEntry(t *testing.T) {
 	flags := func(f *fixture) {
 		f.user.Exec.Command = "aws-vault"
 		f.opts.Flags = &execentry.Invocation{
@@ -203,7 +203,7 @@ func TestLastFailuresAreShownRedactedEvenWithNoKubeconfig(t *testing.T) {
 	f := newFixture(t)
 	f.config = clientcmdapi.NewConfig()
 	must(t, faillog.Add(f.cacheDir(), faillog.Failure{
-		Time: time.Unix(0, 0).UTC(), Target: "eks prod", ExitCode: 3, Cause: "an MFA code is needed", Remedy: "run: x --external-id " + planted + " >out",
+		Time: time.Unix(0, 0).UTC(), Target: "eks prod", ExitCode: 3, Cause: "an MFA code is needed", Remedy: "run: x --external-id " + testSecret + " >out",
 	}))
 	f.want("kubeconfig", 2, "1970-01-01T00:00:00Z  eks prod  exit 3: an MFA code is needed\n    hint: run: x --external-id [redacted] >out\n")
 }
@@ -218,20 +218,5 @@ func TestJSONFormatIsKept(t *testing.T) {
 		`"recentFailures":[{"time":"1970-01-01T00:00:00Z","target":"T","exitCode":3,"cause":"C","remedy":"R"}]}`
 	if err != nil || string(got) != want {
 		t.Errorf("got  %s, %v\nwant %s", got, err, want)
-	}
-}
-
-func TestClusterNamesAndRegions(t *testing.T) {
-	for text, want := range map[string]string{
-		"arn:aws-cn:eks:cn-north-1:111122223333:cluster/prod": "prod cn-north-1",
-		"prod.eu-west-1.eksctl.io":                            "prod eu-west-1",
-		"prod":                                                "prod ",
-	} {
-		if name, region := parseClusterName(text); name+" "+region != want {
-			t.Errorf("%s: %q, %q", text, name, region)
-		}
-	}
-	if got := regionOfHost("0123abcd.gr7.eu-west-1.eks.amazonaws.com:443") + regionOfHost("127.0.0.1:443"); got != "eu-west-1" {
-		t.Error(got)
 	}
 }

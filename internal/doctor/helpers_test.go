@@ -86,7 +86,7 @@ func (f *fixture) run() (Report, string) {
 	}
 	encoded, err := json.Marshal(report)
 	must(f.t, err)
-	for _, secret := range append(f.cloud.Secrets(), planted, "k8s-aws-v1.", f.dev.AccessKeyID) {
+	for _, secret := range append(f.cloud.Secrets(), testSecret, "k8s-aws-v1.", f.dev.AccessKeyID) {
 		if both := text.String() + string(encoded); strings.Contains(both, secret) {
 			f.t.Errorf("%q is in:\n%s", secret, both)
 		}
@@ -105,7 +105,7 @@ func (f *fixture) want(name string, code int, text string) Report {
 	return report
 }
 
-const planted = "planted-secret"
+const testSecret = "planted-secret"
 
 func must(t *testing.T, err error) {
 	t.Helper()

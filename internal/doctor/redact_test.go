@@ -33,9 +33,9 @@ func TestRedactor(t *testing.T) {
 
 func FuzzRedactor(f *testing.F) {
 	f.Add("Get https://dev:", "@host\n\x1b[2J")
-	r := newRedactor(environ.Env{"API_TOKEN=" + planted})
+	r := newRedactor(environ.Env{"API_TOKEN=" + testSecret})
 	f.Fuzz(func(t *testing.T, before, after string) {
-		if got := r.clean(before + planted + after); strings.Contains(got, planted) || strings.ContainsAny(got, "\n\x1b") {
+		if got := r.clean(before + testSecret + after); strings.Contains(got, testSecret) || strings.ContainsAny(got, "\n\x1b") {
 			t.Errorf("%q", got)
 		}
 	})

@@ -3,6 +3,7 @@ package execentry_test
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +51,7 @@ func TestEverySpellingMeansTheSame(t *testing.T) {
 
 func TestCABundleBecomesAVariable(t *testing.T) {
 	inv, err := parse("aws --ca-bundle F eks get-token --cluster-name N")
-	if err != nil || !reflect.DeepEqual(inv.Env, []string{"AWS_CA_BUNDLE=F"}) {
+	if err != nil || !slices.Equal(inv.Env, []string{"AWS_CA_BUNDLE=F"}) {
 		t.Errorf("got %v, %v", inv.Env, err)
 	}
 }

@@ -58,7 +58,7 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 	for _, variable := range inv.Env {
 		bundle, ok := strings.CutPrefix(variable, "AWS_CA_BUNDLE=")
 		if !ok {
-			return nil, errors.New("one of its flags has no equivalent")
+			return nil, errors.New("one of its flags has no counterpart")
 		}
 		args = append(args, "--ca-bundle="+bundle)
 	}
@@ -70,7 +70,7 @@ func translateExec(exec *clientcmdapi.ExecConfig, shell environ.Env) ([]string, 
 func translateGCP(config map[string]string) ([]string, error) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if !slices.Contains([]string{"access-token", "expiry", "cmd-path", "cmd-args", "token-key", "expiry-key", "time-fmt"}, key) {
-			return nil, fmt.Errorf("the gcp auth-provider's setting %q has no equivalent", key)
+			return nil, fmt.Errorf("the gcp auth-provider's setting %q has no counterpart", key)
 		}
 	}
 	inv := Invocation{Cloud: CloudGKE, GKE: GKE{Source: "adc"}}
@@ -104,7 +104,7 @@ func readConfigHelper(args []string) (GKE, error) {
 	identity.Bind(flags)
 	format := flags.String("format", "", "")
 	if flags.Parse(args) != nil || *format != "json" || !slices.Equal(flags.Args(), []string{"config", "config-helper"}) {
-		return identity, errors.New("its gcp auth-provider runs gcloud with arguments that have no equivalent")
+		return identity, errors.New("its gcp auth-provider runs gcloud with arguments that have no counterpart")
 	}
 	identity.Source = "gcloud"
 	return identity, nil

@@ -16,21 +16,21 @@ import (
 
 func TestMain(m *testing.M) { clitest.Main(m) }
 
-// A patient has a cluster to sign in to, and a kubeconfig entry that a test may edit.
-type patient struct {
+// A testEnv has a cluster to sign in to, and a kubeconfig entry that a test may edit.
+type testEnv struct {
 	*clitest.User
 	dev     fakecloud.Credentials
 	cluster *clientcmdapi.Cluster
 	entry   *clientcmdapi.ExecConfig
 }
 
-func newPatient(t *testing.T) *patient {
+func newTestEnv(t *testing.T) *testEnv {
 	u := clitest.New(t)
 	server, err := u.Cloud.StartAPIServer(clitest.Cluster)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &patient{
+	return &testEnv{
 		User:    u,
 		dev:     u.Cloud.AddUser("arn:aws:iam::111122223333:user/dev"),
 		cluster: &clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: u.Cloud.CAPEM},
@@ -41,27 +41,27 @@ func newPatient(t *testing.T) *patient {
 	}
 }
 
-func (p *patient) setEntryEnv(variables ...string) {
+func (e *testEnv) setEntryEnv(variables ...string) {
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
-		p.entry.Env = append(p.entry.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
+		e.entry.Env = append(e.entry.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
 	}
 }
 
-func (p *patient) writeKubeconfig(name string) string {
+func (e *testEnv) writeKubeconfig(name string) string {
 	config := clientcmdapi.NewConfig()
-	config.Clusters["prod"], config.AuthInfos["prod"] = p.cluster, &clientcmdapi.AuthInfo{Exec: p.entry}
+	config.Clusters["prod"], config.AuthInfos["prod"] = e.cluster, &clientcmdapi.AuthInfo{Exec: e.entry}
 	config.Contexts["prod"], config.CurrentContext = &clientcmdapi.Context{Cluster: "prod", AuthInfo: "prod"}, "prod"
 	data, err := clientcmd.Write(*config)
 	if err != nil {
-		p.T.Fatal(err)
+		e.T.Fatal(err)
 	}
-	return p.Write(name, string(data))
+	return e.Write(name, string(data))
 }
 
-func (p *patient) doctor(args ...string) clitest.Result {
-	p.writeKubeconfig(".kube/config")
-	return p.Run(append([]string{"doctor"}, args...)...)
+func (e *testEnv) doctor(args ...string) clitest.Result {
+	e.writeKubeconfig(".kube/config")
+	return e.Run(append([]string{"doctor"}, args...)...)
 }
 
 func want(t *testing.T, r clitest.Result, code int, texts ...string) {
@@ -74,10 +74,10 @@ func want(t *testing.T, r clitest.Result, code int, texts ...string) {
 }
 
 func TestEachStepHasOneLineAndATiming(t *testing.T) {
-	p := newPatient(t)
-	p.Setenv(p.dev.Env()...)
-	r := p.doctor()
-	want(t, r, 0, p.dev.ARN+", in groups system:authenticated")
+	e := newTestEnv(t)
+	e.Setenv(e.dev.Env()...)
+	r := e.doctor()
+	want(t, r, 0, e.dev.ARN+", in groups system:authenticated")
 	var steps []string
 	for _, line := range regexp.MustCompile(`(?m)^(?:ok|skip) +(\w+) +\d+ ms +\S`).FindAllStringSubmatch(r.Stdout, -1) {
 		steps = append(steps, line[1])
@@ -87,67 +87,67 @@ func TestEachStepHasOneLineAndATiming(t *testing.T) {
 	}
 }
 
-func TestWaysToSayWhatToExamine(t *testing.T) {
-	p := newPatient(t)
-	p.Setenv(p.dev.Env()...)
-	p.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + p.Cloud.AddAccessToken("dev@example.com"))
-	file := p.writeKubeconfig("other.yaml")
+func TestWaysToSayWhatToCheck(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.dev.Env()...)
+	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.Cloud.AddAccessToken("dev@example.com"))
+	file := e.writeKubeconfig("other.yaml")
 	const signedIn = ", in groups"
-	want(t, p.Run("doctor"), 2, "there is no context")
-	want(t, p.Run("doctor", "--kubeconfig", file, "--timeout", "2m"), 0, signedIn)
-	want(t, p.With("KUBECONFIG="+file).Run("doctor", "--context", "prod"), 0, signedIn)
-	want(t, p.With("KUBECONFIG="+file).Run("doctor", "--context", "dev"), 2, "one of: prod")
-	want(t, p.Run("doctor", "eks", "get-token", "--cluster-name", "prod", "--kubeconfig", file, "-v"), 0, signedIn, "signed a token")
-	want(t, p.Run("doctor", "gke", "--server", p.cluster.Server, "--certificate-authority", p.Cloud.CAFile), 0, "dev@example.com"+signedIn)
-	want(t, p.Run("doctor", "gke"), 0, "skip  tls", "skip  user")
-	p.WantFailure(p.Run("doctor", "eks"), 2, "--cluster-name")
-	p.WantFailure(p.Run("doctor", "aks"), 2, "aks")
+	want(t, e.Run("doctor"), 2, "there is no context")
+	want(t, e.Run("doctor", "--kubeconfig", file, "--timeout", "2m"), 0, signedIn)
+	want(t, e.With("KUBECONFIG="+file).Run("doctor", "--context", "prod"), 0, signedIn)
+	want(t, e.With("KUBECONFIG="+file).Run("doctor", "--context", "dev"), 2, "one of: prod")
+	want(t, e.Run("doctor", "eks", "get-token", "--cluster-name", "prod", "--kubeconfig", file, "-v"), 0, signedIn, "signed a token")
+	want(t, e.Run("doctor", "gke", "--server", e.cluster.Server, "--certificate-authority", e.Cloud.CAFile), 0, "dev@example.com"+signedIn)
+	want(t, e.Run("doctor", "gke"), 0, "skip  tls", "skip  user")
+	e.WantFailure(e.Run("doctor", "eks"), 2, "--cluster-name")
+	e.WantFailure(e.Run("doctor", "aks"), 2, "aks")
 }
 
 func TestFlagsAreReadAsThePluginReadsThem(t *testing.T) {
-	p := newPatient(t)
-	p.Setenv(p.dev.Env()...)
-	role := p.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{p.dev.ARN}, ExternalID: "-nOt-a-flag"})
-	want(t, p.doctor("--region", "eu-west-1", "eks", "get-token", "--cluster-name", "prod", "--context=prod", "-ojson",
+	e := newTestEnv(t)
+	e.Setenv(e.dev.Env()...)
+	role := e.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{e.dev.ARN}, ExternalID: "-nOt-a-flag"})
+	want(t, e.doctor("--region", "eu-west-1", "eks", "get-token", "--cluster-name", "prod", "--context=prod", "-ojson",
 		"--role", role.ARN, "--external-id", role.ExternalID, "-n", "shop"), 0, `"username": "arn:aws:sts::111122223333:assumed-role/admin/`)
 
-	p.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+p.Cloud.AddAccessToken("dev@example.com"),
-		"GOOGLE_APPLICATION_CREDENTIALS="+p.Write("adc.json", string(p.Cloud.AddGoogleUser("ops@example.com").JSON())))
-	want(t, p.doctor("gke", "--use_application_default_credentials", "--context", "prod"), 0, "ops@example.com, in groups")
+	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+e.Cloud.AddAccessToken("dev@example.com"),
+		"GOOGLE_APPLICATION_CREDENTIALS="+e.Write("adc.json", string(e.Cloud.AddGoogleUser("ops@example.com").JSON())))
+	want(t, e.doctor("gke", "--use_application_default_credentials", "--context", "prod"), 0, "ops@example.com, in groups")
 
-	want(t, p.Run("doctor", "gke", "--help"), 0, "--certificate-authority", "--source", "--bastion")
-	p.WantFailure(p.Run("doctor", "eks", "--cluster-name", "prod", "--cluster-id", "other"), 2, "both given")
-	p.WantFailure(p.Run("doctor", "gke", "--use_edge_cloud"), 2, "Edge")
-	p.WantFailure(p.Run("doctor", "gke", "-o", "yaml"), 2, "text or json")
-	p.WantFailure(p.Run("doctor", "gke", "--context"), 2, "needs an argument")
+	want(t, e.Run("doctor", "gke", "--help"), 0, "--certificate-authority", "--source", "--bastion")
+	e.WantFailure(e.Run("doctor", "eks", "--cluster-name", "prod", "--cluster-id", "other"), 2, "both given")
+	e.WantFailure(e.Run("doctor", "gke", "--use_edge_cloud"), 2, "Edge")
+	e.WantFailure(e.Run("doctor", "gke", "-o", "yaml"), 2, "text or json")
+	e.WantFailure(e.Run("doctor", "gke", "--context"), 2, "needs an argument")
 }
 
 func TestFailureThatTerraformHidIsShown(t *testing.T) {
-	p := newPatient(t)
-	p.WantFailure(p.Run("eks", "--cluster-name", "prod", "--profile", "gone"), 2)
-	p.Setenv(p.dev.Env()...)
-	want(t, p.doctor(), 0, "last failures", "eks prod  exit 2: ", `"gone"`)
+	e := newTestEnv(t)
+	e.WantFailure(e.Run("eks", "--cluster-name", "prod", "--profile", "gone"), 2)
+	e.Setenv(e.dev.Env()...)
+	want(t, e.doctor(), 0, "last failures", "eks prod  exit 2: ", `"gone"`)
 
 	var report struct{ RecentFailures []struct{ ExitCode int } }
-	if err := json.Unmarshal([]byte(p.doctor("-o", "json").Stdout), &report); err != nil || len(report.RecentFailures) != 1 {
+	if err := json.Unmarshal([]byte(e.doctor("-o", "json").Stdout), &report); err != nil || len(report.RecentFailures) != 1 {
 		t.Errorf("%+v, %v", report, err)
 	}
 }
 
 func TestReportHoldsNoPlantedSecret(t *testing.T) {
-	p := newPatient(t)
-	session := p.Cloud.AddSession(p.dev.ARN, time.Hour)
-	role := p.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{p.dev.ARN}, ExternalID: "planted-external"})
-	p.setEntryEnv(append(session.Env(), "NOTE=planted-variable")...)
-	p.entry.Args = append(p.entry.Args, "-v", "--role-arn", role.ARN, "--external-id", role.ExternalID)
-	p.Run("eks", "--cluster-name", "prod", "planted-argument") // for the log of failures
+	e := newTestEnv(t)
+	session := e.Cloud.AddSession(e.dev.ARN, time.Hour)
+	role := e.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{e.dev.ARN}, ExternalID: "planted-external"})
+	e.setEntryEnv(append(session.Env(), "NOTE=planted-variable")...)
+	e.entry.Args = append(e.entry.Args, "-v", "--role-arn", role.ARN, "--external-id", role.ExternalID)
+	e.Run("eks", "--cluster-name", "prod", "planted-argument") // for the log of failures
 
 	check := func(code int) {
 		t.Helper()
 		for _, format := range []string{"text", "json"} {
-			r := p.doctor("-o", format)
+			r := e.doctor("-o", format)
 			want(t, r, code, "unexpected argument")
-			for _, secret := range append(p.Cloud.Secrets(), "planted", "k8s-aws-v1.", session.AccessKeyID) {
+			for _, secret := range append(e.Cloud.Secrets(), "planted", "k8s-aws-v1.", session.AccessKeyID) {
 				if strings.Contains(r.Stdout, secret) {
 					t.Errorf("%q is in:\n%s", secret, r.Stdout)
 				}
@@ -155,29 +155,29 @@ func TestReportHoldsNoPlantedSecret(t *testing.T) {
 		}
 	}
 	check(0)
-	p.cluster.Server = strings.Replace(p.cluster.Server, "//", "//dev:planted-password@", 1)
-	p.cluster.ProxyURL = strings.Replace(p.Cloud.TLSURL, "https://", "http://dev:planted-password@", 1)
+	e.cluster.Server = strings.Replace(e.cluster.Server, "//", "//dev:planted-password@", 1)
+	e.cluster.ProxyURL = strings.Replace(e.Cloud.TLSURL, "https://", "http://dev:planted-password@", 1)
 	check(5)
-	p.setEntryEnv("HTTP_PROXY=http://dev:planted-password@%", "AWS_CA_BUNDLE=planted-file")
+	e.setEntryEnv("HTTP_PROXY=http://dev:planted-password@%", "AWS_CA_BUNDLE=planted-file")
 	check(2)
 }
 
 func TestInspectReadsThePluginsAnswer(t *testing.T) {
-	p := newPatient(t)
-	p.Setenv(p.dev.Env()...)
-	answer := p.Run(p.entry.Args...)
-	piped := p.Command("inspect")
+	e := newTestEnv(t)
+	e.Setenv(e.dev.Env()...)
+	answer := e.Run(e.entry.Args...)
+	piped := e.Command("inspect")
 	piped.Stdin = strings.NewReader(answer.Stdout)
-	calls := p.Cloud.Count(fakecloud.Any)
+	calls := e.Cloud.Count(fakecloud.Any)
 
-	want(t, p.Start(piped)(), 0, "eu-west-1", p.dev.AccessKeyID, " left)", "none that can be seen")
-	want(t, p.Run("inspect", "-o", "json", p.Write("answer.json", answer.Stdout)), 0, `"problems": []`)
-	token := p.WantCredential(answer).Token
-	want(t, p.Run("inspect", p.Write("token", token+"==\n")), 4, "[encoding]")
-	p.WantFailure(p.Run("inspect", p.Write("keys", p.dev.INI())), 2, "not an EKS token")
-	p.WantFailure(p.Run("inspect", p.Write("large", strings.Repeat(token, 4000))), 2, "1 MiB")
-	p.WantFailure(p.Run("inspect", token), 2, "looks like a token")
-	if p.Cloud.Count(fakecloud.Any) != calls {
+	want(t, e.Start(piped)(), 0, "eu-west-1", e.dev.AccessKeyID, " left)", "none that can be seen")
+	want(t, e.Run("inspect", "-o", "json", e.Write("answer.json", answer.Stdout)), 0, `"problems": []`)
+	token := e.WantCredential(answer).Token
+	want(t, e.Run("inspect", e.Write("token", token+"==\n")), 4, "[encoding]")
+	e.WantFailure(e.Run("inspect", e.Write("keys", e.dev.INI())), 2, "not an EKS token")
+	e.WantFailure(e.Run("inspect", e.Write("large", strings.Repeat(token, 4000))), 2, "1 MiB")
+	e.WantFailure(e.Run("inspect", token), 2, "looks like a token")
+	if e.Cloud.Count(fakecloud.Any) != calls {
 		t.Error("inspect used the network")
 	}
 }

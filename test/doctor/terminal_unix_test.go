@@ -27,16 +27,16 @@ func onTerminal(t *testing.T, u *clitest.User, args ...string) string {
 }
 
 func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
-	p := newPatient(t)
-	p.writeKubeconfig(".kube/config")
-	if screen := onTerminal(t, p.User, "doctor"); !strings.Contains(screen, "\x1b[32mok") || !strings.Contains(screen, "\x1b[1;31mFAIL\x1b[0m") {
+	e := newTestEnv(t)
+	e.writeKubeconfig(".kube/config")
+	if screen := onTerminal(t, e.User, "doctor"); !strings.Contains(screen, "\x1b[32mok") || !strings.Contains(screen, "\x1b[1;31mFAIL\x1b[0m") {
 		t.Errorf("no colour: %q", screen)
 	}
 	for name, screen := range map[string]string{
-		"NO_COLOR":  onTerminal(t, p.With("NO_COLOR=1"), "doctor"),
-		"TERM=dumb": onTerminal(t, p.With("TERM=dumb"), "doctor"),
-		"JSON":      onTerminal(t, p.User, "doctor", "-o", "json"),
-		"pipe":      p.Run("doctor").Stdout,
+		"NO_COLOR":  onTerminal(t, e.With("NO_COLOR=1"), "doctor"),
+		"TERM=dumb": onTerminal(t, e.With("TERM=dumb"), "doctor"),
+		"JSON":      onTerminal(t, e.User, "doctor", "-o", "json"),
+		"pipe":      e.Run("doctor").Stdout,
 	} {
 		if strings.Contains(screen, "\x1b") || !strings.Contains(screen, "no AWS credentials") {
 			t.Errorf("%s: %q", name, screen)

@@ -6,8 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -69,47 +68,34 @@ func (s *Source) ListClusters(ctx context.Context, project, location string, end
 }
 
 func lookUp[T any](ctx context.Context, s *Source, project, path string) (found T, err error) {
-	m, err := s.newMinter()
+	chain, err := s.chain(ctx)
 	if err != nil {
 		return found, err
 	}
-	t, err := m.mint(ctx)
+	t, err := chain.Token(ctx)
 	if err != nil {
 		return found, err
 	}
 	header := http.Header{"Authorization": {"Bearer " + t.Value}}
-	if quota := m.quotaProject(); quota != "" {
+	if quota := chain.QuotaProject(); quota != "" {
 		header.Set("X-Goog-User-Project", quota)
 	}
-	server := cmp.Or(m.gcloud.ContainerURL.Value, "https://container."+cmp.Or(m.foreignUniverse(), credfile.DefaultUniverse))
-	found, err = api.JSON[T](ctx, m.client, api.Request{URL: join(server, "v1/"+path), Header: header})
-	switch refusal := api.Denial(err); {
-	case refusal == nil:
+	found, err = gcpapi.JSON[T](ctx, chain.API, gcpapi.Request{URL: chain.ContainerURL(path), Header: header})
+	switch denial := gcpapi.AsDenied(err); {
+	case denial == nil:
 		return found, err
-	case refusal.Status == http.StatusUnauthorized:
-		return found, m.tokenRefused(refusal)
-	case refusal.Status == http.StatusNotFound, refusal.Status == http.StatusBadRequest:
-		return found, token.ErrConfig.Errorf("cannot find %s: %w", path, refusal).
+	case denial.Status == http.StatusUnauthorized:
+		return found, chain.TokenRejected(denial)
+	case denial.Status == http.StatusNotFound, denial.Status == http.StatusBadRequest:
+		return found, token.ErrConfig.Errorf("cannot find %s: %w", path, denial).
 			WithRemedy("check the name and location against: gcloud container clusters list --project %s", project)
-	case refusal.Reason == "SERVICE_DISABLED":
-		return found, token.ErrDenied.Errorf("cannot read %s: %w", path, refusal).
-			WithRemedy("run: gcloud services enable container.googleapis.com --project %s", shellword.Join(cmp.Or(m.quotaProject(), project)))
+	case denial.Reason == "SERVICE_DISABLED":
+		return found, token.ErrDenied.Errorf("cannot read %s: %w", path, denial).
+			WithRemedy("run: gcloud services enable container.googleapis.com --project %s", shellword.Join(cmp.Or(chain.QuotaProject(), project)))
 	default:
-		return found, token.ErrDenied.Errorf("%s may not read %s: %w", t.Subject, path, refusal).
+		return found, token.ErrDenied.Errorf("%s may not read %s: %w", t.Subject, path, denial).
 			WithRemedy("check the project's ID, and grant roles/container.clusterViewer in it")
 	}
-}
-
-// quotaProject returns the project that the user has chosen to bill calls to.
-func (id *identity) quotaProject() string {
-	// gcloud also takes words such as CURRENT_PROJECT, which ask for the default.
-	if chosen := id.gcloud.QuotaProject.Value; chosen != "" && chosen == strings.ToLower(chosen) {
-		return chosen
-	}
-	if id.file == nil || len(id.impersonate) > 0 {
-		return ""
-	}
-	return id.file.QuotaProject
 }
 
 func clustersPath(project, location string) string {

@@ -7,37 +7,38 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const dnsName = "gke-0123.europe-west1.gke.goog"
 
-func (w *world) addCluster(c fakecloud.GKECluster) string {
+func (e *testEnv) addCluster(c fakecloud.GKECluster) string {
 	c.Project, c.Location = "shop", "europe-west1"
-	return w.AddGKECluster(c).ID()
+	return e.AddGKECluster(c).ID()
 }
 
 func TestClusterPicksTheEndpointAndItsCA(t *testing.T) {
-	w := newWorld(t)
-	w.login(dev)
-	all := w.addCluster(fakecloud.GKECluster{Name: "all", PublicEndpoint: "192.0.2.1", PrivateEndpoint: "10.0.0.2", DNSEndpoint: dnsName})
-	dnsOnly := w.addCluster(fakecloud.GKECluster{Name: "dns", DNSEndpoint: dnsName})
-	ipv6 := w.addCluster(fakecloud.GKECluster{Name: "ipv6", PublicEndpoint: "2001:db8::1"})
+	e := newTestEnv(t)
+	e.login(dev)
+	all := e.addCluster(fakecloud.GKECluster{Name: "all", PublicEndpoint: "192.0.2.1", PrivateEndpoint: "10.0.0.2", DNSEndpoint: dnsName})
+	dnsOnly := e.addCluster(fakecloud.GKECluster{Name: "dns", DNSEndpoint: dnsName})
+	ipv6 := e.addCluster(fakecloud.GKECluster{Name: "ipv6", PublicEndpoint: "2001:db8::1"})
 	for _, tc := range []struct {
 		id       string
 		endpoint gke.Endpoint
 		host     string
 		ca       []byte
 	}{
-		{all, "", "192.0.2.1", w.CAPEM},
-		{all, gke.EndpointPrivate, "10.0.0.2", w.CAPEM},
+		{all, "", "192.0.2.1", e.CAPEM},
+		{all, gke.EndpointPrivate, "10.0.0.2", e.CAPEM},
 		{all, gke.EndpointDNS, dnsName, nil},
 		{dnsOnly, gke.EndpointAuto, dnsName, nil},
-		{ipv6, gke.EndpointAuto, "[2001:db8::1]", w.CAPEM},
+		{ipv6, gke.EndpointAuto, "[2001:db8::1]", e.CAPEM},
 	} {
-		got, err := w.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
-		check(t, err)
+		got, err := e.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
+		testenv.Check(t, err)
 		if got.ID != tc.id || !strings.HasSuffix(tc.id, "/"+got.Name) || got.Server != "https://"+tc.host || !bytes.Equal(got.CAData, tc.ca) {
 			t.Errorf("%s, endpoint %q: got %s at %s with %d bytes of CA", tc.id, tc.endpoint, got.ID, got.Server, len(got.CAData))
 		}
@@ -45,9 +46,9 @@ func TestClusterPicksTheEndpointAndItsCA(t *testing.T) {
 }
 
 func TestClusterFailures(t *testing.T) {
-	w := newWorld(t)
-	w.login(dev)
-	public := w.addCluster(fakecloud.GKECluster{Name: "public"})
+	e := newTestEnv(t)
+	e.login(dev)
+	public := e.addCluster(fakecloud.GKECluster{Name: "public"})
 	for _, tc := range []struct {
 		id       string
 		endpoint gke.Endpoint
@@ -61,23 +62,23 @@ func TestClusterFailures(t *testing.T) {
 		{public + "2", "", token.ErrConfig, "gcloud container clusters list --project shop"},
 		{public, gke.EndpointPrivate, token.ErrConfig, "no private endpoint"},
 		{public, gke.EndpointDNS, token.ErrConfig, "--enable-dns-access"},
-		{w.addCluster(fakecloud.GKECluster{Name: "closed", Denied: []string{dev}}), "", token.ErrDenied, dev + " may not read"},
+		{e.addCluster(fakecloud.GKECluster{Name: "closed", Denied: []string{dev}}), "", token.ErrDenied, dev + " may not read"},
 	} {
-		_, err := w.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
-		w.wantError(err, tc.kind, tc.phrase)
+		_, err := e.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
+		e.WantError(err, tc.kind, tc.phrase)
 	}
 }
 
 func TestListClustersWarnsOfWhatItLeavesOut(t *testing.T) {
-	w := newWorld(t)
-	w.login(dev)
-	private := w.addCluster(fakecloud.GKECluster{Name: "private", PrivateEndpoint: "10.0.0.2"})
-	w.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1-b", Name: "public"})
+	e := newTestEnv(t)
+	e.login(dev)
+	private := e.addCluster(fakecloud.GKECluster{Name: "private", PrivateEndpoint: "10.0.0.2"})
+	e.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1-b", Name: "public"})
 	var log strings.Builder
-	src := w.source(gke.Config{Project: "shop", Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	src := e.source(gke.Config{Project: "shop", Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	list := func(location string, endpoint gke.Endpoint) []token.Cluster {
 		clusters, err := src.ListClusters(t.Context(), "", location, endpoint)
-		check(t, err)
+		testenv.Check(t, err)
 		return clusters
 	}
 
@@ -87,18 +88,18 @@ func TestListClustersWarnsOfWhatItLeavesOut(t *testing.T) {
 	if got := list("-", gke.EndpointPrivate); len(got) != 1 || got[0].ID != private || !strings.Contains(log.String(), "cluster public has no private endpoint") {
 		t.Errorf("%d clusters, with the log %q", len(got), &log)
 	}
-	w.Break(fakecloud.GKEListClusters, fakecloud.Reply(200, "application/json", `{"missingZones": ["us-east1-b"]}`))
+	e.Break(fakecloud.GKEListClusters, fakecloud.Reply(200, "application/json", `{"missingZones": ["us-east1-b"]}`))
 	if got := list("", ""); len(got) != 0 || !strings.Contains(log.String(), "may be incomplete") {
 		t.Errorf("%d clusters, with the log %q", len(got), &log)
 	}
 }
 
 func TestLookUpsAreBilledToTheQuotaProject(t *testing.T) {
-	w := newWorld(t)
-	w.writeADC(with(t, w.AddGoogleUser(dev).JSON(), "quota_project_id", "billing"))
-	_, err := w.source(gke.Config{}).Cluster(t.Context(), w.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
-	check(t, err)
-	if got := w.Calls(fakecloud.GKEGetCluster)[0].Header.Get("X-Goog-User-Project"); got != "billing" {
+	e := newTestEnv(t)
+	e.writeADC(with(t, e.AddGoogleUser(dev).JSON(), "quota_project_id", "billing"))
+	_, err := e.source(gke.Config{}).Cluster(t.Context(), e.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
+	testenv.Check(t, err)
+	if got := e.Calls(fakecloud.GKEGetCluster)[0].Header.Get("X-Goog-User-Project"); got != "billing" {
 		t.Errorf("billed to %q", got)
 	}
 }

@@ -8,9 +8,10 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -41,7 +42,7 @@ type Config struct {
 	// Account picks one of gcloud's accounts in place of the active one.
 	Account string
 
-	// Project replaces gcloud's default project. It has no part in the identity.
+	// Project replaces gcloud's default project. It does not affect the identity.
 	Project string
 
 	// Impersonate lists service accounts to act as, on top of any identity:
@@ -60,7 +61,7 @@ type Config struct {
 
 	// TrustCredentialsJSON lets CredentialsJSON do all that a local file may:
 	// name files to read, programs to run, and any server. Without it, the JSON
-	// can lead only to Google and to the endpoints that Env names. Never set it
+	// can name only Google's servers and the endpoints in Env. Never set it
 	// for JSON that a tenant supplies.
 	TrustCredentialsJSON bool
 
@@ -68,8 +69,9 @@ type Config struct {
 	// sources can share its tokens. Two identities must never have one name.
 	CacheKey string
 
-	// CacheOpaque gives a key to identities that can change with no local sign:
-	// the metadata server, and federation from a URL, a program or AWS.
+	// CacheOpaque lets caches share the tokens of the metadata server, and of
+	// federation from a URL, a program or AWS. Those identities can change while
+	// every local file and variable stays the same.
 	CacheOpaque bool
 
 	// HTTPClient makes every call but those to a metadata server. Nil means one
@@ -92,7 +94,7 @@ type Config struct {
 	Timeout time.Duration
 }
 
-// Federation trades an OIDC token for a Google one. To go on to a service
+// Federation exchanges an OIDC token for a Google one. To go on to a service
 // account, set [Config.Impersonate].
 type Federation struct {
 	// Audience is the provider's full name:
@@ -101,6 +103,19 @@ type Federation struct {
 
 	// Token returns the OIDC token. It is called for each new Google token.
 	Token func(ctx context.Context) (string, error)
+}
+
+func (c *Config) options() gcpconfig.Options {
+	opts := gcpconfig.Options{
+		Login: gcpconfig.Login(c.Login), Account: c.Account, Impersonate: c.Impersonate,
+		JSON: c.CredentialsJSON, TrustJSON: c.TrustCredentialsJSON,
+	}
+	if c.TokenSource != nil {
+		opts.Injected = gcpconfig.TokenSource{TokenSource: c.TokenSource}
+	} else if c.Federation != nil {
+		opts.Injected = gcpconfig.Federation(*c.Federation)
+	}
+	return opts
 }
 
 func (c *Config) injections() int {
@@ -144,7 +159,7 @@ func (c *Config) validateInjection() error {
 	case c.injections() == 1 && (c.Login != LoginAuto || c.Account != ""):
 		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").
 			WithRemedy("leave Login and Account empty")
-	case c.Federation != nil && (!api.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
+	case c.Federation != nil && (!gcpapi.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
 		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
 	case len(c.CredentialsJSON) > credfile.MaxSize:
 		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(credfile.MaxSize)).

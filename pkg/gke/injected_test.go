@@ -13,6 +13,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -27,40 +28,40 @@ func federation(job fakecloud.Federation) *gke.Federation {
 	return &gke.Federation{Audience: job.Audience, Token: func(context.Context) (string, error) { return job.SubjectToken, nil }}
 }
 
-// inject returns a source with no Env, whose client leads every name to the fake.
-func (w *world) inject(cfg gke.Config) *gke.Source {
-	w.t.Helper()
-	cfg.HTTPClient = w.Client()
+// inject returns a source with no Env, whose client sends every request to the fake.
+func (e *testEnv) inject(cfg gke.Config) *gke.Source {
+	e.T.Helper()
+	cfg.HTTPClient = e.Client()
 	src, err := gke.New(cfg)
-	check(w.t, err)
+	testenv.Check(e.T, err)
 	return src
 }
 
 func TestAnInjectedIdentityIgnoresTheProcess(t *testing.T) {
-	w := newWorld(t)
-	t.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", w.AddAccessToken(ops))
+	e := newTestEnv(t)
+	t.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", e.AddAccessToken(ops))
 	t.Setenv("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT", relay)
 	t.Setenv("CLOUDSDK_AUTH_TOKEN_HOST", "not a URL")
 
-	job := w.AddFederation(fakecloud.WorkloadAudience, "job")
+	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
 	for principal, cfg := range map[string]gke.Config{
-		dev:           {TokenSource: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: w.AddAccessToken(dev)})},
-		ci:            {CredentialsJSON: with(t, w.AddServiceAccountKey(ci).JSON(), "token_uri", googleTokenURL)},
+		dev:           {TokenSource: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: e.AddAccessToken(dev)})},
+		ci:            {CredentialsJSON: with(t, e.AddServiceAccountKey(ci).JSON(), "token_uri", googleTokenURL)},
 		job.Principal: {Federation: federation(job)},
 	} {
-		w.wantToken(w.inject(cfg), principal)
-		w.AllowImpersonation(deploy, principal)
+		e.wantToken(e.inject(cfg), principal)
+		e.AllowImpersonation(deploy, principal)
 		cfg.Impersonate = []string{deploy}
-		w.wantToken(w.inject(cfg), deploy)
+		e.wantToken(e.inject(cfg), deploy)
 	}
 }
 
 func TestInjectedIdentitiesShareTokensOnlyByName(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	static := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "token"})
-	workload := federation(w.AddFederation(fakecloud.WorkloadAudience, "job"))
-	workforce := federation(w.AddFederation(fakecloud.WorkforceAudience, "job"))
-	if !w.key(gke.Config{TokenSource: static}).IsZero() || !w.key(gke.Config{Federation: workload, CacheOpaque: true}).IsZero() {
+	workload := federation(e.AddFederation(fakecloud.WorkloadAudience, "job"))
+	workforce := federation(e.AddFederation(fakecloud.WorkforceAudience, "job"))
+	if !e.key(gke.Config{TokenSource: static}).IsZero() || !e.key(gke.Config{Federation: workload, CacheOpaque: true}).IsZero() {
 		t.Error("an identity with no name has a key")
 	}
 	seen := map[token.Key]bool{{}: true}
@@ -70,52 +71,52 @@ func TestInjectedIdentitiesShareTokensOnlyByName(t *testing.T) {
 		{TokenSource: static, CacheKey: "a", Impersonate: []string{deploy}},
 		{Federation: workload, CacheKey: "a"},
 		{Federation: workforce, CacheKey: "a"},
-		{CredentialsJSON: w.AddGoogleUser(dev).JSON()},
-		{CredentialsJSON: w.AddGoogleUser(dev).JSON(), CacheKey: "a"},
-		{CredentialsJSON: w.AddGoogleUser(ops).JSON(), CacheKey: "a"},
+		{CredentialsJSON: e.AddGoogleUser(dev).JSON()},
+		{CredentialsJSON: e.AddGoogleUser(dev).JSON(), CacheKey: "a"},
+		{CredentialsJSON: e.AddGoogleUser(ops).JSON(), CacheKey: "a"},
 	} {
-		key := w.key(cfg)
-		if seen[key] || key != w.key(cfg) {
-			t.Errorf("identity %d has no steady key of its own", i)
+		key := e.key(cfg)
+		if seen[key] || key != e.key(cfg) {
+			t.Errorf("identity %d has no stable key of its own", i)
 		}
 		seen[key] = true
 	}
 }
 
-func TestATenantsJSONLeadsOnlyToGoogle(t *testing.T) {
-	w := newWorld(t)
+func TestUntrustedJSONMayNameOnlyGooglesServers(t *testing.T) {
+	e := newTestEnv(t)
 	var visits atomic.Int32
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
 	defer other.Close()
-	w.setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")
+	e.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")
 
-	job := w.AddFederation(fakecloud.WorkloadAudience, "job")
-	fromFile := job.JSON(w.write("subject", []byte(job.SubjectToken)), "")
-	user := w.AddGoogleUser(dev).JSON()
+	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
+	fromFile := job.JSON(e.Write("subject", job.SubjectToken), "")
+	user := e.AddGoogleUser(dev).JSON()
 	for _, data := range [][]byte{
 		fromFile,
-		w.ImpersonatedJSON(fromFile, deploy),
+		e.ImpersonatedJSON(fromFile, deploy),
 		with(t, fromFile, "credential_source", object{"url": other.URL}),
 		with(t, fromFile, "credential_source", object{"executable": object{"command": "helper"}}),
 		with(t, fromFile, "credential_source", object{"environment_id": "aws1", "url": other.URL, "region_url": other.URL}),
 		with(t, user, "token_uri", other.URL),
-		with(t, w.AddServiceAccountKey(ci).JSON(), "token_uri", other.URL),
-		with(t, w.AddWorkforceUser("dev").JSON(), "token_url", other.URL),
-		w.ImpersonatedJSON(with(t, user, "token_uri", other.URL), deploy),
-		with(t, w.ImpersonatedJSON(user, deploy), "service_account_impersonation_url", other.URL+"/serviceAccounts/"+deploy+":generateAccessToken"),
+		with(t, e.AddServiceAccountKey(ci).JSON(), "token_uri", other.URL),
+		with(t, e.AddWorkforceUser("dev").JSON(), "token_url", other.URL),
+		e.ImpersonatedJSON(with(t, user, "token_uri", other.URL), deploy),
+		with(t, e.ImpersonatedJSON(user, deploy), "service_account_impersonation_url", other.URL+"/serviceAccounts/"+deploy+":generateAccessToken"),
 	} {
-		w.wantFailure(gke.Config{CredentialsJSON: data, Helpers: &token.Helpers{}}, token.ErrConfig, "is refused", "TrustCredentialsJSON")
+		e.wantFailure(gke.Config{CredentialsJSON: data, Helpers: &token.Helpers{}}, token.ErrConfig, "is refused", "TrustCredentialsJSON")
 	}
-	w.wantCalls(fakecloud.Any, 0)
+	e.WantCalls(fakecloud.Any, 0)
 	if visits.Load() != 0 {
 		t.Error("the other server was called")
 	}
-	w.wantToken(w.source(gke.Config{CredentialsJSON: fromFile, TrustCredentialsJSON: true}), job.Principal)
+	e.wantToken(e.source(gke.Config{CredentialsJSON: fromFile, TrustCredentialsJSON: true}), job.Principal)
 }
 
 func TestErrorsOfTheCallersCodeAreClassified(t *testing.T) {
-	w := newWorld(t)
-	secret := w.AddAccessToken(dev)
+	e := newTestEnv(t)
+	secret := e.AddAccessToken(dev)
 	reply := func(status int) error {
 		return &oauth2.RetrieveError{Response: &http.Response{StatusCode: status}, Body: []byte(secret)}
 	}
@@ -130,12 +131,12 @@ func TestErrorsOfTheCallersCodeAreClassified(t *testing.T) {
 		{errors.New(`status code 400: {"token": "` + secret + `"}`), token.ErrLogin},
 		{token.ErrDenied.Errorf("suspended").WithRemedy("pay"), token.ErrDenied},
 	} {
-		w.wantFailure(gke.Config{TokenSource: tokenSourceFunc(func() (*oauth2.Token, error) { return nil, tc.err })}, tc.kind)
+		e.wantFailure(gke.Config{TokenSource: tokenSourceFunc(func() (*oauth2.Token, error) { return nil, tc.err })}, tc.kind)
 		failing := func(context.Context) (string, error) { return "", tc.err }
-		w.wantFailure(gke.Config{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: failing}}, tc.kind)
+		e.wantFailure(gke.Config{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: failing}}, tc.kind)
 	}
 	expired := &oauth2.Token{AccessToken: secret, Expiry: time.Now().Add(-time.Minute)}
-	w.wantFailure(gke.Config{TokenSource: oauth2.StaticTokenSource(expired)}, token.ErrLogin, "expired")
+	e.wantFailure(gke.Config{TokenSource: oauth2.StaticTokenSource(expired)}, token.ErrLogin, "expired")
 }
 
 func TestAHungTokenSourceIsNotWaitedFor(t *testing.T) {
@@ -143,15 +144,15 @@ func TestAHungTokenSourceIsNotWaitedFor(t *testing.T) {
 		<-t.Context().Done()
 		return nil, t.Context().Err()
 	})
-	newWorld(t).wantFailure(gke.Config{TokenSource: hung, Timeout: time.Millisecond}, token.ErrUnreachable)
+	newTestEnv(t).wantFailure(gke.Config{TokenSource: hung, Timeout: time.Millisecond}, token.ErrUnreachable)
 }
 
 func TestASourceLeavesNoGoroutineBehind(t *testing.T) {
-	w := newWorld(t)
-	w.AllowImpersonation(deploy, dev)
-	src := w.source(gke.Config{CredentialsJSON: w.AddGoogleUser(dev).JSON(), Impersonate: []string{deploy}})
+	e := newTestEnv(t)
+	e.AllowImpersonation(deploy, dev)
+	src := e.source(gke.Config{CredentialsJSON: e.AddGoogleUser(dev).JSON(), Impersonate: []string{deploy}})
 	before := goleak.IgnoreCurrent()
-	w.wantToken(src, deploy)
+	e.wantToken(src, deploy)
 	deadline := time.Now().Add(time.Minute)
 	for err := goleak.Find(before); err != nil; err = goleak.Find(before) {
 		if time.Now().After(deadline) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 )
 
 // An Origin says which credentials a [Source] uses, and why. It holds no secret.
@@ -22,7 +23,7 @@ type Origin struct {
 	Impersonate []string
 
 	// Source and Reason are phrases for people: what the credentials are, and why
-	// they won.
+	// they were chosen.
 	Source, Reason string
 
 	// Project and Location are the defaults for finding a cluster, if there are any.
@@ -34,73 +35,64 @@ type Origin struct {
 
 // Origin explains the identity. It uses no network and starts no process.
 func (s *Source) Origin() (Origin, error) {
-	id, err := resolve(&s.cfg)
+	setup, err := s.resolve()
 	if err != nil {
 		return Origin{}, err
 	}
-	defaults := id.gcloud
+	defaults := setup.Gcloud
 	if s.cfg.Login == LoginADC {
-		// This login works however broken gcloud's files are.
-		if loaded, err := gcloud.Load(id.env); err == nil {
+		// This login must work even if gcloud's files are broken.
+		if loaded, err := gcloud.Load(setup.Env); err == nil {
 			defaults = loaded
 		}
 	}
-	notes := []string{id.ignoredAccountNote(&s.cfg), id.otherLoginNote(), id.speedNote(&s.cfg)}
+	notes := []string{s.ignoredAccountNote(setup), otherLoginNote(setup), s.cacheNote(setup)}
 	return Origin{
-		Login:       id.login,
-		Account:     id.account,
-		Impersonate: slices.Clone(id.impersonate),
-		Source:      id.source,
-		Reason:      id.reason,
-		Project:     cmp.Or(s.cfg.Project, defaults.Project.Value, id.base().Project),
+		Login:       Login(setup.Login),
+		Account:     setup.Account,
+		Impersonate: slices.Clone(setup.Impersonate),
+		Source:      setup.Description,
+		Reason:      setup.Reason,
+		Project:     cmp.Or(s.cfg.Project, defaults.Project.Value, setup.File().Base().Project),
 		Location:    cmp.Or(defaults.Zone.Value, defaults.Region.Value),
 		Notes:       slices.DeleteFunc(notes, func(note string) bool { return note == "" }),
 	}, nil
 }
 
-func (id *identity) ignoredAccountNote(cfg *Config) string {
-	if cfg.Account == "" || id.account != "" {
+func (s *Source) ignoredAccountNote(setup *gcpconfig.Setup) string {
+	if s.cfg.Account == "" || setup.Account != "" {
 		return ""
 	}
-	return fmt.Sprintf("the account %s is not used: as in gcloud, %s comes first", cfg.Account, id.source)
+	return fmt.Sprintf("the account %s is not used: as in gcloud, %s comes first", s.cfg.Account, setup.Description)
 }
 
-func (id *identity) speedNote(cfg *Config) string {
+func (s *Source) cacheNote(setup *gcpconfig.Setup) string {
 	switch {
-	case id.opaque() && !cfg.CacheOpaque:
-		return "this identity can change with no local sign, so its tokens are not cached unless opaque caching is on"
-	case id.method == byAccessToken && len(id.impersonate) == 0:
-		return "an access token does not say when it ends, so it is neither cached nor renewed"
-	case id.method == byGcloud:
-		return "gcloud is run for each new token, because the login " + id.needsGcloud
+	case setup.IsOpaque() && !s.cfg.CacheOpaque:
+		return "this identity can change while local files stay the same, so its tokens are not cached unless opaque caching is on"
+	case setup.IsPlainAccessToken():
+		return "an access token does not say when it expires, so it is neither cached nor renewed"
+	case setup.NeedsGcloud != "":
+		return "gcloud is run for each new token, because the login " + setup.NeedsGcloud
 	}
 	return ""
 }
 
 // otherLoginNote warns when the files show that kubectl and, say, Terraform's
 // Google provider would not be the same person. Often only Google can tell.
-func (id *identity) otherLoginNote() string {
-	if id.login == "" {
+func otherLoginNote(setup *gcpconfig.Setup) string {
+	if setup.Login == "" {
 		return ""
 	}
-	login := LoginADC
-	if id.login == LoginADC {
-		login = LoginGcloud
+	var err error
+	user, adc := setup, setup
+	if setup.Login == gcpconfig.LoginADC {
+		user, err = gcpconfig.Resolve(gcpconfig.Options{Login: gcpconfig.LoginGcloud}, setup.Env)
+	} else {
+		adc, err = gcpconfig.Resolve(gcpconfig.Options{Login: gcpconfig.LoginADC}, setup.Env)
 	}
-	other, err := resolve(&Config{Login: login, Env: id.env})
-	if err != nil || id.ownName() == "" || other.ownName() == "" || other.ownName() == id.ownName() {
+	if err != nil || user.RootName() == "" || adc.RootName() == "" || user.RootName() == adc.RootName() {
 		return ""
 	}
-	user, adc := id, other
-	if id.login == LoginADC {
-		user, adc = other, id
-	}
-	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.ownName(), adc.ownName())
-}
-
-// ownName is name without the impersonation that is added on top.
-func (id *identity) ownName() string {
-	plain := *id
-	plain.impersonate = nil
-	return plain.name()
+	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.RootName(), adc.RootName())
 }

@@ -8,175 +8,180 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func TestEachSourceComesBeforeThoseBeneathIt(t *testing.T) {
-	w := newWorld(t)
+func TestSourcesAreTriedInOrder(t *testing.T) {
+	e := newTestEnv(t)
 	var cfg gke.Config
 	for _, step := range []struct {
 		principal string
 		add       func(principal string)
 	}{
-		{"machine@example.com", w.SetGCEAccount},
-		{"adc-file@example.com", func(p string) { w.writeADC(w.AddGoogleUser(p).JSON()) }},
+		{"machine@example.com", e.SetGCEAccount},
+		{"adc-file@example.com", func(p string) { e.writeADC(e.AddGoogleUser(p).JSON()) }},
 		{"adc-variable@example.com", func(p string) {
-			w.setenv("GOOGLE_APPLICATION_CREDENTIALS=" + w.write("adc.json", w.AddGoogleUser(p).JSON()))
+			e.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + e.Write("adc.json", string(e.AddGoogleUser(p).JSON())))
 		}},
-		{"active@example.com", func(p string) { w.login(p) }},
+		{"active@example.com", func(p string) { e.login(p) }},
 		{"account-variable@example.com", func(p string) {
-			w.login(p)
-			w.login(dev)
-			w.setenv("CLOUDSDK_CORE_ACCOUNT=" + p)
+			e.login(p)
+			e.login(dev)
+			e.Setenv("CLOUDSDK_CORE_ACCOUNT=" + p)
 		}},
 		{dev, func(p string) { cfg.Account = p }},
 		{"override@example.com", func(p string) {
-			w.setenv("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=" + w.write("override.json", w.AddGoogleUser(p).JSON()))
+			e.Setenv("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=" + e.Write("override.json", string(e.AddGoogleUser(p).JSON())))
 		}},
 		{"token-file@example.com", func(p string) {
-			w.write("token", []byte(w.AddAccessToken(p)+"\r\n"))
-			w.configure("[auth]\naccess_token_file = ~/token\n")
+			e.Write("token", e.AddAccessToken(p)+"\r\n")
+			e.configure("[auth]\naccess_token_file = ~/token\n")
 		}},
-		{"token-variable@example.com", func(p string) { w.setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + w.AddAccessToken(p)) }},
+		{"token-variable@example.com", func(p string) { e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.AddAccessToken(p)) }},
 	} {
 		step.add(step.principal)
-		w.wantToken(w.source(cfg), step.principal)
+		e.wantToken(e.source(cfg), step.principal)
 	}
-	w.wantToken(w.source(gke.Config{Login: gke.LoginADC}), "adc-variable@example.com")
+	e.wantToken(e.source(gke.Config{Login: gke.LoginADC}), "adc-variable@example.com")
 }
 
 func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 	loginFile := filepath.Join(".config", "gcloud", "legacy_credentials", dev, "adc.json")
 	for name, tc := range map[string]struct {
-		damage func(*world, fakecloud.GoogleUser)
+		damage func(*testEnv, fakecloud.GoogleUser)
 		kind   token.Kind
 		phrase string
 	}{
 		"refresh token revoked": {
-			func(w *world, u fakecloud.GoogleUser) { w.Revoke(u.RefreshToken) },
+			func(e *testEnv, u fakecloud.GoogleUser) { e.Revoke(u.RefreshToken) },
 			token.ErrLogin, "run: gcloud auth login " + dev,
 		},
 		"login removed": {
-			func(w *world, _ fakecloud.GoogleUser) { check(w.t, os.Remove(filepath.Join(w.home, loginFile))) },
+			func(e *testEnv, _ fakecloud.GoogleUser) {
+				testenv.Check(e.T, os.Remove(filepath.Join(e.Home, loginFile)))
+			},
 			token.ErrLogin, "no login for " + dev,
 		},
 		"login cut short": {
-			func(w *world, u fakecloud.GoogleUser) { w.write(loginFile, u.JSON()[:60]) },
+			func(e *testEnv, u fakecloud.GoogleUser) { e.Write(loginFile, string(u.JSON()[:60])) },
 			token.ErrConfig, "adc.json, line",
 		},
 		"no such configuration": {
-			func(w *world, _ fakecloud.GoogleUser) { w.setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=prod") },
+			func(e *testEnv, _ fakecloud.GoogleUser) { e.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=prod") },
 			token.ErrConfig, `no configuration "prod" (it has: default)`,
 		},
 		"configuration name is a path": {
-			func(w *world, _ fakecloud.GoogleUser) { w.write(".config/gcloud/active_config", []byte("../x")) },
+			func(e *testEnv, _ fakecloud.GoogleUser) { e.Write(".config/gcloud/active_config", "../x") },
 			token.ErrConfig, "active_config",
 		},
 		"configuration malformed": {
-			func(w *world, _ fakecloud.GoogleUser) { w.configure("[core\naccount = " + dev) },
+			func(e *testEnv, _ fakecloud.GoogleUser) { e.configure("[core\naccount = " + dev) },
 			token.ErrConfig, "config_default, line 1",
 		},
 		"account is a path": {
-			func(w *world, _ fakecloud.GoogleUser) { w.configure("[core]\naccount = ../../x") },
+			func(e *testEnv, _ fakecloud.GoogleUser) { e.configure("[core]\naccount = ../../x") },
 			token.ErrConfig, "config_default, line 2",
 		},
 		"override missing": {
-			func(w *world, _ fakecloud.GoogleUser) { w.configure("[auth]\ncredential_file_override = ~/gone.json") },
+			func(e *testEnv, _ fakecloud.GoogleUser) {
+				e.configure("[auth]\ncredential_file_override = ~/gone.json")
+			},
 			token.ErrConfig, "config_default, line 2",
 		},
 		"token file empty": {
-			func(w *world, _ fakecloud.GoogleUser) {
-				w.setenv("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE=" + w.write("token", nil))
+			func(e *testEnv, _ fakecloud.GoogleUser) {
+				e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE=" + e.Write("token", ""))
 			},
 			token.ErrConfig, "does not hold an access token",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.writeADC(w.AddGoogleUser(ops).JSON())
-			tc.damage(w, w.login(dev))
-			w.wantFailure(gke.Config{}, tc.kind, tc.phrase)
+			e := newTestEnv(t)
+			e.writeADC(e.AddGoogleUser(ops).JSON())
+			tc.damage(e, e.login(dev))
+			e.wantFailure(gke.Config{}, tc.kind, tc.phrase)
 		})
 	}
 }
 
 func TestWithNoActiveAccountOnlyAutoGoesOnToADC(t *testing.T) {
-	for name, leave := range map[string]func(*world){
-		"logged out": func(w *world) {
-			check(w.t, os.RemoveAll(filepath.Join(w.gcloudDir(), "legacy_credentials", dev)))
-			w.configure("[core]\n")
+	for name, leave := range map[string]func(*testEnv){
+		"logged out": func(e *testEnv) {
+			testenv.Check(e.T, os.RemoveAll(filepath.Join(e.gcloudDir(), "legacy_credentials", dev)))
+			e.configure("[core]\n")
 		},
-		"account unset":  func(w *world) { w.configure("[core]\nproject = shop\n") },
-		"empty variable": func(w *world) { w.setenv("CLOUDSDK_CORE_ACCOUNT=") },
-		"new configuration": func(w *world) {
-			w.write(".config/gcloud/configurations/config_new", nil)
-			w.write(".config/gcloud/active_config", []byte("new"))
+		"account unset":  func(e *testEnv) { e.configure("[core]\nproject = shop\n") },
+		"empty variable": func(e *testEnv) { e.Setenv("CLOUDSDK_CORE_ACCOUNT=") },
+		"new configuration": func(e *testEnv) {
+			e.Write(".config/gcloud/configurations/config_new", "")
+			e.Write(".config/gcloud/active_config", "new")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.login(dev)
-			w.write(".config/gcloud/credentials.db", nil)
-			leave(w)
-			w.wantFailure(gke.Config{}, token.ErrLogin, "gcloud has no active account", "run: gcloud auth login")
+			e := newTestEnv(t)
+			e.login(dev)
+			e.Write(".config/gcloud/credentials.db", "")
+			leave(e)
+			e.wantFailure(gke.Config{}, token.ErrLogin, "gcloud has no active account", "run: gcloud auth login")
 
-			w.writeADC(w.AddGoogleUser(ops).JSON())
-			w.wantToken(w.source(gke.Config{}), ops)
-			w.setenv("GOOGLE_APPLICATION_CREDENTIALS=" + w.write("adc.json", w.AddGoogleUser(ci).JSON()))
-			w.wantToken(w.source(gke.Config{}), ci)
-			w.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
+			e.writeADC(e.AddGoogleUser(ops).JSON())
+			e.wantToken(e.source(gke.Config{}), ops)
+			e.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + e.Write("adc.json", string(e.AddGoogleUser(ci).JSON())))
+			e.wantToken(e.source(gke.Config{}), ci)
+			e.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
 		})
 	}
 }
 
 func TestBrokenADCNeverFallsThroughToTheMachine(t *testing.T) {
-	w := newWorld(t)
-	w.SetGCEAccount(ci)
-	w.wantFailure(gke.Config{Account: dev}, token.ErrLogin, "no login for "+dev)
-	path := w.writeADC(nil)
-	w.wantFailure(gke.Config{}, token.ErrConfig, path)
-	w.setenv("GOOGLE_APPLICATION_CREDENTIALS=~/gone.json")
-	w.wantFailure(gke.Config{}, token.ErrConfig, "gone.json", "GOOGLE_APPLICATION_CREDENTIALS")
-	w.wantCalls(fakecloud.GCEToken, 0)
+	e := newTestEnv(t)
+	e.SetGCEAccount(ci)
+	e.wantFailure(gke.Config{Account: dev}, token.ErrLogin, "no login for "+dev)
+	path := e.writeADC(nil)
+	e.wantFailure(gke.Config{}, token.ErrConfig, path)
+	e.Setenv("GOOGLE_APPLICATION_CREDENTIALS=~/gone.json")
+	e.wantFailure(gke.Config{}, token.ErrConfig, "gone.json", "GOOGLE_APPLICATION_CREDENTIALS")
+	e.WantCalls(fakecloud.GCEToken, 0)
 }
 
-func TestADCWorksHoweverBrokenGcloudIs(t *testing.T) {
-	w := newWorld(t)
-	w.configure("nonsense")
-	w.writeADC(w.AddGoogleUser(ops).JSON())
-	w.wantToken(w.source(gke.Config{Login: gke.LoginADC}), ops)
+func TestADCIgnoresBrokenGcloudFiles(t *testing.T) {
+	e := newTestEnv(t)
+	e.configure("nonsense")
+	e.writeADC(e.AddGoogleUser(ops).JSON())
+	e.wantToken(e.source(gke.Config{Login: gke.LoginADC}), ops)
 }
 
 func TestAnEmptyVariableTurnsASettingOff(t *testing.T) {
-	w := newWorld(t)
-	w.login(dev)
-	w.AllowImpersonation(deploy, dev)
-	w.configure("[core]\naccount = " + dev + "\n[auth]\nimpersonate_service_account = " + deploy)
-	w.wantToken(w.source(gke.Config{}), deploy)
-	w.setenv("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
-	w.wantToken(w.source(gke.Config{}), dev)
+	e := newTestEnv(t)
+	e.login(dev)
+	e.AllowImpersonation(deploy, dev)
+	e.configure("[core]\naccount = " + dev + "\n[auth]\nimpersonate_service_account = " + deploy)
+	e.wantToken(e.source(gke.Config{}), deploy)
+	e.Setenv("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
+	e.wantToken(e.source(gke.Config{}), dev)
 }
 
 func TestNoCredentialsSaysHowToLogIn(t *testing.T) {
-	w := newWorld(t)
-	w.wantFailure(gke.Config{}, token.ErrLogin, "no Google credentials", "run: gcloud auth login")
-	w.wantFailure(gke.Config{Login: gke.LoginADC}, token.ErrLogin, "run: gcloud auth application-default login")
-	w.wantCalls(fakecloud.Any, 2)
+	e := newTestEnv(t)
+	e.wantFailure(gke.Config{}, token.ErrLogin, "no Google credentials", "run: gcloud auth login")
+	e.wantFailure(gke.Config{Login: gke.LoginADC}, token.ErrLogin, "run: gcloud auth application-default login")
+	e.WantCalls(fakecloud.Any, 2)
 
-	w.SetGCEAccount(ci)
-	w.setenv("CLOUDSDK_CORE_CHECK_GCE_METADATA=false")
-	w.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
-	w.wantCalls(fakecloud.Any, 2)
+	e.SetGCEAccount(ci)
+	e.Setenv("CLOUDSDK_CORE_CHECK_GCE_METADATA=false")
+	e.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
+	e.WantCalls(fakecloud.Any, 2)
 }
 
 func TestCredentialsInPlaceOfTheirPathAreNotRepeated(t *testing.T) {
-	w := newWorld(t)
-	data := w.AddGoogleUser(dev).JSON()
+	e := newTestEnv(t)
+	data := e.AddGoogleUser(dev).JSON()
 	for _, value := range []string{string(data), base64.StdEncoding.EncodeToString(data)} {
-		w.setenv("GOOGLE_APPLICATION_CREDENTIALS=" + value)
-		_, err := w.source(gke.Config{}).Key()
-		w.wantError(err, token.ErrConfig, "takes the path of a file")
+		e.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + value)
+		_, err := e.source(gke.Config{}).Key()
+		e.WantError(err, token.ErrConfig, "takes the path of a file")
 		if strings.Contains(err.Error(), value[:20]) {
 			t.Errorf("the error repeats the value: %v", err)
 		}
@@ -184,27 +189,27 @@ func TestCredentialsInPlaceOfTheirPathAreNotRepeated(t *testing.T) {
 }
 
 func TestOnlyTheGivenEnvironmentCounts(t *testing.T) {
-	w := newWorld(t)
-	w.login(dev)
-	for _, entry := range w.env {
+	e := newTestEnv(t)
+	e.login(dev)
+	for _, entry := range e.Env {
 		name, value, _ := strings.Cut(entry, "=")
 		t.Setenv(name, value)
 	}
-	t.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", w.AddAccessToken(ops))
-	w.wantToken(w.source(gke.Config{}), dev)
+	t.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", e.AddAccessToken(ops))
+	e.wantToken(e.source(gke.Config{}), dev)
 }
 
 func TestCredentialsThatOnlyGcloudCanUseAreRefusedElsewhere(t *testing.T) {
-	w := newWorld(t)
-	w.writeADC(with(t, w.AddServiceAccountKey(ci).JSON(), "universe_domain", "example.com"))
-	w.wantFailure(gke.Config{}, token.ErrConfig, "universe example.com")
-	w.writeADC(with(t, w.AddFederation(fakecloud.WorkloadAudience, "job").JSON("", ""), "credential_source", object{"certificate": object{}}))
-	w.wantFailure(gke.Config{}, token.ErrConfig, "client certificate")
-	w.wantCalls(fakecloud.Any, 0)
+	e := newTestEnv(t)
+	e.writeADC(with(t, e.AddServiceAccountKey(ci).JSON(), "universe_domain", "example.com"))
+	e.wantFailure(gke.Config{}, token.ErrConfig, "universe example.com")
+	e.writeADC(with(t, e.AddFederation(fakecloud.WorkloadAudience, "job").JSON("", ""), "credential_source", object{"certificate": object{}}))
+	e.wantFailure(gke.Config{}, token.ErrConfig, "client certificate")
+	e.WantCalls(fakecloud.Any, 0)
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
-	w := newWorld(t)
+	e := newTestEnv(t)
 	for phrase, cfg := range map[string]gke.Config{
 		"unknown source":                {Login: "both"},
 		"no choice of account":          {Login: gke.LoginADC, Account: dev},
@@ -218,6 +223,6 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"larger than the limit of 1 Mi": {CredentialsJSON: make([]byte, 1<<20+1)},
 	} {
 		_, err := gke.New(cfg)
-		w.wantError(err, token.ErrConfig, phrase)
+		e.WantError(err, token.ErrConfig, phrase)
 	}
 }

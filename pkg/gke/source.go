@@ -16,12 +16,14 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-const defaultTimeout = 30 * time.Second
 
 // A Source mints tokens for one Google identity. It reads the environment and
 // files afresh on each call, holds no connection, and needs no closing.
@@ -34,7 +36,7 @@ var _ token.Renewer = (*Source)(nil)
 // New checks cfg and returns its source. It does no I/O.
 func New(cfg Config) (*Source, error) {
 	cfg.Login = cmp.Or(cfg.Login, LoginAuto)
-	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	cfg.Timeout = cmp.Or(cfg.Timeout, httpx.DefaultTimeout)
 	cfg.Impersonate = slices.Clone(cfg.Impersonate)
 	for i, name := range cfg.Impersonate {
 		cfg.Impersonate[i] = strings.TrimSpace(name)
@@ -54,33 +56,69 @@ func New(cfg Config) (*Source, error) {
 }
 
 // Key digests the credentials and the chain of impersonation. It is zero for an
-// identity that cannot be known from here; see [Config.CacheKey] and
+// identity that local files and variables do not determine; see [Config.CacheKey] and
 // [Config.CacheOpaque].
 func (s *Source) Key() (token.Key, error) {
-	id, err := resolve(&s.cfg)
+	setup, err := s.resolve()
 	if err != nil {
 		return token.Key{}, err
 	}
-	return id.key(&s.cfg), nil
+	return setup.Key(s.cfg.CacheKey, s.cfg.CacheOpaque), nil
 }
 
-// Token mints a token. Its Expiry is zero if it is an access token that was
-// given as such, since that does not say when it ends.
-func (s *Source) Token(ctx context.Context) (token.Token, error) {
-	m, err := s.newMinter()
-	if err != nil {
-		return token.Token{}, err
-	}
-	return m.mint(ctx)
-}
+// Token mints a token. Its Expiry is zero for an access token that was given
+// directly, since that does not say when it expires.
+func (s *Source) Token(ctx context.Context) (token.Token, error) { return s.mint(ctx, false) }
 
 // Renew is [Source.Token], except that gcloud, where it has to be run, may
 // neither prompt nor answer from its own cache.
 func (s *Source) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	m, err := s.newMinter()
+	return s.mint(ctx, true)
+}
+
+// Principal signs in, and returns who Google takes the caller to be.
+// ClockSkew is set even with an error, if Google answered: it may be the cause.
+//
+// Google does not name a federated identity that impersonates no service
+// account; Name is then its gcloud account, or its provider. For a token without
+// the email scope, Name is a number, as it is in the cluster.
+func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
+	chain, err := s.chain(ctx)
+	if err != nil {
+		return token.Principal{}, err
+	}
+	name, err := chain.Principal(ctx)
+	return token.Principal{Name: name, ClockSkew: chain.API.Skew}, err
+}
+
+func (s *Source) mint(ctx context.Context, renew bool) (token.Token, error) {
+	chain, err := s.chain(ctx)
 	if err != nil {
 		return token.Token{}, err
 	}
-	m.renewing = true
-	return m.mint(ctx)
+	chain.Renew = renew
+	return chain.Token(ctx)
+}
+
+func (s *Source) resolve() (*gcpconfig.Setup, error) {
+	return gcpconfig.Resolve(s.cfg.options(), environ.OrProcess(s.cfg.Env))
+}
+
+// chain takes the snapshot that one call uses from start to end.
+func (s *Source) chain(ctx context.Context) (*creds.Chain, error) {
+	cfg := &s.cfg
+	setup, err := s.resolve()
+	if err != nil {
+		return nil, err
+	}
+	if note := s.ignoredAccountNote(setup); note != "" {
+		cfg.Logger.WarnContext(ctx, note)
+	}
+	api := &gcpapi.Client{Timeout: cfg.Timeout, Logger: cfg.Logger}
+	if cfg.HTTPClient != nil {
+		api.HTTP = httpx.Limit(cfg.HTTPClient)
+	} else if api.HTTP, err = setup.Gcloud.HTTPClient(setup.Env); err != nil {
+		return nil, err
+	}
+	return &creds.Chain{Setup: setup, API: api, Helpers: cfg.Helpers, Project: cfg.Project, CacheKey: cfg.CacheKey, CacheOpaque: cfg.CacheOpaque}, nil
 }

@@ -12,40 +12,40 @@ import (
 )
 
 // federate writes Application Default Credentials with this credential_source.
-func (w *world) federate(job fakecloud.Federation, source object) {
-	w.writeADC(with(w.t, job.JSON("", ""), "credential_source", source))
+func (e *testEnv) federate(job fakecloud.Federation, source object) {
+	e.writeADC(with(e.T, job.JSON("", ""), "credential_source", source))
 }
 
 func TestSubjectTokenInAJSONFile(t *testing.T) {
-	w := newWorld(t)
-	job := w.AddFederation(fakecloud.WorkloadAudience, "job")
-	path := w.write("subject.json", fmt.Appendf(nil, "\uFEFF{\"value\": %q}", job.SubjectToken))
-	w.federate(job, object{"file": path, "format": object{"type": "json", "subject_token_field_name": "value"}})
-	w.wantToken(w.source(gke.Config{}), job.Principal)
+	e := newTestEnv(t)
+	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
+	path := e.Write("subject.json", fmt.Sprintf("\uFEFF{\"value\": %q}", job.SubjectToken))
+	e.federate(job, object{"file": path, "format": object{"type": "json", "subject_token_field_name": "value"}})
+	e.wantToken(e.source(gke.Config{}), job.Principal)
 
-	w.Revoke(job.SubjectToken)
-	w.wantFailure(gke.Config{}, token.ErrLogin, "subject token", job.Audience)
+	e.Revoke(job.SubjectToken)
+	e.wantFailure(gke.Config{}, token.ErrLogin, "subject token", job.Audience)
 
-	w.federate(job, object{"file": path, "format": object{"type": "json", "subject_token_field_name": "other"}})
-	w.wantFailure(gke.Config{}, token.ErrConfig, path)
+	e.federate(job, object{"file": path, "format": object{"type": "json", "subject_token_field_name": "other"}})
+	e.wantFailure(gke.Config{}, token.ErrConfig, path)
 }
 
 func TestASubjectURLThatRefusesIsNotQuoted(t *testing.T) {
-	w := newWorld(t)
-	job := w.AddFederation(fakecloud.WorkloadAudience, "job")
+	e := newTestEnv(t)
+	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 		http.Error(rw, job.SubjectToken, http.StatusUnauthorized)
 	}))
 	defer server.Close()
-	w.federate(job, object{"url": server.URL + "?secret=" + job.SubjectToken})
-	w.wantFailure(gke.Config{}, token.ErrLogin, "401")
+	e.federate(job, object{"url": server.URL + "?secret=" + job.SubjectToken})
+	e.wantFailure(gke.Config{}, token.ErrLogin, "401")
 }
 
 func TestFederationFromAWSNeedsWholeKeys(t *testing.T) {
-	w := newWorld(t)
-	w.federate(w.AddFederation(fakecloud.WorkloadAudience, "job"), object{"environment_id": "aws1"})
-	w.wantFailure(gke.Config{}, token.ErrLogin, "no AWS keys")
-	w.setenv("AWS_ACCESS_KEY_ID=AKIAEXAMPLE")
-	w.wantFailure(gke.Config{}, token.ErrConfig, "only one of")
-	w.wantCalls(fakecloud.Any, 0)
+	e := newTestEnv(t)
+	e.federate(e.AddFederation(fakecloud.WorkloadAudience, "job"), object{"environment_id": "aws1"})
+	e.wantFailure(gke.Config{}, token.ErrLogin, "no AWS keys")
+	e.Setenv("AWS_ACCESS_KEY_ID=AKIAEXAMPLE")
+	e.wantFailure(gke.Config{}, token.ErrConfig, "only one of")
+	e.WantCalls(fakecloud.Any, 0)
 }

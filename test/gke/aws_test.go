@@ -18,7 +18,7 @@ func federateFromAWS(u user) {
 	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		arn, err := askAWS(u.Cloud, r)
 		if err != nil {
-			u.T.Errorf("AWS did not vouch for the subject token: %v", err)
+			u.T.Errorf("AWS rejected the subject token: %v", err)
 			w.WriteHeader(http.StatusBadRequest)
 			return
 		}

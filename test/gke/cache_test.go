@@ -62,7 +62,7 @@ func TestAChangeOfIdentityShowsAtOnce(t *testing.T) {
 		"configuration in the file": func(u user) { u.Write(gcloudDir+"/active_config", "prod") },
 		"configuration variable":    func(u user) { u.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=prod") },
 		"directory variable":        func(u user) { u.Setenv("CLOUDSDK_CONFIG=" + otherDir(u)) },
-		"login beneath the account": func(u user) {
+		"login file of the account": func(u user) {
 			u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(u.Cloud.AddGoogleUser(ops).JSON()))
 		},
 	} {

@@ -9,8 +9,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-func TestADeadLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
-	for code, kill := range map[string]func(*fakecloud.Cloud, string){
+func TestAnInvalidLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
+	for code, invalidate := range map[string]func(*fakecloud.Cloud, string){
 		"invalid_grant": (*fakecloud.Cloud).Revoke,
 		"invalid_rapt":  (*fakecloud.Cloud).RequireReauth,
 	} {
@@ -18,11 +18,11 @@ func TestADeadLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
 			u := newUser(t)
 			application := u.Cloud.AddGoogleUser(ops)
 			u.writeADC(application.JSON())
-			kill(u.Cloud, u.login(dev, "default").RefreshToken)
+			invalidate(u.Cloud, u.login(dev, "default").RefreshToken)
 			u.WantFailure(u.Run("gke"), exitcode.Login, code, "run: gcloud auth login "+dev+"\n")
 			u.wantCalls(fakecloud.Any, 1)
 
-			kill(u.Cloud, application.RefreshToken)
+			invalidate(u.Cloud, application.RefreshToken)
 			u.WantFailure(u.Run("gke", "--source", "adc"), exitcode.Login, code, "run: gcloud auth application-default login\n")
 			u.wantCalls(fakecloud.Any, 2)
 		})
@@ -44,7 +44,7 @@ func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
 	u.wantToken(dev)
 }
 
-func TestNoCredentialsIsOneQuestionAndALoginError(t *testing.T) {
+func TestNoCredentialsIsALoginErrorAfterOneMetadataCall(t *testing.T) {
 	u := newUser(t)
 	u.WantFailure(u.Run("gke"), exitcode.Login, "no Google credentials", "run: gcloud auth login")
 	u.wantCalls(fakecloud.Any, 1)

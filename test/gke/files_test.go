@@ -25,8 +25,8 @@ func encodings() map[string]func(string) string {
 	}
 }
 
-// newTemptedUser has every wrong identity that a misread could lead to.
-func newTemptedUser(t *testing.T) user {
+// newUserWithManyLogins has several identities, so that a misread file selects a wrong one.
+func newUserWithManyLogins(t *testing.T) user {
 	u := newUser(t)
 	u.Cloud.SetGCEAccount(relay)
 	u.writeADC(u.Cloud.AddGoogleUser(ops).JSON())
@@ -39,7 +39,7 @@ func newTemptedUser(t *testing.T) user {
 func TestFilesReadTheSameHoweverTheyAreEncoded(t *testing.T) {
 	for name, encode := range encodings() {
 		t.Run(name, func(t *testing.T) {
-			u := newTemptedUser(t)
+			u := newUserWithManyLogins(t)
 			u.Write(gcloudDir+"/active_config", encode("prod\n"))
 			u.Write(gcloudDir+"/configurations/config_prod", encode("[auth]\nimpersonate_service_account = "+deploy+"\n[core]\naccount = "+dev+"\n"))
 			u.wantToken(deploy)
@@ -50,8 +50,8 @@ func TestFilesReadTheSameHoweverTheyAreEncoded(t *testing.T) {
 	}
 }
 
-func TestAConfigurationReadsAsItsAuthorMeant(t *testing.T) {
-	u := newTemptedUser(t)
+func TestAConfigurationMayHaveCommentsQuotesAndAnyCase(t *testing.T) {
+	u := newUserWithManyLogins(t)
 	u.Write("login.json", string(u.Cloud.AddGoogleUser(dev).JSON()))
 	for _, text := range []string{
 		"[core]\naccount = " + dev + "  # work",
@@ -65,7 +65,7 @@ func TestAConfigurationReadsAsItsAuthorMeant(t *testing.T) {
 }
 
 func TestAnUnclearConfigurationIsRefusedByLine(t *testing.T) {
-	u := newTemptedUser(t)
+	u := newUserWithManyLogins(t)
 	for text, line := range map[string]string{
 		"account = " + dev:                                  "line 1",
 		"[core]\naccount " + dev:                            "line 2",
@@ -80,7 +80,7 @@ func TestAnUnclearConfigurationIsRefusedByLine(t *testing.T) {
 }
 
 func TestAKeyThatIsCutShortOrTooLargeIsRefusedByName(t *testing.T) {
-	u := newTemptedUser(t)
+	u := newUserWithManyLogins(t)
 	key := strings.TrimSpace(string(u.Cloud.AddServiceAccountKey(ci).JSON()))
 	for _, text := range []string{"", key[:len(key)/2], key[:len(key)-1], key + strings.Repeat(" ", 1<<20)} {
 		path := u.Write("key.json", text)

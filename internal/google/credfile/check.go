@@ -6,24 +6,30 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
-func (f *File) check() error {
+// gcloud never nests impersonation, and each level costs a call.
+const maxNesting = 4
+
+func (f *File) check(depth int) error {
+	if f.Type != Impersonated {
+		f.Source = nil
+	}
 	return cmp.Or(
-		f.checkType(),
-		optional("token_uri", f.TokenURI, api.IsURL),
-		optional("token_url", f.TokenURL, api.IsURL),
-		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return api.IsURL(u) && f.Target() != "" }),
+		f.checkType(depth),
+		optional("token_uri", f.TokenURI, gcpapi.IsURL),
+		optional("token_url", f.TokenURL, gcpapi.IsURL),
+		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
 		optional("client_email", f.ClientEmail, IsServiceAccount),
-		optional("account", f.Account, api.IsWord),
-		optional("audience", f.Audience, api.IsWord),
-		optional("universe_domain", f.Universe, api.IsWord),
-		optional("quota_project_id", f.QuotaProject, api.IsWord),
+		optional("account", f.Account, gcpapi.IsWord),
+		optional("audience", f.Audience, gcpapi.IsWord),
+		optional("universe_domain", f.Universe, gcpapi.IsWord),
+		optional("quota_project_id", f.QuotaProject, gcpapi.IsWord),
 	)
 }
 
-func (f *File) checkType() error {
+func (f *File) checkType(depth int) error {
 	switch f.Type {
 	case ServiceAccount:
 		return cmp.Or(required("client_email", f.ClientEmail), required("private_key", f.PrivateKey))
@@ -32,7 +38,13 @@ func (f *File) checkType() error {
 	case External:
 		return cmp.Or(required("audience", f.Audience), required("subject_token_type", f.SubjectTokenType), f.Subject.check())
 	case Impersonated:
-		return required("service_account_impersonation_url", f.ImpersonationURL)
+		if f.Source == nil {
+			return errors.New("source_credentials is missing")
+		}
+		if depth == maxNesting {
+			return errors.New("source_credentials is nested too deeply")
+		}
+		return cmp.Or(required("service_account_impersonation_url", f.ImpersonationURL), f.Source.check(depth+1))
 	case "":
 		return errors.New("type is missing")
 	default:
@@ -54,9 +66,9 @@ func optional(field, value string, valid func(string) bool) error {
 	return nil
 }
 
-// CheckConfined returns an error if using f would read a file, run a program,
+// CheckUntrusted returns an error if using f would read a file, run a program,
 // or call any server but Google's own and those of the allowed URLs.
-func (f *File) CheckConfined(allowed ...string) error {
+func (f *File) CheckUntrusted(allowed ...string) error {
 	if f.Type == External {
 		return errors.New("its credential_source would read this machine's files, programs or network")
 	}
@@ -72,14 +84,14 @@ func (f *File) CheckConfined(allowed ...string) error {
 		}
 	}
 	if f.Type == Impersonated {
-		return f.Source.CheckConfined(allowed...)
+		return f.Source.CheckUntrusted(allowed...)
 	}
 	return nil
 }
 
 // IsGoogle reports whether rawURL is on one of Google's sign-in servers. The
-// list is exact because others, such as storage.googleapis.com, serve what
-// anyone has put there.
+// list is exact because others, such as storage.googleapis.com, serve content
+// that anyone can upload.
 func IsGoogle(rawURL string) bool {
 	switch origin(rawURL) {
 	case "https://oauth2.googleapis.com", "https://accounts.google.com",

@@ -5,10 +5,10 @@ package credfile
 import (
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
-// MaxSize is the size of the largest input. A real key has under 3 KiB.
+// MaxSize is the size of the largest credentials or subject token.
 const MaxSize = 1 << 20
 
 // The types of credentials.
@@ -25,36 +25,60 @@ const DefaultUniverse = "googleapis.com"
 
 // A File holds the fields of every type of credentials.
 type File struct {
-	Type         string
-	Universe     string
-	Project      string
-	QuotaProject string
-	TokenURI     string // of keys and users
+	Type         string `json:"type"`
+	Universe     string `json:"universe_domain"`
+	Project      string `json:"project_id"`
+	QuotaProject string `json:"quota_project_id"`
+	TokenURI     string `json:"token_uri"` // of keys and users
 
-	ClientEmail  string
-	PrivateKey   string
-	PrivateKeyID string
+	ClientEmail  string `json:"client_email"`
+	PrivateKey   string `json:"private_key"`
+	PrivateKeyID string `json:"private_key_id"`
 
-	Account      string
-	ClientID     string
-	ClientSecret string
-	RefreshToken string
+	Account      string `json:"account"`
+	ClientID     string `json:"client_id"`
+	ClientSecret string `json:"client_secret"`
+	RefreshToken string `json:"refresh_token"`
 
-	Audience         string
-	SubjectTokenType string
-	TokenURL         string // of federation
-	UserProject      string
-	Subject          Subject
+	Audience         string  `json:"audience"`
+	SubjectTokenType string  `json:"subject_token_type"`
+	TokenURL         string  `json:"token_url"` // of federation
+	UserProject      string  `json:"workforce_pool_user_project"`
+	Subject          Subject `json:"credential_source"`
 
-	ImpersonationURL string
+	ImpersonationURL string `json:"service_account_impersonation_url"`
 	Impersonation    struct {
 		LifetimeSeconds int `json:"token_lifetime_seconds"`
-	}
-	Delegates []string
-	Source    *File
+	} `json:"service_account_impersonation"`
+	Delegates []string `json:"delegates"`
+	Source    *File    `json:"source_credentials"`
 }
 
-// Base returns the credentials that sign in, beneath any impersonation.
+// Describe returns a phrase for the type of f.
+func (f *File) Describe() string {
+	switch f.Type {
+	case ServiceAccount:
+		return "the service account key"
+	case External:
+		return "the federation from " + string(f.Subject.Kind())
+	case ExternalUser:
+		return "the workforce login"
+	case Impersonated:
+		return f.Base().Describe() + ", with impersonation,"
+	}
+	return "the user login"
+}
+
+// SubjectKind returns where federation gets its subject token, or "" if the base
+// credentials are not an external account.
+func (f *File) SubjectKind() SubjectKind {
+	if base := f.Base(); base.Type == External {
+		return base.Subject.Kind()
+	}
+	return ""
+}
+
+// Base returns the credentials that sign in, before any impersonation.
 func (f *File) Base() *File {
 	if f.Type == Impersonated {
 		return f.Source.Base()
@@ -75,8 +99,8 @@ func (f *File) Target() string {
 	return target
 }
 
-// LacksWorkforceClient reports whether f is for a workforce pool, and has neither
-// of the two things by which Google tells who is to pay for the exchange.
+// LacksWorkforceClient reports whether f is for a workforce pool, and names
+// neither a project nor an OAuth client that Google can bill the exchange to.
 func (f *File) LacksWorkforceClient() bool {
 	return f.Type == External && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
 }
@@ -84,5 +108,5 @@ func (f *File) LacksWorkforceClient() bool {
 // IsServiceAccount reports whether name could be a service account's email
 // address or number. Such a name is safe in a URL's path.
 func IsServiceAccount(name string) bool {
-	return api.IsWord(name) && name[0] != '.' && !strings.ContainsAny(name, `/\?#%,;"'<>`)
+	return gcpapi.IsWord(name) && name[0] != '.' && !strings.ContainsAny(name, `/\?#%,;"'<>`)
 }

@@ -98,8 +98,8 @@ func FuzzParse(f *testing.F) {
 		if file.Type == Impersonated && file.Target() == "" {
 			t.Error("impersonation has no target")
 		}
-		if file.CheckConfined() == nil && (base.Type == External || base.TokenURI != "" && !IsGoogle(base.TokenURI)) {
-			t.Errorf("%s passes as confined", text)
+		if file.CheckUntrusted() == nil && (base.Type == External || base.TokenURI != "" && !IsGoogle(base.TokenURI)) {
+			t.Errorf("%s passes the check for untrusted input", text)
 		}
 	})
 }

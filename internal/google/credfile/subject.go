@@ -2,10 +2,11 @@ package credfile
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
 // A Subject says where federation gets the token that it presents to Google.
@@ -28,6 +29,19 @@ type Subject struct {
 type Format struct {
 	Type  string `json:"type"`
 	Field string `json:"subject_token_field_name"`
+}
+
+// Extract returns the subject token in text, or "".
+func (f Format) Extract(text string) string {
+	if f.Type != "json" {
+		return strings.TrimSpace(text)
+	}
+	var fields map[string]json.RawMessage
+	var value string
+	if json.Unmarshal([]byte(text), &fields) != nil || json.Unmarshal(fields[f.Field], &value) != nil {
+		return ""
+	}
+	return value
 }
 
 // An Executable is a program that prints a token.
@@ -73,9 +87,9 @@ func (s Subject) check() error {
 	}
 	return cmp.Or(
 		optional("environment_id", s.Environment, func(id string) bool { return id == "aws1" }),
-		optional("url", s.URL, api.IsURL),
-		optional("region_url", s.RegionURL, api.IsURL),
-		optional("imdsv2_session_token_url", s.SessionTokenURL, api.IsURL),
+		optional("url", s.URL, gcpapi.IsURL),
+		optional("region_url", s.RegionURL, gcpapi.IsURL),
+		optional("imdsv2_session_token_url", s.SessionTokenURL, gcpapi.IsURL),
 		s.Format.check(),
 		s.Executable.check(),
 	)

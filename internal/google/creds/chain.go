@@ -1,17 +1,19 @@
-package gke
+// Package creds obtains an access token for the identity that package gcpconfig
+// has selected: first from its root credentials, then through any impersonation.
+package creds
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -21,102 +23,108 @@ func scopes() []string {
 	return []string{"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"}
 }
 
-// A minter turns one snapshot into one token.
-type minter struct {
-	*identity
-	cfg      *Config
-	client   *api.Client
-	renewing bool
+// A Chain turns one snapshot into one token. It is not safe for concurrent use.
+// Package gke documents the options.
+type Chain struct {
+	*gcpconfig.Setup
+	API *gcpapi.Client
+
+	Helpers     *token.Helpers
+	Project     string
+	CacheKey    string
+	CacheOpaque bool
+
+	// Renew stops gcloud from prompting and from using its own token cache.
+	Renew bool
 
 	machineAccount string // set if the metadata server gave the token
 }
 
-func (s *Source) newMinter() (*minter, error) {
-	id, err := resolve(&s.cfg)
-	if err != nil {
-		return nil, err
-	}
-	client, err := id.httpClient(&s.cfg)
-	if err != nil {
-		return nil, err
-	}
-	return &minter{identity: id, cfg: &s.cfg, client: &api.Client{HTTP: client, Timeout: s.cfg.Timeout, Logger: s.cfg.Logger}}, nil
-}
-
-func (id *identity) httpClient(cfg *Config) (*http.Client, error) {
-	if cfg.HTTPClient != nil {
-		return httpx.Limit(cfg.HTTPClient), nil
-	}
-	env := id.env
-	if proxy := id.gcloud.Proxy(); proxy != "" {
-		env = env.With("HTTPS_PROXY="+proxy, "HTTP_PROXY="+proxy)
-	}
-	return httpx.NewClient(env, env.ExpandHome(id.gcloud.CABundle.Value))
-}
-
-func (m *minter) mint(ctx context.Context) (token.Token, error) {
-	m.cfg.Logger.DebugContext(ctx, "using "+m.source, "because", m.reason)
-	if note := m.ignoredAccountNote(m.cfg); note != "" {
-		m.cfg.Logger.WarnContext(ctx, note)
-	}
-	t, err := m.first(ctx)
+// Token mints a token.
+func (c *Chain) Token(ctx context.Context) (token.Token, error) {
+	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
+	t, err := c.rootToken(ctx)
 	if err != nil {
 		return token.Token{}, err
 	}
-	for _, h := range m.hops() {
-		if t, err = m.actAs(ctx, t, h); err != nil {
+	for _, step := range c.impersonations() {
+		if t, err = c.impersonate(ctx, t, step); err != nil {
 			return token.Token{}, err
 		}
 	}
 	if !t.Expiry.IsZero() && !t.Expiry.After(time.Now()) {
-		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", m.source, t.Expiry.UTC().Format(time.RFC3339)).
-			WithRemedy("check this machine's clock; if it is right, %s", m.loginRemedy())
+		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", c.Description, t.Expiry.UTC().Format(time.RFC3339)).
+			WithRemedy("check this machine's clock; if it is right, %s", c.LoginRemedy())
 	}
-	minted := token.Token{
-		Value:   t.AccessToken,
-		Expiry:  t.Expiry.Round(0),
-		Subject: cmp.Or(m.name(), m.machineAccount, m.source),
-	}
-	if m.machineAccount == "" || m.cfg.CacheOpaque {
-		minted.Key = m.key(m.cfg)
+	minted := token.Token{Value: t.AccessToken, Expiry: t.Expiry.Round(0), Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
+	if c.machineAccount == "" || c.CacheOpaque {
+		minted.Key = c.Key(c.CacheKey, c.CacheOpaque)
 	}
 	return minted, nil
 }
 
-// first returns the token beneath any impersonation.
-func (m *minter) first(ctx context.Context) (*oauth2.Token, error) {
-	switch m.method {
-	case byAccessToken:
-		return &oauth2.Token{AccessToken: m.accessToken}, nil
-	case byTokenSource:
-		return m.fromTokenSource(ctx)
-	case byFederation:
-		return m.fromFederation(ctx)
-	case byGcloud:
-		return m.fromGcloud(ctx, m.needsGcloud, m.impersonate)
-	case byMetadata, byAccountName:
-		return m.fromMachine(ctx)
+func (c *Chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
+	if c.NeedsGcloud != "" {
+		return c.fromGcloud(ctx, c.NeedsGcloud, c.Impersonate)
+	}
+	switch root := c.Root.(type) {
+	case gcpconfig.AccessToken:
+		return &oauth2.Token{AccessToken: string(root)}, nil
+	case gcpconfig.TokenSource:
+		return c.fromTokenSource(ctx, root)
+	case gcpconfig.Federation:
+		return c.fromFederation(ctx, root)
+	case gcpconfig.Machine:
+		return c.fromMachine(ctx, root.Metadata)
+	case gcpconfig.AccountWithoutFile:
+		return c.fromMachine(ctx, root.Metadata)
 	default:
-		return m.fromFile(ctx)
+		return c.fromFile(ctx, c.File().Base())
 	}
 }
 
-// fromMachine asks the metadata server. If an account was named and the machine
-// is not that account, only gcloud's database is left.
-func (m *minter) fromMachine(ctx context.Context) (*oauth2.Token, error) {
-	local := m.client.Local()
-	account, err := m.metadata.Account(ctx, local)
+// fromMachine asks the metadata server. If a gcloud account was selected and the
+// machine has another, the login can only be in gcloud's database.
+func (c *Chain) fromMachine(ctx context.Context, server metadata.Server) (*oauth2.Token, error) {
+	local := c.API.Local()
+	account, err := server.Account(ctx, local)
+	isOtherAccount := c.Account != "" && account != c.Account
 	switch {
 	case err != nil && !errors.Is(err, metadata.ErrAbsent):
 		return nil, err
-	case m.method == byAccountName && account != m.account && m.gcloud.HasDatabase():
-		return m.fromGcloud(ctx, "has no readable file", nil)
-	case m.method == byAccountName && account != m.account:
-		return nil, m.noLogin()
+	case isOtherAccount && c.Gcloud.HasDatabase():
+		return c.fromGcloud(ctx, "has no readable file", nil)
+	case isOtherAccount:
+		return nil, c.LoginErrorf("gcloud has no login for %s", c.Account)
 	case err != nil:
-		return nil, m.noCredentials("no metadata server at " + m.metadata.Host + " offers an account")
+		return nil, c.NoCredentialsError("no metadata server at " + server.Host + " offers an account")
 	}
-	t, err := m.metadata.Token(ctx, local, scopes())
-	m.machineAccount, m.client.Skew = account, local.Skew
+	t, err := server.Token(ctx, local, scopes())
+	c.machineAccount, c.API.Skew = account, local.Skew
 	return t, err
+}
+
+// fromGcloud runs gcloud for a login that cannot be used without it.
+func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string) (*oauth2.Token, error) {
+	if c.Helpers == nil {
+		return nil, c.LoginErrorf("%s %s; that needs gcloud, but %w", c.Description, why, errNoHelpers)
+	}
+	helpers := *c.Helpers
+	if c.Renew {
+		helpers.Stdin = nil
+	}
+	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
+	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Project, Impersonate: impersonate, Force: c.Renew})
+	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
+		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)
+	}
+	return t, err
+}
+
+// errNoHelpers is the cause of a failure that [token.Helpers] might have avoided.
+var errNoHelpers = gcpapi.WithText(errors.ErrUnsupported, "this source is not allowed to run programs")
+
+// TokenRejected is the error for an API that does not accept the token at all.
+func (c *Chain) TokenRejected(denial *gcpapi.APIError) error {
+	return c.LoginErrorf("Google does not accept %s: %w", c.Description, denial)
 }

@@ -1,68 +1,89 @@
-// Package subject gets the token that federation presents to Google.
-//
-// x/oauth2 can do this itself, but only from the process's environment, with no
-// say in whether a program runs, and with errors that quote the token.
-package subject
+package creds
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"net/http"
-	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/google/externalaccount"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// MaxSize is the size of the largest subject token. SAML's reach tens of KiB.
-const MaxSize = 1 << 20
-
-// FromFile reads the token in a file.
-func FromFile(path string, format credfile.Format) (string, error) {
-	text, err := textfile.Read(path, MaxSize)
+// fromExternalAccount fetches the subject token here. x/oauth2 would read the
+// process's environment, run a program unasked, and quote the token in errors.
+func (c *Chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *oauth2.Token, err error) {
+	cfg := externalaccount.Config{
+		Audience:                 f.Audience,
+		SubjectTokenType:         f.SubjectTokenType,
+		ClientID:                 f.ClientID,
+		ClientSecret:             f.ClientSecret,
+		WorkforcePoolUserProject: f.UserProject,
+	}
+	subjectToken := c.File().SubjectToken
+	switch f.Subject.Kind() {
+	case credfile.FromURL:
+		subjectToken, err = c.subjectFromURL(ctx, f.Subject)
+	case credfile.FromExecutable:
+		subjectToken, err = c.subjectFromExecutable(ctx, f)
+	case credfile.FromAWS:
+		cfg.AwsSecurityCredentialsSupplier, err = c.subjectFromAWS(ctx, f.Subject)
+	}
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	subjectToken := extract(text, format)
-	if subjectToken == "" {
-		return "", token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
-			WithRemedy("check what writes that file, and the format in credential_source")
+	if subjectToken != "" {
+		cfg.SubjectTokenSupplier = staticSubject(subjectToken)
 	}
-	return subjectToken, nil
+	return c.exchange(ctx, cfg)
 }
 
-// FromURL fetches the token at a URL.
-func FromURL(ctx context.Context, c *api.Client, s credfile.Subject) (string, error) {
+func (c *Chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string, error) {
 	header := http.Header{}
 	for name, value := range s.Headers {
 		header.Set(name, value)
 	}
-	reply, err := c.Do(ctx, api.Request{URL: s.URL, Header: header})
-	if refusal := api.Denial(err); refusal != nil {
-		return "", token.ErrLogin.Errorf("cannot get the subject token: %w", refusal).
-			WithRemedy("check the url and headers in credential_source; those of a CI job end with the job")
+	resp, err := c.API.Do(ctx, gcpapi.Request{URL: s.URL, Header: header})
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return "", token.ErrLogin.Errorf("cannot get the subject token: %w", denial).
+			WithRemedy("check the url and headers in credential_source; those of a CI job expire with the job")
 	}
 	if err != nil {
 		return "", err
 	}
-	subjectToken := extract(string(reply.Body), s.Format)
-	if subjectToken == "" || len(subjectToken) > MaxSize {
-		return "", api.Garbled(api.Host(s.URL))
+	subjectToken := s.Format.Extract(string(resp.Body))
+	if subjectToken == "" || len(subjectToken) > credfile.MaxSize {
+		return "", gcpapi.BadResponse(gcpapi.Host(s.URL))
 	}
 	return subjectToken, nil
 }
 
-// extract returns the token in text, or "".
-func extract(text string, format credfile.Format) string {
-	if format.Type != "json" {
-		return strings.TrimSpace(text)
+// exchange has Google's Security Token Service turn a subject token into an
+// access token.
+func (c *Chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oauth2.Token, error) {
+	cfg.TokenURL, cfg.Scopes = c.TokenURL(), scopes()
+	t, err := c.API.OAuth(ctx, func(ctx context.Context) (oauth2.TokenSource, error) { return externalaccount.NewTokenSource(ctx, cfg) })
+	switch denial := gcpapi.AsDenied(err); {
+	case errors.Is(err, gcpapi.ErrNotSent):
+		return nil, token.ErrConfig.Errorf("%s is not usable", c.Description).
+			WithRemedy("check that only a workforce pool has workforce_pool_user_project, and any AWS region")
+	case denial == nil:
+		return t, err
+	case denial.Code == "invalid_grant":
+		return nil, token.ErrLogin.Errorf("Google refused the subject token of %s: %w", c.Description, denial).
+			WithRemedy("get a fresh subject token, and check its issuer and audience against %s", cfg.Audience)
+	default:
+		return nil, token.ErrDenied.Errorf("Google refused %s: %w", c.Description, denial).
+			WithRemedy("check the settings of %s", cfg.Audience)
 	}
-	var fields map[string]json.RawMessage
-	var value string
-	if json.Unmarshal([]byte(text), &fields) != nil || json.Unmarshal(fields[format.Field], &value) != nil {
-		return ""
-	}
-	return value
+}
+
+// A staticSubject is a subject token that has been fetched already.
+type staticSubject string
+
+func (s staticSubject) SubjectToken(context.Context, externalaccount.SupplierOptions) (string, error) {
+	return string(s), nil
 }

@@ -1,4 +1,4 @@
-package gke
+package creds
 
 import (
 	"cmp"
@@ -6,83 +6,71 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Principal signs in, and returns who Google takes the caller to be.
-// ClockSkew is set even with an error, if Google answered: it may be the cause.
-//
-// Google does not name a federated identity that impersonates no service
-// account; Name is then its gcloud account, or its provider. For a token without
-// the email scope, Name is a number, as it is in the cluster.
-func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
-	m, err := s.newMinter()
-	if err != nil {
-		return token.Principal{}, err
-	}
-	name, err := m.principalName(ctx)
-	return token.Principal{Name: name, ClockSkew: m.client.Skew}, err
-}
-
-func (m *minter) principalName(ctx context.Context) (string, error) {
-	t, err := m.mint(ctx)
+// Principal mints a token, and returns the name that Google knows its bearer by.
+func (c *Chain) Principal(ctx context.Context) (string, error) {
+	t, err := c.Token(ctx)
 	if err != nil {
 		return "", err
 	}
-	if name := m.provenName(); name != "" {
+	if name := c.confirmedName(); name != "" {
 		return name, nil
 	}
-	return m.askName(ctx, t)
+	return c.nameFromTokenInfo(ctx, t)
 }
 
-// provenName returns the name that minting has confirmed, or "". That of a user's
-// login is only a label.
-func (m *minter) provenName() string {
-	base := m.base()
+// confirmedName returns the name that minting has confirmed, or "". The account in a
+// user's login file is only a label.
+func (c *Chain) confirmedName() string {
+	base := c.File().Base()
+	federation, isFederation := c.Root.(gcpconfig.Federation)
 	switch {
-	case len(m.impersonate) > 0, len(m.hops()) > 0, base.Type == credfile.ServiceAccount:
-		return m.name()
-	case m.method == byFederation:
-		return m.cfg.Federation.Audience
-	case base.Type == credfile.External, base.Type == credfile.ExternalUser, m.method == byGcloud:
-		return cmp.Or(m.name(), base.Audience, m.source)
+	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == credfile.ServiceAccount:
+		return c.Name()
+	case isFederation:
+		return federation.Audience
+	case base.Type == credfile.External, base.Type == credfile.ExternalUser, c.NeedsGcloud != "":
+		return cmp.Or(c.Name(), base.Audience, c.Description)
 	default:
-		return m.machineAccount
+		return c.machineAccount
 	}
 }
 
-func (m *minter) askName(ctx context.Context, t token.Token) (string, error) {
+func (c *Chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, error) {
 	type tokenInfo struct {
 		Email  string `json:"email"`
 		Client string `json:"azp"`
 	}
-	infoURL := m.tokenInfoURL()
-	info, err := api.JSON[tokenInfo](ctx, m.client, api.Request{
+	infoURL := c.tokenInfoURL()
+	info, err := gcpapi.JSON[tokenInfo](ctx, c.API, gcpapi.Request{
 		Method: http.MethodPost,
 		URL:    infoURL,
 		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
 		Body:   url.Values{"access_token": {t.Value}}.Encode(),
 	})
-	if refusal := api.Denial(err); refusal != nil {
-		return "", m.tokenRefused(refusal)
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return "", c.TokenRejected(denial)
 	}
 	if err != nil {
 		return "", err
 	}
 	name := cmp.Or(info.Email, info.Client)
-	if !api.IsWord(name) {
-		return "", api.Garbled(api.Host(infoURL))
+	if !gcpapi.IsWord(name) {
+		return "", gcpapi.BadResponse(gcpapi.Host(infoURL))
 	}
 	return name, nil
 }
 
-// tokenInfoURL is beside the token endpoint, wherever that has been moved to.
-func (id *identity) tokenInfoURL() string {
-	endpoint, err := url.Parse(id.tokenURL())
-	if err != nil || credfile.IsGoogle(id.tokenURL()) {
-		return googleTokenURL + "info"
+// tokenInfoURL follows an override of the token endpoint.
+func (c *Chain) tokenInfoURL() string {
+	endpoint, err := url.Parse(c.TokenURL())
+	if err != nil || credfile.IsGoogle(c.TokenURL()) {
+		return "https://oauth2.googleapis.com/tokeninfo"
 	}
 	return endpoint.ResolveReference(&url.URL{Path: "tokeninfo"}).String()
 }

@@ -1,4 +1,4 @@
-package subject
+package creds
 
 import (
 	"context"
@@ -8,43 +8,32 @@ import (
 
 	"golang.org/x/oauth2/google/externalaccount"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// AWS holds what x/oauth2 signs an AWS subject token with.
-type AWS struct {
+// An awsSubject holds what x/oauth2 signs an AWS subject token with.
+type awsSubject struct {
 	Region string
 	Keys   externalaccount.AwsSecurityCredentials
 }
 
-// AwsRegion implements [externalaccount.AwsSecurityCredentialsSupplier].
-func (a *AWS) AwsRegion(context.Context, externalaccount.SupplierOptions) (string, error) {
+func (a *awsSubject) AwsRegion(context.Context, externalaccount.SupplierOptions) (string, error) {
 	return a.Region, nil
 }
 
-// AwsSecurityCredentials implements [externalaccount.AwsSecurityCredentialsSupplier].
-func (a *AWS) AwsSecurityCredentials(context.Context, externalaccount.SupplierOptions) (*externalaccount.AwsSecurityCredentials, error) {
+func (a *awsSubject) AwsSecurityCredentials(context.Context, externalaccount.SupplierOptions) (*externalaccount.AwsSecurityCredentials, error) {
 	return &a.Keys, nil
 }
 
-// AWSFromEnv returns as much as the variables say.
-func AWSFromEnv(env environ.Env) *AWS {
-	return &AWS{
-		Region: env.Get("AWS_REGION", "AWS_DEFAULT_REGION"),
-		Keys: externalaccount.AwsSecurityCredentials{
-			AccessKeyID:     env.Get("AWS_ACCESS_KEY_ID"),
-			SecretAccessKey: env.Get("AWS_SECRET_ACCESS_KEY"),
-			SessionToken:    env.Get("AWS_SESSION_TOKEN"),
-		},
-	}
-}
-
-// FromAWS asks the instance's metadata service for what the variables leave out.
-func FromAWS(ctx context.Context, c *api.Client, env environ.Env, s credfile.Subject) (*AWS, error) {
-	a := AWSFromEnv(env)
+// subjectFromAWS reads the variables, and asks instance metadata for the rest.
+func (c *Chain) subjectFromAWS(ctx context.Context, s credfile.Subject) (*awsSubject, error) {
+	a := &awsSubject{Region: c.Env.Get("AWS_REGION", "AWS_DEFAULT_REGION"), Keys: externalaccount.AwsSecurityCredentials{
+		AccessKeyID:     c.Env.Get("AWS_ACCESS_KEY_ID"),
+		SecretAccessKey: c.Env.Get("AWS_SECRET_ACCESS_KEY"),
+		SessionToken:    c.Env.Get("AWS_SESSION_TOKEN"),
+	}}
 	hasKeys := a.Keys.AccessKeyID != ""
 	switch {
 	case hasKeys != (a.Keys.SecretAccessKey != ""):
@@ -56,22 +45,22 @@ func FromAWS(ctx context.Context, c *api.Client, env environ.Env, s credfile.Sub
 		return nil, token.ErrLogin.Errorf("the credentials federate from AWS, but there are no AWS keys or no region").
 			WithRemedy("set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION")
 	}
-	err := a.complete(ctx, instance{client: c.Local(), header: http.Header{}}, s)
-	if refusal := api.Denial(err); refusal != nil {
-		return nil, token.ErrLogin.Errorf("the AWS instance gave no credentials: %w", refusal).
+	err := a.complete(ctx, imdsClient{client: c.API.Local(), header: http.Header{}}, s)
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return nil, token.ErrLogin.Errorf("the AWS instance gave no credentials: %w", denial).
 			WithRemedy("attach a role to the instance, or create the credentials again with --enable-imdsv2")
 	}
 	return a, err
 }
 
-func (a *AWS) complete(ctx context.Context, imds instance, s credfile.Subject) (err error) {
+func (a *awsSubject) complete(ctx context.Context, imds imdsClient, s credfile.Subject) (err error) {
 	if s.SessionTokenURL != "" {
 		if err := imds.openSession(ctx, s.SessionTokenURL); err != nil {
 			return err
 		}
 	}
 	if a.Region == "" {
-		zone, err := imds.word(ctx, api.Request{URL: s.RegionURL, Header: imds.header})
+		zone, err := imds.value(ctx, gcpapi.Request{URL: s.RegionURL, Header: imds.header})
 		if err != nil {
 			return err
 		}
@@ -83,13 +72,13 @@ func (a *AWS) complete(ctx context.Context, imds instance, s credfile.Subject) (
 	return err
 }
 
-type instance struct {
-	client *api.Client
+type imdsClient struct {
+	client *gcpapi.Client
 	header http.Header
 }
 
-func (i instance) openSession(ctx context.Context, sessionURL string) error {
-	session, err := i.word(ctx, api.Request{
+func (i imdsClient) openSession(ctx context.Context, sessionURL string) error {
+	session, err := i.value(ctx, gcpapi.Request{
 		Method: http.MethodPut,
 		URL:    sessionURL,
 		Header: http.Header{"X-Aws-Ec2-Metadata-Token-Ttl-Seconds": {"300"}},
@@ -98,27 +87,27 @@ func (i instance) openSession(ctx context.Context, sessionURL string) error {
 	return err
 }
 
-func (i instance) keys(ctx context.Context, rolesURL string) (keys externalaccount.AwsSecurityCredentials, err error) {
-	role, err := i.word(ctx, api.Request{URL: rolesURL, Header: i.header})
+func (i imdsClient) keys(ctx context.Context, rolesURL string) (keys externalaccount.AwsSecurityCredentials, err error) {
+	role, err := i.value(ctx, gcpapi.Request{URL: rolesURL, Header: i.header})
 	if err != nil {
 		return keys, err
 	}
 	roleURL := strings.TrimSuffix(rolesURL, "/") + "/" + url.PathEscape(role)
-	keys, err = api.JSON[externalaccount.AwsSecurityCredentials](ctx, i.client, api.Request{URL: roleURL, Header: i.header})
+	keys, err = gcpapi.JSON[externalaccount.AwsSecurityCredentials](ctx, i.client, gcpapi.Request{URL: roleURL, Header: i.header})
 	if err == nil && (keys.AccessKeyID == "" || keys.SecretAccessKey == "") {
-		err = api.Garbled(api.Host(rolesURL))
+		err = gcpapi.BadResponse(gcpapi.Host(rolesURL))
 	}
 	return keys, err
 }
 
-func (i instance) word(ctx context.Context, r api.Request) (string, error) {
-	reply, err := i.client.Do(ctx, r)
+func (i imdsClient) value(ctx context.Context, r gcpapi.Request) (string, error) {
+	response, err := i.client.Do(ctx, r)
 	if err != nil {
 		return "", err
 	}
-	word := strings.TrimSpace(string(reply.Body))
-	if !api.IsWord(word) {
-		return "", api.Garbled(api.Host(r.URL))
+	word := strings.TrimSpace(string(response.Body))
+	if !gcpapi.IsWord(word) {
+		return "", gcpapi.BadResponse(gcpapi.Host(r.URL))
 	}
 	return word, nil
 }

@@ -1,4 +1,4 @@
-package subject
+package creds
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -21,27 +20,27 @@ const (
 	defaultTimeoutMillis = 30_000
 )
 
-// FromExecutable returns the token that the program of f last saved, if that is
-// still good, and otherwise runs the program.
-func FromExecutable(ctx context.Context, helpers *token.Helpers, env environ.Env, f *credfile.File) (string, error) {
+// subjectFromExecutable returns the token that the program of f last saved, if
+// that is still valid, and otherwise runs the program.
+func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
 	program := f.Subject.Executable
 	argv := strings.Fields(program.Command)
-	if env.Get(allowVariable) != "1" {
+	if c.Env.Get(allowVariable) != "1" {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, which has not been allowed", argv[0]).
 			WithRemedy("if you trust that program, set %s=1", allowVariable)
 	}
 	if saved := savedToken(program.OutputFile); saved != "" {
 		return saved, nil
 	}
-	if helpers == nil {
-		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], api.ErrNoHelpers).
+	if c.Helpers == nil {
+		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
 			WithRemedy("set Helpers in its configuration")
 	}
 
 	// The protocol's non-interactive mode has no input, and a limit of its own.
 	limit := time.Duration(cmp.Or(program.TimeoutMillis, defaultTimeoutMillis)) * time.Millisecond
-	h := token.Helpers{Stderr: helpers.Stderr, Timeout: min(limit, cmp.Or(helpers.Timeout, limit))}
-	output, err := child.Output(ctx, h, programEnv(env, f), argv)
+	h := token.Helpers{Stderr: c.Helpers.Stderr, Timeout: min(limit, cmp.Or(c.Helpers.Timeout, limit))}
+	output, err := child.Output(ctx, h, programEnv(c.Env, f), argv)
 	if err != nil {
 		return "", err
 	}
@@ -57,7 +56,7 @@ func savedToken(path string) string {
 	if path == "" {
 		return ""
 	}
-	text, _ := textfile.Read(path, MaxSize)
+	text, _ := textfile.Read(path, credfile.MaxSize)
 	subjectToken, _ := parseResponse([]byte(text), time.Now(), true)
 	return subjectToken
 }

@@ -1,4 +1,4 @@
-package subject
+package creds
 
 import (
 	"strings"
@@ -52,10 +52,10 @@ func FuzzExtract(f *testing.F) {
 	f.Add(`{"value": {"value": 1}}`, "value")
 	f.Add(" token\r\n", "")
 	f.Fuzz(func(t *testing.T, text, field string) {
-		if got := extract(text, credfile.Format{}); !strings.Contains(text, got) || got != strings.TrimSpace(got) {
+		if got := (credfile.Format{}).Extract(text); !strings.Contains(text, got) || got != strings.TrimSpace(got) {
 			t.Errorf("got %q as text", got)
 		}
-		got := extract(text, credfile.Format{Type: "json", Field: field})
+		got := credfile.Format{Type: "json", Field: field}.Extract(text)
 		if got != "" && !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			t.Errorf("got %q from what is not an object", got)
 		}

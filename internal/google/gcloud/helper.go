@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -60,7 +60,7 @@ func parseHelperOutput(output []byte) (*oauth2.Token, error) {
 	}
 	err := json.Unmarshal(output, &printed)
 	t := &oauth2.Token{AccessToken: printed.Credential.AccessToken, Expiry: printed.Credential.Expiry}
-	if err != nil || !api.Usable(t) {
+	if err != nil || !gcpapi.IsValidToken(t) {
 		return nil, token.ErrConfig.Errorf("gcloud did not print a token and its expiry").
 			WithRemedy("check what this prints: gcloud config config-helper --format=json")
 	}

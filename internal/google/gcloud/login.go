@@ -5,16 +5,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
 const loginsDir = "legacy_credentials"
 
 // IsAccount reports whether name could be one of gcloud's accounts: an email
-// address, or a federated principal's URL. It then leads nowhere outside
+// address, or a federated principal's URL. The path of its login is then inside
 // gcloud's directory.
 func IsAccount(name string) bool {
-	return api.IsWord(name) && name[0] != '-' && !strings.ContainsAny(name, `\"`) &&
+	return gcpapi.IsWord(name) && name[0] != '-' && !strings.ContainsAny(name, `\"`) &&
 		!slices.Contains(strings.Split(directoryName(name), "/"), "..")
 }
 

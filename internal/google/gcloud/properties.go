@@ -2,13 +2,15 @@ package gcloud
 
 import (
 	"net"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -42,7 +44,7 @@ func (p Property) List() []string {
 	return items
 }
 
-// Properties are the settings that bear on signing in and on finding a cluster.
+// Properties are the settings that affect signing in and finding a cluster.
 type Properties struct {
 	Account, AccessTokenFile, CredentialFile, Impersonate Property
 	CheckMetadata, ClientCertificate, Universe            Property
@@ -53,19 +55,20 @@ type Properties struct {
 	proxyType, proxyHost, proxyPort, proxyUser, proxyPassword Property
 }
 
-// Proxy returns the URL of the proxy that gcloud is set to use, or "".
-func (p *Properties) Proxy() string {
-	if p.proxyType.Value == "" || p.proxyHost.Value == "" || p.proxyPort.Value == "" {
-		return ""
+// HTTPClient returns a client that follows gcloud's CA setting, and its proxy
+// settings or else those of env.
+func (p *Properties) HTTPClient(env environ.Env) (*http.Client, error) {
+	if p.proxyType.Value != "" && p.proxyHost.Value != "" && p.proxyPort.Value != "" {
+		proxy := url.URL{Scheme: "http", Host: net.JoinHostPort(p.proxyHost.Value, p.proxyPort.Value)}
+		if strings.HasPrefix(strings.ToLower(p.proxyType.Value), "socks") {
+			proxy.Scheme = "socks5"
+		}
+		if p.proxyUser.Value != "" {
+			proxy.User = url.UserPassword(p.proxyUser.Value, p.proxyPassword.Value)
+		}
+		env = env.With("HTTPS_PROXY="+proxy.String(), "HTTP_PROXY="+proxy.String())
 	}
-	proxy := url.URL{Scheme: "http", Host: net.JoinHostPort(p.proxyHost.Value, p.proxyPort.Value)}
-	if kind := strings.ToLower(p.proxyType.Value); strings.HasPrefix(kind, "socks") {
-		proxy.Scheme = "socks5"
-	}
-	if p.proxyUser.Value != "" {
-		proxy.User = url.UserPassword(p.proxyUser.Value, p.proxyPassword.Value)
-	}
-	return proxy.String()
+	return httpx.NewClient(env, env.ExpandHome(p.CABundle.Value))
 }
 
 type binding struct {
@@ -79,17 +82,17 @@ func (p *Properties) bindings() []binding {
 		{"core", "account", &p.Account, IsAccount},
 		{"core", "project", &p.Project, nil},
 		{"core", "check_gce_metadata", &p.CheckMetadata, nil},
-		{"core", "universe_domain", &p.Universe, api.IsWord},
+		{"core", "universe_domain", &p.Universe, gcpapi.IsWord},
 		{"core", "custom_ca_certs_file", &p.CABundle, nil},
 		{"auth", "access_token_file", &p.AccessTokenFile, nil},
 		{"auth", "credential_file_override", &p.CredentialFile, nil},
 		{"auth", "impersonate_service_account", &p.Impersonate, isChain},
-		{"auth", "token_host", &p.TokenURL, api.IsURL},
+		{"auth", "token_host", &p.TokenURL, gcpapi.IsURL},
 		{"context_aware", "use_client_certificate", &p.ClientCertificate, nil},
-		{"api_endpoint_overrides", "iamcredentials", &p.IAMURL, api.IsURL},
-		{"api_endpoint_overrides", "sts", &p.STSURL, api.IsURL},
-		{"api_endpoint_overrides", "container", &p.ContainerURL, api.IsURL},
-		{"billing", "quota_project", &p.QuotaProject, api.IsWord},
+		{"api_endpoint_overrides", "iamcredentials", &p.IAMURL, gcpapi.IsURL},
+		{"api_endpoint_overrides", "sts", &p.STSURL, gcpapi.IsURL},
+		{"api_endpoint_overrides", "container", &p.ContainerURL, gcpapi.IsURL},
+		{"billing", "quota_project", &p.QuotaProject, gcpapi.IsWord},
 		{"compute", "zone", &p.Zone, nil},
 		{"compute", "region", &p.Region, nil},
 		{"proxy", "type", &p.proxyType, nil},

@@ -1,4 +1,4 @@
-package api
+package gcpapi
 
 import (
 	"cmp"
@@ -11,9 +11,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Refusal is a reply with a failure status. It keeps none of the reply's free
+// An APIError is a response with a failure status. It keeps none of the response's free
 // text, which may repeat a secret from the request.
-type Refusal struct {
+type APIError struct {
 	Host   string
 	Status int
 
@@ -24,14 +24,14 @@ type Refusal struct {
 	// Reason narrows Code down, as invalid_rapt or SERVICE_DISABLED do.
 	Reason string
 
-	// Meaning restates the reply's description, if that is a well-known one.
+	// Meaning restates the response's description, if that is a well-known one.
 	Meaning string
 }
 
-// ParseRefusal reads an error in OAuth's form or in that of Google's APIs. A
+// ParseAPIError reads an error in OAuth's form or in that of Google's APIs. A
 // body in neither form leaves only the status.
-func ParseRefusal(host string, status int, body []byte) *Refusal {
-	var reply struct {
+func ParseAPIError(host string, status int, body []byte) *APIError {
+	var response struct {
 		Error       json.RawMessage `json:"error"`
 		Subtype     string          `json:"error_subtype"`
 		Description string          `json:"error_description"`
@@ -43,33 +43,32 @@ func ParseRefusal(host string, status int, body []byte) *Refusal {
 		} `json:"details"`
 	}
 	var code string
-	_ = json.Unmarshal(body, &reply)
-	if json.Unmarshal(reply.Error, &code) != nil {
-		_ = json.Unmarshal(reply.Error, &detail)
+	_ = json.Unmarshal(body, &response)
+	if json.Unmarshal(response.Error, &code) != nil {
+		_ = json.Unmarshal(response.Error, &detail)
 	}
-	r := &Refusal{
+	r := &APIError{
 		Host:    host,
 		Status:  status,
-		Code:    symbol(cmp.Or(code, detail.Status)),
-		Reason:  symbol(reply.Subtype),
-		Meaning: meaning(reply.Description),
+		Code:    errorCode(cmp.Or(code, detail.Status)),
+		Reason:  errorCode(response.Subtype),
+		Meaning: meaning(response.Description),
 	}
 	for _, d := range detail.Details {
-		r.Reason = cmp.Or(r.Reason, symbol(d.Reason))
+		r.Reason = cmp.Or(r.Reason, errorCode(d.Reason))
 	}
-	if r.Reason == "" && strings.Contains(reply.Description, "invalid_rapt") {
+	if r.Reason == "" && strings.Contains(response.Description, "invalid_rapt") {
 		r.Reason = "invalid_rapt"
 	}
 	return r
 }
 
-// NeedsReauth reports whether the login is good but its owner has to prove again
-// who they are.
-func (r *Refusal) NeedsReauth() bool {
+// NeedsReauth reports whether the login is valid but its user has to reauthenticate.
+func (r *APIError) NeedsReauth() bool {
 	return r.Code == "invalid_rapt" || r.Reason == "invalid_rapt" || r.Reason == "rapt_required"
 }
 
-func (r *Refusal) Error() string {
+func (r *APIError) Error() string {
 	text := fmt.Sprintf("%s answered %d", r.Host, r.Status)
 	for _, part := range []string{r.Code, r.Reason} {
 		if part != "" {
@@ -83,28 +82,28 @@ func (r *Refusal) Error() string {
 }
 
 // Classify gives r the kind that its status implies. Callers that know more
-// about a [token.ErrDenied] replace it; see [Denial].
-func (r *Refusal) Classify() error {
+// about a [token.ErrDenied] replace it; see [AsDenied].
+func (r *APIError) Classify() error {
 	switch {
 	case r.Status >= 500, r.Status == http.StatusTooManyRequests, r.Status == http.StatusRequestTimeout:
-		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("the fault is at the server's end: try again shortly")
+		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("this is a server-side failure: try again shortly")
 	case r.Status < 400, r.Status == http.StatusProxyAuthRequired:
-		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("check for a proxy or a sign-in page in the way")
+		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("check for a proxy or a captive portal")
 	default:
 		return token.ErrDenied.Errorf("%w", r).WithRemedy("check the account's permissions")
 	}
 }
 
-// Denial returns the refusal behind err if the server meant it, or else nil.
-func Denial(err error) *Refusal {
-	if r, ok := errors.AsType[*Refusal](err); ok && errors.Is(err, token.ErrDenied) {
+// AsDenied returns the response behind err if it is a denial and not an outage, or else nil.
+func AsDenied(err error) *APIError {
+	if r, ok := errors.AsType[*APIError](err); ok && errors.Is(err, token.ErrDenied) {
 		return r
 	}
 	return nil
 }
 
-// symbol returns text if it has the shape of an error code, which no token has.
-func symbol(text string) string {
+// errorCode returns text if it has the shape of an error code, which no token has.
+func errorCode(text string) string {
 	notLetter := func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }
 	if len(text) > 40 || strings.ContainsFunc(text, notLetter) {
 		return ""

@@ -1,11 +1,11 @@
-package api
+package gcpapi
 
 import (
 	"strings"
 	"testing"
 )
 
-func refusals() map[string]string {
+func errorBodies() map[string]string {
 	return map[string]string{
 		`{"error": "invalid_grant", "error_description": "Token has been expired or revoked."}`:                       " invalid_grant (it has expired or was revoked)",
 		`{"error": "invalid_grant", "error_subtype": "invalid_rapt"}`:                                                 " invalid_grant invalid_rapt",
@@ -16,21 +16,21 @@ func refusals() map[string]string {
 	}
 }
 
-func TestARefusalKeepsCodesAndNoFreeText(t *testing.T) {
-	for body, want := range refusals() {
-		r := ParseRefusal("google.test", 400, []byte(body))
+func TestAnAPIErrorKeepsCodesAndNoFreeText(t *testing.T) {
+	for body, want := range errorBodies() {
+		r := ParseAPIError("google.test", 400, []byte(body))
 		if r.Error() != "google.test answered 400"+want || r.NeedsReauth() != strings.Contains(want, "rapt") {
 			t.Errorf("%s: got %q, and NeedsReauth %v", body, r, r.NeedsReauth())
 		}
 	}
 }
 
-func FuzzParseRefusal(f *testing.F) {
-	for body := range refusals() {
+func FuzzParseAPIError(f *testing.F) {
+	for body := range errorBodies() {
 		f.Add([]byte(body))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		text := ParseRefusal("google.test", 400, body).Error()
+		text := ParseAPIError("google.test", 400, body).Error()
 		if len(text) > 200 || !IsWord(strings.ReplaceAll(text, " ", "")) {
 			t.Errorf("not a short, plain line: %q", text)
 		}

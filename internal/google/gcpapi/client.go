@@ -1,6 +1,6 @@
-// Package api makes calls to Google's servers. Each has a deadline and bounded
-// retries, and its errors quote neither the request nor the reply.
-package api
+// Package gcpapi makes calls to Google's servers. Each has a deadline and bounded
+// retries, and its errors quote neither the request nor the response.
+package gcpapi
 
 import (
 	"context"
@@ -27,15 +27,14 @@ type Client struct {
 	Timeout time.Duration // for each call, with its retries
 	Logger  *slog.Logger
 
-	// Skew is how far the local clock was ahead of the last reply's date.
+	// Skew is how far the local clock was ahead of the last response's date.
 	Skew time.Duration
 
-	// Optional says that there may be no server, so that a failure to connect is
-	// not worth a retry.
+	// Optional says that there may be no server, so a failure to connect is not retried.
 	Optional bool
 }
 
-// Local returns a client for a metadata server, which no proxy can reach.
+// Local returns a client for a metadata server, which must bypass any proxy.
 func (c *Client) Local() *Client {
 	transport := &http.Transport{
 		DialContext:       (&net.Dialer{Timeout: localConnectTimeout}).DialContext,
@@ -52,24 +51,24 @@ type Request struct {
 	Body   string
 }
 
-// A Reply is a successful answer, read to its end.
-type Reply struct {
+// A Response is a successful response with its whole body.
+type Response struct {
 	Header http.Header
 	Body   []byte
 }
 
-// Do sends r. Its errors are of type [*token.Error], and wrap a [*Refusal] if
+// Do sends r. Its errors are of type [*token.Error], and wrap a [*APIError] if
 // the server answered.
-func (c *Client) Do(ctx context.Context, r Request) (Reply, error) {
-	return retry(ctx, c, func(ctx context.Context) (Reply, error) { return c.once(ctx, r) })
+func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
+	return retry(ctx, c, func(ctx context.Context) (Response, error) { return c.attempt(ctx, r) })
 }
 
-// JSON sends r, and decodes the reply.
+// JSON sends r, and decodes the response.
 func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 	return retry(ctx, c, func(ctx context.Context) (decoded T, err error) {
-		reply, err := c.once(ctx, r)
-		if err == nil && json.Unmarshal(reply.Body, &decoded) != nil {
-			err = Garbled(Host(r.URL))
+		response, err := c.attempt(ctx, r)
+		if err == nil && json.Unmarshal(response.Body, &decoded) != nil {
+			err = BadResponse(Host(r.URL))
 		}
 		return decoded, err
 	})
@@ -78,20 +77,20 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 func retry[T any](ctx context.Context, c *Client, try func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	return httpx.Retry(ctx, c.transient, func() (T, error) { return try(ctx) })
+	return httpx.Retry(ctx, c.isRetryable, func() (T, error) { return try(ctx) })
 }
 
-func (c *Client) transient(err error) bool {
+func (c *Client) isRetryable(err error) bool {
 	if c.Optional && CannotConnect(err) {
 		return false
 	}
-	return errors.Is(err, token.ErrUnreachable) && !untrusted(err) && !errors.Is(err, httpx.ErrReplyTooLarge)
+	return errors.Is(err, token.ErrUnreachable) && !isUntrusted(err) && !errors.Is(err, httpx.ErrReplyTooLarge)
 }
 
-func (c *Client) once(ctx context.Context, r Request) (Reply, error) {
+func (c *Client) attempt(ctx context.Context, r Request) (Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
 	if err != nil {
-		return Reply{}, token.ErrConfig.Errorf("a server's address is not a valid URL").
+		return Response{}, token.ErrConfig.Errorf("a server's address is not a valid URL").
 			WithRemedy("check the endpoint settings, and the URLs in the credentials")
 	}
 	if r.Header != nil {
@@ -100,23 +99,23 @@ func (c *Client) once(ctx context.Context, r Request) (Reply, error) {
 	return c.send(req)
 }
 
-func (c *Client) send(req *http.Request) (Reply, error) {
+func (c *Client) send(req *http.Request) (Response, error) {
 	host, start := req.URL.Host, time.Now()
 	resp, err := c.HTTP.Do(req)
 	if err != nil {
-		return Reply{}, unreachable(host, err)
+		return Response{}, unreachable(host, err)
 	}
 	defer resp.Body.Close()
 	c.Skew = skew(resp.Header)
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
-		return Reply{}, unreachable(host, err)
+		return Response{}, unreachable(host, err)
 	}
 	c.Logger.DebugContext(req.Context(), "called", "host", host, "status", resp.StatusCode, "took", time.Since(start))
 	if resp.StatusCode/100 != 2 {
-		return Reply{}, ParseRefusal(host, resp.StatusCode, body).Classify()
+		return Response{}, ParseAPIError(host, resp.StatusCode, body).Classify()
 	}
-	return Reply{Header: resp.Header, Body: body}, nil
+	return Response{Header: resp.Header, Body: body}, nil
 }
 
 func skew(header http.Header) time.Duration {

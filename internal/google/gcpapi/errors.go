@@ -1,4 +1,4 @@
-package api
+package gcpapi
 
 import (
 	"context"
@@ -12,13 +12,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// ErrNoHelpers is the cause of a failure that [token.Helpers] might have avoided.
-var ErrNoHelpers error = shortened{text: "this source may start no program", err: errors.ErrUnsupported}
-
-// Garbled is the error for a successful reply that makes no sense.
-func Garbled(host string) error {
-	return token.ErrUnreachable.Errorf("%s sent a reply that is not what was asked for", host).
-		WithRemedy("try again; if it lasts, check for a proxy or a sign-in page in the way")
+// BadResponse is the error for a 2xx response that cannot be understood.
+func BadResponse(host string) error {
+	return token.ErrUnreachable.Errorf("%s sent an unexpected response", host).
+		WithRemedy("try again; if it keeps failing, check for a proxy or a captive portal")
 }
 
 // CannotConnect reports whether err means that nothing accepted the connection.
@@ -35,7 +32,7 @@ func unreachable(host string, err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		return token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, unquoted(err)).
 			WithRemedy("check the network and any proxy, or allow a longer timeout")
-	case untrusted(err):
+	case isUntrusted(err):
 		return token.ErrUnreachable.Errorf("cannot trust %s: %w", host, err).
 			WithRemedy("behind a proxy that inspects TLS, name its CA in CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE")
 	default:
@@ -44,27 +41,30 @@ func unreachable(host string, err error) error {
 	}
 }
 
-func untrusted(err error) bool {
+func isUntrusted(err error) bool {
 	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
 	return ok
 }
 
-// unquoted drops the bytes that net/http quotes from a malformed reply.
-func unquoted(err error) error { return Shorten(err, `"`) }
+// unquoted drops the bytes that net/http quotes from a malformed response.
+func unquoted(err error) error { return Truncate(err, `"`) }
 
-// Shorten wraps err in an error of one line, whose text stops before any of marks.
-func Shorten(err error, marks ...string) error {
+// Truncate wraps err in an error of one line, whose text stops before any of marks.
+func Truncate(err error, marks ...string) error {
 	text := err.Error()
 	for _, mark := range marks {
 		text, _, _ = strings.Cut(text, mark)
 	}
-	return shortened{text: oneline.Of(strings.TrimRight(text, ": ")), err: err}
+	return WithText(err, oneline.Of(strings.TrimRight(text, ": ")))
 }
 
-type shortened struct {
+// WithText wraps err in an error that has the given text.
+func WithText(err error, text string) error { return textError{text, err} }
+
+type textError struct {
 	text string
 	err  error
 }
 
-func (s shortened) Error() string { return s.text }
-func (s shortened) Unwrap() error { return s.err }
+func (e textError) Error() string { return e.text }
+func (e textError) Unwrap() error { return e.err }

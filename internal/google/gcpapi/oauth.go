@@ -1,4 +1,4 @@
-package api
+package gcpapi
 
 import (
 	"bytes"
@@ -13,37 +13,41 @@ import (
 // ErrNotSent means that x/oauth2 rejected the credentials before any request.
 var ErrNotSent = errors.New("the credentials are not usable")
 
-// Grant runs one of x/oauth2's flows, which must build a new token source from
-// the context that it is given.
+// OAuth gets a token from one of x/oauth2's sources. newSource must build a new
+// one from the context that it is given, since those sources cache their token.
 //
-// Those flows flatten their errors into text that quotes the reply, and some
-// ignore the context. So their requests are sent from here, and it is what was
-// seen here that is reported.
-func (c *Client) Grant(ctx context.Context, flow func(context.Context) (*oauth2.Token, error)) (*oauth2.Token, error) {
+// They also turn their errors into text that quotes the response, and some ignore
+// the context. So this client sends their requests, and reports its own errors.
+func (c *Client) OAuth(ctx context.Context, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, error) {
 	return retry(ctx, c, func(ctx context.Context) (*oauth2.Token, error) {
-		seen := &witness{ctx: ctx, client: c}
-		granted, err := flow(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: seen}))
-		switch {
-		case seen.err != nil:
-			return nil, seen.err
-		case seen.host == "":
+		transport := &recordingTransport{ctx: ctx, client: c}
+		source, err := newSource(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}))
+		if err != nil {
 			return nil, ErrNotSent
-		case err != nil || !Usable(granted):
-			return nil, Garbled(seen.host)
 		}
-		return granted, nil
+		t, err := source.Token()
+		switch {
+		case transport.err != nil:
+			return nil, transport.err
+		case transport.host == "":
+			return nil, ErrNotSent
+		case err != nil || !IsValidToken(t):
+			return nil, BadResponse(transport.host)
+		}
+		return t, nil
 	})
 }
 
 // MaxToken is the size of the largest access token. Google's are at most 12 KiB.
 const MaxToken = 32 << 10
 
-// Usable reports whether t is a well-formed token with a known expiry.
-func Usable(t *oauth2.Token) bool {
+// IsValidToken reports whether t is a well-formed token with a known expiry.
+func IsValidToken(t *oauth2.Token) bool {
 	return IsWord(t.AccessToken) && len(t.AccessToken) <= MaxToken && !t.Expiry.IsZero()
 }
 
-type witness struct {
+// A recordingTransport sends a request through a Client, and keeps the outcome.
+type recordingTransport struct {
 	ctx    context.Context
 	client *Client
 
@@ -51,11 +55,11 @@ type witness struct {
 	err  error
 }
 
-func (w *witness) RoundTrip(req *http.Request) (*http.Response, error) {
-	w.host = req.URL.Host
-	var reply Reply
-	if reply, w.err = w.client.send(req.WithContext(w.ctx)); w.err != nil {
-		return nil, w.err
+func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.host = req.URL.Host
+	var response Response
+	if response, t.err = t.client.send(req.WithContext(t.ctx)); t.err != nil {
+		return nil, t.err
 	}
-	return &http.Response{StatusCode: http.StatusOK, Header: reply.Header, Body: io.NopCloser(bytes.NewReader(reply.Body))}, nil
+	return &http.Response{StatusCode: http.StatusOK, Header: response.Header, Body: io.NopCloser(bytes.NewReader(response.Body))}, nil
 }

@@ -1,11 +1,12 @@
-package gke
+package gcpconfig
 
 import (
 	"errors"
 	"io/fs"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -13,83 +14,100 @@ import (
 
 const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 
-// findGcloudOrADC follows gcloud's order.
-func (id *identity) findGcloudOrADC(cfg *Config) error {
-	g := id.gcloud
-	id.login = LoginGcloud
-	if len(id.impersonate) == 0 {
-		id.impersonate = g.Impersonate.List()
+// findGcloud tries gcloud's sources in gcloud's order. If none is set, LoginAuto
+// goes on to Application Default Credentials.
+func (s *Setup) findGcloud(opts Options) error {
+	g := s.Gcloud
+	s.Login = LoginGcloud
+	if len(s.Impersonate) == 0 {
+		s.Impersonate = g.Impersonate.List()
 	}
 	switch {
-	case id.env.Get(accessTokenVariable) != "":
-		id.reason = "that variable comes before every other login"
-		return id.useAccessToken(accessTokenVariable, id.env.Get(accessTokenVariable))
+	case s.Env.Get(accessTokenVariable) != "":
+		s.Reason = "that variable comes before every other login"
+		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
 	case g.AccessTokenFile.Value != "":
-		id.reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
-		return id.readNamed(g.AccessTokenFile.From, g.AccessTokenFile.Value, id.readAccessToken)
+		s.Reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
+		return s.readSetting(g.AccessTokenFile.From, g.AccessTokenFile.Value, s.useAccessTokenFile)
 	case g.CredentialFile.Value != "":
-		id.reason = "auth/credential_file_override is set by " + g.CredentialFile.From
-		return id.readNamed(g.CredentialFile.From, g.CredentialFile.Value, id.readFile)
-	case cfg.Account != "":
-		id.reason = "that account was asked for"
-		return id.useAccount(cfg.Account)
+		s.Reason = "auth/credential_file_override is set by " + g.CredentialFile.From
+		return s.readSetting(g.CredentialFile.From, g.CredentialFile.Value, s.useFile)
+	case opts.Account != "":
+		s.Reason = "that account was asked for"
+		return s.useAccount(opts.Account)
 	case g.Account.Value != "":
-		id.reason = "core/account is set by " + g.Account.From
-		return id.useAccount(g.Account.Value)
+		s.Reason = "core/account is set by " + g.Account.From
+		return s.useAccount(g.Account.Value)
 	case g.Missing:
 		return g.MissingError()
-	case cfg.Login == LoginAuto:
-		return id.findADC("gcloud has no active account and ")
+	case opts.Login == LoginAuto:
+		return s.findADC("gcloud has no active account and ")
 	default:
-		id.reason = "gcloud has no active account"
-		return id.useMetadata(id.gcloudMetadata())
+		s.Reason = "gcloud has no active account"
+		return s.useMachine(s.gcloudMetadata())
 	}
 }
 
-func (id *identity) readAccessToken(path string) error {
-	text, err := textfile.Read(path, api.MaxToken)
+func (s *Setup) useAccessTokenFile(path string) error {
+	text, err := textfile.Read(path, gcpapi.MaxToken)
 	if err != nil {
 		return err
 	}
-	return id.useAccessToken(path, text)
+	return s.useAccessToken(path, text)
 }
 
-func (id *identity) useAccessToken(from, text string) error {
-	id.method, id.accessToken, id.source = byAccessToken, strings.TrimSpace(text), "the access token in "+from
-	if !api.IsWord(id.accessToken) || len(id.accessToken) > api.MaxToken {
+func (s *Setup) useAccessToken(from, text string) error {
+	text = strings.TrimSpace(text)
+	if !gcpapi.IsWord(text) || len(text) > gcpapi.MaxToken {
 		return token.ErrConfig.Errorf("%s does not hold an access token, which is one word of at most 32 KiB", from).
 			WithRemedy("put there only what this prints: gcloud auth print-access-token")
 	}
+	s.Root, s.Description = AccessToken(text), "the access token in "+from
 	return nil
 }
 
-func (id *identity) useAccount(account string) error {
-	id.account = account
+func (s *Setup) useAccount(account string) error {
 	err := fs.ErrNotExist
-	if path := id.gcloud.LoginFile(account); path != "" {
-		err = id.readFile(path)
+	if path := s.Gcloud.LoginFile(account); path != "" {
+		err = s.useFile(path)
 	}
-	id.source = "gcloud's login for " + account
+	s.Account, s.Description = account, "gcloud's login for "+account
 	if err == nil {
 		return nil
 	}
-	// The file is only a copy. The login itself may be in gcloud's database, or be
-	// the machine's account.
-	id.method, id.metadata = byAccountName, id.gcloudMetadata()
+	server := s.gcloudMetadata()
+	s.Root = AccountWithoutFile{server}
 	switch {
-	case id.gcloud.HasDatabase():
+	case s.Gcloud.HasDatabase():
 		return nil
 	case !errors.Is(err, fs.ErrNotExist):
-		return token.ErrConfig.Errorf("%w", err).WithRemedy("%s", id.loginRemedy())
-	case id.metadata.Host == "":
-		return id.noLogin()
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("%s", s.LoginRemedy())
+	case server.Host == "":
+		return s.LoginErrorf("gcloud has no login for %s", account)
 	}
 	return nil
 }
 
-func (id *identity) gcloudMetadata() metadata.Server {
-	if id.gcloud.CheckMetadata.Is(false) {
+func (s *Setup) gcloudMetadata() metadata.Server {
+	if s.Gcloud.CheckMetadata.Is(false) {
 		return metadata.Server{}
 	}
-	return metadata.Find(id.env)
+	return metadata.Find(s.Env)
+}
+
+func (s *Setup) whyGcloudIsNeeded() string {
+	base, isGcloud := s.File().Base(), s.Login == LoginGcloud
+	switch {
+	case s.IsPlainAccessToken():
+		return ""
+	case s.Universe() != credfile.DefaultUniverse:
+		return "belongs to the universe " + s.Universe()
+	case base.SubjectKind() == credfile.FromCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
+		return "needs a client certificate"
+	case isGcloud && base.SubjectKind() == credfile.FromExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
+		return "runs an interactive program"
+	case isGcloud && base.LacksWorkforceClient():
+		return "names no project to bill, so it needs gcloud's own OAuth client"
+	}
+	return ""
 }

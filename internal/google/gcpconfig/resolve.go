@@ -1,4 +1,4 @@
-package gke
+package gcpconfig
 
 import (
 	"errors"
@@ -9,7 +9,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/subject"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -17,97 +16,128 @@ import (
 
 const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 
-// resolve takes a snapshot of the identity that cfg selects. It runs on every
-// cache hit, so it reads only local files, and few of them.
-func resolve(cfg *Config) (*identity, error) {
-	id := &identity{env: environ.OrProcess(cfg.Env), impersonate: cfg.Impersonate}
-	load, find := gcloud.Load, id.findGcloudOrADC
+// A Login says where to look for credentials. Package gke documents the values.
+type Login string
+
+// The logins.
+const (
+	LoginAuto   Login = "auto"
+	LoginGcloud Login = "gcloud"
+	LoginADC    Login = "adc"
+)
+
+// Options are the caller's choices, already validated.
+type Options struct {
+	Login       Login
+	Account     string
+	Impersonate []string
+
+	// Injected or JSON replaces the user's logins. Unless TrustJSON is set, JSON
+	// may not name local files, programs, or servers other than Google's.
+	Injected  Root
+	JSON      []byte
+	TrustJSON bool
+}
+
+// Resolve takes a snapshot of the identity that opts and env select. It runs on
+// every cache hit, so it reads as few files as it can.
+func Resolve(opts Options, env environ.Env) (*Setup, error) {
+	s := &Setup{Env: env, Impersonate: opts.Impersonate}
+	load, find := gcloud.Load, s.findGcloud
 	switch {
-	case cfg.injections() > 0:
-		load, find = gcloud.FromEnv, id.findInjected
-	case cfg.Login == LoginADC:
-		load, find = gcloud.FromEnv, func(*Config) error { return id.findADC("") }
+	case opts.Injected != nil, opts.JSON != nil:
+		load, find = gcloud.FromEnv, s.useInjected
+	case opts.Login == LoginADC:
+		load, find = gcloud.FromEnv, func(Options) error { return s.findADC("") }
 	}
 	var err error
-	if id.gcloud, err = load(id.env); err != nil {
+	if s.Gcloud, err = load(env); err != nil {
 		return nil, err
 	}
-	if err := find(cfg); err != nil {
+	if err := find(opts); err != nil {
 		return nil, err
 	}
-	if err := id.checkNative(); err != nil {
-		return nil, err
+	if s.NeedsGcloud = s.whyGcloudIsNeeded(); s.NeedsGcloud != "" && s.Login != LoginGcloud {
+		return nil, token.ErrConfig.Errorf("%s %s, which is supported only through gcloud", s.Description, s.NeedsGcloud).
+			WithRemedy("run: gcloud auth login --cred-file=FILE")
 	}
-	if id.subjectKind() == credfile.FromFile {
-		from := id.base().Subject
-		if id.subjectToken, err = subject.FromFile(id.env.ExpandHome(from.File), from.Format); err != nil {
-			return nil, err
-		}
-	}
-	return id, nil
+	return s, s.readSubjectToken()
 }
 
-// findADC looks for Application Default Credentials. The reason starts with why.
-func (id *identity) findADC(why string) error {
-	id.login = LoginADC
-	if path := id.env.Get(adcVariable); path != "" {
-		id.reason = why + adcVariable + " names it"
-		return id.readNamed(adcVariable, path, id.readFile)
-	}
-	if path := id.gcloud.ADCFile(); path != "" {
-		id.reason = why + "it is the default file for Application Default Credentials"
-		if err := id.readFile(path); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	id.reason = why + "there is no file of Application Default Credentials"
-	return id.useMetadata(metadata.Find(id.env))
-}
-
-func (id *identity) useMetadata(server metadata.Server) error {
-	id.method, id.metadata, id.source = byMetadata, server, "the metadata server at "+server.Host
-	if server.Host == "" {
-		return id.noCredentials("nothing shows this to be a Google Cloud machine")
+func (s *Setup) useInjected(opts Options) error {
+	s.Root, s.Reason = opts.Injected, "the caller supplied it"
+	switch root := s.Root.(type) {
+	case TokenSource:
+		s.Description = "the injected token source"
+	case Federation:
+		s.Description = "the federation through " + root.Audience
+	default:
+		return s.useInjectedJSON(opts)
 	}
 	return nil
 }
 
-func (id *identity) readFile(path string) error {
+func (s *Setup) useInjectedJSON(opts Options) error {
+	const name = "CredentialsJSON"
+	text, err := textfile.Decode(opts.JSON)
+	if err != nil {
+		return token.ErrConfig.Errorf("%s: %w", name, err).WithRemedy("encode it as UTF-8")
+	}
+	if err := s.useJSON(name, text); err != nil || opts.TrustJSON {
+		return err
+	}
+	if err := s.File().CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
+		return token.ErrConfig.Errorf("%s is refused: %w", name, err).
+			WithRemedy("use a key or Federation; or, if no tenant can write this JSON, set TrustCredentialsJSON")
+	}
+	return nil
+}
+
+// findADC looks for Application Default Credentials.
+func (s *Setup) findADC(reasonPrefix string) error {
+	s.Login = LoginADC
+	if path := s.Env.Get(adcVariable); path != "" {
+		s.Reason = reasonPrefix + adcVariable + " names it"
+		return s.readSetting(adcVariable, path, s.useFile)
+	}
+	if path := s.Gcloud.ADCFile(); path != "" {
+		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
+		if err := s.useFile(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	s.Reason = reasonPrefix + "there is no file of Application Default Credentials"
+	return s.useMachine(metadata.Find(s.Env))
+}
+
+func (s *Setup) useMachine(server metadata.Server) error {
+	s.Root, s.Description = Machine{server}, "the metadata server at "+server.Host
+	if server.Host == "" {
+		return s.NoCredentialsError("this does not appear to be a Google Cloud machine")
+	}
+	return nil
+}
+
+func (s *Setup) useFile(path string) error {
 	text, err := textfile.Read(path, credfile.MaxSize)
 	if err != nil {
 		return err
 	}
-	return id.parseFile(path, text)
+	return s.useJSON(path, text)
 }
 
-func (id *identity) parseFile(name, text string) (err error) {
-	if id.file, err = credfile.Parse(name, text); err != nil {
-		return err
+func (s *Setup) useJSON(name, text string) error {
+	file, err := credfile.Parse(name, text)
+	if err == nil {
+		s.Root, s.Description = File{File: file, Name: name, Text: text}, file.Describe()+" in "+name
 	}
-	id.method, id.fileName, id.fileText = byFile, name, text
-	id.source = describe(id.file) + " in " + name
-	return nil
+	return err
 }
 
-func describe(f *credfile.File) string {
-	switch f.Type {
-	case credfile.ServiceAccount:
-		return "the service account key"
-	case credfile.External:
-		return "the federation from " + string(f.Subject.Kind())
-	case credfile.ExternalUser:
-		return "the workforce login"
-	case credfile.Impersonated:
-		return describe(f.Base()) + ", with impersonation,"
-	default:
-		return "the user login"
-	}
-}
-
-// readNamed reads the file that a setting names, and blames that setting for a
-// failure.
-func (id *identity) readNamed(setting, path string, read func(path string) error) error {
-	err := read(id.env.ExpandHome(path))
+// readSetting calls read with the path that a setting holds, and names the
+// setting in any error.
+func (s *Setup) readSetting(setting, path string, read func(path string) error) error {
+	err := read(s.Env.ExpandHome(path))
 	failure, ok := errors.AsType[*token.Error](err)
 	switch {
 	case !ok:
@@ -123,33 +153,27 @@ func (id *identity) readNamed(setting, path string, read func(path string) error
 
 // looksSecret recognises JSON, JSON in base64, and an access token.
 func looksSecret(path string) bool {
-	isStart := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
-	return strings.ContainsAny(path, "{\n") || slices.ContainsFunc([]string{"eyJ", "ewo", "ew0K", "ya29."}, isStart)
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
+	return strings.ContainsAny(path, "{\n") || slices.ContainsFunc([]string{"eyJ", "ewo", "ew0K", "ya29."}, hasPrefix)
 }
 
-// checkNative hands to gcloud those of its logins that only it can use, and
-// refuses such credentials from elsewhere.
-func (id *identity) checkNative() error {
-	base := id.base()
-	isGcloud := id.login == LoginGcloud
-	switch {
-	case id.method == byAccessToken && len(id.impersonate) == 0:
-		return nil
-	case id.foreignUniverse() != "":
-		id.needsGcloud = "belongs to the universe " + id.foreignUniverse()
-	case id.subjectKind() == credfile.FromCertificate, isGcloud && id.gcloud.ClientCertificate.Is(true):
-		id.needsGcloud = "needs a client certificate"
-	case isGcloud && id.subjectKind() == credfile.FromExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
-		id.needsGcloud = "runs an interactive program"
-	case isGcloud && base.LacksWorkforceClient():
-		id.needsGcloud = "names no project to bill, so it needs gcloud's own OAuth client"
-	default:
+// readSubjectToken reads the token of federation from a file. That token selects
+// the identity, so it belongs in the snapshot.
+func (s *Setup) readSubjectToken() error {
+	file := s.File()
+	if file.SubjectKind() != credfile.FromFile {
 		return nil
 	}
-	if !isGcloud {
-		return token.ErrConfig.Errorf("%s %s, which is supported only through gcloud", id.source, id.needsGcloud).
-			WithRemedy("run: gcloud auth login --cred-file=FILE")
+	subject := file.Base().Subject
+	path := s.Env.ExpandHome(subject.File)
+	text, err := textfile.Read(path, credfile.MaxSize)
+	if err != nil {
+		return err
 	}
-	id.method = byGcloud
+	if file.SubjectToken = subject.Format.Extract(text); file.SubjectToken == "" {
+		return token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
+			WithRemedy("check what writes that file, and the format in credential_source")
+	}
+	s.Root = file
 	return nil
 }

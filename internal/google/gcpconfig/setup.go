@@ -1,150 +1,160 @@
-package gke
+// Package gcpconfig decides which Google identity the options, the environment
+// and the local files select. It uses no network and starts no process.
+package gcpconfig
 
 import (
 	"cmp"
+	"context"
 	"strings"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/google"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/subject"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	googleTokenURL = "https://oauth2.googleapis.com/token"
-	googleSTSURL   = "https://sts.googleapis.com/"
-	googleIAMURL   = "https://iamcredentials.googleapis.com/"
+// A Setup is one snapshot of everything local that selects the identity. The
+// cache key and the token both come from it, so they cannot disagree.
+type Setup struct {
+	Root        Root
+	Impersonate []string // applied after any impersonation in a credentials file
+	Account     string   // the gcloud account, if one selected Root
+
+	// NeedsGcloud is the reason that only gcloud can use Root, or "".
+	NeedsGcloud string
+
+	Login       Login  // "" for an injected identity
+	Description string // what the credentials are, for messages
+	Reason      string // why they were chosen
+
+	Env    environ.Env
+	Gcloud *gcloud.Config
+}
+
+// A Root is the credentials that give the first token, before any impersonation.
+// It is one of the types below.
+type Root interface {
+	// kind is part of the cache key: changing it orphans the stored tokens.
+	kind() string
+}
+
+type (
+	// AccessToken is a token from a variable or a file, with no known expiry.
+	AccessToken string
+
+	// File is credentials JSON.
+	File struct {
+		*credfile.File
+		Name, Text   string
+		SubjectToken string // for federation from a file
+	}
+
+	// Machine is the service account of a metadata server.
+	Machine struct{ Metadata metadata.Server }
+
+	// AccountWithoutFile is a gcloud account that has no readable login file. It
+	// is either the machine's service account, or only in gcloud's database.
+	AccountWithoutFile struct{ Metadata metadata.Server }
+
+	// TokenSource is the caller's own source.
+	TokenSource struct{ oauth2.TokenSource }
+
+	// Federation exchanges the OIDC token that the caller's function returns.
+	Federation struct {
+		Audience string
+		Token    func(context.Context) (string, error)
+	}
 )
 
-// A method is a way to get the first token, beneath any impersonation.
-type method string
+func (AccessToken) kind() string        { return "access token" }
+func (File) kind() string               { return "credentials" }
+func (Machine) kind() string            { return "metadata server" }
+func (AccountWithoutFile) kind() string { return "account name" }
+func (TokenSource) kind() string        { return "token source" }
+func (Federation) kind() string         { return "federation" }
 
-const (
-	byAccessToken method = "access token"
-	byFile        method = "credentials"
-	byMetadata    method = "metadata server"
-	byAccountName method = "account name" // a gcloud account that has no file
-	byGcloud      method = "gcloud"
-	byTokenSource method = "token source"
-	byFederation  method = "federation"
-)
-
-// An identity is one snapshot of everything local that says who signs in. The
-// key and the token both come from it, so they cannot disagree.
-type identity struct {
-	method method
-	login  Login  // LoginGcloud or LoginADC; "" if injected
-	source string // what the credentials are, for people to read
-	reason string // why these and no others
-
-	env    environ.Env
-	gcloud *gcloud.Config
-
-	account      string // gcloud's, if that is what selected the credentials
-	accessToken  string
-	file         *credfile.File
-	fileName     string
-	fileText     string
-	subjectToken string // of federation from a file
-	metadata     metadata.Server
-	needsGcloud  string // why, for byGcloud
-
-	impersonate []string // on top of any in file
+// File returns the root if it is a file, and otherwise one with empty fields.
+func (s *Setup) File() File {
+	if file, ok := s.Root.(File); ok {
+		return file
+	}
+	return File{File: &credfile.File{}}
 }
 
-func (id *identity) key(cfg *Config) token.Key {
-	parts := []string{
-		"gke", string(id.method), cfg.CacheKey,
-		id.account, id.accessToken, id.fileText, id.subjectToken, id.metadata.Host,
-		strings.Join(id.impersonate, ","),
-		id.tokenURL(), id.gcloud.IAMURL.Value, id.gcloud.Universe.Value,
-	}
-	switch {
-	case id.method == byTokenSource && cfg.CacheKey == "", id.method == byFederation && cfg.CacheKey == "":
-		return token.Key{}
-	case id.opaque() && !cfg.CacheOpaque:
-		return token.Key{}
-	case id.method == byFederation:
-		parts = append(parts, cfg.Federation.Audience)
-	case id.method == byAccountName, id.method == byGcloud:
-		parts = append(parts, id.gcloud.Dir)
-	}
-	switch id.subjectKind() {
-	case credfile.FromAWS:
-		aws := subject.AWSFromEnv(id.env)
-		parts = append(parts, aws.Keys.AccessKeyID, aws.Keys.SecretAccessKey, aws.Keys.SessionToken)
-	case credfile.FromExecutable:
-		parts = append(parts, id.env.Get("PATH"))
-	}
-	return token.NewKey(parts...)
+// IsPlainAccessToken reports whether the token is a given one, passed on as it is.
+func (s *Setup) IsPlainAccessToken() bool {
+	_, ok := s.Root.(AccessToken)
+	return ok && len(s.Impersonate) == 0
 }
 
-// opaque reports whether the identity can change with no local sign.
-func (id *identity) opaque() bool {
-	kind := id.subjectKind()
-	isMachine := id.metadata.Host != "" && id.account == ""
-	return isMachine || (kind != "" && kind != credfile.FromFile)
+// Name returns whom the final token is for, or "" if only Google can tell.
+func (s *Setup) Name() string {
+	if n := len(s.Impersonate); n > 0 {
+		return s.Impersonate[n-1]
+	}
+	return s.RootName()
 }
 
-// base returns the credentials beneath any impersonation. They are empty if the
-// identity has no file.
-func (id *identity) base() *credfile.File {
-	if id.file == nil {
-		return &credfile.File{}
+// RootName is [Setup.Name] without [Setup.Impersonate].
+func (s *Setup) RootName() string {
+	file := s.File()
+	if file.Type == credfile.ServiceAccount {
+		return file.ClientEmail
 	}
-	return id.file.Base()
+	return cmp.Or(file.Target(), s.Account, file.Account)
 }
 
-func (id *identity) subjectKind() credfile.SubjectKind {
-	if base := id.base(); base.Type == credfile.External {
-		return base.Subject.Kind()
-	}
-	return ""
-}
-
-// foreignUniverse returns the domain of a cloud other than the public one, or "".
-func (id *identity) foreignUniverse() string {
-	domain := id.base().Universe
-	if id.login == LoginGcloud && cmp.Or(domain, credfile.DefaultUniverse) == credfile.DefaultUniverse {
-		domain = id.gcloud.Universe.Value
-	}
-	if domain == credfile.DefaultUniverse {
-		return ""
+// Universe returns the domain of the Google cloud that the identity belongs to.
+func (s *Setup) Universe() string {
+	domain := cmp.Or(s.File().Base().Universe, credfile.DefaultUniverse)
+	if s.Login == LoginGcloud && domain == credfile.DefaultUniverse {
+		return cmp.Or(s.Gcloud.Universe.Value, domain)
 	}
 	return domain
 }
 
-// tokenURL returns where the first token comes from. For gcloud's own logins its
-// setting beats the file; for others it replaces only Google's address.
-func (id *identity) tokenURL() string {
-	base := id.base()
-	sts := join(cmp.Or(id.gcloud.STSURL.Value, googleSTSURL), "v1/")
+// TokenURL returns the endpoint that issues the first token. auth/token_host
+// overrides the token_uri of gcloud's own logins, and of other files only if
+// they name Google's server.
+func (s *Setup) TokenURL() string {
+	base := s.File().Base()
+	_, isFederation := s.Root.(Federation)
+	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
 	switch {
-	case base.Type == credfile.External, id.method == byFederation:
-		return cmp.Or(base.TokenURL, sts+"token")
+	case base.Type == credfile.External, isFederation:
+		return cmp.Or(base.TokenURL, apiURL(sts, "token"))
 	case base.Type == credfile.ExternalUser:
-		return cmp.Or(base.TokenURL, sts+"oauthtoken")
-	case id.login == LoginGcloud, credfile.IsGoogle(base.TokenURI):
-		return cmp.Or(id.gcloud.TokenURL.Value, base.TokenURI, googleTokenURL)
+		return cmp.Or(base.TokenURL, apiURL(sts, "oauthtoken"))
+	case s.Login == LoginGcloud, credfile.IsGoogle(base.TokenURI):
+		return cmp.Or(s.Gcloud.TokenURL.Value, base.TokenURI, google.JWTTokenURL)
 	default:
-		return cmp.Or(base.TokenURI, id.gcloud.TokenURL.Value, googleTokenURL)
+		return cmp.Or(base.TokenURI, s.Gcloud.TokenURL.Value, google.JWTTokenURL)
 	}
 }
 
-// name returns whom the final token is for, or "" if only Google can tell.
-func (id *identity) name() string {
-	if n := len(id.impersonate); n > 0 {
-		return id.impersonate[n-1]
-	}
-	if id.file == nil {
-		return id.account
-	}
-	if id.file.Type == credfile.ServiceAccount {
-		return id.file.ClientEmail
-	}
-	return cmp.Or(id.file.Target(), id.account, id.file.Account)
+// IAMURL returns the URL of path in the IAM Service Account Credentials API.
+func (s *Setup) IAMURL(path string) string {
+	return apiURL(cmp.Or(s.Gcloud.IAMURL.Value, "https://iamcredentials.googleapis.com"), path)
 }
 
-func join(baseURL, path string) string { return strings.TrimSuffix(baseURL, "/") + "/" + path }
+// ContainerURL returns the URL of path in the GKE API.
+func (s *Setup) ContainerURL(path string) string {
+	return apiURL(cmp.Or(s.Gcloud.ContainerURL.Value, "https://container."+s.Universe()), path)
+}
+
+func apiURL(server, path string) string { return strings.TrimSuffix(server, "/") + "/v1/" + path }
+
+// QuotaProject returns the project that the user has chosen to bill calls to.
+func (s *Setup) QuotaProject() string {
+	// gcloud also takes words such as CURRENT_PROJECT, which ask for the default.
+	if chosen := s.Gcloud.QuotaProject.Value; chosen != "" && chosen == strings.ToLower(chosen) {
+		return chosen
+	}
+	if len(s.Impersonate) > 0 {
+		return ""
+	}
+	return s.File().QuotaProject
+}

@@ -1,8 +1,8 @@
 // Package metadata gets tokens from the metadata server of a Google Cloud
 // machine.
 //
-// Google's own package for it reads the process's environment, remembers its
-// first answer for good, and takes seconds to give up on a laptop.
+// Google's own package for it reads the process's environment, caches its
+// first result for the life of the process, and takes seconds to give up on a laptop.
 package metadata
 
 import (
@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -25,15 +25,15 @@ const defaultHost = "169.254.169.254"
 // ErrAbsent means that no metadata server answered, or that it has no account.
 var ErrAbsent = errors.New("no metadata server offers a service account")
 
-// A Server is where a metadata server may be. The zero Server is nowhere.
+// A Server is the address of a possible metadata server. The zero Server is none.
 type Server struct {
 	Host string
 
-	// Certain means that this is a Google machine, so silence is a fault.
+	// Certain means that this is a Google machine, so a failure to connect is an error.
 	Certain bool
 }
 
-// Find looks for a local sign of a metadata server. It uses no network.
+// Find checks the variables and the firmware for a metadata server. It uses no network.
 func Find(env environ.Env) Server { return find(env, productName) }
 
 func find(env environ.Env, productName func() string) Server {
@@ -52,49 +52,49 @@ func find(env environ.Env, productName func() string) Server {
 }
 
 // Account returns the email address of the machine's service account, or
-// [ErrAbsent]. The client should be [api.Client.Local].
-func (s Server) Account(ctx context.Context, c *api.Client) (string, error) {
+// [ErrAbsent]. The client should be [gcpapi.Client.Local].
+func (s Server) Account(ctx context.Context, c *gcpapi.Client) (string, error) {
 	if s.Host == "" {
 		return "", ErrAbsent
 	}
 	c.Optional = !s.Certain
-	reply, err := c.Do(ctx, s.request("email"))
+	response, err := c.Do(ctx, s.request("email"))
 	c.Optional = false
 	switch {
-	case api.Denial(err) != nil, api.CannotConnect(err) && !s.Certain && ctx.Err() == nil:
+	case gcpapi.AsDenied(err) != nil, gcpapi.CannotConnect(err) && !s.Certain && ctx.Err() == nil:
 		return "", ErrAbsent
 	case err != nil:
 		return "", err
-	case reply.Header.Get("Metadata-Flavor") != "Google": // other clouds use the same address
+	case response.Header.Get("Metadata-Flavor") != "Google": // other clouds use the same address
 		return "", ErrAbsent
 	}
-	email := strings.TrimSpace(string(reply.Body))
-	if !api.IsWord(email) || len(email) > 320 {
-		return "", api.Garbled(s.Host)
+	email := strings.TrimSpace(string(response.Body))
+	if !gcpapi.IsWord(email) || len(email) > 320 {
+		return "", gcpapi.BadResponse(s.Host)
 	}
 	return email, nil
 }
 
 // Token returns a token for the machine's service account.
-func (s Server) Token(ctx context.Context, c *api.Client, scopes []string) (*oauth2.Token, error) {
-	asked := time.Now()
-	t, err := api.JSON[oauth2.Token](ctx, c, s.request("token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
-	if refusal := api.Denial(err); refusal != nil {
-		return nil, token.ErrDenied.Errorf("the metadata server gave no token: %w", refusal).
+func (s Server) Token(ctx context.Context, c *gcpapi.Client, scopes []string) (*oauth2.Token, error) {
+	sent := time.Now()
+	t, err := gcpapi.JSON[oauth2.Token](ctx, c, s.request("token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return nil, token.ErrDenied.Errorf("the metadata server gave no token: %w", denial).
 			WithRemedy("check the machine's service account, or the pod's Workload Identity binding")
 	}
 	if err != nil {
 		return nil, err
 	}
-	t.Expiry = asked.Add(time.Duration(t.ExpiresIn) * time.Second)
-	if t.ExpiresIn <= 0 || !api.Usable(&t) {
-		return nil, api.Garbled(s.Host)
+	t.Expiry = sent.Add(time.Duration(t.ExpiresIn) * time.Second)
+	if t.ExpiresIn <= 0 || !gcpapi.IsValidToken(&t) {
+		return nil, gcpapi.BadResponse(s.Host)
 	}
 	return &t, nil
 }
 
-func (s Server) request(item string) api.Request {
-	return api.Request{
+func (s Server) request(item string) gcpapi.Request {
+	return gcpapi.Request{
 		URL:    "http://" + s.Host + "/computeMetadata/v1/instance/service-accounts/default/" + item,
 		Header: http.Header{"Metadata-Flavor": {"Google"}},
 	}

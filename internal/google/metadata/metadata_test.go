@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/api"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func TestAServerIsExpectedOnlyWhereThereIsASign(t *testing.T) {
+func TestAServerIsFoundFromVariablesOrFirmware(t *testing.T) {
 	for _, tc := range []struct {
 		env     environ.Env
 		product string
@@ -36,11 +36,11 @@ func TestAServerIsExpectedOnlyWhereThereIsASign(t *testing.T) {
 	}
 }
 
-func newClient(transport http.RoundTripper) *api.Client {
-	return &api.Client{HTTP: &http.Client{Transport: transport}, Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+func newClient(transport http.RoundTripper) *gcpapi.Client {
+	return &gcpapi.Client{HTTP: &http.Client{Transport: transport}, Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 }
 
-func TestSilenceIsAFaultOnlyOnAGoogleMachine(t *testing.T) {
+func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 	for _, tc := range []struct {
 		server Server
 		want   error
@@ -62,7 +62,7 @@ func TestSilenceIsAFaultOnlyOnAGoogleMachine(t *testing.T) {
 	}
 }
 
-func TestAnotherCloudsServerIsNotBelieved(t *testing.T) {
+func TestAnotherCloudsServerIsIgnored(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ci@example.com") }))
 	defer other.Close()
 	_, err := Server{Host: other.Listener.Addr().String()}.Account(t.Context(), newClient(other.Client().Transport))

@@ -1,0 +1,54 @@
+package gcpconfig
+
+import (
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Key digests what selects the identity. It is zero for a callback with no
+// cacheKey, and for an opaque identity unless cacheOpaque is set. Its parts and
+// their order are part of the cache's format.
+func (s *Setup) Key(cacheKey string, cacheOpaque bool) token.Key {
+	var accessToken, metadataHost string
+	var extra []string
+	needsCacheKey := false
+	switch root := s.Root.(type) {
+	case AccessToken:
+		accessToken = string(root)
+	case Machine:
+		metadataHost = root.Metadata.Host
+	case AccountWithoutFile:
+		metadataHost, extra = root.Metadata.Host, []string{s.Gcloud.Dir}
+	case TokenSource:
+		needsCacheKey = true
+	case Federation:
+		needsCacheKey, extra = true, []string{root.Audience}
+	}
+	if (needsCacheKey && cacheKey == "") || (s.IsOpaque() && !cacheOpaque) {
+		return token.Key{}
+	}
+	kind, file := s.Root.kind(), s.File()
+	if s.NeedsGcloud != "" {
+		kind, extra = "gcloud", []string{s.Gcloud.Dir}
+	}
+	switch file.SubjectKind() {
+	case credfile.FromAWS:
+		extra = append(extra, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
+	case credfile.FromExecutable:
+		extra = append(extra, s.Env.Get("PATH"))
+	}
+	return token.NewKey(append([]string{
+		"gke", kind, cacheKey, s.Account, accessToken, file.Text, file.SubjectToken, metadataHost,
+		strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value,
+	}, extra...)...)
+}
+
+// IsOpaque reports whether the credentials come from a server or a program, so
+// that the identity can change while every local file and variable stays the same.
+func (s *Setup) IsOpaque() bool {
+	_, isMachine := s.Root.(Machine)
+	kind := s.File().SubjectKind()
+	return isMachine || (kind != "" && kind != credfile.FromFile)
+}

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"slices"
@@ -70,7 +69,7 @@ func loadTrust(h *hop, log *slog.Logger) (*trust, error) {
 	for _, file := range h.KnownHosts {
 		text, err := textfile.Read(file, maxKnownHosts)
 		if strings.Contains(text, "\x00") { // or every host would count as new
-			err = fmt.Errorf("%s is not text", file)
+			err = token.ErrConfig.Errorf("%s is not text", file).WithRemedy("save the file as UTF-8")
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, token.ErrTunnel.Errorf("cannot check the host key of %s: %w", h, err)

@@ -17,9 +17,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 )
 
-// Options says how to start a bastion. The zero value is a good one.
+// Options says how to start a bastion. The zero value is usable.
 type Options struct {
-	// Delay is how long each connection waits for the server's first word.
+	// Delay is how long each connection waits for the server's version line.
 	Delay time.Duration
 
 	// Config is more lines of sshd_config, which win over the usual ones.
@@ -36,7 +36,7 @@ type Bastion struct {
 	KeyFile        string // a private key that may log in
 	AuthorizedKeys string // the file that says so
 	HostKeyFile    string // the server's private key
-	HostKey        string // its public half: "ssh-ed25519 AAAA..."
+	HostKey        string // its public key: "ssh-ed25519 AAAA..."
 	KnownHosts     string // a file that holds it
 
 	t     testing.TB
@@ -180,18 +180,18 @@ func (b *Bastion) serve(listener net.Listener, conn *net.TCPConn) {
 // signal reaches each session's children too, which hold its connection.
 func (b *Bastion) signal(sig syscall.Signal) {
 	for session := range b.sessions {
-		for _, pid := range family(session.Pid) {
+		for _, pid := range processTree(session.Pid) {
 			_ = syscall.Kill(pid, sig)
 		}
 	}
 }
 
-func family(pid int) []int {
+func processTree(pid int) []int {
 	pids := []int{pid}
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
 	for child := range strings.FieldsSeq(string(children)) {
 		if pid, err := strconv.Atoi(child); err == nil {
-			pids = append(pids, family(pid)...)
+			pids = append(pids, processTree(pid)...)
 		}
 	}
 	return pids

@@ -46,7 +46,7 @@ func StartPrivateCluster(t testing.TB, l *lab.Lab, options lab.ClusterOptions) *
 	return c
 }
 
-// TunnelKubeconfig is [lab.Cluster.Kubeconfig] for the way through a tunnel.
+// TunnelKubeconfig is [lab.Cluster.Kubeconfig] with a tunnel.
 func (c *PrivateCluster) TunnelKubeconfig(exec *clientcmdapi.ExecConfig, proxyURL string) *clientcmdapi.Config {
 	exec.ProvideClusterInfo = true
 	config := c.Kubeconfig(exec)
@@ -54,7 +54,7 @@ func (c *PrivateCluster) TunnelKubeconfig(exec *clientcmdapi.ExecConfig, proxyUR
 	return config
 }
 
-// ProxyURL returns a near end for a new tunnel.
+// ProxyURL returns a free proxy URL for a new tunnel.
 func ProxyURL() string { return fmt.Sprintf("http://127.0.0.1:%d", lab.FreePort()) }
 
 func check(t testing.TB, err error) {

@@ -27,9 +27,9 @@ const (
 	bulkEvery = 20 // rounds
 )
 
-// A rig is a warm tunnel to an HTTP/2 server that does no work. An API server's
+// A benchEnv is a warm tunnel to an HTTP/2 server that does no work. An API server's
 // own time would hide the differences.
-type rig struct {
+type benchEnv struct {
 	*lab.User
 	bastion          *sshlab.Bastion
 	target, proxyURL string
@@ -37,7 +37,7 @@ type rig struct {
 	roots            *x509.CertPool
 }
 
-func newRig(b *testing.B) rig {
+func newBenchEnv(b *testing.B) benchEnv {
 	l := lab.New(b)
 	chain, key := lab.NewCertificate(b, sshlab.PrivateHost)
 	pair, err := tls.X509KeyPair(chain, key)
@@ -55,7 +55,7 @@ func newRig(b *testing.B) rig {
 	server.StartTLS()
 	b.Cleanup(server.Close)
 
-	r := rig{User: l.NewUser(b, "ssh"), bastion: sshlab.Start(b, sshlab.Options{}), proxyURL: sshlab.ProxyURL(), roots: x509.NewCertPool()}
+	r := benchEnv{User: l.NewUser(b, "ssh"), bastion: sshlab.Start(b, sshlab.Options{}), proxyURL: sshlab.ProxyURL(), roots: x509.NewCertPool()}
 	r.roots.AppendCertsFromPEM(chain)
 	r.target = strings.Replace(server.Listener.Addr().String(), "127.0.0.1", sshlab.PrivateHost, 1)
 	r.Setenv(l.Cloud.AddUser("arn:aws:iam::111122223333:user/dev").Env()...)
@@ -74,7 +74,7 @@ type series struct {
 }
 
 // interleave takes the series in a new order each round, so that whatever else
-// the machine does falls on all alike.
+// the machine does affects all equally.
 func interleave(b *testing.B, all ...*series) {
 	for _, s := range all {
 		s.do()
@@ -97,16 +97,16 @@ func (s *series) milliseconds() float64 {
 	return slices.Sorted(slices.Values(s.times))[len(s.times)/2].Seconds() * 1000
 }
 
-func compare(what string, ours, theirs *series) {
-	ratio, verdict := ours.milliseconds()/theirs.milliseconds(), "met"
+func compare(what string, ours, baseline *series) {
+	ratio, verdict := ours.milliseconds()/baseline.milliseconds(), "met"
 	if ratio > 1.25 {
 		verdict = "MISSED"
 	}
-	fmt.Printf("  %-52s %8.3f / %8.3f ms = %.2f  at most 1.25: %s\n", what, ours.milliseconds(), theirs.milliseconds(), ratio, verdict)
+	fmt.Printf("  %-52s %8.3f / %8.3f ms = %.2f  at most 1.25: %s\n", what, ours.milliseconds(), baseline.milliseconds(), ratio, verdict)
 }
 
 func BenchmarkWarmTunnelAgainstAPlainCachedRun(b *testing.B) {
-	r := newRig(b)
+	r := newBenchEnv(b)
 	run := func(args []string) *series { return &series{do: func() { r.MustRun(lab.Plugin, args...) }} }
 	plain, tunnelled := run(r.plain), run(r.tunnelled)
 	interleave(b, plain, tunnelled)
@@ -114,37 +114,37 @@ func BenchmarkWarmTunnelAgainstAPlainCachedRun(b *testing.B) {
 }
 
 func BenchmarkAgainstSSH(b *testing.B) {
-	r := newRig(b)
+	r := newBenchEnv(b)
 	proxy, err := url.Parse(r.proxyURL)
 	must(b, err)
 	// OpenSSH's default cipher is the slower one on most processors, so ours is tried too.
 	names := []string{"", "ssh -L", "ssh -L with AES-GCM"}
-	ways := [][]*series{
+	paths := [][]*series{
 		r.requests(b, r.target, proxy),
 		r.requests(b, r.forward(b), nil),
 		r.requests(b, r.forward(b, "-c", "aes128-gcm@openssh.com"), nil),
 	}
-	interleave(b, slices.Concat(ways...)...)
-	for way := 1; way < len(ways); way++ {
+	interleave(b, slices.Concat(paths...)...)
+	for path := 1; path < len(paths); path++ {
 		for i, what := range []string{"request", "request on a new connection", "64 MiB download"} {
-			compare(what+" / "+names[way], ways[0][i], ways[way][i])
+			compare(what+" / "+names[path], paths[0][i], paths[path][i])
 		}
 	}
 }
 
-// forward starts ssh -L, and returns its near end.
-func (r rig) forward(b *testing.B, flags ...string) string {
-	near := fmt.Sprint("127.0.0.1:", lab.FreePort())
+// forward starts ssh -L, and returns its local address.
+func (r benchEnv) forward(b *testing.B, flags ...string) string {
+	local := fmt.Sprint("127.0.0.1:", lab.FreePort())
 	ssh := lab.StartDaemon(b, r.Command("ssh", append(flags, "-F", "none", "-N", "-i", r.bastion.KeyFile,
-		"-o", "UserKnownHostsFile="+r.bastion.KnownHosts, "-L", near+":"+r.target, "ssh://"+r.bastion.Destination())...))
+		"-o", "UserKnownHostsFile="+r.bastion.KnownHosts, "-L", local+":"+r.target, "ssh://"+r.bastion.Destination())...))
 	ssh.WaitUntil(b, func() bool {
-		conn, err := net.Dial("tcp", near)
+		conn, err := net.Dial("tcp", local)
 		return err == nil && conn.Close() == nil
 	})
-	return near
+	return local
 }
 
-func (r rig) requests(b *testing.B, addr string, proxy *url.URL) []*series {
+func (r benchEnv) requests(b *testing.B, addr string, proxy *url.URL) []*series {
 	get := func(path string, size int64, reuse bool) func() {
 		client := &http.Client{Transport: &http.Transport{
 			Proxy: http.ProxyURL(proxy), ForceAttemptHTTP2: true, DisableKeepAlives: !reuse,

@@ -19,7 +19,7 @@ import (
 const configMaps = "/api/v1/namespaces/default/configmaps"
 
 func TestFromColdThroughASlowBastion(t *testing.T) {
-	s := newSite(t)
+	s := newTestEnv(t)
 	admin := restClient(t, s.cluster.Admin())
 	for cloud, terraform := range map[string][]string{"eks": {"terraform"}, "gke": {"terraform", "tofu"}} {
 		t.Run(cloud, func(t *testing.T) {
@@ -55,7 +55,7 @@ func TestFromColdThroughASlowBastion(t *testing.T) {
 }
 
 func TestTerraformWaitsForAJobWithKubectlOverOneConnection(t *testing.T) {
-	s := newSite(t)
+	s := newTestEnv(t)
 	u := s.newUser(t, "eks", sshlab.Options{}, "terraform")
 	s.writeModule(u, "job.tf")
 	_, apply := u.background("terraform", "-chdir=infra", "apply", "-auto-approve")
@@ -77,7 +77,7 @@ func TestTerraformWaitsForAJobWithKubectlOverOneConnection(t *testing.T) {
 	u.wantOneMint()
 }
 
-func (s site) writeModule(u *user, resources string) {
+func (s testEnv) writeModule(u *user, resources string) {
 	must(u.t, os.CopyFS(u.Home+"/chart", os.DirFS("testdata/chart")))
 	for _, name := range []string{"provider.tf", resources} {
 		text, err := os.ReadFile("testdata/" + name)
@@ -91,7 +91,7 @@ func (s site) writeModule(u *user, resources string) {
 }
 
 func TestKubectl(t *testing.T) {
-	s := newSite(t)
+	s := newTestEnv(t)
 
 	t.Run("cannot go around the tunnel", func(t *testing.T) {
 		u := s.newUser(t, "eks", sshlab.Options{})
@@ -139,7 +139,7 @@ func TestKubectl(t *testing.T) {
 		for _, wait := range waits {
 			wantSuccess(t, wait())
 		}
-		u.theTunnel()
+		u.onlyTunnel()
 		u.wantConnections(1)
 		u.wantOneMint()
 	})
@@ -149,7 +149,7 @@ func TestKubectl(t *testing.T) {
 		if got := u.MustRun("sh", "-c", "kubectl get namespace default -o name 2>&1 3>&1 | cat"); got != "namespace/default" {
 			t.Errorf("got %q", got)
 		}
-		u.theTunnel()
+		u.onlyTunnel()
 	})
 
 	t.Run("Ctrl-C on the client that started it leaves the others working", func(t *testing.T) {

@@ -17,16 +17,16 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// A site is a cloud and a private cluster, which subtests share.
-type site struct {
+// A testEnv is a cloud and a private cluster, which subtests share.
+type testEnv struct {
 	*lab.Lab
 	cluster *sshlab.PrivateCluster
 }
 
-func newSite(t *testing.T) site {
+func newTestEnv(t *testing.T) testEnv {
 	t.Parallel()
 	l := lab.New(t)
-	return site{l, sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{})}
+	return testEnv{l, sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{})}
 }
 
 // A user is an administrator whose kubeconfig goes through a bastion of their own.
@@ -40,7 +40,7 @@ type user struct {
 	mints    func() int // how often the cloud has issued them a token or a session
 }
 
-func (s site) newUser(t *testing.T, cloud string, options sshlab.Options, tools ...string) *user {
+func (s testEnv) newUser(t *testing.T, cloud string, options sshlab.Options, tools ...string) *user {
 	u := &user{
 		User: s.NewUser(t, append(tools, "kubectl")...), t: t, name: "dev-" + strings.ToLower(rand.Text()),
 		bastion: sshlab.Start(t, options), proxyURL: sshlab.ProxyURL(),
@@ -80,7 +80,7 @@ func (u *user) tunnels() []listed {
 	return report.Tunnels
 }
 
-func (u *user) theTunnel() listed {
+func (u *user) onlyTunnel() listed {
 	u.t.Helper()
 	all := u.tunnels()
 	if len(all) != 1 {

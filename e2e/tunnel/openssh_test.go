@@ -92,7 +92,7 @@ func TestAliasesIncludesAndTokens(t *testing.T) {
 	u.wantExit(2, "more than 8 jump hosts", "--ssh-config", u.WriteFile("loop", "Host prod\nProxyJump a\nHost a\nProxyJump prod\n"))
 }
 
-func TestAnAliasSharesATunnelWithWhatItStandsFor(t *testing.T) {
+func TestAnAliasSharesATunnelWithEquivalentFlags(t *testing.T) {
 	u := newSSHUser(t)
 	u.configure("IdentityFile " + u.bastion.KeyFile)
 	u.wantTunnel()
@@ -173,7 +173,7 @@ func TestHostKeysAndCertificates(t *testing.T) {
 	u.wantTunnel("--ssh-known-hosts", u.WriteFile("hosts", name+" "+sshlab.PublicKey(t, rsa)))
 	u.wantExit(6, "has changed", "--ssh-accept-new", "--ssh-known-hosts", u.WriteFile("hosts", name+" "+sshlab.PublicKey(t, ca)))
 
-	// What is recorded at first sight must be good for ssh too.
+	// What is recorded on first use must be good for ssh too.
 	u.configure("IdentityFile "+u.bastion.KeyFile, "UserKnownHostsFile "+u.Home+"/new")
 	u.wantExit(6, "is unknown")
 	u.configure("IdentityFile "+u.bastion.KeyFile, "UserKnownHostsFile "+u.Home+"/new", "StrictHostKeyChecking accept-new")
@@ -181,7 +181,7 @@ func TestHostKeysAndCertificates(t *testing.T) {
 	u.MustRun("ssh", "-F", ".ssh/config", "-o", "StrictHostKeyChecking=yes", "-o", "HostKeyAlgorithms=ssh-ed25519", "-W", u.target, "prod")
 }
 
-func TestOtherSourcesOfDistrustInTheSSHConfig(t *testing.T) {
+func TestRevokedHostKeysAndKnownHostsCommand(t *testing.T) {
 	u := newSSHUser(t)
 	key := "IdentityFile " + u.bastion.KeyFile
 	u.configure(key, fmt.Sprintf("RevokedHostKeys %q", u.WriteFile("revoked keys", sshlab.PublicKey(t, sshlab.NewKey(t, "ecdsa", "")))))
@@ -232,7 +232,7 @@ func TestAgent(t *testing.T) {
 	u.wantTunnel()
 }
 
-func TestRefusalsOfSSHD(t *testing.T) {
+func TestSSHDRestrictions(t *testing.T) {
 	for config, want := range map[string]string{
 		"AllowTcpForwarding no":   "forbids forwarding",
 		"PermitOpen localhost:1":  "forbids forwarding",
@@ -249,7 +249,7 @@ func TestRefusalsOfSSHD(t *testing.T) {
 	})
 }
 
-func TestAStreamSurvivesNewSessionKeys(t *testing.T) {
+func TestAStreamSurvivesRekeying(t *testing.T) {
 	u := newSSHUser(t, "RekeyLimit 16K")
 	u.wantTunnel(u.bastion.Flags()...)
 	stream, err := sshtest.Connect(t, strings.TrimPrefix(u.proxyURL, "http://"), u.target)

@@ -18,13 +18,13 @@ func restartSSHD(u *user) {
 
 func freezeSSHD(u *user) { u.bastion.Freeze() }
 
-func killTunnel(u *user) { must(u.t, syscall.Kill(u.theTunnel().PID, syscall.SIGKILL)) }
+func killTunnel(u *user) { must(u.t, syscall.Kill(u.onlyTunnel().PID, syscall.SIGKILL)) }
 
 // With -v, this logs the times that docs/private-clusters.md gives.
 func TestRecovery(t *testing.T) {
-	s := newSite(t)
+	s := newTestEnv(t)
 
-	for name, harm := range map[string]func(*user){"sshd restarts": restartSSHD, "sshd freezes": freezeSSHD, "the tunnel is killed": killTunnel} {
+	for name, disrupt := range map[string]func(*user){"sshd restarts": restartSSHD, "sshd freezes": freezeSSHD, "the tunnel is killed": killTunnel} {
 		t.Run("a long-lived client, after "+name, func(t *testing.T) {
 			t.Parallel()
 			u := s.newUser(t, "gke", sshlab.Options{})
@@ -42,10 +42,10 @@ func TestRecovery(t *testing.T) {
 			if !works() {
 				t.Fatal("the first request failed")
 			}
-			harm(u)
-			harmed := time.Now()
+			disrupt(u)
+			disrupted := time.Now()
 			lab.Eventually(t, "a request to succeed", works)
-			t.Logf("recovered in %v", time.Since(harmed).Round(10*time.Millisecond))
+			t.Logf("recovered in %v", time.Since(disrupted).Round(10*time.Millisecond))
 
 			u.MustRun("kubectl", "patch", "configmap", u.name, "--patch", `{"data": {"done": "yes"}}`)
 			wantSuccess(t, kubectlWait())
@@ -56,10 +56,10 @@ func TestRecovery(t *testing.T) {
 			t.Parallel()
 			u := s.newUser(t, "eks", sshlab.Options{})
 			u.MustRun("kubectl", "get", "--raw", "/api")
-			harm(u)
-			harmed := time.Now()
+			disrupt(u)
+			disrupted := time.Now()
 			u.MustRun("kubectl", "get", "--raw", "/api")
-			t.Logf("answered in %v", time.Since(harmed).Round(10*time.Millisecond))
+			t.Logf("answered in %v", time.Since(disrupted).Round(10*time.Millisecond))
 			u.wantConnections(2)
 		})
 	}

@@ -32,7 +32,7 @@ import (
 const podPath = "/api/v1/namespaces/" + kubelet.Namespace + "/pods/" + kubelet.Pod
 
 func TestExecAndPortForward(t *testing.T) {
-	s := newSite(t)
+	s := newTestEnv(t)
 	kubelet.Start(t, s.cluster.Admin())
 
 	for protocol, websocket := range map[string]bool{"websocket": true, "SPDY": false} {
@@ -72,15 +72,15 @@ func TestExecAndPortForward(t *testing.T) {
 	}
 
 	t.Run("library deletes first, through a slow bastion", func(t *testing.T) {
-		manifest := []byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "doomed"}}`)
+		manifest := []byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "to-delete"}}`)
 		must(t, restClient(t, s.cluster.Admin()).Post().AbsPath(configMaps).Body(manifest).Do(t.Context()).Error())
 		cfg := s.libraryConfig(t, sshlab.Start(t, sshlab.Options{Delay: 3 * time.Second}))
-		must(t, restClient(t, cfg).Delete().AbsPath(configMaps, "doomed").Do(t.Context()).Error())
+		must(t, restClient(t, cfg).Delete().AbsPath(configMaps, "to-delete").Do(t.Context()).Error())
 	})
 }
 
 // libraryConfig reads no file but the test's own key.
-func (s site) libraryConfig(t *testing.T, b *sshlab.Bastion) *rest.Config {
+func (s testEnv) libraryConfig(t *testing.T, b *sshlab.Bastion) *rest.Config {
 	dev := s.Cloud.AddGoogleUser("library@example.com")
 	dev.TokenURI = ""
 	s.cluster.Map(dev.Email, lab.Admins)

@@ -18,46 +18,46 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The control exchange is a POST to the proxy's own port, so an answer vouches
-// for that very port. Request and reply are JSON, signed with the directory's key,
-// which never crosses the wire.
+// A control request is a POST to the proxy's own port, so the reply proves who
+// listens there. Both are JSON, signed with the key in the [stateDir].
 //
-// Binaries of different ages meet here. The path, the signatures, the status and
-// stop operations and the fields below stay as they are for good, and fields may
-// be added. Raise protocol for any other change, such as to the settings' digest.
+// The plugin and the tunnel may be different releases. Never change the path, the
+// signatures, the status and stop operations or the fields below; add fields.
+// Raise protocol for any other change, such as to a digest.
 const (
 	protocol = 1
 
 	controlPath     = "/kube-cloud-auth/tunnel"
 	signatureHeader = "Tunnel-Signature"
 	maxMessage      = 64 << 10
+	controlTimeout  = 10 * time.Second // for all but a check
 
 	opStatus = "status" // answers at once
 	opCheck  = "check"  // answers once the API server has been reached, or not
 	opStop   = "stop"
 )
 
-// How an exchange can fail.
+// Errors of a control request. All but the first complete "PORT is held by".
 var (
-	errAbsent   = errors.New("nothing listens there")
-	errHungUp   = errors.New("a program that hangs up")
-	errSilent   = errors.New("a program that does not answer")
-	errForeign  = errors.New("another program")
-	errStranger = errors.New("a tunnel of another user, or of another cache directory")
+	errNoListener   = errors.New("nothing listens there")
+	errClosed       = errors.New("a program that hangs up")
+	errNoAnswer     = errors.New("a program that does not answer")
+	errOtherProgram = errors.New("another program")
+	errOtherUser    = errors.New("a tunnel of another user, or of another cache directory")
 )
 
 type query struct {
 	Op    string `json:"op"`
 	Nonce string `json:"nonce"`
 
-	// Instance must be the tunnel's own for check and stop, so that a request
-	// which some other listener has seen is of no use against a later tunnel.
+	// Instance must match for check and stop, so that a request cannot be
+	// replayed against a later tunnel.
 	Instance string `json:"instance,omitempty"`
 
-	// Settings, if they are the tunnel's own, make a status count as use.
+	// Settings is the client's digest. If it matches, the idle timer is reset.
 	Settings string `json:"settings,omitempty"`
 
-	// Wait bounds a check.
+	// Wait is the timeout of a check.
 	Wait time.Duration `json:"wait,omitempty"`
 }
 
@@ -65,7 +65,7 @@ type reply struct {
 	Protocol int    `json:"protocol"`
 	Instance string `json:"instance"`
 	Settings string `json:"settings"`
-	Route    string `json:"route,omitempty"` // its digest, for a query with other settings
+	Route    string `json:"route,omitempty"` // a digest, sent if the query's Settings differ
 
 	Bastion string `json:"bastion"`
 	Target  string `json:"target"`
@@ -73,13 +73,13 @@ type reply struct {
 	Started int64  `json:"started"` // Unix time
 	Streams int    `json:"streams"`
 
-	Ready   bool     `json:"ready"`  // the way to the API server is known to be open
-	Worked  bool     `json:"worked"` // it has been at some time
+	Ready   bool     `json:"ready"`  // connected, and the last dial succeeded
+	Worked  bool     `json:"worked"` // some dial has succeeded
 	Closing bool     `json:"closing"`
 	Failure *failure `json:"failure,omitempty"` // of a check
 }
 
-// A failure is an error on its way from the tunnel to the plugin.
+// A failure is an error that the tunnel sends to the plugin.
 type failure struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
@@ -113,75 +113,63 @@ func sign(key []byte, prefix string, body []byte) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-func signedAs(header http.Header, want string) bool {
+func hasSignature(header http.Header, want string) bool {
 	return hmac.Equal([]byte(header.Get(signatureHeader)), []byte(want))
 }
 
-// A remote is the near end of a tunnel that may be running.
-type remote struct {
+// A controlClient sends control requests to a port.
+type controlClient struct {
 	addr string
 	key  []byte
 }
 
-// statusTimeout is ample for an answer that waits on nothing.
-const statusTimeout = 10 * time.Second
-
-// ask makes one exchange. It does without an http.Client, whose goroutines and
+// send makes one request. It does not use an http.Client, whose goroutines and
 // pools would cost more than the round trip.
-func (r remote) ask(ctx context.Context, q query) (reply, error) {
+func (c controlClient) send(ctx context.Context, q query) (_ reply, err error) {
 	if q.Op != opCheck {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, statusTimeout)
+		ctx, cancel = context.WithTimeout(ctx, controlTimeout)
 		defer cancel()
 	}
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = errNoAnswer
+		}
+	}()
 	q.Nonce = rand.Text()
-	body, err := json.Marshal(q)
-	if err != nil {
-		return reply{}, err
-	}
-	signature := signQuery(r.key, listenAddr(r.addr), body)
+	body, _ := json.Marshal(q) // plain fields cannot fail
+	signature := signQuery(c.key, listenAddr(c.addr), body)
 
-	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", r.addr)
+	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", c.addr)
 	if err != nil {
-		return reply{}, unlessSilent(ctx, errAbsent)
+		return reply{}, errNoListener
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	// If this fails, so does the read.
 	_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\n%s: %s\r\nContent-Length: %d\r\n\r\n%s",
-		controlPath, r.addr, signatureHeader, signature, len(body), body)
-	answer, err := readReply(conn, r.key, signature)
-	if err != nil {
-		return reply{}, unlessSilent(ctx, err)
-	}
-	return answer, nil
-}
-
-func unlessSilent(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return errSilent
-	}
-	return err
+		controlPath, c.addr, signatureHeader, signature, len(body), body)
+	return readReply(conn, c.key, signature)
 }
 
 func readReply(conn io.Reader, key []byte, querySignature string) (reply, error) {
 	in := bufio.NewReader(io.LimitReader(conn, maxMessage))
 	if _, err := in.Peek(1); err != nil {
-		return reply{}, errHungUp
+		return reply{}, errClosed
 	}
 	response, err := http.ReadResponse(in, nil)
 	if err != nil || response.Header.Get(signatureHeader) == "" {
-		return reply{}, errForeign
+		return reply{}, errOtherProgram
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err != nil || !signedAs(response.Header, signReply(key, querySignature, body)) {
-		return reply{}, errStranger
+	if err != nil || !hasSignature(response.Header, signReply(key, querySignature, body)) {
+		return reply{}, errOtherUser
 	}
 	var answer reply
 	if err := json.Unmarshal(body, &answer); err != nil {
-		return reply{}, errForeign
+		return reply{}, errOtherProgram
 	}
 	return answer, nil
 }

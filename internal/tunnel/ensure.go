@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -22,23 +23,21 @@ import (
 const AdvertisedLife = 3 * time.Second
 
 const (
-	defaultTimeout = 30 * time.Second
-
-	// A tunnel may exit just as it is asked, so a hang-up proves nothing at first.
-	maxRounds  = 8
-	roundPause = 25 * time.Millisecond
+	// A tunnel may exit during a request, so a closed connection is retried.
+	maxAttempts = 8
+	retryDelay  = 25 * time.Millisecond
 )
 
-// errAgain means that the tunnel went away, and a new one may do better.
-var errAgain = errors.New("the tunnel exited")
+// errRetry means that the tunnel has exited, and a new one should be started.
+var errRetry = errors.New("the tunnel exited")
 
-// A Request says which tunnel is wanted.
+// A Request describes the tunnel that a client needs.
 type Request struct {
 	// Flags has Server and ProxyURL filled in, if need be from the cluster info.
 	Flags Options
 
-	// Dir is the cache directory. If it is empty or unusable, a private directory among
-	// the temporary files stands in for it.
+	// Dir is the cache directory. If it is empty or unusable, a private
+	// directory in the temporary directory is used.
 	Dir string
 
 	Env     environ.Env
@@ -51,80 +50,77 @@ type Request struct {
 //
 // Bad flags or files are a [token.ErrConfig], and all else a [token.ErrTunnel].
 func Ensure(ctx context.Context, req Request) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(req.Timeout, defaultTimeout))
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(req.Timeout, httpx.DefaultTimeout))
 	defer cancel()
 	c, err := newClient(ctx, req)
 	if err != nil {
 		return err
 	}
-	for round := 1; ; round++ {
+	for attempt := 1; ; attempt++ {
 		err := c.ensureOnce(ctx)
-		if !errors.Is(err, errAgain) && !errors.Is(err, errHungUp) || round == maxRounds {
+		if !errors.Is(err, errRetry) && !errors.Is(err, errClosed) || attempt == maxAttempts {
 			return c.explain(err)
 		}
-		time.Sleep(roundPause)
+		time.Sleep(retryDelay)
 	}
 }
 
 // A client is the plugin's side of one tunnel.
 type client struct {
 	Request
-	settings  settings
-	wanted    string // the digest of those settings, or of others that come to the same
-	directory directory
-	remote    remote
-	replaced  bool // it has already given a failed tunnel a second chance
+	settings settings
+	digest   string // of those settings, or of a running tunnel's equivalent ones
+	dir      stateDir
+	control  controlClient
+	replaced bool // it has already replaced a failed tunnel
 }
 
 func newClient(ctx context.Context, req Request) (*client, error) {
-	s, err := parseSettings(req.Flags)
+	s, err := parseSettings(req.Flags, req.Env)
 	if err != nil {
 		return nil, err
 	}
-	s.anchor(req.Env)
-	if req.Logger == nil {
-		req.Logger = slog.New(slog.DiscardHandler)
-	}
-	f, key, err := openDirectory(ctx, req)
-	return &client{Request: req, settings: s, wanted: s.digest(), directory: f, remote: remote{addr: s.proxy, key: key}}, err
+	req.Logger = cmp.Or(req.Logger, slog.New(slog.DiscardHandler))
+	dir, key, err := openStateDir(ctx, req)
+	return &client{Request: req, settings: s, digest: s.digest(), dir: dir, control: controlClient{addr: s.proxy, key: key}}, err
 }
 
 func (c *client) ensureOnce(ctx context.Context) error {
 	status, err := c.status(ctx)
-	if errors.Is(err, errAbsent) {
-		status, err = c.startInTurn(ctx)
+	if errors.Is(err, errNoListener) {
+		status, err = c.startLocked(ctx)
 	}
 	switch {
 	case err != nil:
 		return err
 	case status.Closing:
-		return errAgain
+		return errRetry
 	case status.Protocol != protocol:
-		return c.retire(ctx, status)
-	case status.Settings != c.wanted:
+		return c.replaceOtherVersion(ctx, status)
+	case status.Settings != c.digest:
 		return c.share(ctx, status)
 	case !status.Ready:
 		return c.check(ctx, status)
 	}
-	c.Logger.DebugContext(ctx, "the tunnel is up", "proxy", c.remote.addr, "pid", status.PID)
+	c.Logger.DebugContext(ctx, "the tunnel is up", "proxy", c.control.addr, "pid", status.PID)
 	return nil
 }
 
 func (c *client) status(ctx context.Context) (reply, error) {
-	return c.remote.ask(ctx, query{Op: opStatus, Settings: c.wanted})
+	return c.control.send(ctx, query{Op: opStatus, Settings: c.digest})
 }
 
-// startInTurn starts a tunnel unless someone else is first. The lock only saves
+// startLocked starts a tunnel unless another process has. The lock only saves
 // work: without it, binding the port would still pick one winner.
-func (c *client) startInTurn(ctx context.Context) (reply, error) {
-	unlock, err := safefile.Lock(ctx, c.directory.path(fileStem(listenAddr(c.remote.addr))+".lock"))
+func (c *client) startLocked(ctx context.Context) (reply, error) {
+	unlock, err := safefile.Lock(ctx, c.dir.path(fileStem(listenAddr(c.control.addr))+".lock"))
 	if err == nil {
 		defer unlock()
 	} else if ctx.Err() != nil {
-		return reply{}, token.ErrTunnel.Errorf("another process is still starting the tunnel on %s", c.remote.addr).
+		return reply{}, token.ErrTunnel.Errorf("another process is still starting the tunnel on %s", c.control.addr).
 			WithRemedy("try again, or allow a longer --timeout")
 	}
-	if status, err := c.status(ctx); !errors.Is(err, errAbsent) {
+	if status, err := c.status(ctx); !errors.Is(err, errNoListener) {
 		return status, err
 	}
 
@@ -133,59 +129,74 @@ func (c *client) startInTurn(ctx context.Context) (reply, error) {
 		return reply{}, startErr
 	}
 	status, err := c.status(ctx)
-	if errors.Is(err, errAbsent) {
-		err = cmp.Or(startErr, errAgain)
+	if errors.Is(err, errNoListener) {
+		err = cmp.Or(startErr, errRetry)
 	}
 	return status, err
 }
 
-// retire makes way for this version's tunnel, if that cuts nobody off.
-func (c *client) retire(ctx context.Context, status reply) error {
+// share uses a tunnel that was started with other flags, if they resolve to the
+// same route. Only such a client pays for resolving it.
+func (c *client) share(ctx context.Context, status reply) error {
+	r, err := resolveRoute(ctx, c.settings, c.Env)
+	if err != nil {
+		return err
+	}
+	if status.Route != r.digest(c.settings.target) {
+		return token.ErrTunnel.Errorf("%s is held by a tunnel with other settings, to %s through %s", c.control.addr, status.Target, status.Bastion).
+			WithRemedy("give each cluster its own port and each client the same --bastion and --ssh flags, or run: %s", c.stopCommand())
+	}
+	c.digest = status.Settings
+	return c.ensureOnce(ctx)
+}
+
+// replaceOtherVersion stops a tunnel with another protocol, unless it is in use.
+func (c *client) replaceOtherVersion(ctx context.Context, status reply) error {
 	if status.Streams > 0 {
-		return token.ErrTunnel.Errorf("%s is held by a tunnel from another version of %s, which is in use", c.remote.addr, program).
+		return token.ErrTunnel.Errorf("%s is held by a tunnel from another version of %s, which is in use", c.control.addr, program).
 			WithRemedy("let its clients finish, or run: %s", c.stopCommand())
 	}
 	c.Logger.DebugContext(ctx, "stopping a tunnel from another version", "pid", status.PID)
-	_, _ = c.remote.ask(ctx, query{Op: opStop, Instance: status.Instance}) // the next round shows how it went
-	return errAgain
+	_, _ = c.control.send(ctx, query{Op: opStop, Instance: status.Instance}) // the next attempt shows the result
+	return errRetry
 }
 
-// check has the tunnel reach the API server.
+// check asks the tunnel to dial the API server.
 func (c *client) check(ctx context.Context, status reply) error {
-	// The tunnel gives up a little sooner, since it knows what it was waiting for.
+	// The tunnel times out first, since its error says what it was waiting for.
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	result, err := c.remote.ask(ctx, query{Op: opCheck, Instance: status.Instance, Wait: left - min(left/5, time.Second)})
+	result, err := c.control.send(ctx, query{Op: opCheck, Instance: status.Instance, Wait: left - min(left/5, time.Second)})
 	switch {
-	case errors.Is(err, errAbsent):
-		return errAgain
+	case errors.Is(err, errNoListener):
+		return errRetry
 	case err != nil:
 		return err
 	case result.Instance != status.Instance, result.Failure == nil && result.Closing:
-		return errAgain
+		return errRetry
 	case result.Failure == nil:
-		c.Logger.DebugContext(ctx, "the tunnel reached "+status.Target, "proxy", c.remote.addr, "pid", status.PID)
+		c.Logger.DebugContext(ctx, "the tunnel reached "+status.Target, "proxy", c.control.addr, "pid", status.PID)
 		return nil
 	case result.Worked && result.Closing && !c.replaced && time.Until(deadline) > left/2:
-		// It may fail only for holding an old agent socket, SSH config or cloud login.
+		// Its agent socket, SSH config or cloud session may just be out of date.
 		c.Logger.DebugContext(ctx, "replacing a tunnel that no longer works", "error", result.Failure.Cause)
 		c.replaced = true
-		return errAgain
+		return errRetry
 	}
 	return result.Failure.err()
 }
 
-// explain gives the failures of the control exchange their remedies.
+// explain adds a remedy to the error of a control request.
 func (c *client) explain(err error) error {
 	if _, explained := errors.AsType[*token.Error](err); explained || err == nil {
 		return err
 	}
-	held := token.ErrTunnel.Errorf("%s is held by %w", c.remote.addr, err)
+	held := token.ErrTunnel.Errorf("%s is held by %w", c.control.addr, err)
 	switch {
-	case errors.Is(err, errAgain):
-		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.remote.addr).
+	case errors.Is(err, errRetry):
+		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.control.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
-	case errors.Is(err, errStranger):
+	case errors.Is(err, errOtherUser):
 		return held.WithRemedy("choose another port for the proxy URL, or give all clients the same --cache-dir")
 	default:
 		return held.WithRemedy("end that program, or choose another port for the proxy URL")
@@ -193,6 +204,6 @@ func (c *client) explain(err error) error {
 }
 
 func (c *client) stopCommand() string {
-	_, port, _ := net.SplitHostPort(c.remote.addr)
+	_, port, _ := net.SplitHostPort(c.control.addr)
 	return program + " tunnel stop " + port
 }

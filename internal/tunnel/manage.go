@@ -16,11 +16,11 @@ import (
 const (
 	stateConnected    = "connected"
 	stateDisconnected = "disconnected" // it connects again when it is next used
-	stateSilent       = "not answering"
+	stateNoAnswer     = "not answering"
 	stateStopped      = "stopped"
 )
 
-// An Info describes a tunnel. Of one that does not answer, only the address is known.
+// An Info describes a tunnel. If it does not answer, only the address is known.
 type Info struct {
 	Port     uint16    `json:"port"`
 	ProxyURL string    `json:"proxyURL"`
@@ -32,33 +32,33 @@ type Info struct {
 	Started  time.Time `json:"started,omitzero"`
 }
 
-// A sighting is a port, and what answered there.
-type sighting struct {
-	addr   netip.AddrPort
-	remote remote
-	status reply
-	err    error
+// A probeResult is a port's reply to a status request.
+type probeResult struct {
+	addr    netip.AddrPort
+	control controlClient
+	status  reply
+	err     error
 }
 
 // List returns this user's tunnels, by port. The cache directory may be "".
 func List(ctx context.Context, cacheDir string, env environ.Env) []Info {
 	infos := []Info{}
-	for _, s := range survey(ctx, directories(cacheDir, env), 0) {
+	for _, s := range probe(ctx, stateDirs(cacheDir, env), 0) {
 		infos = append(infos, s.info())
 	}
 	return infos
 }
 
 // Stop stops this user's tunnel on port, or all of them if port is zero, and
-// returns those that it stopped. It only ever asks them, and signals no process.
+// returns those that it stopped. It sends them a request, and never a signal.
 func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) ([]Info, error) {
 	stopped := []Info{}
 	var firstErr error
-	for _, s := range survey(ctx, directories(cacheDir, env), port) {
+	for _, s := range probe(ctx, stateDirs(cacheDir, env), port) {
 		if s.err == nil {
-			_, s.err = s.remote.ask(ctx, query{Op: opStop, Instance: s.status.Instance})
+			_, s.err = s.control.send(ctx, query{Op: opStop, Instance: s.status.Instance})
 		}
-		if errors.Is(s.err, errSilent) {
+		if errors.Is(s.err, errNoAnswer) {
 			firstErr = cmp.Or(firstErr, error(token.ErrTunnel.Errorf("%s is held by %w, and was left alone", s.addr, s.err).
 				WithRemedy("find the process that listens there, and end it if it is a frozen tunnel")))
 			continue
@@ -75,16 +75,16 @@ func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) ([
 	return stopped, firstErr
 }
 
-// survey finds the ports, or the one port, where a tunnel of this user answers
-// or where one was started and nothing answers. It clears the others' markers.
-func survey(ctx context.Context, places []directory, port uint16) []sighting {
-	var found []sighting
-	for _, f := range places {
-		key, err := f.key()
+// probe returns this user's tunnels on port, or on any if it is zero, including
+// those that time out. It removes stale markers.
+func probe(ctx context.Context, dirs []stateDir, port uint16) []probeResult {
+	var found []probeResult
+	for _, dir := range dirs {
+		key, err := dir.key()
 		if err != nil {
 			continue
 		}
-		addrs := f.marked()
+		addrs := dir.markers()
 		if port != 0 {
 			addrs = slices.DeleteFunc(addrs, func(a netip.AddrPort) bool { return a.Port() != port })
 		}
@@ -92,23 +92,23 @@ func survey(ctx context.Context, places []directory, port uint16) []sighting {
 			addrs = append(addrs, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
 		}
 		for _, addr := range addrs {
-			if slices.ContainsFunc(found, func(s sighting) bool { return s.addr == addr }) {
+			if slices.ContainsFunc(found, func(s probeResult) bool { return s.addr == addr }) {
 				continue
 			}
-			s := sighting{addr: addr, remote: remote{addr: addr.String(), key: key}}
-			if s.status, s.err = s.remote.ask(ctx, query{Op: opStatus}); s.err == nil || errors.Is(s.err, errSilent) {
+			s := probeResult{addr: addr, control: controlClient{addr: addr.String(), key: key}}
+			if s.status, s.err = s.control.send(ctx, query{Op: opStatus}); s.err == nil || errors.Is(s.err, errNoAnswer) {
 				found = append(found, s)
 			} else {
-				f.unmark(addr.String())
+				dir.removeMarker(addr.String())
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b sighting) int { return cmp.Compare(a.addr.Port(), b.addr.Port()) })
+	slices.SortFunc(found, func(a, b probeResult) int { return cmp.Compare(a.addr.Port(), b.addr.Port()) })
 	return found
 }
 
-func (s sighting) info() Info {
-	info := Info{Port: s.addr.Port(), ProxyURL: "http://" + s.addr.String(), State: stateSilent}
+func (s probeResult) info() Info {
+	info := Info{Port: s.addr.Port(), ProxyURL: "http://" + s.addr.String(), State: stateNoAnswer}
 	if s.err != nil {
 		return info
 	}

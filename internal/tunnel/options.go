@@ -13,9 +13,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
-const noSSHConfig = "none"
-
 // Options say how to reach a cluster through a bastion. Each field is the
 // command-line flag of the same name.
 type Options struct {
@@ -29,65 +26,35 @@ type Options struct {
 	SSHAcceptNew  bool
 }
 
-// settings are the flags, checked, and with absolute paths.
+// settings are options that have been checked, with absolute paths.
 type settings struct {
 	Options
 	destination destination
 	target      string // the API server's host and port
-	proxy       string // the near end's host and port
+	proxy       string // the proxy's host and port
 }
 
-// Validate makes the checks of flags that need no I/O. Its errors are of kind
-// [token.ErrConfig]. Flags that name no bastion are valid.
-func Validate(flags Options) error {
-	if flags.Bastion == "" {
-		return nil
+// Validate checks opts without reading files. Its errors are of kind
+// [token.ErrConfig]. Options that name no bastion are valid.
+func Validate(opts Options) (err error) {
+	if opts.Bastion != "" {
+		_, err = parseSettings(opts, nil)
 	}
-	_, err := parseSettings(flags)
 	return err
 }
 
-func parseSettings(flags Options) (s settings, err error) {
-	s.Options = flags
-	if s.destination, err = parseDestination(flags.Bastion); err != nil {
+func parseSettings(opts Options, env environ.Env) (s settings, err error) {
+	if s, err = parseSSHSettings(opts, env); err != nil {
 		return s, err
 	}
-	for _, flag := range [][2]string{{"key", flags.SSHKey}, {"known-hosts", flags.SSHKnownHosts}, {"config", flags.SSHConfig}} {
-		if isContents(flag[1]) {
-			return s, token.ErrConfig.Errorf("--ssh-%s takes a file's path, and was given its contents", flag[0]).
-				WithRemedy("save them to a file that only you can read, and give its path")
-		}
-	}
-	if flags.Server == "" || flags.ProxyURL == "" {
+	if opts.Server == "" || opts.ProxyURL == "" {
 		return s, token.ErrConfig.Errorf("--bastion needs both the API server's URL and a proxy URL").
 			WithRemedy("in a kubeconfig, set the cluster's proxy-url and the user's provideClusterInfo: true; elsewhere, pass --server and --proxy-url http://127.0.0.1:PORT")
 	}
-	if s.target, err = connectproxy.Target(flags.Server); err != nil {
-		return s, err
-	}
-	if s.proxy, err = parseProxyURL(flags.ProxyURL); err != nil {
-		return s, err
-	}
-	if flags.SSHHostKey != "" {
-		// New does no I/O, and knows what a pinned key may look like.
-		_, err = bastion.New(bastion.Config{Bastion: bastion.Host{Addr: s.destination.host, User: "-", HostKey: flags.SSHHostKey}})
+	if s.target, err = connectproxy.Target(opts.Server); err == nil {
+		s.proxy, err = parseProxyURL(opts.ProxyURL)
 	}
 	return s, err
-}
-
-// isContents recognises what CI settings hold, a private key above all, before an
-// error about a missing file repeats it.
-func isContents(path string) bool {
-	const pemHeader, inBase64 = "-----BEGIN", "LS0tLS1CRUdJT"
-	return strings.Contains(strings.TrimSpace(path), "\n") || strings.Contains(path, pemHeader) || strings.Contains(path, inBase64)
-}
-
-// anchor makes the paths absolute, since clients start in different directories.
-func (s *settings) anchor(env environ.Env) {
-	s.SSHKey, s.SSHKnownHosts = absolute(env, s.SSHKey), absolute(env, s.SSHKnownHosts)
-	if s.SSHConfig != noSSHConfig {
-		s.SSHConfig = absolute(env, s.SSHConfig)
-	}
 }
 
 func absolute(env environ.Env, path string) string {
@@ -101,8 +68,8 @@ func absolute(env environ.Env, path string) string {
 	return path
 }
 
-// digest is equal for settings that share a tunnel with no further look. It leaves
-// out --ssh-accept-new, so that giving that flag only the first time works.
+// digest is equal for settings that can share a tunnel without resolving the route.
+// It leaves out --ssh-accept-new, so that the flag is needed only the first time.
 func (s *settings) digest() string {
 	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
 }
@@ -128,6 +95,37 @@ func listenAddr(proxy string) string {
 		return "127.0.0.1:" + port
 	}
 	return proxy
+}
+
+// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
+const noSSHConfig = "none"
+
+func parseSSHSettings(opts Options, env environ.Env) (s settings, err error) {
+	s.Options = opts
+	if s.destination, err = parseDestination(opts.Bastion); err != nil {
+		return s, err
+	}
+	for flag, path := range map[string]*string{"key": &s.SSHKey, "known-hosts": &s.SSHKnownHosts, "config": &s.SSHConfig} {
+		if isContents(*path) {
+			return s, token.ErrConfig.Errorf("--ssh-%s takes a file's path, and was given its contents", flag).
+				WithRemedy("save them to a file that only you can read, and give its path")
+		}
+		if flag != "config" || *path != noSSHConfig {
+			*path = absolute(env, *path) // clients start in different directories
+		}
+	}
+	if opts.SSHHostKey != "" {
+		// New does no I/O, and checks the key's format.
+		_, err = bastion.New(bastion.Config{Bastion: bastion.Host{Addr: s.destination.host, User: "-", HostKey: opts.SSHHostKey}})
+	}
+	return s, err
+}
+
+// isContents reports whether path looks like a file's contents, such as a private
+// key from a CI secret, which an error about a missing file would print.
+func isContents(path string) bool {
+	const pemHeader, inBase64 = "-----BEGIN", "LS0tLS1CRUdJT"
+	return strings.Contains(strings.TrimSpace(path), "\n") || strings.Contains(path, pemHeader) || strings.Contains(path, inBase64)
 }
 
 // A destination is [USER@]HOST[:PORT]. What is empty is left to the SSH config.

@@ -67,9 +67,8 @@ func TestWhichSettingsShareATunnel(t *testing.T) {
 	digest := func(change func(*Options)) string {
 		flags := Options{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
 		change(&flags)
-		s, err := parseSettings(flags)
+		s, err := parseSettings(flags, homeEnv(home))
 		must(t, err)
-		s.anchor(homeEnv(home))
 		return s.digest()
 	}
 	base := digest(func(*Options) {})

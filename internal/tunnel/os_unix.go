@@ -3,6 +3,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 )
 
 func startDetached(newCmd func() *exec.Cmd) (*exec.Cmd, error) {
-	// Descriptors that a shell or make left open, as with 3>&1, would pass on.
+	// Descriptors that a shell or make left open, as with 3>&1, must not be inherited.
 	open, _ := os.ReadDir("/dev/fd")
 	for _, entry := range open {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
@@ -26,11 +27,7 @@ func startDetached(newCmd func() *exec.Cmd) (*exec.Cmd, error) {
 
 // shellCommand runs a ProxyCommand as ssh does.
 func shellCommand(line string, env environ.Env) ([]string, error) {
-	shell := env.Get("SHELL")
-	if shell == "" {
-		shell = "/bin/sh"
-	}
-	return []string{shell, "-c", "exec " + line}, nil
+	return []string{cmp.Or(env.Get("SHELL"), "/bin/sh"), "-c", "exec " + line}, nil
 }
 
 func defaultAgent(env environ.Env) string { return env.Get("SSH_AUTH_SOCK") }

@@ -20,7 +20,7 @@ func startDetached(newCmd func() *exec.Cmd) (*exec.Cmd, error) {
 	if cmd.Start() == nil {
 		return cmd, nil
 	}
-	// The client's job does not let go. The tunnel then ends with that job.
+	// The client's job object forbids breakaway, so the tunnel ends with that job.
 	cmd = newCmd()
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: detached}
 	return cmd, cmd.Start()

@@ -11,7 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// These ports are below those that any of the systems gives to outgoing
+// These ports are below those that any supported system gives to outgoing
 // connections, and below Kubernetes' node ports.
 const (
 	firstPort = 20000
@@ -19,34 +19,29 @@ const (
 )
 
 // ChooseProxyURL returns a proxy URL for req, whose own ProxyURL is ignored. Its
-// port is in none of the taken URLs, and is free or held by this very tunnel. The
+// port is in none of the taken URLs, and is free or held by this same tunnel. The
 // search starts from the server's name, so it gives the same answer each time.
 //
 // It writes nothing, and checks req's flags as [Validate] does.
 func ChooseProxyURL(ctx context.Context, req Request, taken []string) (string, error) {
 	req.Flags.ProxyURL = "http://127.0.0.1:" + strconv.Itoa(firstPort)
-	s, err := parseSettings(req.Flags)
+	s, err := parseSettings(req.Flags, req.Env)
 	if err != nil {
 		return "", err
 	}
-	s.anchor(req.Env)
 	seed := token.NewKey("port", s.target)
 	start := int(binary.BigEndian.Uint32(seed[:]) % portCount)
 	for i := range portCount {
-		port := firstPort + (start+i)%portCount
-		addr := "127.0.0.1:" + strconv.Itoa(port)
-		if !slices.ContainsFunc(taken, hasPort(port)) && (isFree(addr) || isHeldFor(ctx, req, s, addr)) {
+		port := strconv.Itoa(firstPort + (start+i)%portCount)
+		hasPort := func(proxyURL string) bool {
+			u, err := url.Parse(proxyURL)
+			return err == nil && u.Port() == port
+		}
+		if addr := "127.0.0.1:" + port; !slices.ContainsFunc(taken, hasPort) && (isFree(addr) || isOwnTunnel(ctx, req, s, addr)) {
 			return "http://" + addr, nil
 		}
 	}
 	return "", token.ErrTunnel.Errorf("found no free port on 127.0.0.1").WithRemedy("name one with --proxy-url")
-}
-
-func hasPort(port int) func(proxyURL string) bool {
-	return func(proxyURL string) bool {
-		u, err := url.Parse(proxyURL)
-		return err == nil && u.Port() == strconv.Itoa(port)
-	}
 }
 
 func isFree(addr string) bool {
@@ -54,9 +49,9 @@ func isFree(addr string) bool {
 	return err == nil && listener.Close() == nil
 }
 
-// isHeldFor only talks to a port where this user has started a tunnel.
-func isHeldFor(ctx context.Context, req Request, s settings, addr string) bool {
-	return slices.ContainsFunc(survey(ctx, directories(req.Dir, req.Env), 0), func(found sighting) bool {
-		return found.remote.addr == addr && found.status.Settings == s.digest()
+// isOwnTunnel only talks to a port where this user has started a tunnel.
+func isOwnTunnel(ctx context.Context, req Request, s settings, addr string) bool {
+	return slices.ContainsFunc(probe(ctx, stateDirs(req.Dir, req.Env), 0), func(found probeResult) bool {
+		return found.control.addr == addr && found.status.Settings == s.digest()
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -14,30 +15,29 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
 	maxSpec = 1 << 20
 
-	// A tunnel that has never worked does not keep the port from one that might.
-	trialLimit = 15 * time.Second
+	// The idle timeout until a dial succeeds, so that a broken tunnel frees its port.
+	startupIdleTimeout = 15 * time.Second
 
-	// How long a closing tunnel gives its last replies.
-	farewell = 2 * time.Second
+	// How long a closing tunnel waits for replies in progress.
+	shutdownGrace = 2 * time.Second
 )
 
 // Serve is the tunnel's process. It reads what [Ensure] sends it from in, tells
 // it on out whether it listens, and returns when it is idle or stopped.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	// A packet passes through several goroutines in turn, which is quickest on one
+	// A packet passes through several goroutines, which is quickest on one
 	// thread, and each packet is a new allocation on a heap that is otherwise tiny.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
 
 	s, err := listen(in)
-	if err := json.NewEncoder(out).Encode(greeting{Failure: failureOf(err)}); err != nil {
+	if err := json.NewEncoder(out).Encode(failureOf(err)); err != nil {
 		return err
 	}
 	if err == nil {
@@ -49,7 +49,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 // A server is a running tunnel.
 type server struct {
 	spec
-	dialer   *bastion.Dialer
+	dialer   Dialer
 	listener net.Listener
 	instance string
 	started  time.Time
@@ -66,56 +66,56 @@ type server struct {
 
 func listen(in io.Reader) (s *server, err error) {
 	s = &server{instance: rand.Text(), started: time.Now(), lastUse: time.Now(), closed: make(chan struct{})}
-	if err := json.NewDecoder(io.LimitReader(in, maxSpec)).Decode(&s.spec); err != nil {
+	if err := json.NewDecoder(io.LimitReader(in, maxSpec)).Decode(&s.spec); err != nil || s.Route == (route{}) {
 		return nil, token.ErrConfig.Errorf("this command is only for the plugin to run").
 			WithRemedy("pass --bastion to eks or gke, which start the tunnel")
 	}
-	if s.dialer, err = bastion.New(s.Route); err != nil {
-		return nil, err
-	}
 	if s.listener, err = net.Listen("tcp", s.Listen); err != nil {
-		return nil, token.ErrTunnel.Errorf("the tunnel cannot have its port: %w", err).
+		return nil, token.ErrTunnel.Errorf("the tunnel cannot listen on its port: %w", err).
 			WithRemedy("choose another port for the proxy URL, above 1023")
 	}
-	s.Directory.mark(s.Listen)
+	if s.dialer, err = s.Route.transport().Open(); err != nil {
+		return nil, err
+	}
+	s.Dir.addMarker(s.Listen)
 	return s, nil
 }
 
 func (s *server) run(ctx context.Context) {
-	streams, endStreams := context.WithCancel(ctx)
+	streams, closeStreams := context.WithCancel(ctx)
 	httpServer := connectproxy.NewServer(streams, s)
 	go func() {
 		_ = httpServer.Serve(s.listener)
-		s.closeIf(always)
+		s.close()
 	}()
-	defer context.AfterFunc(ctx, func() { s.closeIf(always) })()
+	defer context.AfterFunc(ctx, s.close)()
 
 	for open := true; open; {
 		select {
 		case <-s.closed:
 			open = false
-		case <-time.After(min(s.Idle, trialLimit) / 3):
+		case <-time.After(min(s.Idle, startupIdleTimeout) / 3):
 			s.closeIf(s.isIdle)
 		}
 	}
-	lastReplies, cancel := context.WithTimeout(ctx, farewell)
+	shutdown, cancel := context.WithTimeout(ctx, shutdownGrace)
 	defer cancel()
-	_ = httpServer.Shutdown(lastReplies)
-	endStreams()
+	_ = httpServer.Shutdown(shutdown)
+	closeStreams()
 	_ = s.dialer.Close()
 }
 
-func always() bool { return true }
+func (s *server) close() { s.closeIf(func() bool { return true }) }
 
 func (s *server) isIdle() bool {
 	limit := s.Idle
 	if !s.worked {
-		limit = min(limit, trialLimit)
+		limit = min(limit, startupIdleTimeout)
 	}
 	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= limit
 }
 
-// closeIf frees the port if due, which runs under the lock, says so.
+// closeIf frees the port if due returns true. It calls due with s.mu held.
 func (s *server) closeIf(due func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -123,7 +123,7 @@ func (s *server) closeIf(due func() bool) {
 		return
 	}
 	s.closing = true
-	s.Directory.unmark(s.Listen) // while the marker cannot be a successor's
+	s.Dir.removeMarker(s.Listen) // first, or it could be the next tunnel's marker
 	_ = s.listener.Close()
 	close(s.closed)
 }
@@ -148,55 +148,58 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := s.dialer.DialContext(ctx, network, addr)
+	if errors.Is(err, errEnded) {
+		s.close()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reached = err == nil
 	s.worked = s.worked || s.reached
-	return conn, namingFlags(err)
+	return conn, err
 }
 
 func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 	var q query
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage))
-	key, keyErr := s.Directory.key()
+	key, keyErr := s.Dir.key()
 	signature := signQuery(key, s.Listen, body)
-	if err != nil || keyErr != nil || !signedAs(r.Header, signature) || json.Unmarshal(body, &q) != nil {
+	if err != nil || keyErr != nil || !hasSignature(r.Header, signature) || json.Unmarshal(body, &q) != nil {
 		w.Header().Set(signatureHeader, "refused")
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
-	body, _ = json.Marshal(s.carryOut(r.Context(), q)) // plain fields cannot fail
+	body, _ = json.Marshal(s.handleQuery(r.Context(), q)) // plain fields cannot fail
 	w.Header().Set(signatureHeader, signReply(key, signature, body))
 	_, _ = w.Write(body)
 }
 
-func (s *server) carryOut(ctx context.Context, q query) reply {
+func (s *server) handleQuery(ctx context.Context, q query) reply {
 	var failed error
-	var route string
+	var digest string
 	switch {
 	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
-		route = routeDigest(s.Target, s.Route)
+		digest = s.Route.digest(s.Target)
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
 	case q.Op == opStop && q.Instance == s.instance:
-		s.closeIf(always)
+		s.close()
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if q.Settings == s.Settings && !s.closing {
 		s.lastUse = time.Now()
-		s.Directory.mark(s.Listen) // in case the cache directory was deleted
+		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted
 	}
 	return reply{
-		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: route,
+		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: digest,
 		Bastion: s.Name, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
 	}
 }
 
-// check dials the API server. A tunnel that cannot, and serves nobody, exits: the
-// next one starts from the flags, SSH config and environment of that time.
+// check dials the API server. A tunnel that cannot, and has no streams, exits,
+// so that the next one starts with current flags, SSH config and environment.
 func (s *server) check(ctx context.Context, wait time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()

@@ -22,33 +22,33 @@ import (
 
 const target = "api.private.test:443"
 
-// A rig is a tunnel that runs inside the test, and a client for it.
-type rig struct {
+// A testEnv is a tunnel that runs inside the test, and a client for it.
+type testEnv struct {
 	*client
 	bastion *sshtest.Server
 	server  *server
 	exited  chan struct{}
 }
 
-func newRig(t *testing.T) *rig {
+func newTestEnv(t *testing.T) *testEnv {
 	b := sshtest.Start(t, sshtest.Options{Routes: map[string]string{target: sshtest.StartServer(t, sshtest.Echo)}})
 	c, err := newClient(t.Context(), Request{
 		Flags: Options{
 			Bastion: sshtest.User + "@" + b.Addr, Server: "https://" + target, ProxyURL: "http://" + sshtest.FreeAddr(t),
 			SSHKey: sshtest.File(t, b.Key.PEM(t, "")), SSHHostKey: b.Pin(),
 		},
-		Dir: t.TempDir(), Env: homeEnv(t.TempDir()).With("TMPDIR="+t.TempDir(), "TMP="+t.TempDir()), Timeout: sshtest.Patience,
+		Dir: t.TempDir(), Env: homeEnv(t.TempDir()).With("TMPDIR="+t.TempDir(), "TMP="+t.TempDir()), Timeout: sshtest.Timeout,
 	})
 	must(t, err)
-	return &rig{client: c, bastion: b, exited: make(chan struct{})}
+	return &testEnv{client: c, bastion: b, exited: make(chan struct{})}
 }
 
-// serve runs the tunnel once before has had its turn, at which no timer runs yet.
-func (r *rig) serve(t *testing.T, idle time.Duration, before func()) *rig {
+// serve runs the tunnel after calling before, while no timer runs yet.
+func (r *testEnv) serve(t *testing.T, idle time.Duration, before func()) *testEnv {
 	route, err := resolveRoute(t.Context(), r.settings, r.Env)
 	must(t, err)
-	route.KeepAlive = time.Hour
-	input, err := json.Marshal(spec{Listen: r.remote.addr, Target: target, Settings: r.settings.digest(), Directory: r.directory, Idle: idle, Route: route})
+	route.SSH.KeepAlive = time.Hour
+	input, err := json.Marshal(spec{Listen: r.control.addr, Target: target, Settings: r.settings.digest(), Dir: r.dir, Idle: idle, Route: route})
 	must(t, err)
 	r.server, err = listen(bytes.NewReader(input))
 	must(t, err)
@@ -61,9 +61,9 @@ func (r *rig) serve(t *testing.T, idle time.Duration, before func()) *rig {
 	return r
 }
 
-func startRig(t *testing.T) *rig { return newRig(t).serve(t, time.Hour, func() {}) }
+func startTunnel(t *testing.T) *testEnv { return newTestEnv(t).serve(t, time.Hour, func() {}) }
 
-func (r *rig) hasExited() bool {
+func (r *testEnv) hasExited() bool {
 	select {
 	case <-r.exited:
 		return true
@@ -72,8 +72,8 @@ func (r *rig) hasExited() bool {
 	}
 }
 
-func TestAWarmTunnelCostsTheBastionNothing(t *testing.T) {
-	r := startRig(t)
+func TestEnsureDoesNotDialThroughAReadyTunnel(t *testing.T) {
+	r := startTunnel(t)
 	for range 10 {
 		must(t, Ensure(t.Context(), r.Request))
 	}
@@ -82,11 +82,11 @@ func TestAWarmTunnelCostsTheBastionNothing(t *testing.T) {
 	}
 }
 
-func TestExitsWhenIdleButNeverUnderAStream(t *testing.T) {
+func TestExitsWhenIdleButNotWithAnOpenStream(t *testing.T) {
 	const idle = 50 * time.Millisecond
-	r := newRig(t)
+	r := newTestEnv(t)
 	r.serve(t, idle, func() { r.server.count(&r.server.checks, 1) }) // until the stream is open
-	stream, err := sshtest.Connect(t, r.remote.addr, target)
+	stream, err := sshtest.Connect(t, r.control.addr, target)
 	must(t, err)
 	r.server.count(&r.server.checks, -1)
 
@@ -100,35 +100,35 @@ func TestExitsWhenIdleButNeverUnderAStream(t *testing.T) {
 		List(t.Context(), r.Dir, r.Env)
 		return r.hasExited()
 	})
-	if marked := r.directory.marked(); len(marked) != 0 {
-		t.Errorf("markers left: %v", marked)
+	if markers := r.dir.markers(); len(markers) != 0 {
+		t.Errorf("markers left: %v", markers)
 	}
 }
 
-func TestOnlyASignedStopForThisInstanceIsObeyed(t *testing.T) {
-	r := startRig(t)
+func TestOnlyASignedStopForThisInstanceIsAccepted(t *testing.T) {
+	r := startTunnel(t)
 	stop := query{Op: opStop, Instance: r.server.instance}
 
-	if _, err := (remote{addr: r.remote.addr, key: make([]byte, keySize)}).ask(t.Context(), stop); !errors.Is(err, errStranger) {
+	if _, err := (controlClient{addr: r.control.addr, key: make([]byte, keySize)}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("with another key: %v", err)
 	}
-	if answer, err := r.remote.ask(t.Context(), query{Op: opStop, Instance: "an earlier one"}); err != nil || answer.Closing {
+	if answer, err := r.control.send(t.Context(), query{Op: opStop, Instance: "an earlier one"}); err != nil || answer.Closing {
 		t.Errorf("for another instance: %+v, %v", answer, err)
 	}
 	// As when a port forwarder of the user's leads to the tunnel.
 	forwarder := sshtest.StartServer(t, func(conn net.Conn) {
-		if onward, err := net.Dial("tcp", r.remote.addr); err == nil {
+		if onward, err := net.Dial("tcp", r.control.addr); err == nil {
 			defer onward.Close()
 			go func() { _, _ = io.Copy(conn, onward) }()
 			_, _ = io.Copy(onward, conn)
 		}
 	})
-	if _, err := (remote{addr: forwarder, key: r.remote.key}).ask(t.Context(), stop); !errors.Is(err, errStranger) {
+	if _, err := (controlClient{addr: forwarder, key: r.control.key}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("by way of another port: %v", err)
 	}
 	must(t, Ensure(t.Context(), r.Request))
 
-	if answer, err := r.remote.ask(t.Context(), stop); err != nil || !answer.Closing {
+	if answer, err := r.control.send(t.Context(), stop); err != nil || !answer.Closing {
 		t.Fatalf("got %+v, %v", answer, err)
 	}
 	sshtest.Eventually(t, "the tunnel to exit", r.hasExited)
@@ -136,31 +136,31 @@ func TestOnlyASignedStopForThisInstanceIsObeyed(t *testing.T) {
 
 func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 	for _, streams := range []int{0, 1} {
-		r := newRig(t)
+		r := newTestEnv(t)
 		var stopped atomic.Bool
 		other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			var q query
 			_ = json.NewDecoder(req.Body).Decode(&q)
 			stopped.Store(q.Op == opStop && q.Instance == "other")
 			body := fmt.Appendf(nil, `{"protocol":2,"instance":"other","streams":%d,"ready":true,"news":[]}`, streams)
-			w.Header().Set(signatureHeader, signReply(r.remote.key, req.Header.Get(signatureHeader), body))
+			w.Header().Set(signatureHeader, signReply(r.control.key, req.Header.Get(signatureHeader), body))
 			_, _ = w.Write(body)
 		}))
-		r.remote.addr = other.Listener.Addr().String()
+		r.control.addr = other.Listener.Addr().String()
 		err := r.ensureOnce(t.Context())
 		other.Close()
-		if inUse := streams > 0; stopped.Load() == inUse || errors.Is(err, token.ErrTunnel) != inUse || errors.Is(err, errAgain) == inUse {
+		if inUse := streams > 0; stopped.Load() == inUse || errors.Is(err, token.ErrTunnel) != inUse || errors.Is(err, errRetry) == inUse {
 			t.Errorf("with %d streams: stopped = %v, %v", streams, stopped.Load(), err)
 		}
 	}
 }
 
-// Later versions must go on answering this, or they strand older binaries' users.
-func TestTheExchangeOfProtocol1(t *testing.T) {
-	r := startRig(t)
+// Later versions must still answer this request, which released binaries send.
+func TestStatusRequestOfProtocol1(t *testing.T) {
+	r := startTunnel(t)
 	const body = `{"op":"status","nonce":"n"}`
-	signature := sign(r.remote.key, "query\n"+r.remote.addr+"\n", []byte(body))
-	conn, err := net.Dial("tcp", r.remote.addr)
+	signature := sign(r.control.key, "query\n"+r.control.addr+"\n", []byte(body))
+	conn, err := net.Dial("tcp", r.control.addr)
 	must(t, err)
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST /kube-cloud-auth/tunnel HTTP/1.1\r\nHost: x\r\nTunnel-Signature: %s\r\nContent-Length: %d\r\n\r\n%s", signature, len(body), body)
@@ -169,7 +169,7 @@ func TestTheExchangeOfProtocol1(t *testing.T) {
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	must(t, err)
-	if response.Header.Get("Tunnel-Signature") != sign(r.remote.key, "reply\n"+signature+"\n", answer) {
+	if response.Header.Get("Tunnel-Signature") != sign(r.control.key, "reply\n"+signature+"\n", answer) {
 		t.Error("the reply is signed in another way")
 	}
 	for _, field := range []string{"protocol", "instance", "settings", "bastion", "target", "pid", "started", "streams", "ready", "closing"} {
@@ -180,7 +180,7 @@ func TestTheExchangeOfProtocol1(t *testing.T) {
 }
 
 func TestChooseProxyURL(t *testing.T) {
-	r := newRig(t)
+	r := newTestEnv(t)
 	// The port follows from the server, so another run of this test must not share it.
 	r.Flags.Server, r.settings.target = "https://"+r.bastion.Addr, r.bastion.Addr
 	choose := func(taken ...string) string {
@@ -193,10 +193,10 @@ func TestChooseProxyURL(t *testing.T) {
 		t.Errorf("%s must be chosen each time, unless it is taken", first)
 	}
 
-	r.remote.addr = strings.TrimPrefix(first, "http://")
+	r.control.addr = strings.TrimPrefix(first, "http://")
 	r.serve(t, time.Hour, func() {})
 	if got := choose(); got != first {
-		t.Errorf("got %s while this very tunnel holds %s", got, first)
+		t.Errorf("got %s while this same tunnel holds %s", got, first)
 	}
 	if r.Flags.Bastion = "another"; choose() == first {
 		t.Errorf("chose %s, which a tunnel with other settings holds", first)
@@ -212,4 +212,33 @@ func FuzzReadReply(f *testing.F) {
 			t.Errorf("an unsigned reply was read as %+v", answer)
 		}
 	})
+}
+
+// An endedDialer stands for a transport that cannot reconnect.
+type endedDialer struct{ Dialer }
+
+func (endedDialer) DialContext(context.Context, string, string) (net.Conn, error) {
+	return nil, token.ErrTunnel.Errorf("%w", errEnded)
+}
+
+func TestATunnelWhoseSessionHasEndedIsReplacedEvenWithAStream(t *testing.T) {
+	r := newTestEnv(t)
+	r.serve(t, time.Hour, func() { r.server.dialer, r.server.worked, r.server.streams = endedDialer{r.server.dialer}, true, 1 })
+	ctx, cancel := context.WithTimeout(t.Context(), sshtest.Timeout)
+	defer cancel()
+	if err := r.ensureOnce(ctx); !errors.Is(err, errRetry) {
+		t.Errorf("got %v", err)
+	}
+	sshtest.Eventually(t, "the tunnel to exit", r.hasExited)
+}
+
+func TestNewSSHDialerNeedsNoBackgroundTunnel(t *testing.T) {
+	r := newTestEnv(t)
+	r.Flags.Server, r.Flags.ProxyURL = "", ""
+	d, err := NewSSHDialer(t.Context(), r.Request)
+	must(t, err)
+	defer d.Close()
+	conn, err := d.DialContext(t.Context(), "tcp", target)
+	must(t, err)
+	sshtest.MustEcho(t, conn)
 }

@@ -1,49 +1,106 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// maxSSHFile is the most that the bastion package reads of any file.
-const maxSSHFile = 32 << 20
-
-// share takes a tunnel that was started with other flags for this client's own,
-// if those flags come to the same thing. Only such a client pays for asking ssh.
-func (c *client) share(ctx context.Context, status reply) error {
-	route, err := resolveRoute(ctx, c.settings, c.Env)
+// NewSSHDialer returns a dialer for req's bastion that runs in this process. It
+// reads the SSH config as [Ensure] does, and needs no server, proxy URL or Dir.
+func NewSSHDialer(ctx context.Context, req Request) (*bastion.Dialer, error) {
+	s, err := parseSSHSettings(req.Flags, req.Env)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if status.Route != routeDigest(c.settings.target, route) {
-		return token.ErrTunnel.Errorf("%s is held by a tunnel with other settings, to %s through %s", c.remote.addr, status.Target, status.Bastion).
-			WithRemedy("give each cluster its own port and each client the same --bastion and --ssh flags, or run: %s", c.stopCommand())
+	t, err := resolveSSH(ctx, s, req.Env)
+	if err != nil {
+		return nil, err
 	}
-	c.wanted = status.Settings
-	return c.ensureOnce(ctx)
+	cfg := t.config()
+	cfg.Env, cfg.Timeout, cfg.Logger = req.Env, req.Timeout, req.Logger
+	return bastion.New(cfg)
 }
 
-// routeDigest is equal for routes through the same logins, with the same keys
-// and trust. Files count by their contents, wherever they are.
-func routeDigest(target string, route bastion.Config) string {
-	parts := []string{target, token.NewKey(route.ProxyCommand...).String()}
-	for _, h := range slices.Concat(route.Jumps, []bastion.Host{route.Bastion}) {
-		trust := fingerprint(h.HostKey)
-		if trust == "" {
-			trust = contentsDigest(h.KnownHosts...)
-		}
-		parts = append(parts, h.User, strings.ToLower(h.Addr), contentsDigest(h.KeyFiles...), contentsDigest(h.CertificateFiles...),
-			trust, h.HostKeyAlias, contentsDigest(h.RevokedHostKeys))
+// sshTransport is the [Transport] through an SSH server.
+type sshTransport struct {
+	Hosts              []sshHost // the nearest first, the bastion last
+	ProxyCommand       []string
+	Timeout, KeepAlive time.Duration
+}
+
+// An sshHost has the fields of [bastion.Host] that flags and the SSH config set.
+type sshHost struct {
+	Addr, User, Agent                      string
+	HostKey, HostKeyAlias, RevokedHostKeys string
+	KeyFiles, CertificateFiles, KnownHosts []string
+	IdentitiesOnly, AcceptNew              bool
+}
+
+func (t *sshTransport) config() bastion.Config {
+	var hosts []bastion.Host
+	for _, h := range t.Hosts {
+		hosts = append(hosts, bastion.Host{
+			Addr: h.Addr, User: h.User, Agent: h.Agent, IdentitiesOnly: h.IdentitiesOnly, AcceptNew: h.AcceptNew,
+			HostKey: h.HostKey, HostKeyAlias: h.HostKeyAlias, RevokedHostKeys: h.RevokedHostKeys,
+			KeyFiles: h.KeyFiles, CertificateFiles: h.CertificateFiles, KnownHosts: h.KnownHosts,
+		})
 	}
-	return token.NewKey(parts...).String()
+	last := len(hosts) - 1
+	return bastion.Config{Jumps: hosts[:last], Bastion: hosts[last], ProxyCommand: t.ProxyCommand, Timeout: t.Timeout, KeepAlive: t.KeepAlive}
+}
+
+// Prepare passes the environment on only for a proxy command, which may need the
+// cloud's credentials.
+func (t *sshTransport) Prepare(ctx context.Context, req Request) (env []string, err error) {
+	t.Timeout = max(req.Timeout, httpx.DefaultTimeout)
+	cfg := t.config()
+	req.Logger.DebugContext(ctx, "starting a tunnel", "bastion", cfg.Bastion.User+"@"+cfg.Bastion.Addr,
+		"jumps", len(cfg.Jumps), "proxyCommand", t.ProxyCommand != nil)
+	if t.ProxyCommand != nil {
+		env = req.Env.With("KUBERNETES_EXEC_INFO=")
+	}
+	_, err = bastion.New(cfg) // here a bad setting is still a token.ErrConfig
+	return env, err
+}
+
+func (t *sshTransport) Open() (Dialer, error) {
+	d, err := bastion.New(t.config())
+	return sshDialer{d}, err
+}
+
+// An sshDialer's remedies name flags, where those of package bastion name fields.
+type sshDialer struct{ *bastion.Dialer }
+
+func (d sshDialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := d.Dialer.DialContext(ctx, network, addr)
+	if err != nil {
+		flags := strings.NewReplacer("Host.KeyFiles", "--ssh-key", "Host.HostKey", "--ssh-host-key",
+			"Host.KnownHosts", "--ssh-known-hosts", "Host.AcceptNew", "--ssh-accept-new")
+		err = &token.Error{Kind: token.ErrTunnel, Err: err, Remedy: flags.Replace(token.Remedy(err))}
+	}
+	return conn, err
+}
+
+// Describe compares files by their contents, so a copy of a key is the same key.
+func (t *sshTransport) Describe() []string {
+	parts := []string{token.NewKey(t.ProxyCommand...).String()}
+	for _, h := range t.Hosts {
+		parts = append(parts, h.User, strings.ToLower(h.Addr), contentsDigest(h.KeyFiles...), contentsDigest(h.CertificateFiles...),
+			cmp.Or(fingerprint(h.HostKey), contentsDigest(h.KnownHosts...)), h.HostKeyAlias, contentsDigest(h.RevokedHostKeys))
+	}
+	return parts
 }
 
 // fingerprint takes a key or its fingerprint.
@@ -54,7 +111,7 @@ func fingerprint(pin string) string {
 	return strings.TrimSpace(pin)
 }
 
-// contentsDigest ignores order, repeats, and files that have nothing to read.
+// contentsDigest ignores order, repeats, and files that are empty or missing.
 func contentsDigest(files ...string) string {
 	var sums []string
 	for _, file := range files {

@@ -15,21 +15,20 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// errNoAccount is for a container's made-up user ID, under which ssh will not run.
+// errNoAccount means that ssh will not run under this user ID, as in some containers.
 var errNoAccount = errors.New("this user ID has no account")
 
-// An openSSH is the user's ssh, which alone knows what its config means, with
-// all its Include and Match lines.
+// An openSSH runs ssh -G, so that Include and Match lines mean what they do to ssh.
 type openSSH struct {
 	path   string
 	config string
 	env    environ.Env
 }
 
-// options are the settings for one host, by their names in lower case.
-type options map[string][]string
+// An sshConfig holds the options for one host, by their names in lower case.
+type sshConfig map[string][]string
 
-func (o *openSSH) ask(ctx context.Context, d destination) (options, error) {
+func (o *openSSH) configFor(ctx context.Context, d destination) (sshConfig, error) {
 	argv := []string{o.path, "-G", "-T"}
 	for _, flag := range [][2]string{{"-F", o.config}, {"-l", d.user}, {"-p", d.port}} {
 		if flag[1] != "" {
@@ -39,9 +38,9 @@ func (o *openSSH) ask(ctx context.Context, d destination) (options, error) {
 	argv = append(argv, "--", d.host)
 	remedy := "to see why, run: " + shellword.Join(argv...)
 
-	var stderr firstBytes
+	var stderr headBuffer
 	output, err := child.Output(ctx, token.Helpers{Stderr: &stderr}, o.env, argv)
-	opts := parseOptions(string(output))
+	opts := parseSSHConfig(string(output))
 	switch {
 	case errors.Is(err, token.ErrUnreachable):
 		return nil, token.ErrTunnel.Errorf("ssh did not finish reading its config in time").WithRemedy("%s", remedy)
@@ -56,17 +55,17 @@ func (o *openSSH) ask(ctx context.Context, d destination) (options, error) {
 	return opts, nil
 }
 
-// firstBytes keeps the start of what is written to it.
-type firstBytes []byte
+// headBuffer keeps the start of what is written to it.
+type headBuffer []byte
 
-func (b *firstBytes) Write(p []byte) (int, error) {
+func (b *headBuffer) Write(p []byte) (int, error) {
 	const keep = 512
 	*b = append(*b, p[:min(len(p), keep-len(*b))]...)
 	return len(p), nil
 }
 
-func parseOptions(output string) options {
-	opts := options{}
+func parseSSHConfig(output string) sshConfig {
+	opts := sshConfig{}
 	for line := range strings.Lines(output) {
 		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), " "); ok {
 			opts[name] = append(opts[name], value)
@@ -76,21 +75,20 @@ func parseOptions(output string) options {
 }
 
 // get returns "" for an option that is unset or "none".
-func (o options) get(name string) string {
+func (o sshConfig) get(name string) string {
 	if values := o[name]; len(values) > 0 && values[0] != "none" {
 		return values[0]
 	}
 	return ""
 }
 
-// acceptsNew reports whether an unknown host is trusted. A config that turns the
-// check off still gets this much of one. A KnownHostsCommand is not run, so a host
-// that looks new may be one whose key ssh knows to have changed.
-func (o options) acceptsNew() bool {
+// acceptsNew reports whether an unknown host is trusted. "no" is read as
+// accept-new. A KnownHostsCommand is not run, so with one a changed key would look new.
+func (o sshConfig) acceptsNew() bool {
 	return slices.Contains([]string{"accept-new", "false", "no"}, o.get("stricthostkeychecking")) && o.get("knownhostscommand") == ""
 }
 
-// splitPaths takes apart a list that ssh prints with spaces and no quotes. A
+// splitPaths splits a list that ssh prints with spaces and no quotes. A
 // word that cannot start a path belongs to the one before, as in C:\Users\A B.
 func splitPaths(list string) []string {
 	var paths []string

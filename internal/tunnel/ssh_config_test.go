@@ -30,19 +30,19 @@ func TestTheHomeInTheEnvironmentGetsNewHostKeys(t *testing.T) {
 		"none":            {r.inSSHDir("known_hosts")},
 		ofAccount + ".ci": {ofAccount + ".ci"},
 	} {
-		if got := r.knownHosts(options{"userknownhostsfile": {value}}); !slices.Equal(got, want) {
+		if got := r.knownHosts(sshConfig{"userknownhostsfile": {value}}); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", value, got, want)
 		}
 	}
 }
 
-func FuzzOptions(f *testing.F) {
+func FuzzSSHConfig(f *testing.F) {
 	f.Add("hostname h\r\nport 22\nidentityfile ~/${A}/%h\nuserknownhostsfile /a b /c\nproxyjump u@[::1]:22,j\nidentityagent $A\n")
 	f.Add("identityagent \nproxycommand nc %h %p")
 	f.Fuzz(func(t *testing.T, output string) {
-		r, opts := &resolver{home: "/home/dev"}, parseOptions(output)
+		r, opts := &resolver{home: "/home/dev"}, parseSSHConfig(output)
 		expand := r.expander(destination{host: "h"}, opts)
-		_, _, _ = r.wayTo(opts, expand)
+		_, _, _ = r.proxyFor(opts, expand)
 		if h := r.host(opts, expand); len(h.KnownHosts) == 0 || strings.Contains(h.User, "\n") {
 			t.Errorf("%q gave %+v", output, h)
 		}

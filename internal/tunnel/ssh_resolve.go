@@ -15,20 +15,20 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
 	maxJumps   = 8
 	maxKeyFile = 1 << 20
+	maxSSHFile = 32 << 20 // the largest file that package bastion reads
 )
 
-// A resolver turns flags and the SSH config into a route.
+// A resolver turns flags and the SSH config into an [sshTransport].
 type resolver struct {
 	settings settings
 	env      environ.Env
-	ssh      *openSSH // nil: the flags are all there is
+	ssh      *openSSH // nil if no SSH config is read
 
 	// ssh takes the home directory from the account. The rest of this program takes it
 	// from the environment, and the two often differ in a CI container.
@@ -36,10 +36,10 @@ type resolver struct {
 	accountName       string
 }
 
-func resolveRoute(ctx context.Context, s settings, env environ.Env) (bastion.Config, error) {
+func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport, error) {
 	if s.SSHKey != "" {
 		if _, err := safefile.Read(s.SSHKey, maxKeyFile); err != nil {
-			return bastion.Config{}, token.ErrConfig.Errorf("--ssh-key: %w", err)
+			return nil, token.ErrConfig.Errorf("--ssh-key: %w", err)
 		}
 	}
 	r := &resolver{settings: s, env: env, accountName: env.Get("USER", "LOGNAME", "USERNAME")}
@@ -52,60 +52,59 @@ func resolveRoute(ctx context.Context, s settings, env environ.Env) (bastion.Con
 	if path, err := child.LookPath(env, "ssh"); err == nil && s.SSHConfig != noSSHConfig {
 		r.ssh = &openSSH{path: path, config: r.configFile(), env: env}
 	} else if s.SSHConfig != "" && s.SSHConfig != noSSHConfig {
-		return bastion.Config{}, token.ErrConfig.Errorf("--ssh-config needs OpenSSH, and ssh is not on PATH").
+		return nil, token.ErrConfig.Errorf("--ssh-config needs OpenSSH, and ssh is not on PATH").
 			WithRemedy("install it, or drop the flag and give --bastion USER@HOST:PORT with --ssh-key")
 	}
-	return r.route(ctx)
+	return r.resolve(ctx)
 }
 
 // configFile returns "" to leave the choice to ssh.
 func (r *resolver) configFile() string {
 	if r.settings.SSHConfig == "" && r.home != r.accountHome {
-		if file := r.inSSHDir("config"); exists(file) {
-			return file
+		if _, err := os.Stat(r.inSSHDir("config")); err == nil {
+			return r.inSSHDir("config")
 		}
 	}
 	return r.settings.SSHConfig
 }
 
-// route works from the bastion outwards. In a list of jumps only the first keeps
+// resolve works from the bastion outwards. In a list of jumps only the first keeps
 // its own ProxyJump or ProxyCommand, as in ssh.
-func (r *resolver) route(ctx context.Context) (route bastion.Config, err error) {
-	var hosts []bastion.Host
+func (r *resolver) resolve(ctx context.Context) (*sshTransport, error) {
+	t := new(sshTransport)
 	for pending := []destination{r.settings.destination}; len(pending) > 0; {
-		if len(hosts) > maxJumps {
-			return route, token.ErrConfig.Errorf("the way to %s has more than %d jump hosts", r.settings.Bastion, maxJumps).
+		if len(t.Hosts) > maxJumps {
+			return nil, token.ErrConfig.Errorf("the route to %s has more than %d jump hosts", r.settings.Bastion, maxJumps).
 				WithRemedy("look for a ProxyJump in the SSH config that applies to the jump host itself")
 		}
 		next := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		opts, err := r.optionsFor(ctx, next)
+		opts, err := r.configFor(ctx, next)
 		if err != nil {
-			return route, err
+			return nil, err
 		}
 		expand := r.expander(next, opts)
-		hosts = append(hosts, r.host(opts, expand))
+		t.Hosts = append(t.Hosts, r.host(opts, expand))
 		if len(pending) == 0 {
-			if pending, route.ProxyCommand, err = r.wayTo(opts, expand); err != nil {
-				return route, err
+			if pending, t.ProxyCommand, err = r.proxyFor(opts, expand); err != nil {
+				return nil, err
 			}
 		}
 	}
-	route.Bastion, route.Jumps = hosts[0], hosts[1:]
-	slices.Reverse(route.Jumps)
-	if route.Bastion.HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
-		route.Bastion.KeyFiles, route.Bastion.IdentitiesOnly = []string{r.settings.SSHKey}, true
+	if t.Hosts[0].HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
+		t.Hosts[0].KeyFiles, t.Hosts[0].IdentitiesOnly = []string{r.settings.SSHKey}, true
 	}
-	return route, nil
+	slices.Reverse(t.Hosts)
+	return t, nil
 }
 
-func (r *resolver) optionsFor(ctx context.Context, d destination) (options, error) {
+func (r *resolver) configFor(ctx context.Context, d destination) (sshConfig, error) {
 	if r.ssh != nil {
-		if opts, err := r.ssh.ask(ctx, d); !errors.Is(err, errNoAccount) || r.ssh.config != "" {
+		if opts, err := r.ssh.configFor(ctx, d); !errors.Is(err, errNoAccount) || r.ssh.config != "" {
 			return opts, err
 		}
 	}
-	return options{
+	return sshConfig{
 		"hostname":             {d.host},
 		"port":                 {cmp.Or(d.port, "22")},
 		"user":                 {cmp.Or(d.user, r.accountName)},
@@ -114,7 +113,7 @@ func (r *resolver) optionsFor(ctx context.Context, d destination) (options, erro
 	}, nil
 }
 
-func (r *resolver) wayTo(opts options, expand func(string) string) (jumps []destination, command []string, err error) {
+func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps []destination, command []string, err error) {
 	if line := opts.get("proxycommand"); line != "" {
 		if opts.get("proxyusefdpass") == "yes" {
 			return nil, nil, token.ErrConfig.Errorf("ProxyUseFdpass is not supported").
@@ -133,7 +132,7 @@ func (r *resolver) wayTo(opts options, expand func(string) string) (jumps []dest
 	return jumps, nil, nil
 }
 
-func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
+func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 	path := func(value string) string {
 		if value == "none" {
 			return ""
@@ -148,7 +147,7 @@ func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
 		}
 		return files
 	}
-	h := bastion.Host{
+	h := sshHost{
 		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
 		User:             opts.get("user"),
 		KeyFiles:         paths(opts["identityfile"]),
@@ -174,7 +173,7 @@ func (r *resolver) host(opts options, expand func(string) string) bastion.Host {
 }
 
 // knownHosts lists first the file to which a new key is added.
-func (r *resolver) knownHosts(opts options) []string {
+func (r *resolver) knownHosts(opts sshConfig) []string {
 	if r.settings.SSHKnownHosts != "" {
 		return []string{r.settings.SSHKnownHosts}
 	}
@@ -193,7 +192,7 @@ func (r *resolver) knownHosts(opts options) []string {
 }
 
 // expander replaces the tokens that ssh -G leaves in its output.
-func (r *resolver) expander(d destination, opts options) func(string) string {
+func (r *resolver) expander(d destination, opts sshConfig) func(string) string {
 	local, _ := os.Hostname()
 	short, _, _ := strings.Cut(local, ".")
 	return strings.NewReplacer(
@@ -204,8 +203,3 @@ func (r *resolver) expander(d destination, opts options) func(string) string {
 }
 
 func (r *resolver) inSSHDir(name string) string { return filepath.Join(r.home, ".ssh", name) }
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}

@@ -16,12 +16,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A keyring gathers the keys for one login, and remembers enough to explain a
-// refusal.
-type keyring struct {
-	host     *hop
-	awaiting func(who string)
-	agent    io.Closer
+// authKeys gathers the keys for one login, and records what [authKeys.loginError] reports.
+type authKeys struct {
+	host       *hop
+	waitingFor func(who string)
 
 	asked    bool
 	offered  []ssh.Signer
@@ -32,45 +30,41 @@ type keyring struct {
 
 // load puts the keys that were named before the agent's others, because servers
 // hang up after a few tries.
-func (k *keyring) load(ctx context.Context) []ssh.Signer {
+func (k *authKeys) load(ctx context.Context) []ssh.Signer {
 	k.asked = true
+	certFiles := slices.Clone(k.host.CertificateFiles)
+	for _, file := range k.host.KeyFiles {
+		certFiles = append(certFiles, strings.TrimSuffix(file, ".pub")+"-cert.pub")
+	}
 	var certs []*ssh.Certificate
-	for _, file := range k.certificateFiles() {
+	for _, file := range certFiles {
 		if cert, ok := readPublic(file).(*ssh.Certificate); ok {
 			certs = append(certs, cert)
 		}
 	}
 	k.offer("the keys in memory", certs, k.host.Signers...)
 
-	held := k.agentKeys(ctx)
+	inAgent := k.agentKeys(ctx)
 	for _, file := range k.host.KeyFiles {
 		id, exists := readIdentity(file)
-		signers := slices.DeleteFunc(slices.Clone(held), func(s ssh.Signer) bool {
+		signers := slices.DeleteFunc(slices.Clone(inAgent), func(s ssh.Signer) bool {
 			return !sameKey(plainKey(s.PublicKey()), plainKey(id.public))
 		})
 		if id.signer != nil {
 			signers = slices.Insert(signers, 0, id.signer)
 		}
 		if exists && len(signers) == 0 {
-			k.unusable = append(k.unusable, id.why)
+			k.unusable = append(k.unusable, id.err)
 		}
 		k.offer(file, certs, signers...)
 	}
 	if !k.host.IdentitiesOnly {
-		k.offer("the agent's keys", certs, held...)
+		k.offer("the agent's keys", certs, inAgent...)
 	}
 	return k.offered
 }
 
-func (k *keyring) certificateFiles() []string {
-	files := slices.Clone(k.host.CertificateFiles)
-	for _, file := range k.host.KeyFiles {
-		files = append(files, strings.TrimSuffix(file, ".pub")+"-cert.pub")
-	}
-	return files
-}
-
-func (k *keyring) offer(source string, certs []*ssh.Certificate, signers ...ssh.Signer) {
+func (k *authKeys) offer(source string, certs []*ssh.Certificate, signers ...ssh.Signer) {
 	before := len(k.offered)
 	for _, signer := range signers {
 		for _, cert := range certs {
@@ -86,14 +80,14 @@ func (k *keyring) offer(source string, certs []*ssh.Certificate, signers ...ssh.
 	}
 }
 
-func (k *keyring) add(signer ssh.Signer) {
+func (k *authKeys) add(signer ssh.Signer) {
 	if !slices.ContainsFunc(k.offered, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), signer.PublicKey()) }) {
 		k.offered = append(k.offered, signer)
 	}
 }
 
-// agentKeys does without an agent that cannot be reached, as ssh does.
-func (k *keyring) agentKeys(ctx context.Context) []ssh.Signer {
+// agentKeys skips an agent that cannot be reached, as ssh does. The keys work until ctx ends.
+func (k *authKeys) agentKeys(ctx context.Context) []ssh.Signer {
 	if k.host.Agent == "" {
 		return nil
 	}
@@ -102,17 +96,10 @@ func (k *keyring) agentKeys(ctx context.Context) []ssh.Signer {
 		k.agentErr = err
 		return nil
 	}
-	k.agent = conn
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	signers, err := agent.NewClient(agentConn{conn: conn, keys: k}).Signers()
 	k.agentErr = err
 	return signers
-}
-
-func (k *keyring) close() {
-	if k.agent != nil {
-		_ = k.agent.Close()
-	}
 }
 
 func dialAgent(ctx context.Context, path string) (io.ReadWriteCloser, error) {
@@ -122,35 +109,35 @@ func dialAgent(ctx context.Context, path string) (io.ReadWriteCloser, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", path)
 }
 
-// An agentConn tells when the wait is for the agent, which may want a touch or a
+// An agentConn reports waits for the agent, which may need a touch or a
 // confirmation. It has no Close, since the agent package would then read and
 // write at once, which a Windows pipe does not allow.
 type agentConn struct {
 	conn io.ReadWriter
-	keys *keyring
+	keys *authKeys
 }
 
 func (c agentConn) Write(p []byte) (int, error) { return c.conn.Write(p) }
 
 func (c agentConn) Read(p []byte) (int, error) {
-	c.keys.awaiting("the SSH agent at " + c.keys.host.Agent)
+	c.keys.waitingFor("the SSH agent at " + c.keys.host.Agent)
 	n, err := c.conn.Read(p)
 	if err == nil {
-		c.keys.awaiting(c.keys.host.String())
+		c.keys.waitingFor(c.keys.host.String())
 	}
 	return n, err
 }
 
-// refusal explains a login that failed with cause.
-func (k *keyring) refusal(cause error) error {
+// loginError explains a login that failed with cause.
+func (k *authKeys) loginError(cause error) error {
 	h := k.host
 	if !k.asked {
-		return token.ErrTunnel.Errorf("%s does not let %s log in with a key: %s", h, h.User, quote(cause.Error())).
+		return token.ErrTunnel.Errorf("%s does not let %s log in with a key: %s", h, h.User, excerpt(cause.Error())).
 			WithRemedy("enable PubkeyAuthentication there; passwords and one-time codes are not supported")
 	}
 	var notes string
 	if k.agentErr != nil {
-		notes = "; the SSH agent is out of reach: " + quote(k.agentErr.Error())
+		notes = "; the SSH agent is unreachable: " + excerpt(k.agentErr.Error())
 	}
 	if len(k.offered) == 0 {
 		if len(k.unusable) > 0 {
@@ -161,27 +148,20 @@ func (k *keyring) refusal(cause error) error {
 	}
 
 	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
-	if expiry, ok := k.expiredCertificate(); ok {
-		return token.ErrTunnel.Errorf("%s: a certificate expired at %s", refused, expiry.UTC().Format(time.RFC3339)).
-			WithRemedy("renew the SSH certificate")
+	for _, signer := range k.offered {
+		if cert := asCertificate(signer.PublicKey()); cert != nil && cert.ValidBefore < uint64(time.Now().Unix()) {
+			return token.ErrTunnel.Errorf("%s: a certificate expired at %s", refused, time.Unix(int64(cert.ValidBefore), 0).UTC().Format(time.RFC3339)).
+				WithRemedy("renew the SSH certificate")
+		}
 	}
 	if len(k.unusable) > 0 {
 		return token.ErrTunnel.Errorf("%s; %w%s", refused, k.unusable[0], notes)
 	}
-	// The package has no type for its plain refusal. Anything else is news, such
+	// The package has no type for a refused key. Show any other error, such
 	// as an agent that would not sign, or a server's limit on tries.
 	if !strings.Contains(cause.Error(), "unable to authenticate") {
-		notes += "; " + quote(cause.Error())
+		notes += "; " + excerpt(cause.Error())
 	}
 	return token.ErrTunnel.Errorf("%s%s", refused, notes).
 		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; Host.KeyFiles picks the key")
-}
-
-func (k *keyring) expiredCertificate() (time.Time, bool) {
-	for _, signer := range k.offered {
-		if cert := asCertificate(signer.PublicKey()); cert != nil && cert.ValidBefore < uint64(time.Now().Unix()) {
-			return time.Unix(int64(cert.ValidBefore), 0), true
-		}
-	}
-	return time.Time{}, false
 }

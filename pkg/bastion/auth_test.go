@@ -30,11 +30,11 @@ func listenAsAgent(t *testing.T, handle func(net.Conn)) string {
 }
 
 func startAgent(t *testing.T, keys ...agent.AddedKey) string {
-	held := agent.NewKeyring()
+	inAgent := agent.NewKeyring()
 	for _, key := range keys {
-		must(t, held.Add(key))
+		must(t, inAgent.Add(key))
 	}
-	return listenAsAgent(t, func(conn net.Conn) { _ = agent.ServeAgent(held, conn) })
+	return listenAsAgent(t, func(conn net.Conn) { _ = agent.ServeAgent(inAgent, conn) })
 }
 
 func TestKeys(t *testing.T) {
@@ -53,7 +53,7 @@ func TestKeys(t *testing.T) {
 	for range 20 {
 		many = append(many, agent.AddedKey{PrivateKey: sshtest.NewKey(t).Private})
 	}
-	crowded := startAgent(t, append(many, agent.AddedKey{PrivateKey: server.Key.Private})...)
+	manyKeys := startAgent(t, append(many, agent.AddedKey{PrivateKey: server.Key.Private})...)
 	holding := startAgent(t, agent.AddedKey{PrivateKey: server.Key.Private})
 
 	holder := sshtest.NewKey(t)
@@ -74,18 +74,18 @@ func TestKeys(t *testing.T) {
 		{"indented, with no final newline", Host{KeyFiles: files("  " + strings.ReplaceAll(strings.TrimSpace(good), "\n", " \n  "))}, ""},
 		{"agent", Host{Agent: holding}, ""},
 		{"agent that has gone", Host{KeyFiles: files(good), Agent: missing}, ""},
-		{"passphrase, in a crowded agent", Host{KeyFiles: locked, Agent: crowded}, ""},
-		{"named by its public half", Host{KeyFiles: files(line(server.Key.PublicKey())), Agent: crowded, IdentitiesOnly: true}, ""},
+		{"passphrase, in an agent with many keys", Host{KeyFiles: locked, Agent: manyKeys}, ""},
+		{"named by its public key", Host{KeyFiles: files(line(server.Key.PublicKey())), Agent: manyKeys, IdentitiesOnly: true}, ""},
 		{"certificate beside the key", Host{KeyFiles: withCert}, ""},
 		{"certificate elsewhere", Host{Signers: []ssh.Signer{holder}, CertificateFiles: files(line(cert))}, ""},
 		{"certificate in the agent", Host{Agent: startAgent(t, agent.AddedKey{PrivateKey: holder.Private, Certificate: cert})}, ""},
 
 		{"none", Host{KeyFiles: []string{missing}}, "found no SSH key"},
 		{"refused", Host{KeyFiles: files(wrong)}, "refused the key for the user dev"},
-		{"too many", Host{Agent: crowded}, "too many authentication failures"},
+		{"too many", Host{Agent: manyKeys}, "too many authentication failures"},
 		{"identities only", Host{KeyFiles: files(wrong), Agent: holding, IdentitiesOnly: true}, "refused the key"},
 		{"passphrase, no agent", Host{KeyFiles: locked}, "has a passphrase, and no SSH agent holds it"},
-		{"passphrase, dead agent", Host{KeyFiles: locked, Agent: missing}, "the SSH agent is out of reach"},
+		{"passphrase, dead agent", Host{KeyFiles: locked, Agent: missing}, "the SSH agent is unreachable"},
 		{"passphrase, after a refused key", Host{KeyFiles: append(files(wrong), locked...)}, "has a passphrase"},
 		{"public key alone", Host{KeyFiles: files(line(server.Key.PublicKey()))}, "is a public key"},
 		{"cut short", Host{KeyFiles: files(good[:len(good)/2])}, "is not a private key"},
@@ -109,7 +109,7 @@ func TestKeyFileIsReadForEachConnection(t *testing.T) {
 	mustDial(t, d)
 }
 
-func TestAHungAgentIsBlamed(t *testing.T) {
+func TestTimeoutNamesAHungAgent(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	var asked atomic.Bool
 	host.Agent = listenAsAgent(t, func(conn net.Conn) {

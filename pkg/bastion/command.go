@@ -25,7 +25,7 @@ type commandConn struct {
 	cmd    *exec.Cmd
 	stdin  io.WriteCloser
 	stdout *os.File
-	stderr tail
+	stderr tailBuffer
 	exited chan struct{}
 	once   sync.Once
 }
@@ -45,14 +45,14 @@ func (c *commandConn) start(argv []string, env environ.Env) error {
 		return err
 	}
 	// Not StdoutPipe, which Wait would close with output still unread.
-	stdout, theirs, err := os.Pipe()
+	stdout, writeEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer theirs.Close()
+	defer writeEnd.Close()
 
 	c.cmd = exec.Command(path, argv[1:]...)
-	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = env.With(), theirs, &c.stderr, commandGrace
+	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = env.With(), writeEnd, &c.stderr, commandGrace
 	if c.stdin, err = c.cmd.StdinPipe(); err == nil {
 		err = c.cmd.Start()
 	}
@@ -71,7 +71,7 @@ func (c *commandConn) start(argv []string, env environ.Env) error {
 func (c *commandConn) Read(p []byte) (int, error)  { return c.stdout.Read(p) }
 func (c *commandConn) Write(p []byte) (int, error) { return c.stdin.Write(p) }
 
-// Close returns once the command has gone.
+// Close returns once the command has exited.
 func (c *commandConn) Close() error {
 	c.once.Do(func() {
 		_ = c.stdin.Close()
@@ -103,17 +103,17 @@ func (*commandConn) SetDeadline(time.Time) error      { return errors.ErrUnsuppo
 func (*commandConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
 func (*commandConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
 
-// A tail keeps the end of what is written to it.
-type tail struct{ data []byte }
+// A tailBuffer keeps the end of what is written to it.
+type tailBuffer struct{ data []byte }
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const keep = 4 << 10
 	t.data = append(t.data, p...)
 	t.data = t.data[max(0, len(t.data)-keep):]
 	return len(p), nil
 }
 
-func (t *tail) lastLine() string {
+func (t *tailBuffer) lastLine() string {
 	text := string(bytes.TrimSpace(t.data))
-	return quote(text[strings.LastIndexByte(text, '\n')+1:])
+	return excerpt(text[strings.LastIndexByte(text, '\n')+1:])
 }

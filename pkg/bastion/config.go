@@ -1,7 +1,7 @@
 // Package bastion dials through an SSH server, and stays connected to it.
 //
 // A [Dialer] connects at first use and carries every stream on that one
-// connection. When the connection drops or falls silent, it is closed, and the
+// connection. When the connection drops or stops answering, it is closed, and the
 // next dial makes a new one. Host keys are always checked.
 //
 // Give a Kubernetes client a [Proxy] rather than [Dialer.DialContext]: exec,
@@ -23,12 +23,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	defaultTimeout   = 30 * time.Second
-	defaultKeepAlive = 5 * time.Second
-)
+const defaultKeepAlive = 5 * time.Second
 
-// A Config is the way to a bastion.
+// A Config says how to reach a bastion.
 type Config struct {
 	// Bastion is the server that opens connections to the targets.
 	Bastion Host
@@ -48,8 +45,8 @@ type Config struct {
 	Timeout time.Duration
 
 	// KeepAlive is the time between keepalives. Zero means 5 seconds. A connection
-	// is given up if nothing at all arrives for twice this long after one, or for
-	// half this long if it has no stream to lose.
+	// is closed if nothing at all arrives for twice this long after one, or for
+	// half this long if it has no open stream.
 	KeepAlive time.Duration
 
 	// Logger receives connections and losses at Debug, and newly trusted host keys
@@ -57,8 +54,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Host is an SSH server, the keys to offer it, and the way to recognise it.
-// Its files are read anew for each connection, so they may be rotated.
+// A Host is an SSH server, the keys to offer it, and how to verify its host key.
+// Its files are read again for each connection, so they may be rotated.
 type Host struct {
 	// Addr is HOST or HOST:PORT. The default port is 22.
 	Addr string
@@ -71,7 +68,7 @@ type Host struct {
 	Signers []ssh.Signer
 
 	// KeyFiles are private keys, of which missing ones are skipped. A key that has
-	// a passphrase, or is named by its public half, is used through Agent.
+	// a passphrase, or is named by its public key file, is used through Agent.
 	KeyFiles []string
 
 	// CertificateFiles are offered with the keys that they certify. So is
@@ -102,7 +99,7 @@ type Host struct {
 	HostKeyAlias string
 
 	// AcceptNew trusts a server that is in none of KnownHosts, and adds it to the
-	// first. A key that has changed is refused all the same.
+	// first. A key that has changed is refused even so.
 	AcceptNew bool
 }
 
@@ -119,8 +116,9 @@ func newHop(h Host, role string) (*hop, error) {
 	if err != nil {
 		name, port = strings.Trim(h.Addr, "[]"), "22"
 	}
+	specialInKnownHosts := func(r rune) bool { return r <= ' ' || strings.ContainsRune("*?!,|#@", r) }
 	switch {
-	case name == "" || !connectproxy.ValidPort(port) || strings.ContainsFunc(name+h.HostKeyAlias, breaksKnownHosts):
+	case name == "" || !connectproxy.ValidPort(port) || strings.ContainsFunc(name+h.HostKeyAlias, specialInKnownHosts):
 		return nil, token.ErrConfig.Errorf("%q is not a valid address for a %s", h.Addr, role).
 			WithRemedy("write it as HOST or HOST:PORT")
 	case h.User == "":
@@ -137,11 +135,6 @@ func newHop(h Host, role string) (*hop, error) {
 		}
 	}
 	return checked, nil
-}
-
-// breaksKnownHosts reports whether r would mean something in a known_hosts line.
-func breaksKnownHosts(r rune) bool {
-	return r <= ' ' || strings.ContainsRune("*?!,|#@", r)
 }
 
 func (h *hop) addr() string { return net.JoinHostPort(h.name, h.port) }

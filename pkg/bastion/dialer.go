@@ -6,18 +6,20 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// retryPause follows a failed attempt to connect, so that a client in a tight
+// retryDelay follows a failed attempt to connect, so that a client in a tight
 // loop does not get its user banned from the bastion.
-const retryPause = time.Second
+const retryDelay = time.Second
 
 // A Dialer opens TCP connections from a bastion. It is safe for concurrent use.
 type Dialer struct {
@@ -25,8 +27,8 @@ type Dialer struct {
 	timeout   time.Duration
 	keepAlive time.Duration
 
-	life    context.Context // ends at Close
-	end     context.CancelFunc
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu     sync.Mutex
@@ -35,7 +37,7 @@ type Dialer struct {
 
 // An attempt is one try at connecting, shared by all who wait for it.
 type attempt struct {
-	awaited atomic.Pointer[string] // whom it is waiting for
+	waitingFor atomic.Pointer[string] // the server or agent, for a timeout error
 
 	done     chan struct{} // closed once the fields below are set
 	link     *link
@@ -50,22 +52,22 @@ func New(cfg Config) (*Dialer, error) {
 			WithRemedy("leave it zero for the default")
 	}
 	d := &Dialer{
-		route:     route{command: cfg.ProxyCommand, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))},
-		timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
+		route:     route{command: cfg.ProxyCommand, env: environ.OrProcess(cfg.Env), log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))},
+		timeout:   cmp.Or(cfg.Timeout, httpx.DefaultTimeout),
 		keepAlive: cmp.Or(cfg.KeepAlive, defaultKeepAlive),
 	}
-	if len(cfg.ProxyCommand) > 0 {
-		d.route.env = environ.OrProcess(cfg.Env)
-	}
-	for _, jump := range cfg.Jumps {
-		if err := d.route.add(jump, "jump host"); err != nil {
+	for i, host := range slices.Concat(cfg.Jumps, []Host{cfg.Bastion}) {
+		role := "jump host"
+		if i == len(cfg.Jumps) {
+			role = "bastion"
+		}
+		h, err := newHop(host, role)
+		if err != nil {
 			return nil, err
 		}
+		d.route.hops = append(d.route.hops, h)
 	}
-	if err := d.route.add(cfg.Bastion, "bastion"); err != nil {
-		return nil, err
-	}
-	d.life, d.end = context.WithCancel(context.Background())
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
 }
 
@@ -83,25 +85,25 @@ func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Con
 
 	conn, err := d.dialOnce(ctx, addr)
 	if errors.Is(err, errLost) {
-		// A connection that died while idle is often found out only by using it.
+		// A connection that died while idle is often detected only when it is used.
 		conn, err = d.dialOnce(ctx, addr)
 	}
 	return conn, err
 }
 
 // Connected reports, without waiting, whether there is a connection on which
-// the bastion has been heard from since about the last keepalive.
+// the bastion has sent something since about the last keepalive.
 func (d *Dialer) Connected() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	a := d.latest
-	return a != nil && isClosed(a.done) && a.err == nil && a.link.recentlyHeard()
+	return a != nil && isClosed(a.done) && a.err == nil && a.link.recentlyActive()
 }
 
 // Close ends the connection, its streams and the proxy command. Later dials fail.
 func (d *Dialer) Close() error {
 	d.mu.Lock()
-	d.end()
+	d.cancel()
 	d.mu.Unlock()
 	d.running.Wait()
 	return nil
@@ -114,7 +116,7 @@ func (d *Dialer) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
 	}
 	select {
 	case <-ctx.Done():
-		return nil, errNoAnswer(*a.awaited.Load(), ctx.Err())
+		return nil, errNoAnswer(*a.waitingFor.Load(), ctx.Err())
 	case <-a.done:
 	}
 	if a.err != nil {
@@ -127,7 +129,7 @@ func (d *Dialer) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
 func (d *Dialer) current() (*attempt, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return nil, errClosed()
 	}
 	var pause time.Duration
@@ -136,39 +138,39 @@ func (d *Dialer) current() (*attempt, error) {
 	case !isClosed(last.done):
 		return last, nil
 	case last.err != nil:
-		pause = retryPause - time.Since(last.finished)
+		pause = retryDelay - time.Since(last.finished)
 	case !isClosed(last.link.lost):
 		return last, nil
 	}
 	a := &attempt{done: make(chan struct{})}
-	a.awaited.Store(new(d.route.hops[0].String()))
+	a.waitingFor.Store(new(d.route.hops[0].String()))
 	d.latest = a
 	d.running.Go(func() { d.run(a, pause) })
 	return a, nil
 }
 
-// run connects apart from any one caller, who may give up while others wait,
-// and then watches the connection for as long as it lasts.
+// run connects in the background, since one caller may give up while others
+// wait, and then monitors the connection for as long as it lasts.
 func (d *Dialer) run(a *attempt, pause time.Duration) {
 	select {
 	case <-time.After(pause):
-	case <-d.life.Done():
+	case <-d.ctx.Done():
 	}
-	ctx, cancel := context.WithTimeout(d.life, d.timeout)
-	a.link, a.err = d.route.connect(ctx, d.keepAlive, func(who string) { a.awaited.Store(&who) })
+	ctx, cancel := context.WithTimeout(d.ctx, d.timeout)
+	a.link, a.err = d.route.connect(ctx, d.keepAlive, func(who string) { a.waitingFor.Store(&who) })
 	switch {
 	case a.err == nil:
-	case d.life.Err() != nil:
+	case d.ctx.Err() != nil:
 		a.err = errClosed()
 	case ctx.Err() != nil:
-		a.err = errNoAnswer(*a.awaited.Load(), ctx.Err())
+		a.err = errNoAnswer(*a.waitingFor.Load(), ctx.Err())
 	}
 	cancel()
 	a.finished = time.Now()
 	close(a.done)
 
 	if a.err == nil {
-		a.link.watch(d.life)
+		a.link.watch(d.ctx)
 		d.route.log.Debug("the connection to " + a.link.peer.String() + " has ended")
 	}
 }

@@ -80,7 +80,7 @@ func TestFrozenConnectionEndsItsStreams(t *testing.T) {
 	}
 }
 
-func TestKeepalivesKeepAnIdleConnectionKnownToBeAlive(t *testing.T) {
+func TestKeepalivesKeepAnIdleDialerConnected(t *testing.T) {
 	t.Parallel()
 	server, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host, KeepAlive: time.Second})
@@ -98,8 +98,8 @@ func TestNotConnectedAfterTheWallClockJumps(t *testing.T) {
 	d := newDialer(t, Config{Bastion: host})
 	mustDial(t, d)
 	for _, jump := range []time.Duration{8 * time.Hour, -time.Hour} {
-		sshtest.Eventually(t, "the connection to be in doubt", func() bool {
-			d.latest.link.wire.heard.Store(time.Now().Add(-jump).UnixNano())
+		sshtest.Eventually(t, "Connected to be false", func() bool {
+			d.latest.link.conn.lastRead.Store(time.Now().Add(-jump).UnixNano())
 			return !d.Connected()
 		})
 	}
@@ -136,7 +136,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	})
 }
 
-func TestABadAddressCutsNoOtherStream(t *testing.T) {
+func TestABadAddressClosesNoOtherStream(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})
 	open := mustDial(t, d)
@@ -147,7 +147,7 @@ func TestABadAddressCutsNoOtherStream(t *testing.T) {
 	}
 }
 
-func TestFailedLoginsArePaced(t *testing.T) {
+func TestFailedLoginsAreRateLimited(t *testing.T) {
 	t.Parallel()
 	_, host := start(t, sshtest.Options{})
 	host.User = "nobody"
@@ -157,7 +157,7 @@ func TestFailedLoginsArePaced(t *testing.T) {
 		_, err := d.DialContext(t.Context(), "tcp", target)
 		wantError(t, err, token.ErrTunnel, "refused the key for the user nobody")
 	}
-	if took := time.Since(began); took < retryPause {
+	if took := time.Since(began); took < retryDelay {
 		t.Errorf("two logins in %v", took)
 	}
 }
@@ -206,7 +206,7 @@ func TestProxyCommand(t *testing.T) {
 		server.Drop()
 		mustDial(t, d)
 	})
-	t.Run("fails with its last words and without its arguments", func(t *testing.T) {
+	t.Run("fails with its last line and without its arguments", func(t *testing.T) {
 		_, err := newDialer(t, via("fail", "planted-secret")).DialContext(t.Context(), "tcp", target)
 		wantError(t, err, token.ErrTunnel, "exit status 3: the login has expired")
 		if strings.Contains(err.Error(), "planted-secret") {

@@ -58,10 +58,10 @@ func start(t *testing.T, options sshtest.Options) (*sshtest.Server, Host) {
 func newDialer(t *testing.T, cfg Config) *Dialer {
 	t.Helper()
 	if cfg.Timeout == 0 {
-		cfg.Timeout = sshtest.Patience
+		cfg.Timeout = sshtest.Timeout
 	}
 	if cfg.KeepAlive == 0 {
-		cfg.KeepAlive = time.Hour // a loaded machine must not pass for a frozen server
+		cfg.KeepAlive = time.Hour // a loaded machine must not look like a frozen server
 	}
 	d, err := New(cfg)
 	must(t, err)

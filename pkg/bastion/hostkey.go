@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -38,33 +39,36 @@ func parsePin(text string) (*pin, error) {
 		WithRemedy(`write it as "ssh-ed25519 AAAA..." or "SHA256:..."`)
 }
 
-// A trust is what is known of one server's keys, for one connection.
-type trust struct {
+// A hostKeyChecker verifies one server's key, for one connection.
+type hostKeyChecker struct {
 	host *hop
 	log  *slog.Logger
 
 	principal string // its name in a host certificate
 	name      string // its name in known_hosts
 	known     []knownKey
-	portless  []knownKey // for the name alone, which ssh also accepts on any port
+	anyPort   []knownKey // for the name alone, which ssh also accepts on any port
 	revoked   []knownKey // from RevokedHostKeys
 
 	accepted ssh.PublicKey
 }
 
-func loadTrust(h *hop, log *slog.Logger) (*trust, error) {
-	t := &trust{host: h, log: log, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, h.name))}
-	if t.name = t.principal; h.port != "22" && h.HostKeyAlias == "" {
-		t.name = "[" + t.principal + "]:" + h.port
+func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
+	c := &hostKeyChecker{host: h, log: log, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, h.name))}
+	if c.name = c.principal; h.port != "22" && h.HostKeyAlias == "" {
+		c.name = "[" + c.principal + "]:" + h.port
 	}
 	if h.RevokedHostKeys != "" {
-		var err error
-		if t.revoked, err = readRevoked(h.RevokedHostKeys); err != nil {
+		data, err := safefile.Read(h.RevokedHostKeys, maxKnownHosts)
+		if err == nil {
+			c.revoked, err = parseRevoked(data, h.RevokedHostKeys)
+		}
+		if err != nil {
 			return nil, token.ErrTunnel.Errorf("cannot tell whether the host key of %s is revoked: %w", h, err)
 		}
 	}
 	if h.pin != nil {
-		return t, nil
+		return c, nil
 	}
 	for _, file := range h.KnownHosts {
 		text, err := textfile.Read(file, maxKnownHosts)
@@ -74,17 +78,17 @@ func loadTrust(h *hop, log *slog.Logger) (*trust, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, token.ErrTunnel.Errorf("cannot check the host key of %s: %w", h, err)
 		}
-		t.known = append(t.known, findKnown(text, file, t.name)...)
-		if t.name != t.principal {
-			t.portless = append(t.portless, findKnown(text, file, t.principal)...)
+		c.known = append(c.known, findKnown(text, file, c.name)...)
+		if c.name != c.principal {
+			c.anyPort = append(c.anyPort, findKnown(text, file, c.principal)...)
 		}
 	}
-	return t, nil
+	return c, nil
 }
 
 // algorithms puts first the kinds of key that can be verified. A server has
 // several keys and shows only one, and any other would look like a change.
-func (t *trust) algorithms() []string {
+func (c *hostKeyChecker) algorithms() []string {
 	all := []string{
 		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
 		ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256,
@@ -93,9 +97,9 @@ func (t *trust) algorithms() []string {
 	}
 	rank := func(algorithm string) int {
 		switch {
-		case t.host.pin != nil && signsWith(t.host.pin.keyType, algorithm), canVerify(t.known, algorithm):
+		case c.host.pin != nil && signsWith(c.host.pin.keyType, algorithm), canVerify(c.known, algorithm):
 			return 0
-		case canVerify(t.portless, algorithm):
+		case canVerify(c.anyPort, algorithm):
 			return 1
 		}
 		return 2
@@ -122,68 +126,60 @@ func signsWith(keyType, algorithm string) bool {
 
 // check runs at every key exchange. Later ones need only show the same key,
 // whose certificate may have expired meanwhile.
-func (t *trust) check(shown ssh.PublicKey) error {
+func (c *hostKeyChecker) check(shown ssh.PublicKey) error {
 	key := plainKey(shown)
-	if t.accepted != nil {
-		if !sameKey(key, t.accepted) {
+	if c.accepted != nil {
+		if !sameKey(key, c.accepted) {
 			return errors.New("the host key changed during the connection")
 		}
 		return nil
 	}
-	for _, k := range slices.Concat(t.revoked, t.known, t.portless) {
+	for _, k := range slices.Concat(c.revoked, c.known, c.anyPort) {
 		if k.revokes(shown) {
-			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", t.host, k.file, k.line).
+			return token.ErrTunnel.Errorf("the host key of %s is revoked by %s:%d", c.host, k.file, k.line).
 				WithRemedy("this may be an attack; ask its owner")
 		}
 	}
-	var err error
-	if t.host.pin != nil {
-		err = t.checkPin(key)
-	} else {
-		err = t.checkKnown(shown)
+	if c.host.pin == nil {
+		if err := c.checkKnown(shown); err != nil {
+			return err
+		}
+	} else if ssh.FingerprintSHA256(key) != c.host.pin.fingerprint {
+		return token.ErrTunnel.Errorf("the host key of %s is %s, not the pinned %s", c.host, describe(key), c.host.pin.fingerprint).
+			WithRemedy("this may be an attack; if its owner confirms that %s key, pin it instead", key.Type())
 	}
-	if err == nil {
-		t.accepted = key
-	}
-	return err
+	c.accepted = key
+	return nil
 }
 
-func (t *trust) checkPin(key ssh.PublicKey) error {
-	if ssh.FingerprintSHA256(key) == t.host.pin.fingerprint {
-		return nil
-	}
-	return token.ErrTunnel.Errorf("the host key of %s is %s, not the pinned %s", t.host, describe(key), t.host.pin.fingerprint).
-		WithRemedy("this may be an attack; if its owner confirms that %s key, pin it instead", key.Type())
-}
-
-func (t *trust) checkKnown(shown ssh.PublicKey) error {
+func (c *hostKeyChecker) checkKnown(shown ssh.PublicKey) error {
 	key, cert := plainKey(shown), asCertificate(shown)
 	// As in ssh, lines that name the port overrule those that do not.
-	entries := withoutRevoked(t.known)
+	entries := withoutRevoked(c.known)
 	expected := len(entries) > 0
 	if !slices.ContainsFunc(entries, func(k knownKey) bool { return k.marker == "" }) {
-		entries = withoutRevoked(slices.Concat(t.known, t.portless))
+		entries = withoutRevoked(slices.Concat(c.known, c.anyPort))
 	}
 
 	var badCert error
 	for _, k := range entries {
 		switch {
-		case k.marker == "" && k.is(key):
+		case k.marker == "" && sameKey(k.key, key):
 			return nil
-		case k.marker == markAuthority && cert != nil && cert.CertType == ssh.HostCert && k.is(cert.SignatureKey):
-			if badCert = checkCertificate(cert, t.principal); badCert == nil {
+		case k.marker == markAuthority && cert != nil && cert.CertType == ssh.HostCert && sameKey(k.key, cert.SignatureKey):
+			if badCert = checkCertificate(cert, c.principal); badCert == nil {
 				return nil
 			}
 		}
 	}
 	switch {
 	case badCert != nil:
-		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", t.host, quote(badCert.Error())).
-			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", t.principal)
+		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", c.host, excerpt(badCert.Error())).
+			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", c.principal)
 	case expected:
-		return t.errUnexpected(key, entries)
+		return c.errUnexpected(key, entries)
 	}
-	return t.firstSight(key)
+	return c.checkUnknown(key)
 }
 
 // checkCertificate follows ssh where CheckCert does not: it refuses an
@@ -202,31 +198,31 @@ func withoutRevoked(known []knownKey) []knownKey {
 	return slices.DeleteFunc(slices.Clone(known), func(k knownKey) bool { return k.marker == markRevoked })
 }
 
-func (t *trust) errUnexpected(key ssh.PublicKey, entries []knownKey) error {
+func (c *hostKeyChecker) errUnexpected(key ssh.PublicKey, entries []knownKey) error {
 	k := entries[max(0, slices.IndexFunc(entries, func(k knownKey) bool { return k.marker == "" }))]
 	switch {
 	case k.key == nil:
-		return token.ErrTunnel.Errorf("the key for %s at %s:%d is damaged", t.host, k.file, k.line).
+		return token.ErrTunnel.Errorf("the key for %s at %s:%d is damaged", c.host, k.file, k.line).
 			WithRemedy("repair or remove that line")
 	case k.marker == markAuthority:
-		return token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", t.host, describe(key), k.file, k.line).
+		return token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", c.host, describe(key), k.file, k.line).
 			WithRemedy("this may be an attack; if its owner confirms that key, pin it (Host.HostKey)")
 	}
-	return token.ErrTunnel.Errorf("the host key of %s has changed: it is %s, unlike %s:%d", t.host, describe(key), k.file, k.line).
+	return token.ErrTunnel.Errorf("the host key of %s has changed: it is %s, unlike %s:%d", c.host, describe(key), k.file, k.line).
 		WithRemedy("this may be an attack; if its owner confirms that key, replace that line")
 }
 
-func (t *trust) firstSight(key ssh.PublicKey) error {
-	file := t.host.KnownHosts[0]
-	if !t.host.AcceptNew {
-		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", t.host, describe(key), file).
-			WithRemedy("if that is its key, add it to that file, pin it (Host.HostKey) or trust it at first sight (Host.AcceptNew)")
+func (c *hostKeyChecker) checkUnknown(key ssh.PublicKey) error {
+	file := c.host.KnownHosts[0]
+	if !c.host.AcceptNew {
+		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", c.host, describe(key), file).
+			WithRemedy("if that is its key, add it to that file, pin it (Host.HostKey) or trust it on first use (Host.AcceptNew)")
 	}
-	if err := addKnown(file, t.name, key); err != nil {
-		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", t.host, file, err).
+	if err := addKnown(file, c.name, key); err != nil {
+		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", c.host, file, err).
 			WithRemedy("name a file that can be written (Host.KnownHosts), or pin the key (Host.HostKey %s)", ssh.FingerprintSHA256(key))
 	}
-	t.log.Warn("trusting "+t.host.String()+" at first sight", "key", describe(key), "file", file)
+	c.log.Warn("trusting "+c.host.String()+" on first use", "key", describe(key), "file", file)
 	return nil
 }
 
@@ -238,7 +234,7 @@ func plainKey(key ssh.PublicKey) ssh.PublicKey {
 	return key
 }
 
-// asCertificate parses key anew, because an agent's keys are opaque.
+// asCertificate parses key again, because an agent's keys have a type of their own.
 func asCertificate(key ssh.PublicKey) *ssh.Certificate {
 	if key == nil {
 		return nil

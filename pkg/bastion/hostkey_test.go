@@ -53,7 +53,7 @@ func TestKnownHosts(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, tt.file), filepath.Join(t.TempDir(), "missing")}
-			host.AcceptNew = !strings.Contains(tt.want, "is unknown") // it must excuse nothing else
+			host.AcceptNew = !strings.Contains(tt.want, "is unknown") // it must not hide any other error
 			expect(t, Config{Bastion: host}, tt.want)
 			if after, _ := os.ReadFile(host.KnownHosts[0]); string(after) != tt.file {
 				t.Errorf("the file became %q", after)
@@ -93,7 +93,7 @@ func TestRevokedHostKeys(t *testing.T) {
 	}
 }
 
-func TestAcceptNewTrustsAFirstSightOnly(t *testing.T) {
+func TestAcceptNewTrustsOnlyTheFirstKey(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	file := filepath.Join(t.TempDir(), ".ssh", "known_hosts")
 	host.HostKey, host.HostKeyAlias, host.KnownHosts, host.AcceptNew = "", "Jump.Example.com", []string{file}, true

@@ -18,13 +18,13 @@ const maxKeyFile = 1 << 20
 type identity struct {
 	public ssh.PublicKey // nil if not even that can be read
 	signer ssh.Signer    // nil if only an agent can sign
-	why    error         // the reason that signer is nil
+	err    error         // the reason that signer is nil
 }
 
 // readIdentity reports false if there is no such file.
 func readIdentity(file string) (identity, bool) {
 	text, err := textfile.Read(file, maxKeyFile)
-	id := identity{why: err}
+	id := identity{err: err}
 	if err == nil {
 		id = parseIdentity(file, text)
 	}
@@ -43,16 +43,16 @@ func parseIdentity(file, text string) identity {
 	}
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		id.public = locked.PublicKey
-		id.why = token.ErrTunnel.Errorf("the key %s has a passphrase, and no SSH agent holds it", file).
+		id.err = token.ErrTunnel.Errorf("the key %s has a passphrase, and no SSH agent holds it", file).
 			WithRemedy("start an agent if there is none, and run: %s", shellword.Join("ssh-add", file))
 		return id
 	}
 	if id.public, _, _, _, err = ssh.ParseAuthorizedKey([]byte(text)); err == nil {
-		id.why = token.ErrTunnel.Errorf("%s is a public key, and no SSH agent holds its private half", file).
+		id.err = token.ErrTunnel.Errorf("%s is a public key, and no SSH agent holds its private key", file).
 			WithRemedy("name the private key, or add it to the agent")
 		return id
 	}
-	id.why = token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
+	id.err = token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
 		WithRemedy("give a whole key in OpenSSH or PEM format; add a hardware key to the agent with ssh-add")
 	return id
 }

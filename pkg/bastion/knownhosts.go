@@ -1,6 +1,7 @@
 package bastion
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha1"
 	"encoding/base64"
@@ -16,10 +17,11 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // The knownhosts package of x/crypto is not used to read these files. It cannot
-// say which key types to ask a server for, lets an authority's key pass for a
+// say which key types to ask a server for, lets an authority's key count as a
 // host's, never matches a wildcard on a port other than 22, and loses the first
 // line after a byte order mark.
 
@@ -37,8 +39,6 @@ type knownKey struct {
 	file   string
 	line   int
 }
-
-func (k knownKey) is(key ssh.PublicKey) bool { return sameKey(k.key, key) }
 
 // revokes reports whether k revokes the key that a server has shown, or its
 // authority. A revoked certificate stands for its key.
@@ -126,7 +126,7 @@ func matchHashed(hashed, name string) bool {
 // addKnown appends a line, as ssh does, so that writers do not undo each other.
 func addKnown(file, name string, key ssh.PublicKey) error {
 	if file == os.DevNull {
-		return errors.New("it keeps nothing, so every sight would be a first one")
+		return errors.New("it stores nothing, so any key would be accepted")
 	}
 	old, err := safefile.Read(file, maxKnownHosts)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -148,4 +148,29 @@ func addKnown(file, name string, key ssh.PublicKey) error {
 	}
 	_, err = f.WriteString(line)
 	return errors.Join(err, f.Close())
+}
+
+// parseRevoked reads a list of public keys. Like ssh, it fails rather than skip a line.
+func parseRevoked(data []byte, file string) ([]knownKey, error) {
+	const remedy = "list the revoked host keys as text, one public key to a line"
+	if bytes.HasPrefix(data, []byte("SSHKRL\n")) {
+		return nil, token.ErrConfig.Errorf("%s is a binary key revocation list, which is not supported", file).WithRemedy(remedy)
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, token.ErrConfig.Errorf("%s: %w", file, err).WithRemedy(remedy)
+	}
+	var revoked []knownKey
+	for i, line := range strings.Split(text, "\n") {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		key := parseKey(fields)
+		if key == nil {
+			return nil, token.ErrConfig.Errorf("%s:%d is not a public key", file, i+1).WithRemedy(remedy)
+		}
+		revoked = append(revoked, knownKey{marker: markRevoked, key: key, file: file, line: i + 1})
+	}
+	return revoked, nil
 }

@@ -15,26 +15,26 @@ import (
 )
 
 // Silence is counted in ticks rather than read from a clock, so that a pause of
-// this process is not blamed on the server.
+// this process does not count against the server.
 const (
 	ticksPerKeepAlive = 10
-	shortPatience     = ticksPerKeepAlive / 2
-	longPatience      = ticksPerKeepAlive * 2
+	idleSilenceTicks  = ticksPerKeepAlive / 2
+	busySilenceTicks  = ticksPerKeepAlive * 2
 )
 
 var errLost = errors.New("the connection was lost")
 
-// A wire is the transport under one SSH connection. Any byte on it is a sign of
-// life, which matters when a keepalive's answer is queued behind a download.
-type wire struct {
+// An activityConn records when it last read a byte. Any byte shows that the server
+// is alive, which matters when a keepalive's answer is queued behind a download.
+type activityConn struct {
 	net.Conn
-	heard atomic.Int64 // by the wall clock, which runs on while a laptop sleeps
+	lastRead atomic.Int64 // by the wall clock, which runs on while a laptop sleeps
 }
 
-func (w *wire) Read(p []byte) (int, error) {
-	n, err := w.Conn.Read(p)
+func (c *activityConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
 	if n > 0 {
-		w.heard.Store(time.Now().UnixNano())
+		c.lastRead.Store(time.Now().UnixNano())
 	}
 	return n, err
 }
@@ -43,20 +43,20 @@ func (w *wire) Read(p []byte) (int, error) {
 type link struct {
 	peer   *hop
 	client *ssh.Client
-	wire   *wire
+	conn   *activityConn
 	tick   time.Duration
 
-	streams atomic.Int64
-	proven  atomic.Bool   // it has answered a request for a stream
-	doubt   chan struct{} // asks for a keepalive now
-	lost    chan struct{}
-	close   func()
+	streams   atomic.Int64
+	hasOpened atomic.Bool   // it has answered a request for a stream
+	probeNow  chan struct{} // asks for a keepalive now
+	lost      chan struct{}
+	close     func()
 }
 
-func newLink(peer *hop, client *ssh.Client, base io.Closer, w *wire, keepAlive time.Duration) *link {
+func newLink(peer *hop, client *ssh.Client, base io.Closer, conn *activityConn, keepAlive time.Duration) *link {
 	l := &link{
-		peer: peer, client: client, wire: w, tick: keepAlive / ticksPerKeepAlive,
-		doubt: make(chan struct{}, 1), lost: make(chan struct{}),
+		peer: peer, client: client, conn: conn, tick: keepAlive / ticksPerKeepAlive,
+		probeNow: make(chan struct{}, 1), lost: make(chan struct{}),
 	}
 	l.close = sync.OnceFunc(func() {
 		close(l.lost)
@@ -65,12 +65,12 @@ func newLink(peer *hop, client *ssh.Client, base io.Closer, w *wire, keepAlive t
 	return l
 }
 
-func (l *link) recentlyHeard() bool {
-	age := time.Since(time.Unix(0, l.wire.heard.Load()))
+func (l *link) recentlyActive() bool {
+	age := time.Since(time.Unix(0, l.conn.lastRead.Load()))
 	return !isClosed(l.lost) && age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
 }
 
-// watch closes the link once it ends or falls silent, or when ctx ends.
+// watch closes the link once it ends or stops answering, or when ctx ends.
 func (l *link) watch(ctx context.Context) {
 	defer l.close()
 	defer context.AfterFunc(ctx, l.close)()
@@ -82,24 +82,25 @@ func (l *link) watch(ctx context.Context) {
 		select {
 		case <-l.lost:
 			return
-		case <-l.doubt:
+		case <-l.probeNow:
 		case <-time.After(ticksPerKeepAlive * l.tick):
 		}
-		if !l.answersKeepAlive() {
+		if !l.sendKeepAlive() {
 			return
 		}
 	}
 }
 
-func (l *link) answersKeepAlive() bool {
+// sendKeepAlive reports whether the server answers.
+func (l *link) sendKeepAlive() bool {
 	answer := make(chan error, 1)
 	go func() {
 		// Servers refuse this request, and a refusal is an answer.
 		_, _, err := l.client.SendRequest("keepalive@openssh.com", true, nil)
 		answer <- err
 	}()
-	for silent := 0; silent < l.patience(); silent++ {
-		before := l.wire.heard.Load()
+	for silent := 0; silent < l.silenceLimit(); silent++ {
+		before := l.conn.lastRead.Load()
 		select {
 		case err := <-answer:
 			return err == nil
@@ -107,26 +108,26 @@ func (l *link) answersKeepAlive() bool {
 			return false
 		case <-time.After(l.tick):
 		}
-		if l.wire.heard.Load() != before {
+		if l.conn.lastRead.Load() != before {
 			silent = -1
 		}
 	}
 	return false
 }
 
-// patience is short when a mistake costs only a new login. A new link gets the
-// benefit of the doubt, since sshd answers nothing while it resolves a name.
-func (l *link) patience() int {
-	if l.proven.Load() && l.streams.Load() == 0 {
-		return shortPatience
+// silenceLimit is short when closing by mistake costs only a new login. It is long
+// for a new link, since sshd answers nothing while it resolves a name.
+func (l *link) silenceLimit() int {
+	if l.hasOpened.Load() && l.streams.Load() == 0 {
+		return idleSilenceTicks
 	}
-	return longPatience
+	return busySilenceTicks
 }
 
 func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
 	slow := time.AfterFunc(l.tick, func() {
 		select {
-		case l.doubt <- struct{}{}:
+		case l.probeNow <- struct{}{}:
 		default:
 		}
 	})
@@ -134,11 +135,11 @@ func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
 
 	conn, err := l.client.DialContext(ctx, "tcp", addr)
 	if err == nil {
-		l.proven.Store(true)
+		l.hasOpened.Store(true)
 		l.streams.Add(1)
 		return &stream{Conn: conn, link: l}, nil
 	}
-	if ctx.Err() != nil && !l.recentlyHeard() {
+	if ctx.Err() != nil && !l.recentlyActive() {
 		return nil, errNoAnswer(l.peer.String(), ctx.Err())
 	}
 	err = errCannotOpen(ctx, l.peer, addr, err)
@@ -148,7 +149,7 @@ func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
 	return nil, err
 }
 
-// A stream is a connection that its link keeps count of.
+// A stream is a connection that its link counts.
 type stream struct {
 	net.Conn
 	link   *link
@@ -160,7 +161,7 @@ func (s *stream) Close() error {
 		return net.ErrClosed
 	}
 	s.link.streams.Add(-1)
-	if err := s.Conn.Close(); !errors.Is(err, io.EOF) { // the other end was first
+	if err := s.Conn.Close(); !errors.Is(err, io.EOF) { // the other end closed first
 		return err
 	}
 	return nil
@@ -168,13 +169,13 @@ func (s *stream) Close() error {
 
 func errCannotOpen(ctx context.Context, from *hop, addr string, err error) error {
 	const checkPath = "check the address, and that firewalls, security groups and authorized networks let the %s in"
-	refusal, refused := errors.AsType[*ssh.OpenChannelError](err)
+	openErr, refused := errors.AsType[*ssh.OpenChannelError](err)
 	switch {
-	case refused && refusal.Reason != ssh.ConnectionFailed:
+	case refused && openErr.Reason != ssh.ConnectionFailed:
 		return token.ErrTunnel.Errorf("%s forbids forwarding to %s", from, addr).
 			WithRemedy("allow it there: see AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
 	case refused:
-		return token.ErrTunnel.Errorf("%s cannot reach %s: %s", from, addr, quote(refusal.Message)).
+		return token.ErrTunnel.Errorf("%s cannot reach %s: %s", from, addr, excerpt(openErr.Message)).
 			WithRemedy(checkPath, from.role)
 	case ctx.Err() != nil:
 		return token.ErrTunnel.Errorf("%s got no answer from %s: %w", from, addr, ctx.Err()).

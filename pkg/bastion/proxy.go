@@ -21,7 +21,8 @@ import (
 type Proxy struct {
 	addr     string
 	password string
-	close    func() error
+	cancel   context.CancelFunc
+	stopped  chan struct{}
 }
 
 const proxyUser = "bastion"
@@ -33,29 +34,26 @@ func (d *Dialer) Proxy(server string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return nil, errClosed()
 	}
-	listener, err := listenOnLoopback()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		listener, err = net.Listen("tcp", "[::1]:0")
+	}
 	if err != nil {
 		return nil, token.ErrTunnel.Errorf("cannot start a proxy on loopback: %w", err).
 			WithRemedy("allow this process to listen on 127.0.0.1")
 	}
 
-	ctx, endStreams := context.WithCancel(d.life)
-	p := &Proxy{addr: listener.Addr().String(), password: rand.Text()}
-	httpServer := connectproxy.NewServer(ctx, p.guard(connectproxy.Handler{Target: target, Dial: d.DialContext}))
-	stopped := make(chan struct{})
+	ctx, cancel := context.WithCancel(d.ctx)
+	p := &Proxy{addr: listener.Addr().String(), password: rand.Text(), cancel: cancel, stopped: make(chan struct{})}
+	httpServer := connectproxy.NewServer(ctx, p.requirePassword(connectproxy.Handler{Target: target, Dial: d.DialContext}))
 	go func() {
-		defer close(stopped)
+		defer close(p.stopped)
 		_ = httpServer.Serve(listener)
 	}()
 	context.AfterFunc(ctx, func() { _ = httpServer.Close() })
-	p.close = func() error {
-		endStreams()
-		<-stopped
-		return nil
-	}
 	return p, nil
 }
 
@@ -66,9 +64,13 @@ func (p *Proxy) URL() *url.URL {
 }
 
 // Close stops the proxy and ends its streams. It leaves the [Dialer] open.
-func (p *Proxy) Close() error { return p.close() }
+func (p *Proxy) Close() error {
+	p.cancel()
+	<-p.stopped
+	return nil
+}
 
-func (p *Proxy) guard(next http.Handler) http.Handler {
+func (p *Proxy) requirePassword(next http.Handler) http.Handler {
 	want := []byte("Basic " + base64.StdEncoding.EncodeToString([]byte(proxyUser+":"+p.password)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), want) != 1 {
@@ -78,12 +80,4 @@ func (p *Proxy) guard(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-func listenOnLoopback() (net.Listener, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return net.Listen("tcp", "[::1]:0")
-	}
-	return listener, nil
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// maxQuote is how much of another program's text an error repeats.
-const maxQuote = 300
+// maxExcerpt is how much of another program's text an error repeats.
+const maxExcerpt = 300
 
 var errHandshake = errors.New("the SSH handshake")
 
@@ -30,23 +30,15 @@ type route struct {
 	log     *slog.Logger
 }
 
-func (r *route) add(h Host, role string) error {
-	checked, err := newHop(h, role)
-	if err == nil {
-		r.hops = append(r.hops, checked)
-	}
-	return err
-}
-
-// connect logs in along the route, and tells awaiting whom it is waiting for.
-func (r *route) connect(ctx context.Context, keepAlive time.Duration, awaiting func(string)) (*link, error) {
+// connect logs in along the route, and reports each wait to waitingFor.
+func (r *route) connect(ctx context.Context, keepAlive time.Duration, waitingFor func(string)) (*link, error) {
 	base, err := r.dialFirst(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Every hop rides on base, so closing it interrupts them all.
+	// Every hop runs over base, so closing it interrupts them all.
 	keepOpen := context.AfterFunc(ctx, func() { _ = base.Close() })
-	client, last, err := r.logInThrough(ctx, base, awaiting)
+	client, last, err := r.logInThrough(ctx, base, waitingFor)
 	if !keepOpen() {
 		err = ctx.Err()
 	}
@@ -75,38 +67,39 @@ func (r *route) dialFirst(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// logInThrough returns the wire of the last hop that it tried, even on failure.
-func (r *route) logInThrough(ctx context.Context, conn net.Conn, awaiting func(string)) (*ssh.Client, *wire, error) {
+// logInThrough returns the connection to the last hop that it tried, even on failure.
+func (r *route) logInThrough(ctx context.Context, conn net.Conn, waitingFor func(string)) (*ssh.Client, *activityConn, error) {
 	for i := 0; ; i++ {
-		h, w := r.hops[i], &wire{Conn: conn}
-		client, err := r.logIn(ctx, h, w, awaiting)
+		h, w := r.hops[i], &activityConn{Conn: conn}
+		client, err := r.logIn(ctx, h, w, waitingFor)
 		if err != nil || i == len(r.hops)-1 {
 			return client, w, err
 		}
 		next := r.hops[i+1]
-		awaiting(next.String())
+		waitingFor(next.String())
 		if conn, err = client.DialContext(ctx, "tcp", next.addr()); err != nil {
 			return nil, w, errCannotOpen(ctx, h, next.addr(), err)
 		}
 	}
 }
 
-func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, awaiting func(string)) (*ssh.Client, error) {
-	trust, err := loadTrust(h, r.log)
+func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, waitingFor func(string)) (*ssh.Client, error) {
+	checker, err := newHostKeyChecker(h, r.log)
 	if err != nil {
 		return nil, err
 	}
-	keys := &keyring{host: h, awaiting: awaiting}
-	defer keys.close()
+	keys := &authKeys{host: h, waitingFor: waitingFor}
+	ctx, closeAgent := context.WithCancel(ctx)
+	defer closeAgent()
 
-	var trusted atomic.Bool
+	var verified atomic.Bool
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, h.addr(), &ssh.ClientConfig{
 		User:              h.User,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return keys.load(ctx), nil })},
-		HostKeyAlgorithms: trust.algorithms(),
+		HostKeyAlgorithms: checker.algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			err := trust.check(key)
-			trusted.Store(err == nil)
+			err := checker.check(key)
+			verified.Store(err == nil)
 			return err
 		},
 	})
@@ -117,15 +110,15 @@ func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, awaiting func(
 	if ours, ok := errors.AsType[*token.Error](err); ok {
 		return nil, ours
 	}
-	if _, broke := errors.AsType[*net.OpError](err); trusted.Load() && !broke && !errors.Is(err, io.EOF) {
-		return nil, keys.refusal(err)
+	if _, broke := errors.AsType[*net.OpError](err); verified.Load() && !broke && !errors.Is(err, io.EOF) {
+		return nil, keys.loginError(err)
 	}
-	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, quote(err.Error())).
+	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, excerpt(err.Error())).
 		WithRemedy("check that an SSH server listens on that port, and see its log")
 }
 
-// quote makes what may be another program's words fit for an error.
-func quote(text string) string {
+// excerpt shortens another program's text to one line for an error.
+func excerpt(text string) string {
 	text = strings.TrimPrefix(text, "ssh: handshake failed: ")
-	return oneline.Of(text[:min(len(text), maxQuote)])
+	return oneline.Of(text[:min(len(text), maxExcerpt)])
 }

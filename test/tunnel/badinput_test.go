@@ -12,7 +12,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
-// shortTimeout is for failures that only time can show. It leaves a loaded
+// shortTimeout is for failures that need a timeout. It leaves a loaded
 // machine time to get that far.
 const shortTimeout = "--timeout=8s"
 
@@ -20,80 +20,80 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 	for _, tt := range []struct {
 		name          string
 		options       sshtest.Options
-		spoil         func(t *testing.T, u *user) (flags []string)
+		setUp         func(t *testing.T, u *user) (flags []string)
 		cause, remedy string
 	}{
 		{
 			name: "bastion is down", cause: "cannot reach the bastion", remedy: "check its name and port",
-			spoil: func(t *testing.T, _ *user) []string { return []string{"--bastion", "dev@" + sshtest.FreeAddr(t)} },
+			setUp: func(t *testing.T, _ *user) []string { return []string{"--bastion", "dev@" + sshtest.FreeAddr(t)} },
 		}, {
 			name: "bastion is silent", cause: "no answer from the bastion", remedy: "firewall",
-			spoil: func(t *testing.T, _ *user) []string {
+			setUp: func(t *testing.T, _ *user) []string {
 				return []string{"--bastion", "dev@" + sshtest.StartServer(t, sshtest.Silent), shortTimeout}
 			},
 		}, {
 			name: "key is refused", cause: "refused the key for the user dev", remedy: "authorized there and needs no second factor; --ssh-key picks",
-			spoil: func(t *testing.T, u *user) []string {
+			setUp: func(t *testing.T, u *user) []string {
 				return []string{"--ssh-key", u.Write("other", sshtest.NewKey(t).PEM(t, ""))}
 			},
 		}, {
 			name: "key has a passphrase and there is no agent", cause: "has a passphrase", remedy: "ssh-add",
-			spoil: func(t *testing.T, u *user) []string {
+			setUp: func(t *testing.T, u *user) []string {
 				u.Write(".ssh/id_ed25519", u.bastion.Key.PEM(t, "passphrase"))
 				return nil
 			},
 		}, {
-			name: "host key is unknown", cause: "is unknown", remedy: "(--ssh-host-key) or trust it at first sight (--ssh-accept-new)",
-			spoil: func(_ *testing.T, u *user) []string { return []string{"--ssh-known-hosts", u.Path("missing")} },
+			name: "host key is unknown", cause: "is unknown", remedy: "(--ssh-host-key) or trust it on first use (--ssh-accept-new)",
+			setUp: func(_ *testing.T, u *user) []string { return []string{"--ssh-known-hosts", u.Path("missing")} },
 		}, {
 			name: "host key cannot be recorded", cause: "cannot record", remedy: "(--ssh-known-hosts), or pin the key (--ssh-host-key SHA256:",
-			spoil: func(_ *testing.T, u *user) []string {
+			setUp: func(_ *testing.T, u *user) []string {
 				return []string{"--ssh-accept-new", "--ssh-known-hosts", u.Write("file", "") + "/known_hosts"}
 			},
 		}, {
 			name: "host key has changed", cause: "has changed", remedy: "replace that line",
-			spoil: func(t *testing.T, u *user) []string {
+			setUp: func(t *testing.T, u *user) []string {
 				u.Write(".ssh/known_hosts", u.bastion.KnownHostsLine(sshtest.NewKey(t).PublicKey()))
 				return []string{"--ssh-accept-new"}
 			},
 		}, {
 			name: "host key is not the pinned one", cause: "not the pinned", remedy: "pin it instead",
-			spoil: func(*testing.T, *user) []string {
+			setUp: func(*testing.T, *user) []string {
 				return []string{"--ssh-host-key", "SHA256:" + strings.Repeat("A", 43)}
 			},
 		}, {
 			name: "forwarding is forbidden", cause: "forbids forwarding to " + target, remedy: "AllowTcpForwarding",
 			options: sshtest.Options{Forbid: true},
-			spoil:   func(*testing.T, *user) []string { return nil },
+			setUp:   func(*testing.T, *user) []string { return nil },
 		}, {
 			name: "bastion cannot find the API server", cause: "cannot reach gone.test:443", remedy: "security groups",
-			spoil: func(*testing.T, *user) []string { return []string{"--server", "https://gone.test"} },
+			setUp: func(*testing.T, *user) []string { return []string{"--server", "https://gone.test"} },
 		}, {
 			name: "API server ignores the bastion", cause: "got no answer from " + target, remedy: "security groups",
 			options: sshtest.Options{Routes: map[string]string{target: sshtest.BlackHole}},
-			spoil:   func(*testing.T, *user) []string { return []string{shortTimeout} },
+			setUp:   func(*testing.T, *user) []string { return []string{shortTimeout} },
 		}, {
 			name: "a web server holds the port", cause: "is held by another program", remedy: "choose another port",
-			spoil: func(t *testing.T, _ *user) []string {
+			setUp: func(t *testing.T, _ *user) []string {
 				web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }))
 				t.Cleanup(web.Close)
 				return []string{"--proxy-url", web.URL}
 			},
 		}, {
 			name: "a silent program holds the port", cause: "is held by a program that does not answer", remedy: "choose another port",
-			spoil: func(t *testing.T, _ *user) []string {
+			setUp: func(t *testing.T, _ *user) []string {
 				return []string{"--proxy-url", "http://" + sshtest.StartServer(t, sshtest.Silent), shortTimeout}
 			},
 		}, {
 			name: "a program that hangs up holds the port", cause: "is held by a program that hangs up", remedy: "choose another port",
-			spoil: func(t *testing.T, _ *user) []string {
+			setUp: func(t *testing.T, _ *user) []string {
 				return []string{"--proxy-url", "http://" + sshtest.StartServer(t, func(net.Conn) {})}
 			},
 		},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			u := newUser(t, tt.options)
-			result := u.signIn(tt.spoil(t, u)...)
+			result := u.signIn(tt.setUp(t, u)...)
 			u.WantFailure(result, 6, tt.cause, tt.remedy)
 			if lines := strings.Count(result.Stderr, "\n"); lines != 2 {
 				t.Errorf("%d lines on stderr: %s", lines, result.Stderr)
@@ -108,7 +108,7 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 func TestPortHeldByATunnelWithOtherSettings(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
-	first := u.theTunnel()
+	first := u.onlyTunnel()
 
 	for _, other := range [][]string{
 		{"--server", "https://other.test"},
@@ -122,7 +122,7 @@ func TestPortHeldByATunnelWithOtherSettings(t *testing.T) {
 	}
 	u.WantFailure(u.signIn("--ssh-key", "missing"), 2, "--ssh-key: cannot read")
 	u.WantFailure(u.signIn("--cache-dir", t.TempDir()), 6, "a tunnel of another user, or of another cache directory")
-	if u.theTunnel().PID != first.PID {
+	if u.onlyTunnel().PID != first.PID {
 		t.Error("the first tunnel was disturbed")
 	}
 

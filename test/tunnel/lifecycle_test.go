@@ -29,7 +29,7 @@ func TestColdClientsShareOneTunnel(t *testing.T) {
 	u.stream()
 }
 
-func TestFlagsThatComeToTheSameShareOneTunnel(t *testing.T) {
+func TestEquivalentFlagsShareOneTunnel(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	pin := "--ssh-host-key=" + u.bastion.Pin()
 	u.mustSignIn(pin)
@@ -61,7 +61,7 @@ func TestKillingTheClientThatIsStartingItFailsNoOther(t *testing.T) {
 	u.stream()
 }
 
-func TestColdClientsAllLearnWhyItFailed(t *testing.T) {
+func TestColdClientsAllReportTheCause(t *testing.T) {
 	u := newUser(t, sshtest.Options{Forbid: true})
 	var waits []func() clitest.Result
 	for range 16 {
@@ -72,7 +72,7 @@ func TestColdClientsAllLearnWhyItFailed(t *testing.T) {
 	}
 }
 
-func TestTheEndsComeFromTheClusterInfoAndTheExpiryIsShort(t *testing.T) {
+func TestClusterInfoGivesServerAndProxyURLAndTheExpiryIsShort(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.Setenv(fmt.Sprintf(`KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1",`+
 		`"spec":{"cluster":{"server":"https://%s","proxy-url":"http://localhost:%s"}}}`, target, u.port()))
@@ -99,11 +99,11 @@ func TestRefusesOtherTargetsAndGivesTheCauseOfAFailure(t *testing.T) {
 }
 
 func TestRecovers(t *testing.T) {
-	for name, harm := range map[string]func(*user){
+	for name, disrupt := range map[string]func(*user){
 		"from a dropped connection": func(u *user) { u.bastion.Drop() },
 		"from a frozen connection":  func(u *user) { u.bastion.Freeze() },
 		"from being killed": func(u *user) {
-			process, err := os.FindProcess(u.theTunnel().PID)
+			process, err := os.FindProcess(u.onlyTunnel().PID)
 			must(u.T, err)
 			must(u.T, process.Kill())
 			sshtest.Eventually(u.T, "the tunnel to go", func() bool { return len(u.tunnels("list")) == 0 })
@@ -112,7 +112,7 @@ func TestRecovers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t, sshtest.Options{})
 			u.mustSignIn()
-			harm(u)
+			disrupt(u)
 			u.mustSignIn()
 			if n := u.bastion.Connections.Load(); n < 2 {
 				t.Errorf("%d SSH connections, want a second", n)
@@ -121,20 +121,20 @@ func TestRecovers(t *testing.T) {
 	}
 }
 
-func TestAFrozenLinkStopsPassingAsHealthy(t *testing.T) {
+func TestAFrozenConnectionIsListedAsDisconnected(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
 	u.bastion.Freeze()
 	sshtest.Eventually(t, "the tunnel to notice", func() bool {
 		time.Sleep(250 * time.Millisecond)
-		return u.theTunnel().State == "disconnected"
+		return u.onlyTunnel().State == "disconnected"
 	})
 }
 
 func TestATunnelWithAStaleEnvironmentIsReplaced(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
-	old := u.theTunnel().PID
+	old := u.onlyTunnel().PID
 
 	// The cache stays, while the default key and known_hosts move with the home.
 	u.Setenv("KUBE_CLOUD_AUTH_CACHE_DIR=" + u.CacheDir())
@@ -142,10 +142,10 @@ func TestATunnelWithAStaleEnvironmentIsReplaced(t *testing.T) {
 	must(t, os.Rename(u.Path(".ssh"), u.Path("new/.ssh")))
 	u.Setenv("HOME="+u.Path("new"), "USERPROFILE="+u.Path("new"))
 	u.bastion.Drop()
-	sshtest.Eventually(t, "the tunnel to notice", func() bool { return u.theTunnel().State == "disconnected" })
+	sshtest.Eventually(t, "the tunnel to notice", func() bool { return u.onlyTunnel().State == "disconnected" })
 
 	u.mustSignIn()
-	if u.theTunnel().PID == old {
+	if u.onlyTunnel().PID == old {
 		t.Error("the old tunnel is still there")
 	}
 }
@@ -186,14 +186,14 @@ func TestWorksWhateverTheCacheDirectory(t *testing.T) {
 			prepare(u)
 			u.mustSignIn()
 			u.mustSignIn()
-			if got, n := u.theTunnel(), u.bastion.Connections.Load(); got.State != "connected" || n != 1 {
+			if got, n := u.onlyTunnel(), u.bastion.Connections.Load(); got.State != "connected" || n != 1 {
 				t.Errorf("%+v after %d SSH connections", got, n)
 			}
 		})
 	}
 }
 
-func TestStartsUnderAPeersName(t *testing.T) {
+func TestStartsUnderAnotherPluginsName(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken("dev@example.com"), "KUBE_CLOUD_AUTH_BASTION=dev@"+u.bastion.Addr,
 		"KUBE_CLOUD_AUTH_SERVER=https://"+target, "KUBE_CLOUD_AUTH_PROXY_URL=http://"+u.proxy)
@@ -225,7 +225,7 @@ func TestListAndStop(t *testing.T) {
 	if _, err := stream.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
 		t.Errorf("the stream outlived its tunnel: %v", err)
 	}
-	if left := u.theTunnel(); left.ProxyURL != "http://"+second.proxy {
+	if left := u.onlyTunnel(); left.ProxyURL != "http://"+second.proxy {
 		t.Errorf("left %+v", left)
 	}
 	u.WantFailure(u.Run("tunnel", "stop", u.port()), 6, "no tunnel of yours is on port "+u.port())
@@ -234,21 +234,21 @@ func TestListAndStop(t *testing.T) {
 	}
 }
 
-func TestStopLeavesAloneWhatTookTheTunnelsPlace(t *testing.T) {
+func TestStopIgnoresAnotherUsersTunnelOnThePort(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
-	killed, err := os.FindProcess(u.theTunnel().PID)
+	killed, err := os.FindProcess(u.onlyTunnel().PID)
 	must(t, err)
 	must(t, killed.Kill()) // which leaves its marker
 
-	successor := *u
-	successor.User = u.With("KUBE_CLOUD_AUTH_CACHE_DIR=" + t.TempDir())
-	sshtest.Eventually(t, "another's tunnel on that port", func() bool { return successor.signIn().Code == 0 })
-	defer successor.tunnels("stop", "--all")
+	otherUser := *u
+	otherUser.User = u.With("KUBE_CLOUD_AUTH_CACHE_DIR=" + t.TempDir())
+	sshtest.Eventually(t, "another's tunnel on that port", func() bool { return otherUser.signIn().Code == 0 })
+	defer otherUser.tunnels("stop", "--all")
 
 	u.WantFailure(u.Run("tunnel", "stop", u.port()), 6, "no tunnel of yours")
 	if stopped := u.tunnels("stop", "--all"); len(stopped) != 0 {
 		t.Errorf("stopped %+v", stopped)
 	}
-	successor.stream()
+	otherUser.stream()
 }

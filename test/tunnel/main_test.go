@@ -49,7 +49,7 @@ func newUser(t *testing.T, options sshtest.Options) *user {
 // args are those of a Terraform exec block. Later flags win.
 func (u *user) args(more ...string) []string {
 	return slices.Concat([]string{
-		"eks", "--cluster-name", clitest.Cluster, "--region", "eu-west-1", "--timeout", sshtest.Patience.String(),
+		"eks", "--cluster-name", clitest.Cluster, "--region", "eu-west-1", "--timeout", sshtest.Timeout.String(),
 		"--bastion", sshtest.User + "@" + u.bastion.Addr, "--server", "https://" + target, "--proxy-url", "http://" + u.proxy,
 	}, more)
 }
@@ -91,7 +91,7 @@ func (u *user) tunnels(args ...string) []listed {
 	return report.Tunnels
 }
 
-func (u *user) theTunnel() listed {
+func (u *user) onlyTunnel() listed {
 	u.T.Helper()
 	all := u.tunnels("list")
 	if len(all) != 1 {

@@ -14,21 +14,21 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
-func TestTheTunnelKeepsNothingOfTheClients(t *testing.T) {
+func TestTheTunnelInheritsNothingFromTheClient(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
-	pipe, theirs, err := os.Pipe()
+	pipe, writeEnd, err := os.Pipe()
 	must(t, err)
 	defer pipe.Close()
 	cmd := u.Command(u.args()...)
-	cmd.ExtraFiles = []*os.File{theirs} // as after 3>&1
+	cmd.ExtraFiles = []*os.File{writeEnd} // as after 3>&1
 	u.WantCredential(u.Start(cmd)())
-	must(t, theirs.Close())
-	must(t, pipe.SetDeadline(time.Now().Add(sshtest.Patience)))
+	must(t, writeEnd.Close())
+	must(t, pipe.SetDeadline(time.Now().Add(sshtest.Timeout)))
 	if _, err := io.ReadAll(pipe); err != nil {
 		t.Errorf("it holds a descriptor of the client's: %v", err)
 	}
 
-	pid := u.theTunnel().PID
+	pid := u.onlyTunnel().PID
 	if session, err := unix.Getsid(pid); err != nil || session != pid {
 		t.Errorf("process %d is in session %d, %v", pid, session, err)
 	}
@@ -43,7 +43,7 @@ func TestTheTunnelKeepsNothingOfTheClients(t *testing.T) {
 func TestAFrozenTunnelIsReportedAndNotSignalled(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
-	pid := u.theTunnel().PID
+	pid := u.onlyTunnel().PID
 	must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	list, stop := u.Start(u.Command("tunnel", "list")), u.Start(u.Command("tunnel", "stop", "--all"))
 	u.WantFailure(u.signIn(), 6, "does not answer")

@@ -34,7 +34,7 @@ func Target(server string) (string, error) {
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), "443")), nil
 }
 
-// ValidPort reports whether port is a number from 1 to 65535, plainly written.
+// ValidPort reports whether port is a number from 1 to 65535, with no sign or leading zero.
 func ValidPort(port string) bool {
 	_, err := strconv.ParseUint(port, 10, 16)
 	return err == nil && port[0] != '0'
@@ -87,13 +87,13 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The stream carries TLS, whose clients never half-close. Waiting for the
 	// second side would only let a dead peer hold the stream open.
 	ctx, done := context.WithCancel(r.Context())
-	go pump(remote, io.MultiReader(early, client), done)
-	go pump(client, remote, done)
+	go relay(remote, io.MultiReader(early, client), done)
+	go relay(client, remote, done)
 	<-ctx.Done()
-	_ = client.Close() // first, since closing the remote end may wait on a frozen link
+	_ = client.Close() // first, since closing the remote end may wait on a stalled connection
 }
 
-func pump(to io.Writer, from io.Reader, done func()) {
+func relay(to io.Writer, from io.Reader, done func()) {
 	defer done()
 	_, _ = io.Copy(to, from)
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// Patience bounds a wait on a heavily loaded machine.
-const Patience = 2 * time.Minute
+// Timeout bounds a wait on a heavily loaded machine.
+const Timeout = 2 * time.Minute
 
 // Listen listens on a free loopback port until the test ends.
 func Listen(t testing.TB) net.Listener {
@@ -64,7 +64,7 @@ func StartServer(t testing.TB, handle func(net.Conn)) string {
 // Echo is a handler that sends back what it receives.
 func Echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
 
-// Silent is a handler that never says a word.
+// Silent is a handler that never replies.
 func Silent(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }
 
 // MustEcho fails the test unless conn leads to [Echo].
@@ -88,7 +88,7 @@ func Connect(t testing.TB, proxy, target string) (net.Conn, error) {
 		return nil, err
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(Patience))
+	_ = conn.SetDeadline(time.Now().Add(Timeout))
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", target)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // the body is the stream
 	if err != nil {
@@ -100,10 +100,10 @@ func Connect(t testing.TB, proxy, target string) (net.Conn, error) {
 	return conn, nil
 }
 
-// Eventually polls done until it is true, and fails the test after [Patience].
+// Eventually polls done until it is true, and fails the test after [Timeout].
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -1,5 +1,5 @@
 // Package sshtest is an SSH server for tests. It forwards only to the addresses
-// that it is told about, and can be made slow, frozen or forbidding.
+// that it is told about, and can be made to delay, freeze or forbid forwarding.
 package sshtest
 
 import (
@@ -28,7 +28,7 @@ const User = "dev"
 // BlackHole is a route that the server never answers for.
 const BlackHole = "black hole"
 
-// Options says how to start a server. The zero value is a good one.
+// Options says how to start a server. The zero value is usable.
 type Options struct {
 	// Routes maps each address that a client may ask for to the one to dial.
 	Routes map[string]string
@@ -39,7 +39,7 @@ type Options struct {
 	// UserCA signs certificates that may log in.
 	UserCA ssh.PublicKey
 
-	Delay  time.Duration // before the server's first word
+	Delay  time.Duration // before the server's version line
 	Forbid bool          // all forwarding
 }
 

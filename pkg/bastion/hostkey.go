@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -59,9 +58,9 @@ func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
 		c.name = "[" + c.principal + "]:" + h.port
 	}
 	if h.RevokedHostKeys != "" {
-		data, err := safefile.Read(h.RevokedHostKeys, maxKnownHosts)
+		text, err := textfile.Read(h.RevokedHostKeys, maxKnownHosts)
 		if err == nil {
-			c.revoked, err = parseRevoked(data, h.RevokedHostKeys)
+			c.revoked, err = parseRevoked(text, h.RevokedHostKeys)
 		}
 		if err != nil {
 			return nil, token.ErrTunnel.Errorf("cannot tell whether the host key of %s is revoked: %w", h, err)

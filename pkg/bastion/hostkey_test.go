@@ -206,7 +206,7 @@ func FuzzRevoked(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		// Nothing that comes before a key can hide it, short of failing the file.
-		revoked, err := parseRevoked([]byte("\n"+text+"\n"+seedKey), "file")
+		revoked, err := parseRevoked("\n"+text+"\n"+seedKey, "file")
 		if key := parseKey(strings.Fields(seedKey)); err == nil && !revoked[len(revoked)-1].revokes(key) {
 			t.Errorf("%q hides the next line", text)
 		}

@@ -1,7 +1,6 @@
 package bastion
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/sha1"
 	"encoding/base64"
@@ -151,14 +150,10 @@ func addKnown(file, name string, key ssh.PublicKey) error {
 }
 
 // parseRevoked reads a list of public keys. Like ssh, it fails rather than skip a line.
-func parseRevoked(data []byte, file string) ([]knownKey, error) {
+func parseRevoked(text, file string) ([]knownKey, error) {
 	const remedy = "list the revoked host keys as text, one public key to a line"
-	if bytes.HasPrefix(data, []byte("SSHKRL\n")) {
+	if strings.HasPrefix(text, "SSHKRL\n") {
 		return nil, token.ErrConfig.Errorf("%s is a binary key revocation list, which is not supported", file).WithRemedy(remedy)
-	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, token.ErrConfig.Errorf("%s: %w", file, err).WithRemedy(remedy)
 	}
 	var revoked []knownKey
 	for i, line := range strings.Split(text, "\n") {

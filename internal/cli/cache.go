@@ -38,7 +38,7 @@ func (a *app) cacheListCommand() *cobra.Command {
 		Short:   "Show what is cached, for whom and until when, with no secrets",
 		Example: "  kube-cloud-auth cache list -o json",
 	}
-	asJSON := addJSONFlag(cmd)
+	format := addOutputFlag(cmd)
 	return a.onCacheDir(cmd, func(dir string) error {
 		entries, err := cache.NewDir(dir).List(cmd.Context())
 		if err != nil {
@@ -50,7 +50,7 @@ func (a *app) cacheListCommand() *cobra.Command {
 				e.Token.Subject, e.Minted.Truncate(time.Second), e.Token.Expiry.Truncate(time.Second), e.Sealed,
 			})
 		}
-		if *asJSON {
+		if *format == "json" {
 			return writeJSON(a.stdout, listing)
 		}
 		return a.printCacheListing(listing)
@@ -88,13 +88,13 @@ func (a *app) cacheClearCommand() *cobra.Command {
 		Short:   "Remove our cached tokens and credentials, and nothing else",
 		Example: "  kube-cloud-auth cache clear",
 	}
-	asJSON := addJSONFlag(cmd)
+	format := addOutputFlag(cmd)
 	return a.onCacheDir(cmd, func(dir string) error {
 		removed, err := plugin.ClearCache(cmd.Context(), dir)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		if *format == "json" {
 			return writeJSON(a.stdout, cacheClearing{dir, removed})
 		}
 		_, err = fmt.Fprintf(a.stdout, "Entries removed from %s: %d\n", dir, removed)

@@ -38,14 +38,14 @@ Its output holds no secret, and can be pasted into a bug report.`,
   kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1`,
 		Args: cobra.NoArgs,
 	}
-	opts, asJSON := bindDoctorFlags(cmd)
+	opts, format := bindDoctorFlags(cmd)
 	var common execentry.Common
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	common.Bind(all)
 	cmd.Flags().AddFlag(all.Lookup("timeout"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		opts.Timeout = common.Timeout
-		return a.runDoctor(cmd.Context(), *opts, *asJSON)
+		return a.runDoctor(cmd.Context(), *opts, *format == "json")
 	}
 	for _, provider := range clouds.All() {
 		cmd.AddCommand(a.doctorCloudCommand(provider))
@@ -63,7 +63,7 @@ The server comes from --server and --certificate-authority, or from --context.
 %s`, name, usage.Long)
 	cmd := newCommand(provider, usage)
 	cmd.DisableFlagParsing = true // the plugin's own parser reads them, so that every spelling works here too
-	opts, asJSON := bindDoctorFlags(cmd)
+	opts, format := bindDoctorFlags(cmd)
 	cmd.Flags().StringVar(&opts.CAFile, "certificate-authority", "", "`file` of the CA that signs the server's certificate")
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.AddFlagSet(cmd.Flags())
@@ -85,7 +85,7 @@ The server comes from --server and --certificate-authority, or from --context.
 			return err
 		}
 		opts.Flags = &inv
-		return a.runDoctor(cmd.Context(), *opts, *asJSON)
+		return a.runDoctor(cmd.Context(), *opts, *format == "json")
 	}
 	return cmd
 }
@@ -119,12 +119,12 @@ func lookUpFlag(flags *pflag.FlagSet, arg string) (flag *pflag.Flag, hasValue bo
 	return nil, false
 }
 
-func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, asJSON *bool) {
+func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, format *string) {
 	opts = new(doctor.Options)
 	cmd.Flags().StringVar(&opts.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, else ~/.kube/config)")
 	cmd.Flags().StringVar(&opts.Context, "context", "", "the context's `name` (default: the current one)")
 	cmd.Flags().StringVarP(&opts.Namespace, "namespace", "n", "", "check rights in this `namespace` (default: the context's)")
-	return opts, addJSONFlag(cmd)
+	return opts, addOutputFlag(cmd)
 }
 
 type doctorReport struct {

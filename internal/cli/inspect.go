@@ -22,7 +22,7 @@ code is 4 if the token breaks a rule, and 2 if the input is not a token.`,
   aws eks get-token --cluster-name prod | kube-cloud-auth inspect -o json`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	asJSON := addJSONFlag(cmd)
+	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path := "-"
 		if len(args) > 0 {
@@ -35,7 +35,7 @@ code is 4 if the token breaks a rule, and 2 if the input is not a token.`,
 		if err != nil {
 			return err
 		}
-		return a.explainToken(data, *asJSON)
+		return a.explainToken(data, *format == "json")
 	}
 	return cmd
 }

@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,8 +24,8 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
 	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: provider.Name()}}
 	q.Finder = provider.BindFinder(cmd.Flags(), &q.Invocation)
-	flags, format, fs := a.addEditFlags(cmd), addFormat("text"), cmd.Flags()
-	fs.VarP(&format, "output", "o", "text, json, or terraform to print a provider block and write nothing")
+	flags, format, fs := a.addEditFlags(cmd), addOutputFlag(cmd, "terraform"), cmd.Flags()
+	fs.Lookup("output").Usage += " (which prints a provider block and writes nothing)"
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
 	fs.StringVar(&q.Alias, "alias", "", "`name` for the context")
@@ -45,7 +43,7 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 			q.Name = args[0]
 		}
 		q.Command = setup.Command(flags.command, a.env)
-		return a.add(cmd.Context(), *q, flags.editor, format)
+		return a.add(cmd.Context(), *q, flags.editor, *format)
 	}
 	return cmd
 }
@@ -63,20 +61,7 @@ func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common) {
 	})
 }
 
-type addFormat string
-
-func (f *addFormat) Type() string   { return "format" }
-func (f *addFormat) String() string { return string(*f) }
-
-func (f *addFormat) Set(format string) error {
-	if !slices.Contains([]string{"text", "json", "terraform"}, format) {
-		return errors.New("want text, json or terraform")
-	}
-	*f = addFormat(format)
-	return nil
-}
-
-func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format addFormat) error {
+func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string) error {
 	host := a.host(q.Invocation.Common)
 	found, leftOut := setup.LookUp(ctx, q, host)
 	if len(found.Entries) == 0 {

@@ -28,7 +28,7 @@ Any other is left alone, with the reason.`,
 	flags := a.addEditFlags(cmd)
 	revert := cmd.Flags().Bool("revert", false, "restore the entries that were converted, and keep later edits")
 	users := cmd.Flags().StringArray("user", nil, "only the user with this `name`; repeat for more")
-	asJSON := addJSONFlag(cmd)
+	format := addOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var report setup.Conversion
@@ -42,7 +42,7 @@ Any other is left alone, with the reason.`,
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		if *format == "json" {
 			return writeJSON(a.stdout, report)
 		}
 		_, err = io.WriteString(a.stdout, describeConversion(report, verb))

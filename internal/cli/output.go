@@ -5,11 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -17,10 +22,7 @@ import (
 // report prints one line of cause and one of remedy, and returns the exit code.
 func (a *app) report(err error) int {
 	if _, shown := errors.AsType[alreadyShown](err); err != nil && !shown {
-		fmt.Fprintf(a.stderr, "%s: %s\n", execentry.Self, oneline.Of(err.Error()))
-		if remedy := token.Remedy(err); remedy != "" {
-			fmt.Fprintf(a.stderr, "hint: %s\n", oneline.Of(remedy))
-		}
+		printWithRemedy(a.stderr, err.Error(), err)
 	}
 	return exitcode.Of(err)
 }
@@ -31,30 +33,11 @@ type alreadyShown struct{ error }
 
 func (e alreadyShown) Unwrap() error { return e.error }
 
-// jsonFlag is the -o flag of a command that reports: true for "json".
-type jsonFlag bool
-
-func addJSONFlag(cmd *cobra.Command) *bool {
-	asJSON := new(bool)
-	cmd.Flags().VarP((*jsonFlag)(asJSON), "output", "o", "text or json")
-	return asJSON
-}
-
-func (f *jsonFlag) Type() string { return "format" }
-
-func (f *jsonFlag) String() string {
-	if *f {
-		return "json"
-	}
-	return "text"
-}
-
-func (f *jsonFlag) Set(format string) error {
-	if format != "text" && format != "json" {
-		return errors.New("want text or json")
-	}
-	*f = format == "json"
-	return nil
+// addOutputFlag adds -o, which takes text, json, or one of more.
+func addOutputFlag(cmd *cobra.Command, more ...string) *string {
+	format, formats := "text", append([]string{"text", "json"}, more...)
+	cmd.Flags().VarP(execentry.OneOf(&format, formats...), "output", "o", "`format`: "+strings.Join(formats, ", "))
+	return &format
 }
 
 func writeJSON[T any](w io.Writer, report T) error {
@@ -62,4 +45,31 @@ func writeJSON[T any](w io.Writer, report T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(report)
+}
+
+// newLogger writes to stderr, among kubectl's own output.
+func newLogger(w io.Writer, flags execentry.Common) *slog.Logger {
+	var mu sync.Mutex
+	start, warned := time.Now(), map[string]bool{}
+	return logline.New(flags.LogLevel(), func(line logline.Line) {
+		mu.Lock()
+		defer mu.Unlock()
+		text, cause := oneline.Of(line.Text), line.Text
+		if line.Err != nil {
+			cause = line.Err.Error()
+		}
+		if !line.Warning {
+			fmt.Fprintf(w, "%s: %7.1f ms  %s\n", execentry.Self, time.Since(start).Seconds()*1000, text)
+		} else if !warned[cause] { // both caches may report the same error
+			warned[cause] = true
+			printWithRemedy(w, "warning: "+text, line.Err)
+		}
+	})
+}
+
+func printWithRemedy(w io.Writer, text string, err error) {
+	fmt.Fprintf(w, "%s: %s\n", execentry.Self, oneline.Of(text))
+	if remedy := token.Remedy(err); remedy != "" {
+		fmt.Fprintf(w, "hint: %s\n", oneline.Of(remedy))
+	}
 }

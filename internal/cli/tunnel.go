@@ -41,9 +41,9 @@ func (a *app) tunnelListCommand() *cobra.Command {
 		Example: "  kube-cloud-auth tunnel list -o json",
 		Args:    cobra.NoArgs,
 	}
-	asJSON, dir := addJSONFlag(cmd), a.addTunnelDirFlag(cmd)
+	format, dir := addOutputFlag(cmd), a.addTunnelDirFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.printTunnels(tunnel.List(cmd.Context(), dir(), a.env), *asJSON)
+		return a.printTunnels(tunnel.List(cmd.Context(), dir(), a.env), *format == "json")
 	}
 	return cmd
 }
@@ -57,7 +57,7 @@ func (a *app) tunnelStopCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	asJSON, dir := addJSONFlag(cmd), a.addTunnelDirFlag(cmd)
+	format, dir := addOutputFlag(cmd), a.addTunnelDirFlag(cmd)
 	all := cmd.Flags().Bool("all", false, "stop all of your tunnels")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		port, err := portToStop(args, *all)
@@ -68,7 +68,7 @@ func (a *app) tunnelStopCommand() *cobra.Command {
 		if err != nil && len(stopped) == 0 {
 			return err
 		}
-		if err := a.printTunnels(stopped, *asJSON); err != nil {
+		if err := a.printTunnels(stopped, *format == "json"); err != nil {
 			return err
 		}
 		return err

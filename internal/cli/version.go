@@ -34,9 +34,9 @@ func thisBuild() versionReport {
 
 func (a *app) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
-	asJSON := addJSONFlag(cmd)
+	format := addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if *asJSON {
+		if *format == "json" {
 			return writeJSON(a.stdout, thisBuild())
 		}
 		return a.printVersion()

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
@@ -18,6 +19,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -50,7 +52,10 @@ type Options struct {
 type checker struct {
 	Options
 	secrets *redactor
-	log     *logBuffer
+
+	// What the source and the tunnel log is shown under the step that logged it.
+	logMu  sync.Mutex
+	logged []logline.Line
 
 	inv     execentry.Invocation
 	env     environ.Env // as the plugin would have it
@@ -68,7 +73,7 @@ type checker struct {
 // Run stops at the first step that fails, and also returns that step's error.
 // The error is not redacted: it is for its kind, not for showing.
 func Run(ctx context.Context, opts Options) (Report, error) {
-	c := &checker{Options: opts, env: opts.Host.Env, secrets: newRedactor(opts.Host.Env), log: &logBuffer{}}
+	c := &checker{Options: opts, env: opts.Host.Env, secrets: newRedactor(opts.Host.Env)}
 	var report Report
 	var err error
 	for _, stage := range []struct {
@@ -101,7 +106,14 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 }
 
 func (c *checker) finish(s *Step, took time.Duration, err error) {
-	c.log.moveTo(s)
+	c.logMu.Lock()
+	for _, line := range c.logged {
+		if s.note("%s", line.Text); line.Warning {
+			s.Status = StatusWarning
+		}
+	}
+	c.logged = nil
+	c.logMu.Unlock()
 	if err != nil {
 		s.Status, s.Summary, s.Remedy = StatusFailed, err.Error(), token.Remedy(err)
 	}
@@ -118,8 +130,11 @@ func (c *checker) open(host plugin.Host) {
 	for _, secret := range c.inv.Secrets() {
 		c.secrets.hide(secret, redacted)
 	}
-	c.log.verbose = c.inv.Common.Verbose
-	host.Env, host.Logger = c.env, slog.New(c.log)
+	host.Env, host.Logger = c.env, logline.New(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line logline.Line) {
+		c.logMu.Lock()
+		defer c.logMu.Unlock()
+		c.logged = append(c.logged, line)
+	})
 	c.session = plugin.Open(c.inv, host)
 }
 

@@ -103,7 +103,7 @@ func (c *checker) errNoContext(config *clientcmdapi.Config) error {
 // checkUserEntry finds what keeps client-go from running a plugin. Its errors
 // follow the user's name.
 func checkUserEntry(user *clientcmdapi.AuthInfo) error {
-	static := staticCredential(user)
+	static := execentry.StaticCredential(user)
 	switch exec := user.Exec; {
 	case user.AuthProvider != nil && user.AuthProvider.Name == "gcp":
 		return token.ErrConfig.Errorf("has the gcp auth-provider, which kubectl 1.26 removed").WithRemedy(runConvert)
@@ -121,20 +121,6 @@ func checkUserEntry(user *clientcmdapi.AuthInfo) error {
 			WithRemedy(`add "interactiveMode: IfAvailable" to its exec entry`)
 	}
 	return nil
-}
-
-func staticCredential(user *clientcmdapi.AuthInfo) string {
-	switch {
-	case user.Token != "":
-		return "token"
-	case user.TokenFile != "":
-		return "tokenFile"
-	case user.Username != "":
-		return "username and password"
-	case user.ClientCertificate != "" || len(user.ClientCertificateData) > 0:
-		return "client certificate"
-	}
-	return ""
 }
 
 func (c *checker) useEntry(exec *clientcmdapi.ExecConfig) error {

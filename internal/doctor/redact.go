@@ -80,10 +80,7 @@ func (r *redactor) clean(text string) string {
 	for _, p := range r.patterns {
 		text = p.match.ReplaceAllString(text, p.replacement)
 	}
-	if len(text) > maxLine {
-		return strings.ToValidUTF8(text[:maxLine], "") + "..."
-	}
-	return text
+	return oneline.Clip(text, maxLine)
 }
 
 func (r *redactor) cleanAll(texts []string) []string {

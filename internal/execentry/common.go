@@ -1,6 +1,7 @@
 package execentry
 
 import (
+	"log/slog"
 	"strings"
 	"time"
 
@@ -53,14 +54,14 @@ const envAnnotation = "env"
 // fs is parsed.
 func (c *Common) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.Var(oneOf(&c.Cache, CacheAuto, CacheKeyring, CacheFile, CacheNone), "cache", "where tokens and credentials are stored: auto (the default), keyring, file or none")
+		fs.Var(OneOf(&c.Cache, "auto", "keyring", "file", "none"), "cache", "where tokens and credentials are stored: auto (the default), keyring, file or none")
+		c.BindCacheDir(fs)
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
 		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers)")
 		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
 		fs.VarPF((*verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
 	})
-	c.BindCacheDir(fs)
 	c.Tunnel.Bind(fs)
 }
 
@@ -111,22 +112,13 @@ func ApplyEnv(fs *pflag.FlagSet, env environ.Env) (err error) {
 	return err
 }
 
-func (c Common) args() []string {
-	var a argList
-	a.text("cache", string(c.Cache))
-	a.text("cache-dir", c.CacheDir)
-	a.on("cache-opaque", c.CacheOpaque)
-	a.on("refresh", c.Refresh)
-	a.text("timeout", (*positiveDuration)(&c.Timeout).String())
-	a.on("token-only", c.TokenOnly)
-	a.on("verbose", c.Verbose)
-	a.text("bastion", c.Tunnel.Bastion)
-	a.text("server", c.Tunnel.Server)
-	a.text("proxy-url", c.Tunnel.ProxyURL)
-	a.text("ssh-key", c.Tunnel.SSHKey)
-	a.text("ssh-known-hosts", c.Tunnel.SSHKnownHosts)
-	a.text("ssh-host-key", c.Tunnel.SSHHostKey)
-	a.on("ssh-accept-new", c.Tunnel.SSHAcceptNew)
-	a.text("ssh-config", c.Tunnel.SSHConfig)
-	return a
+// LogLevel returns the lowest level that is shown.
+func (c Common) LogLevel() slog.Level {
+	switch {
+	case c.Verbose:
+		return slog.LevelDebug
+	case c.Quiet:
+		return slog.LevelError
+	}
+	return slog.LevelWarn
 }

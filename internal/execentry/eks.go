@@ -41,21 +41,6 @@ func (e *EKS) BindIdentity(fs *pflag.FlagSet) {
 	fs.BoolVar(&e.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
 }
 
-func (e EKS) args() []string {
-	var a argList
-	a.text("cluster-name", e.Cluster)
-	a.text("region", e.Region)
-	a.text("profile", e.Profile)
-	for _, arn := range e.RoleARNs {
-		a.text("role-arn", arn)
-	}
-	a.text("external-id", e.ExternalID)
-	a.text("session-name", e.SessionName)
-	a.text("duration", (*positiveDuration)(&e.Duration).String())
-	a.on("forward-session-name", e.ForwardSessionName)
-	return a
-}
-
 // parseEKS reads "eks [get-token] ...", which is ours and the AWS CLI's.
 func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
 	inv.Cloud = CloudEKS
@@ -102,8 +87,8 @@ func (inv *Invocation) eksFlags(caBundle *string) *pflag.FlagSet {
 	fs.Bool("no-cli-pager", false, "")
 	fs.Bool("no-cli-auto-prompt", false, "")
 	fs.Bool("no-paginate", false, "")
-	fs.Var(oneOf(new(string), "on", "off", "auto"), "color", "")
-	fs.Var(oneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
+	fs.Var(OneOf(new(string), "on", "off", "auto"), "color", "")
+	fs.Var(OneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
 
 	reject(fs, "use --token-only for the bare token", "query")
 	reject(fs, "remove it; to call STS elsewhere, set AWS_ENDPOINT_URL_STS", "endpoint-url")

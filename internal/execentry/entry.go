@@ -34,3 +34,18 @@ func ParseInProcess(exec *clientcmdapi.ExecConfig, cloud Cloud) (Invocation, env
 	}
 	return inv, env, err
 }
+
+// StaticCredential names what makes client-go ignore a user's exec entry, or returns "".
+func StaticCredential(user *clientcmdapi.AuthInfo) string {
+	switch {
+	case user.Token != "":
+		return "token"
+	case user.TokenFile != "":
+		return "tokenFile"
+	case user.Username != "":
+		return "username and password"
+	case user.ClientCertificate != "" || len(user.ClientCertificateData) > 0:
+		return "client certificate"
+	}
+	return ""
+}

@@ -20,19 +20,10 @@ type GKE struct {
 
 // Bind adds the flags to fs.
 func (g *GKE) Bind(fs *pflag.FlagSet) {
-	fs.Var(oneOf(&g.Source, "auto", "gcloud", "adc"), "source", "whose login to use: auto (the default), gcloud or adc")
+	fs.Var(OneOf(&g.Source, "auto", "gcloud", "adc"), "source", "whose login to use: auto (the default), gcloud or adc")
 	fs.StringVar(&g.Account, "account", "", "use the gcloud login of this `email` address")
 	fs.StringVar(&g.Project, "project", "", "Google Cloud `project`, as for gcloud")
 	fs.Var((*commaList)(&g.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
-}
-
-func (g GKE) args() []string {
-	var a argList
-	a.text("source", g.Source)
-	a.text("account", g.Account)
-	a.text("project", g.Project)
-	a.text("impersonate-service-account", strings.Join(g.Impersonate, ","))
-	return a
 }
 
 // parseGKE reads "gke [get-token] ...", with gke-gcloud-auth-plugin's flags too.

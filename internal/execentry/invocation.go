@@ -6,8 +6,9 @@
 package execentry
 
 import (
-	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
@@ -62,7 +63,34 @@ type Invocation struct {
 
 // Args returns the arguments that ask this binary for the same, given Env.
 func (inv Invocation) Args() []string {
-	return slices.Concat([]string{string(inv.Cloud)}, inv.EKS.args(), inv.GKE.args(), inv.Common.args())
+	// Binding resets the fields, so they are filled in afterwards.
+	var bound Invocation
+	fs := newFlagSet()
+	bound.EKS.Bind(fs)
+	bound.GKE.Bind(fs)
+	bound.Common.Bind(fs)
+	bound = inv
+
+	args := []string{string(inv.Cloud)}
+	fs.VisitAll(func(f *pflag.Flag) {
+		values := []string{f.Value.String()}
+		if values[0] == f.DefValue || f.Name == "cluster-id" {
+			return
+		} else if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			switch {
+			case f.NoOptDefVal != "":
+				args = append(args, "--"+f.Name)
+			case strings.HasPrefix(value, "-"):
+				args = append(args, "--"+f.Name+"="+value)
+			default:
+				args = append(args, "--"+f.Name, value)
+			}
+		}
+	})
+	return args
 }
 
 // Cluster returns the cluster that the flags name. Not every cloud's do.
@@ -79,21 +107,3 @@ func (inv Invocation) Subject() string {
 
 // Secrets returns the values of the flags that some people treat as secret.
 func (inv Invocation) Secrets() []string { return []string{inv.EKS.ExternalID} }
-
-// An argList renders flags, leaving out those that have their default.
-type argList []string
-
-func (a *argList) text(name, value string) {
-	switch {
-	case strings.HasPrefix(value, "-"):
-		*a = append(*a, "--"+name+"="+value)
-	case value != "":
-		*a = append(*a, "--"+name, value)
-	}
-}
-
-func (a *argList) on(name string, set bool) {
-	if set {
-		*a = append(*a, "--"+name)
-	}
-}

@@ -11,20 +11,21 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// A choice is a flag that takes one of a few words.
 type choice[T ~string] struct {
 	value   *T
-	allowed []T
+	allowed []string
 }
 
-func oneOf[T ~string](value *T, allowed ...T) pflag.Value { return choice[T]{value, allowed} }
+// OneOf returns a flag that sets value to one of the allowed words.
+func OneOf[T ~string](value *T, allowed ...string) pflag.Value { return choice[T]{value, allowed} }
 
 func (c choice[T]) Type() string   { return "string" }
 func (c choice[T]) String() string { return string(*c.value) }
 
 func (c choice[T]) Set(text string) error {
-	if !slices.Contains(c.allowed, T(text)) {
-		return fmt.Errorf("want one of %v", c.allowed)
+	if !slices.Contains(c.allowed, text) {
+		last := len(c.allowed) - 1
+		return fmt.Errorf("want %s or %s", strings.Join(c.allowed[:last], ", "), c.allowed[last])
 	}
 	*c.value = T(text)
 	return nil

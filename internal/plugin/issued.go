@@ -3,8 +3,6 @@ package plugin
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -83,11 +81,4 @@ func (it *issuedTokens) close() {
 	if it != nil {
 		_ = it.file.Close()
 	}
-}
-
-func clearIssuedTokens(dir string) error {
-	if err := os.Remove(filepath.Join(dir, issuedFileName)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

@@ -2,11 +2,13 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -81,4 +83,14 @@ func CacheDir(flag string, env environ.Env) (string, error) {
 			WithRemedy("use sudo -H, or name a directory with --cache-dir")
 	}
 	return filepath.Join(base, below, string(execentry.Self)), nil
+}
+
+// ClearCache removes what sessions have left in dir, and returns the number of
+// entries. Running tunnels keep their files.
+func ClearCache(ctx context.Context, dir string) (int, error) {
+	removed, err := cache.NewDir(dir).Clear(ctx)
+	if err != nil {
+		return removed, err
+	}
+	return removed, errors.Join(os.RemoveAll(filepath.Join(dir, issuedFileName)), os.RemoveAll(filepath.Join(dir, faillog.FileName)))
 }

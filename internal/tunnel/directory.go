@@ -34,7 +34,7 @@ func stateDirs(cacheDir string, env environ.Env) []stateDir {
 	if runtime.GOOS == "windows" {
 		temp = filepath.Join(cmp.Or(env.Get("TMP", "TEMP"), os.TempDir()), "kube-cloud-auth")
 	}
-	return slices.Compact([]stateDir{stateDir(absolute(env, cmp.Or(cacheDir, temp))), stateDir(absolute(env, temp))})
+	return slices.Compact([]stateDir{stateDir(env.Abs(cmp.Or(cacheDir, temp))), stateDir(env.Abs(temp))})
 }
 
 // openStateDir returns the first directory that has a key or can be given one.

@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"path/filepath"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
@@ -57,17 +56,6 @@ func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 	return s, err
 }
 
-func absolute(env environ.Env, path string) string {
-	if path == "" {
-		return ""
-	}
-	path = env.ExpandHome(path)
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
-}
-
 // digest is equal for settings that can share a tunnel without resolving the route.
 // It leaves out --ssh-accept-new, so that the flag is needed only the first time.
 func (s *settings) digest() string {
@@ -111,7 +99,7 @@ func parseSSHSettings(opts Options, env environ.Env) (s settings, err error) {
 				WithRemedy("save them to a file that only you can read, and give its path")
 		}
 		if flag != "config" || *path != noSSHConfig {
-			*path = absolute(env, *path) // clients start in different directories
+			*path = env.Abs(*path) // clients start in different directories
 		}
 	}
 	if opts.SSHHostKey != "" {

@@ -137,7 +137,7 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		if value == "none" {
 			return ""
 		}
-		return absolute(r.env.With("HOME="+r.home), expandVariables(expand(value), r.env))
+		return r.env.With("HOME=" + r.home).Abs(expandVariables(expand(value), r.env))
 	}
 	paths := func(values []string) (files []string) {
 		for _, value := range values {
@@ -186,7 +186,7 @@ func (r *resolver) knownHosts(opts sshConfig) []string {
 	files := slices.Concat(own, splitPaths(opts.get("globalknownhostsfile")))
 	for i, file := range files {
 		// OpenSSH for Windows prints this placeholder.
-		files[i] = absolute(r.env, strings.Replace(file, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1))
+		files[i] = r.env.Abs(strings.Replace(file, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1))
 	}
 	return slices.Compact(files)
 }

@@ -132,6 +132,11 @@ func TestFailureThatTerraformHidIsShown(t *testing.T) {
 	if err := json.Unmarshal([]byte(e.doctor("-o", "json").Stdout), &report); err != nil || len(report.RecentFailures) != 1 {
 		t.Errorf("%+v, %v", report, err)
 	}
+
+	want(t, e.Run("cache", "clear"), 0)
+	if r := e.doctor(); strings.Contains(r.Stdout, "last failures") {
+		t.Errorf("cache clear left the failures:\n%s", r.Stdout)
+	}
 }
 
 func TestReportHoldsNoPlantedSecret(t *testing.T) {

@@ -55,7 +55,7 @@ users:
 	check.NoError(t, clientcmd.Validate(*config))
 	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
 	if cluster.Server != "https://a.example.com" || cluster.ProxyURL == "" || config.Contexts["a"].Namespace != "web" ||
-		user.Impersonate != "auditor" || strings.Join(envOf(user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
+		user.Impersonate != "auditor" || strings.Join(execentry.EntryEnv(nil, user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
 		!strings.Contains(check.ReadFile(t, e.Path), "# the first one") {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}

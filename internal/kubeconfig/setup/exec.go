@@ -53,14 +53,6 @@ func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecC
 	return exec
 }
 
-func envOf(exec *clientcmdapi.ExecConfig) environ.Env {
-	env := environ.Env{}
-	for _, variable := range exec.Env {
-		env = append(env, variable.Name+"="+variable.Value)
-	}
-	return env
-}
-
 func execFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
 	var env yamledit.List
 	for _, variable := range exec.Env {

@@ -35,7 +35,7 @@ func indexContexts(config *clientcmdapi.Config) existing {
 		u := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
 		if exec := orZero(config.AuthInfos[u.user]).Exec; exec != nil && orZero(config.Clusters[u.cluster]).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
-			inv, err := execentry.Parse(string(execentry.Self), exec.Args, envOf(exec))
+			inv, err := execentry.Parse(string(execentry.Self), exec.Args, execentry.EntryEnv(nil, exec))
 			u.tunnelled = err == nil && inv.Common.Tunnel.Bastion != ""
 		}
 		x.byCluster[u.cluster] = append(x.byCluster[u.cluster], u)
@@ -69,7 +69,7 @@ func (x existing) reconcile(entries []Entry, choose PortChooser) error {
 
 func (x existing) checkOtherContexts(e Entry) error {
 	user := orZero(x.AuthInfos[e.User])
-	if hasOwnCredentials(user) {
+	if execentry.StaticCredential(user) != "" || user.Password != "" || user.AuthProvider != nil && user.AuthProvider.Name != "gcp" {
 		return token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
 			WithRemedy("choose another name with --user-alias, or delete that user first")
 	}
@@ -96,17 +96,11 @@ func (x existing) checkOtherContexts(e Entry) error {
 
 // sameIdentity reports whether inv asks for the identity that exec does.
 func sameIdentity(exec *clientcmdapi.ExecConfig, inv execentry.Invocation) bool {
-	env := envOf(exec)
+	env := execentry.EntryEnv(nil, exec)
 	// Our own binary may have any name; a wrapper's arguments do not parse.
 	old, err := execentry.Parse(string(cmp.Or(execentry.ProgramOf(exec.Command), execentry.Self)), exec.Args, env)
 	old.Env = env
 	return err == nil && old.Cloud == inv.Cloud && clouds.For(inv.Cloud).SameIdentity(old, inv)
-}
-
-func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool {
-	return user.Token != "" || user.TokenFile != "" || user.Username != "" || user.Password != "" ||
-		user.ClientCertificate != "" || len(user.ClientCertificateData) > 0 ||
-		(user.AuthProvider != nil && user.AuthProvider.Name != "gcp")
 }
 
 // withOwnSettings adds what the user has set by hand in the entries that are
@@ -116,7 +110,7 @@ func (x existing) withOwnSettings(entries []Entry) []Entry {
 	for i := range entries {
 		e := &entries[i]
 		if exec := orZero(x.AuthInfos[e.User]).Exec; exec != nil {
-			e.Invocation.Env = slices.Concat(keptVariables(envOf(exec)), e.Invocation.Env)
+			e.Invocation.Env = slices.Concat(keptVariables(execentry.EntryEnv(nil, exec)), e.Invocation.Env)
 		}
 		if e.ProxyURL == "" && !x.isTunnelled(e.Cluster) {
 			e.ProxyURL = orZero(x.Clusters[e.Cluster]).ProxyURL

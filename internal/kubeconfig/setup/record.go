@@ -8,6 +8,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -56,7 +57,7 @@ func (o originals) check(exec *clientcmdapi.ExecConfig) string {
 		parts = append(parts, string(exec.InteractiveMode))
 	}
 	if _, ok := o[authProviderKey]; ok {
-		parts = append(parts, envOf(exec)...)
+		parts = append(parts, execentry.EntryEnv(nil, exec)...)
 	}
 	return "sha256:" + token.NewKey(parts...).String()[:16]
 }

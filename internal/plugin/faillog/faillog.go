@@ -5,18 +5,16 @@ package faillog
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 const (
-	fileName    = "kube-cloud-auth-failures.jsonl"
+	// FileName is the log's name in the cache directory.
+	FileName    = "kube-cloud-auth-failures.jsonl"
 	maxFailures = 10
 	maxText     = 1000
 	maxFileSize = 256 << 10
@@ -37,7 +35,7 @@ func Add(dir string, f Failure) error {
 	if err := safefile.MakePrivateDir(dir); err != nil {
 		return err
 	}
-	f.Target, f.Cause, f.Remedy = clip(f.Target), clip(f.Cause), clip(f.Remedy)
+	f.Target, f.Cause, f.Remedy = oneline.Clip(f.Target, maxText), oneline.Clip(f.Cause, maxText), oneline.Clip(f.Remedy, maxText)
 	failures := append(Recent(dir), f)
 
 	var lines bytes.Buffer
@@ -46,7 +44,7 @@ func Add(dir string, f Failure) error {
 			return err
 		}
 	}
-	return safefile.Write(filepath.Join(dir, fileName), lines.Bytes(), 0o600)
+	return safefile.Write(filepath.Join(dir, FileName), lines.Bytes(), 0o600)
 }
 
 // Recent returns what can be read of the log in dir, the oldest first.
@@ -54,7 +52,7 @@ func Recent(dir string) []Failure {
 	if safefile.CheckPrivateDir(dir) != nil {
 		return nil
 	}
-	data, _ := safefile.Read(filepath.Join(dir, fileName), maxFileSize)
+	data, _ := safefile.Read(filepath.Join(dir, FileName), maxFileSize)
 	var failures []Failure
 	for line := range bytes.Lines(data) {
 		var f Failure
@@ -63,19 +61,4 @@ func Recent(dir string) []Failure {
 		}
 	}
 	return failures
-}
-
-// Clear removes the log in dir.
-func Clear(dir string) error {
-	if err := os.Remove(filepath.Join(dir, fileName)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
-func clip(text string) string {
-	if len(text) > maxText {
-		return strings.ToValidUTF8(text[:maxText], "") + "..."
-	}
-	return text
 }

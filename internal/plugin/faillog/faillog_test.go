@@ -19,7 +19,4 @@ func TestKeepsTheLastTenAndStaysSmall(t *testing.T) {
 	if len(got) != 10 || got[0].ExitCode != 2 || got[9].ExitCode != 11 || len(got[0].Cause) > 1100 {
 		t.Fatalf("kept %d failures", len(got))
 	}
-	if err := faillog.Clear(dir); err != nil || faillog.Recent(dir) != nil {
-		t.Errorf("Clear = %v", err)
-	}
 }

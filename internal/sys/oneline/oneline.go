@@ -18,3 +18,11 @@ func Of(text string) string {
 		return r
 	}, strings.TrimSpace(text))
 }
+
+// Clip shortens text to about limit bytes.
+func Clip(text string, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
+}

@@ -48,6 +48,13 @@ var importRules = []importRule{
 	{tree: "pkg/gke", forbidden: awsCode},
 	{tree: "pkg/gke", except: []string{"pkg/gke/gkeexec"}, forbidden: kubernetesCode},
 
+	{tree: "internal/execentry", forbidden: clouds},
+	{tree: "internal/cloud", forbidden: slices.Concat(keyringCode, commandCode, []string{"internal/tunnel"})},
+	{
+		tree: "internal/kubeconfig", except: []string{"internal/kubeconfig/setup"},
+		forbidden: slices.Concat(clouds, []string{"internal/cloud", "internal/plugin", "internal/tunnel"}),
+	},
+	{tree: "internal/tunnel", forbidden: []string{"internal/execentry", "github.com/spf13"}},
 	// pkg/token has the kinds of error, and imports only the standard library.
 	{tree: "internal/sys", forbidden: []string{"internal", "pkg"}, allowed: []string{"internal/sys", "pkg/token"}},
 }

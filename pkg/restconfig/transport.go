@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -101,12 +101,24 @@ func isUnauthorized(resp *http.Response, err error) bool {
 	}
 	// The websocket transport returns no response. It gives the server's Status
 	// object if there was one, and otherwise only text.
-	upgrade, ok := errors.AsType[*httpstream.UpgradeFailureError](err)
-	if !ok || upgrade.Cause == nil {
-		return false
+	cause := upgradeFailureCause(err)
+	return cause != nil && (apierrors.IsUnauthorized(cause) ||
+		strings.HasPrefix(cause.Error(), "websocket: bad handshake (401"))
+}
+
+// upgradeFailureCause returns the Cause of an httpstream.UpgradeFailureError, or
+// nil. That type has no Unwrap method, and client-go takes it from apimachinery
+// or from k8s.io/streaming depending on its version, so it is matched by name.
+func upgradeFailureCause(err error) error {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct && v.Type().Name() == "UpgradeFailureError" {
+			if field := v.FieldByName("Cause"); field.IsValid() {
+				cause, _ := reflect.TypeAssert[error](field)
+				return cause
+			}
+		}
 	}
-	return apierrors.IsUnauthorized(upgrade.Cause) ||
-		strings.HasPrefix(upgrade.Cause.Error(), "websocket: bad handshake (401")
+	return nil
 }
 
 // rewindBody returns a new reader of req's body, if that is possible.

@@ -2,6 +2,7 @@ package restconfig_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -9,12 +10,12 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/httpstream"
+	"k8s.io/apimachinery/pkg/util/httpstream/spdy"
+	"k8s.io/apimachinery/pkg/util/httpstream/wsstream"
 	"k8s.io/client-go/rest"
 	clientspdy "k8s.io/client-go/transport/spdy"
 	"k8s.io/client-go/transport/websocket"
-	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
-	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
@@ -105,8 +106,9 @@ func TestForbiddenDoesNotRenew(t *testing.T) {
 	if err := get(t, newClient(t, cfg)); !apierrors.IsForbidden(err) {
 		t.Errorf("got %v, want 403", err)
 	}
-	if err := dialWebsocket(t, cfg); !httpstream.IsUpgradeFailure(err) {
-		t.Errorf("got %v, want the failure on which client-go falls back to SPDY", err)
+	// client-go falls back to SPDY on an error of this type, whose package varies.
+	if err := dialWebsocket(t, cfg); fmt.Sprintf("%T", err) != "*httpstream.UpgradeFailureError" {
+		t.Errorf("got %#v, want client-go's own error", err)
 	}
 	srv.wantTokens(t, "t1", "t1")
 }

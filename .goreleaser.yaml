@@ -10,7 +10,7 @@ before:
 builds:
   - main: ./cmd/kube-cloud-auth
     env: [CGO_ENABLED=0]
-    flags: [-trimpath]
+    flags: [-trimpath, -modfile=go.latest.mod]
     ldflags:
       - -s -w -X github.com/kube-cloud-auth/kube-cloud-auth/internal/cli.version={{ .Version }}
     goos: [linux, darwin, windows]

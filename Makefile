@@ -3,22 +3,34 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kube-cloud-auth/kube-cloud-auth/internal/cli.version=$(VERSION)
 MODULES := . e2e $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 
+# go.mod has the oldest versions that importers may use. Releases use these.
+LATEST := -modfile=$(CURDIR)/go.latest.mod
+
 FUZZTIME ?= 30s
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test race cross lint compat e2e bench fuzz dist
+.PHONY: build demo test versions tidy race cross lint compat e2e bench fuzz dist
 
 # These need only Go.
 
 build:
-	go build -trimpath -ldflags '$(LDFLAGS)' -o $(BINARY) ./cmd/kube-cloud-auth
+	go build '$(LATEST)' -trimpath -ldflags '$(LDFLAGS)' -o $(BINARY) ./cmd/kube-cloud-auth
 
 demo: build
 	go run ./internal/testing/demo $(BINARY)
 
 test:
 	go test -count=1 ./...
+
+# The library's tests at both ends of the range of dependency versions. GOFLAGS
+# also reaches the go commands that those tests run.
+versions:
+	go test -count=1 ./pkg/... ./test/library
+	GOFLAGS="$$(go env GOFLAGS) '$(LATEST)'" go test -count=1 ./pkg/... ./test/library
+
+tidy:
+	scripts/tidy.sh
 
 cross:
 	for os in linux darwin windows; do GOOS=$$os go build ./... && GOOS=$$os go vet ./... || exit 1; done
@@ -47,8 +59,8 @@ e2e:
 bench:
 	scripts/tools.sh system lab peers authenticator
 	scripts/e2e.sh ./bench ./tunnel -run '^$$' -bench . -benchtime 500x
-	go test ./test/library -run '^$$' -bench .
-	go test ./internal/kubeconfig/setup -run '^$$' -bench . -benchtime 5x
+	go test '$(LATEST)' ./test/library -run '^$$' -bench .
+	go test '$(LATEST)' ./internal/kubeconfig/setup -run '^$$' -bench . -benchtime 5x
 
 dist:
 	scripts/dist.sh

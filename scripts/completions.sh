@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # With a release's flags, so that the two builds share their compiled packages.
-GOOS='' GOARCH='' CGO_ENABLED=0 go -C "$root" build -trimpath -o "$scratch/" ./cmd/kube-cloud-auth
+GOOS='' GOARCH='' CGO_ENABLED=0 go -C "$root" build -modfile=go.latest.mod -trimpath -o "$scratch/" ./cmd/kube-cloud-auth
 
 mkdir -p "$dir"
 for shell in bash zsh fish powershell; do

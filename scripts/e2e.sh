@@ -18,10 +18,11 @@ export CGO_ENABLED=0
 
 # Tests build these modules, and have no network to fetch dependencies over.
 shopt -s nullglob
-for module in "$root"/go.mod "$root"/examples/*/go.mod; do
+for module in "$root"/go.mod "$root"/examples/*/go.mod "$root"/e2e/*/testdata/*/go.mod; do
 	go -C "${module%/*}" mod download
 done
-go -C "$root" build -ldflags '-s -w' -o "$scratch/bin/" ./cmd/kube-cloud-auth
+go -C "$root" mod download -modfile=go.latest.mod
+go -C "$root" build -modfile=go.latest.mod -ldflags '-s -w' -o "$scratch/bin/" ./cmd/kube-cloud-auth
 
 E2E_ROOT=$root E2E_BINARY=$scratch/bin/kube-cloud-auth TMPDIR=$scratch \
 	go -C "$root/e2e" test -exec "'$root/scripts/isolate.sh'" -count=1 -timeout 30m "$@"

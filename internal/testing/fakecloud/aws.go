@@ -13,8 +13,6 @@ import (
 type awsState struct {
 	keys            map[string]Credentials // by access key ID
 	roles           map[string]Role        // by ARN
-	ssoAccess       map[string]SSOLogin    // by access token
-	ssoRefresh      map[string]SSOLogin    // by refresh token
 	logins          map[string]Login       // by refresh token
 	proofs          map[string]bool        // DPoP proof IDs that have been used
 	containers      map[string]string      // role ARNs by authorization token
@@ -29,8 +27,6 @@ func newAWSState() awsState {
 	return awsState{
 		keys:       map[string]Credentials{},
 		roles:      map[string]Role{},
-		ssoAccess:  map[string]SSOLogin{},
-		ssoRefresh: map[string]SSOLogin{},
 		logins:     map[string]Login{},
 		proofs:     map[string]bool{},
 		containers: map[string]string{},

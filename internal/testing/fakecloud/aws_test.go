@@ -126,7 +126,7 @@ func TestWebIdentityAndSessionLifetime(t *testing.T) {
 func TestSSORefreshTokensWorkOnce(t *testing.T) {
 	cloud, home := start(t), t.TempDir()
 	config := sdkConfig(cloud, fakecloud.Credentials{})
-	login := cloud.AddSSOLogin(fakecloud.SSOLogin{Session: "corp", Lifetime: -time.Minute})
+	login := cloud.AddSSOLogin(fakecloud.SSOLogin{Session: "corp", Region: config.Region, Lifetime: -time.Minute})
 	provider := func(role string) aws.CredentialsProvider {
 		return ssocreds.New(sso.NewFromConfig(config), login.AccountID, role, login.StartURL, func(o *ssocreds.Options) {
 			o.SSOTokenProvider = ssocreds.NewSSOTokenProvider(ssooidc.NewFromConfig(config), login.CachePath(home))

@@ -17,8 +17,6 @@ const (
 	GetCallerIdentity         Op = "sts:GetCallerIdentity"
 	AssumeRole                Op = "sts:AssumeRole"
 	AssumeRoleWithWebIdentity Op = "sts:AssumeRoleWithWebIdentity"
-	SSOGetRoleCredentials     Op = "sso:GetRoleCredentials"
-	SSOCreateToken            Op = "oidc:CreateToken"
 	SigninCreateToken         Op = "signin:CreateOAuth2Token"
 	ContainerCredentials      Op = "ecs:GetCredentials"
 	IMDSToken                 Op = "imds:PutToken"
@@ -27,6 +25,22 @@ const (
 	EKSDescribeCluster        Op = "eks:DescribeCluster"
 	EKSListClusters           Op = "eks:ListClusters"
 )
+
+// The operations of IAM Identity Center.
+const (
+	SSOGetRoleCredentials       Op = "sso:GetRoleCredentials"
+	SSOCreateToken              Op = "oidc:CreateToken"
+	SSORegisterClient           Op = "oidc:RegisterClient"
+	SSOAuthorize                Op = "oidc:Authorize" // a browser's request
+	SSOStartDeviceAuthorization Op = "oidc:StartDeviceAuthorization"
+	SSOVerifyDevice             Op = "sso:VerifyDevice" // a browser's request
+	SSOListAccounts             Op = "sso:ListAccounts"
+	SSOListAccountRoles         Op = "sso:ListAccountRoles"
+	SSOLogout                   Op = "sso:Logout"
+)
+
+// GitHubIDToken is a job's request for an OIDC token.
+const GitHubIDToken Op = "github:GetIDToken"
 
 // The operations of Google Cloud.
 const (

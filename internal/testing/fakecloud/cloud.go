@@ -64,7 +64,11 @@ type Cloud struct {
 	secrets []string
 	revoked map[string]bool
 	aws     awsState
+	sso     ssoState
 	google  googleState
+
+	oidcTokens map[string]oidcToken // by value
+	githubJobs map[string]GitHubJob // by request token
 }
 
 // Start starts an empty cloud. The caller must close it.
@@ -80,7 +84,11 @@ func Start() (*Cloud, error) {
 		faults:  map[Op]*activeFault{},
 		revoked: map[string]bool{},
 		aws:     newAWSState(),
+		sso:     newSSOState(),
 		google:  newGoogleState(),
+
+		oidcTokens: map[string]oidcToken{},
+		githubJobs: map[string]GitHubJob{},
 	}
 	c.routes = c.newRoutes()
 	c.transport = &http.Transport{

@@ -203,7 +203,9 @@ func statusReply(r *request, status int, text string) reply {
 	switch r.call.Op {
 	case GetCallerIdentity, AssumeRole, AssumeRoleWithWebIdentity:
 		return stsError(r, &awsError{status, code("AccessDenied", "Throttling", "InternalFailure"), text})
-	case SSOGetRoleCredentials, SSOCreateToken, SigninCreateToken, EKSDescribeCluster, EKSListClusters:
+	case SSOGetRoleCredentials, SSOListAccounts, SSOListAccountRoles, SSOLogout,
+		SSORegisterClient, SSOStartDeviceAuthorization, SSOCreateToken,
+		SigninCreateToken, EKSDescribeCluster, EKSListClusters:
 		return restError(&awsError{status, code("AccessDeniedException", "TooManyRequestsException", "InternalServerException"), text})
 	case GoogleToken, GoogleTokenInfo, GoogleExchange, GoogleWorkforce:
 		return oauthError(status, code("access_denied", "rate_limit_exceeded", "internal_failure"), text)

@@ -55,10 +55,19 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 
 	route(Unknown, notFound, "/")
 	choose("/{$}", c.pickAtRoot)
-	jsonOrForm("POST /token", operation{SSOCreateToken, c.ssoCreateToken}, operation{GoogleToken, c.googleToken})
+	jsonOrForm("POST /token", operation{SSOCreateToken, c.withSSOClient(c.ssoCreateToken)}, operation{GoogleToken, c.googleToken})
 	jsonOrForm("POST /v1/token", operation{SigninCreateToken, c.signinCreateToken}, operation{GoogleExchange, c.exchangeToken})
 
-	route(SSOGetRoleCredentials, c.ssoGetRoleCredentials, "GET /federation/credentials")
+	route(SSORegisterClient, c.ssoRegisterClient, "POST /client/register")
+	route(SSOAuthorize, c.ssoAuthorize, "GET /authorize")
+	route(SSOStartDeviceAuthorization, c.withSSOClient(c.ssoStartDeviceAuthorization), "POST /device_authorization")
+	route(SSOVerifyDevice, c.ssoVerifyDevice, "GET /device")
+	route(SSOGetRoleCredentials, c.withSSOSession(c.ssoGetRoleCredentials), "GET /federation/credentials")
+	route(SSOListAccounts, c.withSSOSession(ssoListAccounts), "GET /assignment/accounts")
+	route(SSOListAccountRoles, c.withSSOSession(ssoListAccountRoles), "GET /assignment/roles")
+	route(SSOLogout, c.withSSOSession(ssoLogout), "POST /logout")
+	route(GitHubIDToken, c.githubIDToken, "GET /idtoken/{job}")
+
 	route(ContainerCredentials, c.containerCredentials, "GET /container-credentials")
 	route(IMDSToken, c.imdsToken, "PUT /latest/api/token")
 	route(IMDSCredentials, c.imdsCredentials, "GET /latest/meta-data/iam/security-credentials/{role}")

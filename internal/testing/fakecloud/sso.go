@@ -2,14 +2,43 @@ package fakecloud
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha1"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"time"
 )
+
+type ssoState struct {
+	portals        map[string]SSOPortal      // by start URL
+	clients        map[string]*ssoClient     // by ID
+	authorizations map[string]*authorization // by authorization code or device code
+	accessTokens   map[string]ssoAccessToken
+	refreshTokens  map[string]*ssoSession
+	rateLimit      int
+	recent         []time.Time // the portal's requests in the last second
+}
+
+func newSSOState() ssoState {
+	return ssoState{
+		portals:        map[string]SSOPortal{},
+		clients:        map[string]*ssoClient{},
+		authorizations: map[string]*authorization{},
+		accessTokens:   map[string]ssoAccessToken{},
+		refreshTokens:  map[string]*ssoSession{},
+	}
+}
+
+// An ssoSession lasts from a login to its logout, through any renewals.
+type ssoSession struct {
+	portal SSOPortal
+	client *ssoClient
+	ended  bool
+}
+
+type ssoAccessToken struct {
+	session *ssoSession
+	expiry  time.Time
+}
 
 // An SSOLogin is the login that `aws sso login` saves. Fields that are left empty
 // get a default from [Cloud.AddSSOLogin].
@@ -20,45 +49,58 @@ type SSOLogin struct {
 	StartURL string
 	Region   string
 
-	// User may take the role RoleName in the account AccountID, and no other.
+	// User is assigned the roles in Accounts, or else only RoleName in AccountID.
+	// With Accounts, those two default to its first account and role.
 	User, AccountID, RoleName string
+	Accounts                  []SSOAccount
 
 	// Lifetime is that of the first access token. If it is negative, that token
 	// has already expired.
 	Lifetime time.Duration
 
 	// The rest is filled in by AddSSOLogin.
+	Portal                    SSOPortal
 	ARN                       string // of the role's session
 	AccessToken, RefreshToken string
 	ClientID, ClientSecret    string
 	Expiry                    time.Time
 }
 
-// AddSSOLogin signs a user in to IAM Identity Center.
+// AddSSOLogin signs a user in to IAM Identity Center. It adds the login's
+// portal too, so that the user can sign in again.
 func (c *Cloud) AddSSOLogin(l SSOLogin) SSOLogin {
+	if l.Accounts == nil {
+		l.Accounts = []SSOAccount{{ID: cmp.Or(l.AccountID, "111122223333"), Roles: []string{cmp.Or(l.RoleName, "Developer")}}}
+	}
+	l.Portal = c.AddSSOPortal(SSOPortal{StartURL: l.StartURL, Region: l.Region, User: l.User, Accounts: l.Accounts})
+	l.StartURL, l.Region, l.User = l.Portal.StartURL, l.Portal.Region, l.Portal.User
+	l.AccountID = cmp.Or(l.AccountID, l.Accounts[0].ID)
+	if roles := l.Portal.roles(l.AccountID); len(roles) > 0 {
+		l.RoleName = cmp.Or(l.RoleName, roles[0])
+	}
+	l.ARN = l.Portal.SessionARN(l.AccountID, l.RoleName)
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.StartURL = cmp.Or(l.StartURL, "https://example.awsapps.com/start")
-	l.Region = cmp.Or(l.Region, "us-east-1")
-	l.User = cmp.Or(l.User, "dev@example.com")
-	l.AccountID = cmp.Or(l.AccountID, "111122223333")
-	l.RoleName = cmp.Or(l.RoleName, "Developer")
-	role := "role/AWSReservedSSO_" + l.RoleName + "_0123456789abcdef"
-	l.ARN = arn{partitionOf(l.Region).name, "iam", "", l.AccountID, role}.session(l.User)
+	session := &ssoSession{portal: l.Portal, client: &ssoClient{}}
 	if l.Session != "" {
-		l.ClientID, l.ClientSecret = rand.Text(), c.newSecret("sso-client-")
+		session.client = c.addSSOClient(&ssoClient{Scopes: []string{ssoScope}})
+		l.ClientID, l.ClientSecret = session.client.id, session.client.secret
 	}
-	return c.issueSSOTokens(l, cmp.Or(l.Lifetime, time.Hour))
+	l.Expiry = c.Now().Add(cmp.Or(l.Lifetime, time.Hour))
+	l.AccessToken, l.RefreshToken = c.issueSSOTokens(session, l.Expiry)
+	return l
 }
 
-func (c *Cloud) issueSSOTokens(l SSOLogin, lifetime time.Duration) SSOLogin {
-	l.AccessToken, l.Expiry = c.newSecret("aoa"), c.Now().Add(lifetime)
-	c.aws.ssoAccess[l.AccessToken] = l
-	if l.Session != "" {
-		l.RefreshToken = c.newSecret("aor")
-		c.aws.ssoRefresh[l.RefreshToken] = l
+// issueSSOTokens gives a refresh token only to a client that has a scope.
+func (c *Cloud) issueSSOTokens(s *ssoSession, expiry time.Time) (access, refresh string) {
+	access = c.newSecret("aoa")
+	c.sso.accessTokens[access] = ssoAccessToken{s, expiry}
+	if len(s.client.Scopes) > 0 && s.client.allows(grantRefresh) {
+		refresh = c.newSecret("aor")
+		c.sso.refreshTokens[refresh] = s
 	}
-	return l
+	return access, refresh
 }
 
 // Config returns the sections of an AWS config file for a profile that uses the
@@ -91,47 +133,4 @@ func (l SSOLogin) WriteCache(home string) error {
 		file["registrationExpiresAt"] = l.Expiry.Add(90 * 24 * time.Hour).Format(time.RFC3339)
 	}
 	return writeFile(l.CachePath(home), marshal(file))
-}
-
-func (c *Cloud) ssoGetRoleCredentials(r *request) reply {
-	token := r.Header.Get("X-Amz-Sso_bearer_token")
-	l, known := c.aws.ssoAccess[token]
-	if !known || c.revoked[token] || !c.Now().Before(l.Expiry) {
-		return restError(&awsError{http.StatusUnauthorized, "UnauthorizedException", "Session token not found or invalid"})
-	}
-	r.call.Caller, r.call.Target = l.User, r.form.Get("account_id")+"/"+r.form.Get("role_name")
-	if r.call.Target != l.AccountID+"/"+l.RoleName {
-		return restError(forbidden("ForbiddenException", "No access"))
-	}
-	k := c.issueSession(l.ARN, time.Hour)
-	return jsonReply(http.StatusOK, object{"roleCredentials": object{
-		"accessKeyId":     k.AccessKeyID,
-		"secretAccessKey": k.SecretAccessKey,
-		"sessionToken":    k.SessionToken,
-		"expiration":      k.Expiry.UnixMilli(),
-	}})
-}
-
-// ssoCreateToken renews a login. Each refresh token works once.
-func (c *Cloud) ssoCreateToken(r *request) reply {
-	refuse := func(status int, exception, code string) reply {
-		return jsonReply(status, object{"error": code, "error_description": "Invalid request"}).with("X-Amzn-Errortype", exception)
-	}
-	var in struct{ ClientID, ClientSecret, GrantType, RefreshToken string }
-	if json.Unmarshal(r.body, &in) != nil || in.GrantType != "refresh_token" {
-		return refuse(http.StatusBadRequest, "UnsupportedGrantTypeException", "unsupported_grant_type")
-	}
-	l, known := c.aws.ssoRefresh[in.RefreshToken]
-	if !known || c.revoked[in.RefreshToken] {
-		return refuse(http.StatusBadRequest, "InvalidGrantException", "invalid_grant")
-	}
-	if in.ClientID != l.ClientID || in.ClientSecret != l.ClientSecret {
-		return refuse(http.StatusUnauthorized, "InvalidClientException", "invalid_client")
-	}
-	r.call.Caller = l.User
-	delete(c.aws.ssoRefresh, in.RefreshToken)
-	l = c.issueSSOTokens(l, time.Hour)
-	return jsonReply(http.StatusOK, object{
-		"accessToken": l.AccessToken, "refreshToken": l.RefreshToken, "tokenType": "Bearer", "expiresIn": 3600,
-	})
 }

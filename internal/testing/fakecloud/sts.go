@@ -25,6 +25,11 @@ type Role struct {
 	// WebIdentityTokens lists the OIDC tokens that may assume it.
 	WebIdentityTokens []string
 
+	// OIDCSubjects lists the CI jobs that may assume it, with a token for
+	// OIDCAudience. That is sts.amazonaws.com by default.
+	OIDCSubjects []string
+	OIDCAudience string
+
 	// ExternalID, if set, must be sent.
 	ExternalID string
 
@@ -95,12 +100,19 @@ func (c *Cloud) assumeRoleWithWebIdentity(r *request) reply {
 		return stsError(r, err)
 	}
 	token := r.form.Get("WebIdentityToken")
-	accepts := func(role Role) bool { return slices.Contains(role.WebIdentityTokens, token) }
+	claims, fromCI := c.oidcTokens[token]
+	_, valid := c.validOIDCToken(token)
+	accepts := func(role Role) bool {
+		return slices.Contains(role.WebIdentityTokens, token) || slices.Contains(role.OIDCSubjects, claims.subject)
+	}
+	r.call.Caller = claims.subject
 	role := c.aws.roles[r.call.Target]
 	switch {
-	case !slices.ContainsFunc(slices.Collect(maps.Values(c.aws.roles)), accepts):
+	case fromCI && claims.audience != cmp.Or(role.OIDCAudience, "sts.amazonaws.com"):
+		return stsError(r, &awsError{http.StatusBadRequest, "InvalidIdentityToken", "Incorrect token audience"})
+	case !fromCI && !slices.ContainsFunc(slices.Collect(maps.Values(c.aws.roles)), accepts):
 		return stsError(r, &awsError{http.StatusBadRequest, "InvalidIdentityToken", "The web identity token could not be validated."})
-	case c.revoked[token]:
+	case c.revoked[token], fromCI && !valid:
 		return stsError(r, &awsError{http.StatusBadRequest, "ExpiredTokenException", "Token expired"})
 	case !accepts(role):
 		return stsError(r, forbidden("AccessDenied", "Not authorized to perform sts:AssumeRoleWithWebIdentity"))

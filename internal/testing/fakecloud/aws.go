@@ -20,6 +20,8 @@ type awsState struct {
 	instanceRole    string
 	instanceRegion  string
 	clusters        []EKSCluster
+	disabledRegions []string
+	deniedAccounts  []string
 	sessionLifetime time.Duration
 }
 

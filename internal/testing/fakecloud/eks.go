@@ -44,6 +44,28 @@ func (c *Cloud) AddEKSCluster(cluster EKSCluster) EKSCluster {
 	return cluster
 }
 
+// RemoveEKSCluster deletes a cluster.
+func (c *Cloud) RemoveEKSCluster(clusterARN string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.aws.clusters = slices.DeleteFunc(c.aws.clusters, func(old EKSCluster) bool { return old.ARN == clusterARN })
+}
+
+// DisableRegion makes a region reject every account's credentials, as an opt-in
+// region does until it is enabled.
+func (c *Cloud) DisableRegion(region string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.aws.disabledRegions = append(c.aws.disabledRegions, region)
+}
+
+// DenyEKS denies an account's principals every call to the EKS API.
+func (c *Cloud) DenyEKS(accountID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.aws.deniedAccounts = append(c.aws.deniedAccounts, accountID)
+}
+
 // visibleClusters returns the clusters of the caller's account and region.
 func (c *Cloud) visibleClusters(r *request) ([]EKSCluster, *awsError) {
 	key, err := c.authenticate(r, "eks")
@@ -54,6 +76,9 @@ func (c *Cloud) visibleClusters(r *request) ([]EKSCluster, *awsError) {
 			"SignatureDoesNotMatch": "InvalidSignatureException",
 		}[err.code], err.code+"Exception")
 		return nil, err
+	}
+	if slices.Contains(c.aws.deniedAccounts, mustParseARN(key.ARN).account) {
+		return nil, forbidden("AccessDeniedException", fmt.Sprintf("User: %s is not authorized to perform: %s", key.ARN, r.call.Op))
 	}
 	return slices.DeleteFunc(slices.Clone(c.aws.clusters), func(cluster EKSCluster) bool {
 		id := mustParseARN(cluster.ARN)

@@ -42,7 +42,7 @@ func (c *Cloud) authenticate(r *request, service string) (Credentials, *awsError
 	r.call.Region = sig.region
 
 	key, known := c.aws.keys[sig.keyID]
-	if !known || c.revoked[sig.keyID] || sig.sessionToken != key.SessionToken ||
+	if !known || c.revoked[sig.keyID] || sig.sessionToken != key.SessionToken || slices.Contains(c.aws.disabledRegions, sig.region) ||
 		mustParseARN(key.ARN).partition != partitionOf(sig.region).name {
 		return Credentials{}, forbidden("InvalidClientTokenId", "The security token included in the request is invalid.")
 	}

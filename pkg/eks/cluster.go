@@ -46,7 +46,7 @@ func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 	})
 	switch {
 	case errors.Is(err, token.ErrDenied) && awsapi.Status(err) == http.StatusNotFound:
-		return token.Cluster{}, token.ErrDenied.Errorf("%w", err).WithRemedy("check the name and the region, and that the cluster is in the account of %s", session.Subject)
+		return token.Cluster{}, token.ErrDenied.Errorf("%w", token.ErrNotFound.Errorf("%w", err)).WithRemedy("check the name and the region, and that the cluster is in the account of %s", session.Subject)
 	case err != nil:
 		return token.Cluster{}, err
 	case s.cluster.arn != "" && *found.Arn != s.cluster.arn:

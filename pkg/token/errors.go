@@ -1,11 +1,12 @@
 package token
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
 
-// A Kind is a class of failure. Test for one with [errors.Is].
+// A Kind is a class of failure. Test for one with [errors.Is], or use [KindOf].
 type Kind string
 
 // The kinds of failure.
@@ -26,7 +27,31 @@ const (
 
 	// ErrTunnel means that the connection through a bastion failed.
 	ErrTunnel Kind = "tunnel failed"
+
+	// ErrNotFound means that the cluster does not exist. Such an error also
+	// matches ErrDenied on EKS, and ErrConfig on GKE.
+	ErrNotFound Kind = "not found"
 )
+
+// KindOf returns the one kind that best describes err: [ErrNotFound] if it
+// matches that, or else the kind of the outermost [Error]. A deadline that has
+// passed is [ErrUnreachable]. The kind is "" for nil, for [context.Canceled], and
+// for any other error.
+func KindOf(err error) Kind {
+	e, classified := errors.AsType[*Error](err)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return ""
+	case errors.Is(err, ErrNotFound):
+		return ErrNotFound
+	case classified:
+		return e.Kind
+	case errors.Is(err, context.DeadlineExceeded):
+		return ErrUnreachable
+	}
+	kind, _ := errors.AsType[Kind](err)
+	return kind
+}
 
 func (k Kind) Error() string { return string(k) }
 

@@ -2,6 +2,7 @@ package token_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,5 +64,22 @@ func TestErrorKeepsKindCauseAndRemedyWhenWrapped(t *testing.T) {
 	}
 	if got := token.Remedy(errors.New("plain")); got != "" {
 		t.Errorf("a plain error has the remedy %q", got)
+	}
+}
+
+func TestKindOf(t *testing.T) {
+	for err, want := range map[error]token.Kind{
+		nil:                      "",
+		errors.New("plain"):      "",
+		context.Canceled:         "",
+		context.DeadlineExceeded: token.ErrUnreachable,
+		token.ErrDenied:          token.ErrDenied,
+		token.ErrUnreachable.Errorf("%w", context.Canceled):                         "",
+		token.ErrDenied.Errorf("%w", token.ErrNotFound.Errorf("no cluster")):        token.ErrNotFound,
+		fmt.Errorf("%w", token.ErrLogin.Errorf("%w", token.ErrDenied.Errorf("no"))): token.ErrLogin,
+	} {
+		if got := token.KindOf(err); got != want {
+			t.Errorf("KindOf(%v) = %q, want %q", err, got, want)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -34,13 +35,14 @@ var errTooMuchOutput = errors.New("too much output")
 // A program that cannot start or prints too much is a [token.ErrConfig], one
 // that runs out of time a [token.ErrUnreachable], and one that exits with a
 // failure a [token.ErrLogin] that wraps [*exec.ExitError]. In that last case the
-// output is returned too.
+// output is returned too. If ctx is cancelled, the error is [context.Canceled].
 func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string) ([]byte, error) {
 	name := argv[0]
 	path, err := LookPath(env, name)
 	if err != nil {
 		return nil, cannotStart(name, err)
 	}
+	defer wait.Suspend(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(h.Timeout, DefaultTimeout))
 	defer cancel()
 
@@ -62,8 +64,10 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 			WithRemedy("check that it is the right command, and that it logs to stderr")
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout.data.Bytes(), nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
 	case ctx.Err() != nil:
-		return nil, token.ErrUnreachable.Errorf("%s did not finish in time, and was ended: %w", name, ctx.Err()).
+		return nil, token.ErrUnreachable.Errorf("%s did not finish in time, and was killed: %w", name, ctx.Err()).
 			WithRemedy("run it by hand to see what it waits for, or allow it a longer timeout")
 	case failed:
 		return stdout.data.Bytes(), token.ErrLogin.Errorf("%s failed: %w", name, err).

@@ -56,7 +56,7 @@ func TestHelperIsKilledWithItsChildren(t *testing.T) {
 	_, err = Output(ctx, token.Helpers{Stderr: w}, pathOnly(), script(`(sleep 100 & echo started >&2; wait) & wait`))
 	w.Close()
 	_ = r.SetReadDeadline(time.Now().Add(time.Minute))
-	if _, survivors := io.ReadAll(r); !errors.Is(err, token.ErrUnreachable) || survivors != nil {
+	if _, survivors := io.ReadAll(r); !errors.Is(err, context.Canceled) || survivors != nil {
 		t.Errorf("got %v; the pipe ended with %v", err, survivors)
 	}
 }

@@ -1,8 +1,10 @@
 package httpx_test
 
 import (
+	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 func get(t *testing.T, env environ.Env, url string) (*http.Response, error) {
@@ -49,16 +52,70 @@ func TestProxyComesFromTheGivenEnvironment(t *testing.T) {
 	}
 }
 
-func TestRetryIsBoundedAndOnlyForTransientFailures(t *testing.T) {
+func call(transient bool) httpx.Call {
+	return httpx.Call{Logger: slog.New(slog.DiscardHandler), Timeout: httpx.DefaultTimeout, Transient: func(error) bool { return transient }}
+}
+
+func TestRetriesAreBoundedAndOnlyForTransientFailures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for transient, want := range map[bool]int{true: httpx.Attempts, false: 1} {
 			calls, start := 0, time.Now()
-			_, err := httpx.Retry(t.Context(), func(error) bool { return transient }, func() (int, error) {
+			_, err := httpx.Do(t.Context(), call(transient), func(context.Context) (int, error) {
 				calls++
 				return 0, io.ErrUnexpectedEOF
 			})
-			if waited := time.Since(start); calls != want || err == nil || (waited > 0) != transient || waited > time.Second {
+			if waited := time.Since(start); calls != want || err == nil || (waited >= 3*time.Second) != transient || waited > 5*time.Second {
 				t.Errorf("transient %v: %d calls in %v, %v", transient, calls, waited, err)
+			}
+		}
+	})
+}
+
+func TestSlowAttemptIsRepeatedWithMoreTimeUnlessItIsSingleUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for singleUse, want := range map[bool]int{false: 2, true: 1} {
+			c, calls := call(false), 0
+			c.SingleUse = singleUse
+			_, err := httpx.Do(t.Context(), c, func(ctx context.Context) (int, error) {
+				calls++
+				select {
+				case <-ctx.Done():
+				case <-time.After(8 * time.Second):
+				}
+				return 0, ctx.Err()
+			})
+			if calls != want || err != nil {
+				t.Errorf("single use %v: %d calls, %v", singleUse, calls, err)
+			}
+		}
+	})
+}
+
+func TestCancellationIsNotRetriedAndHasNoKind(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	calls := 0
+	_, err := httpx.Do(ctx, call(true), func(ctx context.Context) (int, error) {
+		calls++
+		cancel()
+		return 0, token.ErrUnreachable.Errorf("calling: %w", ctx.Err())
+	})
+	if calls != 1 || !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
+		t.Errorf("%d calls, %v", calls, err)
+	}
+}
+
+func TestExpiryIsCountedFromBeforeTheRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, sent := time.Now(), httpx.BeforeSending()
+		time.Sleep(time.Minute)
+		for name, got := range map[string]time.Time{
+			"a lifetime":         sent.ExpiresIn(3600),
+			"no date":            sent.ExpiresAt(start.Add(time.Hour), time.Time{}),
+			"a slow local clock": sent.ExpiresAt(start.Add(70*time.Minute), start.Add(10*time.Minute)),
+			"a fast local clock": sent.ExpiresAt(start.Add(time.Hour), start.Add(-10*time.Minute)),
+		} {
+			if got.Sub(start) != time.Hour {
+				t.Errorf("%s: expires after %v", name, got.Sub(start))
 			}
 		}
 	})

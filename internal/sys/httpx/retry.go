@@ -2,34 +2,104 @@ package httpx
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 )
 
-// Attempts is how often a call is made before its failure is reported.
-const Attempts = 3
+// Attempts is how often a call is made before its failure is reported. The delays
+// between them add up to at least 3 seconds, which outlasts a burst of throttling
+// and the start of a pod's metadata server.
+const Attempts = 5
 
-const firstBackoff = 200 * time.Millisecond
+const (
+	firstBackoff = 200 * time.Millisecond
 
-// Backoff returns the pause after the given attempt, counted from 1. It doubles
-// each time, and half of it is random, so that many clients spread out.
-func Backoff(attempt int) time.Duration {
-	half := firstBackoff << (attempt - 1) / 2
-	return half + rand.N(half)
+	// The first attempt gets a third of the call's time, within these bounds.
+	minAttemptTimeout = 2 * time.Second
+	maxAttemptTimeout = 5 * time.Second
+)
+
+// A Call says how to run one request to a cloud.
+type Call struct {
+	// Name completes "waiting for ...", which is logged if the call is slow.
+	Name   string
+	Logger *slog.Logger
+
+	// Timeout covers all attempts.
+	Timeout time.Duration
+
+	// Transient reports whether another attempt could succeed. An attempt that
+	// times out is always repeated.
+	Transient func(error) bool
+
+	// SingleUse says that the request uses up a refresh token or an MFA code, so
+	// a slow reply is worth more than a new attempt. The first gets half the time.
+	SingleUse bool
 }
 
-// Retry calls try until it succeeds, fails in a way that is not transient, has
-// had its [Attempts], or ctx ends. It returns the last result.
+// Do calls try until it succeeds, fails for good, has had its [Attempts], or runs
+// out of time, and returns the last result. If ctx is cancelled, the error is
+// [context.Canceled]. The context of try ends when try returns.
+func Do[T any](ctx context.Context, call Call, try func(context.Context) (T, error)) (result T, err error) {
+	if ctx.Value(offlineKey{}) != nil {
+		return result, errors.New("the network is not to be used")
+	}
+	ctx, cancel := context.WithTimeout(ctx, call.Timeout)
+	defer cancel()
+	defer wait.Announce(ctx, call.Logger, call.Name)()
+
+	deadline, _ := ctx.Deadline()
+	timeout := min(max(time.Until(deadline)/3, minAttemptTimeout), maxAttemptTimeout)
+	if call.SingleUse {
+		timeout = max(timeout, time.Until(deadline)/2)
+	}
+	for attempt := 1; ; attempt++ {
+		attemptCtx, endAttempt := context.WithTimeout(ctx, timeout)
+		result, err = try(attemptCtx)
+		timedOut := attemptCtx.Err() != nil
+		endAttempt()
+		if timedOut {
+			timeout *= 2 // the server may just be slow
+		}
+		if err == nil || attempt == Attempts || (!timedOut && !call.Transient(err)) || !backOff(ctx, attempt) {
+			break
+		}
+	}
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		err = ctx.Err()
+	}
+	return result, err
+}
+
+// backOff sleeps after an attempt, and reports false if ctx ends first. The delay
+// doubles each time, and is partly random, so that many clients spread out.
+func backOff(ctx context.Context, attempt int) bool {
+	delay := firstBackoff << (attempt - 1)
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(delay + rand.N(delay/2)):
+		return true
+	}
+}
+
+type offlineKey struct{}
+
+// Offline returns a context in which [Do] fails without sending anything.
+func Offline(ctx context.Context) context.Context {
+	return context.WithValue(ctx, offlineKey{}, true)
+}
+
+// Retry is [Do] without timeouts.
 func Retry[T any](ctx context.Context, transient func(error) bool, try func() (T, error)) (T, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := try()
-		if err == nil || attempt == Attempts || !transient(err) {
+		if err == nil || attempt == Attempts || !transient(err) || !backOff(ctx, attempt) {
 			return result, err
-		}
-		select {
-		case <-ctx.Done():
-			return result, err
-		case <-time.After(Backoff(attempt)):
 		}
 	}
 }

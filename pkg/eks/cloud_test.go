@@ -12,6 +12,7 @@ import (
 
 	"github.com/aws/smithy-go"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -135,9 +136,14 @@ func TestOutagesAreRetriedWithinBounds(t *testing.T) {
 			role := e.role("admin")
 			e.Setenv(e.user("dev").Env()...)
 			cfg := eks.Config{RoleARNs: []string{role.ARN}}
-			e.Break(fakecloud.AssumeRole, fault.Times(4))
+			calls := 1 // a reply that is not from AWS will be the same next time
+			if name == "500" || name == "throttle" || name == "reset" {
+				calls = httpx.Attempts
+			}
+			e.Break(fakecloud.AssumeRole, fault)
 			e.wantFailure(cfg, token.ErrUnreachable, "cannot assume role")
-			e.WantCalls(fakecloud.AssumeRole, 3)
+			e.WantCalls(fakecloud.AssumeRole, calls)
+			e.Restore(fakecloud.AssumeRole)
 			e.wantSigner(cfg, role.SessionARN(optionSession))
 		})
 	}

@@ -236,11 +236,10 @@ func TestRenewalKeepsASymbolicLink(t *testing.T) {
 
 func TestRefreshTokenIsNotUsedIfTheNewOneCannotBeSaved(t *testing.T) {
 	if os.Geteuid() <= 0 {
-		t.Skip("a directory's mode does not bind this user")
+		t.Skip("a file's mode does not bind this user")
 	}
 	forEachLogin(t, -time.Hour, func(t *testing.T, e *testEnv, l savedLogin) {
-		testenv.Check(t, os.Chmod(filepath.Dir(l.path), 0o500))
-		defer func() { testenv.Check(t, os.Chmod(filepath.Dir(l.path), 0o700)) }()
+		testenv.Check(t, os.Chmod(l.path, 0o400))
 		e.wantFailure(eks.Config{Profile: "dev", SaveLogins: true}, token.ErrLogin, "cannot save")
 		e.WantCalls(l.renewal, 0)
 	})

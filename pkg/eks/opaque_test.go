@@ -229,11 +229,11 @@ func TestUnresponsiveMetadataIsNotRetried(t *testing.T) {
 func TestMetadataIsRetriedIfConfigured(t *testing.T) {
 	e := newTestEnv(t)
 	node := e.SetInstance(roleARN("node"), "")
-	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(2))
 	e.wantFailure(eks.Config{}, token.ErrLogin, "no AWS credentials")
 
 	e.Setenv("AWS_METADATA_SERVICE_NUM_ATTEMPTS=3")
-	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(1))
+	e.Break(fakecloud.IMDSToken, fakecloud.Reset().Times(2))
 	e.wantSigner(eks.Config{}, node)
 }
 

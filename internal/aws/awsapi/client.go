@@ -5,12 +5,14 @@ package awsapi
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/signin"
@@ -19,9 +21,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // A Client holds what the calls for one setup share. The SDK's clients and the
@@ -49,8 +51,14 @@ type Call struct {
 	// Secrets are in the request, and so may come back in an error's text.
 	Secrets []string
 
-	// Final reports failures that another attempt would only delay. It may be nil.
-	Final func(error) bool
+	// Unreachable is the remedy when nothing answers, if the usual one does not fit.
+	Unreachable string
+
+	// Retryable overrules the SDK's view of which failures to retry. It may be nil.
+	Retryable retry.IsErrorRetryableFunc
+
+	// SingleUse is as in [httpx.Call].
+	SingleUse bool
 }
 
 // Do runs try, with retries, within the client's timeout. Its errors are classified.
@@ -60,13 +68,8 @@ func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Conte
 		var none T
 		return none, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
-
-	transient := func(err error) bool {
-		return errors.Is(err, token.ErrUnreachable) && (call.Final == nil || !call.Final(err))
-	}
-	result, err := httpx.Retry(ctx, transient, func() (T, error) {
+	policy := httpx.Call{Name: "AWS to " + call.Action, Logger: c.Logger, Timeout: c.Timeout, Transient: call.transient, SingleUse: call.SingleUse}
+	return httpx.Do(ctx, policy, func(ctx context.Context) (T, error) {
 		start := time.Now()
 		result, err := try(ctx, cfg)
 		if err != nil {
@@ -75,10 +78,27 @@ func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Conte
 		c.Logger.DebugContext(ctx, "asked AWS", "to", call.Action, "took", time.Since(start), "ok", err == nil)
 		return result, err
 	})
-	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		err = ctx.Err()
+}
+
+func (c Call) transient(err error) bool {
+	if c.Retryable != nil {
+		if verdict := c.Retryable(err); verdict != aws.UnknownTernary {
+			return verdict.Bool()
+		}
 	}
-	return result, err
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return !untrusted && isRetryable(err)
+}
+
+// isRetryable is the SDK's standard policy, with the cases that single services add.
+func isRetryable(err error) bool {
+	switch code := Code(err); {
+	case code == "ExpiredToken", code == "InvalidToken":
+		return false // the SDK would get new credentials first; these are fixed
+	case code == "IDPCommunicationError", Status(err) == http.StatusTooManyRequests:
+		return true
+	}
+	return retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
 }
 
 func (c *Client) config() (cfg aws.Config, err error) {
@@ -111,7 +131,7 @@ func (d doer) RoundTrip(req *http.Request) (*http.Response, error) { return d.Do
 // RegionalName returns the region in which the global STS host really is. Calls
 // go there, because a session from the global host is invalid in newer regions.
 func RegionalName(region string) string {
-	if region == awsconfig.GlobalRegion {
+	if region == partition.GlobalRegion {
 		return "us-east-1"
 	}
 	return region

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -46,6 +45,9 @@ func (c redactedError) Unwrap() error { return c.err }
 
 func (c Call) wrap(ctx context.Context, err error) error {
 	kind, why, remedy := c.classify(ctx, err)
+	if kind == token.ErrUnreachable && Code(err) == "" {
+		remedy = cmp.Or(c.Unreachable, remedy)
+	}
 	return &token.Error{Kind: kind, Err: redactedError{"cannot " + c.Action + ": " + why, err}, Remedy: remedy}
 }
 
@@ -60,7 +62,8 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 		return c.classifyTransport(failed)
 	}
 	status := Status(err)
-	if api, ok := errors.AsType[smithy.APIError](err); ok && status >= http.StatusBadRequest && api.ErrorCode() != "UnknownError" {
+	// Instance metadata reports an error with HTTP 200, and so with no status here.
+	if api, ok := errors.AsType[smithy.APIError](err); ok && Code(err) != "" && (status == 0 || status >= http.StatusBadRequest) {
 		return c.classifyAPIError(err, api)
 	}
 	switch {
@@ -90,10 +93,9 @@ func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy
 
 func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
 	code, message, status := api.ErrorCode(), api.ErrorMessage(), Status(err)
-	why = c.redact(strings.TrimSuffix(cmp.Or(code, http.StatusText(status))+": "+message, ": "))
+	why = c.redact(strings.TrimSuffix(code+": "+message, ": "))
 
-	_, throttled := retry.DefaultThrottleErrorCodes[code]
-	if throttled || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError || code == "IDPCommunicationError" {
+	if isRetryable(err) || status >= http.StatusInternalServerError {
 		return token.ErrUnreachable, why, "try again in a moment"
 	}
 	if text, ok := describeClockSkew(code, message, SkewOfError(err)); ok {
@@ -108,6 +110,8 @@ func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind,
 		return token.ErrDenied, why, "check that the secret key is the one that belongs to the access key"
 	case "RegionDisabledException":
 		return token.ErrDenied, why, "activate STS for this region in the account's settings, or use another region"
+	case "AssumeRoleUnauthorizedAccess":
+		return token.ErrDenied, why, "make the trust policy of the instance's role admit ec2.amazonaws.com"
 	case "ValidationError", "InvalidParameterException":
 		return token.ErrConfig, why, "correct the setting that the message names"
 	}
@@ -161,6 +165,14 @@ func Status(err error) int {
 		return resp.StatusCode
 	}
 	return 0
+}
+
+// Code returns the service's error code in err, or "".
+func Code(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() != "UnknownError" {
+		return api.ErrorCode()
+	}
+	return ""
 }
 
 // SkewOfError returns how far the local clock is ahead of the one that dated the

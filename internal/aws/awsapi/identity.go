@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	smithymiddleware "github.com/aws/smithy-go/middleware"
 )
 
 // An Identity is who STS says the owner of some keys is.
@@ -31,11 +32,17 @@ func (c *Client) CallerIdentity(ctx context.Context, keys aws.Credentials) (Iden
 		if identity.ARN == "" {
 			return Identity{}, ErrBadReply
 		}
-		if date, ok := middleware.GetServerTime(out.ResultMetadata); ok {
+		if date := Date(out.ResultMetadata); !date.IsZero() {
 			identity.ClockSkew = time.Since(date).Truncate(time.Second)
 		}
 		return identity, nil
 	})
+}
+
+// Date returns the server's time in a reply, or zero.
+func Date(reply smithymiddleware.Metadata) time.Time {
+	date, _ := middleware.GetServerTime(reply)
+	return date
 }
 
 // Secrets lists the parts of keys that no error may show.

@@ -57,7 +57,7 @@ func (r *resolver) metadataDisabled() bool { return r.variable("AWS_EC2_METADATA
 func (r *resolver) instance(p profile) (Instance, error) {
 	attempts, _ := strconv.Atoi(r.variableOrSetting(p, "metadata_service_num_attempts").text)
 	instance := Instance{
-		Patient: attempts > 1,
+		Retry:   attempts > 1,
 		V2Only:  r.variableOrSetting(p, "ec2_metadata_v1_disabled").isTrue(),
 		Timeout: defaultMetadataTimeout,
 	}

@@ -102,7 +102,7 @@ type Instance struct {
 	URL     string
 	V2Only  bool
 	Timeout time.Duration // for one request
-	Patient bool          // the user has asked for more than one attempt
+	Retry   bool          // the user has asked for more than one attempt
 
 	// LastResort says that no setting selected it, so this may not be EC2 at all.
 	LastResort bool

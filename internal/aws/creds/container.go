@@ -1,13 +1,17 @@
 package creds
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
@@ -49,9 +53,10 @@ func (c container) get(ctx context.Context, _ FetchOptions) (Session, error) {
 			WithRemedy("check AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE and AWS_CONTAINER_AUTHORIZATION_TOKEN")
 	}
 	call := awsapi.Call{
-		Action:  "get credentials from " + c.root.String(),
-		Denied:  "check that the task or pod has a role, and that its authorization token is current",
-		Secrets: []string{authorization},
+		Action:      "get credentials from " + c.root.String(),
+		Denied:      "check that the task has a role, or the pod's service account a Pod Identity association, and that the authorization token is current",
+		Unreachable: "check that the ECS or EKS Pod Identity agent is running, then try again",
+		Secrets:     []string{authorization},
 	}
 	keys, err := awsapi.Do(ctx, c.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
 		return c.fetch(ctx, cfg.HTTPClient, authorization)
@@ -63,7 +68,7 @@ func (c container) get(ctx context.Context, _ FetchOptions) (Session, error) {
 }
 
 // fetch avoids the SDK's endpointcreds, which panics on a reply of "null"
-// and copies whole replies into its errors.
+// and hides the HTTP response behind its errors.
 func (c container) fetch(ctx context.Context, client aws.HTTPClient, authorization string) (aws.Credentials, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.root.URL, nil)
 	if err != nil {
@@ -77,17 +82,27 @@ func (c container) fetch(ctx context.Context, client aws.HTTPClient, authorizati
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return aws.Credentials{}, err
+		return aws.Credentials{}, &smithyhttp.RequestSendError{Err: err}
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: awsapi.ErrBadReply}
-	}
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return aws.Credentials{}, err
 	}
+	if resp.StatusCode != http.StatusOK {
+		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: parseContainerError(resp.StatusCode, body)}
+	}
 	return parseContainerReply(body)
+}
+
+// parseContainerError reads the ECS agent's JSON, or the Pod Identity agent's one line of text.
+func parseContainerError(status int, body []byte) error {
+	reason := &smithy.GenericAPIError{}
+	if json.Unmarshal(body, reason) != nil && !bytes.ContainsAny(body, "<{") {
+		reason.Message = string(body)
+	}
+	reason.Code = cmp.Or(reason.Code, fmt.Sprintf("HTTP %d", status))
+	return reason
 }
 
 func parseContainerReply(body []byte) (aws.Credentials, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,6 +17,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// How long to use credentials that their source serves past their expiry.
+const outageExtension = 5 * time.Minute
 
 // directClient uses no proxy, which would answer with its own machine's identity.
 // A zero timeout leaves the deadline to the request's context.
@@ -40,44 +44,66 @@ func (i instance) key() (token.Key, error) { return token.NewKey("aws/instance",
 func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	service := &metadataService{root: i.root}
 	call := awsapi.Call{
-		Action: "get credentials from instance metadata",
-		Denied: "check that instance metadata is enabled, with a hop limit of 2 for containers",
-		Final:  func(err error) bool { return !i.root.Patient && service.hasNoRole(err) },
+		Action:      "get credentials from instance metadata",
+		Denied:      "check the instance's role, and that instance metadata is enabled",
+		Unreachable: "check that instance metadata is enabled and not blocked, then try again",
+		Retryable:   service.retryable,
 	}
 	keys, err := awsapi.Do(ctx, i.API, call, func(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
 		return service.credentials(ctx)
 	})
-	switch status := awsapi.Status(err); {
+	switch {
 	case err == nil:
 		key, _ := i.key()
-		return checkExpiry(Session{Keys: keys, Key: key, Subject: i.root.String()}, "check the instance's role")
-	case ctx.Err() != nil || errors.Is(err, token.ErrConfig) || !service.hasNoRole(err):
+		return i.extendIfExpired(ctx, Session{Keys: keys, Key: key, Subject: i.root.String()}), nil
+	case ctx.Err() != nil || errors.Is(err, token.ErrConfig):
+		return Session{}, err
+	case service.beyondHopLimit():
+		return Session{}, token.ErrLogin.Errorf("no AWS credentials: instance metadata gives no IMDSv2 session, as in a container beyond its hop limit").
+			WithRemedy("give the container a role of its own, or run: aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2")
+	case !service.hasNoRole():
 		return Session{}, err
 	case !i.root.LastResort:
 		return Session{}, token.ErrLogin.Errorf("this EC2 instance has no role").WithRemedy("attach an instance profile to it")
-	case status == 0:
+	case service.status == 0:
 		return Session{}, awsconfig.NoCredentials(i.root.Profile, "instance metadata does not answer")
-	case status == http.StatusUnauthorized:
-		return Session{}, awsconfig.NoCredentials(i.root.Profile, "instance metadata gives no session, as in a container beyond its hop limit")
 	default:
 		return Session{}, awsconfig.NoCredentials(i.root.Profile, "instance metadata offers no role")
 	}
 }
 
-// A metadataService is the SDK's client, and records whether a role was named.
+// extendIfExpired follows the AWS CLI and the SDKs: when EC2 cannot renew an
+// instance's credentials, it serves the expired ones, and AWS still accepts them.
+func (c *Chain) extendIfExpired(ctx context.Context, s Session) Session {
+	if s.Keys.Expired() {
+		c.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", s.Subject, "expired", s.Keys.Expires)
+		s.Keys.Expires = time.Now().Add(outageExtension)
+	}
+	return s
+}
+
+// A metadataService is the SDK's client. It records how far the last attempt
+// got, which the SDK's errors do not show.
 type metadataService struct {
-	root      awsconfig.Instance
-	client    *imds.Client
-	namedRole bool
+	root     awsconfig.Instance
+	client   *imds.Client
+	attempts int
+
+	status        int  // of the last request, or 0 if it had no reply
+	sessionStatus int  // the same, for the request for an IMDSv2 session
+	sessionLost   bool // that request was sent, and timed out
+	onEC2         bool // a session was given
+	namedRole     bool
 }
 
 // credentials makes a new client, since a client that once got no session stops asking for one.
 func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, error) {
+	m.attempts++
 	m.client = imds.New(imds.Options{
 		Endpoint:              m.root.URL,
 		ClientEnableState:     imds.ClientEnabled, // or it asks the process's environment
 		EnableFallback:        aws.BoolTernary(!m.root.V2Only),
-		HTTPClient:            directClient(m.root.Timeout),
+		HTTPClient:            m,
 		Retryer:               aws.NopRetryer{},
 		DisableDefaultTimeout: true,
 	})
@@ -88,6 +114,20 @@ func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, err
 	return checkTemporary(keys)
 }
 
+// Do sends the SDK's requests.
+func (m *metadataService) Do(req *http.Request) (*http.Response, error) {
+	resp, err := directClient(m.root.Timeout).Do(req)
+	if m.status = 0; err == nil {
+		m.status = resp.StatusCode
+		m.onEC2 = m.onEC2 || resp.Header.Get("X-Aws-Ec2-Metadata-Token-Ttl-Seconds") != ""
+	}
+	if req.Method == http.MethodPut {
+		_, failedToDial := errors.AsType[*net.OpError](err)
+		m.sessionStatus, m.sessionLost = m.status, os.IsTimeout(err) && !failedToDial
+	}
+	return resp, err
+}
+
 // GetMetadata is first called for the name of the role.
 func (m *metadataService) GetMetadata(ctx context.Context, in *imds.GetMetadataInput, opts ...func(*imds.Options)) (*imds.GetMetadataOutput, error) {
 	out, err := m.client.GetMetadata(ctx, in, opts...)
@@ -95,15 +135,40 @@ func (m *metadataService) GetMetadata(ctx context.Context, in *imds.GetMetadataI
 	return out, err
 }
 
-// hasNoRole reports whether err means that there is no role to be had. Off EC2
-// that is nearly any failure, and must not cost a second attempt.
-func (m *metadataService) hasNoRole(err error) bool {
-	switch status := awsapi.Status(err); {
+// beyondHopLimit recognises a container: only the reply that holds a session has
+// a hop limit, so it alone gets lost.
+func (m *metadataService) beyondHopLimit() bool {
+	if m.root.V2Only {
+		return m.sessionLost
+	}
+	return m.sessionStatus == 0 && m.status == http.StatusUnauthorized
+}
+
+// hasNoRole reports whether the failure means that there is no role. Off EC2 that
+// is nearly any failure.
+func (m *metadataService) hasNoRole() bool {
+	switch {
 	case m.namedRole:
 		return false
-	case m.root.LastResort:
+	case m.root.LastResort && !m.onEC2:
+		status := max(m.status, m.sessionStatus)
 		return status != http.StatusTooManyRequests && status < http.StatusInternalServerError
 	default:
-		return status == http.StatusNotFound
+		return m.status == http.StatusNotFound
 	}
+}
+
+// retryable makes a machine that is not on EC2 fail after one attempt.
+func (m *metadataService) retryable(error) aws.Ternary {
+	switch {
+	case m.root.Retry && (m.hasNoRole() || m.beyondHopLimit()):
+		return aws.TrueTernary
+	case m.beyondHopLimit():
+		return aws.BoolTernary(m.attempts == 1) // one lost reply could be chance
+	case m.hasNoRole():
+		return aws.FalseTernary
+	case m.root.V2Only && !m.namedRole:
+		return aws.TrueTernary // the SDK marks any failure to get a session as final
+	}
+	return aws.UnknownTernary
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -55,6 +57,9 @@ func parseConsoleSession(text string) (s consoleSession, ok bool) {
 	return s, err == nil && s.DPoPKey != ""
 }
 
+func (s consoleSession) fileText() string   { return s.text }
+func (s consoleSession) expires() time.Time { return s.keys.Expires }
+
 func (s consoleSession) renewable() bool {
 	return s.RefreshToken != "" && s.ClientID != "" && parseProofKey(s.DPoPKey) != nil
 }
@@ -68,7 +73,7 @@ func (l consoleLogin) file() loginFile {
 }
 
 func (l consoleLogin) key() (token.Key, error) {
-	s, err := l.readSession()
+	s, err := loadLogin(l.file(), parseConsoleSession)
 	if err != nil {
 		return token.Key{}, err
 	}
@@ -82,44 +87,27 @@ func (l consoleLogin) keyFor(s consoleSession) token.Key {
 }
 
 func (l consoleLogin) get(ctx context.Context, opts FetchOptions) (Session, error) {
-	s, err := l.readSession()
+	due := func(s consoleSession) bool {
+		return (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable()
+	}
+	s, err := currentLogin(ctx, l.API, l.file(), parseConsoleSession, due, l.refresh)
 	if err != nil {
 		return Session{}, err
-	}
-	if (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable() {
-		renewal := l.renew(ctx, s)
-		// Read the file again, since the AWS CLI may have renewed it first.
-		if s, err = l.readSession(); err != nil {
-			return Session{}, err
-		}
-		err = renewal
-	}
-	if !time.Now().Before(s.keys.Expires) {
-		return Session{}, l.file().expired(s.keys.Expires, err)
-	}
-	if err != nil {
-		l.API.Logger.WarnContext(ctx, "could not renew the login, so using what is still valid", "expires", s.keys.Expires, "error", err)
 	}
 	return Session{Keys: s.keys, Key: l.keyFor(s), Subject: l.root.String()}, nil
 }
 
-func (l consoleLogin) readSession() (consoleSession, error) {
-	return loadLogin(l.file(), parseConsoleSession)
-}
-
-func (l consoleLogin) renew(ctx context.Context, old consoleSession) error {
-	return renewLogin(ctx, l.Chain, l.file(), old.text, func(ctx context.Context) (consoleGrant, error) { return l.refresh(ctx, old) })
-}
-
 func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleGrant, error) {
 	call := awsapi.Call{
-		Action:  "renew the console login",
-		Denied:  l.file().remedy,
-		Login:   l.file().remedy,
-		Secrets: []string{old.RefreshToken},
+		Action:    "renew the console login",
+		Denied:    l.file().remedy,
+		Login:     l.file().remedy,
+		Secrets:   []string{old.RefreshToken},
+		SingleUse: true,
 	}
-	return awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
+	grant, err := awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
 		cfg.HTTPClient = dpopClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
+		sent := httpx.BeforeSending()
 		// Only the region that made a login can renew it.
 		out, err := l.API.Signin(cfg, cmp.Or(old.Region, l.root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
 			TokenInput: &types.CreateOAuth2TokenRequestBody{
@@ -131,15 +119,25 @@ func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleG
 		if err != nil {
 			return consoleGrant{}, err
 		}
-		return old.renewedBy(out.TokenOutput)
+		return old.renewedBy(out.TokenOutput, sent)
 	})
+	if lacksPermission(err) {
+		err = token.ErrDenied.Errorf("%w (%s)", err, types.OAuth2ErrorCodeInsufficientPermissions).
+			WithRemedy("allow signin:CreateOAuth2Token for %s, as the policy SignInLocalDevelopmentAccess does", l.root.Session)
+	}
+	return grant, err
 }
 
-func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody) (consoleGrant, error) {
+func lacksPermission(err error) bool {
+	denied, ok := errors.AsType[*types.AccessDeniedException](err)
+	return ok && denied.Error_ == types.OAuth2ErrorCodeInsufficientPermissions
+}
+
+func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody, sent httpx.SendTime) (consoleGrant, error) {
 	if reply == nil || reply.AccessToken == nil || aws.ToInt32(reply.ExpiresIn) <= 0 {
 		return consoleGrant{}, awsapi.ErrBadReply
 	}
-	issued, expiry := reply.AccessToken, time.Now().Add(time.Duration(*reply.ExpiresIn)*time.Second)
+	issued, expiry := reply.AccessToken, sent.ExpiresIn(int64(*reply.ExpiresIn))
 	keys, err := checkTemporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
 	g.AccessToken.AccessKeyID = keys.AccessKeyID
 	g.AccessToken.SecretAccessKey = keys.SecretAccessKey

@@ -13,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -23,7 +24,15 @@ const (
 	// How long a renewal goes on once its caller has cancelled. The reply holds
 	// the only refresh token that still works.
 	renewalGrace = 3 * time.Second
+
+	// With less than this left, a login is no fallback for a slow renewal.
+	minFallbackLife = 30 * time.Second
+
+	// A file that is overwritten in place, as by the AWS CLI, is incomplete for a moment.
+	rewriteTime = 20 * time.Millisecond
 )
+
+var errCannotSave = errors.New("cannot save the login")
 
 // A loginFile is one in which the AWS CLI keeps a login.
 type loginFile struct {
@@ -40,63 +49,138 @@ func (f loginFile) read() (string, error) {
 	return text, err
 }
 
-func loadLogin[Login any](f loginFile, parse func(text string) (Login, bool)) (Login, error) {
-	var none Login
-	text, err := f.read()
+// A login is the parsed text of a [loginFile].
+type login interface {
+	fileText() string
+	expires() time.Time
+}
+
+func loadLogin[Login login](f loginFile, parse func(text string) (Login, bool)) (none Login, _ error) {
+	for range 2 {
+		text, err := f.read()
+		if err != nil {
+			return none, err
+		}
+		if l, ok := parse(text); ok {
+			return l, nil
+		}
+		time.Sleep(rewriteTime)
+	}
+	return none, f.errorf("is damaged: %s is not in the AWS CLI's form", f.path)
+}
+
+// currentLogin returns a login that has not expired. It first renews one that is due.
+func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, parse func(string) (Login, bool),
+	due func(Login) bool, refresh func(context.Context, Login) (Grant, error),
+) (none Login, _ error) {
+	l, err := loadLogin(f, parse)
 	if err != nil {
 		return none, err
 	}
-	login, ok := parse(text)
-	if !ok {
-		return none, f.errorf("is damaged: %s is not in the AWS CLI's form", f.path)
+	var renewal error
+	if due(l) {
+		ctx := ctx
+		if time.Until(l.expires()) > minFallbackLife {
+			var cancel context.CancelFunc
+			ctx, cancel = wait.WithSoftTimeout(ctx, wait.FallbackTimeout)
+			defer cancel()
+		}
+		renewal = wait.Explain(ctx, renewLogin(ctx, api, f, l, refresh))
+		// Read the file again, since the AWS CLI may have renewed it first.
+		if l, err = loadLogin(f, parse); err != nil {
+			return none, err
+		}
 	}
-	return login, nil
+	if !time.Now().Before(l.expires()) {
+		return none, f.expired(l.expires(), renewal)
+	}
+	if renewal != nil && time.Until(l.expires()) < loginMargin {
+		api.Logger.WarnContext(ctx, "could not renew the login, so using what is still valid", "expires", l.expires(), "error", renewal)
+	}
+	return l, nil
 }
 
 // errorf completes a sentence whose subject is the login.
-func (f loginFile) errorf(format string, args ...any) error {
+func (f loginFile) errorf(format string, args ...any) *token.Error {
 	return token.ErrLogin.Errorf("%s "+format, append([]any{f.name}, args...)...).WithRemedy("%s", f.remedy)
 }
 
 // expired reports that the login has expired, and why it was not renewed if that was tried.
 func (f loginFile) expired(at time.Time, renewal error) error {
 	ago := awsapi.Roughly(time.Since(at))
-	switch {
+	switch kind := token.KindOf(renewal); {
 	case renewal == nil:
 		return f.errorf("expired %s ago", ago)
-	case errors.Is(renewal, token.ErrLogin), errors.Is(renewal, token.ErrDenied), errors.Is(renewal, token.ErrConfig):
+	case errors.Is(renewal, errCannotSave):
+		return f.errorf("expired %s ago: %w", ago, renewal).WithRemedy("%s", token.Remedy(renewal))
+	case (kind == token.ErrLogin || kind == token.ErrDenied || kind == token.ErrConfig) && !lacksPermission(renewal):
 		return f.errorf("expired %s ago: %w", ago, renewal)
 	}
 	return renewal // signing in again would not help
 }
 
-// renewLogin saves what refresh returns in the file, under a lock. If the file
-// no longer holds the text old, someone else has renewed the login or signed
-// in or out, and it is left alone.
-func renewLogin[Grant any](ctx context.Context, c *Chain, f loginFile, old string, refresh func(context.Context) (Grant, error)) error {
-	unlock, err := c.lock(ctx, "login", f.path)
+// renewLogin saves what refresh returns in the file, under a lock. If the file no
+// longer holds old, someone else has renewed the login or signed in or out, and
+// it is left alone.
+func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, old Login, refresh func(context.Context, Login) (Grant, error)) error {
+	unlock, err := lockLogin(ctx, api, f.path)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if !f.holds(old) {
+	if !f.holds(old.fileText()) {
 		return nil
 	}
-	if err := f.checkWritable(len(old)); err != nil {
-		return err
+	// A refresh token works once. If the next could not be saved, the login would be lost.
+	if err := safefile.CheckReplaceable(f.path, len(old.fileText())); err != nil {
+		return cannotSave(f.path, err)
 	}
 
 	ctx, cancel := withGrace(ctx, renewalGrace)
 	defer cancel()
-	grant, err := refresh(ctx)
-	if err != nil || !f.holds(old) {
+	grant, err := refresh(ctx, old)
+	if err != nil || !f.holds(old.fileText()) {
 		return err
 	}
-	renewed, err := patch(old, grant)
+	renewed, err := patch(old.fileText(), grant)
 	if err != nil {
 		return err
 	}
-	return f.save(renewed)
+	return cannotSave(f.path, safefile.ReplaceJSON(f.path, []byte(renewed)))
+}
+
+// lockLogin locks the file itself, which all who use the login share, whatever
+// their caches. It goes on without a lock that it cannot get in time.
+func lockLogin(ctx context.Context, api *awsapi.Client, path string) (unlock func(), err error) {
+	timeout := api.Timeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	defer wait.Announce(ctx, api.Logger, "another command that is renewing the login in "+path)()
+	if unlock, _, err = safefile.LockExisting(bounded, path); err == nil {
+		return unlock, nil
+	}
+	api.Logger.DebugContext(ctx, "going on without locking the login", "error", err)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil, ctx.Err()
+	}
+	return func() {}, nil
+}
+
+// SaveLogin saves the JSON of a new login at path, under the lock that renewals
+// take. Of api, it uses only the timeout and the logger.
+func SaveLogin(ctx context.Context, api *awsapi.Client, path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return cannotSave(path, err)
+	}
+	unlock, err := lockLogin(ctx, api, path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return cannotSave(path, safefile.ReplaceJSON(path, data))
 }
 
 // withGrace keeps the deadline of parent, and delays its cancellation.
@@ -115,47 +199,16 @@ func (f loginFile) holds(text string) bool {
 	return err == nil && current == text
 }
 
-// checkWritable comes before a renewal, which invalidates the refresh token: if the new
-// one could not be saved, the AWS CLI would be signed out.
-func (f loginFile) checkWritable(size int) error {
-	temp, err := safefile.Stage(f.target(), make([]byte, size), 0o600)
-	if err != nil {
-		return f.unwritable(err)
+// cannotSave returns nil if err is nil.
+func cannotSave(path string, err error) error {
+	if err == nil {
+		return nil
 	}
-	_ = os.Remove(temp)
-	return nil
-}
-
-func (f loginFile) unwritable(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return token.ErrConfig.Errorf("cannot save a renewed login in %s: %w", filepath.Dir(f.path), err).
-		WithRemedy("make the directory writable")
-}
-
-// save replaces the file in one step, and keeps a symbolic link to it.
-func (f loginFile) save(text string) error {
-	target := f.target()
-	temp, err := safefile.Stage(target, []byte(text), 0o600)
-	if err != nil {
-		return f.unwritable(err)
-	}
-	defer os.Remove(temp)
-	// Root, under sudo or in a container that mounts ~/.aws, would otherwise lock
-	// the user out. A failure is no reason to lose the only valid refresh token.
-	_ = safefile.KeepOwner(temp, target)
-	if err := safefile.Rename(temp, target); err != nil {
-		return f.unwritable(err)
-	}
-	return nil
-}
-
-func (f loginFile) target() string {
-	if target, err := filepath.EvalSymlinks(f.path); err == nil {
-		return target
-	}
-	return f.path
+	return token.ErrConfig.Errorf("%w in %s: %w", errCannotSave, path, err).
+		WithRemedy("make that file writable, and check that the disk is not full")
 }
 
 // patch merges the fields of changes into the JSON object in text, so that fields

@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -52,11 +54,13 @@ func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider",
 func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
 	defer cancel()
+	defer wait.Announce(ctx, p.API.Logger, p.root.String())()
 	keys, err := p.root.Provider.Retrieve(ctx)
 	// The SDK's cache would serve a revoked session until it expires. Its method
 	// InvalidateCredentials is no help: for most providers it does nothing, and
 	// for the rest it takes keys that come back unchanged for expired.
-	if keyCache, ok := p.root.Provider.(*aws.CredentialsCache); ok && err == nil && opts.rejects(keys) {
+	keyCache, isCache := p.root.Provider.(*aws.CredentialsCache)
+	if isCache && err == nil && opts.rejects(keys) {
 		keyCache.Invalidate()
 		keys, err = keyCache.Retrieve(ctx)
 	}
@@ -67,17 +71,21 @@ func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
 		return Session{}, callbackError(ctx, p.root.String(), err)
 	}
 	key, _ := p.key()
-	return checkExpiry(Session{Keys: keys, Key: key, Subject: p.root.String()}, "make the provider refresh them")
+	session := Session{Keys: keys, Key: key, Subject: p.root.String()}
+	// These two serve expired credentials on purpose, to get through an outage.
+	if isCache || keys.Source == ec2rolecreds.ProviderName {
+		return p.extendIfExpired(ctx, session), nil
+	}
+	return checkExpiry(session, "make the provider refresh them")
 }
 
 // callbackError classifies a failure of the caller's code, unless it already has a kind.
 func callbackError(ctx context.Context, name string, err error) error {
-	if _, ok := errors.AsType[*token.Error](err); ok {
-		return err
-	}
-	switch {
+	switch _, hasKind := errors.AsType[*token.Error](err); {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
+	case hasKind:
+		return err
 	case errors.Is(err, context.DeadlineExceeded):
 		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, oneLine{err}).WithRemedy("try again, or allow a longer timeout")
 	}

@@ -10,9 +10,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -49,22 +52,27 @@ func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error
 	if err != nil {
 		return Session{}, err
 	}
+	if a.role.MFASerial != "" {
+		defer wait.Suspend(ctx)() // for the prompt, and for the call that uses up the code
+	}
 	input, err := a.input(ctx, parent.Keys)
 	if err != nil {
 		return Session{}, err
 	}
 	call := awsapi.Call{
-		Action:  "assume role " + a.role.ARN,
-		Denied:  a.deniedRemedy(parent),
-		Login:   "get new credentials for " + parent.Subject,
-		Secrets: append(awsapi.Secrets(parent.Keys), aws.ToString(input.TokenCode), a.role.ExternalID),
+		Action:    "assume role " + a.role.ARN,
+		Denied:    a.deniedRemedy(parent),
+		Login:     "get new credentials for " + parent.Subject,
+		Secrets:   append(awsapi.Secrets(parent.Keys), aws.ToString(input.TokenCode), a.role.ExternalID),
+		SingleUse: input.TokenCode != nil,
 	}
 	keys, err := awsapi.Do(ctx, a.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		sent := httpx.BeforeSending()
 		out, err := a.API.STS(cfg, parent.Keys).AssumeRole(ctx, input)
 		if err != nil {
 			return aws.Credentials{}, err
 		}
-		return keysFromSTS(out.Credentials)
+		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
 	})
 	return Session{Keys: keys, Key: a.roleKey("aws/role", parent.Key, a.role), Subject: "role " + a.role.ARN}, err
 }
@@ -118,11 +126,11 @@ func (a assumedRole) deniedRemedy(parent Session) string {
 	return remedy + ", with any external ID or MFA that it requires"
 }
 
-func keysFromSTS(c *types.Credentials) (aws.Credentials, error) {
+func keysFromSTS(c *types.Credentials, sent httpx.SendTime, reply middleware.Metadata) (aws.Credentials, error) {
 	if c == nil {
 		return aws.Credentials{}, awsapi.ErrBadReply
 	}
-	return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), aws.ToTime(c.Expiration)))
+	return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), sent.ExpiresAt(aws.ToTime(c.Expiration), awsapi.Date(reply))))
 }
 
 // checkTemporary refuses a reply that lacks any part of a session's credentials.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -47,6 +49,9 @@ func parseSSOLogin(text string) (login ssoLogin, ok bool) {
 	login.expiry, ok = awsconfig.ParseTime(login.ExpiresAt)
 	return login, ok && login.AccessToken != ""
 }
+
+func (l ssoLogin) fileText() string   { return l.text }
+func (l ssoLogin) expires() time.Time { return l.expiry }
 
 func (l ssoLogin) renewable() bool {
 	end, known := awsconfig.ParseTime(l.RegistrationExpiresAt)
@@ -86,6 +91,7 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		Secrets: []string{login.AccessToken},
 	}
 	keys, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		sent := httpx.BeforeSending()
 		out, err := s.API.SSO(cfg, s.root.Region).GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{
 			AccessToken: &login.AccessToken,
 			AccountId:   &s.root.AccountID,
@@ -98,47 +104,49 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		if c == nil || c.Expiration == 0 {
 			return aws.Credentials{}, awsapi.ErrBadReply
 		}
-		return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), time.UnixMilli(c.Expiration)))
+		expiry := sent.ExpiresAt(time.UnixMilli(c.Expiration), awsapi.Date(out.ResultMetadata))
+		return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), expiry))
 	})
 	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.root.String()}, err
 }
 
-func (s ssoRole) readLogin() (ssoLogin, error) {
-	return loadLogin(s.file(), parseSSOLogin)
-}
-
 // validLogin returns a login that has not expired, and renews it if that is near.
 func (s ssoRole) validLogin(ctx context.Context) (ssoLogin, error) {
-	login, err := s.readLogin()
-	if err != nil {
-		return ssoLogin{}, err
+	due := func(l ssoLogin) bool {
+		return time.Until(l.expiry) < loginMargin && s.SaveLogins && s.root.Renewable && l.renewable()
 	}
-	if time.Until(login.expiry) < loginMargin && s.SaveLogins && s.root.Renewable && login.renewable() {
-		renewal := s.renew(ctx, login)
-		// Read the file again, since the AWS CLI may have renewed it first.
-		if login, err = s.readLogin(); err != nil {
-			return ssoLogin{}, err
-		}
-		err = renewal
-	}
-	if !time.Now().Before(login.expiry) {
-		return ssoLogin{}, s.file().expired(login.expiry, err)
-	}
-	return login, nil
+	return currentLogin(ctx, s.API, s.file(), parseSSOLogin, due, s.refresh)
 }
 
-func (s ssoRole) renew(ctx context.Context, old ssoLogin) error {
-	return renewLogin(ctx, s.Chain, s.file(), old.text, func(ctx context.Context) (ssoGrant, error) { return s.refresh(ctx, old) })
+// SSOAccessToken returns the access token of root's login, which it renews and
+// saves if that is due. The account and the role in root are not used.
+func SSOAccessToken(ctx context.Context, api *awsapi.Client, root awsconfig.SSO) (string, error) {
+	login, err := ssoRole{&Chain{API: api, SaveLogins: true}, root}.validLogin(ctx)
+	return login.AccessToken, err
+}
+
+// RemoveSSOLogin deletes the login at path, once any renewal has finished. It returns
+// the access token, or "" if the file was damaged. A missing file matches [fs.ErrNotExist].
+func RemoveSSOLogin(ctx context.Context, api *awsapi.Client, path string) (accessToken string, err error) {
+	unlock, err := lockLogin(ctx, api, path)
+	if err != nil {
+		return "", err
+	}
+	login, _ := loadLogin(loginFile{path: path}, parseSSOLogin)
+	unlock() // first, as Windows cannot remove an open file
+	return login.AccessToken, safefile.Remove(path)
 }
 
 func (s ssoRole) refresh(ctx context.Context, old ssoLogin) (ssoGrant, error) {
 	call := awsapi.Call{
-		Action:  "renew the SSO login",
-		Denied:  s.file().remedy,
-		Login:   s.file().remedy,
-		Secrets: []string{old.RefreshToken, old.ClientSecret},
+		Action:    "renew the SSO login",
+		Denied:    s.file().remedy,
+		Login:     s.file().remedy,
+		Secrets:   []string{old.RefreshToken, old.ClientSecret},
+		SingleUse: true,
 	}
 	return awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (ssoGrant, error) {
+		sent := httpx.BeforeSending()
 		out, err := s.API.SSOOIDC(cfg, s.root.Region).CreateToken(ctx, &ssooidc.CreateTokenInput{
 			GrantType:    new("refresh_token"),
 			ClientId:     &old.ClientID,
@@ -153,7 +161,7 @@ func (s ssoRole) refresh(ctx context.Context, old ssoLogin) (ssoGrant, error) {
 		}
 		return ssoGrant{
 			AccessToken:  *out.AccessToken,
-			ExpiresAt:    formatTime(time.Now().Add(time.Duration(out.ExpiresIn) * time.Second)),
+			ExpiresAt:    formatTime(sent.ExpiresIn(int64(out.ExpiresIn))),
 			RefreshToken: cmp.Or(aws.ToString(out.RefreshToken), old.RefreshToken),
 		}, nil
 	})

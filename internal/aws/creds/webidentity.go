@@ -7,11 +7,14 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -53,8 +56,11 @@ func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		Denied:  "check that the role's trust policy admits the token's issuer, audience and subject",
 		Login:   "get a new web identity token",
 		Secrets: []string{oidc},
+		// STS also says this when it briefly cannot get the issuer's keys.
+		Retryable: retry.RetryableErrorCode{Codes: map[string]struct{}{"InvalidIdentityToken": {}}}.IsErrorRetryable,
 	}
 	keys, err := awsapi.Do(ctx, w.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		sent := httpx.BeforeSending()
 		out, err := w.API.STS(cfg, aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
 			RoleArn:          &role.ARN,
 			RoleSessionName:  &role.SessionName,
@@ -64,7 +70,7 @@ func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		if err != nil {
 			return aws.Credentials{}, err
 		}
-		return keysFromSTS(out.Credentials)
+		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
 	})
 	return Session{Keys: keys, Key: w.keyFor(oidc), Subject: "role " + role.ARN}, err
 }
@@ -75,6 +81,7 @@ func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, w.API.Timeout)
 	defer cancel()
+	defer wait.Announce(ctx, w.API.Logger, "the web identity token")()
 	oidc, err := w.root.Callback(ctx)
 	if oidc = strings.TrimSpace(oidc); err == nil && oidc == "" {
 		err = errors.New("it returned an empty token")

@@ -1,0 +1,98 @@
+package safefile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// LockExisting takes an advisory lock on a user's own file, and reports whether it
+// had to wait. Unlike [Lock], it creates and changes nothing, so it works on a
+// read-only disk, but it cannot tell that the holder has stalled.
+func LockExisting(ctx context.Context, path string) (unlock func(), waited bool, err error) {
+	for delay := firstPoll; ; delay = min(2*delay, slowestPoll) {
+		f, err := os.OpenFile(path, os.O_RDWR|syscall.O_NONBLOCK, 0) // NFS locks only writable files
+		if err != nil {
+			f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		}
+		if err != nil {
+			return nil, waited, err
+		}
+		locked, err := tryLock(f)
+		if locked && isAt(f, path) { // or the last holder has just replaced it
+			return func() { _ = f.Close() }, waited, nil
+		}
+		_ = f.Close()
+		if err != nil {
+			return nil, waited, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, true, ctx.Err()
+		case <-time.After(delay):
+			waited = true
+		}
+	}
+}
+
+func isAt(f *os.File, path string) bool {
+	opened, err := f.Stat()
+	current, currentErr := os.Stat(path)
+	return cmp.Or(err, currentErr) == nil && os.SameFile(opened, current)
+}
+
+// ReplaceJSON saves a private JSON file that belongs to another program, and keeps
+// its owner and its links. It is atomic where it can be. It overwrites a file
+// that cannot be replaced, such as one that is mounted by itself, or open on Windows.
+func ReplaceJSON(path string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return WriteDurable(path, data, 0o600)
+	}
+	if temp, err := Stage(path, data, 0o600); err == nil {
+		if KeepOwner(temp, path) == nil && Rename(temp, path) == nil {
+			return nil
+		}
+		_ = os.Remove(temp)
+	}
+
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	// One write, padded over the old text, leaves valid JSON whenever we are killed.
+	padding := bytes.Repeat([]byte(" "), max(0, int(info.Size())-len(data)))
+	if _, err := f.Write(append(bytes.Clone(data), padding...)); err != nil {
+		return err
+	}
+	return cmp.Or(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// CheckReplaceable returns why [ReplaceJSON] could not save size bytes at path.
+func CheckReplaceable(path string, size int) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_ = f.Close()
+	temp, err := Stage(path, make([]byte, size), 0o600)
+	switch {
+	case err == nil:
+		_ = os.Remove(temp)
+	case !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS):
+		return err // as on a full disk; a read-only directory only rules out the rename
+	}
+	return nil
+}

@@ -19,6 +19,7 @@ var pinnedGroups = map[string]string{
 	"aws":                   "peers",
 	"gcloud":                "peers",
 	"aws-iam-authenticator": "authenticator",
+	"pwsh":                  "powershell",
 	"goreleaser":            "dist",
 }
 

@@ -17,3 +17,15 @@ func TestShellReadsBackTheSameWords(t *testing.T) {
 		t.Errorf("got %q, %v", out, err)
 	}
 }
+
+func TestCommandSetsVariablesAndDiscardsOutput(t *testing.T) {
+	command := shellword.Command{
+		Env:           []string{"A=it's $HOME", "B=x=y"},
+		Args:          []string{"sh", "-c", `echo secret; echo "$A|$B|$0" >&2`, "a b"},
+		DiscardOutput: true,
+	}
+	out, err := exec.Command("sh", "-c", command.String()+`; echo "$A"`).CombinedOutput()
+	if want := "it's $HOME|x=y|a b\n\n"; string(out) != want || err != nil {
+		t.Errorf("got %q, %v", out, err)
+	}
+}

@@ -10,7 +10,7 @@ FUZZTIME ?= 30s
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test versions tidy race cross lint compat e2e bench fuzz dist
+.PHONY: build demo test versions tidy race cross lint compat wine e2e bench fuzz dist
 
 # These need only Go.
 
@@ -52,8 +52,12 @@ compat:
 	scripts/compat.sh
 	go test ./test/compat
 
+wine:
+	scripts/tools.sh system wine
+	scripts/wine.sh
+
 e2e:
-	scripts/tools.sh system lab peers dist
+	scripts/tools.sh system lab peers powershell dist
 	scripts/e2e.sh
 
 bench:

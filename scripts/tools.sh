@@ -10,10 +10,12 @@ usage() {
 		  lab            API server, etcd, kubectl, Helm, Terraform, OpenTofu and providers
 		  peers          the AWS CLI and gcloud, to compare with
 		  authenticator  aws-iam-authenticator, to compare with; built from source
+		  powershell     PowerShell, to run the commands that hints give on Windows
 		  lint           golangci-lint
 		  apidiff        the checker of Go API changes; built from source
 		  dist           GoReleaser
 		  system         Debian packages; installed only as root with CI=true
+		  wine           Wine and a C compiler for Windows, from Debian in the same way
 	EOF
 	exit 2
 }
@@ -62,11 +64,10 @@ apidiff() {
 	GOBIN=$bin CGO_ENABLED=0 go install "$module/cmd/apidiff@$version"
 }
 
-system() {
+# debian_packages PROGRAM:PACKAGE...
+debian_packages() {
 	local missing=() need
-	for need in unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg \
-		sshd:openssh-server ssh:openssh-client \
-		dbus-daemon:dbus gnome-keyring-daemon:gnome-keyring; do
+	for need; do
 		PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 	done
 	((${#missing[@]})) || return 0
@@ -86,11 +87,16 @@ for group; do
 			terraform-provider-kubernetes=3.1.0 terraform-provider-helm=3.1.2
 		;;
 	peers) conda_group peers awscli=2.36.47 google-cloud-sdk=588.0.0 ;;
+	powershell) conda_group powershell powershell=7.6.6 ;;
 	lint) conda_group lint golangci-lint=2.12.2 ;;
 	dist) conda_group dist goreleaser=2.11.2 ;;
 	authenticator) authenticator ;;
 	apidiff) apidiff ;;
-	system) system ;;
+	system)
+		debian_packages unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg bsdtar:libarchive-tools \
+			sshd:openssh-server ssh:openssh-client dbus-daemon:dbus gnome-keyring-daemon:gnome-keyring
+		;;
+	wine) debian_packages wine:wine /usr/lib/wine/wine64:wine64 x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 ;;
 	*) usage ;;
 	esac
 done

@@ -29,6 +29,9 @@ func Binary() string { return binary }
 func Main(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	if binary = os.Getenv("CLITEST_BINARY"); binary != "" { // built by scripts/wine.sh
+		return m.Run()
+	}
 	dir, err := os.MkdirTemp("", "kube-cloud-auth-test-")
 	if err == nil {
 		defer os.RemoveAll(dir)

@@ -5,15 +5,25 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
-// MakePrivateDir creates dir with mode 0700 if it is missing, and checks it
+var errInheritedAccess = errors.New("inherited from its parent")
+
+// MakePrivateDir creates dir for this user alone if it is missing, and checks it
 // with [CheckPrivateDir].
 func MakePrivateDir(dir string) error {
-	if err := CheckPrivateDir(dir); !errors.Is(err, fs.ErrNotExist) {
+	err := CheckPrivateDir(dir)
+	// On Windows, an earlier release may have created dir with its parent's
+	// access list, and then refused to use it. Such a directory is empty.
+	removed := errors.Is(err, errInheritedAccess) && os.Remove(dir) == nil
+	if !removed && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o700); err != nil {
+		return err
+	}
+	if err := createPrivateDir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return CheckPrivateDir(dir)

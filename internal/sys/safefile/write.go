@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"runtime"
+	"strconv"
 	"time"
 )
 
@@ -44,11 +45,10 @@ func write(path string, data []byte, perm fs.FileMode, sync bool) error {
 }
 
 func writeTemp(path string, data []byte, perm fs.FileMode, sync bool) (string, error) {
-	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+TempMark)
+	f, err := createFile(path+TempMark+strconv.FormatUint(rand.Uint64(), 10), perm)
 	if err != nil {
 		return "", err
 	}
-	_ = f.Chmod(perm) // some file systems have no modes
 	if _, err = f.Write(data); err == nil && sync {
 		err = f.Sync()
 	}

@@ -20,6 +20,9 @@ type GKECluster struct {
 	CAPEM  []byte // by default, the cloud's
 	Status string // by default, RUNNING
 
+	// Membership is the location of its fleet membership, or "" if it has none.
+	Membership string
+
 	// Denied lists the principals that may not get it.
 	Denied []string
 }
@@ -41,6 +44,9 @@ func (c *Cloud) AddGKECluster(cluster GKECluster) GKECluster {
 	if cluster.CAPEM == nil {
 		cluster.CAPEM = c.CAPEM
 	}
+	if _, known := c.google.projects[cluster.Project]; !known {
+		c.google.projects[cluster.Project] = GoogleProject{ID: cluster.Project}
+	}
 	c.google.clusters = slices.DeleteFunc(c.google.clusters, func(old GKECluster) bool { return old.ID() == cluster.ID() })
 	c.google.clusters = append(c.google.clusters, cluster)
 	return cluster
@@ -49,7 +55,7 @@ func (c *Cloud) AddGKECluster(cluster GKECluster) GKECluster {
 func (c *Cloud) gkeGetCluster(r *request) reply {
 	id := GKECluster{Project: r.PathValue("project"), Location: r.PathValue("location"), Name: r.PathValue("name")}.ID()
 	r.call.Target = id
-	if apiErr, ok := c.authorize(r, ScopeCloudPlatform); !ok {
+	if apiErr, ok := c.authorizeGKE(r); !ok {
 		return apiErr
 	}
 	i := slices.IndexFunc(c.google.clusters, func(cluster GKECluster) bool { return cluster.ID() == id })
@@ -67,7 +73,7 @@ func (c *Cloud) gkeGetCluster(r *request) reply {
 func (c *Cloud) gkeListClusters(r *request) reply {
 	project, location := r.PathValue("project"), r.PathValue("location")
 	r.call.Target = "projects/" + project + "/locations/" + location
-	if apiErr, ok := c.authorize(r, ScopeCloudPlatform); !ok {
+	if apiErr, ok := c.authorizeGKE(r); !ok {
 		return apiErr
 	}
 	var clusters []object
@@ -95,7 +101,12 @@ func (g GKECluster) describe() object {
 	if g.DNSEndpoint != "" {
 		endpoints["dnsEndpointConfig"] = object{"endpoint": g.DNSEndpoint, "allowExternalTraffic": true}
 	}
+	fleet := object{}
+	if g.Membership != "" {
+		fleet = object{"project": g.Project, "membership": "//gkehub.googleapis.com/" + g.membership()}
+	}
 	return object{
+		"fleet":                       fleet,
 		"name":                        g.Name,
 		"location":                    g.Location,
 		"zone":                        g.Location,

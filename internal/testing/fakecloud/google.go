@@ -30,6 +30,7 @@ type googleState struct {
 	impersonators map[string][]string         // by service account
 	subjects      map[subjectToken]string     // principals
 	workforce     map[string]WorkforceUser    // by refresh token
+	projects      map[string]GoogleProject    // by ID
 	clusters      []GKECluster
 	gceAccount    string
 	tokenLifetime time.Duration
@@ -45,6 +46,7 @@ func newGoogleState() googleState {
 		keys:          map[string][]*rsa.PublicKey{},
 		impersonators: map[string][]string{},
 		subjects:      map[subjectToken]string{},
+		projects:      map[string]GoogleProject{},
 		workforce:     map[string]WorkforceUser{},
 	}
 }
@@ -131,7 +133,7 @@ func (c *Cloud) authorize(r *request, scopes ...string) (apiErr reply, ok bool) 
 	}
 	r.call.Caller = t.principal
 	if !slices.ContainsFunc(scopes, func(scope string) bool { return slices.Contains(t.scopes, scope) }) {
-		return apiError(http.StatusForbidden, "Request had insufficient authentication scopes."), false
+		return forbiddenBecause("ACCESS_TOKEN_SCOPE_INSUFFICIENT", ""), false
 	}
 	return reply{}, true
 }

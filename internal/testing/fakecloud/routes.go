@@ -81,6 +81,8 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 	route(GenerateAccessToken, c.generateAccessToken, "POST /v1/projects/{project}/serviceAccounts/{method}")
 	route(GCEToken, c.gceToken, "GET /computeMetadata/v1/instance/service-accounts/{account}/token")
 	route(GCEMetadata, c.gceMetadata, "GET /computeMetadata/v1/{path...}")
+	route(ListProjects, c.listProjects, "GET /v1/projects")
+	route(GatewayCredentials, c.gatewayCredentials, "GET /v1/projects/{project}/locations/{location}/memberships/{method}")
 	route(GKEGetCluster, c.gkeGetCluster, "GET /v1/projects/{project}/locations/{location}/clusters/{name}")
 	route(GKEListClusters, c.gkeListClusters, "GET /v1/projects/{project}/locations/{location}/clusters")
 	return mux
@@ -148,6 +150,7 @@ func hostServes(host string, op Op) bool {
 		return true
 	}
 	labels := strings.Split(strings.Replace(host, "-fips.", ".", 1), ".")
+	labels[0] = labels[0][strings.LastIndex(labels[0], "-")+1:] // Connect Gateway's starts with a location
 	return slices.Contains(labels, op.service()) || op.service() == "oauth2" && host == "www.googleapis.com"
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -12,7 +13,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -59,9 +62,13 @@ type Config struct {
 	CredentialsJSON []byte
 	Federation      *Federation
 
+	// InjectedOnly makes it an error that none of those three is set, as when a
+	// tenant's Secret lacks its key. Without it, the host's own login is used then.
+	InjectedOnly bool
+
 	// TrustCredentialsJSON lets CredentialsJSON do all that a local file may:
 	// name files to read, programs to run, and any server. Without it, the JSON
-	// can name only Google's servers and the endpoints in Env. Never set it
+	// can name only Google's servers and the overridden endpoints. Never set it
 	// for JSON that a tenant supplies.
 	TrustCredentialsJSON bool
 
@@ -73,6 +80,14 @@ type Config struct {
 	// federation from a URL, a program or AWS. Those identities can change while
 	// every local file and variable stays the same.
 	CacheOpaque bool
+
+	// Store shares tokens between look-ups and [Source.Token], and with other
+	// sources of the same identity. A cache that wraps the source may use the same
+	// store. An identity whose [Source.Key] is zero shares nothing.
+	Store cache.Store
+
+	// Endpoints replaces the addresses of Google's services.
+	Endpoints Endpoints
 
 	// HTTPClient makes every call but those to a metadata server. Nil means one
 	// that follows the proxy and CA settings of Env and of gcloud. So an injected
@@ -94,6 +109,31 @@ type Config struct {
 	Timeout time.Duration
 }
 
+// Endpoints are URLs that win over gcloud's settings and their variables. An
+// empty one changes nothing. Credentials JSON keeps its own URLs for federation
+// and impersonation, and a token_uri that is not Google's.
+type Endpoints struct {
+	// Token is the whole URL of the OAuth token endpoint.
+	Token string
+
+	// These are base URLs, without /v1. Container is the GKE API.
+	STS, IAMCredentials, Container string
+}
+
+// apply sets gcloud's variables, so that gcloud follows them too if it is run.
+func (e Endpoints) apply(env environ.Env) environ.Env {
+	const override = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
+	if e.Token != "" {
+		env = env.With("CLOUDSDK_AUTH_TOKEN_HOST=" + e.Token)
+	}
+	for _, api := range [...]struct{ name, url string }{{"STS", e.STS}, {"IAMCREDENTIALS", e.IAMCredentials}, {"CONTAINER", e.Container}} {
+		if api.url != "" {
+			env = env.With(override + api.name + "=" + strings.TrimSuffix(api.url, "/") + "/")
+		}
+	}
+	return env
+}
+
 // Federation exchanges an OIDC token for a Google one. To go on to a service
 // account, set [Config.Impersonate].
 type Federation struct {
@@ -107,7 +147,8 @@ type Federation struct {
 
 func (c *Config) options() gcpconfig.Options {
 	opts := gcpconfig.Options{
-		Login: gcpconfig.Login(c.Login), Account: c.Account, Impersonate: c.Impersonate,
+		Login: gcpconfig.Login(c.Login), Account: c.Account, Project: c.Project, Impersonate: c.Impersonate,
+		CacheKey: c.CacheKey, CacheOpaque: c.CacheOpaque,
 		JSON: c.CredentialsJSON, TrustJSON: c.TrustCredentialsJSON,
 	}
 	if c.TokenSource != nil {
@@ -142,6 +183,11 @@ func (c *Config) validate() error {
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
 	}
+	for _, url := range []string{c.Endpoints.Token, c.Endpoints.STS, c.Endpoints.IAMCredentials, c.Endpoints.Container} {
+		if url != "" && !gcpapi.IsURL(url) {
+			return token.ErrConfig.Errorf("one of the endpoints is not an http or https URL").WithRemedy("write it as https://HOST")
+		}
+	}
 	for _, name := range c.Impersonate {
 		if !credfile.IsServiceAccount(name) {
 			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
@@ -153,6 +199,9 @@ func (c *Config) validate() error {
 
 func (c *Config) validateInjection() error {
 	switch {
+	case c.InjectedOnly && c.TokenSource == nil && c.Federation == nil && len(c.CredentialsJSON) == 0:
+		return token.ErrConfig.Errorf("only an injected identity is allowed, and none was given").
+			WithRemedy("set TokenSource, CredentialsJSON or Federation, and check that it is not empty")
 	case c.injections() > 1:
 		return token.ErrConfig.Errorf("more than one identity was injected").
 			WithRemedy("set only one of TokenSource, CredentialsJSON and Federation")

@@ -1,11 +1,9 @@
 package gke
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 )
 
@@ -39,13 +37,7 @@ func (s *Source) Origin() (Origin, error) {
 	if err != nil {
 		return Origin{}, err
 	}
-	defaults := setup.Gcloud
-	if s.cfg.Login == LoginADC {
-		// This login must work even if gcloud's files are broken.
-		if loaded, err := gcloud.Load(setup.Env); err == nil {
-			defaults = loaded
-		}
-	}
+	project, location := setup.Defaults()
 	notes := []string{s.ignoredAccountNote(setup), otherLoginNote(setup), s.cacheNote(setup)}
 	return Origin{
 		Login:       Login(setup.Login),
@@ -53,8 +45,8 @@ func (s *Source) Origin() (Origin, error) {
 		Impersonate: slices.Clone(setup.Impersonate),
 		Source:      setup.Description,
 		Reason:      setup.Reason,
-		Project:     cmp.Or(s.cfg.Project, defaults.Project.Value, setup.File().Base().Project),
-		Location:    cmp.Or(defaults.Zone.Value, defaults.Region.Value),
+		Project:     project,
+		Location:    location,
 		Notes:       slices.DeleteFunc(notes, func(note string) bool { return note == "" }),
 	}, nil
 }

@@ -6,8 +6,8 @@
 // serves every cluster. A login that is configured and fails is an error: no
 // other is tried.
 //
-// A [Source] mints on every call. To reuse its tokens, wrap it with package
-// cache, or hand it to package restconfig.
+// Without a [Config.Store], a [Source] mints on every call. To reuse its tokens,
+// wrap it with package cache, or hand it to package restconfig.
 package gke
 
 import (
@@ -63,17 +63,27 @@ func (s *Source) Key() (token.Key, error) {
 	if err != nil {
 		return token.Key{}, err
 	}
-	return setup.Key(s.cfg.CacheKey, s.cfg.CacheOpaque), nil
+	return setup.Key(), nil
 }
 
-// Token mints a token. Its Expiry is zero for an access token that was given
-// directly, since that does not say when it expires.
-func (s *Source) Token(ctx context.Context) (token.Token, error) { return s.mint(ctx, false) }
+// Token mints a token, unless [Config.Store] has a fresh one. Its Expiry is zero
+// for an access token that was given directly, which does not say when it expires.
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	chain, err := s.chain(ctx)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return chain.Stored(s.cfg.Store).Token(ctx)
+}
 
-// Renew is [Source.Token], except that gcloud, where it has to be run, may
-// neither prompt nor answer from its own cache.
-func (s *Source) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return s.mint(ctx, true)
+// Renew is [Source.Token], except that it replaces rejected in the store, and that
+// gcloud, where it has to be run, may neither prompt nor answer from its own cache.
+func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	chain, err := s.chain(ctx)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return chain.Stored(s.cfg.Store).Renew(ctx, rejected)
 }
 
 // Principal signs in, and returns who Google takes the caller to be.
@@ -91,17 +101,8 @@ func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
 	return token.Principal{Name: name, ClockSkew: chain.API.Skew}, err
 }
 
-func (s *Source) mint(ctx context.Context, renew bool) (token.Token, error) {
-	chain, err := s.chain(ctx)
-	if err != nil {
-		return token.Token{}, err
-	}
-	chain.Renew = renew
-	return chain.Token(ctx)
-}
-
 func (s *Source) resolve() (*gcpconfig.Setup, error) {
-	return gcpconfig.Resolve(s.cfg.options(), environ.OrProcess(s.cfg.Env))
+	return gcpconfig.Resolve(s.cfg.options(), s.cfg.Endpoints.apply(environ.OrProcess(s.cfg.Env)))
 }
 
 // chain takes the snapshot that one call uses from start to end.
@@ -120,5 +121,5 @@ func (s *Source) chain(ctx context.Context) (*creds.Chain, error) {
 	} else if api.HTTP, err = setup.Gcloud.HTTPClient(setup.Env); err != nil {
 		return nil, err
 	}
-	return &creds.Chain{Setup: setup, API: api, Helpers: cfg.Helpers, Project: cfg.Project, CacheKey: cfg.CacheKey, CacheOpaque: cfg.CacheOpaque}, nil
+	return &creds.Chain{Setup: setup, API: api, Helpers: cfg.Helpers}, nil
 }

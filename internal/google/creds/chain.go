@@ -23,21 +23,24 @@ func scopes() []string {
 	return []string{"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"}
 }
 
-// A Chain turns one snapshot into one token. It is not safe for concurrent use.
-// Package gke documents the options.
+// A Chain mints tokens from one snapshot. It is not safe for concurrent use.
 type Chain struct {
 	*gcpconfig.Setup
 	API *gcpapi.Client
 
-	Helpers     *token.Helpers
-	Project     string
-	CacheKey    string
-	CacheOpaque bool
+	Helpers *token.Helpers
 
-	// Renew stops gcloud from prompting and from using its own token cache.
-	Renew bool
-
+	renewing       bool
 	machineAccount string // set if the metadata server gave the token
+}
+
+// Key returns the snapshot's key.
+func (c *Chain) Key() (token.Key, error) { return c.Setup.Key(), nil }
+
+// Renew is Token, except that gcloud may neither prompt nor use its token cache.
+func (c *Chain) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+	c.renewing = true
+	return c.Token(ctx)
 }
 
 // Token mints a token.
@@ -58,7 +61,7 @@ func (c *Chain) Token(ctx context.Context) (token.Token, error) {
 	}
 	minted := token.Token{Value: t.AccessToken, Expiry: t.Expiry.Round(0), Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
 	if c.machineAccount == "" || c.CacheOpaque {
-		minted.Key = c.Key(c.CacheKey, c.CacheOpaque)
+		minted.Key = c.Setup.Key()
 	}
 	return minted, nil
 }
@@ -110,11 +113,11 @@ func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string
 		return nil, c.LoginErrorf("%s %s; that needs gcloud, but %w", c.Description, why, errNoHelpers)
 	}
 	helpers := *c.Helpers
-	if c.Renew {
+	if c.renewing {
 		helpers.Stdin = nil
 	}
 	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
-	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Project, Impersonate: impersonate, Force: c.Renew})
+	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Project, Impersonate: impersonate, Force: c.renewing})
 	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
 		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)
 	}
@@ -123,8 +126,3 @@ func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string
 
 // errNoHelpers is the cause of a failure that [token.Helpers] might have avoided.
 var errNoHelpers = gcpapi.WithText(errors.ErrUnsupported, "this source is not allowed to run programs")
-
-// TokenRejected is the error for an API that does not accept the token at all.
-func (c *Chain) TokenRejected(denial *gcpapi.APIError) error {
-	return c.LoginErrorf("Google does not accept %s: %w", c.Description, denial)
-}

@@ -90,11 +90,9 @@ func (c *Chain) impersonationError(step impersonation, denial *gcpapi.APIError) 
 		return c.TokenRejected(denial)
 	}
 	failure := token.ErrDenied.Errorf("cannot impersonate %s with %s: %w", step.target, c.Description, denial)
-	switch {
-	case denial.Reason == "SERVICE_DISABLED":
-		return failure.WithRemedy("run: gcloud services enable iamcredentials.googleapis.com")
-	case denial.Reason == "ACCESS_TOKEN_SCOPE_INSUFFICIENT":
-		return failure.WithRemedy("give the caller, or its machine, the cloud-platform scope")
+	switch remedy := denial.Remedy("iamcredentials", ""); {
+	case remedy != "":
+		return failure.WithRemedy("%s", remedy)
 	case len(step.delegates) > 0:
 		return failure.WithRemedy("check the names, and grant each account roles/iam.serviceAccountTokenCreator on the next")
 	default:

@@ -49,6 +49,7 @@ type Properties struct {
 	Account, AccessTokenFile, CredentialFile, Impersonate Property
 	CheckMetadata, ClientCertificate, Universe            Property
 	TokenURL, IAMURL, STSURL, ContainerURL                Property
+	ResourceManagerURL, GatewayURL                        Property
 	Project, QuotaProject, Zone, Region                   Property
 	CABundle                                              Property
 
@@ -92,6 +93,8 @@ func (p *Properties) bindings() []binding {
 		{"api_endpoint_overrides", "iamcredentials", &p.IAMURL, gcpapi.IsURL},
 		{"api_endpoint_overrides", "sts", &p.STSURL, gcpapi.IsURL},
 		{"api_endpoint_overrides", "container", &p.ContainerURL, gcpapi.IsURL},
+		{"api_endpoint_overrides", "cloudresourcemanager", &p.ResourceManagerURL, nil},
+		{"api_endpoint_overrides", "connectgateway", &p.GatewayURL, nil},
 		{"billing", "quota_project", &p.QuotaProject, gcpapi.IsWord},
 		{"compute", "zone", &p.Zone, nil},
 		{"compute", "region", &p.Region, nil},

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -24,6 +25,9 @@ type APIError struct {
 	// Reason narrows Code down, as invalid_rapt or SERVICE_DISABLED do.
 	Reason string
 
+	// Consumer is the project that Reason is about, if Google names one.
+	Consumer string
+
 	// Meaning restates the response's description, if that is a well-known one.
 	Meaning string
 }
@@ -39,7 +43,10 @@ func ParseAPIError(host string, status int, body []byte) *APIError {
 	var detail struct {
 		Status  string `json:"status"`
 		Details []struct {
-			Reason string `json:"reason"`
+			Reason   string `json:"reason"`
+			Metadata struct {
+				Consumer string `json:"consumer"`
+			} `json:"metadata"`
 		} `json:"details"`
 	}
 	var code string
@@ -56,6 +63,7 @@ func ParseAPIError(host string, status int, body []byte) *APIError {
 	}
 	for _, d := range detail.Details {
 		r.Reason = cmp.Or(r.Reason, errorCode(d.Reason))
+		r.Consumer = cmp.Or(r.Consumer, projectID(d.Metadata.Consumer))
 	}
 	if r.Reason == "" && strings.Contains(response.Description, "invalid_rapt") {
 		r.Reason = "invalid_rapt"
@@ -94,6 +102,28 @@ func (r *APIError) Classify() error {
 	}
 }
 
+// ServiceDisabled is the Reason for an API that a project has not enabled.
+const ServiceDisabled = "SERVICE_DISABLED"
+
+// Remedy returns the remedy for a Reason that granting a role would not fix, or
+// "". The project is the one that the call was billed to, or "" if not known.
+func (r *APIError) Remedy(service, project string) string {
+	project = shellword.Join(cmp.Or(r.Consumer, project, "PROJECT"))
+	switch r.Reason {
+	case ServiceDisabled:
+		return "run: gcloud services enable " + service + ".googleapis.com --project " + project
+	case "ACCESS_TOKEN_SCOPE_INSUFFICIENT":
+		return "give the caller, or its machine, the cloud-platform scope; a VM's access scopes can be changed while it is stopped"
+	case "USER_PROJECT_DENIED":
+		return "grant roles/serviceusage.serviceUsageConsumer in the quota project " + project + ", or change billing/quota_project or the credentials' quota_project_id"
+	case "SECURITY_POLICY_VIOLATED":
+		return "VPC Service Controls blocked the call: make it from inside the perimeter, or ask for an ingress rule"
+	case "BILLING_DISABLED":
+		return "enable billing for the project " + project
+	}
+	return ""
+}
+
 // AsDenied returns the response behind err if it is a denial and not an outage, or else nil.
 func AsDenied(err error) *APIError {
 	if r, ok := errors.AsType[*APIError](err); ok && errors.Is(err, token.ErrDenied) {
@@ -109,6 +139,15 @@ func errorCode(text string) string {
 		return ""
 	}
 	return text
+}
+
+// projectID returns the ID or number in projects/ID, if it has the shape of one.
+func projectID(name string) string {
+	id, ok := strings.CutPrefix(name, "projects/")
+	if !ok || len(id) > 30 || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return ""
+	}
+	return id
 }
 
 func meaning(description string) string {

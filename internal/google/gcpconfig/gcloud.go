@@ -7,7 +7,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -44,7 +43,7 @@ func (s *Setup) findGcloud(opts Options) error {
 		return s.findADC("gcloud has no active account and ")
 	default:
 		s.Reason = "gcloud has no active account"
-		return s.useMachine(s.gcloudMetadata())
+		return s.useMachine()
 	}
 }
 
@@ -75,7 +74,7 @@ func (s *Setup) useAccount(account string) error {
 	if err == nil {
 		return nil
 	}
-	server := s.gcloudMetadata()
+	server := s.Metadata()
 	s.Root = AccountWithoutFile{server}
 	switch {
 	case s.Gcloud.HasDatabase():
@@ -86,13 +85,6 @@ func (s *Setup) useAccount(account string) error {
 		return s.LoginErrorf("gcloud has no login for %s", account)
 	}
 	return nil
-}
-
-func (s *Setup) gcloudMetadata() metadata.Server {
-	if s.Gcloud.CheckMetadata.Is(false) {
-		return metadata.Server{}
-	}
-	return metadata.Find(s.Env)
 }
 
 func (s *Setup) whyGcloudIsNeeded() string {

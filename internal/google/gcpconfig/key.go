@@ -8,9 +8,9 @@ import (
 )
 
 // Key digests what selects the identity. It is zero for a callback with no
-// cacheKey, and for an opaque identity unless cacheOpaque is set. Its parts and
+// CacheKey, and for an opaque identity unless CacheOpaque is set. Its parts and
 // their order are part of the cache's format.
-func (s *Setup) Key(cacheKey string, cacheOpaque bool) token.Key {
+func (s *Setup) Key() token.Key {
 	var accessToken, metadataHost string
 	var extra []string
 	needsCacheKey := false
@@ -26,7 +26,7 @@ func (s *Setup) Key(cacheKey string, cacheOpaque bool) token.Key {
 	case Federation:
 		needsCacheKey, extra = true, []string{root.Audience}
 	}
-	if (needsCacheKey && cacheKey == "") || (s.IsOpaque() && !cacheOpaque) {
+	if (needsCacheKey && s.CacheKey == "") || (s.IsOpaque() && !s.CacheOpaque) {
 		return token.Key{}
 	}
 	kind, file := s.Root.kind(), s.File()
@@ -40,7 +40,7 @@ func (s *Setup) Key(cacheKey string, cacheOpaque bool) token.Key {
 		extra = append(extra, s.Env.Get("PATH"))
 	}
 	return token.NewKey(append([]string{
-		"gke", kind, cacheKey, s.Account, accessToken, file.Text, file.SubjectToken, metadataHost,
+		"gke", kind, s.CacheKey, s.Account, accessToken, file.Text, file.SubjectToken, metadataHost,
 		strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value,
 	}, extra...)...)
 }

@@ -51,3 +51,8 @@ func (s *Setup) LoginRemedy() string {
 	}
 	return command
 }
+
+// TokenRejected is the error for an API that does not accept the token at all.
+func (s *Setup) TokenRejected(denial error) error {
+	return s.LoginErrorf("Google does not accept %s: %w", s.Description, denial)
+}

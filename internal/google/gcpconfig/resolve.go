@@ -8,7 +8,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -30,7 +29,10 @@ const (
 type Options struct {
 	Login       Login
 	Account     string
+	Project     string
 	Impersonate []string
+	CacheKey    string
+	CacheOpaque bool
 
 	// Injected or JSON replaces the user's logins. Unless TrustJSON is set, JSON
 	// may not name local files, programs, or servers other than Google's.
@@ -42,7 +44,7 @@ type Options struct {
 // Resolve takes a snapshot of the identity that opts and env select. It runs on
 // every cache hit, so it reads as few files as it can.
 func Resolve(opts Options, env environ.Env) (*Setup, error) {
-	s := &Setup{Env: env, Impersonate: opts.Impersonate}
+	s := &Setup{Env: env, Impersonate: opts.Impersonate, Project: opts.Project, CacheKey: opts.CacheKey, CacheOpaque: opts.CacheOpaque}
 	load, find := gcloud.Load, s.findGcloud
 	switch {
 	case opts.Injected != nil, opts.JSON != nil:
@@ -107,10 +109,11 @@ func (s *Setup) findADC(reasonPrefix string) error {
 		}
 	}
 	s.Reason = reasonPrefix + "there is no file of Application Default Credentials"
-	return s.useMachine(metadata.Find(s.Env))
+	return s.useMachine()
 }
 
-func (s *Setup) useMachine(server metadata.Server) error {
+func (s *Setup) useMachine() error {
+	server := s.Metadata()
 	s.Root, s.Description = Machine{server}, "the metadata server at "+server.Host
 	if server.Host == "" {
 		return s.NoCredentialsError("this does not appear to be a Google Cloud machine")

@@ -5,10 +5,8 @@ package gcpconfig
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/google"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
@@ -29,6 +27,10 @@ type Setup struct {
 	Login       Login  // "" for an injected identity
 	Description string // what the credentials are, for messages
 	Reason      string // why they were chosen
+
+	// These are copied from the Options.
+	Project, CacheKey string
+	CacheOpaque       bool
 
 	Env    environ.Env
 	Gcloud *gcloud.Config
@@ -107,54 +109,22 @@ func (s *Setup) RootName() string {
 	return cmp.Or(file.Target(), s.Account, file.Account)
 }
 
-// Universe returns the domain of the Google cloud that the identity belongs to.
-func (s *Setup) Universe() string {
-	domain := cmp.Or(s.File().Base().Universe, credfile.DefaultUniverse)
-	if s.Login == LoginGcloud && domain == credfile.DefaultUniverse {
-		return cmp.Or(s.Gcloud.Universe.Value, domain)
+// Defaults returns the project and location to look for a cluster in, if any.
+func (s *Setup) Defaults() (project, location string) {
+	settings := s.Gcloud
+	if s.Login != "" && settings.Name == "" {
+		// gcloud's files have not been read, as this login must work if they are broken.
+		if loaded, err := gcloud.Load(s.Env); err == nil {
+			settings = loaded
+		}
 	}
-	return domain
+	return cmp.Or(s.Project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
 }
 
-// TokenURL returns the endpoint that issues the first token. auth/token_host
-// overrides the token_uri of gcloud's own logins, and of other files only if
-// they name Google's server.
-func (s *Setup) TokenURL() string {
-	base := s.File().Base()
-	_, isFederation := s.Root.(Federation)
-	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
-	switch {
-	case base.Type == credfile.External, isFederation:
-		return cmp.Or(base.TokenURL, apiURL(sts, "token"))
-	case base.Type == credfile.ExternalUser:
-		return cmp.Or(base.TokenURL, apiURL(sts, "oauthtoken"))
-	case s.Login == LoginGcloud, credfile.IsGoogle(base.TokenURI):
-		return cmp.Or(s.Gcloud.TokenURL.Value, base.TokenURI, google.JWTTokenURL)
-	default:
-		return cmp.Or(base.TokenURI, s.Gcloud.TokenURL.Value, google.JWTTokenURL)
+// Metadata returns the metadata server that this login may ask, if there is one.
+func (s *Setup) Metadata() metadata.Server {
+	if s.Login == "" || (s.Login == LoginGcloud && s.Gcloud.CheckMetadata.Is(false)) {
+		return metadata.Server{}
 	}
-}
-
-// IAMURL returns the URL of path in the IAM Service Account Credentials API.
-func (s *Setup) IAMURL(path string) string {
-	return apiURL(cmp.Or(s.Gcloud.IAMURL.Value, "https://iamcredentials.googleapis.com"), path)
-}
-
-// ContainerURL returns the URL of path in the GKE API.
-func (s *Setup) ContainerURL(path string) string {
-	return apiURL(cmp.Or(s.Gcloud.ContainerURL.Value, "https://container."+s.Universe()), path)
-}
-
-func apiURL(server, path string) string { return strings.TrimSuffix(server, "/") + "/v1/" + path }
-
-// QuotaProject returns the project that the user has chosen to bill calls to.
-func (s *Setup) QuotaProject() string {
-	// gcloud also takes words such as CURRENT_PROJECT, which ask for the default.
-	if chosen := s.Gcloud.QuotaProject.Value; chosen != "" && chosen == strings.ToLower(chosen) {
-		return chosen
-	}
-	if len(s.Impersonate) > 0 {
-		return ""
-	}
-	return s.File().QuotaProject
+	return metadata.Find(s.Env)
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const defaultHost = "169.254.169.254"
+const (
+	defaultHost = "169.254.169.254"
+	accountPath = "instance/service-accounts/default/"
+)
 
 // ErrAbsent means that no metadata server answered, or that it has no account.
 var ErrAbsent = errors.New("no metadata server offers a service account")
@@ -54,11 +57,24 @@ func find(env environ.Env, productName func() string) Server {
 // Account returns the email address of the machine's service account, or
 // [ErrAbsent]. The client should be [gcpapi.Client.Local].
 func (s Server) Account(ctx context.Context, c *gcpapi.Client) (string, error) {
+	return s.value(ctx, c, accountPath+"email")
+}
+
+// Project returns the ID of the machine's project, or "" if there is no server.
+func (s Server) Project(ctx context.Context, c *gcpapi.Client) (string, error) {
+	project, err := s.value(ctx, c, "project/project-id")
+	if errors.Is(err, ErrAbsent) {
+		return "", nil
+	}
+	return project, err
+}
+
+func (s Server) value(ctx context.Context, c *gcpapi.Client, path string) (string, error) {
 	if s.Host == "" {
 		return "", ErrAbsent
 	}
 	c.Optional = !s.Certain
-	response, err := c.Do(ctx, s.request("email"))
+	response, err := c.Do(ctx, s.request(path))
 	c.Optional = false
 	switch {
 	case gcpapi.AsDenied(err) != nil, gcpapi.CannotConnect(err) && !s.Certain && ctx.Err() == nil:
@@ -68,17 +84,17 @@ func (s Server) Account(ctx context.Context, c *gcpapi.Client) (string, error) {
 	case response.Header.Get("Metadata-Flavor") != "Google": // other clouds use the same address
 		return "", ErrAbsent
 	}
-	email := strings.TrimSpace(string(response.Body))
-	if !gcpapi.IsWord(email) || len(email) > 320 {
+	value := strings.TrimSpace(string(response.Body))
+	if !gcpapi.IsWord(value) || len(value) > 320 {
 		return "", gcpapi.BadResponse(s.Host)
 	}
-	return email, nil
+	return value, nil
 }
 
 // Token returns a token for the machine's service account.
 func (s Server) Token(ctx context.Context, c *gcpapi.Client, scopes []string) (*oauth2.Token, error) {
 	sent := time.Now()
-	t, err := gcpapi.JSON[oauth2.Token](ctx, c, s.request("token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
+	t, err := gcpapi.JSON[oauth2.Token](ctx, c, s.request(accountPath+"token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
 	if denial := gcpapi.AsDenied(err); denial != nil {
 		return nil, token.ErrDenied.Errorf("the metadata server gave no token: %w", denial).
 			WithRemedy("check the machine's service account, or the pod's Workload Identity binding")
@@ -93,9 +109,9 @@ func (s Server) Token(ctx context.Context, c *gcpapi.Client, scopes []string) (*
 	return &t, nil
 }
 
-func (s Server) request(item string) gcpapi.Request {
+func (s Server) request(path string) gcpapi.Request {
 	return gcpapi.Request{
-		URL:    "http://" + s.Host + "/computeMetadata/v1/instance/service-accounts/default/" + item,
+		URL:    "http://" + s.Host + "/computeMetadata/v1/" + path,
 		Header: http.Header{"Metadata-Flavor": {"Google"}},
 	}
 }

@@ -1,4 +1,4 @@
-package gke
+package lookup
 
 import (
 	"encoding/json"
@@ -10,13 +10,14 @@ import (
 func FuzzClusterName(f *testing.F) {
 	f.Add("projects/shop/locations/europe-west1/clusters/prod")
 	f.Add("//container.googleapis.com/projects/example.com:shop/zones/us-east1-b/clusters/prod")
+	f.Add("https://container.googleapis.com/v1/projects/shop/zones/us-east1-b/clusters/prod")
 	f.Add("projects/../locations/-/clusters/a?b")
 	f.Fuzz(func(t *testing.T, name string) {
-		project, location, cluster, ok := splitClusterName(name)
+		parsed, ok := ParseName(name)
 		if !ok {
 			return
 		}
-		want := "/" + clustersPath(project, location) + "/" + cluster
+		want := "/" + parsed.String()
 		if u, err := url.Parse("https://gke.test" + want); err != nil || path.Clean(u.Path) != want {
 			t.Errorf("%q does not stay a path: %v", name, err)
 		}
@@ -28,12 +29,12 @@ func FuzzClusterResource(f *testing.F) {
 	f.Add(`{"name": "a", "location": "b", "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {}, "dnsEndpointConfig": {"endpoint": "a.gke.goog"}}}`)
 	f.Add(`{"name": "a", "location": "b", "endpoint": "a:b:c.gke.goog"}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var resource clusterResource
+		resource := Cluster{project: "shop"}
 		if json.Unmarshal([]byte(text), &resource) != nil {
 			return
 		}
-		for _, endpoint := range []Endpoint{EndpointAuto, EndpointPrivate, EndpointDNS} {
-			cluster, err := resource.cluster("shop", endpoint)
+		for _, endpoint := range []Endpoint{Auto, Private, DNS} {
+			cluster, err := resource.Endpoint(endpoint)
 			if err != nil {
 				continue
 			}

@@ -1,0 +1,123 @@
+// Package lookup finds Google projects, GKE clusters, and the addresses of their
+// API servers.
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// ErrAPIDisabled is the cause of a [token.ErrDenied] for a project that has not
+// enabled the API, whatever the caller's permissions.
+var ErrAPIDisabled = errors.New("the API is not enabled")
+
+// A Client makes look-ups as one identity. It is safe for concurrent use if
+// Tokens is.
+type Client struct {
+	Setup  *gcpconfig.Setup
+	API    gcpapi.Client // copied for each call
+	Tokens token.Renewer
+}
+
+// DefaultProject returns the project of the options, the settings or the
+// credentials; or else, as in gcloud, that of the machine; or else "".
+func (c *Client) DefaultProject(ctx context.Context) (string, error) {
+	if project, _ := c.Setup.Defaults(); project != "" {
+		return project, nil
+	}
+	return c.Setup.Metadata().Project(ctx, c.API.Local())
+}
+
+// At 500 projects a page, far more than any organization has.
+const maxPages = 1000
+
+// Projects returns the sorted IDs of the active projects that the identity can see.
+func (c *Client) Projects(ctx context.Context) ([]string, error) {
+	type page struct {
+		Projects []struct {
+			ID string `json:"projectId"`
+		} `json:"projects"`
+		Next string `json:"nextPageToken"`
+	}
+	var ids []string
+	query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}}
+	for range maxPages {
+		found, err := get[page](ctx, c, call{
+			url: c.Setup.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
+			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, project := range found.Projects {
+			ids = append(ids, project.ID)
+		}
+		if found.Next == "" {
+			slices.Sort(ids)
+			return slices.Compact(ids), nil
+		}
+		if found.Next == query.Get("pageToken") {
+			break
+		}
+		query.Set("pageToken", found.Next)
+	}
+	return nil, token.ErrUnreachable.Errorf("the list of projects does not end").WithRemedy("check any endpoint override, then try again")
+}
+
+// A call is a GET request, with the words for its errors.
+type call struct {
+	url      string
+	resource string
+	service  string // the first label of the API's host
+	project  string
+	grant    string // the remedy for a missing permission
+}
+
+func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
+	send := func(t token.Token) (T, error) {
+		api, header := c.API, http.Header{"Authorization": {"Bearer " + t.Value}}
+		if quota := c.Setup.QuotaProject(); quota != "" {
+			header.Set("X-Goog-User-Project", quota)
+		}
+		return gcpapi.JSON[T](ctx, &api, gcpapi.Request{URL: r.url, Header: header})
+	}
+	t, err := c.Tokens.Token(ctx)
+	if err != nil {
+		return found, err
+	}
+	found, err = send(t)
+	if denial := gcpapi.AsDenied(err); denial != nil && denial.Status == http.StatusUnauthorized {
+		// A cached token may have been revoked.
+		if renewed, renewErr := c.Tokens.Renew(ctx, t); renewErr == nil && renewed.Value != t.Value {
+			found, err = send(renewed)
+		}
+	}
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return found, c.explain(r, t.Subject, denial)
+	}
+	return found, err
+}
+
+func (c *Client) explain(r call, caller string, denial *gcpapi.APIError) error {
+	remedy := denial.Remedy(r.service, cmp.Or(c.Setup.QuotaProject(), r.project))
+	switch {
+	case denial.Status == http.StatusUnauthorized:
+		return c.Setup.TokenRejected(denial)
+	case denial.Reason == gcpapi.ServiceDisabled:
+		return token.ErrDenied.Errorf("cannot read %s: %w: %w", r.resource, ErrAPIDisabled, denial).WithRemedy("%s", remedy)
+	case remedy != "":
+		return token.ErrDenied.Errorf("cannot read %s: %w", r.resource, denial).WithRemedy("%s", remedy)
+	case r.project != "" && (denial.Status == http.StatusNotFound || denial.Status == http.StatusBadRequest):
+		return token.ErrConfig.Errorf("cannot find %s: %w", r.resource, denial).
+			WithRemedy("check the name and location against: gcloud container clusters list --project %s", r.project)
+	}
+	return token.ErrDenied.Errorf("%s may not read %s: %w", caller, r.resource, denial).WithRemedy("%s", r.grant)
+}

@@ -1,0 +1,114 @@
+package gke_test
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func TestReconcilesWithALookUpAndASharedStoreMintOnce(t *testing.T) {
+	for name, wrap := range map[string]func(token.Source, cache.Store) token.Source{
+		"alone":                 func(src token.Source, _ cache.Store) token.Source { return src },
+		"under a private cache": func(src token.Source, _ cache.Store) token.Source { return cache.New(src, cache.Options{}) },
+		"under the same store":  func(src token.Source, s cache.Store) token.Source { return cache.New(src, cache.Options{Store: s}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newTestEnv(t)
+			id := e.addCluster(fakecloud.GKECluster{Name: "prod"})
+			cfg := gke.Config{CredentialsJSON: e.AddServiceAccountKey(ci).JSON(), Store: cache.NewMemory(8)}
+			for range 5 {
+				src := e.source(cfg)
+				if got := e.wantToken(wrap(src, cfg.Store), ci); got.Key != e.key(cfg) {
+					t.Error("the token does not have the source's key")
+				}
+				_, err := src.Cluster(t.Context(), id, "")
+				testenv.Check(t, err)
+			}
+			e.WantCalls(fakecloud.GoogleToken, 1)
+
+			cfg.CredentialsJSON = e.AddGoogleUser(dev).JSON()
+			e.wantToken(wrap(e.source(cfg), cfg.Store), dev)
+		})
+	}
+}
+
+func TestARevokedTokenInTheStoreIsReplaced(t *testing.T) {
+	e := newTestEnv(t)
+	e.login(dev)
+	src := e.source(gke.Config{Store: cache.NewMemory(8)})
+	e.Revoke(e.wantToken(src, dev).Value)
+	_, err := src.Cluster(t.Context(), e.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
+	testenv.Check(t, err)
+	e.wantToken(src, dev)
+	e.WantCalls(fakecloud.GoogleToken, 2)
+
+	_, err = cache.New(src, cache.Options{}).Refresh(t.Context())
+	testenv.Check(t, err)
+	e.WantCalls(fakecloud.GoogleToken, 3)
+}
+
+func TestTheStoreKeepsNoOpaqueIdentity(t *testing.T) {
+	e := newTestEnv(t)
+	cfg := gke.Config{Store: cache.NewMemory(8)}
+	for _, account := range []string{ci, deploy} {
+		e.SetGCEAccount(account)
+		e.wantToken(e.source(cfg), account)
+	}
+}
+
+func TestEndpointsWinOverTheEnvironment(t *testing.T) {
+	e := newTestEnv(t)
+	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
+	e.AllowImpersonation(deploy, dev, job.Principal)
+	id := e.addCluster(fakecloud.GKECluster{Name: "prod"})
+	for _, name := range []string{"AUTH_TOKEN_HOST", "API_ENDPOINT_OVERRIDES_STS", "API_ENDPOINT_OVERRIDES_IAMCREDENTIALS", "API_ENDPOINT_OVERRIDES_CONTAINER"} {
+		e.Setenv("CLOUDSDK_" + name + "=" + e.URL + "/wrong/")
+	}
+	for _, cfg := range []gke.Config{{CredentialsJSON: e.AddGoogleUser(dev).JSON()}, {Federation: federation(job)}} {
+		cfg.Impersonate = []string{deploy}
+		cfg.Endpoints = gke.Endpoints{Token: e.URL + "/token", STS: e.URL, IAMCredentials: e.URL + "/", Container: e.URL}
+		_, err := e.source(cfg).Cluster(t.Context(), id, "")
+		testenv.Check(t, err)
+	}
+	_, err := gke.New(gke.Config{Endpoints: gke.Endpoints{STS: "sts.example.com"}})
+	e.WantError(err, token.ErrConfig, "not an http or https URL")
+}
+
+func TestInjectedOnlyNeverUsesTheHostsLogin(t *testing.T) {
+	e := newTestEnv(t)
+	e.login(ops)
+	secret := map[string][]byte{"empty": {}, "key.json": e.AddServiceAccountKey(ci).JSON()}
+	for _, name := range []string{"missing", "empty"} {
+		_, err := gke.New(gke.Config{CredentialsJSON: secret[name], InjectedOnly: true, Env: e.Env})
+		e.WantError(err, token.ErrConfig, "only an injected identity")
+	}
+	e.wantToken(e.source(gke.Config{CredentialsJSON: secret["key.json"], InjectedOnly: true}), ci)
+}
+
+func TestPrintingAConfigOrASourceShowsNoSecret(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.AddAccessToken(ops))
+	cfg := gke.Config{CredentialsJSON: e.AddGoogleUser(dev).JSON(), Project: "shop", Env: e.Env}
+	src := e.source(cfg)
+	for _, value := range []any{cfg, &cfg, src, *src} {
+		var text strings.Builder
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x"} {
+			if printed := fmt.Sprintf(verb, value); printed != "{Login:auto Account: Project:shop Impersonate:[] injected:true}" && printed != fmt.Sprint(cfg) {
+				t.Errorf("%s of %T is %s", verb, value, printed)
+			}
+		}
+		slog.New(slog.NewTextHandler(&text, nil)).Info("", "value", value)
+		slog.New(slog.NewJSONHandler(&text, nil)).Info("", "value", value)
+		e.WantNoSecret(text.String() + fmt.Sprint(value))
+		if strings.Contains(text.String(), "CredentialsJSON") || strings.Count(text.String(), "Project:shop") != 2 {
+			t.Errorf("%T is logged as %s", value, &text)
+		}
+	}
+}

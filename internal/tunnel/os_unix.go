@@ -14,10 +14,14 @@ import (
 
 func startDetached(newCmd func() *exec.Cmd) (*exec.Cmd, error) {
 	// Descriptors that a shell or make left open, as with 3>&1, must not be inherited.
-	open, _ := os.ReadDir("/dev/fd")
-	for _, entry := range open {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
-			syscall.CloseOnExec(fd)
+	// Not os.ReadDir, which on macOS stops at a descriptor that it cannot stat.
+	if dir, err := os.Open("/dev/fd"); err == nil {
+		names, _ := dir.Readdirnames(0)
+		_ = dir.Close()
+		for _, name := range names {
+			if fd, err := strconv.Atoi(name); err == nil && fd > 2 {
+				syscall.CloseOnExec(fd)
+			}
 		}
 	}
 	cmd := newCmd()

@@ -57,6 +57,9 @@ type query struct {
 	// Settings is the client's digest. If it matches, the idle timer is reset.
 	Settings string `json:"settings,omitempty"`
 
+	// IfUnused makes a stop spare a tunnel that is in use. The first release ignores it.
+	IfUnused bool `json:"ifUnused,omitempty"`
+
 	// Wait is the timeout of a check.
 	Wait time.Duration `json:"wait,omitempty"`
 }
@@ -65,7 +68,11 @@ type reply struct {
 	Protocol int    `json:"protocol"`
 	Instance string `json:"instance"`
 	Settings string `json:"settings"`
-	Route    string `json:"route,omitempty"` // a digest, sent if the query's Settings differ
+
+	// The result of [route.digests], sent if the query's Settings differ. The first
+	// release sends only Route.
+	Route      string            `json:"route,omitempty"`
+	RouteParts map[string]string `json:"routeParts,omitempty"`
 
 	Bastion string `json:"bastion"`
 	Target  string `json:"target"`

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -96,9 +95,9 @@ func (c *client) ensureOnce(ctx context.Context) error {
 	case status.Closing:
 		return errRetry
 	case status.Protocol != protocol:
-		return c.replaceOtherVersion(ctx, status)
+		return c.replace(ctx, status, "from another version of "+program)
 	case status.Settings != c.digest:
-		return c.share(ctx, status)
+		return c.shareOrReplace(ctx, status)
 	case !status.Ready:
 		return c.check(ctx, status)
 	}
@@ -133,32 +132,6 @@ func (c *client) startLocked(ctx context.Context) (reply, error) {
 		err = cmp.Or(startErr, errRetry)
 	}
 	return status, err
-}
-
-// share uses a tunnel that was started with other flags, if they resolve to the
-// same route. Only such a client pays for resolving it.
-func (c *client) share(ctx context.Context, status reply) error {
-	r, err := resolveRoute(ctx, c.settings, c.Env)
-	if err != nil {
-		return err
-	}
-	if status.Route != r.digest(c.settings.target) {
-		return token.ErrTunnel.Errorf("%s is held by a tunnel with other settings, to %s through %s", c.control.addr, status.Target, status.Bastion).
-			WithRemedy("give each cluster its own port and each client the same --bastion and --ssh flags, or run: %s", c.stopCommand())
-	}
-	c.digest = status.Settings
-	return c.ensureOnce(ctx)
-}
-
-// replaceOtherVersion stops a tunnel with another protocol, unless it is in use.
-func (c *client) replaceOtherVersion(ctx context.Context, status reply) error {
-	if status.Streams > 0 {
-		return token.ErrTunnel.Errorf("%s is held by a tunnel from another version of %s, which is in use", c.control.addr, program).
-			WithRemedy("let its clients finish, or run: %s", c.stopCommand())
-	}
-	c.Logger.DebugContext(ctx, "stopping a tunnel from another version", "pid", status.PID)
-	_, _ = c.control.send(ctx, query{Op: opStop, Instance: status.Instance}) // the next attempt shows the result
-	return errRetry
 }
 
 // check asks the tunnel to dial the API server.
@@ -197,13 +170,8 @@ func (c *client) explain(err error) error {
 		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.control.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
 	case errors.Is(err, errOtherUser):
-		return held.WithRemedy("choose another port for the proxy URL, or give all clients the same --cache-dir")
+		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", program)
 	default:
 		return held.WithRemedy("end that program, or choose another port for the proxy URL")
 	}
-}
-
-func (c *client) stopCommand() string {
-	_, port, _ := net.SplitHostPort(c.control.addr)
-	return program + " tunnel stop " + port
 }

@@ -112,7 +112,24 @@ func (s *server) isIdle() bool {
 	if !s.worked {
 		limit = min(limit, startupIdleTimeout)
 	}
-	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= limit
+	return s.unusedFor(limit)
+}
+
+func (s *server) unusedFor(d time.Duration) bool {
+	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= d
+}
+
+// closeWhenUnused gives up if the tunnel stays in use. A client that the plugin
+// has just answered may connect at any time within [AdvertisedLife].
+func (s *server) closeWhenUnused() {
+	for deadline := time.Now().Add(2 * AdvertisedLife); time.Now().Before(deadline); {
+		s.closeIf(func() bool { return s.unusedFor(AdvertisedLife) })
+		select {
+		case <-s.closed:
+			return
+		case <-time.After(retryDelay):
+		}
+	}
 }
 
 // closeIf frees the port if due returns true. It calls due with s.mu held.
@@ -176,11 +193,14 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 func (s *server) handleQuery(ctx context.Context, q query) reply {
 	var failed error
 	var digest string
+	var parts map[string]string
 	switch {
 	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
-		digest = s.Route.digest(s.Target)
+		digest, parts = s.Route.digests(s.Target)
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
+	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:
+		s.closeWhenUnused()
 	case q.Op == opStop && q.Instance == s.instance:
 		s.close()
 	}
@@ -192,7 +212,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted
 	}
 	return reply{
-		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: digest,
+		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: digest, RouteParts: parts,
 		Bastion: s.Name, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
 	}

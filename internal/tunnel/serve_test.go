@@ -142,7 +142,7 @@ func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 			var q query
 			_ = json.NewDecoder(req.Body).Decode(&q)
 			stopped.Store(q.Op == opStop && q.Instance == "other")
-			body := fmt.Appendf(nil, `{"protocol":2,"instance":"other","streams":%d,"ready":true,"news":[]}`, streams)
+			body := fmt.Appendf(nil, `{"protocol":2,"instance":"other","streams":%d,"ready":true,"closing":%t,"news":[]}`, streams, stopped.Load())
 			w.Header().Set(signatureHeader, signReply(r.control.key, req.Header.Get(signatureHeader), body))
 			_, _ = w.Write(body)
 		}))
@@ -241,4 +241,17 @@ func TestNewSSHDialerNeedsNoBackgroundTunnel(t *testing.T) {
 	conn, err := d.DialContext(t.Context(), "tcp", target)
 	must(t, err)
 	sshtest.MustEcho(t, conn)
+}
+
+func TestATunnelThatGetsAStreamWhileItIsBeingReplacedStays(t *testing.T) {
+	t.Parallel()
+	r := startTunnel(t)
+	status, err := r.status(t.Context())
+	must(t, err)
+	stream, err := sshtest.Connect(t, r.control.addr, target)
+	must(t, err)
+	if err := r.replace(t.Context(), status, "with other settings"); err == nil || !strings.Contains(err.Error(), "is in use") {
+		t.Errorf("got %v", err)
+	}
+	sshtest.MustEcho(t, stream)
 }

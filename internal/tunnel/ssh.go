@@ -94,13 +94,25 @@ func (d sshDialer) DialContext(ctx context.Context, network, addr string) (net.C
 }
 
 // Describe compares files by their contents, so a copy of a key is the same key.
-func (t *sshTransport) Describe() []string {
-	parts := []string{token.NewKey(t.ProxyCommand...).String()}
-	for _, h := range t.Hosts {
-		parts = append(parts, h.User, strings.ToLower(h.Addr), contentsDigest(h.KeyFiles...), contentsDigest(h.CertificateFiles...),
-			cmp.Or(fingerprint(h.HostKey), contentsDigest(h.KnownHosts...)), h.HostKeyAlias, contentsDigest(h.RevokedHostKeys))
+func (t *sshTransport) Describe() []setting {
+	all := []setting{{"ProxyCommand", token.NewKey(t.ProxyCommand...).String()}}
+	for i, h := range t.Hosts {
+		for _, s := range []setting{
+			{"SSH user", h.User},
+			{"bastion address", strings.ToLower(h.Addr)},
+			{"SSH key", contentsDigest(h.KeyFiles...)},
+			{"SSH certificate", contentsDigest(h.CertificateFiles...)},
+			{"trusted host keys", cmp.Or(fingerprint(h.HostKey), contentsDigest(h.KnownHosts...))},
+			{"HostKeyAlias", h.HostKeyAlias},
+			{"RevokedHostKeys", contentsDigest(h.RevokedHostKeys)},
+		} {
+			if i < len(t.Hosts)-1 {
+				s.name = "jump hosts"
+			}
+			all = append(all, s)
+		}
 	}
-	return parts
+	return all
 }
 
 // fingerprint takes a key or its fingerprint.

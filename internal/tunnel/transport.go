@@ -13,7 +13,7 @@ import (
 // tunnel process as JSON on standard input, so its fields may hold secrets.
 type Transport interface {
 	// Describe returns what must be equal for two clients to share a tunnel.
-	Describe() []string
+	Describe() []setting
 
 	// Prepare runs in the one plugin process that is about to start the tunnel.
 	// It returns the variables that the tunnel process needs.
@@ -22,6 +22,10 @@ type Transport interface {
 	// Open runs in the tunnel process, and must not wait for the network.
 	Open() (Dialer, error)
 }
+
+// A setting is part of what a route resolves to. Errors show its name, which
+// several may share, and never its value.
+type setting struct{ name, value string }
 
 // A Dialer is an open [Transport]. It is safe for concurrent use.
 type Dialer interface {
@@ -50,6 +54,13 @@ func resolveRoute(ctx context.Context, s settings, env environ.Env) (r route, er
 
 func (r route) transport() Transport { return r.SSH }
 
-func (r route) digest(target string) string {
-	return token.NewKey(append([]string{target}, r.transport().Describe()...)...).String()
+// digests returns one digest of the whole route, and one for each setting's name.
+func (r route) digests(target string) (whole string, byName map[string]string) {
+	var values []string
+	byName = map[string]string{}
+	for _, s := range append([]setting{{"API server", target}}, r.transport().Describe()...) {
+		values = append(values, s.value)
+		byName[s.name] = token.NewKey(byName[s.name], s.value).String()
+	}
+	return token.NewKey(values...).String(), byName
 }

@@ -105,31 +105,6 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 	}
 }
 
-func TestPortHeldByATunnelWithOtherSettings(t *testing.T) {
-	u := newUser(t, sshtest.Options{})
-	u.mustSignIn()
-	first := u.onlyTunnel()
-
-	for _, other := range [][]string{
-		{"--server", "https://other.test"},
-		{"--ssh-host-key", u.bastion.Pin()},
-		{"--bastion", "root@" + u.bastion.Addr},
-		{"--bastion", "dev@" + sshtest.FreeAddr(t)},
-		{"--ssh-key", u.Write("other", sshtest.NewKey(t).PEM(t, ""))},
-		{"--ssh-known-hosts", u.Write("hosts", u.bastion.KnownHostsLine(sshtest.NewKey(t).PublicKey()))},
-	} {
-		u.WantFailure(u.signIn(other...), 6, "a tunnel with other settings, to "+target, "tunnel stop "+u.port())
-	}
-	u.WantFailure(u.signIn("--ssh-key", "missing"), 2, "--ssh-key: cannot read")
-	u.WantFailure(u.signIn("--cache-dir", t.TempDir()), 6, "a tunnel of another user, or of another cache directory")
-	if u.onlyTunnel().PID != first.PID {
-		t.Error("the first tunnel was disturbed")
-	}
-
-	u.tunnels("stop", u.port())
-	u.mustSignIn("--ssh-host-key", u.bastion.Pin())
-}
-
 func TestAKeyInPlaceOfItsPathIsNotRepeated(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	key := u.bastion.Key.PEM(t, "")

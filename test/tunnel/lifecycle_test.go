@@ -16,13 +16,7 @@ import (
 
 func TestColdClientsShareOneTunnel(t *testing.T) {
 	u := newUser(t, sshtest.Options{Delay: 500 * time.Millisecond})
-	var waits []func() clitest.Result
-	for range 32 {
-		waits = append(waits, u.Start(u.Command(u.args()...)))
-	}
-	for _, wait := range waits {
-		u.WantPrincipal(wait(), devARN)
-	}
+	u.signInConcurrently(32)
 	if n := u.bastion.Connections.Load(); n != 1 {
 		t.Errorf("%d SSH connections, want 1", n)
 	}

@@ -63,6 +63,17 @@ func (u *user) mustSignIn(more ...string) {
 	_ = u.stream().Close()
 }
 
+func (u *user) signInConcurrently(clients int, more ...string) {
+	u.T.Helper()
+	var waits []func() clitest.Result
+	for range clients {
+		waits = append(waits, u.Start(u.Command(u.args(more...)...)))
+	}
+	for _, wait := range waits {
+		u.WantPrincipal(wait(), devARN)
+	}
+}
+
 func (u *user) stream() net.Conn {
 	u.T.Helper()
 	conn, err := sshtest.Connect(u.T, u.proxy, target)

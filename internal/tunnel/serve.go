@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	maxSpec = 1 << 20
+	maxSpec    = 1 << 20
+	normalHeap = 32 << 20
 
 	// The idle timeout until a dial succeeds, so that a broken tunnel frees its port.
 	startupIdleTimeout = 15 * time.Second
@@ -96,6 +97,7 @@ func (s *server) run(ctx context.Context) {
 			open = false
 		case <-time.After(min(s.Idle, startupIdleTimeout) / 3):
 			s.closeIf(s.isIdle)
+			releaseMemory()
 		}
 	}
 	shutdown, cancel := context.WithTimeout(ctx, shutdownGrace)
@@ -103,6 +105,15 @@ func (s *server) run(ctx context.Context) {
 	_ = httpServer.Shutdown(shutdown)
 	closeStreams()
 	_ = s.dialer.Close()
+}
+
+// releaseMemory returns the buffers of stalled streams, up to 2 MB each, to the
+// system. Once they close, an idle process allocates too little to start a collection.
+func releaseMemory() {
+	var stats runtime.MemStats
+	if runtime.ReadMemStats(&stats); stats.HeapSys-stats.HeapReleased > normalHeap {
+		debug.FreeOSMemory()
+	}
 }
 
 func (s *server) close() { s.closeIf(func() bool { return true }) }

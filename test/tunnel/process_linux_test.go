@@ -3,7 +3,9 @@ package tunnel_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,4 +66,37 @@ func TestADirectoryThatOthersCanWriteToIsNotUsed(t *testing.T) {
 		t.Errorf("it holds %v", files)
 	}
 	u.WantFailure(u.With("TMPDIR="+os.DevNull).Run(u.args()...), 6, "no private directory", "--cache-dir")
+}
+
+func TestTheMemoryOfStalledReadersIsReleased(t *testing.T) {
+	const readers, megabyte = 50, 1 << 20
+	data := make([]byte, megabyte)
+	endless := sshtest.StartServer(t, func(conn net.Conn) {
+		for err := error(nil); err == nil; {
+			_, err = conn.Write(data)
+		}
+	})
+	u := newUser(t, sshtest.Options{Routes: map[string]string{target: endless}})
+	u.WantCredential(u.signIn())
+	statm := fmt.Sprintf("/proc/%d/statm", u.onlyTunnel().PID)
+	resident := func() (bytes int) {
+		text, err := os.ReadFile(statm)
+		must(t, err)
+		pages, err := strconv.Atoi(strings.Fields(string(text))[1])
+		must(t, err)
+		return pages * os.Getpagesize()
+	}
+	before := resident()
+
+	var streams []net.Conn
+	for range readers {
+		stream, err := sshtest.Connect(t, u.proxy, target)
+		must(t, err)
+		streams = append(streams, stream)
+	}
+	sshtest.Eventually(t, "the buffers to fill", func() bool { return resident() > before+readers*megabyte*3/2 })
+	for _, stream := range streams {
+		must(t, stream.Close())
+	}
+	sshtest.Eventually(t, "the memory to be released", func() bool { return resident() < before+40*megabyte })
 }

@@ -20,6 +20,8 @@ import (
 // Those of SSM and IAP use it to end their session.
 const commandGrace = time.Second
 
+var errCommandEnded = errors.New("the proxy command ended")
+
 // A commandConn is a connection made of a program's input and output.
 type commandConn struct {
 	cmd    *exec.Cmd
@@ -93,7 +95,7 @@ func (c *commandConn) failure(handshake error) error {
 	if line := c.stderr.lastLine(); line != "" {
 		detail += ": " + line
 	}
-	return token.ErrTunnel.Errorf("the proxy command ended (%s), and %w", detail, handshake).
+	return token.ErrTunnel.Errorf("%w (%s), and %w", errCommandEnded, detail, handshake).
 		WithRemedy("run it by hand to see what it needs, such as a login to its cloud")
 }
 

@@ -2,15 +2,22 @@ package bastion
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -136,6 +143,32 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	})
 }
 
+func TestAServerOverMaxStartupsIsRetried(t *testing.T) {
+	t.Parallel()
+	say := func(line string) func(net.Conn) {
+		return func(conn net.Conn) { _, _ = io.WriteString(conn, line) }
+	}
+	reset := func(conn net.Conn) { _ = conn.(*net.TCPConn).SetLinger(0) }
+	busy := []func(net.Conn){reset, say(""), say("Exceeded MaxStartups\r\n"), say("Not allowed at this time\r\n")}
+
+	t.Run("as the bastion", func(t *testing.T) {
+		t.Parallel()
+		_, host := start(t, sshtest.Options{Busy: busy})
+		expect(t, Config{Bastion: host}, "")
+	})
+	t.Run("behind a jump host", func(t *testing.T) {
+		t.Parallel()
+		inner, host := start(t, sshtest.Options{Busy: busy[1:3]})
+		_, jump := start(t, sshtest.Options{Routes: map[string]string{inner.Addr: inner.Addr}})
+		expect(t, Config{Bastion: host, Jumps: []Host{jump}}, "")
+	})
+	t.Run("but not for ever", func(t *testing.T) {
+		t.Parallel()
+		_, host := start(t, sshtest.Options{Busy: slices.Repeat(busy[1:2], maxBusyRetries+1)})
+		expect(t, Config{Bastion: host}, "the SSH handshake with the bastion")
+	})
+}
+
 func TestABadAddressClosesNoOtherStream(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})
@@ -196,8 +229,8 @@ func TestProxyCommand(t *testing.T) {
 	host.Addr = "i-0123456789.test"
 	self, err := os.Executable()
 	must(t, err)
-	via := func(role, arg string) Config {
-		return Config{Bastion: host, ProxyCommand: []string{self, arg}, Env: append(os.Environ(), roleVar+"="+role)}
+	via := func(role string, args ...string) Config {
+		return Config{Bastion: host, ProxyCommand: append([]string{self}, args...), Env: append(os.Environ(), roleVar+"="+role)}
 	}
 
 	t.Run("carries the connection, and is run again", func(t *testing.T) {
@@ -212,6 +245,22 @@ func TestProxyCommand(t *testing.T) {
 		if strings.Contains(err.Error(), "planted-secret") {
 			t.Errorf("%q quotes an argument", err)
 		}
+	})
+	t.Run("fails with the last line of its stdout", func(t *testing.T) {
+		long := strings.Repeat("x", 1000)
+		expect(t, via("print", "\nStarting session\n"+long+"\n\nthe instance is not connected\n\n"), "the last line received was: the instance is not connected")
+		expect(t, via("print", "no final newline"), "no final newline")
+	})
+	t.Run("may write known_hosts before it connects", func(t *testing.T) {
+		private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		must(t, err)
+		lessPreferred, err := ssh.NewSignerFromKey(private)
+		must(t, err)
+		server, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{sshtest.NewKey(t), lessPreferred}})
+		host.HostKey, host.KnownHosts = "", []string{filepath.Join(t.TempDir(), "known_hosts")}
+		cfg := via("scan", server.Addr, host.KnownHosts[0], server.KnownHostsLine(lessPreferred.PublicKey()))
+		cfg.Bastion = host
+		expect(t, cfg, "")
 	})
 	t.Run("is missing", func(t *testing.T) {
 		expect(t, Config{Bastion: host, ProxyCommand: []string{"no-such-program"}}, "cannot run the proxy command no-such-program")

@@ -27,6 +27,12 @@ const roleVar = "BASTION_TEST_ROLE"
 
 func TestMain(m *testing.M) {
 	switch os.Getenv(roleVar) {
+	case "scan": // as one that fetches the host key from the cloud
+		time.Sleep(100 * time.Millisecond)
+		fmt.Println("starting a session")
+		time.Sleep(100 * time.Millisecond)
+		_ = os.WriteFile(os.Args[2], []byte(os.Args[3]), 0o600)
+		fallthrough
 	case "relay":
 		if conn, err := net.Dial("tcp", os.Args[1]); err == nil {
 			go func() {
@@ -38,6 +44,8 @@ func TestMain(m *testing.M) {
 	case "fail":
 		fmt.Fprint(os.Stderr, "starting\nthe login has expired\n")
 		os.Exit(3)
+	case "print": // as AWS's Session Manager plugin reports a failure
+		fmt.Print(os.Args[1])
 	case "hang": // and holds a connection for as long as it lives
 		conn, _ := net.Dial("tcp", os.Args[1])
 		sshtest.Silent(conn)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/binary"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -220,6 +221,21 @@ func FuzzPin(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if p, err := parsePin(text); err == nil && !strings.HasPrefix(p.fingerprint, "SHA256:") {
 			t.Errorf("%q gave the fingerprint %q", text, p.fingerprint)
+		}
+	})
+}
+
+func FuzzExchangeVersions(f *testing.F) {
+	for _, seed := range []string{"SSH-2.0-x\r\nrest", "banner\n\nSSH-2.0-x\n", "SSH-", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		conn, err := exchangeVersions(&replayConn{in: strings.NewReader(text), skip: 1 << 10})
+		if err != nil {
+			return
+		}
+		if rest, _ := io.ReadAll(conn); !strings.HasPrefix(string(rest), "SSH-") || !strings.HasSuffix(text, string(rest)) {
+			t.Errorf("%q was replayed as %q", text, rest)
 		}
 	})
 }

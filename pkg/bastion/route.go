@@ -5,9 +5,11 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -17,8 +19,14 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// maxExcerpt is how much of another program's text an error repeats.
-const maxExcerpt = 300
+const (
+	// maxExcerpt is how much of another program's text an error repeats.
+	maxExcerpt = 300
+
+	// The delay doubles, so a busy server gets about 6 seconds in all.
+	maxBusyRetries = 6
+	firstBusyDelay = 100 * time.Millisecond
+)
 
 var errHandshake = errors.New("the SSH handshake")
 
@@ -30,8 +38,35 @@ type route struct {
 	log     *slog.Logger
 }
 
-// connect logs in along the route, and reports each wait to waitingFor.
+// connect logs in along the route, and reports each wait to waitingFor. It retries
+// while a server drops new connections, as sshd does when many clients arrive at once.
 func (r *route) connect(ctx context.Context, keepAlive time.Duration, waitingFor func(string)) (*link, error) {
+	for retries := 0; ; retries++ {
+		l, err := r.connectOnce(ctx, keepAlive, waitingFor)
+		if retries == maxBusyRetries || !wasDropped(err) {
+			return l, err
+		}
+		r.log.Debug("retrying a connection that the server dropped", "error", err)
+		delay := firstBusyDelay << retries
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(delay/2 + rand.N(delay)):
+		}
+	}
+}
+
+// wasDropped is false for a proxy command that failed, which may be slow or
+// costly to run again. A reset can discard sshd's line, or fail the dial itself.
+func wasDropped(err error) bool {
+	if early, ok := errors.AsType[*noVersionError](err); ok {
+		return early.isBusy() || early.lastLine == "" && !errors.Is(err, errCommandEnded)
+	}
+	return errors.Is(err, syscall.ECONNRESET)
+}
+
+func (r *route) connectOnce(ctx context.Context, keepAlive time.Duration, waitingFor func(string)) (*link, error) {
+	waitingFor(r.hops[0].String())
 	base, err := r.dialFirst(ctx)
 	if err != nil {
 		return nil, err
@@ -84,6 +119,14 @@ func (r *route) logInThrough(ctx context.Context, conn net.Conn, waitingFor func
 }
 
 func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, waitingFor func(string)) (*ssh.Client, error) {
+	failed := func(cause error) error {
+		return token.ErrTunnel.Errorf("%w with %s failed: %w", errHandshake, h, cause).
+			WithRemedy("check that an SSH server listens on that port, and see its log")
+	}
+	conn, err := exchangeVersions(conn)
+	if err != nil {
+		return nil, failed(err)
+	}
 	checker, err := newHostKeyChecker(h, r.log)
 	if err != nil {
 		return nil, err
@@ -94,6 +137,7 @@ func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, waitingFor fun
 
 	var verified atomic.Bool
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, h.addr(), &ssh.ClientConfig{
+		ClientVersion:     clientVersion,
 		User:              h.User,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return keys.load(ctx), nil })},
 		HostKeyAlgorithms: checker.algorithms(),
@@ -113,8 +157,7 @@ func (r *route) logIn(ctx context.Context, h *hop, conn net.Conn, waitingFor fun
 	if _, broke := errors.AsType[*net.OpError](err); verified.Load() && !broke && !errors.Is(err, io.EOF) {
 		return nil, keys.loginError(err)
 	}
-	return nil, token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, excerpt(err.Error())).
-		WithRemedy("check that an SSH server listens on that port, and see its log")
+	return nil, failed(errors.New(excerpt(err.Error())))
 }
 
 // excerpt shortens another program's text to one line for an error.

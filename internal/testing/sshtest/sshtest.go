@@ -39,6 +39,9 @@ type Options struct {
 	// UserCA signs certificates that may log in.
 	UserCA ssh.PublicKey
 
+	// Busy handles the first connections in place of the server, one each.
+	Busy []func(net.Conn)
+
 	Delay  time.Duration // before the server's version line
 	Forbid bool          // all forwarding
 }
@@ -122,7 +125,10 @@ func (s *Server) serve(raw net.Conn) {
 	s.mu.Lock()
 	s.conns = append(s.conns, conn)
 	s.mu.Unlock()
-	s.Connections.Add(1)
+	if n := int(s.Connections.Add(1)); n <= len(s.options.Busy) {
+		s.options.Busy[n-1](raw)
+		return
+	}
 	time.Sleep(s.options.Delay)
 
 	_, channels, requests, err := ssh.NewServerConn(conn, s.config)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -111,4 +112,33 @@ func expandVariables(text string, env environ.Env) string {
 		return text
 	}
 	return before + env.Get(name) + expandVariables(after, env)
+}
+
+// windowsPath translates a path that the ssh of Git for Windows, MSYS2 or Cygwin
+// prints. Root is its "/", or "" if that is unknown. It reports false if the
+// result may not be the file that ssh means.
+func windowsPath(path, root string) (native string, ok bool) {
+	rest, rooted := strings.CutPrefix(path, "/")
+	if !rooted || strings.HasPrefix(rest, "/") { // the latter is a share, or a pipe
+		return path, true
+	}
+	if drive, below, _ := strings.Cut(strings.TrimPrefix(rest, "cygdrive/"), "/"); len(drive) == 1 {
+		return strings.ToUpper(drive) + ":/" + below, true
+	}
+	if root == "" {
+		return path, false
+	}
+	native = filepath.Join(root, rest)
+	_, err := os.Stat(filepath.Dir(native)) // if it is missing, it may be mounted from elsewhere
+	return native, err == nil
+}
+
+// posixRoot returns the directory that is "/" to the ssh at path, or "".
+func posixRoot(ssh string) string {
+	for library, up := range map[string]string{"msys-2.0.dll": "../..", "cygwin1.dll": ".."} {
+		if _, err := os.Stat(filepath.Join(filepath.Dir(ssh), library)); err == nil {
+			return filepath.Join(filepath.Dir(ssh), up)
+		}
+	}
+	return ""
 }

@@ -1,6 +1,8 @@
 package tunnel
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -30,8 +32,35 @@ func TestTheHomeInTheEnvironmentGetsNewHostKeys(t *testing.T) {
 		"none":            {r.inSSHDir("known_hosts")},
 		ofAccount + ".ci": {ofAccount + ".ci"},
 	} {
-		if got := r.knownHosts(sshConfig{"userknownhostsfile": {value}}); !slices.Equal(got, want) {
+		if got, _ := r.knownHosts(sshConfig{"userknownhostsfile": {value}}); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", value, got, want)
+		}
+	}
+}
+
+func TestWindowsPath(t *testing.T) {
+	git := t.TempDir()
+	for _, dir := range []string{"usr/bin/msys-2.0.dll", "etc/ssh"} {
+		must(t, os.MkdirAll(filepath.Join(git, dir), 0o700))
+	}
+	if got := posixRoot(filepath.Join(git, "usr/bin/ssh.exe")); got != git || posixRoot(filepath.Join(git, "bin/ssh.exe")) != "" {
+		t.Errorf("the root is %q", got)
+	}
+	for _, tt := range []struct {
+		path, root, want string
+		ok               bool
+	}{
+		{"/c/Users/A B/.ssh/known_hosts", "", "C:/Users/A B/.ssh/known_hosts", true},
+		{"/cygdrive/d/hosts", git, "D:/hosts", true},
+		{`C:\Users\me/.ssh/known_hosts`, git, `C:\Users\me/.ssh/known_hosts`, true},
+		{"//server/share/hosts", git, "//server/share/hosts", true},
+		{"~/.ssh/id_rsa", git, "~/.ssh/id_rsa", true},
+		{"/etc/ssh/ssh_known_hosts", git, filepath.Join(git, "etc/ssh/ssh_known_hosts"), true},
+		{"/etc/ssh/ssh_known_hosts", "", "/etc/ssh/ssh_known_hosts", false},
+		{"/home/me/.ssh/known_hosts", git, filepath.Join(git, "home/me/.ssh/known_hosts"), false},
+	} {
+		if got, ok := windowsPath(tt.path, tt.root); got != tt.want || ok != tt.ok {
+			t.Errorf("%s below %q: got %s, %v", tt.path, tt.root, got, ok)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -137,7 +138,8 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		if value == "none" {
 			return ""
 		}
-		return r.env.With("HOME=" + r.home).Abs(expandVariables(expand(value), r.env))
+		value, _ = r.nativePath(expandVariables(expand(value), r.env))
+		return r.env.With("HOME=" + r.home).Abs(value)
 	}
 	paths := func(values []string) (files []string) {
 		for _, value := range values {
@@ -147,6 +149,7 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		}
 		return files
 	}
+	knownHosts, complete := r.knownHosts(opts)
 	h := sshHost{
 		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
 		User:             opts.get("user"),
@@ -154,9 +157,9 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		CertificateFiles: paths(opts["certificatefile"]),
 		IdentitiesOnly:   opts.get("identitiesonly") == "yes",
 		HostKeyAlias:     opts.get("hostkeyalias"),
-		KnownHosts:       r.knownHosts(opts),
+		KnownHosts:       knownHosts,
 		RevokedHostKeys:  path(opts.get("revokedhostkeys")),
-		AcceptNew:        r.settings.SSHAcceptNew || opts.acceptsNew(),
+		AcceptNew:        complete && (r.settings.SSHAcceptNew || opts.acceptsNew()), // or a changed key could look new
 	}
 	if r.settings.SSHKey != "" {
 		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.settings.SSHKey)
@@ -172,23 +175,36 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 	return h
 }
 
-// knownHosts lists first the file to which a new key is added.
-func (r *resolver) knownHosts(opts sshConfig) []string {
+// knownHosts lists first the file to which a new key is added. If complete is
+// false, ssh may know host keys that are in none of the files.
+func (r *resolver) knownHosts(opts sshConfig) (files []string, complete bool) {
 	if r.settings.SSHKnownHosts != "" {
-		return []string{r.settings.SSHKnownHosts}
+		return []string{r.settings.SSHKnownHosts}, true
 	}
-	own := slices.DeleteFunc(splitPaths(opts.get("userknownhostsfile")), func(file string) bool {
-		return file == "/dev/null" || strings.EqualFold(file, os.DevNull)
-	})
-	if r.home != "" && (len(own) == 0 || filepath.Clean(own[0]) == filepath.Join(r.accountHome, ".ssh", "known_hosts")) {
-		own = slices.Insert(own, 0, r.inSSHDir("known_hosts"))
+	complete = true
+	list := func(option string) (files []string) {
+		for _, file := range splitPaths(opts.get(option)) {
+			if file != "/dev/null" && !strings.EqualFold(file, os.DevNull) {
+				file, ok := r.nativePath(file)
+				files, complete = append(files, r.env.Abs(file)), complete && ok
+			}
+		}
+		return files
 	}
-	files := slices.Concat(own, splitPaths(opts.get("globalknownhostsfile")))
-	for i, file := range files {
-		// OpenSSH for Windows prints this placeholder.
-		files[i] = r.env.Abs(strings.Replace(file, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1))
+	own, global := list("userknownhostsfile"), list("globalknownhostsfile")
+	if r.home != "" && (len(own) == 0 || own[0] == filepath.Join(r.accountHome, ".ssh", "known_hosts")) {
+		own = slices.Insert(own, 0, r.env.Abs(r.inSSHDir("known_hosts")))
 	}
-	return slices.Compact(files)
+	return slices.Compact(slices.Concat(own, global)), complete
+}
+
+// nativePath is [windowsPath] on Windows, for a path that ssh printed.
+func (r *resolver) nativePath(path string) (native string, ok bool) {
+	if runtime.GOOS != "windows" || r.ssh == nil {
+		return path, true
+	}
+	// OpenSSH for Windows prints this placeholder.
+	return windowsPath(strings.Replace(path, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1), posixRoot(r.ssh.path))
 }
 
 // expander replaces the tokens that ssh -G leaves in its output.

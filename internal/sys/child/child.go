@@ -47,7 +47,7 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 	defer cancel()
 
 	stdout := &boundedBuffer{overflow: cancel}
-	cmd := exec.CommandContext(ctx, path, argv[1:]...)
+	cmd := Command(ctx, path, argv[1:]...)
 	cmd.Env = env.With() // never nil, which would mean this process's
 	cmd.Stdout, cmd.Stderr = stdout, h.Stderr
 	if h.Stdin != nil {

@@ -1,25 +1,55 @@
 package child
 
 import (
-	"context"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
-	"time"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
 
 // KillTree kills p and its descendants.
 func KillTree(p *os.Process) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	if system, err := windows.GetSystemDirectory(); err == nil {
-		taskkill := exec.CommandContext(ctx, filepath.Join(system, "taskkill.exe"), "/T", "/F", "/PID", strconv.Itoa(p.Pid))
-		if taskkill.Run() == nil {
-			return nil
-		}
+	var killErr error
+	err := p.WithHandle(func(handle uintptr) {
+		killErr = p.Kill() // first, so that it starts no more
+		killChildren(windows.Handle(handle), uint32(p.Pid))
+	})
+	if err != nil {
+		return os.ErrProcessDone // it has been waited for
 	}
-	return p.Kill()
+	return killErr
+}
+
+// killChildren needs an open handle, which keeps the parent's ID from being reused.
+func killChildren(parent windows.Handle, parentID uint32) {
+	snapshot, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0)
+	if err != nil {
+		return
+	}
+	defer func() { _ = windows.CloseHandle(snapshot) }()
+
+	entry := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
+	for err := windows.Process32First(snapshot, &entry); err == nil; err = windows.Process32Next(snapshot, &entry) {
+		if entry.ParentProcessID != parentID {
+			continue
+		}
+		process, err := windows.OpenProcess(windows.PROCESS_TERMINATE|windows.PROCESS_QUERY_LIMITED_INFORMATION, false, entry.ProcessID)
+		if err != nil {
+			continue
+		}
+		// An older process is the child of an earlier owner of the same ID.
+		if started := startTime(parent); started != 0 && startTime(process) >= started {
+			_ = windows.TerminateProcess(process, 1)
+			killChildren(process, entry.ProcessID)
+		}
+		_ = windows.CloseHandle(process)
+	}
+}
+
+func startTime(process windows.Handle) int64 {
+	var created, unused windows.Filetime
+	if windows.GetProcessTimes(process, &created, &unused, &unused, &unused) != nil {
+		return 0
+	}
+	return created.Nanoseconds()
 }

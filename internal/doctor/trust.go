@@ -62,5 +62,5 @@ func (t entryTrust) errHelperNotRun(cause error) error {
 
 func (t entryTrust) errTunnelNotStarted() error {
 	return token.ErrConfig.Errorf("doctor cannot start the tunnel, since the exec entry names an SSH config, which can run commands").
-		WithRemedy("if you trust that file, run doctor again with %s=%s", sshConfigVariable, shellword.Join(t.sshConfig))
+		WithRemedy("if you trust that file, set %s to %s in your own environment and run doctor again", sshConfigVariable, shellword.Join(t.sshConfig))
 }

@@ -136,7 +136,7 @@ func retryWhileLocked(ctx context.Context, try func() error) error {
 		}
 		if time.Since(start) > lockTimeout {
 			return token.ErrUnreachable.Errorf("%w", err).
-				WithRemedy("if no kubectl or similar program is running, the lock is stale; run: rm %s", shellword.Join(string(lock)))
+				WithRemedy("if no kubectl or similar program is running, the lock is stale; run: %s", shellword.Remove(string(lock)))
 		}
 		select {
 		case <-ctx.Done():

@@ -76,9 +76,7 @@ func (held *editLocks) release() {
 
 func makeStateDir(f *File) error {
 	dir := f.inStateDir("")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
+	err := safefile.MakePrivateDir(dir)
 	// On a file system with no modes, such as a Windows drive under WSL, nothing
 	// is private, and the directory is as safe as the kubeconfig's own.
 	if parent, err := os.Stat(filepath.Dir(dir)); err == nil && os.Geteuid() >= 0 && parent.Mode() == os.ModeDir|os.ModePerm {
@@ -86,7 +84,7 @@ func makeStateDir(f *File) error {
 			return nil
 		}
 	}
-	return safefile.CheckPrivateDir(dir)
+	return err
 }
 
 // cleanStateDir removes what a killed edit left, and keeps backups out of

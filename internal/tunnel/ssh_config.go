@@ -37,7 +37,7 @@ func (o *openSSH) configFor(ctx context.Context, d destination) (sshConfig, erro
 		}
 	}
 	argv = append(argv, "--", d.host)
-	remedy := "to see why, run: " + shellword.Join(argv...)
+	remedy := "to see why, run: " + shellword.Command{Args: argv}.String()
 
 	var stderr headBuffer
 	output, err := child.Output(ctx, token.Helpers{Stderr: &stderr}, o.env, argv)

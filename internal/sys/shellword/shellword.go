@@ -41,6 +41,14 @@ func (c Command) String() string {
 	return line.String()
 }
 
+// Remove returns the command that deletes a file.
+func Remove(path string) Command {
+	if runtime.GOOS == "windows" {
+		return Command{Args: []string{"del", path}}
+	}
+	return Command{Args: []string{"rm", path}}
+}
+
 func join(words []string, quote func(string) string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

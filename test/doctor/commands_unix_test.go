@@ -107,7 +107,7 @@ func TestEntryCannotChooseWhatSSHRuns(t *testing.T) {
 		} else {
 			e.setEntryEnv(setting)
 		}
-		if want(t, e.doctor(), 2, "names an SSH config", "again with KUBE_CLOUD_AUTH_SSH_CONFIG="); ran() {
+		if want(t, e.doctor(), 2, "names an SSH config", "set KUBE_CLOUD_AUTH_SSH_CONFIG to "); ran() {
 			t.Error("ssh was run")
 		}
 		if e.Setenv(setting); e.doctor().Code == 0 || !ran() {

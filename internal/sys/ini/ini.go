@@ -21,6 +21,11 @@ const MaxSize = 8 << 20
 type File struct {
 	Path     string
 	Sections []Section
+
+	// GoSDK reads sections as the AWS SDK for Go does: a repeated section or setting
+	// overrides the earlier one, an indented setting is a setting, and nothing is
+	// inherited from [DEFAULT].
+	GoSDK bool
 }
 
 // A Section is a header and the lines under it. They are parsed only when
@@ -40,7 +45,8 @@ func Read(path string) (*File, error) {
 	return Parse(path, text)
 }
 
-// Parse splits text into sections, and checks the syntax of every line.
+// Parse splits text into sections. It fails on a line that may be a damaged
+// header. Any other bad line is an error only when its section is read.
 func Parse(path, text string) (*File, error) {
 	if strings.Contains(text, "\r") {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
@@ -50,9 +56,12 @@ func Parse(path, text string) (*File, error) {
 	var body string // from the last header to the end of the text
 	for lines.next() {
 		switch {
+		case lines.continues:
 		case lines.text[0] == '[':
-			name, ok := headerName(lines.text)
-			if !ok {
+			// Python ignores text after the bracket, but a setting there would be lost.
+			// A NUL means UTF-16 with no byte order mark.
+			name, after := splitHeader(lines.text)
+			if name == "" || strings.Contains(after, "=") || strings.Contains(name, "\x00") {
 				return nil, f.Errorf(lines.number, "the section header is malformed").WithRemedy("write it as [name], alone on its line")
 			}
 			if n := len(f.Sections); n > 0 {
@@ -62,8 +71,8 @@ func Parse(path, text string) (*File, error) {
 			f.Sections = append(f.Sections, Section{Name: name, Line: lines.number, body: body})
 		case len(f.Sections) == 0:
 			return nil, f.Errorf(lines.number, "text comes before the first section header").WithRemedy("add a [section] header above it, or remove it")
-		case !lines.continues && separator(lines.text) <= 0:
-			return nil, f.Errorf(lines.number, "the line is not a setting, a section header or a comment").WithRemedy("write it as name = value, or start it with #")
+		case separator(lines.text) <= 0 && strings.Contains(lines.text, "]"):
+			return nil, f.errBadLine(lines.number)
 		}
 	}
 	return f, nil
@@ -74,8 +83,8 @@ func Parse(path, text string) (*File, error) {
 // and an error if there are two.
 func (f *File) Lookup(match func(name string) bool) (Settings, error) {
 	settings, err := f.lookup(match)
-	if settings == nil {
-		return nil, err
+	if settings == nil || f.GoSDK {
+		return settings, err
 	}
 	defaults, err := f.lookup(func(name string) bool { return name == "DEFAULT" })
 	if err != nil {
@@ -96,21 +105,24 @@ func (f *File) Section(name string) (Settings, error) {
 
 func (f *File) lookup(match func(name string) bool) (Settings, error) {
 	var found *Section
+	var settings Settings
 	for i := range f.Sections {
 		section := &f.Sections[i]
 		if !match(section.Name) {
 			continue
 		}
-		if found != nil {
+		if found != nil && !f.GoSDK {
 			return nil, f.Errorf(section.Line, "section [%s] repeats the one on line %d", section.Name, found.Line).
 				WithRemedy("merge the two sections, or remove one")
 		}
-		found = section
+		if found = section; settings == nil {
+			settings = Settings{}
+		}
+		if err := f.readSettings(*section, settings); err != nil {
+			return nil, err
+		}
 	}
-	if found == nil {
-		return nil, nil
-	}
-	return f.settings(*found)
+	return settings, nil
 }
 
 // Errorf returns a configuration error about one line of f.
@@ -118,17 +130,22 @@ func (f *File) Errorf(line int, format string, args ...any) *token.Error {
 	return token.ErrConfig.Errorf("%s, line %d: %s", f.Path, line, fmt.Sprintf(format, args...))
 }
 
-func headerName(line string) (name string, ok bool) {
-	if !strings.HasSuffix(line, "]") || strings.ContainsAny(line, "#;") {
-		// A comment may follow, and may itself hold a bracket.
-		for end := range len(line) {
-			if line[end] == ']' && isComment(strings.TrimSpace(line[end+1:])) {
-				line = line[:end+1]
-				break
-			}
+func (f *File) errBadLine(line int) error {
+	return f.Errorf(line, "the line is not a setting, a section header or a comment").WithRemedy("write it as name = value, or start it with #")
+}
+
+// splitHeader returns the name between the brackets, or "", and any text after
+// them that is not a comment.
+func splitHeader(line string) (name, after string) {
+	end := strings.LastIndexByte(line, ']')
+	// A comment may follow, and may itself hold a bracket.
+	for i := range end + 1 {
+		if line[i] == ']' && isComment(strings.TrimSpace(line[i+1:])) {
+			return strings.TrimSpace(line[1:i]), ""
 		}
 	}
-	name, ok = strings.CutSuffix(line[1:], "]")
-	name = strings.TrimSpace(name)
-	return name, ok && name != ""
+	if end < 0 {
+		return "", line
+	}
+	return strings.TrimSpace(line[1:end]), line[end+1:]
 }

@@ -27,16 +27,17 @@ func section(text, name string) (map[string]string, error) {
 func TestReadsAsTheCleanFile(t *testing.T) {
 	want := map[string]string{"role_arn": "arn:aws:iam::1:role/a#b", "region": "eu"}
 	for name, text := range map[string]string{
-		"clean":           "[x]\nz=1\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\n[y]\nregion = us\n",
-		"CRLF":            "[a]\r\nrole_arn = arn:aws:iam::1:role/a#b\r\nregion = eu\r\n",
-		"CR":              "[a]\rrole_arn = arn:aws:iam::1:role/a#b\rregion = eu",
-		"spaces and case": " [ a ] \n\tROLE_ARN\t=arn:aws:iam::1:role/a#b  \n\n\tRegion: eu\u00a0\n",
-		"comments":        "; c\n[a] # see [b]\n# region = us\nrole_arn = arn:aws:iam::1:role/a#b # c\nregion = eu ; c\n",
-		"quotes":          "[a]\nrole_arn = \"arn:aws:iam::1:role/a#b\" # c\nregion = 'eu'\n",
-		"defaults":        "[DEFAULT]\nregion = eu\nrole_arn = no\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\n",
-		"next line":       "[a]\nrole_arn =\n  arn:aws:iam::1:role/a#b\nregion = eu\n",
-		"joined files":    "[x]\nz = 1\n\uFEFF[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\nregion = eu\n",
-		"others repeat":   "[x]\n[x]\nz=1\nz=2\n  [a]\n  role_arn = arn:aws:iam::1:role/a#b\n  region = eu\n",
+		"clean":              "[x]\nz=1\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\n[y]\nregion = us\n",
+		"CRLF":               "[a]\r\nrole_arn = arn:aws:iam::1:role/a#b\r\nregion = eu\r\n",
+		"CR":                 "[a]\rrole_arn = arn:aws:iam::1:role/a#b\rregion = eu",
+		"spaces and case":    " [ a ] \n\tROLE_ARN\t=arn:aws:iam::1:role/a#b  \n\n\tRegion: eu\u00a0\n",
+		"comments":           "; c\n[a] # see [b]\n# region = us\nrole_arn = arn:aws:iam::1:role/a#b # c\nregion = eu ; c\n",
+		"quotes":             "[a]\nrole_arn = \"arn:aws:iam::1:role/a#b\" # c\nregion = 'eu'\n",
+		"defaults":           "[DEFAULT]\nregion = eu\nrole_arn = no\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\n",
+		"next line":          "[a]\nrole_arn =\n  arn:aws:iam::1:role/a#b\nregion = eu\n",
+		"joined files":       "[x]\nz = 1\n\uFEFF[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\nregion = eu\n",
+		"odd text elsewhere": "[x] old\nnotes\nrun = sh -c\n  [ $a = b ] && c\n[a]\nrole_arn = arn:aws:iam::1:role/a#b\nregion = eu\n",
+		"others repeat":      "[x]\n[x]\nz=1\nz=2\n  [a]\n  role_arn = arn:aws:iam::1:role/a#b\n  region = eu\n",
 	} {
 		if got, err := section(text, "a"); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
@@ -59,6 +60,7 @@ func TestRefusesByLineWithoutQuotingIt(t *testing.T) {
 		"\x00[\x00a\x00]\x00\n":                             "line 1",
 		"[a]\n\nSECRET\n":                                   "line 3",
 		"[a\nkey = SECRET\n":                                "line 1",
+		"[x]\na]\nkey = SECRET\n":                           "line 2",
 		"[a] key = SECRET\n":                                "line 1",
 		"[a]\nkey = SECRET\nkey = SECRET2":                  "line 3",
 		"[a]\nkey = 1\n  other = SECRET\n":                  "line 3",

@@ -32,7 +32,10 @@ func (s *scanner) next() bool {
 		}
 		indent := len(line) - len(unindented)
 		isHeader := s.text[0] == '['
-		s.continues = s.inSetting && indent > s.settingIndent && !isHeader
+		if s.continues = s.inSetting && indent > s.settingIndent; s.continues && isHeader {
+			_, after := splitHeader(s.text)
+			s.continues = after != ""
+		}
 		if !s.continues {
 			s.inSetting, s.settingIndent = !isHeader, indent
 		}

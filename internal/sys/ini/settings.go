@@ -38,17 +38,18 @@ func (v Value) Plain() string {
 	return text
 }
 
-func (f *File) settings(section Section) (Settings, error) {
-	settings := Settings{}
+func (f *File) readSettings(section Section, settings Settings) error {
 	lines := scanner{rest: section.body, number: section.Line}
 	var last string // the setting that an indented line belongs to
 	for lines.next() {
 		name, raw, isSetting := splitSetting(lines.text)
 		switch above := settings[last]; {
-		case !lines.continues:
+		case !lines.continues && name == "":
+			return f.errBadLine(lines.number)
+		case !lines.continues, f.GoSDK && isSetting && above.Raw != "":
 			last = name
 		case !isSetting && lines.number-above.Line > maxValueLines:
-			return nil, f.Errorf(above.Line, "the value runs over more than the limit of %d lines", maxValueLines).
+			return f.Errorf(above.Line, "the value runs over more than the limit of %d lines", maxValueLines).
 				WithRemedy("check the indentation of the lines below it")
 		case !isSetting:
 			above.Raw = strings.TrimSpace(above.Raw + "\n" + lines.text)
@@ -58,16 +59,16 @@ func (f *File) settings(section Section) (Settings, error) {
 			name = last + "." + name
 		default:
 			// Python reads this as more of the value above, and Go's SDKs as a setting.
-			return nil, f.Errorf(lines.number, "the setting is indented further than the one on line %d, so tools disagree on what it means", above.Line).
+			return f.Errorf(lines.number, "the setting is indented further than the one on line %d, so tools disagree on what it means", above.Line).
 				WithRemedy("remove the indentation")
 		}
-		if earlier, ok := settings[name]; ok && earlier.Raw != raw {
-			return nil, f.Errorf(lines.number, "the setting already has another value on line %d", earlier.Line).
+		if earlier, ok := settings[name]; ok && earlier.Raw != raw && !f.GoSDK {
+			return f.Errorf(lines.number, "the setting already has another value on line %d", earlier.Line).
 				WithRemedy("remove one of the two")
 		}
 		settings[name] = Value{Raw: raw, Line: lines.number}
 	}
-	return settings, nil
+	return nil
 }
 
 // splitSetting also reports whether line looks like a setting, rather than like

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 )
 
 // report prints one line of cause and one of remedy, and returns the exit code.
@@ -69,7 +69,7 @@ func newLogger(w io.Writer, flags execentry.Common) *slog.Logger {
 
 func printWithRemedy(w io.Writer, text string, err error) {
 	fmt.Fprintf(w, "%s: %s\n", execentry.Self, oneline.Of(text))
-	if remedy := token.Remedy(err); remedy != "" {
-		fmt.Fprintf(w, "hint: %s\n", oneline.Of(remedy))
+	if hint := remedy.ForCLI(err); hint != "" {
+		fmt.Fprintf(w, "hint: %s\n", oneline.Of(hint))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -44,7 +45,7 @@ func (a *app) recordFailure(inv execentry.Invocation, failure error) {
 		Target:   strings.TrimSpace(string(inv.Cloud) + " " + inv.Cluster()),
 		ExitCode: exitcode.Of(failure),
 		Cause:    failure.Error(),
-		Remedy:   token.Remedy(failure),
+		Remedy:   remedy.ForCLI(failure),
 	})
 }
 

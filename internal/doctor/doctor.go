@@ -20,6 +20,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -115,7 +116,7 @@ func (c *checker) finish(s *Step, took time.Duration, err error) {
 	c.logged = nil
 	c.logMu.Unlock()
 	if err != nil {
-		s.Status, s.Summary, s.Remedy = StatusFailed, err.Error(), token.Remedy(err)
+		s.Status, s.Summary, s.Remedy = StatusFailed, err.Error(), remedy.ForCLI(err)
 	}
 	s.Milliseconds = float64(took.Microseconds()) / 1000
 	s.Summary, s.Notes, s.Remedy = c.secrets.clean(s.Summary), c.secrets.cleanAll(s.Notes), c.secrets.clean(s.Remedy)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -68,7 +69,7 @@ func (c *checker) withWrongIdentity(err error) error {
 		return err
 	}
 	return denial.Kind.Errorf("%s, so this may be the wrong identity: %w", c.wrongIdentity.Cause, err).
-		WithRemedy("%s; otherwise, %s", c.wrongIdentity.Remedy, token.Remedy(err))
+		WithRemedy("%s; otherwise, %s", c.wrongIdentity.Remedy, remedy.ForCLI(err))
 }
 
 func (c *checker) checkClock(_ context.Context, s *Step) error {

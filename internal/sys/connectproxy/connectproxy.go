@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -119,8 +120,8 @@ func explain(err error) string {
 	// On seeing these words in lower case, kubectl drops the whole text and says
 	// that the API server refused.
 	reason := strings.ReplaceAll(err.Error(), "connection refused", "Connection refused")
-	if remedy := token.Remedy(err); remedy != "" {
-		reason += "; hint: " + remedy
+	if hint := remedy.ForCLI(err); hint != "" {
+		reason += "; hint: " + hint
 	}
 	return reason
 }

@@ -16,6 +16,10 @@ type EKS struct {
 	Cluster            string
 	Region             string
 	Profile            string
+	SSOSession         string
+	SSOAccount         string
+	SSORole            string
+	GoSDKChain         bool
 	RoleARNs           []string
 	ExternalID         string
 	SessionName        string
@@ -34,7 +38,11 @@ func (e *EKS) Bind(fs *pflag.FlagSet) {
 func (e *EKS) BindIdentity(fs *pflag.FlagSet) {
 	fs.StringVar(&e.Region, "region", "", "AWS `region`")
 	fs.StringVar(&e.Profile, "profile", "", "AWS `profile`; it takes precedence over keys in the environment")
-	fs.StringArrayVar(&e.RoleARNs, "role-arn", nil, "assume the role with this `ARN`; repeat for a chain")
+	fs.Var((*nonEmpty)(&e.SSOSession), "sso-session", "sign in through the sso-session of this `name`, with no profile")
+	fs.Var((*nonEmpty)(&e.SSOAccount), "sso-account", "the account's `ID`, for --sso-session")
+	fs.Var((*nonEmpty)(&e.SSORole), "sso-role", "the role's `name`, for --sso-session")
+	fs.BoolVar(&e.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
+	fs.Var((*nonEmptyList)(&e.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
 	fs.StringVar(&e.ExternalID, "external-id", "", "external `ID` for --role-arn")
 	fs.StringVar(&e.SessionName, "session-name", "", "session `name` for --role-arn")
 	fs.Var((*positiveDuration)(&e.Duration), "duration", "session length for --role-arn (default 1h)")
@@ -60,8 +68,6 @@ func (inv *Invocation) parseEKS(args []string, env environ.Env) error {
 	if caBundle != "" {
 		inv.Env = append(inv.Env, "AWS_CA_BUNDLE="+caBundle)
 	}
-	// A template's empty variable means no role, as it does to the AWS CLI.
-	inv.EKS.RoleARNs = slices.DeleteFunc(inv.EKS.RoleARNs, func(arn string) bool { return arn == "" })
 	switch {
 	case fs.Changed("cluster-name") && fs.Changed("cluster-id"):
 		return token.ErrConfig.Errorf("--cluster-name and --cluster-id are both given").WithRemedy("give one of them")

@@ -23,7 +23,7 @@ func parse(line string) (execentry.Invocation, error) {
 
 var spellings = map[string]string{
 	"aws --region R eks get-token --cluster-name N --output json --role A":             "eks --cluster-name N --region R --role-arn A",
-	"/opt/aws eks get-token --output json --cluster-id N --reg=R --role-arn=":          "eks --cluster-name N --region R",
+	"/opt/aws eks get-token --output json --cluster-id N --reg=R --profile=":           "eks --cluster-name N --region R",
 	"aws --no-cli-pager --debug --profile eks eks --color off get-token --cluster-n N": "eks --cluster-name N --profile eks --verbose",
 	"kube-cloud-auth -v eks --cluster-name N --role-arn A --role-arn B --duration 900": "eks --cluster-name N --role-arn A --role-arn B --duration 15m0s --verbose",
 	"kube-cloud-auth eks --cluster-name N --external-id=-x --cache none":               "eks --cluster-name N --external-id=-x --cache none",

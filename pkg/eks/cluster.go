@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -14,42 +13,29 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// At 100 names a page, far more than a region's quota of clusters.
-const maxPages = 1000
-
 // Cluster looks up the cluster's endpoint and CA, which needs the permission
-// eks:DescribeCluster and a known region. A local cluster on Outposts is looked
-// up by its name, but needs tokens from another Source, whose Config.Cluster is
-// the Audience in the result.
+// eks:DescribeCluster and a known region. If there is no such cluster, the error
+// matches [token.ErrNotFound].
+//
+// A local cluster on Outposts is looked up by its name, but needs tokens from
+// [Source.WithCluster] for the Audience in the result.
 func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
-	api, session, err := s.regionalSession(ctx)
+	if s.cluster.name == "" {
+		return token.Cluster{}, errNoCluster()
+	}
+	client, err := s.newLookUp(ctx)
 	if err != nil {
 		return token.Cluster{}, err
 	}
-	call := awsapi.Call{
-		Action:  "look up cluster " + s.cluster.name + " in " + api.Network.Region,
-		Denied:  "allow eks:DescribeCluster for " + session.Subject,
-		Secrets: awsapi.Secrets(session.Keys),
-	}
-	found, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (*types.Cluster, error) {
-		out, err := api.EKS(cfg, session.Keys).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &s.cluster.name})
-		if err != nil {
-			return nil, err
-		}
-		if out.Cluster == nil || out.Cluster.Arn == nil {
-			return nil, awsapi.ErrBadReply
-		}
-		return out.Cluster, nil
-	})
-	switch {
-	case errors.Is(err, token.ErrDenied) && awsapi.Status(err) == http.StatusNotFound:
-		return token.Cluster{}, token.ErrDenied.Errorf("%w", token.ErrNotFound.Errorf("%w", err)).WithRemedy("check the name and the region, and that the cluster is in the account of %s", session.Subject)
-	case err != nil:
+	found, err := client.describe(ctx, s.cluster.name)
+	if err != nil {
 		return token.Cluster{}, err
-	case s.cluster.arn != "" && *found.Arn != s.cluster.arn:
+	}
+	if s.cluster.arn != "" && *found.Arn != s.cluster.arn {
 		// EKS looks up by name, within the caller's account.
 		return token.Cluster{}, token.ErrConfig.Errorf("with these credentials EKS finds %.300q, not %s", *found.Arn, s.cluster.arn).
 			WithRemedy("use a profile or a role in the cluster's account")
@@ -59,6 +45,57 @@ func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 		s.cfg.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", cluster.Name, "id", cluster.Audience)
 	}
 	return cluster, err
+}
+
+// A lookUp calls the EKS API in one region with one set of credentials.
+type lookUp struct {
+	api     *awsapi.Client
+	session creds.Session
+}
+
+// newLookUp refuses to guess the region: a cluster of the same name in another
+// one is another cluster.
+func (s *Source) newLookUp(ctx context.Context) (lookUp, error) {
+	snap, err := s.snapshot()
+	if err == nil {
+		err = snap.useInstanceRegion(ctx)
+	}
+	if err != nil {
+		return lookUp{}, err
+	}
+	if snap.RegionGuessed {
+		return lookUp{}, remedy.WithCLI(token.ErrConfig.Errorf("no AWS region is set").
+			WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN"), "add --region REGION, set AWS_REGION, or give the cluster's ARN")
+	}
+	session, err := s.session(ctx, &snap, creds.FetchOptions{})
+	return lookUp{snap.chain.API, session}, err
+}
+
+func (l lookUp) call(action, permission string) awsapi.Call {
+	return awsapi.Call{
+		Action:  action + " in " + l.api.Network.Region,
+		Denied:  "allow " + permission + " for " + l.session.Subject,
+		Secrets: awsapi.Secrets(l.session.Keys),
+	}
+}
+
+func (l lookUp) describe(ctx context.Context, name string) (*types.Cluster, error) {
+	call := l.call("look up cluster "+name, "eks:DescribeCluster")
+	found, err := awsapi.Do(ctx, l.api, call, func(ctx context.Context, cfg aws.Config) (*types.Cluster, error) {
+		out, err := l.api.EKS(cfg, l.session.Keys).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+		if err != nil {
+			return nil, err
+		}
+		if out.Cluster == nil || out.Cluster.Arn == nil {
+			return nil, awsapi.ErrBadReply
+		}
+		return out.Cluster, nil
+	})
+	if errors.Is(err, token.ErrDenied) && awsapi.Status(err) == http.StatusNotFound {
+		return nil, token.ErrDenied.Errorf("%w", token.ErrNotFound.Errorf("%w", err)).
+			WithRemedy("check the name and the region, and that the cluster is in the account of %s", l.session.Subject)
+	}
+	return found, err
 }
 
 func usableCluster(name string, c *types.Cluster) (token.Cluster, error) {
@@ -79,64 +116,4 @@ func usableCluster(name string, c *types.Cluster) (token.Cluster, error) {
 		cluster.Audience = *c.Id
 	}
 	return cluster, nil
-}
-
-// ListClusters returns the sorted names of the clusters in cfg's account and
-// region. It needs the permission eks:ListClusters. cfg.Cluster may be empty.
-func ListClusters(ctx context.Context, cfg Config) ([]string, error) {
-	var cluster clusterRef
-	if cfg.Cluster != "" {
-		var err error
-		if cluster, err = parseCluster(cfg.Cluster); err != nil {
-			return nil, err
-		}
-	}
-	s, err := newSource(cfg, cluster)
-	if err != nil {
-		return nil, err
-	}
-	api, session, err := s.regionalSession(ctx)
-	if err != nil {
-		return nil, err
-	}
-	call := awsapi.Call{
-		Action:  "list the clusters in " + api.Network.Region,
-		Denied:  "allow eks:ListClusters for " + session.Subject,
-		Secrets: awsapi.Secrets(session.Keys),
-	}
-	var names []string
-	var next *string
-	for range maxPages {
-		page, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (*eks.ListClustersOutput, error) {
-			return api.EKS(cfg, session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: next})
-		})
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, page.Clusters...)
-		if aws.ToString(page.NextToken) == "" {
-			slices.Sort(names)
-			return slices.Compact(names), nil
-		}
-		if *page.NextToken == aws.ToString(next) {
-			break
-		}
-		next = page.NextToken
-	}
-	return nil, token.ErrUnreachable.Errorf("cannot %s: the list does not end", call.Action).WithRemedy("check any AWS_ENDPOINT_URL, then try again")
-}
-
-// regionalSession refuses to guess the region: a cluster of the same name in
-// another one is another cluster.
-func (s *Source) regionalSession(ctx context.Context) (*awsapi.Client, creds.Session, error) {
-	snap, err := s.snapshot()
-	if err != nil {
-		return nil, creds.Session{}, err
-	}
-	if snap.regionDefaulted {
-		return nil, creds.Session{}, token.ErrConfig.Errorf("no AWS region is set").
-			WithRemedy("give the region or the cluster's ARN, or set AWS_REGION")
-	}
-	session, err := s.session(ctx, snap, creds.FetchOptions{})
-	return snap.chain.API, session, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -24,7 +25,8 @@ type Config struct {
 	Cluster string
 
 	// Region defaults to the one in Cluster's ARN, in AWS, in the environment, in
-	// the profile or in Server, in that order, and for tokens to us-east-1.
+	// the profile or in Server, in that order. Then comes the EC2 instance's region,
+	// if its role is the identity, and for tokens us-east-1.
 	Region string
 
 	// Server is the API server's URL. It serves only to find the region.
@@ -33,6 +35,15 @@ type Config struct {
 	// Profile is a profile of the AWS CLI. Like its --profile, and unlike
 	// AWS_PROFILE, it wins over keys in the environment.
 	Profile string
+
+	// SSOSession, SSOAccount and SSORole select a role of IAM Identity Center
+	// without a profile: the name of an sso-session in ~/.aws/config, the account's
+	// ID and the role's name. Like Profile, they win over keys in the environment.
+	SSOSession, SSOAccount, SSORole string
+
+	// GoSDKChain finds the identity by the rules of the AWS SDK for Go, as
+	// aws-iam-authenticator does, where those differ from the AWS CLI's.
+	GoSDKChain bool
 
 	// RoleARNs are assumed in order, on top of the identity.
 	RoleARNs []string
@@ -43,7 +54,11 @@ type Config struct {
 	SessionName string
 	Duration    time.Duration
 
-	// ForwardSessionName keeps the session name of a caller that is itself a role.
+	// Roles are assumed in order after RoleARNs, each with its own parameters.
+	Roles []Role
+
+	// ForwardSessionName keeps the session name of a caller that is itself a role,
+	// for each role that has no SessionName.
 	ForwardSessionName bool
 
 	// AWS injects an identity, along with its region, endpoints and HTTP client.
@@ -54,8 +69,12 @@ type Config struct {
 	Credentials aws.CredentialsProvider
 
 	// WebIdentity injects an identity: it returns an OIDC token, which is
-	// exchanged for the first of RoleARNs. It wins over the credentials in AWS.
+	// exchanged for the first role. It wins over the credentials in AWS.
 	WebIdentity func(ctx context.Context) (string, error)
+
+	// InjectedOnly makes it an error to inject no identity. Set it when acting for
+	// tenants, so that a missing secret cannot select this process's own identity.
+	InjectedOnly bool
 
 	// CacheKey is the caller's name for an injected identity, under which caches
 	// may share its tokens. Two identities must never have the same one. Static
@@ -86,6 +105,9 @@ type Config struct {
 	// Env is the environment, as NAME=value entries. Nil means the process's.
 	Env []string
 
+	// Endpoints win over those in AWS, in the environment and in the profile.
+	Endpoints Endpoints
+
 	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
 	// variables and AWS_CA_BUNDLE in Env: with an injected identity and a nil Env,
 	// that is no proxy. Link-local endpoints are never proxied.
@@ -97,6 +119,12 @@ type Config struct {
 
 	// Logger receives steps at the debug level, and warnings. Nil drops them.
 	Logger *slog.Logger
+}
+
+// Endpoints are base URLs to call in place of AWS's public ones, where not empty.
+// They never go into a token, since clusters accept only public STS hosts.
+type Endpoints struct {
+	STS, SSO, SSOOIDC, Signin, EKS string
 }
 
 // Longer than EKS allows, since a self-managed cluster's ID can be a DNS name.
@@ -120,7 +148,7 @@ func parseCluster(text string) (clusterRef, error) {
 	}
 	switch {
 	case ref.name == "":
-		return clusterRef{}, token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
+		return clusterRef{}, errNoCluster()
 	case len(ref.name) > maxClusterName:
 		return clusterRef{}, token.ErrConfig.Errorf("the cluster's name is longer than the limit of %d bytes", maxClusterName).
 			WithRemedy("give the name as EKS lists it")
@@ -131,47 +159,40 @@ func parseCluster(text string) (clusterRef, error) {
 	return ref, nil
 }
 
+func errNoCluster() error {
+	return token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
+}
+
 func (c *Config) injected() bool { return c.AWS != nil || c.Credentials != nil || c.WebIdentity != nil }
 
 func (c *Config) checkIdentity() error {
 	switch {
+	case c.InjectedOnly && !c.injected():
+		return token.ErrConfig.Errorf("InjectedOnly is set, but no identity is injected").WithRemedy("set Credentials, WebIdentity or AWS")
 	case c.injected() && c.Profile != "":
 		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
 	case c.Credentials != nil && c.WebIdentity != nil:
 		return token.ErrConfig.Errorf("both Credentials and WebIdentity are given").WithRemedy("give one of the two")
-	case c.WebIdentity != nil && len(c.RoleARNs) == 0:
-		return token.ErrConfig.Errorf("WebIdentity has no role to be exchanged for").WithRemedy("name the role in RoleARNs")
 	case c.AWS != nil && c.AWS.Credentials == nil && c.Credentials == nil && c.WebIdentity == nil:
 		return token.ErrConfig.Errorf("the aws.Config has no credentials").WithRemedy("set its Credentials")
 	}
 	return nil
 }
 
-func (c *Config) checkRoles() error {
-	for _, role := range c.RoleARNs {
-		if !awsconfig.IsRoleARN(role) {
-			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", role).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
-		}
-	}
-	switch {
-	case len(c.RoleARNs) > awsconfig.MaxRoles:
-		return token.ErrConfig.Errorf("more roles are given than the limit of %d", awsconfig.MaxRoles).WithRemedy("shorten the chain")
-	case len(c.RoleARNs) == 0 && (c.ExternalID != "" || c.SessionName != "" || c.Duration != 0):
-		return token.ErrConfig.Errorf("an external ID, a session name or a duration is given, but no role").
-			WithRemedy("give the role's ARN too; for a profile's role, set external_id, role_session_name or duration_seconds there")
-	case c.Duration != 0 && (c.Duration < awsconfig.MinDuration || c.Duration > awsconfig.MaxDuration):
-		return token.ErrConfig.Errorf("a role's session cannot last %s", c.Duration).WithRemedy("give a duration from 15m to 12h")
-	case c.SessionName != "" && c.ForwardSessionName:
-		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").WithRemedy("choose one of the two")
-	case c.SessionName != "" && !isSessionName(c.SessionName):
-		return token.ErrConfig.Errorf("%.100q cannot name a session", c.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
+func (c *Config) checkSSO() error {
+	switch given := c.SSOSession + c.SSOAccount + c.SSORole; {
+	case given == "":
+		return nil
+	case c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == "":
+		return remedy.WithCLI(token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
+			WithRemedy("set SSOSession, SSOAccount and SSORole"), "give --sso-session, --sso-account and --sso-role")
+	case c.Profile != "" || c.injected():
+		return remedy.WithCLI(token.ErrConfig.Errorf("both an SSO role and another identity are given").
+			WithRemedy("leave SSOSession, SSOAccount and SSORole empty, or set no Profile and inject nothing"), "give only one of --sso-session, --profile and --oidc")
+	case len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != "":
+		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
 	}
 	return nil
-}
-
-func isSessionName(name string) bool {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+=,.@-"
-	return len(name) >= 2 && len(name) <= 64 && strings.Trim(name, allowed) == ""
 }
 
 func (c *Config) checkNetwork(cluster clusterRef) error {
@@ -179,12 +200,12 @@ func (c *Config) checkNetwork(cluster clusterRef) error {
 	case region != "" && !partition.IsRegion(region):
 		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
 	case cluster.region != "" && region != cluster.region:
-		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
-			WithRemedy("leave the region out")
+		return remedy.WithCLI(token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
+			WithRemedy("leave Region empty"), "remove --region")
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a duration such as 30s")
 	}
-	return nil
+	return awsconfig.Endpoints(c.Endpoints).Check()
 }
 
 // region returns the region that c itself gives, or "".

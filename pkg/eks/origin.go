@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -33,9 +34,11 @@ func (s *Source) Origin() (Origin, error) {
 	if err != nil {
 		return Origin{}, err
 	}
-	origin := Origin{Source: snap.describe(), Reason: snap.Reason, Notes: snap.Notes, Profile: snap.Profile, Region: snap.Network.Region}
-	if snap.regionDefaulted {
-		origin.Notes = append(origin.Notes, "no region is set, so tokens are signed for "+fallbackRegion)
+	origin := Origin{Source: snap.describe(), Reason: snap.Reason, Notes: append(snap.Warnings, snap.Notes...), Profile: snap.Profile, Region: snap.Network.Region}
+	if _, onEC2 := snap.Root.(awsconfig.Instance); snap.RegionGuessed && onEC2 {
+		origin.Notes = append(origin.Notes, "no region is set, so tokens are signed for the instance's region if its metadata has one")
+	} else if snap.RegionGuessed {
+		origin.Notes = append(origin.Notes, "no region is set, so tokens are signed for "+origin.Region)
 	}
 	return origin, nil
 }
@@ -59,7 +62,7 @@ func (s *Source) Principal(ctx context.Context) (token.Principal, error) {
 		return token.Principal{}, err
 	}
 	var identity awsapi.Identity
-	session, err := s.session(ctx, snap, creds.FetchOptions{})
+	session, err := s.session(ctx, &snap, creds.FetchOptions{})
 	if err == nil {
 		identity, err = snap.chain.API.CallerIdentity(ctx, session.Keys)
 	}

@@ -130,7 +130,7 @@ func TestBrokenSettingsStopAndNameTheirLine(t *testing.T) {
 		{"[DEFAULT]\n" + keys, 1, "write its header as [default]"},
 		{"[default]\nexport AWS_ACCESS_KEY_ID=AKIAEXAMPLE", 2, "not read as aws_access_key_id"},
 		{"[default]\nrole-arn = admin", 2, "not read as role_arn"},
-		{"[default]\n[profile default]", 2, "repeats"},
+		{"[default]\n[default]", 2, "repeats"},
 		{"[default]\nrole_arn =\nsource_profile = x", 2, "has no value"},
 		{"[default]\nrole_arn = admin\nsource_profile = x", 2, "not the ARN of a role"},
 		{"[default]\n" + role, 2, "no source of credentials"},
@@ -141,7 +141,7 @@ func TestBrokenSettingsStopAndNameTheirLine(t *testing.T) {
 		{"[default]\n" + role + "\nsource_profile = x\n[profile x]\n" + role + "\nsource_profile = default", 6, "default -> x -> default"},
 		{"[default]\n" + role + "\nsource_profile = x\ncredential_source = Environment", 4, "both"},
 		{"[default]\n" + role + "\ncredential_source = Ec2", 3, "Ec2InstanceMetadata"},
-		{"[default]\n" + role + "\ncredential_source = Environment\nduration_seconds = 1h", 4, "900 to 43200"},
+		{"[default]\n" + role + "\ncredential_source = Environment\nduration_seconds = 86400", 4, "900 to 43200"},
 		{"[default]\nweb_identity_token_file = /token", 2, "no role"},
 		{"[default]\n" + sso, 3, "needs sso_start_url"},
 		{"[default]\n" + sso + "sso_session = corp", 4, "[sso-session corp]"},
@@ -149,7 +149,6 @@ func TestBrokenSettingsStopAndNameTheirLine(t *testing.T) {
 		{"[default]\ncredential_process =", 2, "has no value"},
 		{"[default]\ncredential_process = helper \"open", 2, "quote is not closed"},
 		{"[default]\ncredential_process = \"helper --for dev\"", 2, "quoted as a whole"},
-		{"[default]\ncredential_process = helper #1", 2, "argument or a comment"},
 		{"[default]\nregion = EU-West-1", 2, "name of a region"},
 		{"[default]\nservices = local", 2, "[services local]"},
 	} {
@@ -190,8 +189,9 @@ func TestKeysInALegacyFileAreNotSkipped(t *testing.T) {
 	node := e.SetInstance(roleARN("node"), "")
 	e.Write(".boto", "[Credentials]\ngs_oauth2_refresh_token = unrelated\n")
 	e.wantSigner(eks.Config{}, node)
-	e.Write(".boto", "[Credentials]\n"+e.user("old").INI())
-	e.wantFailure(eks.Config{}, token.ErrConfig, ".boto, line 2")
+	old := e.user("old")
+	e.Write(".boto", "[Credentials]\n"+old.INI())
+	e.wantSigner(eks.Config{}, old.ARN)
 	e.Setenv("AWS_CREDENTIAL_FILE=" + e.Write("ec2-keys", "AWSAccessKeyId=AKIAEXAMPLE\n"))
 	e.wantFailure(eks.Config{}, token.ErrConfig, "AWS_CREDENTIAL_FILE")
 }

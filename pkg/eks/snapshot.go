@@ -1,7 +1,6 @@
 package eks
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -13,47 +12,35 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
-)
-
-const (
-	// Clusters accept a token from any region of their partition.
-	fallbackRegion = "us-east-1"
-
-	// The AWS CLI's name for the session of --role-arn. Clusters put it into user
-	// names, so another one would change who the user is.
-	cliSessionName = "EKSGetTokenAuth"
 )
 
 // A snapshot is one reading of the options, the environment and the files. A
 // call uses one from start to end.
 type snapshot struct {
 	awsconfig.Setup
-	regionDefaulted bool
-	chain           *creds.Chain
+	chain *creds.Chain
 }
 
 func (s *Source) snapshot() (snap snapshot, err error) {
 	cfg := &s.cfg
 	env := environ.Env(cfg.Env)
+	opts := awsconfig.Options{
+		Profile: cfg.Profile, Region: cfg.region(s.cluster), Server: cfg.Server, GoSDK: cfg.GoSDKChain,
+		SSOSession: cfg.SSOSession, SSOAccount: cfg.SSOAccount, SSORole: cfg.SSORole,
+	}
 	if cfg.injected() {
-		snap.Setup, err = s.injectedSetup()
+		snap.Setup, err = s.injectedSetup(opts)
 	} else {
 		env = environ.OrProcess(cfg.Env)
-		snap.Setup, err = awsconfig.Resolve(awsconfig.Options{Profile: cfg.Profile, Region: cfg.region(s.cluster)}, env)
-		snap.Roles = append(snap.Roles, cfg.roles()...)
+		snap.Setup, err = awsconfig.Resolve(opts, env)
+		snap.Roles = append(snap.Roles, s.roles...)
 	}
 	if err != nil {
 		return snapshot{}, err
 	}
-	if snap.Network.Region == "" {
-		snap.Network.Region = partition.RegionOfServer(cfg.Server)
-	}
-	if snap.Network.Region == "" {
-		snap.Network.Region, snap.regionDefaulted = fallbackRegion, true
-	}
+	snap.Network.Endpoints = awsconfig.Endpoints(cfg.Endpoints).Or(snap.Network.Endpoints)
 
 	snap.chain = &creds.Chain{
 		Root:        snap.Root,
@@ -69,6 +56,20 @@ func (s *Source) snapshot() (snap snapshot, err error) {
 	return snap, nil
 }
 
+// useInstanceRegion replaces a guessed region if the identity is the EC2
+// instance's role, whose partition may not be that of the guess. Only the calls
+// and the token change: keys must come from local inputs alone.
+func (snap *snapshot) useInstanceRegion(ctx context.Context) error {
+	if !snap.RegionGuessed {
+		return nil
+	}
+	region, err := snap.chain.InstanceRegion(ctx)
+	if region != "" {
+		snap.chain.API.Network.Region, snap.RegionGuessed = region, false
+	}
+	return err
+}
+
 // tokenKey is part of the cache's format: changing it invalidates every entry.
 func (s *Source) tokenKey(identity token.Key, snap snapshot) token.Key {
 	if identity.IsZero() {
@@ -78,26 +79,13 @@ func (s *Source) tokenKey(identity token.Key, snap snapshot) token.Key {
 	return token.NewKey("eks/token", identity.String(), s.cluster.name, n.Region, strconv.FormatBool(n.FIPS), strconv.FormatBool(n.DualStack))
 }
 
-func (c *Config) roles() []awsconfig.Role {
-	roles := make([]awsconfig.Role, len(c.RoleARNs))
-	for i, arn := range c.RoleARNs {
-		roles[i] = awsconfig.Role{
-			ARN:                arn,
-			ExternalID:         c.ExternalID,
-			SessionName:        cmp.Or(c.SessionName, cliSessionName),
-			Duration:           cmp.Or(c.Duration, awsconfig.DefaultDuration),
-			ForwardSessionName: c.ForwardSessionName,
-		}
-	}
-	return roles
-}
-
-func (s *Source) injectedSetup() (setup awsconfig.Setup, err error) {
+func (s *Source) injectedSetup(opts awsconfig.Options) (awsconfig.Setup, error) {
 	cfg := &s.cfg
-	setup.Reason, setup.Roles = "the caller gave it", cfg.roles()
-	if setup.Network, err = awsconfig.ResolveNetwork(cfg.region(s.cluster), cfg.Env); err != nil {
+	setup, err := awsconfig.ResolveNetwork(opts, cfg.Env)
+	if err != nil {
 		return setup, err
 	}
+	setup.Reason, setup.Roles = "the caller gave it", s.roles
 	if cfg.AWS != nil {
 		applyAWSConfig(&setup.Network, cfg.AWS)
 	}

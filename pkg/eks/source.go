@@ -16,6 +16,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -33,6 +35,7 @@ var ErrMFANeeded = creds.ErrMFANeeded
 type Source struct {
 	cfg     Config
 	cluster clusterRef
+	roles   []awsconfig.Role
 	memory  *cache.Memory // the credentials that stay within this Source
 }
 
@@ -40,18 +43,25 @@ var _ token.Renewer = (*Source)(nil)
 
 // New checks cfg and returns its source. It does no I/O.
 func New(cfg Config) (*Source, error) {
-	cluster, err := parseCluster(cfg.Cluster)
-	if err != nil {
-		return nil, err
+	if cfg.Cluster == "" {
+		return nil, errNoCluster()
 	}
-	return newSource(cfg, cluster)
+	return NewWithoutCluster(cfg)
 }
 
-func newSource(cfg Config, cluster clusterRef) (*Source, error) {
-	if err := cmp.Or(cfg.checkIdentity(), cfg.checkRoles(), cfg.checkNetwork(cluster)); err != nil {
+// NewWithoutCluster is [New] for a cfg whose Cluster may be empty. Such a source
+// can list clusters and give credentials. For tokens, call [Source.WithCluster].
+func NewWithoutCluster(cfg Config) (*Source, error) {
+	var cluster clusterRef
+	var err error
+	if cfg.Cluster != "" {
+		cluster, err = parseCluster(cfg.Cluster)
+	}
+	roles := cfg.roles()
+	if err = cmp.Or(err, cfg.checkIdentity(), cfg.checkSSO(), cfg.checkRoles(roles), cfg.checkNetwork(cluster)); err != nil {
 		return nil, err
 	}
-	cfg.RoleARNs, cfg.Env = slices.Clone(cfg.RoleARNs), slices.Clone(cfg.Env)
+	cfg.Env = slices.Clone(cfg.Env)
 	if cfg.AWS != nil {
 		cfg.AWS = new(cfg.AWS.Copy())
 	}
@@ -60,7 +70,7 @@ func newSource(cfg Config, cluster clusterRef) (*Source, error) {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	// Space for a profile's roles and the given ones, each with its root.
-	capacity := len(cfg.RoleARNs) + 2
+	capacity := len(roles) + 2
 	if !cfg.injected() {
 		capacity += awsconfig.MaxRoles
 	}
@@ -68,7 +78,20 @@ func newSource(cfg Config, cluster clusterRef) (*Source, error) {
 	if cfg.Store == nil {
 		cfg.Store = memory
 	}
-	return &Source{cfg: cfg, cluster: cluster, memory: memory}, nil
+	return &Source{cfg: cfg, cluster: cluster, roles: roles, memory: memory}, nil
+}
+
+// WithCluster returns a source for another cluster, given as in [Config.Cluster].
+// The two share their credentials, so that a helper or an MFA prompt runs once.
+// The region stays the same, unless cluster is an ARN.
+func (s *Source) WithCluster(cluster string) (*Source, error) {
+	ref, err := parseCluster(cluster)
+	if err != nil {
+		return nil, err
+	}
+	other := *s
+	other.cluster, other.cfg.Cluster, other.cfg.Region = ref, cluster, cmp.Or(ref.region, s.cfg.region(s.cluster))
+	return &other, nil
 }
 
 // Key hashes the cluster, the region and whatever selects the identity, down to
@@ -76,6 +99,9 @@ func newSource(cfg Config, cluster clusterRef) (*Source, error) {
 // that is not static and has no CacheKey, and, unless CacheOpaque is set, for a
 // credential_process, a container's endpoint and instance metadata.
 func (s *Source) Key() (token.Key, error) {
+	if s.cluster.name == "" {
+		return token.Key{}, errNoCluster()
+	}
 	snap, err := s.snapshot()
 	if err != nil {
 		return token.Key{}, err
@@ -115,12 +141,16 @@ func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, 
 }
 
 func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOptions) (token.Token, error) {
-	session, err := s.session(ctx, snap, opts)
+	if s.cluster.name == "" {
+		return token.Token{}, errNoCluster()
+	}
+	session, err := s.session(ctx, &snap, opts)
 	if err != nil {
 		return token.Token{}, err
 	}
+	network := snap.chain.API.Network
 	signed := time.Now().Truncate(time.Second) // as the token states it
-	value, err := presign(ctx, session.Keys, s.cluster.name, snap.Network, signed)
+	value, err := presign(ctx, session.Keys, s.cluster.name, network, signed)
 	if err != nil {
 		return token.Token{}, err
 	}
@@ -128,7 +158,7 @@ func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOption
 	if end := session.Expiry(); !end.IsZero() && end.Before(expiry) {
 		expiry = end
 	}
-	s.cfg.Logger.DebugContext(ctx, "signed a token", "cluster", s.cluster.name, "region", snap.Network.Region, "expires", expiry)
+	s.cfg.Logger.DebugContext(ctx, "signed a token", "cluster", s.cluster.name, "region", network.Region, "expires", expiry)
 	return token.Token{
 		Value:   value,
 		Expiry:  expiry,
@@ -137,9 +167,28 @@ func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOption
 	}, nil
 }
 
-func (s *Source) session(ctx context.Context, snap snapshot, opts creds.FetchOptions) (creds.Session, error) {
+// Credentials returns the identity that signs the tokens, after any roles, for
+// use with the clients of the AWS SDK. It reuses and renews sessions as s does.
+func (s *Source) Credentials() aws.CredentialsProvider {
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		snap, err := s.snapshot()
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		session, err := s.session(ctx, &snap, creds.FetchOptions{})
+		return session.Keys, err
+	})
+}
+
+func (s *Source) session(ctx context.Context, snap *snapshot, opts creds.FetchOptions) (creds.Session, error) {
 	if s.cfg.Logger.Enabled(ctx, slog.LevelDebug) {
 		s.cfg.Logger.DebugContext(ctx, "chose AWS credentials", "source", snap.describe(), "because", snap.Reason)
+	}
+	for _, warning := range snap.Warnings {
+		s.cfg.Logger.WarnContext(ctx, warning)
+	}
+	if err := snap.useInstanceRegion(ctx); err != nil {
+		return creds.Session{}, err
 	}
 	return snap.chain.Get(ctx, opts)
 }

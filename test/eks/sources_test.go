@@ -125,10 +125,14 @@ func TestProxyAndCABundle(t *testing.T) {
 	u := newUser(t)
 	role := u.role("admin")
 	u.Setenv(u.iamUser("dev").Env()...)
-	u.Unsetenv("AWS_ENDPOINT_URL", "SSL_CERT_FILE", "AWS_CA_BUNDLE")
+	u.Unsetenv("AWS_ENDPOINT_URL", "SSL_CERT_FILE", "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 	flags := []string{"--region", "eu-west-1", "--role-arn", role.ARN, "--cache", "none"}
 	u.WantFailure(u.token(flags...), 5, "certificate", "AWS_CA_BUNDLE")
 
+	u.WantPrincipal(u.With("REQUESTS_CA_BUNDLE="+u.Cloud.CAFile).Run(tokenArgs(flags...)...), role.SessionARN(flagSession))
+
+	// Each of the other two settings wins over that variable.
+	u.Setenv("REQUESTS_CA_BUNDLE=" + u.Path("missing.pem"))
 	u.Write("ca.pem", string(u.Cloud.CAPEM))
 	u.config("[default]", "ca_bundle = ~/ca.pem")
 	u.WantPrincipal(u.token(flags...), role.SessionARN(flagSession))

@@ -182,7 +182,8 @@ func (c *Client) Signin(cfg aws.Config, region string) *signin.Client {
 // setEndpoint points a client at its endpoint. A configured URL wins over the FIPS
 // and dual-stack settings, which the SDK would refuse beside it.
 func (c *Client) setEndpoint(configured string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
-	if configured != "" && *endpoint == nil {
+	// The SDK has already applied the caller's BaseEndpoint, or a more specific URL of the caller's.
+	if configured != "" && (c.Base == nil || configured != aws.ToString(c.Base.BaseEndpoint)) {
 		*endpoint = &configured
 	}
 	*fips, *dualStack = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled

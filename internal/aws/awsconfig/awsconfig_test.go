@@ -29,9 +29,9 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
-func TestUnsetHomeDoesNotSkipTheAccountsKeys(t *testing.T) {
+func TestUnsetHomeFallsBackToTheAccountsHome(t *testing.T) {
 	home := t.TempDir()
-	const config = "[default]\naws_access_key_id = ID\naws_secret_access_key = SECRET\n[profile dev]\nrole_arn = ROLE\n"
+	const config = "[default]\naws_access_key_id = ID\naws_secret_access_key = SECRET\n[profile dev]\nrole_arn = arn:aws:iam::1:role/a\nsource_profile = default\n"
 	write := func(text string) {
 		dir := filepath.Join(home, ".aws")
 		if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "config"), []byte(text), 0o600)); err != nil {
@@ -44,8 +44,9 @@ func TestUnsetHomeDoesNotSkipTheAccountsKeys(t *testing.T) {
 
 	write(config)
 	for _, profile := range []string{"", "dev"} {
-		if _, err := try(profile); !errors.Is(err, token.ErrConfig) || !strings.Contains(token.Remedy(err), "set HOME") {
-			t.Errorf("profile %q: got %v", profile, err)
+		setup, err := try(profile)
+		if keys, _ := setup.Root.(Keys); err != nil || keys.ID != "ID" {
+			t.Errorf("profile %q: got %v, %v", profile, setup.Root, err)
 		}
 	}
 	if _, err := try("", "AWS_ACCESS_KEY_ID=ID", "AWS_SECRET_ACCESS_KEY=SECRET"); err != nil {
@@ -103,12 +104,14 @@ func FuzzResolve(f *testing.F) {
 		); err != nil {
 			t.Fatal(err)
 		}
-		setup, err := Resolve(Options{}, environ.Env{"HOME=" + home, "USERPROFILE=" + home})
-		switch {
-		case err == nil && (setup.Root == nil || setup.Reason == "" || len(setup.Roles) > MaxRoles):
-			t.Fatalf("got %+v", setup)
-		case err != nil && (token.Remedy(err) == "" || strings.Contains(err.Error()+token.Remedy(err), "\n")):
-			t.Fatalf("got %q with the remedy %q", err, token.Remedy(err))
+		for _, opts := range []Options{{}, {GoSDK: true}, {SSOSession: "s"}} {
+			setup, err := Resolve(opts, environ.Env{"HOME=" + home, "USERPROFILE=" + home})
+			switch {
+			case err == nil && (setup.Root == nil || setup.Reason == "" || len(setup.Roles) > MaxRoles):
+				t.Fatalf("got %+v", setup)
+			case err != nil && (token.Remedy(err) == "" || strings.Contains(err.Error()+token.Remedy(err), "\n")):
+				t.Fatalf("got %q with the remedy %q", err, token.Remedy(err))
+			}
 		}
 	})
 }

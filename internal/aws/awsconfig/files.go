@@ -1,6 +1,7 @@
 package awsconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,10 +10,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -20,7 +23,7 @@ import (
 const (
 	defaultProfile = "default"
 
-	// How many profiles an error lists.
+	// How many names an error lists.
 	maxListed = 20
 )
 
@@ -29,21 +32,39 @@ type files struct {
 	config, credentials *ini.File
 }
 
-func readFiles(env environ.Env) (files, error) {
-	config, err := readOptional(awsPath(env, "AWS_CONFIG_FILE", "config"))
-	if err != nil {
+func readFiles(env environ.Env, goSDK bool) (files, error) {
+	config, err1 := readOptional(awsPath(env, "AWS_CONFIG_FILE", "config", goSDK))
+	credentials, err2 := readOptional(awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials", goSDK))
+	if err := cmp.Or(err1, err2); err != nil {
 		return files{}, err
 	}
-	credentials, err := readOptional(awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials"))
-	return files{config, credentials}, err
+	config.GoSDK, credentials.GoSDK = goSDK, goSDK
+	return files{config, credentials}, nil
 }
 
-// awsPath returns the path in variable, or else that of name under ~/.aws.
-func awsPath(env environ.Env, variable, name string) string {
-	if path := env.Get(variable); path != "" {
+// ConfigPath returns the path of the config file, or "" if there is no home directory.
+func ConfigPath(env environ.Env) string { return awsPath(env, "AWS_CONFIG_FILE", "config", false) }
+
+// Profiles returns the sorted names of the user's profiles.
+func Profiles(env environ.Env) ([]string, error) {
+	f, err := readFiles(env, false)
+	if err != nil {
+		return nil, err
+	}
+	return f.profileNames(), nil
+}
+
+// awsPath returns the path in variable, or else that of name under ~/.aws. The Go
+// SDK expands nothing in it.
+func awsPath(env environ.Env, variable, name string, goSDK bool) string {
+	switch path := env.Get(variable); {
+	case path == "":
+		return underHome(env, ".aws", name)
+	case goSDK:
+		return path
+	default:
 		return env.ExpandHome(expandVariables(env, path))
 	}
-	return underHome(env, ".aws", name)
 }
 
 // underHome returns "" if there is no home directory.
@@ -76,16 +97,21 @@ func readOptional(path string) (*ini.File, error) {
 		return &ini.File{}, nil
 	}
 	file, err := ini.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || (errors.Is(err, fs.ErrPermission) && !pathExists(path)) {
+	if err != nil && isAbsent(path) {
 		return &ini.File{Path: path}, nil
 	}
 	return file, err
 }
 
-// pathExists is also false under another user's home, which containers often have.
-func pathExists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// isAbsent is also true for the directory that Docker mounts in place of a missing
+// file, and under another user's home, which containers often have.
+func isAbsent(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir() || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func nameOfKind(kind string) func(header string) (string, bool) {
+	return func(header string) (string, bool) { return sectionName(header, kind) }
 }
 
 // sectionName returns NAME from a header of the form [kind NAME].
@@ -144,18 +170,29 @@ func (f files) profileNames() []string {
 	return slices.Compact(names)
 }
 
-// noSuchProfile is the error for a missing profile that the setting namedBy refers to.
+// noSuchProfile is the error for a missing profile that the setting namedBy refers to,
+// or that the options do if namedBy is "".
 func (f files) noSuchProfile(name, namedBy string) error {
 	if err := f.misspeltHeader(name); err != nil {
 		return err
 	}
-	err := token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", name, namedBy)
+	err := token.ErrConfig.Errorf("the AWS profile %q does not exist", name)
+	if namedBy != "" {
+		err = token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", name, namedBy)
+	}
 	names := f.profileNames()
 	if len(names) == 0 {
 		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(name))
 	}
-	if len(names) > maxListed {
-		names = append(names[:maxListed], fmt.Sprintf("and %d more", len(names)-maxListed))
+	if namedBy == "" {
+		return remedy.WithCLI(err.WithRemedy("set Config.Profile to one of: %s", list(names)), "set --profile to one of: %s", list(names))
 	}
-	return err.WithRemedy("use one of: %s", strings.Join(names, ", "))
+	return err.WithRemedy("use one of: %s", list(names))
+}
+
+func list(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+	}
+	return strings.Join(names, ", ")
 }

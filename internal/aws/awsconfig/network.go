@@ -1,30 +1,35 @@
 package awsconfig
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
-// GlobalRegion selects the STS host that belongs to no region.
-const GlobalRegion = partition.GlobalRegion
-
-func (r *resolver) network(region string, p profile) (Network, error) {
+func (r *resolver) resolveNetwork(p profile) error {
+	var named setting
+	if r.opts.Region == "" {
+		named = r.variable("AWS_REGION", "AWS_DEFAULT_REGION").or(p.get("region"))
+	}
+	region := cmp.Or(r.opts.Region, named.text)
 	if region == "" {
-		named := r.variable("AWS_REGION", "AWS_DEFAULT_REGION").or(p.get("region"))
-		if err := checkRegion(named); err != nil {
-			return Network{}, err
-		}
-		region = named.text
+		region = partition.RegionOfServer(r.opts.Server)
+	}
+	caBundle := r.variableOrSetting(p, "ca_bundle")
+	if !r.opts.GoSDK {
+		caBundle = caBundle.or(r.variable("REQUESTS_CA_BUNDLE"))
 	}
 	endpoints, err := r.endpoints(p)
-	return Network{
-		Region:    region,
+	r.setup.RegionGuessed = region == ""
+	r.setup.Network = Network{
+		Region:    cmp.Or(region, fallbackRegion),
 		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
 		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
-		CABundle:  r.env.ExpandHome(r.variableOrSetting(p, "ca_bundle").text),
+		CABundle:  r.env.ExpandHome(caBundle.text),
 		Endpoints: endpoints,
-	}, err
+	}
+	return cmp.Or(checkRegion(named), err)
 }
 
 // variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
@@ -58,6 +63,21 @@ func (r *resolver) endpoints(p profile) (e Endpoints, err error) {
 		}
 	}
 	return e, nil
+}
+
+// Or fills the empty URLs of e from other.
+func (e Endpoints) Or(other Endpoints) Endpoints {
+	return Endpoints{cmp.Or(e.STS, other.STS), cmp.Or(e.SSO, other.SSO), cmp.Or(e.SSOOIDC, other.SSOOIDC), cmp.Or(e.Signin, other.Signin), cmp.Or(e.EKS, other.EKS)}
+}
+
+// Check fails if one of the URLs is malformed.
+func (e Endpoints) Check() error {
+	for _, url := range [...]string{e.STS, e.SSO, e.SSOOIDC, e.Signin, e.EKS} {
+		if _, err := optionalURL(setting{name: "a configured endpoint", text: url}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func checkRegion(s setting) error {

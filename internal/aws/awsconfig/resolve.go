@@ -2,19 +2,35 @@ package awsconfig
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+// Clusters accept a token from any region of their partition.
+const fallbackRegion = "us-east-1"
+
 // Options override the environment.
 type Options struct {
 	Profile, Region string
+
+	// Server is the API server's URL. Its region is used if nothing else names one.
+	Server string
+
+	// These three select an SSO role without a profile.
+	SSOSession, SSOAccount, SSORole string
+
+	// GoSDK follows the rules of the AWS SDK for Go in place of the AWS CLI's.
+	GoSDK bool
 }
 
 type resolver struct {
+	opts        Options
 	env         environ.Env
 	accountHome func() string
 	files       files
@@ -25,56 +41,85 @@ type resolver struct {
 func Resolve(opts Options, env environ.Env) (Setup, error) { return resolve(opts, env, accountHome) }
 
 func resolve(opts Options, env environ.Env, accountHome func() string) (Setup, error) {
-	files, err := readFiles(env)
+	r := &resolver{opts: opts, env: env, accountHome: accountHome}
+	err := r.resolve()
+	if errors.Is(err, errHomeUnset) {
+		return resolve(opts, r.accountEnv(), accountHome)
+	}
 	if err != nil {
-		return Setup{}, err
-	}
-	r := &resolver{env: env, accountHome: accountHome, files: files}
-
-	named := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
-	if opts.Profile != "" {
-		named = setting{name: "the profile option", set: true, text: opts.Profile}
-	}
-	p, err := files.profile(cmp.Or(named.text, defaultProfile))
-	switch {
-	case err != nil:
-		return Setup{}, err
-	case p.exists():
-		r.setup.Profile = p.name
-	case named.set:
-		return Setup{}, cmp.Or(r.checkUnsetHome(p.name), files.noSuchProfile(p.name, named.name))
-	}
-
-	if r.setup.Network, err = r.network(opts.Region, p); err != nil {
-		return Setup{}, err
-	}
-	if r.setup.Root, err = r.identity(p, named, opts.Profile != ""); err != nil {
 		return Setup{}, err
 	}
 	return r.setup, nil
 }
 
-// ResolveNetwork is [Resolve] for a caller that has its own identity. It reads no file.
-func ResolveNetwork(region string, env environ.Env) (Network, error) {
-	return (&resolver{env: env}).network(region, profile{})
+// ResolveNetwork is [Resolve] for a caller that has its own identity. It reads no
+// file, and leaves Root nil.
+func ResolveNetwork(opts Options, env environ.Env) (Setup, error) {
+	r := &resolver{opts: opts, env: env}
+	err := r.resolveNetwork(profile{})
+	return r.setup, err
 }
 
-// identity tries the sources in the AWS CLI's order. An explicit profile hides
-// the keys and the web identity in the environment.
-func (r *resolver) identity(p profile, named setting, explicit bool) (Root, error) {
-	if id := r.variable("AWS_ACCESS_KEY_ID"); id.set && explicit {
-		r.note("the keys in the environment are not used, because a profile is given as an option")
-	} else if id.set {
-		r.setup.Reason = "AWS_ACCESS_KEY_ID is set, and no profile is given as an option"
+func (r *resolver) resolve() (err error) {
+	if r.files, err = readFiles(r.env, r.opts.GoSDK); err != nil {
+		return err
+	}
+	if r.opts.SSOSession != "" {
+		// No profile is read, so the result does not depend on which one is current.
+		r.setup.Root, err = r.ssoFromOptions()
+		return cmp.Or(err, r.resolveNetwork(profile{}))
+	}
+
+	named := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
+	if r.opts.Profile != "" {
+		named = setting{set: true, text: r.opts.Profile}
+	}
+	p, err := r.profile(cmp.Or(named.text, defaultProfile))
+	switch {
+	case err != nil:
+		return err
+	case p.exists():
+		r.setup.Profile = p.name
+	case r.opts.GoSDK && named.set && named.name == "AWS_DEFAULT_PROFILE":
+		r.warn("the profile %q, named by %s, does not exist", p.name, named.name)
+	case named.set:
+		return cmp.Or(r.checkUnsetHome(p.name), r.files.noSuchProfile(p.name, named.name))
+	}
+	if err := r.resolveNetwork(p); err != nil {
+		return err
+	}
+	r.setup.Root, err = r.identity(p, named)
+	return err
+}
+
+// identity tries the sources in order. An explicit profile hides the keys and the
+// web identity in the environment.
+func (r *resolver) identity(p profile, named setting) (Root, error) {
+	explicit := r.opts.Profile != ""
+	switch id, secret, _ := r.keyVariables(); {
+	case !id.set:
+	case explicit:
+		r.note("the keys in the environment are not used, because the profile is given explicitly")
+	case r.opts.GoSDK && !secret.set:
+		r.warn("%s is ignored, because %s is not set", id.name, secret.name)
+	default:
+		r.setup.Reason = id.name + " is set, and no profile is given explicitly"
 		if named.set {
-			r.note("the keys in the environment override profile %q, which %s names; give it as an option, or unset AWS_ACCESS_KEY_ID", p.name, named.name)
+			r.note("the keys in the environment override profile %q, which %s names; to use the profile, unset %s", p.name, named.name, id.name)
 		}
 		return r.environmentKeys()
 	}
 
-	r.setup.Reason = "it is the default profile"
-	if named.set {
+	switch {
+	case explicit:
+		r.setup.Reason = fmt.Sprintf("profile %q is given explicitly", p.name)
+	case named.set:
 		r.setup.Reason = fmt.Sprintf("%s names profile %q", named.name, p.name)
+	default:
+		r.setup.Reason = "it is the default profile"
+	}
+	if r.opts.GoSDK {
+		return r.goSDKIdentity(p, explicit)
 	}
 	if p.assumesRole() {
 		return r.roleChain(p, nil)
@@ -82,12 +127,15 @@ func (r *resolver) identity(p profile, named setting, explicit bool) (Root, erro
 	if root, err := r.profileRoot(p, !explicit); root != nil || err != nil {
 		return root, err
 	}
+	if root, err := r.legacyKeys(); root != nil || err != nil {
+		return root, err
+	}
 	return r.machineRoot(p)
 }
 
 // machineRoot returns the container's or the instance's role, for a profile with no credentials.
 func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkLegacyFiles(), r.checkUnsetHome(p.name)); err != nil {
+	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkUnsetHome(p.name)); err != nil {
 		return nil, err
 	}
 	if p.exists() {
@@ -100,49 +148,37 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 		r.setup.Reason = "the container's variables name it, and no keys or profile come before it"
 		return root, err
 	}
-	if r.metadataDisabled() {
-		return nil, NoCredentials(r.setup.Profile, "instance metadata is disabled")
-	}
 	r.setup.Reason = "nothing else is configured"
 	instance, err := r.instance(p)
 	instance.LastResort, instance.Profile = true, r.setup.Profile
+	instance.OtherProfiles = slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name })
+	if r.metadataDisabled() {
+		return nil, instance.NoCredentials("instance metadata is disabled")
+	}
 	return instance, err
 }
 
-// NoCredentials is the error when no source has credentials. The profile may be "".
-func NoCredentials(profile, metadataOutcome string) error {
-	if profile == "" {
-		return token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome).
-			WithRemedy("name a profile, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login")
+// NoCredentials is the error when the last resort has no credentials either.
+func (i Instance) NoCredentials(metadataOutcome string) error {
+	err := token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome)
+	advice := "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login"
+	if i.Profile != "" {
+		err = token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", i.Profile, metadataOutcome)
+		advice = "run: aws login --profile " + shellword.Join(i.Profile)
 	}
-	return token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", profile, metadataOutcome).
-		WithRemedy("name another profile, or run: aws login --profile %s", shellword.Join(profile))
-}
-
-// checkLegacyFiles fails if the AWS CLI would use keys from a file of boto or of the
-// old EC2 tools. Skipping them would sign in as the machine instead.
-func (r *resolver) checkLegacyFiles() error {
-	const remedy = "move its keys to ~/.aws/credentials"
-	if v := r.variable("AWS_CREDENTIAL_FILE"); v.set && pathExists(r.env.ExpandHome(v.text)) {
-		return v.errorf("names a key file of the old EC2 tools, which is not supported").WithRemedy(remedy)
+	if len(i.OtherProfiles) == 0 {
+		return err.WithRemedy("%s", advice)
 	}
-	paths := []string{"/etc/boto.cfg", underHome(r.env, ".boto")}
-	if v := r.variable("BOTO_CONFIG"); v.set {
-		paths = []string{r.env.ExpandHome(v.text)}
-	}
-	for _, path := range paths {
-		file, err := readOptional(path)
-		if err != nil {
-			continue // gsutil keeps its own settings there
-		}
-		values, _ := file.Section("Credentials")
-		if id := (section{file, values}).get("aws_access_key_id"); id.set {
-			return id.errorf("is in a boto file, which is not supported").WithRemedy(remedy)
-		}
-	}
-	return nil
+	others := list(i.OtherProfiles)
+	return remedy.WithCLI(err.WithRemedy("set Config.Profile or AWS_PROFILE to one of: %s", others), "set --profile or AWS_PROFILE to one of: %s", others)
 }
 
 func (r *resolver) note(format string, args ...any) {
 	r.setup.Notes = append(r.setup.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *resolver) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.setup.Warnings, text) {
+		r.setup.Warnings = append(r.setup.Warnings, text)
+	}
 }

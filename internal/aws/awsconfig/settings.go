@@ -15,14 +15,27 @@ import (
 type section struct {
 	file   *ini.File
 	values ini.Settings
+
+	header, shadowed string // the header that was read, and another spelling of it that was not
 }
 
-func findSection(file *ini.File, nameOf func(header string) (string, bool), name string) (section, error) {
-	values, err := file.Lookup(func(header string) bool {
-		found, ok := nameOf(header)
-		return ok && found == name
-	})
-	return section{file, values}, err
+// findSection reads the section whose header gives name. If there are two
+// spellings, such as [default] and [profile default], the AWS CLI takes the last
+// and the Go SDK the one with "profile".
+func findSection(file *ini.File, nameOf func(header string) (string, bool), name string) (s section, err error) {
+	s.file = file
+	for _, candidate := range file.Sections {
+		if found, ok := nameOf(candidate.Name); ok && found == name && candidate.Name != s.header {
+			s.header, s.shadowed = candidate.Name, s.header
+		}
+	}
+	if file.GoSDK && s.header == defaultProfile && s.shadowed != "" {
+		s.header, s.shadowed = s.shadowed, s.header
+	}
+	if s.header != "" {
+		s.values, err = file.Section(s.header)
+	}
+	return s, err
 }
 
 func (s section) exists() bool { return s.values != nil }
@@ -50,9 +63,22 @@ func (f files) profile(name string) (p profile, err error) {
 	return p, err
 }
 
+// profile also reports a section that the profile's other header hides.
+func (r *resolver) profile(name string) (profile, error) {
+	p, err := r.files.profile(name)
+	if s := p.config; s.shadowed != "" {
+		report := r.note
+		if values, err := s.file.Section(s.shadowed); err != nil || selectsIdentity(values) {
+			report = r.warn
+		}
+		report("%s has both [%s] and [%s], and only the latter is used; merge the two", s.file.Path, s.shadowed, s.header)
+	}
+	return p, err
+}
+
 // named finds a section such as [sso-session NAME].
 func (f files) named(kind string, name setting) (section, error) {
-	s, err := findSection(f.config, func(header string) (string, bool) { return sectionName(header, kind) }, name.text)
+	s, err := findSection(f.config, nameOfKind(kind), name.text)
 	if err == nil && !s.exists() {
 		err = name.errorf("names %q, which does not exist", name.text).
 			WithRemedy("add a section [%s %s] to the AWS config file, or correct the name", kind, shellword.Join(name.text))

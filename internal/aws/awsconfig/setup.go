@@ -1,5 +1,6 @@
-// Package awsconfig decides, by the AWS CLI's rules, which identity a set of
-// options, variables and files selects. It uses no network and starts no process.
+// Package awsconfig decides which identity a set of options, variables and files
+// selects, by the rules of the AWS CLI or of the AWS SDK for Go. It uses no
+// network and starts no process.
 package awsconfig
 
 import (
@@ -16,9 +17,13 @@ type Setup struct {
 	Roles   []Role // assumed in order, starting from Root
 	Network Network
 
-	Profile string   // the profile that was read, or ""
-	Reason  string   // why Root was chosen
-	Notes   []string // settings that have no effect
+	// RegionGuessed says that nothing names a region, so Network has a default.
+	RegionGuessed bool
+
+	Profile  string   // the profile that was read, or ""
+	Reason   string   // why Root was chosen
+	Notes    []string // settings that have no effect
+	Warnings []string // likely mistakes, which the user should see without asking
 }
 
 // A Root is the source of the first credentials in a chain of roles. It is one of
@@ -30,6 +35,9 @@ type Keys struct {
 	ID, Secret, SessionToken string
 	Expiry                   time.Time // zero if unknown
 	From                     string
+
+	// ExpiredBy, if set, is a sentence on the setting which says that they have expired.
+	ExpiredBy string
 }
 
 func (k Keys) String() string { return "the keys in " + k.From }
@@ -55,7 +63,10 @@ type TokenFile struct {
 
 // SSO is a role of IAM Identity Center, reached through `aws sso login`.
 type SSO struct {
-	Profile   string
+	Profile   string // "" if the options select the role
+	Session   string // "" for a legacy profile
+	StartURL  string
+	Scopes    []string
 	Region    string
 	AccountID string
 	RoleName  string
@@ -105,8 +116,9 @@ type Instance struct {
 	Retry   bool          // the user has asked for more than one attempt
 
 	// LastResort says that no setting selected it, so this may not be EC2 at all.
-	LastResort bool
-	Profile    string // the profile that had no credentials, or ""
+	LastResort    bool
+	Profile       string   // the profile that had no credentials, or ""
+	OtherProfiles []string // the ones that the user could choose
 }
 
 func (Instance) String() string { return "the EC2 instance's role" }
@@ -129,6 +141,12 @@ type Role struct {
 
 	// ForwardSessionName prefers the caller's own session name, if it has one.
 	ForwardSessionName bool
+
+	Tags              map[string]string
+	TransitiveTagKeys []string
+	SourceIdentity    string
+	Policy            string
+	PolicyARNs        []string
 }
 
 // STS's limits and default for the duration of a role session.
@@ -144,7 +162,7 @@ const DefaultSessionName = "kube-cloud-auth"
 
 // Network selects the AWS endpoints to call.
 type Network struct {
-	Region          string // "" if nothing names one
+	Region          string
 	FIPS, DualStack bool
 	CABundle        string
 	Endpoints       Endpoints

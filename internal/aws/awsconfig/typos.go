@@ -3,14 +3,11 @@ package awsconfig
 import (
 	"cmp"
 	"maps"
-	"os/user"
 	"slices"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // The AWS CLI ignores credentials under a misspelt header or name, and then signs
@@ -80,35 +77,4 @@ func intendedSetting(name string) string {
 		return "credential_process"
 	}
 	return ""
-}
-
-// checkUnsetHome fails if HOME is not set, as in a service or a boot script,
-// and the AWS CLI would find the profile's credentials in the account's home.
-func (r *resolver) checkUnsetHome(name string) error {
-	if r.env.Home() != "" {
-		return nil
-	}
-	home := r.accountHome()
-	if !hasIdentityIn(r.env.With("HOME="+home, "USERPROFILE="+home), name) {
-		return nil
-	}
-	return token.ErrConfig.Errorf("no home directory is set, so the AWS profile %q under %s was not read", name, home).
-		WithRemedy("set HOME, or USERPROFILE on Windows")
-}
-
-func hasIdentityIn(env environ.Env, name string) bool {
-	files, err := readFiles(env)
-	if err != nil {
-		return false
-	}
-	p, err := files.profile(name)
-	return err != nil || selectsIdentity(p.config.values) || selectsIdentity(p.credentials.values)
-}
-
-func accountHome() string {
-	account, err := user.Current()
-	if err != nil {
-		return ""
-	}
-	return account.HomeDir
 }

@@ -66,9 +66,9 @@ func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	case !i.root.LastResort:
 		return Session{}, token.ErrLogin.Errorf("this EC2 instance has no role").WithRemedy("attach an instance profile to it")
 	case service.status == 0:
-		return Session{}, awsconfig.NoCredentials(i.root.Profile, "instance metadata does not answer")
+		return Session{}, i.root.NoCredentials("instance metadata does not answer")
 	default:
-		return Session{}, awsconfig.NoCredentials(i.root.Profile, "instance metadata offers no role")
+		return Session{}, i.root.NoCredentials("instance metadata offers no role")
 	}
 }
 
@@ -96,10 +96,8 @@ type metadataService struct {
 	namedRole     bool
 }
 
-// credentials makes a new client, since a client that once got no session stops asking for one.
-func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, error) {
-	m.attempts++
-	m.client = imds.New(imds.Options{
+func (m *metadataService) newClient() *imds.Client {
+	return imds.New(imds.Options{
 		Endpoint:              m.root.URL,
 		ClientEnableState:     imds.ClientEnabled, // or it asks the process's environment
 		EnableFallback:        aws.BoolTernary(!m.root.V2Only),
@@ -107,6 +105,12 @@ func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, err
 		Retryer:               aws.NopRetryer{},
 		DisableDefaultTimeout: true,
 	})
+}
+
+// credentials makes a new client, since a client that once got no session stops asking for one.
+func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, error) {
+	m.attempts++
+	m.client = m.newClient()
 	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = m }).Retrieve(ctx)
 	if err != nil {
 		return aws.Credentials{}, err

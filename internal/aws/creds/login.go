@@ -88,9 +88,9 @@ func (l consoleLogin) keyFor(s consoleSession) token.Key {
 
 func (l consoleLogin) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	due := func(s consoleSession) bool {
-		return (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && l.SaveLogins && s.renewable()
+		return (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && s.renewable()
 	}
-	s, err := currentLogin(ctx, l.API, l.file(), parseConsoleSession, due, l.refresh)
+	s, err := currentLogin(ctx, l.API, l.file(), l.SaveLogins, parseConsoleSession, due, l.refresh)
 	if err != nil {
 		return Session{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -70,15 +71,19 @@ func loadLogin[Login login](f loginFile, parse func(text string) (Login, bool)) 
 }
 
 // currentLogin returns a login that has not expired. It first renews one that is due.
-func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, parse func(string) (Login, bool),
+func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, mayRenew bool, parse func(string) (Login, bool),
 	due func(Login) bool, refresh func(context.Context, Login) (Grant, error),
 ) (none Login, _ error) {
 	l, err := loadLogin(f, parse)
 	if err != nil {
 		return none, err
 	}
+	if !mayRenew && due(l) && !time.Now().Before(l.expires()) {
+		expired := f.errorf("expired %s ago", awsapi.Roughly(time.Since(l.expires())))
+		return none, remedy.WithCLI(expired.WithRemedy("set Config.SaveLogins to renew it, or %s", f.remedy), "%s", f.remedy)
+	}
 	var renewal error
-	if due(l) {
+	if mayRenew && due(l) {
 		ctx := ctx
 		if time.Until(l.expires()) > minFallbackLife {
 			var cancel context.CancelFunc

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -41,8 +42,8 @@ func (p process) key() (token.Key, error) {
 
 func (p process) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	if p.Helpers == nil {
-		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
-			WithRemedy("set Helpers in the source's configuration, or use another profile")
+		return Session{}, remedy.WithCLI(token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
+			WithRemedy("set Config.Helpers, or use another profile"), "run the command in a terminal, or use another --profile")
 	}
 	output, err := p.run(ctx)
 	if err != nil {

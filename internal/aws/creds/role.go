@@ -15,6 +15,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -39,14 +40,17 @@ func (a assumedRole) key() (token.Key, error) {
 
 // roleKey has no region: a session is good throughout the partition in the ARN.
 func (c *Chain) roleKey(kind string, parent token.Key, r awsconfig.Role) token.Key {
-	return token.NewKey(kind, parent.String(), c.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
-		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName))
+	parts := []string{
+		kind, parent.String(), c.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
+		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName),
+	}
+	return token.NewKey(append(parts, sessionKeyParts(r)...)...)
 }
 
 func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	if a.role.MFASerial != "" && a.MFA == nil {
-		return Session{}, token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
-			WithRemedy("sign in where the code can be asked for")
+		return Session{}, remedy.WithCLI(token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
+			WithRemedy("set Config.MFA to a function that asks for it"), "sign in from a terminal, where the code can be asked for")
 	}
 	parent, err := a.parent.get(ctx, opts)
 	if err != nil {
@@ -79,12 +83,15 @@ func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error
 
 func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.AssumeRoleInput, error) {
 	input := &sts.AssumeRoleInput{
-		RoleArn:         &a.role.ARN,
-		RoleSessionName: &a.role.SessionName,
-		DurationSeconds: new(seconds(a.role.Duration)),
-	}
-	if a.role.ExternalID != "" {
-		input.ExternalId = &a.role.ExternalID
+		RoleArn:           &a.role.ARN,
+		RoleSessionName:   &a.role.SessionName,
+		DurationSeconds:   new(seconds(a.role.Duration)),
+		ExternalId:        optional(a.role.ExternalID),
+		Tags:              sessionTags(a.role),
+		TransitiveTagKeys: a.role.TransitiveTagKeys,
+		SourceIdentity:    optional(a.role.SourceIdentity),
+		Policy:            optional(a.role.Policy),
+		PolicyArns:        sessionPolicies(a.role),
 	}
 	if a.role.ForwardSessionName {
 		caller, err := a.API.CallerIdentity(ctx, parent)
@@ -119,11 +126,14 @@ func (a assumedRole) askForCode(ctx context.Context) (string, error) {
 }
 
 func (a assumedRole) deniedRemedy(parent Session) string {
-	remedy := "check that the role exists, and that its trust policy admits " + parent.Subject
+	advice := "check that the role exists, and that its trust policy admits " + parent.Subject
 	if a.role.MFASerial != "" {
-		return "try again with the device's next MFA code; if that fails too, " + remedy
+		return "try again with the device's next MFA code; if that fails too, " + advice
 	}
-	return remedy + ", with any external ID or MFA that it requires"
+	if len(a.role.Tags) > 0 || a.role.SourceIdentity != "" {
+		advice += " for sts:TagSession and sts:SetSourceIdentity too"
+	}
+	return advice + ", with any external ID or MFA that it requires"
 }
 
 func keysFromSTS(c *types.Credentials, sent httpx.SendTime, reply middleware.Metadata) (aws.Credentials, error) {

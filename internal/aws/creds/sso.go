@@ -59,6 +59,13 @@ func (l ssoLogin) renewable() bool {
 }
 
 func (s ssoRole) file() loginFile {
+	if s.root.Profile == "" {
+		return loginFile{
+			path:   s.root.TokenFile,
+			name:   fmt.Sprintf("the login of sso-session %q", s.root.Session),
+			remedy: "run: aws sso login --sso-session " + shellword.Join(s.root.Session),
+		}
+	}
 	return loginFile{
 		path:   s.root.TokenFile,
 		name:   fmt.Sprintf("the SSO login for profile %q", s.root.Profile),
@@ -113,9 +120,9 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 // validLogin returns a login that has not expired, and renews it if that is near.
 func (s ssoRole) validLogin(ctx context.Context) (ssoLogin, error) {
 	due := func(l ssoLogin) bool {
-		return time.Until(l.expiry) < loginMargin && s.SaveLogins && s.root.Renewable && l.renewable()
+		return time.Until(l.expiry) < loginMargin && s.root.Renewable && l.renewable()
 	}
-	return currentLogin(ctx, s.API, s.file(), parseSSOLogin, due, s.refresh)
+	return currentLogin(ctx, s.API, s.file(), s.SaveLogins, parseSSOLogin, due, s.refresh)
 }
 
 // SSOAccessToken returns the access token of root's login, which it renews and

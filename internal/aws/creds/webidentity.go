@@ -66,6 +66,8 @@ func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
 			RoleSessionName:  &role.SessionName,
 			DurationSeconds:  new(seconds(role.Duration)),
 			WebIdentityToken: &oidc,
+			Policy:           optional(role.Policy),
+			PolicyArns:       sessionPolicies(role),
 		})
 		if err != nil {
 			return aws.Credentials{}, err

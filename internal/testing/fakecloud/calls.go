@@ -2,6 +2,7 @@ package fakecloud
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 )
@@ -81,7 +82,8 @@ type Call struct {
 	MFASerial   string
 	Duration    time.Duration // zero if the caller left it to the service
 	Scopes      []string
-	Delegates   []string // email addresses
+	Delegates   []string   // email addresses
+	Form        url.Values // all parameters of a request for a role
 }
 
 // Calls returns the requests for op so far, oldest first.

@@ -129,6 +129,8 @@ var roleParameters = []struct {
 	{"RoleSessionName", true, regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)},
 	{"ExternalId", false, regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)},
 	{"SerialNumber", false, regexp.MustCompile(`^[\w+=/:,.@-]{9,256}$`)},
+	{"SourceIdentity", false, regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)},
+	{"Policy", false, regexp.MustCompile(`^[\t\n\r\x20-\xFF]+$`)},
 	{"TokenCode", false, regexp.MustCompile(`^\d{6}$`)},
 }
 
@@ -136,7 +138,7 @@ var roleParameters = []struct {
 func readRoleRequest(r *request) *awsError {
 	seconds, _ := strconv.Atoi(r.form.Get("DurationSeconds"))
 	r.call.Duration = time.Duration(seconds) * time.Second
-	r.call.Target = r.form.Get("RoleArn")
+	r.call.Target, r.call.Form = r.form.Get("RoleArn"), r.form
 	r.call.SessionName = r.form.Get("RoleSessionName")
 	r.call.ExternalID = r.form.Get("ExternalId")
 	r.call.MFASerial = r.form.Get("SerialNumber")

@@ -1,0 +1,93 @@
+package awsconfig
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+func (r *resolver) sectionKeys(profileName string, s section) (Root, error) {
+	session := s.get("aws_session_token")
+	if older := s.get("aws_security_token"); older.text != "" && !r.opts.GoSDK {
+		session = older
+	}
+	k, err := keys(fmt.Sprintf("profile %q", profileName), s.get("aws_access_key_id"), s.get("aws_secret_access_key"), session)
+	// saml2aws, Okta's tools, gsts and aws-azure-login write these.
+	r.applyRecordedExpiry(&k, s.get("x_security_token_expires"), s.get("aws_credential_expiration"), s.get("aws_session_expiration"), s.get("aws_expiration"))
+	return k, err
+}
+
+// keyVariables returns the access key ID, the secret key and the session token.
+func (r *resolver) keyVariables() (id, secret, session setting) {
+	if r.opts.GoSDK {
+		return r.variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"), r.variable("AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"), r.variable("AWS_SESSION_TOKEN")
+	}
+	return r.variable("AWS_ACCESS_KEY_ID"), r.variable("AWS_SECRET_ACCESS_KEY"), r.variable("AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
+}
+
+func (r *resolver) environmentKeys() (Root, error) {
+	id, secret, session := r.keyVariables()
+	k, err := keys("the environment", id, secret, session)
+	// The AWS CLI enforces this variable. The Go SDK does not read it.
+	expiry := r.variable("AWS_CREDENTIAL_EXPIRATION")
+	if !expiry.set || r.opts.GoSDK {
+		r.applyRecordedExpiry(&k, expiry.or(r.variable("AWS_SESSION_EXPIRATION")))
+		return k, err
+	}
+	var ok bool
+	if k.Expiry, ok = ParseTime(expiry.text); !ok && err == nil {
+		err = expiry.errorf("is not a time with a zone").WithRemedy("write it as 2030-01-31T12:00:00Z")
+	}
+	return k, err
+}
+
+func keys(from string, id, secret, session setting) (Keys, error) {
+	if !secret.set {
+		return Keys{}, id.errorf("has no %s beside it", secret.name).WithRemedy("set both, or neither")
+	}
+	err := cmp.Or(checkRequiredIDs(id, secret), checkIDs(session))
+	return Keys{ID: id.text, Secret: secret.text, SessionToken: session.text, From: from}, err
+}
+
+// applyRecordedExpiry caps temporary keys by the times that login tools record
+// beside them, and that AWS's own tools ignore. A time that has passed is only a
+// warning, since it may be left over from older keys.
+func (r *resolver) applyRecordedExpiry(k *Keys, settings ...setting) {
+	for _, s := range settings {
+		if s.text == "" || k.SessionToken == "" {
+			continue
+		}
+		switch at, ok := ParseTime(s.text); {
+		case !ok:
+			r.note("%s is ignored, because it is not a time with a zone", s.location())
+		case !time.Now().Before(at):
+			k.ExpiredBy = fmt.Sprintf("%s says that %s expired at %s", s.location(), k, at.Format(time.RFC3339))
+			r.warn("%s; get new keys, or remove that setting if it is left over from older ones", k.ExpiredBy)
+		case k.Expiry.IsZero() || at.Before(k.Expiry):
+			k.Expiry = at
+		}
+	}
+}
+
+// legacyKeys returns the keys in a configuration file of boto, or nil.
+func (r *resolver) legacyKeys() (Root, error) {
+	if v := r.variable("AWS_CREDENTIAL_FILE"); v.set && !isAbsent(r.env.ExpandHome(v.text)) {
+		return nil, v.errorf("names a key file of the old EC2 tools, which is not supported").WithRemedy("move its keys to ~/.aws/credentials")
+	}
+	paths := []string{"/etc/boto.cfg", underHome(r.env, ".boto")}
+	if v := r.variable("BOTO_CONFIG"); v.set {
+		paths = []string{r.env.ExpandHome(v.text)}
+	}
+	for _, path := range paths {
+		file, err := readOptional(path)
+		if err != nil {
+			continue // gsutil keeps its own settings there
+		}
+		values, _ := file.Section("Credentials")
+		if s := (section{file: file, values: values}); s.get("aws_access_key_id").set {
+			r.setup.Reason = "no variable or profile has credentials"
+			return keys(path, s.get("aws_access_key_id"), s.get("aws_secret_access_key"), setting{})
+		}
+	}
+	return nil, nil
+}

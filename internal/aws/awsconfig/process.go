@@ -1,0 +1,63 @@
+package awsconfig
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/words"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+)
+
+func (r *resolver) process(p profile) (Root, error) {
+	command := p.get("credential_process")
+	argv, err := r.splitCommand(command)
+	// The Go SDK always uses a shell. A plain command gives the same result without
+	// one, which a container image may lack.
+	if r.opts.GoSDK && command.text != "" && (err != nil || needsShell(command.text)) {
+		argv, err = []string{"sh", "-c", command.text}, nil
+		if runtime.GOOS == "windows" {
+			argv = []string{"cmd.exe", "/C", command.text}
+		}
+	}
+	return Process{Profile: p.name, Argv: argv, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}, err
+}
+
+func needsShell(command string) bool {
+	program, _, _ := strings.Cut(command, " ")
+	return strings.ContainsAny(strings.TrimPrefix(command, "~/"), "$`|&;<>()*?[{~%^\n") || strings.Contains(program, "=") || program == "exec"
+}
+
+// splitCommand splits as the AWS CLI does, but drops a trailing comment, which
+// that would pass as arguments.
+func (r *resolver) splitCommand(command setting) ([]string, error) {
+	split := words.Posix
+	if runtime.GOOS == "windows" {
+		split = words.Windows
+	}
+	parts, err := split(command.raw)
+	var argv []string
+	for _, word := range parts {
+		rest := command.raw[word.Start:]
+		if (rest[0] == '#' || rest[0] == ';') && (r.opts.GoSDK || len(word.Text) == 1) && !strings.Contains(rest, "\n") {
+			err = nil // it was in the comment
+			break
+		}
+		argv = append(argv, word.Text)
+	}
+	switch {
+	case err != nil:
+		return nil, command.errorf("cannot be split into arguments: %v", err).WithRemedy("correct its quoting")
+	case len(argv) == 0 || argv[0] == "":
+		return nil, command.errorf("has no value").WithRemedy("give it a command, or remove the line")
+	}
+	argv[0] = r.env.ExpandHome(argv[0])
+	if len(argv) == 1 && strings.Contains(argv[0], " ") {
+		// The usual error would quote the name, and this one may hold arguments.
+		if _, err := child.LookPath(r.env, argv[0]); err != nil {
+			return nil, command.errorf("is quoted as a whole, and no program has that name").
+				WithRemedy("quote only the program's path, and check that it is installed")
+		}
+	}
+	return argv, nil
+}

@@ -1,0 +1,126 @@
+package awsconfig
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// ErrNoSSOSession is the cause when the config file lacks a requested sso-session.
+var ErrNoSSOSession = errors.New("the AWS config file has no sso-session")
+
+// An SSOSession is an [sso-session NAME] section of the config file.
+type SSOSession struct {
+	Name, StartURL, Region string
+	Scopes                 []string
+	TokenFile              string
+}
+
+// SSOSessionNames returns the sorted names of the user's sso-sessions.
+func SSOSessionNames(env environ.Env) ([]string, error) {
+	f, err := readFiles(env, false)
+	if err != nil {
+		return nil, err
+	}
+	return f.ssoSessionNames(), nil
+}
+
+func (f files) ssoSessionNames() []string {
+	return slices.Compact(slices.Sorted(slices.Values(sectionNames(f.config, nameOfKind("sso-session")))))
+}
+
+// LookupSSOSession reads the named sso-session.
+func LookupSSOSession(env environ.Env, name string) (SSOSession, error) {
+	f, err := readFiles(env, false)
+	if err != nil {
+		return SSOSession{}, err
+	}
+	return (&resolver{env: env, files: f}).ssoSession(name)
+}
+
+func (r *resolver) ssoSession(name string) (SSOSession, error) {
+	s, err := findSection(r.files.config, nameOfKind("sso-session"), name)
+	if err != nil {
+		return SSOSession{}, err
+	}
+	if !s.exists() {
+		missing := token.ErrConfig.Errorf("%w %q", ErrNoSSOSession, name)
+		if names := r.files.ssoSessionNames(); len(names) > 0 {
+			return SSOSession{}, missing.WithRemedy("use one of: %s", list(names))
+		}
+		return SSOSession{}, missing.WithRemedy("run: kube-cloud-auth login --start-url URL --sso-region REGION --sso-session %s", shellword.Join(name))
+	}
+	startURL, region := s.get("sso_start_url"), s.get("sso_region")
+	if !startURL.set || !region.set {
+		return SSOSession{}, token.ErrConfig.Errorf("the sso-session %q needs both sso_start_url and sso_region", name).
+			WithRemedy("add them to its section in %s", s.file.Path)
+	}
+	path, err := r.ssoTokenFile(name)
+	return SSOSession{Name: name, StartURL: startURL.text, Region: region.text, Scopes: ssoScopes(s), TokenFile: path},
+		cmp.Or(checkNotEmpty(startURL, region), checkRegion(region), err)
+}
+
+// ssoFromOptions returns the role that the options select without a profile.
+func (r *resolver) ssoFromOptions() (Root, error) {
+	r.setup.Reason = "the sso-session, the account and the role are given explicitly"
+	s, err := r.ssoSession(r.opts.SSOSession)
+	return SSO{
+		Session: s.Name, StartURL: s.StartURL, Region: s.Region, Scopes: s.Scopes, TokenFile: s.TokenFile,
+		AccountID: r.opts.SSOAccount, RoleName: r.opts.SSORole, Renewable: true,
+	}, err
+}
+
+func (p profile) hasSSORole() bool { return p.has("sso_role_name") || p.has("sso_account_id") }
+
+func (r *resolver) sso(p profile) (Root, error) {
+	name := p.get("sso_session")
+	var session section
+	if name.set {
+		var err error
+		if session, err = r.files.named("sso-session", name); err != nil {
+			return nil, err
+		}
+	}
+	startURL, err1 := ssoSetting(p, session, "sso_start_url")
+	region, err2 := ssoSetting(p, session, "sso_region")
+	account, err3 := ssoSetting(p, session, "sso_account_id")
+	role, err4 := ssoSetting(p, session, "sso_role_name")
+	path, err5 := r.ssoTokenFile(name.or(startURL).text)
+	return SSO{
+		Profile: p.name, Session: name.text, StartURL: startURL.text, Region: region.text, Scopes: ssoScopes(session), TokenFile: path,
+		AccountID: account.text, RoleName: role.text, Renewable: name.set,
+	}, cmp.Or(err1, err2, err3, err4, checkRegion(region), checkIDs(account, role), err5)
+}
+
+// ssoSetting returns a setting that the profile or its sso-session must have.
+func ssoSetting(p profile, session section, name string) (setting, error) {
+	own, shared := p.get(name), session.get(name)
+	switch {
+	case !own.set && !shared.set:
+		present := p.get("sso_role_name").or(p.get("sso_account_id")).or(p.get("sso_session")).or(p.get("sso_start_url"))
+		return own, present.errorf("needs %s too, which profile %q lacks", name, p.name).
+			WithRemedy("run: aws configure sso --profile %s", shellword.Join(p.name))
+	case own.set && shared.set && own.text != shared.text:
+		return own, own.errorf("differs from that of the sso-session, on line %d", shared.line).WithRemedy("remove it from the profile")
+	}
+	return own.or(shared), checkNotEmpty(own, shared)
+}
+
+func ssoScopes(session section) []string {
+	return strings.Fields(strings.ReplaceAll(session.get("sso_registration_scopes").text, ",", " "))
+}
+
+// ssoTokenFile takes the name of an sso-session, or the start URL of a legacy profile.
+func (r *resolver) ssoTokenFile(id string) (string, error) {
+	if r.env.Home() == "" {
+		return "", errNoHome()
+	}
+	return underHome(r.env, ".aws", "sso", "cache", fmt.Sprintf("%x.json", sha1.Sum([]byte(id)))), nil
+}

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
 )
 
 func (r *resolver) process(p profile) (Root, error) {

@@ -1,4 +1,4 @@
-// Package words splits a line into words as the AWS CLI does. Nothing is
+// Package words splits a line into words as the cloud CLIs do. Nothing is
 // expanded, and no character but a quote or a backslash is special.
 package words
 

@@ -45,6 +45,7 @@ type Tunnel struct {
 	SSHHostKey    string
 	SSHConfig     string
 	SSHAcceptNew  bool
+	IdleTimeout   time.Duration // zero if it was not given
 }
 
 // envAnnotation marks a flag that has a variable, and holds the variable's name.
@@ -83,6 +84,7 @@ func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 		fs.StringVar(&t.SSHHostKey, "ssh-host-key", "", "trust only this host `key` for the bastion")
 		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record an unknown host key")
 		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
+		fs.Var((*positiveDuration)(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
 	})
 }
 

@@ -57,6 +57,9 @@ type query struct {
 	// Settings is the client's digest. If it matches, the idle timer is reset.
 	Settings string `json:"settings,omitempty"`
 
+	// Idle, if set and Settings matches, becomes the idle timeout.
+	Idle time.Duration `json:"idle,omitempty"`
+
 	// IfUnused makes a stop spare a tunnel that is in use. The first release ignores it.
 	IfUnused bool `json:"ifUnused,omitempty"`
 

@@ -106,7 +106,7 @@ func (c *client) ensureOnce(ctx context.Context) error {
 }
 
 func (c *client) status(ctx context.Context) (reply, error) {
-	return c.control.send(ctx, query{Op: opStatus, Settings: c.digest})
+	return c.control.send(ctx, query{Op: opStatus, Settings: c.digest, Idle: c.settings.IdleTimeout})
 }
 
 // startLocked starts a tunnel unless another process has. The lock only saves

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -13,7 +14,7 @@ import (
 )
 
 // Options say how to reach a cluster through a bastion. Each field is the
-// command-line flag of the same name.
+// command-line flag of that name.
 type Options struct {
 	Bastion       string
 	Server        string
@@ -23,7 +24,12 @@ type Options struct {
 	SSHHostKey    string
 	SSHConfig     string
 	SSHAcceptNew  bool
+	IdleTimeout   time.Duration // zero means 15 minutes
 }
+
+// minIdleTimeout is above [AdvertisedLife], within which a client connects
+// without running the plugin.
+const minIdleTimeout = 5 * time.Second
 
 // settings are options that have been checked, with absolute paths.
 type settings struct {
@@ -45,6 +51,10 @@ func Validate(opts Options) (err error) {
 func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 	if s, err = parseSSHSettings(opts, env); err != nil {
 		return s, err
+	}
+	if opts.IdleTimeout != 0 && opts.IdleTimeout < minIdleTimeout {
+		return s, token.ErrConfig.Errorf("--tunnel-idle-timeout is so short that the tunnel could exit before its client connects").
+			WithRemedy("give it at least %s", minIdleTimeout)
 	}
 	if opts.Server == "" || opts.ProxyURL == "" {
 		return s, token.ErrConfig.Errorf("--bastion needs both the API server's URL and a proxy URL").

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -56,7 +57,7 @@ type server struct {
 	started  time.Time
 	closed   chan struct{}
 
-	mu      sync.Mutex
+	mu      sync.Mutex // also guards Idle
 	streams int
 	checks  int
 	lastUse time.Time
@@ -83,6 +84,7 @@ func listen(in io.Reader) (s *server, err error) {
 }
 
 func (s *server) run(ctx context.Context) {
+	interval := min(s.Idle, startupIdleTimeout) / 3
 	streams, closeStreams := context.WithCancel(ctx)
 	httpServer := connectproxy.NewServer(streams, s)
 	go func() {
@@ -95,7 +97,7 @@ func (s *server) run(ctx context.Context) {
 		select {
 		case <-s.closed:
 			open = false
-		case <-time.After(min(s.Idle, startupIdleTimeout) / 3):
+		case <-time.After(interval):
 			s.closeIf(s.isIdle)
 			releaseMemory()
 		}
@@ -219,7 +221,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if q.Settings == s.Settings && !s.closing {
-		s.lastUse = time.Now()
+		s.lastUse, s.Idle = time.Now(), cmp.Or(q.Idle, s.Idle)
 		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted
 	}
 	return reply{

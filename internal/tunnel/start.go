@@ -51,7 +51,7 @@ func (c *client) start(ctx context.Context) error {
 	}
 	failed, err := spawn(ctx, env, spec{
 		Listen: listenAddr(c.settings.proxy), Target: c.settings.target, Name: c.settings.Bastion,
-		Settings: c.settings.digest(), Dir: c.dir, Idle: defaultIdleTimeout, Route: r,
+		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.settings.IdleTimeout, defaultIdleTimeout), Route: r,
 	})
 	switch {
 	case err != nil:

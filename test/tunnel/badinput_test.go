@@ -131,6 +131,8 @@ func TestBadFlagsAreExit2(t *testing.T) {
 		"--bastion=-oProxyCommand=x":                    `cannot start with "-"`,
 		"--bastion=dev@-v":                              `cannot start with "-"`,
 		"--bastion=jump;id":                             "not of the form",
+		"--tunnel-idle-timeout=1s":                      "could exit before its client connects",
+		"--tunnel-idle-timeout=0":                       "want a length of time",
 		"--ssh-host-key=nonsense":                       "neither a public key nor",
 		"--ssh-key=" + u.Path("missing"):                "--ssh-key: cannot read",
 		"--ssh-config=" + u.Write("config", "Host *\n"): "needs OpenSSH",

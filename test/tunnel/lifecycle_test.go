@@ -144,6 +144,26 @@ func TestATunnelWithAStaleEnvironmentIsReplaced(t *testing.T) {
 	}
 }
 
+func TestIdleTimeout(t *testing.T) {
+	for name, alreadyRunning := range map[string]bool{"of a new tunnel": false, "of a shared tunnel": true} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t, sshtest.Options{})
+			if alreadyRunning {
+				u.mustSignIn()
+			}
+			began := time.Now()
+			u.WantCredential(u.signIn("--tunnel-idle-timeout", "5s"))
+			sshtest.Eventually(t, "the tunnel to exit", func() bool {
+				time.Sleep(500 * time.Millisecond)
+				return len(u.tunnels("list")) == 0
+			})
+			if took, n := time.Since(began), u.bastion.Connections.Load(); took < 5*time.Second || n != 1 {
+				t.Errorf("it exited after %v and %d SSH connections", took, n)
+			}
+		})
+	}
+}
+
 func TestAcceptNewIsNeededOnlyOnce(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	must(t, os.Remove(u.Path(".ssh/known_hosts")))

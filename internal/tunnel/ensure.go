@@ -13,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -55,6 +56,7 @@ func Ensure(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
+	defer wait.Announce(ctx, c.Logger, "the tunnel through "+c.settings.Bastion)()
 	for attempt := 1; ; attempt++ {
 		err := c.ensureOnce(ctx)
 		if !errors.Is(err, errRetry) && !errors.Is(err, errClosed) || attempt == maxAttempts {

@@ -95,7 +95,7 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 			u := newUser(t, tt.options)
 			result := u.signIn(tt.setUp(t, u)...)
 			u.WantFailure(result, 6, tt.cause, tt.remedy)
-			if lines := strings.Count(result.Stderr, "\n"); lines != 2 {
+			if lines := strings.Count(result.Stderr, "\n") - strings.Count(result.Stderr, "waiting for the tunnel"); lines != 2 {
 				t.Errorf("%d lines on stderr: %s", lines, result.Stderr)
 			}
 			if left := u.tunnels("list"); len(left) != 0 {

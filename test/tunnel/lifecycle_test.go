@@ -55,6 +55,14 @@ func TestKillingTheClientThatIsStartingItFailsNoOther(t *testing.T) {
 	u.stream()
 }
 
+func TestASlowBastionIsAnnounced(t *testing.T) {
+	u := newUser(t, sshtest.Options{Delay: 3 * time.Second})
+	result := u.signIn()
+	if u.WantCredential(result); !strings.Contains(result.Stderr, "waiting for the tunnel through dev@"+u.bastion.Addr) {
+		t.Errorf("stderr: %s", result.Stderr)
+	}
+}
+
 func TestColdClientsAllReportTheCause(t *testing.T) {
 	u := newUser(t, sshtest.Options{Forbid: true})
 	var waits []func() clitest.Result

@@ -7,8 +7,11 @@ import (
 	"os"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args, os.Environ(), os.Stdin, os.Stdout, os.Stderr))
+	env := os.Environ()
+	_ = os.Unsetenv(environ.SSHKeyData) // libraries, such as the keyring's, start programs too
+	os.Exit(cli.Run(context.Background(), os.Args, env, os.Stdin, os.Stdout, os.Stderr))
 }

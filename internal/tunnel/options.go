@@ -35,6 +35,7 @@ const minIdleTimeout = 5 * time.Second
 type settings struct {
 	Options
 	destination destination
+	keyData     string // a private key; empty if there is an SSHKey
 	target      string // the API server's host and port
 	proxy       string // the proxy's host and port
 }
@@ -69,7 +70,7 @@ func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 // digest is equal for settings that can share a tunnel without resolving the route.
 // It leaves out --ssh-accept-new, so that the flag is needed only the first time.
 func (s *settings) digest() string {
-	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
+	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey+s.keyData, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
 }
 
 func parseProxyURL(text string) (addr string, err error) {
@@ -106,11 +107,14 @@ func parseSSHSettings(opts Options, env environ.Env) (s settings, err error) {
 	for flag, path := range map[string]*string{"key": &s.SSHKey, "known-hosts": &s.SSHKnownHosts, "config": &s.SSHConfig} {
 		if isContents(*path) {
 			return s, token.ErrConfig.Errorf("--ssh-%s takes a file's path, and was given its contents", flag).
-				WithRemedy("save them to a file that only you can read, and give its path")
+				WithRemedy("save them to a file that only you can read, and give its path; a private key can also go in %s", environ.SSHKeyData)
 		}
 		if flag != "config" || *path != noSSHConfig {
 			*path = env.Abs(*path) // clients start in different directories
 		}
+	}
+	if opts.SSHKey == "" {
+		s.keyData = env.Get(environ.SSHKeyData)
 	}
 	if opts.SSHHostKey != "" {
 		// New does no I/O, and checks the key's format.

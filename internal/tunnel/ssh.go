@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -11,8 +12,10 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -36,6 +39,7 @@ func NewSSHDialer(ctx context.Context, req Request) (*bastion.Dialer, error) {
 // sshTransport is the [Transport] through an SSH server.
 type sshTransport struct {
 	Hosts              []sshHost // the nearest first, the bastion last
+	KeyData            string    // a private key that every host is offered first
 	ProxyCommand       []string
 	Timeout, KeepAlive time.Duration
 }
@@ -49,12 +53,13 @@ type sshHost struct {
 }
 
 func (t *sshTransport) config() bastion.Config {
+	signers, _ := parseKeyData(t.KeyData) // resolveSSH has checked it
 	var hosts []bastion.Host
 	for _, h := range t.Hosts {
 		hosts = append(hosts, bastion.Host{
 			Addr: h.Addr, User: h.User, Agent: h.Agent, IdentitiesOnly: h.IdentitiesOnly, AcceptNew: h.AcceptNew,
 			HostKey: h.HostKey, HostKeyAlias: h.HostKeyAlias, RevokedHostKeys: h.RevokedHostKeys,
-			KeyFiles: h.KeyFiles, CertificateFiles: h.CertificateFiles, KnownHosts: h.KnownHosts,
+			KeyFiles: h.KeyFiles, CertificateFiles: h.CertificateFiles, KnownHosts: h.KnownHosts, Signers: signers,
 		})
 	}
 	last := len(hosts) - 1
@@ -100,11 +105,11 @@ func (t *sshTransport) Describe() []setting {
 		for _, s := range []setting{
 			{"SSH user", h.User},
 			{"bastion address", strings.ToLower(h.Addr)},
-			{"SSH key", contentsDigest(h.KeyFiles...)},
-			{"SSH certificate", contentsDigest(h.CertificateFiles...)},
-			{"trusted host keys", cmp.Or(fingerprint(h.HostKey), contentsDigest(h.KnownHosts...))},
+			{"SSH key", contentsDigest(t.KeyData, h.KeyFiles...)},
+			{"SSH certificate", contentsDigest("", h.CertificateFiles...)},
+			{"trusted host keys", cmp.Or(fingerprint(h.HostKey), contentsDigest("", h.KnownHosts...))},
 			{"HostKeyAlias", h.HostKeyAlias},
-			{"RevokedHostKeys", contentsDigest(h.RevokedHostKeys)},
+			{"RevokedHostKeys", contentsDigest("", h.RevokedHostKeys)},
 		} {
 			if i < len(t.Hosts)-1 {
 				s.name = "jump hosts"
@@ -115,6 +120,24 @@ func (t *sshTransport) Describe() []setting {
 	return all
 }
 
+// parseKeyData returns no signer for no text. Its errors never quote the text.
+func parseKeyData(data string) ([]ssh.Signer, error) {
+	if data == "" {
+		return nil, nil
+	}
+	text, _ := textfile.Decode([]byte(data)) // if it fails, so does the parser
+	signer, err := ssh.ParsePrivateKey([]byte(textfile.Unindent(text)))
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		return nil, token.ErrConfig.Errorf("the key in %s has a passphrase", environ.SSHKeyData).
+			WithRemedy("use a key that has none, or add this one to an SSH agent and unset the variable")
+	}
+	if err != nil {
+		return nil, token.ErrConfig.Errorf("%s does not hold a private key", environ.SSHKeyData).
+			WithRemedy("set it to the whole text of a key in OpenSSH or PEM format, with its line breaks; for a file, use --ssh-key")
+	}
+	return []ssh.Signer{signer}, nil
+}
+
 // fingerprint takes a key or its fingerprint.
 func fingerprint(pin string) string {
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(pin)); err == nil {
@@ -123,14 +146,19 @@ func fingerprint(pin string) string {
 	return strings.TrimSpace(pin)
 }
 
-// contentsDigest ignores order, repeats, and files that are empty or missing.
-func contentsDigest(files ...string) string {
+// contentsDigest covers text and the files' contents. It ignores order, repeats,
+// and what is empty or missing.
+func contentsDigest(text string, files ...string) string {
 	var sums []string
-	for _, file := range files {
-		if data, _ := safefile.Read(file, maxSSHFile); len(data) > 0 {
-			sum := sha256.Sum256(data)
+	add := func(data []byte) {
+		if sum := sha256.Sum256(data); len(data) > 0 {
 			sums = append(sums, string(sum[:]))
 		}
+	}
+	add([]byte(text))
+	for _, file := range files {
+		data, _ := safefile.Read(file, maxSSHFile)
+		add(data)
 	}
 	slices.Sort(sums)
 	return token.NewKey(slices.Compact(sums)...).String()

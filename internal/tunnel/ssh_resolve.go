@@ -43,6 +43,9 @@ func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport
 			return nil, token.ErrConfig.Errorf("--ssh-key: %w", err)
 		}
 	}
+	if _, err := parseKeyData(s.keyData); err != nil {
+		return nil, err
+	}
 	r := &resolver{settings: s, env: env, accountName: env.Get("USER", "LOGNAME", "USERNAME")}
 	if account, err := user.Current(); err == nil {
 		// On Windows the name has its domain in front.
@@ -72,7 +75,7 @@ func (r *resolver) configFile() string {
 // resolve works from the bastion outwards. In a list of jumps only the first keeps
 // its own ProxyJump or ProxyCommand, as in ssh.
 func (r *resolver) resolve(ctx context.Context) (*sshTransport, error) {
-	t := new(sshTransport)
+	t := &sshTransport{KeyData: r.settings.keyData}
 	for pending := []destination{r.settings.destination}; len(pending) > 0; {
 		if len(t.Hosts) > maxJumps {
 			return nil, token.ErrConfig.Errorf("the route to %s has more than %d jump hosts", r.settings.Bastion, maxJumps).
@@ -92,8 +95,11 @@ func (r *resolver) resolve(ctx context.Context) (*sshTransport, error) {
 			}
 		}
 	}
-	if t.Hosts[0].HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
-		t.Hosts[0].KeyFiles, t.Hosts[0].IdentitiesOnly = []string{r.settings.SSHKey}, true
+	last := &t.Hosts[0]
+	if last.HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
+		last.KeyFiles, last.IdentitiesOnly = []string{r.settings.SSHKey}, true
+	} else if t.KeyData != "" {
+		last.KeyFiles, last.IdentitiesOnly = nil, true
 	}
 	slices.Reverse(t.Hosts)
 	return t, nil

@@ -80,7 +80,7 @@ func spawn(ctx context.Context, env environ.Env, s spec) (failed *failure, err e
 	cmd, err := startDetached(func() *exec.Cmd {
 		cmd := exec.Command(self, "tunnel", ServeCommand)
 		cmd.Args[0] = program // under another plugin's name it would parse that plugin's flags
-		cmd.Env, cmd.Stdin, cmd.Stdout = env.With(), bytes.NewReader(input), writeEnd
+		cmd.Env, cmd.Stdin, cmd.Stdout = env.ForChild(), bytes.NewReader(input), writeEnd
 		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no directory busy
 		return cmd
 	})

@@ -3,7 +3,6 @@ package bastion
 import (
 	"errors"
 	"io/fs"
-	"strings"
 
 	"golang.org/x/crypto/ssh"
 
@@ -36,7 +35,7 @@ func readIdentity(file string) (identity, bool) {
 
 func parseIdentity(file, text string) identity {
 	var id identity
-	signer, err := ssh.ParsePrivateKey([]byte(unindent(text)))
+	signer, err := ssh.ParsePrivateKey([]byte(textfile.Unindent(text)))
 	if err == nil {
 		id.signer, id.public = signer, signer.PublicKey()
 		return id
@@ -55,16 +54,6 @@ func parseIdentity(file, text string) identity {
 	id.err = token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
 		WithRemedy("give a whole key in OpenSSH or PEM format; add a hardware key to the agent with ssh-add")
 	return id
-}
-
-// unindent undoes what pasting a key into YAML or a CI setting does to it.
-func unindent(text string) string {
-	var clean strings.Builder
-	for line := range strings.Lines(text) {
-		clean.WriteString(strings.TrimSpace(line))
-		clean.WriteByte('\n')
-	}
-	return clean.String()
 }
 
 // readPublic returns the public key or certificate in file, or nil.

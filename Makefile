@@ -57,7 +57,7 @@ wine:
 	scripts/wine.sh
 
 e2e:
-	scripts/tools.sh system lab peers powershell dist
+	scripts/tools.sh system lab peers ssm powershell dist
 	scripts/e2e.sh
 
 bench:

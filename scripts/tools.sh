@@ -11,6 +11,7 @@ usage() {
 		  peers          the AWS CLI and gcloud, to compare with
 		  authenticator  aws-iam-authenticator, to compare with; built from source
 		  powershell     PowerShell, to run the commands that hints give on Windows
+		  ssm            AWS's session-manager-plugin; built from source
 		  lint           golangci-lint
 		  apidiff        the checker of Go API changes; built from source
 		  dist           GoReleaser
@@ -56,6 +57,13 @@ authenticator() {
 	echo "$version" >"$binary.version"
 }
 
+# conda-forge's package is too old to take the session's token from a variable.
+ssm() {
+	echo "tools.sh: building session-manager-plugin" >&2
+	GOWORK=off CGO_ENABLED=0 go -C "$root/e2e/ssmlab/plugin" build -ldflags '-s -w' -o "$root/.tools/ssm/bin/session-manager-plugin" \
+		github.com/aws/session-manager-plugin/src/sessionmanagerplugin-main
+}
+
 apidiff() {
 	local module=golang.org/x/exp version=v0.0.0-20261211212107-2c960c75c82f bin=$root/.tools/apidiff/bin
 	go version -m "$bin/apidiff" 2>/dev/null | grep -F "$version" >/dev/null && return 0
@@ -91,6 +99,7 @@ for group; do
 	lint) conda_group lint golangci-lint=2.12.2 ;;
 	dist) conda_group dist goreleaser=2.11.2 ;;
 	authenticator) authenticator ;;
+	ssm) ssm ;;
 	apidiff) apidiff ;;
 	system)
 		debian_packages unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg bsdtar:libarchive-tools \

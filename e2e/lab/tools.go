@@ -10,17 +10,18 @@ import (
 // pinnedGroups maps each program that scripts/tools.sh installs to its group.
 // A copy elsewhere on PATH is never used in its place.
 var pinnedGroups = map[string]string{
-	"etcd":                  "lab",
-	"kube-apiserver":        "lab",
-	"kubectl":               "lab",
-	"helm":                  "lab",
-	"terraform":             "lab",
-	"tofu":                  "lab",
-	"aws":                   "peers",
-	"gcloud":                "peers",
-	"aws-iam-authenticator": "authenticator",
-	"pwsh":                  "powershell",
-	"goreleaser":            "dist",
+	"etcd":                   "lab",
+	"kube-apiserver":         "lab",
+	"kubectl":                "lab",
+	"helm":                   "lab",
+	"terraform":              "lab",
+	"tofu":                   "lab",
+	"aws":                    "peers",
+	"gcloud":                 "peers",
+	"aws-iam-authenticator":  "authenticator",
+	"pwsh":                   "powershell",
+	"session-manager-plugin": "ssm",
+	"goreleaser":             "dist",
 }
 
 // Root returns the path of the checkout.

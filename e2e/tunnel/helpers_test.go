@@ -41,10 +41,15 @@ type user struct {
 }
 
 func (s testEnv) newUser(t *testing.T, cloud string, options sshlab.Options, tools ...string) *user {
-	u := &user{
-		User: s.NewUser(t, append(tools, "kubectl")...), t: t, name: "dev-" + strings.ToLower(rand.Text()),
-		bastion: sshlab.Start(t, options), proxyURL: sshlab.ProxyURL(),
-	}
+	bastion := sshlab.Start(t, options)
+	u := s.newUserWithoutBastion(t, cloud, tools...)
+	u.bastion = bastion
+	s.useBastion(u, bastion.Flags()...)
+	return u
+}
+
+func (s testEnv) newUserWithoutBastion(t *testing.T, cloud string, tools ...string) *user {
+	u := &user{User: s.NewUser(t, append(tools, "kubectl")...), t: t, name: "dev-" + strings.ToLower(rand.Text()), proxyURL: sshlab.ProxyURL()}
 	t.Cleanup(func() { u.Run(lab.Plugin, "tunnel", "stop", "--all") })
 
 	op, caller := fakecloud.GoogleToken, u.name+"@example.com"
@@ -63,9 +68,12 @@ func (s testEnv) newUser(t *testing.T, cloud string, options sshlab.Options, too
 	u.mints = func() int {
 		return len(slices.DeleteFunc(s.Cloud.Calls(op), func(c fakecloud.Call) bool { return c.Caller != caller }))
 	}
-	u.args = slices.Concat(u.args, u.bastion.Flags(), []string{"--timeout", lab.Timeout.String()})
-	u.WriteKubeconfig(s.cluster.TunnelKubeconfig(lab.Exec(u.args...), u.proxyURL))
 	return u
+}
+
+func (s testEnv) useBastion(u *user, flags ...string) {
+	u.args = slices.Concat(u.args, flags, []string{"--timeout", lab.Timeout.String()})
+	u.WriteKubeconfig(s.cluster.TunnelKubeconfig(lab.Exec(u.args...), u.proxyURL))
 }
 
 type listed struct {

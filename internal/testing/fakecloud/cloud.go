@@ -65,6 +65,7 @@ type Cloud struct {
 	revoked map[string]bool
 	aws     awsState
 	sso     ssoState
+	ssm     ssmState
 	google  googleState
 
 	oidcTokens map[string]oidcToken // by value

@@ -72,6 +72,7 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 	route(IMDSToken, c.imdsToken, "PUT /latest/api/token")
 	route(IMDSCredentials, c.imdsCredentials, "GET /latest/meta-data/iam/security-credentials/{role}")
 	route(IMDSMetadata, c.imdsMetadata, "GET /latest/{path...}")
+	mux.HandleFunc("GET /v1/data-channel/{id}", c.ssmDataChannel)
 	route(EKSDescribeCluster, c.eksDescribeCluster, "GET /clusters/{name}")
 	route(EKSListClusters, c.eksListClusters, "GET /clusters")
 
@@ -90,6 +91,8 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 
 func (c *Cloud) pickAtRoot(r *request) operation {
 	switch op := Op("sts:" + r.form.Get("Action")); {
+	case strings.HasPrefix(r.Header.Get("X-Amz-Target"), "AmazonSSM."):
+		return c.pickSSM(r)
 	case op == GetCallerIdentity:
 		return operation{op, c.getCallerIdentity}
 	case op == AssumeRole:

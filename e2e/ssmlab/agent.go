@@ -1,0 +1,180 @@
+// Package ssmlab is the far end of a Systems Manager port session: AWS's relay
+// and the agent on an instance, for the real session-manager-plugin to talk to.
+//
+//	agent := &ssmlab.Agent{Hosts: []string{sshlab.PrivateHost}}
+//	l.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: "i-01", Agent: agent.Serve, ...})
+package ssmlab
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gorilla/websocket"
+	"github.com/xtaci/smux"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+)
+
+// An Agent forwards to ports on loopback.
+type Agent struct {
+	// Hosts are the names that it resolves to 127.0.0.1. It reaches no others.
+	Hosts []string
+	// Silent makes an ended session drop its channel without a channel_closed.
+	Silent bool
+
+	endedByClient atomic.Int32
+}
+
+// EndedByClient counts the sessions that the plugin has asked it to end.
+func (a *Agent) EndedByClient() int { return int(a.endedByClient.Load()) }
+
+// Serve runs one data channel. It drops one that does not open with the
+// session's token.
+func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.SSMSession) {
+	socket, err := new(websocket.Upgrader).Upgrade(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer socket.Close()
+	var open struct{ TokenValue string }
+	if socket.ReadJSON(&open) != nil || open.TokenValue != session.Token {
+		return
+	}
+
+	c := &channel{socket: socket}
+	incoming, received := io.Pipe()
+	defer received.Close()
+	go a.forward(c, incoming, session.Address)
+
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		select {
+		case <-done:
+		case <-session.Ended:
+			if !a.Silent {
+				c.write(frame{kind: channelClosed, payload: []byte(`{"Output": "The session was ended."}`)})
+			}
+			_ = socket.Close()
+		}
+	}()
+
+	c.send(payloadHandshakeRequest, []byte(`{"AgentVersion": "3.3.987.0", "RequestedClientActions": [{"ActionType": "SessionType",
+		"ActionParameters": {"SessionType": "Port", "Properties": {"type": "LocalPortForwarding"}}}]}`))
+	for f := range c.receive {
+		switch {
+		case f.payloadType == payloadHandshakeResponse:
+			c.send(payloadHandshakeComplete, []byte("{}"))
+		case f.payloadType == payloadData:
+			_, _ = received.Write(f.payload)
+		case f.payloadType == payloadFlag && binary.BigEndian.Uint32(f.payload) == flagEndSession:
+			a.endedByClient.Add(1)
+			return
+		}
+	}
+}
+
+// forward dials address for each stream that the plugin opens.
+func (a *Agent) forward(c *channel, incoming io.ReadCloser, address string) {
+	config := smux.DefaultConfig()
+	config.KeepAliveDisabled = true // as both ends agree from these versions on
+	mux, err := smux.Server(struct {
+		io.ReadCloser
+		io.Writer
+	}{incoming, c}, config)
+	if err != nil {
+		return
+	}
+	defer mux.Close()
+	for {
+		stream, err := mux.AcceptStream()
+		if err != nil {
+			return
+		}
+		conn := a.dial(address)
+		if conn == nil {
+			c.send(payloadFlag, binary.BigEndian.AppendUint32(nil, flagCannotConnect))
+			_ = stream.Close()
+			continue
+		}
+		go relay(conn, stream)
+		go relay(stream, conn)
+	}
+}
+
+func (a *Agent) dial(address string) net.Conn {
+	host, port, _ := net.SplitHostPort(address)
+	if !slices.Contains(a.Hosts, host) {
+		return nil
+	}
+	conn, _ := net.Dial("tcp", "127.0.0.1:"+port)
+	return conn
+}
+
+func relay(to io.WriteCloser, from io.Reader) {
+	_, _ = io.Copy(to, from)
+	_ = to.Close()
+}
+
+// A channel numbers and acknowledges frames. It never sends one again: the
+// plugin drops only data that comes before its own, and there is none.
+type channel struct {
+	socket *websocket.Conn
+
+	mu   sync.Mutex // for writing
+	sent int64
+}
+
+// Write sends data in pieces of the real agent's size.
+func (c *channel) Write(data []byte) (int, error) {
+	for piece := range slices.Chunk(data, 1024) {
+		c.send(payloadData, piece)
+	}
+	return len(data), nil
+}
+
+func (c *channel) send(payloadType uint32, payload []byte) {
+	c.write(frame{kind: fromAgent, payloadType: payloadType, payload: payload})
+}
+
+func (c *channel) write(f frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f.kind == fromAgent {
+		f.sequence = c.sent
+		c.sent++
+	}
+	_ = c.socket.WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
+}
+
+// receive yields the plugin's frames in order, each once.
+func (c *channel) receive(yield func(frame) bool) {
+	for expected := int64(0); ; {
+		_, data, err := c.socket.ReadMessage()
+		if err != nil {
+			return
+		}
+		f, err := decodeFrame(data)
+		if err != nil || f.kind != fromClient || f.sequence > expected {
+			continue
+		}
+		ack, _ := json.Marshal(struct {
+			Kind     string `json:"AcknowledgedMessageType"`
+			ID       string `json:"AcknowledgedMessageId"`
+			Sequence int64  `json:"AcknowledgedMessageSequenceNumber"`
+			InOrder  bool   `json:"IsSequentialMessage"`
+		}{f.kind, f.uuid(), f.sequence, true})
+		c.write(frame{kind: acknowledge, payload: ack})
+		if f.sequence == expected {
+			if expected++; !yield(f) {
+				return
+			}
+		}
+	}
+}

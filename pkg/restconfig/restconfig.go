@@ -46,6 +46,10 @@ func New(cluster token.Cluster, src token.Source) *rest.Config {
 // from credentials set on the copy, fails with [token.ErrConfig]. A Transport is
 // kept too, and must add no credentials of its own.
 //
+// To add a wrapper to the copy, call its Wrap method. Assigning to its
+// WrapTransport removes the token. The copy's AuthProvider is there to detect
+// that: requests then fail with [token.ErrConfig], and are never anonymous.
+//
 // The token is tied to cfg.Host. To change the host, do so first.
 func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 	wrapped := withoutCredentials(cfg)
@@ -63,6 +67,7 @@ func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 		return &transport{next: next, tokens: tokens, server: server, configErr: configErr}
 	}
 	wrapped.Wrap(cfg.WrapTransport)
+	wrapped.AuthProvider = guardConfig()
 	return wrapped
 }
 

@@ -29,6 +29,7 @@ var _ utilnet.RoundTripperWrapper = (*transport)(nil)
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = withoutPlaceholder(req)
 	if redirected := req.Response != nil; redirected && !t.server.matchesAllHops(req) {
 		return t.next.RoundTrip(req)
 	}

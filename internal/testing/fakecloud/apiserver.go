@@ -19,7 +19,9 @@ type APIServer struct {
 	eksCluster string
 
 	mu       sync.Mutex
+	handler  http.Handler
 	accepted []string
+	users    []string
 	rejected int
 }
 
@@ -41,6 +43,20 @@ func (s *APIServer) Accepted() []string {
 	return slices.Clone(s.accepted)
 }
 
+// Users returns who signed in to each of those requests.
+func (s *APIServer) Users() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.users)
+}
+
+// Handle makes h answer every authenticated request. Nil restores the default.
+func (s *APIServer) Handle(h http.Handler) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.handler = h
+}
+
 // Rejected returns how many requests got 401.
 func (s *APIServer) Rejected() int {
 	s.mu.Lock()
@@ -48,20 +64,30 @@ func (s *APIServer) Rejected() int {
 	return s.rejected
 }
 
-func (s *APIServer) serve(w http.ResponseWriter, r *http.Request) { s.cloud.send(w, s.handle(r)) }
-
-func (s *APIServer) handle(r *http.Request) reply {
+func (s *APIServer) serve(w http.ResponseWriter, r *http.Request) {
 	token := bearerToken(r)
 	who, err := s.cloud.Verify(token, s.eksCluster)
 
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	handler := s.handler
 	if err != nil {
 		s.rejected++
-		return kubernetesError(http.StatusUnauthorized)
+	} else {
+		s.accepted, s.users = append(s.accepted, token), append(s.users, who.Name)
 	}
-	s.accepted = append(s.accepted, token)
+	s.mu.Unlock()
 
+	switch {
+	case err != nil:
+		s.cloud.send(w, kubernetesError(http.StatusUnauthorized))
+	case handler != nil:
+		handler.ServeHTTP(w, r)
+	default:
+		s.cloud.send(w, defaultAnswer(r, who))
+	}
+}
+
+func defaultAnswer(r *http.Request, who Identity) reply {
 	switch r.Method + " " + strings.TrimSuffix(r.URL.Path, "/") {
 	case "GET /version":
 		return jsonReply(http.StatusOK, object{"major": "1", "minor": "34", "gitVersion": "v1.34.0-fake"})

@@ -12,6 +12,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+func (Provider) NeedsPrompt(req cloud.Request) bool {
+	origin, _ := originOf(req)
+	return origin.MFA
+}
+
 // ExplainPrompt gives the command that caches the MFA session which this run
 // could not prompt for.
 func (p Provider) ExplainPrompt(req cloud.Request, src token.Source, err error) error {

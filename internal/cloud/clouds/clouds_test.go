@@ -17,7 +17,7 @@ import (
 // Code that names one cloud would treat a third as one of the first two.
 func TestOnlyTheTableTellsTheCloudsApart(t *testing.T) {
 	namesOneCloud := regexp.MustCompile(`\bCloud(EKS|GKE)\b|\b(inv|Invocation)\.(EKS|GKE)\b|kube-cloud-auth/(internal/cloud|pkg)/(eks|gke)"`)
-	allowed := []string{"internal/cloud/clouds", "internal/cloud/eks", "internal/cloud/gke", "internal/execentry", "internal/testing", "pkg/eks", "pkg/gke"}
+	allowed := []string{"internal/cloud/clouds", "internal/cloud/eks", "internal/cloud/gke", "internal/execentry", "internal/testing", "pkg/connect", "pkg/eks", "pkg/gke"}
 
 	root, checked := os.DirFS("../../.."), 0
 	for _, top := range []string{"cmd", "internal", "pkg"} {

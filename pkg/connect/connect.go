@@ -1,0 +1,125 @@
+// Package connect gives a client-go configuration for an EKS or a GKE cluster in
+// one call. It needs no exec plugin and no cloud CLI, and its credentials are
+// renewed for as long as the program runs.
+//
+// [Open] starts from a cluster's full name, and [FromRESTConfig] from a
+// kubeconfig. As with the clouds' SDKs, the user's logins are renewed and the
+// user's credential helpers may run. Neither function ever starts a login.
+//
+// This is the one package that links both clouds. To link only one, use package
+// eks or gke with package restconfig.
+package connect
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// Options adjust a connection. With the zero Options, the identity is the one
+// that the cloud's CLI would use, and nothing is shared with other connections.
+type Options struct {
+	// Store shares tokens and role sessions among connections with the same
+	// identity. Use one [cache.NewMemory] for the whole program.
+	Store cache.Store
+
+	// OnEvent is [cache.Options.OnEvent] for the connection's tokens.
+	OnEvent func(cache.Event)
+
+	// Logger receives steps at the debug level, and warnings. Nil drops them.
+	Logger *slog.Logger
+
+	// Helpers gives the user's credential helpers a terminal or a timeout. With
+	// nil they still run, but get no input, and their messages are dropped.
+	Helpers *token.Helpers
+
+	// EKS and GKE choose the identity for [Open], which uses the one for the
+	// cluster's cloud. It sets EKS.Cluster and EKS.SaveLogins, and takes a nil
+	// Store, Logger or Helpers from the fields above.
+	//
+	// InjectedOnly in either applies to both, so that a cluster's name cannot
+	// select the host's own identity in the other cloud.
+	EKS eks.Config
+	GKE gke.Config
+
+	// GKEEndpoint chooses among a GKE cluster's addresses, for [Open].
+	GKEEndpoint gke.Endpoint
+
+	// Bastion is the SSH server through which [Open] reaches the API server.
+	Bastion *bastion.Config
+}
+
+// Room for a token, and for the sessions of the longest chain of roles.
+const privateStoreSize = 64
+
+func (o Options) withDefaults() Options {
+	if o.Store == nil {
+		o.Store = cache.NewMemory(privateStoreSize)
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Helpers = cmp.Or(o.Helpers, &token.Helpers{})
+	return o
+}
+
+func (o Options) injectedOnly() bool { return o.EKS.InjectedOnly || o.GKE.InjectedOnly }
+
+// A Conn is the way to one cluster, as one identity. Its methods are safe for
+// concurrent use.
+type Conn struct {
+	// Config is for client-go's constructors. All clients that are made from it,
+	// or from a copy of it, share one token. See package restconfig for what
+	// may be changed in it.
+	Config *rest.Config
+
+	dialer *bastion.Dialer // nil without a bastion
+
+	mu     sync.Mutex
+	closed bool
+	proxy  *localProxy // nil until Kubeconfig is called
+}
+
+// newConn signs cfg in with src. It owns dialer, which may be nil.
+func newConn(cfg *rest.Config, src token.Source, dialer *bastion.Dialer, opts Options) (*Conn, error) {
+	tokens := cache.New(src, cache.Options{Store: opts.Store, Logger: opts.Logger, OnEvent: opts.OnEvent})
+	conn := &Conn{Config: restconfig.Wrap(cfg, tokens), dialer: dialer}
+	if dialer == nil {
+		return conn, nil
+	}
+	server, _, err := rest.DefaultServerUrlFor(cfg) // Host may lack a scheme
+	if err != nil {
+		return nil, errors.Join(err, dialer.Close())
+	}
+	proxy, err := dialer.Proxy(server.String())
+	if err != nil {
+		return nil, errors.Join(err, dialer.Close())
+	}
+	conn.Config.Proxy = http.ProxyURL(proxy.URL())
+	return conn, nil
+}
+
+// Close ends the connection to the bastion, and revokes and removes the file of
+// [Conn.Kubeconfig]. It may be called more than once.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	var err error
+	if c.proxy != nil {
+		err, c.proxy = c.proxy.close(), nil
+	}
+	if c.dialer != nil {
+		err = errors.Join(err, c.dialer.Close())
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// FromRESTConfig returns a connection that signs in as client-go would with cfg,
+// which it does not change. It uses no network.
+//
+// An exec entry for kube-cloud-auth, "aws eks get-token", aws-iam-authenticator
+// or gke-gcloud-auth-plugin is served in this process, and so is its SSH bastion.
+// Anything else is left to client-go: other credentials, another program, a flag
+// that cannot be honoured, a role that needs an MFA code, an ssm:// bastion.
+//
+// Trust cfg as you would trust a script, even if its command is never started.
+// An exec entry chooses among this host's identities, files and credential
+// helpers, and cfg chooses the server that gets the token.
+//
+// Of opts, only Store, OnEvent, Logger and Helpers apply. InjectedOnly is an error.
+func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
+	switch {
+	case cfg == nil:
+		return nil, token.ErrConfig.Errorf("the rest.Config is nil").WithRemedy("pass the one that clientcmd returned")
+	case opts.injectedOnly():
+		return nil, token.ErrConfig.Errorf("InjectedOnly is set, but a rest.Config can select this host's own identity").
+			WithRemedy("use connect.Open, or restconfig.Wrap with a source of your own")
+	}
+	opts = opts.withDefaults()
+	conn, err := inProcess(ctx, cfg, opts)
+	if errors.Is(err, errors.ErrUnsupported) {
+		opts.Logger.DebugContext(ctx, "leaving the sign-in to client-go", "because", err)
+		same := *cfg // rest.CopyConfig would write to the caller's ExecProvider
+		return &Conn{Config: &same}, nil
+	}
+	return conn, err
+}
+
+// inProcess fails with [errors.ErrUnsupported] if only client-go can serve cfg.
+func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
+	if !usesExecEntry(cfg) {
+		return nil, unsupported("no exec entry is in effect")
+	}
+	env := execentry.EntryEnv(os.Environ(), cfg.ExecProvider)
+	inv, err := execentry.Parse(cfg.ExecProvider.Command, cfg.ExecProvider.Args, env)
+	if err != nil {
+		return nil, err
+	}
+	route := &inv.Common.Tunnel
+	if strings.Contains(route.Bastion, "://") {
+		return nil, unsupported("the bastion is not an SSH server")
+	}
+	route.Server = cmp.Or(route.Server, cfg.Host) // gives the region, if nothing else does
+
+	src, err := sourceFor(cloud.Request{Invocation: inv, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: opts.Store, SaveLogins: true})
+	if err != nil {
+		return nil, err
+	}
+	var dialer *bastion.Dialer
+	if route.Bastion != "" {
+		dialer, err = tunnel.NewSSHDialer(ctx, tunnel.Request{Flags: tunnel.Options(*route), Env: env, Timeout: inv.Common.Timeout, Logger: opts.Logger})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return newConn(cfg, src, dialer, opts)
+}
+
+// usesExecEntry reports whether client-go is certain to sign in with cfg's exec
+// entry. It prefers any other credential, and clientcmd drops them all for http.
+func usesExecEntry(cfg *rest.Config) bool {
+	hasCertificate := (cfg.CertFile != "" || len(cfg.CertData) > 0) && (cfg.KeyFile != "" || len(cfg.KeyData) > 0)
+	if cfg.ExecProvider == nil || cfg.AuthProvider != nil || !rest.IsConfigTransportTLS(*cfg) ||
+		cfg.BearerToken != "" || cfg.BearerTokenFile != "" || cfg.Username != "" || hasCertificate {
+		return false
+	}
+	// Newer versions of client-go can forbid a plugin, and older ones lack the field.
+	policy := reflect.ValueOf(*cfg.ExecProvider).FieldByName("PluginPolicy")
+	return !policy.IsValid() || policy.IsZero()
+}
+
+func sourceFor(req cloud.Request) (token.Source, error) {
+	provider := clouds.For(req.Invocation.Cloud)
+	// The entry's own command can prompt, or may have a session from an earlier prompt.
+	if prompter, ok := provider.(cloud.Prompter); ok && prompter.NeedsPrompt(req) {
+		return nil, unsupported("signing in needs a prompt")
+	}
+	src, err := provider.Source(req)
+	if err != nil {
+		return nil, err
+	}
+	// Any other error is the first request's to report, as with client-go.
+	if _, err := src.Key(); errors.Is(err, errors.ErrUnsupported) {
+		return nil, err
+	}
+	return src, nil
+}
+
+func unsupported(reason string) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, reason) }

@@ -1,0 +1,137 @@
+package connect_test
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func TestKnownEntriesNeedNoCommand(t *testing.T) {
+	e := newTestEnv(t)
+	googleUser := e.addGoogleUser()
+	e.Write(".aws/credentials", "[dev]\n"+e.AddUser(devARN).INI())
+	role := e.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
+
+	for line, want := range map[string]string{
+		"kube-cloud-auth eks --cluster-name prod":                                    devARN,
+		"aws --region eu-west-1 eks get-token --cluster-name prod --role " + roleARN: role.SessionARN("EKSGetTokenAuth"),
+		"/usr/local/bin/aws-iam-authenticator token -i prod -s me -r " + roleARN:     role.SessionARN("me"),
+		"kube-cloud-auth gke": googleUser,
+		"gke-gcloud-auth-plugin --use_application_default_credentials": googleUser,
+	} {
+		words := strings.Fields(line)
+		build := func() *rest.Config {
+			cfg := e.restConfig(words[0], words[1:]...)
+			cfg.ExecProvider.Env = []clientcmdapi.ExecEnvVar{{Name: "AWS_PROFILE", Value: "dev"}}
+			return cfg
+		}
+		original := build()
+		e.ResetCalls()
+		conn := e.fromRESTConfig(original, connect.Options{})
+		e.WantCalls(fakecloud.Any, 0)
+		e.wantUser(conn.Config, want)
+		if !reflect.DeepEqual(original, build()) {
+			t.Errorf("%s: the caller's configuration became %v", line, original)
+		}
+	}
+	if got := os.Getenv("AWS_PROFILE"); got != "" {
+		t.Errorf("the process now has AWS_PROFILE=%s", got)
+	}
+}
+
+func TestTokenBesideAnExecEntryWinsAsInClientGo(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	const other = "other@example.com"
+	cfg := e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod")
+	cfg.BearerToken = e.AddAccessToken(other)
+
+	e.wantUser(cfg, other)
+	e.wantUser(e.fromRESTConfig(cfg, connect.Options{}).Config, other)
+}
+
+func TestEverythingElseIsLeftToClientGo(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	e.Write(".aws/config", "[profile mfa]\nsource_profile = default\nrole_arn = "+roleARN+"\nmfa_serial = arn:aws:iam::111122223333:mfa/dev\n")
+	withArgs := func(args ...string) func(*rest.Config) {
+		return func(c *rest.Config) { c.ExecProvider.Args = append(c.ExecProvider.Args, args...) }
+	}
+	changes := map[string]func(*rest.Config){
+		"no entry":           func(c *rest.Config) { c.ExecProvider = nil },
+		"token file":         func(c *rest.Config) { c.BearerTokenFile = "token" },
+		"password":           func(c *rest.Config) { c.Username, c.Password = "dev", "made-up" },
+		"client certificate": func(c *rest.Config) { c.CertFile, c.KeyData = "cert.pem", []byte("made-up") },
+		"auth provider":      func(c *rest.Config) { c.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: "oidc"} },
+		"plain http":         func(c *rest.Config) { c.Host = "http://" + e.address() },
+		"another program":    func(c *rest.Config) { c.ExecProvider.Command = "kubelogin" },
+		"unknown flag":       withArgs("--from-a-later-release"),
+		"MFA":                withArgs("--profile", "mfa"),
+		"SSM bastion":        withArgs("--bastion", "ssm://i-0123456789abcdef0"),
+	}
+	if _, ok := reflect.TypeFor[clientcmdapi.ExecConfig]().FieldByName("PluginPolicy"); ok {
+		changes["plugin policy"] = func(c *rest.Config) {
+			reflect.ValueOf(c.ExecProvider).Elem().FieldByName("PluginPolicy").FieldByName("PolicyType").SetString("DenyAll")
+		}
+	}
+	for name, change := range changes {
+		cfg := e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod")
+		change(cfg)
+		if got := e.fromRESTConfig(cfg, connect.Options{}).Config; got == cfg || !reflect.DeepEqual(got, cfg) {
+			t.Errorf("%s: got %v, want a copy of %v", name, got, cfg)
+		}
+	}
+}
+
+func TestBadEntryIsAnErrorWithARemedy(t *testing.T) {
+	e := newTestEnv(t)
+	for _, cfg := range []*rest.Config{
+		nil,
+		e.restConfig("kube-cloud-auth", "eks"),
+		e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod", "--role-arn", "admin"),
+		e.restConfig("kube-cloud-auth", "gke", "--bastion", "dev:hunter2@example.com"),
+	} {
+		_, err := connect.FromRESTConfig(t.Context(), cfg, connect.Options{})
+		e.WantError(err, token.ErrConfig)
+	}
+}
+
+// Helm asks for a configuration several times in one install.
+func TestRepeatedWrappingWithOneStoreMintsOnce(t *testing.T) {
+	e := newTestEnv(t)
+	user, opts := e.addGoogleUser(), connect.Options{Store: cache.NewMemory(0)}
+	for range 5 {
+		conn := e.fromRESTConfig(e.restConfig("gke-gcloud-auth-plugin"), opts)
+		e.wantUser(conn.Config, user)
+		e.wantUser(e.fromRESTConfig(conn.Config, opts).Config, user)
+	}
+	e.WantCalls(fakecloud.GoogleToken, 1)
+}
+
+func TestEntryWithABastionNeedsNoBackgroundTunnel(t *testing.T) {
+	e := newTestEnv(t)
+	user, server := e.addAWSUser(), e.startBastion()
+	cfg := e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod", "--timeout", sshtest.Timeout.String(),
+		"--bastion", sshtest.User+"@"+server.Addr, "--ssh-key", e.Write("key", server.Key.PEM(t, "")), "--ssh-host-key", server.Pin())
+	cfg.Host, cfg.ExecProvider.ProvideClusterInfo = "https://"+privateHost, true
+	cfg.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: sshtest.FreeAddr(t)}) // the background tunnel's
+
+	conn := e.fromRESTConfig(cfg, connect.Options{})
+	e.wantUser(conn.Config, user)
+	e.wantUser(childConfig(t, conn), user)
+	if got := server.Connections.Load(); got != 1 {
+		t.Errorf("%d SSH connections, want 1", got)
+	}
+}

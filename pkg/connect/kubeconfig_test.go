@@ -1,0 +1,145 @@
+package connect_test
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// childConfig loads the connection's kubeconfig as a child process would.
+func childConfig(t *testing.T, conn *connect.Conn) *rest.Config {
+	t.Helper()
+	path, err := conn.Kubeconfig()
+	check(t, err)
+	cfg, err := clientcmd.BuildConfigFromFlags("", path)
+	check(t, err)
+	return cfg
+}
+
+func TestChildOutlastsTheTokenOfACallbackIdentity(t *testing.T) {
+	const oidcToken = "made-up-oidc-token"
+	e := newTestEnv(t)
+	role := e.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
+	conn := e.open(eksARN, connect.Options{EKS: eks.Config{
+		RoleARNs: []string{roleARN}, SessionName: "me", HTTPClient: e.Client(),
+		WebIdentity: func(context.Context) (string, error) { return oidcToken, nil },
+	}})
+	child := childConfig(t, conn)
+
+	e.wantUser(child, role.SessionARN("me"))
+	e.Revoke(e.server.Accepted()[0])
+	e.wantUser(child, role.SessionARN("me"))
+
+	path, _ := conn.Kubeconfig()
+	text := readFile(t, path)
+	e.WantNoSecret(text)
+	if strings.Contains(text, "k8s-aws-v1") || strings.Contains(text, "exec:") {
+		t.Errorf("the kubeconfig has a token or a plugin:\n%s", text)
+	}
+}
+
+func TestProxyServesOnlyItsOwnKubeconfig(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	conn, other := e.open(eksARN, connect.Options{}), e.open(eksARN, connect.Options{})
+	for _, password := range []string{"", childConfig(t, other).BearerToken} {
+		cfg := childConfig(t, conn)
+		cfg.BearerToken = password
+		if status, _, err := get(cfg); status != http.StatusUnauthorized {
+			t.Errorf("got %d, %v", status, err)
+		}
+	}
+	if got := len(e.server.Accepted()) + e.server.Rejected(); got != 0 {
+		t.Errorf("%d requests reached the cluster", got)
+	}
+	path, _ := conn.Kubeconfig()
+	if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("the kubeconfig is %v, %v", info, err)
+	}
+}
+
+func TestChildIsToldTheCauseAndTheRemedy(t *testing.T) {
+	e := newTestEnv(t)
+	conn := e.fromRESTConfig(e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod", "--profile", "missing"), connect.Options{})
+	status, body, err := get(childConfig(t, conn))
+	if status != http.StatusBadGateway || !strings.Contains(body, `"kind":"Status"`) || !strings.Contains(body, "missing") || !strings.Contains(body, "hint: ") {
+		t.Errorf("got %d %s, %v", status, body, err)
+	}
+}
+
+func TestChildKeepsTheImpersonation(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	e.server.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Header.Get("Impersonate-User")+" "+r.URL.Path)
+	}))
+	cfg := e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod")
+	cfg.Host, cfg.Impersonate.UserName = cfg.Host+"/gateway", "reader"
+
+	if _, body, err := get(childConfig(t, e.fromRESTConfig(cfg, connect.Options{}))); body != "reader /gateway/version" {
+		t.Errorf("got %q, %v", body, err)
+	}
+}
+
+func TestCloseEndsStreamsAndLeavesNothing(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	e.server.Handle(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		stream, buffered, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer stream.Close()
+		_, _ = io.WriteString(stream, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n")
+		_, _ = io.Copy(stream, buffered)
+	}))
+	conn := e.fromRESTConfig(e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod"), connect.Options{})
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	child := childConfig(t, conn)
+	path, _ := conn.Kubeconfig()
+
+	client, err := rest.HTTPClientFor(child)
+	check(t, err)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, child.Host+"/exec", nil)
+	check(t, err)
+	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"SPDY/3.1"}}
+	resp, err := client.Do(req)
+	check(t, err)
+	defer resp.Body.Close()
+	stream, ok := resp.Body.(io.ReadWriter)
+	if !ok {
+		t.Fatalf("the connection was not upgraded: %s", resp.Status)
+	}
+	_, err = io.WriteString(stream, "ping\n")
+	check(t, err)
+	replies := bufio.NewReader(stream)
+	if got, err := replies.ReadString('\n'); got != "ping\n" {
+		t.Fatalf("got %q, %v", got, err)
+	}
+
+	check(t, conn.Close())
+	if _, err := replies.ReadByte(); err == nil {
+		t.Error("the stream is still open")
+	}
+	if _, err := os.Stat(filepath.Dir(path)); !os.IsNotExist(err) {
+		t.Errorf("the kubeconfig's directory was left behind: %v", err)
+	}
+	_, err = conn.Kubeconfig()
+	e.WantError(err, token.ErrConfig, "closed")
+}

@@ -36,7 +36,9 @@ type importRule struct {
 var importRules = []importRule{
 	{tree: "cmd", forbidden: slices.Concat(largeClients, testCode)},
 
-	{tree: "pkg", forbidden: slices.Concat(largeClients, testCode, commandCode)},
+	{tree: "pkg", forbidden: slices.Concat(largeClients, commandCode)},
+	{tree: "pkg", except: []string{"pkg/clustertest"}, forbidden: testCode},
+	{tree: "pkg/clustertest", forbidden: slices.Concat(clouds, kubernetesCode)},
 	{tree: "pkg", except: []string{"pkg/cache/keyring"}, forbidden: keyringCode},
 	{tree: "pkg/token", forbidden: slices.Concat(clouds, kubernetesCode)},
 	{tree: "pkg/cache", forbidden: slices.Concat(clouds, kubernetesCode)},

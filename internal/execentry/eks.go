@@ -19,6 +19,7 @@ type EKS struct {
 	SSOSession         string
 	SSOAccount         string
 	SSORole            string
+	OIDC               OIDC
 	GoSDKChain         bool
 	RoleARNs           []string
 	ExternalID         string
@@ -41,6 +42,7 @@ func (e *EKS) BindIdentity(fs *pflag.FlagSet) {
 	fs.Var((*nonEmpty)(&e.SSOSession), "sso-session", "sign in through the sso-session of this `name`, with no profile")
 	fs.Var((*nonEmpty)(&e.SSOAccount), "sso-account", "the account's `ID`, for --sso-session")
 	fs.Var((*nonEmpty)(&e.SSORole), "sso-role", "the role's `name`, for --sso-session")
+	e.OIDC.Bind(fs)
 	fs.BoolVar(&e.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
 	fs.Var((*nonEmptyList)(&e.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
 	fs.StringVar(&e.ExternalID, "external-id", "", "external `ID` for --role-arn")

@@ -12,6 +12,6 @@ type OIDC struct {
 
 // Bind adds the flags to fs.
 func (o *OIDC) Bind(fs *pflag.FlagSet) {
-	fs.StringVar(&o.Source, "oidc", "", "sign in with a CI job's OIDC token from this `source`: github, env:NAME or file:PATH")
+	fs.Var((*nonEmpty)(&o.Source), "oidc", "sign in with a CI job's OIDC token from this `source`: github, env:NAME or file:PATH")
 	fs.StringVar(&o.Audience, "oidc-audience", "", "the `audience` to request with --oidc github (default: the one that the cloud expects)")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -45,18 +46,18 @@ func loadGitHub(audience string, env environ.Env) (Source, error) {
 func (g github) Key() token.Key { return token.NewKey("oidc/github", g.url, g.bearer) }
 func (g github) String() string { return "the GitHub Actions job's OIDC token" }
 
-func (g github) Token(ctx context.Context, client *http.Client) (value string, err error) {
+func (g github) Token(ctx context.Context, client *http.Client) (_ string, err error) {
 	if client != nil {
 		client = httpx.Limit(client)
 	} else if client, err = httpx.NewClient(g.env, ""); err != nil {
 		return "", err
 	}
-	transient := func(err error) bool { return errors.Is(err, token.ErrUnreachable) }
-	value, err = httpx.Retry(ctx, transient, func() (string, error) { return g.request(ctx, client) })
-	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		err = ctx.Err()
+	call := httpx.Call{
+		Logger:    slog.New(slog.DiscardHandler), // the caller announces a long wait
+		Timeout:   httpx.DefaultTimeout,
+		Transient: func(err error) bool { return errors.Is(err, token.ErrUnreachable) },
 	}
-	return value, err
+	return httpx.Do(ctx, call, func(ctx context.Context) (string, error) { return g.request(ctx, client) })
 }
 
 // request quotes no part of a reply, which may contain either token.

@@ -41,6 +41,15 @@ type Config struct {
 	// ID and the role's name. Like Profile, they win over keys in the environment.
 	SSOSession, SSOAccount, SSORole string
 
+	// OIDC signs in with a CI job's OIDC token, which is exchanged for the first
+	// role. It is "github", "env:NAME" or "file:PATH", and is read again for each
+	// renewal. No AWS key or file is then used.
+	OIDC string
+
+	// OIDCAudience is the audience to request from GitHub. The default is
+	// sts.amazonaws.com, or sts.amazonaws.com.cn for a role in China.
+	OIDCAudience string
+
 	// GoSDKChain finds the identity by the rules of the AWS SDK for Go, as
 	// aws-iam-authenticator does, where those differ from the AWS CLI's.
 	GoSDKChain bool
@@ -186,9 +195,9 @@ func (c *Config) checkSSO() error {
 	case c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == "":
 		return remedy.WithCLI(token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
 			WithRemedy("set SSOSession, SSOAccount and SSORole"), "give --sso-session, --sso-account and --sso-role")
-	case c.Profile != "" || c.injected():
+	case c.Profile != "" || c.OIDC != "" || c.injected():
 		return remedy.WithCLI(token.ErrConfig.Errorf("both an SSO role and another identity are given").
-			WithRemedy("leave SSOSession, SSOAccount and SSORole empty, or set no Profile and inject nothing"), "give only one of --sso-session, --profile and --oidc")
+			WithRemedy("leave SSOSession, SSOAccount and SSORole empty, or set no Profile or OIDC and inject nothing"), "give only one of --sso-session, --profile and --oidc")
 	case len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != "":
 		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
 	}

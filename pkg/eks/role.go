@@ -77,8 +77,9 @@ func (c *Config) checkRoles(roles []awsconfig.Role) error {
 			WithRemedy("set SessionName or ForwardSessionName"), "give --session-name or --forward-session-name")
 	case c.WebIdentity != nil && len(roles) == 0:
 		return token.ErrConfig.Errorf("WebIdentity has no role to be exchanged for").WithRemedy("name the role in RoleARNs or Roles")
-	case c.WebIdentity != nil && (len(roles[0].Tags) > 0 || len(roles[0].TransitiveTagKeys) > 0 || roles[0].SourceIdentity != ""):
-		return token.ErrConfig.Errorf("the role of WebIdentity takes its tags and source identity from the token").
+	case (c.WebIdentity != nil || c.OIDC != "") && len(roles) > 0 &&
+		(len(roles[0].Tags) > 0 || len(roles[0].TransitiveTagKeys) > 0 || roles[0].SourceIdentity != ""):
+		return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
 			WithRemedy("set them on a later role in Roles")
 	}
 	for _, role := range roles {

@@ -30,9 +30,13 @@ func (s *Source) snapshot() (snap snapshot, err error) {
 		Profile: cfg.Profile, Region: cfg.region(s.cluster), Server: cfg.Server, GoSDK: cfg.GoSDKChain,
 		SSOSession: cfg.SSOSession, SSOAccount: cfg.SSOAccount, SSORole: cfg.SSORole,
 	}
-	if cfg.injected() {
+	switch {
+	case cfg.injected():
 		snap.Setup, err = s.injectedSetup(opts)
-	} else {
+	case cfg.OIDC != "":
+		env = environ.OrProcess(cfg.Env)
+		snap.Setup, err = s.oidcSetup(opts, env)
+	default:
 		env = environ.OrProcess(cfg.Env)
 		snap.Setup, err = awsconfig.Resolve(opts, env)
 		snap.Roles = append(snap.Roles, s.roles...)

@@ -58,7 +58,7 @@ func NewWithoutCluster(cfg Config) (*Source, error) {
 		cluster, err = parseCluster(cfg.Cluster)
 	}
 	roles := cfg.roles()
-	if err = cmp.Or(err, cfg.checkIdentity(), cfg.checkSSO(), cfg.checkRoles(roles), cfg.checkNetwork(cluster)); err != nil {
+	if err = cmp.Or(err, cfg.checkIdentity(), cfg.checkSSO(), cfg.checkOIDC(roles), cfg.checkRoles(roles), cfg.checkNetwork(cluster)); err != nil {
 		return nil, err
 	}
 	cfg.Env = slices.Clone(cfg.Env)

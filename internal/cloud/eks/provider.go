@@ -57,6 +57,8 @@ func Config(req cloud.Request) eks.Config {
 		SSOAccount:         inv.EKS.SSOAccount,
 		SSORole:            inv.EKS.SSORole,
 		GoSDKChain:         inv.EKS.GoSDKChain,
+		OIDC:               inv.EKS.OIDC.Source,
+		OIDCAudience:       inv.EKS.OIDC.Audience,
 		RoleARNs:           inv.EKS.RoleARNs,
 		ExternalID:         inv.EKS.ExternalID,
 		SessionName:        inv.EKS.SessionName,

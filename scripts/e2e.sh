@@ -18,7 +18,7 @@ export CGO_ENABLED=0
 
 # Tests build these modules, and have no network to fetch dependencies over.
 shopt -s nullglob
-for module in "$root"/go.mod "$root"/examples/*/go.mod "$root"/e2e/*/testdata/*/go.mod; do
+for module in "$root"/{.,terraform-provider}/go.mod "$root"/examples/*/go.mod "$root"/e2e/*/testdata/*/go.mod; do
 	go -C "${module%/*}" mod download
 done
 go -C "$root" mod download -modfile=go.latest.mod

@@ -44,14 +44,16 @@ archives:
         info: *document
 
 nfpms:
-  - formats: [deb]
-    description: Kubernetes credential plugin for EKS and GKE
-    homepage: https://github.com/kube-cloud-auth/kube-cloud-auth
+  - formats: [deb, rpm, apk]
+    description: &description Kubernetes credential plugin for EKS and GKE
+    homepage: &homepage https://github.com/kube-cloud-auth/kube-cloud-auth
     maintainer: The kube-cloud-auth authors
     license: Apache-2.0
     section: admin
     recommends: [ca-certificates]
     mtime: "{{ .CommitDate }}"
+    rpm:
+      buildhost: localhost
     contents:
       - src: LICENSE
         dst: /usr/share/doc/kube-cloud-auth/copyright
@@ -64,9 +66,39 @@ nfpms:
       - src: bin/completions/kube-cloud-auth.zsh
         dst: /usr/share/zsh/vendor-completions/_kube-cloud-auth
         file_info: *installed
+        packager: deb
+      - &zsh
+        src: bin/completions/kube-cloud-auth.zsh
+        dst: /usr/share/zsh/site-functions/_kube-cloud-auth
+        file_info: *installed
+        packager: rpm
+      - <<: *zsh
+        packager: apk
       - src: bin/completions/kube-cloud-auth.fish
         dst: /usr/share/fish/vendor_completions.d/kube-cloud-auth.fish
         file_info: *installed
+
+# GoReleaser prefers casks, but macOS refuses to run an unsigned binary from one.
+brews:
+  - description: *description
+    homepage: *homepage
+    license: Apache-2.0
+    repository: &unpublished
+      owner: kube-cloud-auth
+      name: kube-cloud-auth
+    skip_upload: true
+    extra_install: |
+      bash_completion.install "completions/kube-cloud-auth.bash" => "kube-cloud-auth"
+      zsh_completion.install "completions/kube-cloud-auth.zsh" => "_kube-cloud-auth"
+      fish_completion.install "completions/kube-cloud-auth.fish"
+    test: system bin/"kube-cloud-auth", "version"
+
+scoops:
+  - description: *description
+    homepage: *homepage
+    license: Apache-2.0
+    repository: *unpublished
+    skip_upload: true
 
 checksum:
   name_template: checksums.txt

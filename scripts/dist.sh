@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Builds the archives, .deb packages and checksums into dist/, and publishes
-# nothing. A commit that has no tag gives a snapshot. Arguments go to GoReleaser.
+# Builds the archives, packages, manifests and checksums into dist/, and those of
+# the Terraform provider into dist/terraform-provider/. It publishes nothing. A
+# commit that has no tag gives a snapshot. Arguments go to GoReleaser.
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -16,4 +17,10 @@ mode=--snapshot
 if git describe --tags --exact-match >/dev/null 2>&1; then
 	mode=--skip=publish,announce
 fi
-exec .tools/dist/bin/goreleaser release --clean "$mode" "$@"
+for config in .goreleaser.yaml terraform-provider/.goreleaser.yaml; do
+	.tools/dist/bin/goreleaser release --config "$config" --clean "$mode" "$@"
+done
+
+# GoReleaser lists the manifest in the checksums, but does not copy it.
+checksums=(dist/terraform-provider/*_SHA256SUMS)
+cp terraform-provider/terraform-registry-manifest.json "${checksums[0]%_SHA256SUMS}_manifest.json"

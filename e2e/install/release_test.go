@@ -1,7 +1,9 @@
 package install_test
 
 import (
+	"crypto/sha256"
 	"debug/elf"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,21 +16,21 @@ import (
 )
 
 const (
-	version  = "0.99.0"
-	artifact = "kube-cloud-auth_" + version + "_linux_" + runtime.GOARCH
+	version        = "0.99.0"
+	artifact       = "kube-cloud-auth_" + version + "_linux_" + runtime.GOARCH
+	windowsArchive = "kube-cloud-auth_" + version + "_windows_" + runtime.GOARCH + ".zip"
+	provider       = "terraform-provider-kubecloudauth_" + version
 )
 
 func TestRelease(t *testing.T) {
 	first := clone(t)
+	limitTargets(t, first)
 	second := t.TempDir()
 	run(t, second, "git", "clone", "--quiet", "file://"+first, ".")
 	dist := release(t, first)
 
 	t.Run("checksums", func(t *testing.T) {
-		want := artifact + ".deb: OK\n" + artifact + ".tar.gz: OK"
-		if got := run(t, dist, "sha256sum", "--check", "checksums.txt"); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
+		wantChecksums(t, dist, "checksums.txt", artifact+".apk", artifact+".deb", artifact+".rpm", artifact+".tar.gz", windowsArchive)
 	})
 
 	t.Run("archive", func(t *testing.T) {
@@ -62,16 +64,59 @@ func TestRelease(t *testing.T) {
 		}
 	})
 
+	for _, format := range []string{"rpm", "apk"} {
+		t.Run(format, func(t *testing.T) {
+			root := t.TempDir()
+			run(t, root, "bsdtar", "-xf", filepath.Join(dist, artifact+"."+format))
+			wantWorkingBinary(t, filepath.Join(root, "usr/bin", lab.Plugin), version)
+			wantFiles(t, root, map[string]string{"usr/share/zsh/site-functions/_kube-cloud-auth": "#compdef"})
+		})
+	}
+
+	t.Run("Homebrew and Scoop", func(t *testing.T) {
+		for manifest, archive := range map[string]string{"homebrew/kube-cloud-auth.rb": artifact + ".tar.gz", "scoop/kube-cloud-auth.json": windowsArchive} {
+			wantFiles(t, dist, map[string]string{manifest: "/v" + version + "/" + archive})
+			wantFiles(t, dist, map[string]string{manifest: fmt.Sprintf("%x", sha256.Sum256([]byte(readFile(t, filepath.Join(dist, archive)))))})
+		}
+	})
+
+	t.Run("Terraform provider", func(t *testing.T) {
+		dir, unpacked := filepath.Join(dist, "terraform-provider"), t.TempDir()
+		archive, manifest := provider+"_linux_"+runtime.GOARCH+".zip", provider+"_manifest.json"
+		wantChecksums(t, dir, provider+"_SHA256SUMS", archive, manifest)
+		wantFiles(t, dir, map[string]string{manifest: `"protocol_versions": ["6.0"]`})
+
+		run(t, unpacked, "bsdtar", "-xf", filepath.Join(dir, archive))
+		binary := filepath.Join(unpacked, "terraform-provider-kubecloudauth_v"+version)
+		wantWorkingBinary(t, binary, version)
+		wantStatic(t, binary)
+	})
+
 	t.Run("reproducible later and in another directory", func(t *testing.T) {
-		want := readFile(t, filepath.Join(dist, "checksums.txt"))
-		if got := readFile(t, filepath.Join(release(t, second), "checksums.txt")); got != want {
-			t.Errorf("first:\n%ssecond:\n%s", want, got)
+		secondDist := release(t, second)
+		for _, checksums := range []string{"checksums.txt", "terraform-provider/" + provider + "_SHA256SUMS"} {
+			want := readFile(t, filepath.Join(dist, checksums))
+			if got := readFile(t, filepath.Join(secondDist, checksums)); got != want {
+				t.Errorf("first:\n%ssecond:\n%s", want, got)
+			}
 		}
 	})
 }
 
-// release tags the checkout and runs scripts/dist.sh, for this machine alone:
-// the other five targets would take minutes, and could not be run.
+// limitTargets commits a configuration that builds for this machine, and for
+// Windows, which Scoop needs. All six targets would take many minutes.
+func limitTargets(t *testing.T, checkout string) {
+	t.Helper()
+	for file, systems := range map[string]string{".goreleaser.yaml": "linux, windows", "terraform-provider/.goreleaser.yaml": "linux"} {
+		path := filepath.Join(checkout, file)
+		config := regexp.MustCompile(`goos: \[.*\]`).ReplaceAllString(readFile(t, path), "goos: ["+systems+"]")
+		config = regexp.MustCompile(`goarch: \[.*\]`).ReplaceAllString(config, "goarch: ["+runtime.GOARCH+"]")
+		check(t, os.WriteFile(path, []byte(config), 0o600))
+	}
+	run(t, checkout, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--all", "--message", "Limit the targets")
+}
+
+// release tags the checkout and runs scripts/dist.sh.
 func release(t *testing.T, checkout string) (dist string) {
 	t.Helper()
 	lab.Tool(t, "goreleaser")
@@ -79,15 +124,17 @@ func release(t *testing.T, checkout string) (dist string) {
 	check(t, os.Mkdir(tools, 0o700))
 	check(t, os.Symlink(filepath.Join(lab.Root(t), ".tools/dist"), filepath.Join(tools, "dist")))
 
-	config := readFile(t, filepath.Join(checkout, ".goreleaser.yaml"))
-	config = regexp.MustCompile(`goos: \[.*\]`).ReplaceAllString(config, "goos: [linux]")
-	config = regexp.MustCompile(`goarch: \[.*\]`).ReplaceAllString(config, "goarch: ["+runtime.GOARCH+"]")
-	configFile := filepath.Join(t.TempDir(), "goreleaser.yaml")
-	check(t, os.WriteFile(configFile, []byte(config), 0o600))
-
 	run(t, checkout, "git", "tag", "v"+version)
-	run(t, checkout, filepath.Join(checkout, "scripts/dist.sh"), "--config", configFile)
+	run(t, checkout, filepath.Join(checkout, "scripts/dist.sh"))
 	return filepath.Join(checkout, "dist")
+}
+
+// wantChecksums checks that a file lists exactly these files, with correct sums.
+func wantChecksums(t *testing.T, dir, checksums string, files ...string) {
+	t.Helper()
+	if got, want := run(t, dir, "sha256sum", "--check", checksums), strings.Join(files, ": OK\n")+": OK"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func wantStatic(t *testing.T, path string) {

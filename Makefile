@@ -1,7 +1,7 @@
 BINARY  := bin/kube-cloud-auth$(shell go env GOEXE)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kube-cloud-auth/kube-cloud-auth/internal/cli.version=$(VERSION)
-MODULES := . e2e $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+MODULES := . e2e terraform-provider $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 
 # go.mod has the oldest versions that importers may use. Releases use these.
 LATEST := -modfile=$(CURDIR)/go.latest.mod
@@ -10,7 +10,7 @@ FUZZTIME ?= 30s
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test versions tidy race cross lint compat wine e2e bench fuzz dist
+.PHONY: tools build demo test versions tidy race cross lint compat wine e2e bench fuzz dist
 
 # These need only Go.
 
@@ -33,7 +33,7 @@ tidy:
 	scripts/tidy.sh
 
 cross:
-	for os in linux darwin windows; do GOOS=$$os go build ./... && GOOS=$$os go vet ./... || exit 1; done
+	for os in linux darwin windows; do GOOS=$$os go build '$(LATEST)' ./... && GOOS=$$os go vet '$(LATEST)' ./... || exit 1; done
 
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
@@ -44,8 +44,12 @@ race:
 
 # These install their pinned tools into .tools/, or say what is missing.
 
+tools:
+	scripts/tools.sh system wine lab peers powershell lint actionlint apidiff dist
+
 lint:
-	scripts/tools.sh lint
+	scripts/tools.sh lint actionlint
+	.tools/actionlint/bin/actionlint
 	for module in $(MODULES); do (cd $$module && '$(CURDIR)/.tools/lint/bin/golangci-lint' run ./...) || exit 1; done
 
 compat:

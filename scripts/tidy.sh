@@ -18,9 +18,10 @@ go mod tidy
 raise go.mod go.latest.mod
 go mod tidy -modfile=go.latest.mod
 
-if [[ -f terraform-provider/go.mod ]]; then
-	raise go.latest.mod terraform-provider/go.mod
-fi
+# The provider is a release too. The others then share its compiled packages.
+for file in */go.mod examples/*/go.mod; do
+	raise go.latest.mod "$file"
+done
 for file in */go.mod examples/*/go.mod e2e/*/testdata/*/go.mod; do
 	go -C "${file%/*}" mod tidy
 done

@@ -13,6 +13,7 @@ usage() {
 		  powershell     PowerShell, to run the commands that hints give on Windows
 		  ssm            AWS's session-manager-plugin; built from source
 		  lint           golangci-lint
+		  actionlint     the checker of GitHub workflows
 		  apidiff        the checker of Go API changes; built from source
 		  dist           GoReleaser
 		  system         Debian packages; installed only as root with CI=true
@@ -97,6 +98,7 @@ for group; do
 	peers) conda_group peers awscli=2.36.47 google-cloud-sdk=588.0.0 ;;
 	powershell) conda_group powershell powershell=7.6.6 ;;
 	lint) conda_group lint golangci-lint=2.12.2 ;;
+	actionlint) conda_group actionlint actionlint=1.7.12 ;;
 	dist) conda_group dist goreleaser=2.11.2 ;;
 	authenticator) authenticator ;;
 	ssm) ssm ;;

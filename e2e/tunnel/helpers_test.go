@@ -26,7 +26,7 @@ type testEnv struct {
 func newTestEnv(t *testing.T) testEnv {
 	t.Parallel()
 	l := lab.New(t)
-	return testEnv{l, sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{})}
+	return testEnv{l, sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{Name: "prod"})}
 }
 
 // A user is an administrator whose kubeconfig goes through a bastion of their own.

@@ -2,6 +2,7 @@
 package connectproxy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
@@ -20,9 +22,13 @@ import (
 
 const (
 	maxHeaderBytes = 16 << 10
+	bufferSize     = 32 << 10 // the payload of an SSH packet
 	maxReason      = 1 << 10
 	headerTimeout  = 30 * time.Second
 )
+
+// buffers saves a new connection the cost of allocating and collecting two.
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Target returns the host and port that a client of the API server at the given
 // URL asks its proxy for.
@@ -83,12 +89,12 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
 		return
 	}
-	early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
 
 	// The stream carries TLS, whose clients never half-close. Waiting for the
 	// second side would only let a dead peer hold the stream open.
 	ctx, done := context.WithCancel(r.Context())
-	go relay(remote, io.MultiReader(early, client), done)
+	go relay(remote, io.MultiReader(bytes.NewReader(early), client), done)
 	go relay(client, remote, done)
 	<-ctx.Done()
 	_ = client.Close() // first, since closing the remote end may wait on a stalled connection
@@ -96,7 +102,10 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func relay(to io.Writer, from io.Reader, done func()) {
 	defer done()
-	_, _ = io.Copy(to, from)
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	// The wrappers hide ReadFrom and WriteTo, which would allocate buffers of their own.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 }
 
 // Refuse fails a request with a reason phrase of its own. That phrase is the

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -187,8 +188,11 @@ func (s *server) dial(ctx context.Context, network, addr string) (net.Conn, erro
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reached = err == nil
-	s.worked = s.worked || s.reached
-	return conn, err
+	if err != nil {
+		return nil, token.ErrTunnel.Errorf("%w", err).WithRemedy("%s", remedy.ForCLI(err))
+	}
+	s.worked = true
+	return conn, nil
 }
 
 func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -80,23 +79,7 @@ func (t *sshTransport) Prepare(ctx context.Context, req Request) (env []string, 
 	return env, err
 }
 
-func (t *sshTransport) Open() (Dialer, error) {
-	d, err := bastion.New(t.config())
-	return sshDialer{d}, err
-}
-
-// An sshDialer's remedies name flags, where those of package bastion name fields.
-type sshDialer struct{ *bastion.Dialer }
-
-func (d sshDialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := d.Dialer.DialContext(ctx, network, addr)
-	if err != nil {
-		flags := strings.NewReplacer("Host.KeyFiles", "--ssh-key", "Host.HostKey", "--ssh-host-key",
-			"Host.KnownHosts", "--ssh-known-hosts", "Host.AcceptNew", "--ssh-accept-new")
-		err = &token.Error{Kind: token.ErrTunnel, Err: err, Remedy: flags.Replace(token.Remedy(err))}
-	}
-	return conn, err
-}
+func (t *sshTransport) Open() (Dialer, error) { return bastion.New(t.config()) }
 
 // Describe compares files by their contents, so a copy of a key is the same key.
 func (t *sshTransport) Describe() []setting {

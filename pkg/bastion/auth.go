@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -143,8 +144,9 @@ func (k *authKeys) loginError(cause error) error {
 		if len(k.unusable) > 0 {
 			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable[0], notes)
 		}
-		return token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
-			WithRemedy("name a private key (Host.KeyFiles), or add one to an SSH agent")
+		return remedy.WithCLI(token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
+			WithRemedy("name a private key (Host.KeyFiles), or add one to an SSH agent"),
+			"name a private key with --ssh-key, or add one to an SSH agent")
 	}
 
 	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
@@ -162,6 +164,8 @@ func (k *authKeys) loginError(cause error) error {
 	if !strings.Contains(cause.Error(), "unable to authenticate") {
 		notes += "; " + excerpt(cause.Error())
 	}
-	return token.ErrTunnel.Errorf("%s%s", refused, notes).
-		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; Host.KeyFiles picks the key")
+	const checkKey = "check the user name, and that the key is authorized there and needs no second factor"
+	return remedy.WithCLI(token.ErrTunnel.Errorf("%s%s", refused, notes).
+		WithRemedy(checkKey+"; Host.KeyFiles picks the key"),
+		checkKey+"; --ssh-key picks the key")
 }

@@ -68,6 +68,12 @@ func TestProxy(t *testing.T) {
 		}
 	}
 
+	host.Signers = nil
+	d = newDialer(t, Config{Bastion: host})
+	if got := get(proxyTo("https://example.com").URL(), "https://example.com"); !strings.Contains(got, "Host.KeyFiles") {
+		t.Errorf("the remedy names no field: %s", got)
+	}
+
 	_, err := d.Proxy("example.com:443")
 	wantError(t, err, token.ErrConfig, "not an https URL")
 }

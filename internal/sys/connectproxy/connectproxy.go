@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -129,7 +128,7 @@ func explain(err error) string {
 	// On seeing these words in lower case, kubectl drops the whole text and says
 	// that the API server refused.
 	reason := strings.ReplaceAll(err.Error(), "connection refused", "Connection refused")
-	if hint := remedy.ForCLI(err); hint != "" {
+	if hint := token.Remedy(err); hint != "" {
 		reason += "; hint: " + hint
 	}
 	return reason

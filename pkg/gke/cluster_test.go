@@ -2,6 +2,7 @@ package gke_test
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -66,6 +67,9 @@ func TestClusterFailures(t *testing.T) {
 	} {
 		_, err := e.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
 		e.WantError(err, tc.kind, tc.phrase)
+		if errors.Is(err, token.ErrNotFound) != (tc.id == public+"2") {
+			t.Errorf("%s: the kind is %q", tc.id, token.KindOf(err))
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -175,8 +176,8 @@ func (c *Config) validate() error {
 		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
 			WithRemedy("use auto, gcloud or adc")
 	case c.Account != "" && c.Login == LoginADC:
-		return token.ErrConfig.Errorf("an account was given, but Application Default Credentials have no choice of account").
-			WithRemedy("drop the account, or use the gcloud source")
+		return remedy.WithCLI(token.ErrConfig.Errorf("an account was given, but Application Default Credentials have no choice of account").
+			WithRemedy("leave Account empty, or use LoginGcloud"), "remove --account, or pass --source gcloud")
 	case c.Account != "" && !gcloud.IsAccount(c.Account):
 		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
 			WithRemedy("use a name from: gcloud auth list")

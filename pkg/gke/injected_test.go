@@ -160,3 +160,17 @@ func TestASourceLeavesNoGoroutineBehind(t *testing.T) {
 		}
 	}
 }
+
+func TestACancelledCallbackIsNotRetryable(t *testing.T) {
+	e := newTestEnv(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, cfg := range []gke.Config{
+		{TokenSource: tokenSourceFunc(func() (*oauth2.Token, error) { return nil, ctx.Err() })},
+		{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: func(ctx context.Context) (string, error) { return "", ctx.Err() }}},
+	} {
+		if _, err := e.source(cfg).Token(ctx); !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
+			t.Errorf("got %v", err)
+		}
+	}
+}

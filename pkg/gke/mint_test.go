@@ -88,7 +88,7 @@ func TestPersistentFailuresAreUnreachable(t *testing.T) {
 		for _, fault := range []fakecloud.Fault{fakecloud.Status(500), fakecloud.Garbage(), fakecloud.Reply(200, "application/json", "{}")} {
 			e.ResetCalls()
 			e.Break(op, fault)
-			_, err := e.source(gke.Config{}).Token(e.T.Context())
+			_, err := e.source(gke.Config{Timeout: time.Second}).Token(e.T.Context())
 			e.WantError(err, token.ErrUnreachable)
 			if e.Count(op) > httpx.Attempts || strings.Contains(token.Remedy(err), "login") {
 				e.T.Errorf("%d calls, and the remedy %q", e.Count(op), token.Remedy(err))
@@ -108,9 +108,8 @@ func TestAHungServerEndsWithTheTimeoutOrTheContext(t *testing.T) {
 		ctx, cancel := context.WithCancel(e.T.Context())
 		defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
 		_, err := e.source(gke.Config{Timeout: time.Hour}).Token(ctx)
-		e.WantError(err, token.ErrUnreachable)
-		if !errors.Is(err, context.Canceled) {
-			e.T.Errorf("%v does not wrap the context's error", err)
+		if !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
+			e.T.Errorf("got %v, want the context's error, and nothing to retry", err)
 		}
 	})
 }
@@ -198,6 +197,7 @@ func TestAnImpersonatedTokenExpiresByTheLocalClock(t *testing.T) {
 func TestGcloudsProxyAndCASettingsApply(t *testing.T) {
 	e := newTestEnv(t)
 	e.login(dev)
+	e.Unsetenv("REQUESTS_CA_BUNDLE")
 	e.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + e.TLSURL + "/token")
 	e.wantFailure(gke.Config{}, token.ErrUnreachable, "cannot trust", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE")
 

@@ -42,8 +42,6 @@ func (Provider) Variables() cloud.Variables {
 
 func (Provider) BindFlags(fs *pflag.FlagSet, inv *execentry.Invocation) { inv.GKE.Bind(fs) }
 
-func (Provider) Source(req cloud.Request) (token.Renewer, error) { return gke.New(Config(req)) }
-
 // Config returns the library's configuration for req.
 func Config(req cloud.Request) gke.Config {
 	inv := req.Invocation

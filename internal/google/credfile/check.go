@@ -22,7 +22,7 @@ func (f *File) check(depth int) error {
 		optional("token_url", f.TokenURL, gcpapi.IsURL),
 		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
 		optional("client_email", f.ClientEmail, IsServiceAccount),
-		optional("account", f.Account, gcpapi.IsWord),
+		optional("account", f.Account, IsAccountName),
 		optional("audience", f.Audience, gcpapi.IsWord),
 		optional("universe_domain", f.Universe, gcpapi.IsWord),
 		optional("quota_project_id", f.QuotaProject, gcpapi.IsWord),

@@ -4,6 +4,7 @@ package credfile
 
 import (
 	"strings"
+	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
@@ -39,6 +40,7 @@ type File struct {
 	ClientID     string `json:"client_id"`
 	ClientSecret string `json:"client_secret"`
 	RefreshToken string `json:"refresh_token"`
+	ReauthToken  string `json:"rapt_token"`
 
 	Audience         string  `json:"audience"`
 	SubjectTokenType string  `json:"subject_token_type"`
@@ -109,4 +111,10 @@ func (f *File) LacksWorkforceClient() bool {
 // address or number. Such a name is safe in a URL's path.
 func IsServiceAccount(name string) bool {
 	return gcpapi.IsWord(name) && name[0] != '.' && !strings.ContainsAny(name, `/\?#%,;"'<>`)
+}
+
+// IsAccountName reports whether name could be a user's. A federated principal's
+// can have any printable character, but quotes are taken for a mistake.
+func IsAccountName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) && !strings.ContainsAny(name, `"“”`)
 }

@@ -81,6 +81,16 @@ func (s Subject) Kind() SubjectKind {
 	return ""
 }
 
+// HasBearerToken reports whether the request to the URL carries one.
+func (s Subject) HasBearerToken() bool {
+	for name, value := range s.Headers {
+		if fields := strings.Fields(value); strings.EqualFold(name, "Authorization") && len(fields) == 2 && strings.EqualFold(fields[0], "Bearer") {
+			return true
+		}
+	}
+	return false
+}
+
 func (s Subject) check() error {
 	if s.Kind() == "" {
 		return errors.New("credential_source names no file, url, executable or environment_id")

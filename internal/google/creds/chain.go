@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -31,6 +32,7 @@ type Chain struct {
 	Helpers *token.Helpers
 
 	renewing       bool
+	ranGcloud      bool
 	machineAccount string // set if the metadata server gave the token
 }
 
@@ -46,16 +48,15 @@ func (c *Chain) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
 // Token mints a token.
 func (c *Chain) Token(ctx context.Context) (token.Token, error) {
 	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
-	t, err := c.rootToken(ctx)
+	start := time.Now().Round(0)
+	t, err := c.finalToken(ctx)
+	if err == nil && isExpired(t) && t.Expiry.After(start) {
+		t, err = c.finalToken(ctx) // the process was suspended while the response was on its way
+	}
 	if err != nil {
 		return token.Token{}, err
 	}
-	for _, step := range c.impersonations() {
-		if t, err = c.impersonate(ctx, t, step); err != nil {
-			return token.Token{}, err
-		}
-	}
-	if !t.Expiry.IsZero() && !t.Expiry.After(time.Now()) {
+	if isExpired(t) {
 		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", c.Description, t.Expiry.UTC().Format(time.RFC3339)).
 			WithRemedy("check this machine's clock; if it is right, %s", c.LoginRemedy())
 	}
@@ -64,6 +65,22 @@ func (c *Chain) Token(ctx context.Context) (token.Token, error) {
 		minted.Key = c.Setup.Key()
 	}
 	return minted, nil
+}
+
+// isExpired goes by the wall clock, since the monotonic one stops during sleep.
+func isExpired(t *oauth2.Token) bool {
+	return !t.Expiry.IsZero() && !t.Expiry.After(time.Now().Round(0))
+}
+
+func (c *Chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
+	c.ranGcloud = false
+	t, err := c.rootToken(ctx)
+	for _, step := range c.impersonations() {
+		if err == nil {
+			t, err = c.impersonate(ctx, t, step)
+		}
+	}
+	return t, err
 }
 
 func (c *Chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
@@ -117,6 +134,8 @@ func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string
 		helpers.Stdin = nil
 	}
 	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
+	defer wait.Announce(ctx, c.API.Logger, "gcloud")()
+	c.ranGcloud = true
 	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Project, Impersonate: impersonate, Force: c.renewing})
 	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
 		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)

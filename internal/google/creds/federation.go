@@ -65,7 +65,9 @@ func (c *Chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string,
 // access token.
 func (c *Chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oauth2.Token, error) {
 	cfg.TokenURL, cfg.Scopes = c.TokenURL(), scopes()
-	t, err := c.API.OAuth(ctx, func(ctx context.Context) (oauth2.TokenSource, error) { return externalaccount.NewTokenSource(ctx, cfg) })
+	t, err := c.API.OAuth(ctx, cfg.TokenURL, nil, func(ctx context.Context) (oauth2.TokenSource, error) {
+		return externalaccount.NewTokenSource(ctx, cfg)
+	})
 	switch denial := gcpapi.AsDenied(err); {
 	case errors.Is(err, gcpapi.ErrNotSent):
 		return nil, token.ErrConfig.Errorf("%s is not usable", c.Description).

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/url"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -19,9 +20,18 @@ const maxSkew = 5 * time.Minute
 
 func (c *Chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, error) {
 	if f.Type == credfile.External {
-		return c.fromExternalAccount(ctx, f)
+		t, err := c.fromExternalAccount(ctx, f)
+		if errors.Is(err, token.ErrLogin) && c.Account != "" && c.Helpers != nil {
+			// gcloud keeps its access token for an hour, which outlasts most subject tokens.
+			return c.fromGcloud(ctx, "could not be renewed ("+err.Error()+")", nil)
+		}
+		return t, err
 	}
-	t, err := c.API.OAuth(ctx, func(ctx context.Context) (oauth2.TokenSource, error) { return c.googleSource(ctx, *f) })
+	var proof url.Values
+	if f.Type == credfile.User && f.ReauthToken != "" {
+		proof = url.Values{"rapt": {f.ReauthToken}}
+	}
+	t, err := c.API.OAuth(ctx, c.TokenURL(), proof, func(ctx context.Context) (oauth2.TokenSource, error) { return c.googleSource(ctx, *f) })
 	denial, isKey := gcpapi.AsDenied(err), f.Type == credfile.ServiceAccount
 	switch {
 	case isKey && errors.Is(err, gcpapi.ErrNotSent):
@@ -33,7 +43,7 @@ func (c *Chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, 
 		return nil, token.ErrLogin.Errorf("Google refused %s, and this machine's clock is %s off: %w", c.Description, c.API.Skew.Abs(), denial).
 			WithRemedy("set the clock")
 	case denial.NeedsReauth() && c.Account != "":
-		// gcloud's database may hold a valid proof of reauthentication, in which
+		// gcloud's database may hold a newer proof of reauthentication, in which
 		// case the user does not have to do anything.
 		return c.fromGcloud(ctx, "needs reauthentication ("+denial.Error()+")", nil)
 	case denial.NeedsReauth():
@@ -50,7 +60,8 @@ func (c *Chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, 
 // googleSource returns x/oauth2's source for a key or a user's login. It gets f
 // encoded again, so that it sees our endpoint and no field that we did not check.
 func (c *Chain) googleSource(ctx context.Context, f credfile.File) (oauth2.TokenSource, error) {
-	f.TokenURI, f.TokenURL, f.Audience = c.TokenURL(), c.TokenURL(), ""
+	f.TokenURI, f.TokenURL = c.TokenURL(), c.TokenURL()
+	f.Audience = google.JWTTokenURL // even a private endpoint accepts no other in a key's JWT
 	data, err := json.Marshal(f)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ const (
 	accountPrefix   = "projects/-/serviceAccounts/"
 	defaultLifetime = 3600 // seconds; longer needs a policy of the organization
 
-	// Less skew than this may be only a slow response.
+	// A clock that is ahead by less than this only shortens a token's life a little.
 	noticeableSkew = 30 * time.Second
 )
 
@@ -41,7 +41,8 @@ func (c *Chain) impersonations() (steps []impersonation) {
 		target := c.Impersonate[n-1]
 		steps = append(steps, impersonation{url: c.IAMURL(accountPrefix + target + ":generateAccessToken"), target: target, delegates: c.Impersonate[:n-1]})
 	}
-	for f := c.File().File; f != nil && f.Target() != ""; f = f.Source {
+	// A token from gcloud has been through those of the file.
+	for f := c.File().File; f != nil && f.Target() != "" && !c.ranGcloud; f = f.Source {
 		steps = append(steps, impersonation{url: f.ImpersonationURL, target: f.Target(), delegates: f.Delegates, lifetime: f.Impersonation.LifetimeSeconds})
 	}
 	slices.Reverse(steps)
@@ -66,7 +67,7 @@ func (c *Chain) impersonate(ctx context.Context, caller *oauth2.Token, step impe
 	if !gcpapi.IsValidToken(t) {
 		return nil, gcpapi.BadResponse(gcpapi.Host(step.url))
 	}
-	if c.API.Skew.Abs() > noticeableSkew { // that time is by Google's clock
+	if c.API.Skew < 0 || c.API.Skew > noticeableSkew { // that time is by Google's clock
 		t.Expiry = t.Expiry.Add(c.API.Skew)
 	}
 	return t, nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -21,6 +22,7 @@ func (c *Chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) 
 		token *oauth2.Token
 		err   error
 	}
+	defer wait.Announce(ctx, c.API.Logger, c.Description)()
 	done := make(chan result, 1)
 	go func() {
 		t, err := source.Token()
@@ -43,7 +45,9 @@ func (c *Chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) 
 func (c *Chain) fromFederation(ctx context.Context, f gcpconfig.Federation) (*oauth2.Token, error) {
 	bounded, cancel := context.WithTimeout(ctx, c.API.Timeout)
 	defer cancel()
+	done := wait.Announce(ctx, c.API.Logger, "the OIDC token")
 	subjectToken, err := f.Token(bounded)
+	done()
 	if err == nil && subjectToken == "" {
 		err = errNoToken
 	}
@@ -61,7 +65,7 @@ var errNoToken = errors.New("it returned no token")
 
 // callbackError classifies an error of the caller's code, unless it has a kind already.
 func callbackError(name string, err error) error {
-	if _, ok := errors.AsType[*token.Error](err); ok {
+	if _, ok := errors.AsType[*token.Error](err); ok || errors.Is(err, context.Canceled) {
 		return err
 	}
 	if failure, ok := errors.AsType[*oauth2.RetrieveError](err); ok && failure.Response != nil {
@@ -73,7 +77,7 @@ func callbackError(name string, err error) error {
 	}
 	// Google's libraries end their errors with the response body.
 	err = gcpapi.Truncate(err, "{", "<", "\n")
-	if _, isNetwork := errors.AsType[net.Error](err); isNetwork || errors.Is(err, context.Canceled) {
+	if _, isNetwork := errors.AsType[net.Error](err); isNetwork {
 		return token.ErrUnreachable.Errorf("%s gave no answer: %w", name, err).WithRemedy("try again, or allow a longer timeout")
 	}
 	return token.ErrLogin.Errorf("%s failed: %w", name, err).WithRemedy("check its credentials")

@@ -5,13 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
+	"runtime"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -24,7 +27,10 @@ const (
 // that is still valid, and otherwise runs the program.
 func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
 	program := f.Subject.Executable
-	argv := strings.Fields(program.Command)
+	argv, err := splitCommand(program.Command)
+	if err != nil {
+		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File().Name, err).WithRemedy("check its quotes")
+	}
 	if c.Env.Get(allowVariable) != "1" {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, which has not been allowed", argv[0]).
 			WithRemedy("if you trust that program, set %s=1", allowVariable)
@@ -33,13 +39,14 @@ func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (st
 		return saved, nil
 	}
 	if c.Helpers == nil {
-		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
-			WithRemedy("set Helpers in its configuration")
+		return "", remedy.WithCLI(token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
+			WithRemedy("set Helpers in its configuration"), "run kube-cloud-auth gke in a terminal, with the same flags")
 	}
 
 	// The protocol's non-interactive mode has no input, and a limit of its own.
 	limit := time.Duration(cmp.Or(program.TimeoutMillis, defaultTimeoutMillis)) * time.Millisecond
 	h := token.Helpers{Stderr: c.Helpers.Stderr, Timeout: min(limit, cmp.Or(c.Helpers.Timeout, limit))}
+	defer wait.Announce(ctx, c.API.Logger, argv[0])()
 	output, err := child.Output(ctx, h, programEnv(c.Env, f), argv)
 	if err != nil {
 		return "", err
@@ -50,6 +57,22 @@ func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (st
 			WithRemedy("run it by hand to see what it needs")
 	}
 	return subjectToken, nil
+}
+
+// splitCommand follows gcloud, except that a Windows path keeps its backslashes.
+func splitCommand(line string) (argv []string, err error) {
+	split := words.Posix
+	if runtime.GOOS == "windows" {
+		split = words.Windows
+	}
+	found, err := split(line)
+	for _, word := range found {
+		argv = append(argv, word.Text)
+	}
+	if err == nil && len(argv) == 0 {
+		err = errors.New("it is empty")
+	}
+	return argv, err
 }
 
 func savedToken(path string) string {

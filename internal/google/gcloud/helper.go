@@ -11,6 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -22,11 +23,20 @@ type Request struct {
 	Force       bool // do not take the token from gcloud's own cache
 }
 
-// Token runs `gcloud config config-helper`.
+// gcloud replaces a token that has less than 5 minutes left.
+const printedLifetime = 5 * 60 // seconds
+
+// Token has gcloud print a token.
 func (c *Config) Token(ctx context.Context, h token.Helpers, env environ.Env, r Request) (*oauth2.Token, error) {
 	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
 	if r.Force {
 		argv = append(argv, "--force-auth-refresh")
+	}
+	// With a credentials file, config-helper would save it as the login of the
+	// active account. The other command changes nothing, but gives no expiry.
+	isBare := c.CredentialFile.Value != "" && len(r.Impersonate) == 0
+	if isBare {
+		argv = []string{"gcloud", "auth", "print-access-token"}
 	}
 	// Everything that selects the identity is pinned, in case the files have
 	// changed since they were read. Variables, unlike arguments, are safe from
@@ -44,11 +54,19 @@ func (c *Config) Token(ctx context.Context, h token.Helpers, env environ.Env, r 
 	if r.Project != "" {
 		env = env.With("CLOUDSDK_CORE_PROJECT=" + r.Project)
 	}
+	started := httpx.BeforeSending()
 	output, err := child.Output(ctx, h, env, argv)
 	if err != nil {
 		return nil, err
 	}
-	return parseHelperOutput(output)
+	if !isBare {
+		return parseHelperOutput(output)
+	}
+	t := &oauth2.Token{AccessToken: strings.TrimSpace(string(output)), Expiry: started.ExpiresIn(printedLifetime)}
+	if !gcpapi.IsValidToken(t) {
+		return nil, token.ErrConfig.Errorf("gcloud did not print a token").WithRemedy("check what this prints: gcloud auth print-access-token")
+	}
+	return t, nil
 }
 
 func parseHelperOutput(output []byte) (*oauth2.Token, error) {

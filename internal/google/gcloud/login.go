@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 )
 
 const loginsDir = "legacy_credentials"
@@ -14,8 +14,9 @@ const loginsDir = "legacy_credentials"
 // address, or a federated principal's URL. The path of its login is then inside
 // gcloud's directory.
 func IsAccount(name string) bool {
-	return gcpapi.IsWord(name) && name[0] != '-' && !strings.ContainsAny(name, `\"`) &&
-		!slices.Contains(strings.Split(directoryName(name), "/"), "..")
+	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
+	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
+	return credfile.IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
 }
 
 // LoginFile returns the path of the copy of an account's login that gcloud keeps

@@ -56,7 +56,7 @@ type Properties struct {
 	proxyType, proxyHost, proxyPort, proxyUser, proxyPassword Property
 }
 
-// HTTPClient returns a client that follows gcloud's CA setting, and its proxy
+// HTTPClient returns a client that follows gcloud's CA settings, and its proxy
 // settings or else those of env.
 func (p *Properties) HTTPClient(env environ.Env) (*http.Client, error) {
 	if p.proxyType.Value != "" && p.proxyHost.Value != "" && p.proxyPort.Value != "" {
@@ -69,7 +69,7 @@ func (p *Properties) HTTPClient(env environ.Env) (*http.Client, error) {
 		}
 		env = env.With("HTTPS_PROXY="+proxy.String(), "HTTP_PROXY="+proxy.String())
 	}
-	return httpx.NewClient(env, env.ExpandHome(p.CABundle.Value))
+	return httpx.NewClient(env, env.ExpandHome(p.CABundle.Value), env.Get("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
 }
 
 type binding struct {
@@ -161,7 +161,12 @@ func (s section) find(env environ.Env, name string) Property {
 	}
 	for _, l := range s.layers {
 		if value, ok := l.settings[name]; ok {
-			return Property{Value: value.Plain(), From: l.path + ", line " + strconv.Itoa(value.Line)}
+			text := value.Plain()
+			if name == "password" { // quotes and # are part of it
+				text = value.Raw
+			}
+			// gcloud escapes % for Python's configparser.
+			return Property{Value: strings.ReplaceAll(text, "%%", "%"), From: l.path + ", line " + strconv.Itoa(value.Line)}
 		}
 	}
 	return Property{}

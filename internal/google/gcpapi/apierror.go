@@ -93,13 +93,17 @@ func (r *APIError) Error() string {
 // about a [token.ErrDenied] replace it; see [AsDenied].
 func (r *APIError) Classify() error {
 	switch {
-	case r.Status >= 500, r.Status == http.StatusTooManyRequests, r.Status == http.StatusRequestTimeout:
+	case r.isTransient():
 		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("this is a server-side failure: try again shortly")
 	case r.Status < 400, r.Status == http.StatusProxyAuthRequired:
 		return token.ErrUnreachable.Errorf("%w", r).WithRemedy("check for a proxy or a captive portal")
 	default:
 		return token.ErrDenied.Errorf("%w", r).WithRemedy("check the account's permissions")
 	}
+}
+
+func (r *APIError) isTransient() bool {
+	return r.Status >= 500 || r.Status == http.StatusTooManyRequests || r.Status == http.StatusRequestTimeout
 }
 
 // ServiceDisabled is the Reason for an API that a project has not enabled.

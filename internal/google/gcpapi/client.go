@@ -27,7 +27,8 @@ type Client struct {
 	Timeout time.Duration // for each call, with its retries
 	Logger  *slog.Logger
 
-	// Skew is how far the local clock was ahead of the last response's date.
+	// Skew is how far the local clock was ahead of the last response's date. It is
+	// measured from before the request, so a suspended process does not inflate it.
 	Skew time.Duration
 
 	// Optional says that there may be no server, so a failure to connect is not retried.
@@ -57,15 +58,15 @@ type Response struct {
 	Body   []byte
 }
 
-// Do sends r. Its errors are of type [*token.Error], and wrap a [*APIError] if
-// the server answered.
+// Do sends r. Its errors are of type [*token.Error], and wrap an [*APIError] if
+// the server answered. A cancelled call returns [context.Canceled].
 func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
-	return retry(ctx, c, func(ctx context.Context) (Response, error) { return c.attempt(ctx, r) })
+	return retry(ctx, c, r.URL, func(ctx context.Context) (Response, error) { return c.attempt(ctx, r) })
 }
 
 // JSON sends r, and decodes the response.
 func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
-	return retry(ctx, c, func(ctx context.Context) (decoded T, err error) {
+	return retry(ctx, c, r.URL, func(ctx context.Context) (decoded T, err error) {
 		response, err := c.attempt(ctx, r)
 		if err == nil && json.Unmarshal(response.Body, &decoded) != nil {
 			err = BadResponse(Host(r.URL))
@@ -74,15 +75,16 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 	})
 }
 
-func retry[T any](ctx context.Context, c *Client, try func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
-	return httpx.Retry(ctx, c.isRetryable, func() (T, error) { return try(ctx) })
+func retry[T any](ctx context.Context, c *Client, rawURL string, try func(context.Context) (T, error)) (T, error) {
+	return httpx.Do(ctx, httpx.Call{Name: Host(rawURL), Logger: c.Logger, Timeout: c.Timeout, Transient: c.isRetryable}, try)
 }
 
 func (c *Client) isRetryable(err error) bool {
 	if c.Optional && CannotConnect(err) {
 		return false
+	}
+	if apiErr, ok := errors.AsType[*APIError](err); ok {
+		return apiErr.isTransient()
 	}
 	return errors.Is(err, token.ErrUnreachable) && !isUntrusted(err) && !errors.Is(err, httpx.ErrReplyTooLarge)
 }
@@ -106,7 +108,7 @@ func (c *Client) send(req *http.Request) (Response, error) {
 		return Response{}, unreachable(host, err)
 	}
 	defer resp.Body.Close()
-	c.Skew = skew(resp.Header)
+	c.Skew = skew(start, resp.Header)
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return Response{}, unreachable(host, err)
@@ -118,12 +120,12 @@ func (c *Client) send(req *http.Request) (Response, error) {
 	return Response{Header: resp.Header, Body: body}, nil
 }
 
-func skew(header http.Header) time.Duration {
+func skew(sent time.Time, header http.Header) time.Duration {
 	date, err := http.ParseTime(header.Get("Date"))
 	if err != nil {
 		return 0
 	}
-	return time.Since(date).Truncate(time.Second)
+	return sent.Sub(date).Truncate(time.Second)
 }
 
 // Host returns the part of a URL that is safe to show.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -30,11 +31,11 @@ func unreachable(host string, err error) error {
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, unquoted(err)).
-			WithRemedy("check the network and any proxy, or allow a longer timeout")
+		return remedy.WithCLI(token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, unquoted(err)).
+			WithRemedy("check the network and any proxy, or allow a longer timeout"), "check the network and any proxy, or pass a longer --timeout")
 	case isUntrusted(err):
 		return token.ErrUnreachable.Errorf("cannot trust %s: %w", host, err).
-			WithRemedy("behind a proxy that inspects TLS, name its CA in CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE")
+			WithRemedy("behind a proxy that inspects TLS, name its CA in CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE or REQUESTS_CA_BUNDLE")
 	default:
 		return token.ErrUnreachable.Errorf("cannot reach %s: %w", host, unquoted(err)).
 			WithRemedy("check the network and any proxy, then try again")

@@ -6,8 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
+	"time"
 
 	"golang.org/x/oauth2"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 )
 
 // ErrNotSent means that x/oauth2 rejected the credentials before any request.
@@ -15,12 +20,13 @@ var ErrNotSent = errors.New("the credentials are not usable")
 
 // OAuth gets a token from one of x/oauth2's sources. newSource must build a new
 // one from the context that it is given, since those sources cache their token.
+// The extra values are added to its form.
 //
 // They also turn their errors into text that quotes the response, and some ignore
 // the context. So this client sends their requests, and reports its own errors.
-func (c *Client) OAuth(ctx context.Context, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, error) {
-	return retry(ctx, c, func(ctx context.Context) (*oauth2.Token, error) {
-		transport := &recordingTransport{ctx: ctx, client: c}
+func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, error) {
+	return retry(ctx, c, tokenURL, func(ctx context.Context) (*oauth2.Token, error) {
+		sent, transport := httpx.BeforeSending(), &recordingTransport{ctx: ctx, client: c, extra: extra}
 		source, err := newSource(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}))
 		if err != nil {
 			return nil, ErrNotSent
@@ -34,6 +40,8 @@ func (c *Client) OAuth(ctx context.Context, newSource func(context.Context) (oau
 		case err != nil || !IsValidToken(t):
 			return nil, BadResponse(transport.host)
 		}
+		// x/oauth2 counts from the response, which a suspended process reads late.
+		t.Expiry = sent.ExpiresIn(int64(time.Until(t.Expiry).Round(time.Second) / time.Second))
 		return t, nil
 	})
 }
@@ -50,6 +58,7 @@ func IsValidToken(t *oauth2.Token) bool {
 type recordingTransport struct {
 	ctx    context.Context
 	client *Client
+	extra  url.Values
 
 	host string
 	err  error
@@ -57,8 +66,14 @@ type recordingTransport struct {
 
 func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.host = req.URL.Host
+	req = req.Clone(t.ctx)
+	if len(t.extra) > 0 {
+		suffix := "&" + t.extra.Encode()
+		req.Body, req.GetBody = io.NopCloser(io.MultiReader(req.Body, strings.NewReader(suffix))), nil
+		req.ContentLength += int64(len(suffix))
+	}
 	var response Response
-	if response, t.err = t.client.send(req.WithContext(t.ctx)); t.err != nil {
+	if response, t.err = t.client.send(req); t.err != nil {
 		return nil, t.err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Header: response.Header, Body: io.NopCloser(bytes.NewReader(response.Body))}, nil

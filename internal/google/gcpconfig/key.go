@@ -49,6 +49,25 @@ func (s *Setup) Key() token.Key {
 // that the identity can change while every local file and variable stays the same.
 func (s *Setup) IsOpaque() bool {
 	_, isMachine := s.Root.(Machine)
-	kind := s.File().SubjectKind()
-	return isMachine || (kind != "" && kind != credfile.FromFile)
+	switch file := s.File(); file.SubjectKind() {
+	case "", credfile.FromFile:
+		return isMachine
+	case credfile.FromURL:
+		// A bearer token in the file, such as a CI job's, says whose token is served.
+		return !file.Base().Subject.HasBearerToken()
+	}
+	return true
+}
+
+// KeyWithoutSubjectToken returns the key that a gcloud login by federation from a
+// file has once that file is gone, or zero for any other identity.
+func (s *Setup) KeyWithoutSubjectToken() token.Key {
+	file := s.File()
+	if s.Account == "" || file.SubjectKind() != credfile.FromFile {
+		return token.Key{}
+	}
+	later := *s
+	file.SubjectToken = ""
+	later.Root, later.NeedsGcloud = file, "has no subject token"
+	return later.Key()
 }

@@ -29,6 +29,8 @@ func (s *Setup) LoginRemedy() string {
 	switch {
 	case isAccessToken:
 		return "replace " + s.Description + " with a fresh one, or remove it"
+	case s.Account != "" && file.SubjectKind() != "":
+		return "get a fresh subject token for " + file.Base().Audience + ", or run: gcloud auth login --cred-file=FILE"
 	case strings.HasSuffix(s.Account, ".gserviceaccount.com"):
 		return "run: gcloud auth activate-service-account " + shellword.Join(s.Account) + " --key-file=KEY_FILE"
 	case strings.HasPrefix(s.Account, "principal:"):

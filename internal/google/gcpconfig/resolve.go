@@ -1,6 +1,7 @@
 package gcpconfig
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -63,7 +64,14 @@ func Resolve(opts Options, env environ.Env) (*Setup, error) {
 		return nil, token.ErrConfig.Errorf("%s %s, which is supported only through gcloud", s.Description, s.NeedsGcloud).
 			WithRemedy("run: gcloud auth login --cred-file=FILE")
 	}
-	return s, s.readSubjectToken()
+	if err := s.readSubjectToken(); err != nil {
+		if s.Account == "" {
+			return nil, err
+		}
+		// gcloud keeps its access token for an hour, and a job may delete the file sooner.
+		s.NeedsGcloud = cmp.Or(s.NeedsGcloud, "has no subject token ("+err.Error()+")")
+	}
+	return s, nil
 }
 
 func (s *Setup) useInjected(opts Options) error {

@@ -116,7 +116,7 @@ func (c *Client) explain(r call, caller string, denial *gcpapi.APIError) error {
 	case remedy != "":
 		return token.ErrDenied.Errorf("cannot read %s: %w", r.resource, denial).WithRemedy("%s", remedy)
 	case r.project != "" && (denial.Status == http.StatusNotFound || denial.Status == http.StatusBadRequest):
-		return token.ErrConfig.Errorf("cannot find %s: %w", r.resource, denial).
+		return token.ErrConfig.Errorf("%w", token.ErrNotFound.Errorf("cannot find %s: %w", r.resource, denial)).
 			WithRemedy("check the name and location against: gcloud container clusters list --project %s", r.project)
 	}
 	return token.ErrDenied.Errorf("%s may not read %s: %w", caller, r.resource, denial).WithRemedy("%s", r.grant)

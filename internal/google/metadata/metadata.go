@@ -17,12 +17,18 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
 	defaultHost = "169.254.169.254"
 	accountPath = "instance/service-accounts/default/"
+
+	// A new GKE pod's server refuses connections for up to about 2 seconds. Where
+	// there may be no server at all, it gets this long and not the usual retries.
+	startupTime  = 2300 * time.Millisecond
+	pollInterval = 200 * time.Millisecond
 )
 
 // ErrAbsent means that no metadata server answered, or that it has no account.
@@ -75,6 +81,10 @@ func (s Server) value(ctx context.Context, c *gcpapi.Client, path string) (strin
 	}
 	c.Optional = !s.Certain
 	response, err := c.Do(ctx, s.request(path))
+	for end := time.Now().Add(startupTime); c.Optional && gcpapi.CannotConnect(err) && time.Now().Before(end) && ctx.Err() == nil; {
+		time.Sleep(pollInterval)
+		response, err = c.Do(ctx, s.request(path))
+	}
 	c.Optional = false
 	switch {
 	case gcpapi.AsDenied(err) != nil, gcpapi.CannotConnect(err) && !s.Certain && ctx.Err() == nil:
@@ -93,7 +103,7 @@ func (s Server) value(ctx context.Context, c *gcpapi.Client, path string) (strin
 
 // Token returns a token for the machine's service account.
 func (s Server) Token(ctx context.Context, c *gcpapi.Client, scopes []string) (*oauth2.Token, error) {
-	sent := time.Now()
+	sent := httpx.BeforeSending()
 	t, err := gcpapi.JSON[oauth2.Token](ctx, c, s.request(accountPath+"token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
 	if denial := gcpapi.AsDenied(err); denial != nil {
 		return nil, token.ErrDenied.Errorf("the metadata server gave no token: %w", denial).
@@ -102,7 +112,7 @@ func (s Server) Token(ctx context.Context, c *gcpapi.Client, scopes []string) (*
 	if err != nil {
 		return nil, err
 	}
-	t.Expiry = sent.Add(time.Duration(t.ExpiresIn) * time.Second)
+	t.Expiry = sent.ExpiresIn(t.ExpiresIn)
 	if t.ExpiresIn <= 0 || !gcpapi.IsValidToken(&t) {
 		return nil, gcpapi.BadResponse(s.Host)
 	}

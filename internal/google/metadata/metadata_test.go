@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
@@ -47,7 +48,7 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 		dials  int
 	}{
 		{Server{}, ErrAbsent, 0},
-		{Server{Host: "metadata.test"}, ErrAbsent, 1},
+		{Server{Host: "metadata.test"}, ErrAbsent, 1 + int(startupTime/pollInterval) + 1},
 		{Server{Host: "metadata.test", Certain: true}, token.ErrUnreachable, httpx.Attempts},
 	} {
 		dials := 0
@@ -55,10 +56,12 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 			dials++
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 		}
-		_, err := tc.server.Account(t.Context(), newClient(&http.Transport{DialContext: refuse}))
-		if !errors.Is(err, tc.want) || dials != tc.dials {
-			t.Errorf("%+v: %v after %d dials", tc.server, err, dials)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			_, err := tc.server.Account(t.Context(), newClient(&http.Transport{DialContext: refuse}))
+			if !errors.Is(err, tc.want) || dials != tc.dials {
+				t.Errorf("%+v: %v after %d dials", tc.server, err, dials)
+			}
+		})
 	}
 }
 

@@ -28,8 +28,9 @@ const (
 )
 
 // NewClient returns a [Limit]ed client that uses the proxies that env names. If
-// caBundle names a PEM file, it trusts that in place of the system's roots.
-func NewClient(env environ.Env, caBundle string) (*http.Client, error) {
+// caBundle names a PEM file, it trusts that in place of the system's roots. It
+// also trusts the certificates in those of extraBundles that it can read.
+func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.Client, error) {
 	transport := &http.Transport{
 		Proxy:               Proxy(env),
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
@@ -38,16 +39,28 @@ func NewClient(env environ.Env, caBundle string) (*http.Client, error) {
 		// tenant two goroutines, and the client would need closing.
 		DisableKeepAlives: true,
 	}
+	var roots *x509.CertPool
 	if caBundle != "" {
 		pem, err := textfile.Read(caBundle, maxCABundle)
 		if err != nil {
 			return nil, err
 		}
-		roots := x509.NewCertPool()
+		roots = x509.NewCertPool()
 		if !roots.AppendCertsFromPEM([]byte(pem)) {
 			return nil, token.ErrConfig.Errorf("the CA bundle %s holds no certificate", caBundle).
 				WithRemedy("give a file of certificates in PEM form")
 		}
+	}
+	for _, path := range extraBundles {
+		pem, err := textfile.Read(path, maxCABundle)
+		if err == nil && roots == nil {
+			roots, err = x509.SystemCertPool()
+		}
+		if err == nil {
+			roots.AppendCertsFromPEM([]byte(pem))
+		}
+	}
+	if roots != nil {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return Limit(&http.Client{Transport: transport}), nil

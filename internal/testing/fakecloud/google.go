@@ -25,7 +25,7 @@ type googleState struct {
 	tokens        map[string]accessToken      // by value
 	latest        map[string]accessToken      // by principal and scopes
 	users         map[string]GoogleUser       // by refresh token
-	reauth        map[string]bool             // by refresh token
+	reauth        map[string]string           // the proof that a refresh token needs
 	keys          map[string][]*rsa.PublicKey // by service account
 	impersonators map[string][]string         // by service account
 	subjects      map[subjectToken]string     // principals
@@ -42,7 +42,7 @@ func newGoogleState() googleState {
 		tokens:        map[string]accessToken{},
 		latest:        map[string]accessToken{},
 		users:         map[string]GoogleUser{},
-		reauth:        map[string]bool{},
+		reauth:        map[string]string{},
 		keys:          map[string][]*rsa.PublicKey{},
 		impersonators: map[string][]string{},
 		subjects:      map[subjectToken]string{},

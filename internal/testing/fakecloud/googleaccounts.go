@@ -38,11 +38,19 @@ func (c *Cloud) AddGoogleUser(email string) GoogleUser {
 }
 
 // RequireReauth makes a refresh token fail with invalid_rapt, as it does when
-// an organisation's session length has run out.
+// an organisation's session length has run out. Only [Cloud.ReauthProof] helps.
 func (c *Cloud) RequireReauth(refreshToken string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.google.reauth[refreshToken] = true
+	c.google.reauth[refreshToken] = c.newSecret("rapt-")
+}
+
+// ReauthProof returns what the user gets by reauthenticating, which gcloud saves
+// as rapt_token. It works until the next [Cloud.RequireReauth].
+func (c *Cloud) ReauthProof(refreshToken string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.google.reauth[refreshToken]
 }
 
 // JSON returns the login as Application Default Credentials.

@@ -49,7 +49,7 @@ func (c *Cloud) refreshGrant(r *request) reply {
 		return invalidGrant("Token has been expired or revoked.")
 	case id != gcloudClientID && (id != user.ClientID || secret != user.ClientSecret):
 		return oauthError(http.StatusUnauthorized, "invalid_client", "Unauthorized")
-	case c.google.reauth[token]:
+	case c.google.reauth[token] != "" && r.form.Get("rapt") != c.google.reauth[token]:
 		return jsonReply(http.StatusBadRequest, object{
 			"error":             "invalid_grant",
 			"error_description": "reauth related error (invalid_rapt)",
@@ -95,7 +95,7 @@ func (c *Cloud) jwtGrant(r *request) reply {
 		return invalidGrant("Invalid grant: account not found")
 	case !slices.ContainsFunc(c.google.keys[claims.Iss], signed):
 		return invalidGrant("Invalid JWT Signature.")
-	case claims.Aud != googleTokenURL && claims.Aud != r.endpoint():
+	case claims.Aud != googleTokenURL:
 		return invalidGrant("Invalid JWT: Failed audience check.")
 	case issued.After(now.Add(jwtSkew)) || !now.Before(expiry) || expiry.Sub(issued) > time.Hour+jwtSkew:
 		return invalidGrant("Invalid JWT: Token must be a short-lived token (60 minutes) and in a reasonable timeframe. " +

@@ -1,0 +1,186 @@
+package gke_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+)
+
+func TestAKeysAudienceIsGooglesEvenAtAPrivateEndpoint(t *testing.T) {
+	u := newUser(t)
+	u.check(u.Cloud.AddServiceAccountKey(ci).WriteGcloud(u.Path(gcloudDir), "default"))
+	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.Cloud.URL + "/o/oauth2/token")
+	u.wantToken(ci)
+
+	u.writeADC(u.with(u.Cloud.AddServiceAccountKey(deploy).JSON(), object{"audience": "https://example.com"}))
+	u.wantToken(deploy, "--source", "adc")
+}
+
+func TestAProxyPasswordIsReadAsGcloudWroteIt(t *testing.T) {
+	for stored, password := range map[string]string{"a%%b": "a%b", "a #b": "a #b", `"ab"`: `"ab"`} {
+		t.Run(password, func(t *testing.T) {
+			u := newUser(t)
+			u.login(dev, "default")
+			proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("50%:"+password)) {
+					w.WriteHeader(http.StatusProxyAuthRequired)
+					return
+				}
+				u.forwardToCloud().ServeHTTP(w, r)
+			}))
+			defer proxy.Close()
+			host, port, _ := net.SplitHostPort(proxy.Listener.Addr().String())
+			u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=http://google.test/token")
+			u.Write(defaultConfig, fmt.Sprintf("[core]\naccount = %s\n[proxy]\ntype = http\naddress = %s\nport = %s\nusername = 50%%%%\npassword = %s\n", dev, host, port, stored))
+			u.wantToken(dev)
+		})
+	}
+}
+
+func (u user) forwardToCloud() http.Handler {
+	target, err := url.Parse(u.Cloud.URL)
+	u.check(err)
+	return httputil.NewSingleHostReverseProxy(target)
+}
+
+func TestAnAccountsNameMayHaveAnyPrintableCharacter(t *testing.T) {
+	for _, subject := range []string{"Dev User", `CORP\dev`, "zoë", "100%"} {
+		t.Run(subject, func(t *testing.T) {
+			u := newUser(t)
+			person := u.Cloud.AddWorkforceUser(subject)
+			u.Write(gcloudDir+"/legacy_credentials/"+strings.ReplaceAll(person.Principal, ":", "")+"/adc.json", string(person.JSON()))
+			u.wantToken(person.Principal, "--account", person.Principal)
+			u.Write(defaultConfig, "[core]\naccount = "+strings.ReplaceAll(person.Principal, "%", "%%"))
+			u.wantToken(person.Principal)
+			u.WantFailure(u.Run("gke", "--account", `a\..\..\b`), exitcode.Config, "not the name of an account")
+		})
+	}
+}
+
+func TestPythonsCABundleIsTrusted(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	u.Unsetenv("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.Cloud.TLSURL + "/token")
+	u.WantFailure(u.Run("gke"), exitcode.Unreachable, "cannot trust", "REQUESTS_CA_BUNDLE")
+	for _, name := range []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
+		user{u.With(name + "=" + u.Cloud.CAFile)}.wantToken(dev, "--cache", "none")
+	}
+	if runtime.GOOS == "linux" {
+		// A bundle that is meant for other programs takes nothing away.
+		user{u.With("SSL_CERT_FILE="+u.Cloud.CAFile, "REQUESTS_CA_BUNDLE="+u.Path("gone.pem"))}.wantToken(dev)
+	}
+}
+
+func TestAProofOfReauthenticationIsSent(t *testing.T) {
+	u := newUser(t)
+	login := u.login(dev, "default")
+	u.Cloud.RequireReauth(login.RefreshToken)
+	withProof := u.with(login.JSON(), object{"rapt_token": u.Cloud.ReauthProof(login.RefreshToken)})
+	u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(withProof))
+	u.writeADC(withProof)
+	u.wantToken(dev)
+	u.wantToken(dev, "--source", "adc")
+
+	u.Cloud.RequireReauth(login.RefreshToken)
+	u.WantFailure(u.Run("gke", "--refresh"), exitcode.Login, "reauthentication", "gcloud auth login "+dev)
+}
+
+// federatedLogin does what gcloud auth login --cred-file does, for the account ci.
+func (u user) federatedLogin() (job fakecloud.Federation, subjectFile string) {
+	job = u.Cloud.AddFederation(fakecloud.WorkloadAudience, "job")
+	u.Cloud.AllowImpersonation(ci, job.Principal)
+	subjectFile = u.Write("subject", job.SubjectToken)
+	u.Write(gcloudDir+"/legacy_credentials/"+ci+"/adc.json", string(job.JSON(subjectFile, ci)))
+	u.Write(defaultConfig, "[core]\naccount = "+ci)
+	return job, subjectFile
+}
+
+func TestAFederatedLoginsTokenOutlivesItsSubjectToken(t *testing.T) {
+	u := newUser(t)
+	job, subjectFile := u.federatedLogin()
+	first := u.wantToken(ci)
+	u.Cloud.Revoke(job.SubjectToken)
+	u.wantToken(ci)
+	u.check(os.Remove(subjectFile))
+	if u.wantToken(ci).Token != first.Token {
+		t.Error("it is not the cached token")
+	}
+	u.wantCalls(fakecloud.GoogleExchange, 1)
+	u.WantFailure(u.Run("gke", "--cache", "none"), exitcode.Login, subjectFile, "get a fresh subject token")
+	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), exitcode.Login, subjectFile)
+}
+
+func TestTheFileOfGitHubsAuthActionIsCached(t *testing.T) {
+	u := newUser(t)
+	principal := federateFromURL(u)
+	for range 10 {
+		u.wantToken(principal)
+	}
+	u.wantCalls(fakecloud.GoogleExchange, 1)
+
+	u.wantToken(federateFromURL(u)) // the next job
+	u.wantCalls(fakecloud.GoogleExchange, 2)
+}
+
+func TestThrottlingAndOneHungRequestAreRetried(t *testing.T) {
+	for op, source := range map[fakecloud.Op]string{
+		fakecloud.GoogleToken:         "gcloud user",
+		fakecloud.GoogleExchange:      "workload federation from a file",
+		fakecloud.GenerateAccessToken: "ADC impersonated",
+		fakecloud.GCEToken:            "metadata server",
+	} {
+		t.Run(source, func(t *testing.T) {
+			u := newUser(t)
+			principal := sources()[source](u)
+			u.Cloud.Break(op, fakecloud.Throttle())
+			wait := u.Start(u.Command("gke"))
+			u.awaitCall(op)
+			time.Sleep(1500 * time.Millisecond)
+			u.Cloud.Restore(op)
+			u.WantPrincipal(wait(), principal)
+
+			u.Cloud.Break(op, fakecloud.Hang().Times(1))
+			u.wantToken(principal, "--cache", "none", "--timeout", "9s")
+		})
+	}
+}
+
+func (u user) awaitCall(op fakecloud.Op) {
+	u.T.Helper()
+	for deadline := time.Now().Add(time.Minute); u.Cloud.Count(op) == 0; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			u.T.Fatalf("no call of %s", op)
+		}
+	}
+}
+
+func TestAMetadataServerThatIsStartingIsWaitedFor(t *testing.T) {
+	u := newUser(t)
+	u.Cloud.SetGCEAccount(ci)
+	server := httptest.NewUnstartedServer(u.forwardToCloud())
+	address := server.Listener.Addr().String()
+	u.check(server.Listener.Close())
+	u.Setenv("GCE_METADATA_HOST=" + address)
+
+	wait := u.Start(u.Command("gke"))
+	time.Sleep(2 * time.Second)
+	var err error
+	server.Listener, err = net.Listen("tcp", address)
+	u.check(err)
+	server.Start()
+	defer server.Close()
+	u.WantPrincipal(wait(), ci)
+}

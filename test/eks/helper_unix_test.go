@@ -51,6 +51,17 @@ func TestParallelRunsOfAHelperAreSerialized(t *testing.T) {
 	}
 }
 
+func TestHelperArgumentThatLooksLikeACommentIsPassedOn(t *testing.T) {
+	u := newUser(t)
+	dev := u.iamUser("dev")
+	u.helper(`printf '%s|' "$@" >arguments`, printing(dev.ProcessJSON()))
+	u.config("[default]", "credential_process = sh helper.sh #1 # a comment")
+	u.WantPrincipal(u.token(), dev.ARN)
+	if got := u.read("arguments"); got != "#1|" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestHelpersMessageShowsWhileItWaits(t *testing.T) {
 	u := newUser(t)
 	dev := u.iamUser("dev")

@@ -91,3 +91,31 @@ func (u user) runInParallel(n int, want string, flags func(i int) []string) {
 func inRegion(flags ...string) func(int) []string {
 	return func(i int) []string { return append([]string{"--region", "eu-west-" + string(rune('1'+i))}, flags...) }
 }
+
+func (u user) wantText(text string, phrases ...string) {
+	u.T.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			u.T.Errorf("%q lacks %q", text, phrase)
+		}
+	}
+}
+
+func (u user) wantWarning(r clitest.Result, principal string, phrases ...string) {
+	u.T.Helper()
+	u.WantPrincipal(r, principal)
+	u.wantText(r.Stderr, append(phrases, "warning: ")...)
+	u.WantNoSecret(r.Stderr)
+}
+
+// wantQuiet allows only the notices of a wait, which a busy machine can cause.
+func (u user) wantQuiet(r clitest.Result, principal string) clitest.Credential {
+	u.T.Helper()
+	for line := range strings.Lines(r.Stderr) {
+		if !strings.Contains(line, "waiting for") {
+			u.T.Errorf("stderr: %s", line)
+		}
+	}
+	cred, _ := u.WantPrincipal(r, principal)
+	return cred
+}

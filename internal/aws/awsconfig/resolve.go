@@ -105,6 +105,7 @@ func (r *resolver) identity(p profile, named setting) (Root, error) {
 	default:
 		r.setup.Reason = id.name + " is set, and no profile is given explicitly"
 		if named.set {
+			r.setup.OverriddenProfile, r.setup.OverriddenBy = p.name, id.name
 			r.note("the keys in the environment override profile %q, which %s names; to use the profile, unset %s", p.name, named.name, id.name)
 		}
 		return r.environmentKeys()

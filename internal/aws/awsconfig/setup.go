@@ -20,6 +20,10 @@ type Setup struct {
 	// RegionGuessed says that nothing names a region, so Network has a default.
 	RegionGuessed bool
 
+	// OverriddenProfile is the profile that a variable names, if the keys in the
+	// variable OverriddenBy take precedence over it.
+	OverriddenProfile, OverriddenBy string
+
 	Profile  string   // the profile that was read, or ""
 	Reason   string   // why Root was chosen
 	Notes    []string // settings that have no effect

@@ -10,31 +10,28 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	maxLookUps  = 100 // a region's default quota of clusters
-	maxSessions = 64
-)
+const maxSessions = 64
 
 type diagnosis struct {
 	*eks.Source
-	cfg eks.Config
+	cfg   eks.Config
+	setup awsconfig.Setup
 }
 
 func (Provider) Diagnose(req cloud.Request) (cloud.Diagnosis, error) {
 	cfg := Config(req)
 	src, err := eks.New(cfg)
-	return &diagnosis{src, cfg}, err
+	setup, _ := resolve(cfg) // Describe reports the error
+	return &diagnosis{src, cfg, setup}, err
 }
 
 func (d *diagnosis) Describe() (cloud.Description, error) {
@@ -42,34 +39,33 @@ func (d *diagnosis) Describe() (cloud.Description, error) {
 	return cloud.Description{
 		Summary: fmt.Sprintf("%s, for region %s, because %s", origin.Source, origin.Region, origin.Reason),
 		Notes:   origin.Notes,
-		Warning: d.overriddenProfile() != "",
+		Warning: d.setup.OverriddenProfile != "" || len(d.setup.Warnings) > 0,
 	}, err
 }
 
-// overriddenProfile returns the profile that a variable names, if keys in the
-// environment beat it.
-func (d *diagnosis) overriddenProfile() string {
-	env := environ.Env(d.cfg.Env)
-	if d.cfg.Profile != "" || env.Get("AWS_ACCESS_KEY_ID") == "" {
-		return ""
+// Principal blames a refusal on the keys' recorded expiry, if that has passed.
+func (d *diagnosis) Principal(ctx context.Context) (token.Principal, error) {
+	principal, err := d.Source.Principal(ctx)
+	if keys, _ := d.setup.Root.(awsconfig.Keys); keys.ExpiredBy != "" && errors.Is(err, token.ErrLogin) {
+		err = token.ErrLogin.Errorf("%s: %w", keys.ExpiredBy, err).WithRemedy("sign in again with the tool that wrote those keys")
 	}
-	return env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
+	return principal, err
 }
 
 func (d *diagnosis) WrongIdentity(context.Context, string) *cloud.Finding {
-	profile := d.overriddenProfile()
+	profile := d.setup.OverriddenProfile
 	if profile == "" {
 		return nil
 	}
 	return &cloud.Finding{
 		Cause:  fmt.Sprintf("the keys in the environment override profile %q", profile),
-		Remedy: "to use the profile, unset AWS_ACCESS_KEY_ID or give the plugin --profile " + shellword.Join(profile),
+		Remedy: fmt.Sprintf("to use the profile, unset %s or give the plugin --profile %s", d.setup.OverriddenBy, shellword.Join(profile)),
 	}
 }
 
 func (d *diagnosis) Locate(ctx context.Context) (token.Cluster, error) {
 	cluster, err := d.Cluster(ctx)
-	if _, absent := errors.AsType[*types.ResourceNotFoundException](err); absent {
+	if errors.Is(err, token.ErrNotFound) {
 		err = token.ErrDenied.Errorf("%w called %q: either the name or the region is wrong, or it is in another account", cloud.ErrNoSuchCluster, d.cfg.Cluster).
 			WithRemedy("check --cluster-name and --region; for another account's cluster, add --context, or --server with --certificate-authority")
 	}
@@ -79,7 +75,7 @@ func (d *diagnosis) Locate(ctx context.Context) (token.Cluster, error) {
 func (d *diagnosis) NeedsClock(string) bool { return true }
 
 func (d *diagnosis) GrantRemedy(principal string) string {
-	return "have an administrator associate an access policy with the access entry of " + principal + ", or bind a role to one of its groups"
+	return "have an administrator associate an access policy with the access entry of " + d.iamARN(principal) + ", or bind a role to one of its groups"
 }
 
 // ExplainUnauthorized has two causes to tell apart. A token that is signed for
@@ -87,7 +83,7 @@ func (d *diagnosis) GrantRemedy(principal string) string {
 func (d *diagnosis) ExplainUnauthorized(ctx context.Context, principal string, at token.Cluster) cloud.Finding {
 	signedFor, _ := parseClusterName(d.cfg.Cluster)
 	entryName, entryRegion := parseClusterName(at.Name)
-	addEntry := "have an administrator add an access entry for " + principal + " (for a role, its IAM ARN), or use another profile or --role-arn"
+	addEntry := "have an administrator add an access entry for " + d.iamARN(principal) + ", or use another profile or --role-arn"
 
 	switch actual := d.audienceAt(ctx, at, signedFor, entryRegion); {
 	case actual == signedFor:
@@ -118,18 +114,18 @@ func (d *diagnosis) audienceAt(ctx context.Context, at token.Cluster, expected, 
 	if origin, err := d.Origin(); err == nil {
 		cfg.Region = cmp.Or(region, partition.RegionOfServer(at.Server), origin.Region)
 	}
-	if key, _ := d.Key(); key.IsZero() || cfg.Store == nil { // or each look-up would sign in anew
-		cfg.Store, cfg.CacheOpaque = cache.NewMemory(maxSessions), true
+	src, err := eks.New(cfg)
+	if err != nil {
+		return ""
 	}
 	address := cloud.Address(at.Server)
-	named, _ := describe(ctx, cfg, expected)
+	named, _ := src.Cluster(ctx)
 	if cloud.Address(named.Server) == address {
 		return named.Audience
 	}
-	names, _ := eks.ListClusters(ctx, cfg)
-	names = slices.DeleteFunc(names, func(name string) bool { return name == expected })
-	for _, name := range names[:min(len(names), maxLookUps)] {
-		if other, _ := describe(ctx, cfg, name); cloud.Address(other.Server) == address {
+	all, _ := src.ListClusters(ctx, "")
+	for _, other := range all {
+		if cloud.Address(other.Server) == address {
 			return other.Audience
 		}
 	}
@@ -139,6 +135,38 @@ func (d *diagnosis) audienceAt(ctx context.Context, at token.Cluster, expected, 
 		return named.Audience
 	}
 	return ""
+}
+
+// iamARN returns what an access entry has to name for principal. For a role's
+// session that is the role, whose path the session's ARN leaves out.
+func (d *diagnosis) iamARN(principal string) string {
+	session, _ := arn.Parse(principal)
+	rest, isSession := strings.CutPrefix(session.Resource, "assumed-role/")
+	if !isSession {
+		return principal
+	}
+	name, _, _ := strings.Cut(rest, "/")
+	prefix := "arn:" + session.Partition + ":iam::" + session.AccountID + ":role/"
+
+	known := slices.Clone(d.cfg.RoleARNs)
+	for _, role := range d.setup.Roles {
+		known = append(known, role.ARN)
+	}
+	switch root := d.setup.Root.(type) {
+	case awsconfig.WebIdentity:
+		known = append(known, root.Role.ARN)
+	case awsconfig.SSO:
+		if path := "aws-reserved/sso.amazonaws.com/" + root.Region + "/"; strings.HasPrefix(name, "AWSReservedSSO_") {
+			// Roles of an Identity Center in us-east-1 have no region in their path.
+			known = append(known, prefix+strings.TrimSuffix(path, "us-east-1/")+name)
+		}
+	}
+	for _, role := range known {
+		if strings.HasPrefix(role, prefix) && strings.HasSuffix(role, "/"+name) {
+			return role
+		}
+	}
+	return prefix + name + " (with its path, if it has one: aws iam get-role --role-name " + shellword.Join(name) + ")"
 }
 
 // parseClusterName reads the names that the AWS CLI and eksctl give to clusters

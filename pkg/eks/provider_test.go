@@ -1,0 +1,234 @@
+package eks_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const policyARN = "arn:aws:iam::aws:policy/ReadOnlyAccess"
+
+func TestEachRoleHasItsOwnParameters(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
+	hub := e.role("hub", func(r *fakecloud.Role) { r.ExternalID = "hub-id" })
+	tenant := e.AddRole(fakecloud.Role{ARN: roleARN("tenant"), Trust: []string{hub.ARN}, ExternalID: "tenant-id"})
+	tags := map[string]string{"team": "shop", "env": "prod"}
+	src := e.source(eks.Config{RoleARNs: []string{hub.ARN}, ExternalID: "hub-id", Roles: []eks.Role{{
+		ARN: tenant.ARN, ExternalID: "tenant-id", SessionName: "deploy", Duration: 20 * time.Minute,
+		Tags: tags, TransitiveTagKeys: []string{"team"}, SourceIdentity: "sam", Policy: "{}", PolicyARNs: []string{policyARN},
+	}}})
+	tags["team"] = "changed after New"
+	tok, err := src.Token(t.Context())
+	testenv.Check(t, err)
+	if got := e.verify(tok, "prod").Name; got != tenant.SessionARN("deploy") {
+		t.Errorf("signed by %s", got)
+	}
+
+	calls := e.Calls(fakecloud.AssumeRole)
+	for name, want := range map[string]string{
+		"DurationSeconds": "1200", "SourceIdentity": "sam", "Policy": "{}", "PolicyArns.member.1.arn": policyARN,
+		"Tags.member.1.Key": "env", "Tags.member.2.Value": "shop", "TransitiveTagKeys.member.1": "team",
+	} {
+		if first, second := calls[0].Form.Get(name), calls[1].Form.Get(name); second != want || first == want {
+			t.Errorf("%s is %q and then %q, want %q in the second call only", name, first, second, want)
+		}
+	}
+}
+
+func TestEveryRoleParameterIsInTheKey(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
+	admin := roleARN("admin")
+	if e.key(eks.Config{Roles: []eks.Role{{ARN: admin}}}) != e.key(eks.Config{RoleARNs: []string{admin}}) {
+		t.Error("two ways to give one role have different keys")
+	}
+	seen := map[token.Key]bool{}
+	for _, role := range []eks.Role{
+		{},
+		{ExternalID: "ab"},
+		{SessionName: "ab"},
+		{Duration: 20 * time.Minute},
+		{SourceIdentity: "{}"},
+		{Policy: "{}"},
+		{PolicyARNs: []string{"a", "b"}},
+		{TransitiveTagKeys: []string{"a", "b"}},
+		{Tags: map[string]string{"a": "b"}},
+		{Tags: map[string]string{"a": "c"}},
+	} {
+		role.ARN = admin
+		key := e.key(eks.Config{Roles: []eks.Role{role}})
+		if seen[key] {
+			t.Errorf("%+v has the key of another role", role)
+		}
+		seen[key] = true
+	}
+}
+
+func TestWebIdentityRoleTakesPoliciesButNoTags(t *testing.T) {
+	e := newTestEnv(t)
+	ci := e.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
+	cfg := eks.Config{WebIdentity: oidc("job.oidc.token"), Roles: []eks.Role{{ARN: ci.ARN, Policy: "{}", PolicyARNs: []string{policyARN}}}}
+	e.wantSigner(cfg, ci.SessionARN(optionSession))
+	if form := e.Calls(fakecloud.AssumeRoleWithWebIdentity)[0].Form; form.Get("Policy") != "{}" || form.Get("PolicyArns.member.1.arn") != policyARN {
+		t.Error("the session is not limited by the policies")
+	}
+	cfg.Roles[0].SourceIdentity = "sam"
+	_, err := eks.New(e.withDefaults(cfg))
+	e.WantError(err, token.ErrConfig, "from the token")
+}
+
+func TestEndpointFieldsWin(t *testing.T) {
+	e := newTestEnv(t)
+	dev, role := e.user("dev"), e.role("admin")
+	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
+	e.Setenv(append(dev.Env(), "AWS_ENDPOINT_URL_STS=https://variable.example")...)
+	// Every name leads to the fake, through its proxy.
+	for _, base := range []*aws.Config{nil, {Credentials: static(dev), BaseEndpoint: new("https://base.example")}} {
+		e.ResetCalls()
+		cfg := eks.Config{AWS: base, Region: "eu-west-1", RoleARNs: []string{role.ARN}, Endpoints: eks.Endpoints{STS: "https://sts.example", EKS: "https://eks.example"}}
+		_, err := e.source(cfg).Cluster(t.Context())
+		testenv.Check(t, err)
+		if got := e.Calls(fakecloud.AssumeRole)[0].Host + " " + e.Calls(fakecloud.EKSDescribeCluster)[0].Host; got != "sts.example eks.example" {
+			t.Errorf("called %s", got)
+		}
+		e.wantSigner(cfg, role.SessionARN(optionSession))
+	}
+}
+
+func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
+	e := newTestEnv(t)
+	admin := e.mfaProfile(e.user("dev").INI())
+	src, err := eks.NewWithoutCluster(eks.Config{Env: e.Env, MFA: e.mfa})
+	testenv.Check(t, err)
+	client := sts.New(sts.Options{Region: "eu-west-1", Credentials: src.Credentials(), HTTPClient: e.Client()})
+	if who, err := client.GetCallerIdentity(t.Context(), nil); err != nil || *who.Arn != admin {
+		t.Fatalf("got %v, %v", who, err)
+	}
+	if keys, err := src.Credentials().Retrieve(t.Context()); err != nil || !keys.CanExpire {
+		t.Errorf("the session has no expiry, or: %v", err)
+	}
+
+	_, err = src.Token(t.Context())
+	e.WantError(err, token.ErrConfig, "no cluster")
+	for cluster, host := range map[string]string{"prod": "sts.us-east-1.amazonaws.com", clusterARN("prod"): "sts.eu-west-1.amazonaws.com"} {
+		bound, err := src.WithCluster(cluster)
+		testenv.Check(t, err)
+		tok, err := bound.Token(t.Context())
+		testenv.Check(t, err)
+		if who := e.verify(tok, "prod"); who.Name != admin || who.Host != host {
+			t.Errorf("%s: got %+v", cluster, who)
+		}
+	}
+	e.wantPrompts(1)
+}
+
+func TestSourceListsUsableClusters(t *testing.T) {
+	e := newTestEnv(t)
+	dev := e.user("dev")
+	e.Setenv(dev.Env()...)
+	var want []string
+	for i := range 9 {
+		c := e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN(fmt.Sprint("team-", i))})
+		want = append(want, c.ARN+" "+c.Endpoint)
+	}
+	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("new"), Status: "CREATING"})
+	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("secret"), Denied: []string{dev.ARN}})
+	src := e.source(eks.Config{Region: "us-west-2"})
+
+	clusters, err := src.ListClusters(t.Context(), "eu-west-1")
+	var got []string
+	for _, c := range clusters {
+		got = append(got, c.ID+" "+c.Server)
+	}
+	if err != nil || fmt.Sprint(got) != fmt.Sprint(want) || strings.Count(e.log.String(), "leaving out") != 2 {
+		t.Errorf("got %v, %v\n%s", got, err, e.log.String())
+	}
+	if clusters, err := src.ListClusters(t.Context(), ""); err != nil || len(clusters) != 0 {
+		t.Errorf("in the source's own region: %v, %v", clusters, err)
+	}
+	_, err = src.ListClusters(t.Context(), "example.com/")
+	e.WantError(err, token.ErrConfig, "name of a region")
+	e.Break(fakecloud.EKSDescribeCluster, fakecloud.Reply(http.StatusOK, "application/json", "{}").Times(1))
+	_, err = src.ListClusters(t.Context(), "eu-west-1")
+	e.WantError(err, token.ErrUnreachable, "look up cluster")
+}
+
+func TestMissingClusterAndCancellationHaveTheirOwnKinds(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.user("dev").Env()...)
+	src := e.source(eks.Config{Region: "eu-west-1"})
+	if _, err := src.Cluster(t.Context()); token.KindOf(err) != token.ErrNotFound || !errors.Is(err, token.ErrDenied) {
+		t.Errorf("got %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, lookUpErr := src.Cluster(ctx)
+	_, listErr := src.ListClusters(ctx, "")
+	for _, err := range []error{lookUpErr, listErr} {
+		if !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestInjectedOnlyNeverUsesTheHostsIdentity(t *testing.T) {
+	e := newTestEnv(t)
+	e.Setenv(e.user("host").Env()...)
+	e.SetInstance(roleARN("node"), "")
+	_, err := eks.New(e.withDefaults(eks.Config{InjectedOnly: true, RoleARNs: []string{e.role("admin").ARN}}))
+	e.WantError(err, token.ErrConfig, "no identity is injected")
+	e.wantFailure(eks.Config{InjectedOnly: true, Credentials: static(fakecloud.Credentials{})}, token.ErrLogin)
+	tenant := e.user("tenant")
+	e.wantSigner(eks.Config{InjectedOnly: true, Credentials: static(tenant)}, tenant.ARN)
+	e.WantCalls(fakecloud.Any, 0)
+}
+
+func TestPrintingShowsNoSecret(t *testing.T) {
+	e := newTestEnv(t)
+	dev := e.session("dev")
+	cfg := eks.Config{
+		Cluster: "prod", Env: dev.Env(), Credentials: static(dev), CacheKey: dev.SecretAccessKey, Store: cache.NewMemory(0),
+		Roles: []eks.Role{{ARN: roleARN("admin"), ExternalID: dev.SessionToken}},
+	}
+	src, err := eks.New(cfg)
+	testenv.Check(t, err)
+	for _, value := range []any{cfg, &cfg, src, *src, struct{ Config eks.Config }{cfg}} {
+		var out strings.Builder
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
+			if text := fmt.Sprintf(verb, value); !strings.Contains(text, "cluster=prod") {
+				t.Errorf("%s of %T does not name the cluster", verb, value)
+			} else {
+				out.WriteString(text)
+			}
+		}
+		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", value)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
+		e.WantNoSecret(out.String())
+	}
+}
+
+func TestRenewableLoginsErrorNamesSaveLogins(t *testing.T) {
+	forEachLogin(t, -time.Hour, func(_ *testing.T, e *testEnv, l savedLogin) {
+		e.wantFailure(eks.Config{Profile: "dev"}, token.ErrLogin, "SaveLogins", l.command)
+	})
+	e := newTestEnv(t)
+	e.ssoLogin(fakecloud.SSOLogin{Lifetime: -time.Hour})
+	if err := e.failure(eks.Config{Profile: "dev"}, token.ErrLogin); strings.Contains(token.Remedy(err), "SaveLogins") {
+		t.Errorf("for a login with no refresh token: %s", token.Remedy(err))
+	}
+}

@@ -16,6 +16,7 @@ import (
 const (
 	entrySuffix = ".entry"
 	lockSuffix  = ".lock"
+	noteSuffix  = ".note"
 )
 
 // Dir is a [Store] that a user's processes share: a private directory with one
@@ -24,7 +25,7 @@ type Dir struct {
 	path string
 }
 
-var _ Store = (*Dir)(nil)
+var _ NoteStore = (*Dir)(nil)
 
 // NewDir returns the store at path. The directory is created, with mode 0700, when
 // there is something to put in it.
@@ -32,15 +33,21 @@ func NewDir(path string) *Dir { return &Dir{path: path} }
 
 // Load implements [Store]. It takes no lock.
 func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
+	return d.load(key, entrySuffix)
+}
+
+func (d *Dir) load(key token.Key, suffix string) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := d.read(key)
+	e, found := d.read(key, suffix)
 	return e, found, nil
 }
 
 // Save implements [Store]. It also removes some entries that have expired.
-func (d *Dir) Save(_ context.Context, e Entry) error {
+func (d *Dir) Save(_ context.Context, e Entry) error { return d.save(e, entrySuffix) }
+
+func (d *Dir) save(e Entry, suffix string) error {
 	data, err := e.MarshalBinary()
 	if err != nil {
 		return err
@@ -52,7 +59,7 @@ func (d *Dir) Save(_ context.Context, e Entry) error {
 		return err
 	}
 	d.gc(time.Now())
-	return safefile.Write(d.file(e.Token.Key, entrySuffix), data, 0o600)
+	return safefile.Write(d.file(e.Token.Key, suffix), data, 0o600)
 }
 
 // Lock implements [Store]. If the process that holds the lock dies or stalls for
@@ -63,6 +70,17 @@ func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error
 	}
 	return safefile.Lock(ctx, d.file(key, lockSuffix))
 }
+
+// Notes implements [NoteStore]. They are files of their own kind in the directory.
+func (d *Dir) Notes() Store { return dirNotes{d} }
+
+type dirNotes struct{ *Dir }
+
+func (n dirNotes) Load(_ context.Context, key token.Key) (Entry, bool, error) {
+	return n.load(key, noteSuffix)
+}
+
+func (n dirNotes) Save(_ context.Context, e Entry) error { return n.save(e, noteSuffix) }
 
 func (d *Dir) file(key token.Key, suffix string) string {
 	return filepath.Join(d.path, key.String()+suffix)
@@ -78,8 +96,8 @@ func (d *Dir) check() (exists bool, err error) {
 }
 
 // read treats a file that it cannot read as absent, so that Save repairs it.
-func (d *Dir) read(key token.Key) (Entry, bool) {
-	data, err := safefile.Read(d.file(key, entrySuffix), maxEntrySize)
+func (d *Dir) read(key token.Key, suffix string) (Entry, bool) {
+	data, err := safefile.Read(d.file(key, suffix), maxEntrySize)
 	var e Entry
 	if err != nil || e.UnmarshalBinary(data) != nil || e.Token.Key != key {
 		return Entry{}, false

@@ -2,8 +2,10 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -28,12 +30,29 @@ func (f *fetch) run(ctx context.Context) (*cachedToken, error) {
 	if found, err := f.lookUp(ctx); found || err != nil {
 		return f.current, err
 	}
-	if deadline, ok := ctx.Deadline(); ok && f.hasFallback() {
-		// If the cloud hangs, leave the caller time to use the token that we have.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+	if f.hasFallback() {
+		brief, cancel := withFallbackTimeout(ctx)
 		defer cancel()
+		// If the old token has expired meanwhile, the rest of the caller's time is needed.
+		if c, err := f.lockAndMint(brief); err == nil || brief.Err() == nil || ctx.Err() != nil {
+			return c, err
+		}
 	}
+	return f.lockAndMint(ctx)
+}
+
+// withFallbackTimeout leaves the caller time to use the old token if the cloud hangs.
+func withFallbackTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancelSoft := wait.WithSoftTimeout(ctx, wait.FallbackTimeout)
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return ctx, cancelSoft
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
+	return ctx, func() { cancel(); cancelSoft() }
+}
+
+func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
 	if !f.shared() {
 		return f.mint(ctx)
 	}
@@ -46,7 +65,7 @@ func (f *fetch) run(ctx context.Context) (*cachedToken, error) {
 	if found, err := f.lookUp(ctx); found || err != nil {
 		return f.current, err
 	}
-	if busy && f.hasFallback() {
+	if busy && f.hasFallback() && !isCancelled(ctx, ctx.Err()) {
 		f.hit(f.current)
 		return f.keep(f.current.withRefreshDelayed(f.now())), nil
 	}
@@ -72,20 +91,25 @@ func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 	}
 	f.current = f.cached.Load()
 	if stored := f.load(ctx); stored != nil && (!f.current.usable(f.now()) || !stored.Minted.Before(f.current.Minted)) {
-		f.current = stored
+		f.current = f.keep(stored)
 	}
 	if !f.want.accepts(f.current, f.now()) {
 		return false, nil
 	}
 	f.opts.Logger.DebugContext(ctx, "cache hit", "for", f.current.Token.Subject, "expires", f.current.Token.Expiry)
-	f.hit(f.keep(f.current))
+	f.hit(f.current)
 	return true, nil
 }
 
 func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.want.forced())
 	start := time.Now()
+	asked := f.now()
 	t, err := f.callSource(ctx)
+	if err == nil && t.Expiry.After(asked) && checkValid(t, f.now()) != nil {
+		// It expired on its way here: this process was suspended.
+		t, err = f.callSource(ctx)
+	}
 	took, now := time.Since(start), f.now()
 	if err == nil {
 		err = checkValid(t, now)
@@ -142,7 +166,7 @@ func checkValid(t token.Token, now time.Time) error {
 // fallBack returns the current token if the caller can use it, or else err.
 func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*cachedToken, error) {
 	now := f.now()
-	if !f.current.usable(now) {
+	if !f.current.usable(now) || isCancelled(ctx, err) {
 		f.emit(EventError, &token.Token{Key: f.key}, took, err)
 		return nil, err
 	}
@@ -158,8 +182,13 @@ func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*c
 	}
 
 	f.opts.Logger.WarnContext(ctx, "could not refresh, so using what is still valid",
-		"for", f.current.Token.Subject, "expires", f.current.Token.Expiry, "error", err)
+		"for", f.current.Token.Subject, "expires", f.current.Token.Expiry, "error", wait.Explain(ctx, err))
 	return f.keep(f.current.withRefreshDelayed(now)), nil
+}
+
+// isCancelled reports whether err is the caller's cancellation, and not a fallback timeout.
+func isCancelled(ctx context.Context, err error) bool {
+	return errors.Is(wait.Explain(ctx, err), context.Canceled)
 }
 
 // keep makes c the token in memory.

@@ -20,7 +20,7 @@ const (
 	// directory small without making one command pay for a large one.
 	gcSample = 64
 
-	// A lock, a half-written file or a damaged entry is stale once it has not
+	// A lock, a note, a half-written file or a damaged entry is stale once it has not
 	// been modified for this long.
 	staleAge = time.Hour
 )
@@ -39,7 +39,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if !file.isEntry {
 			continue
 		}
-		if e, ok := d.read(file.key); ok {
+		if e, ok := d.read(file.key, entrySuffix); ok && !isOldNote(e) {
 			e.Token.Value = ""
 			entries = append(entries, e)
 		}
@@ -57,7 +57,7 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		if !file.isEntry {
+		if e, _ := d.read(file.key, entrySuffix); !file.isEntry || isOldNote(e) {
 			_ = os.Remove(file.path) // it may be in use, and holds no entry
 			continue
 		}
@@ -86,7 +86,7 @@ func (d *Dir) gc(now time.Time) {
 
 func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 	if file.isEntry {
-		if e, ok := d.read(file.key); ok {
+		if e, ok := d.read(file.key, entrySuffix); ok {
 			return e.Token.Expiry.Before(now)
 		}
 	}
@@ -97,7 +97,7 @@ func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 type ownFile struct {
 	path    string
 	key     token.Key
-	isEntry bool // rather than a lock, or an entry that is still being written
+	isEntry bool // rather than a lock, a note, or an entry that is still being written
 }
 
 // ownFiles lists the files that are named as ours are. Users may point the
@@ -129,7 +129,7 @@ func parseName(name string) (ownFile, bool) {
 	// Temporary files and fallback locks add a number to the name.
 	suffix := name[len(stem):]
 	switch strings.TrimRight(suffix, "0123456789") {
-	case entrySuffix, entrySuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
+	case entrySuffix, entrySuffix + safefile.TempMark, noteSuffix, noteSuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
 		return ownFile{key: key, isEntry: suffix == entrySuffix}, true
 	}
 	return ownFile{}, false

@@ -16,6 +16,7 @@ type Memory struct {
 	mu      sync.Mutex
 	entries map[token.Key]*list.Element
 	recent  list.List // of Entry, the last used first
+	notes   *Memory   // made on first use
 	locks   map[token.Key]*keyLock
 }
 
@@ -25,7 +26,7 @@ type keyLock struct {
 	callers int
 }
 
-var _ Store = (*Memory)(nil)
+var _ NoteStore = (*Memory)(nil)
 
 // NewMemory returns a store that drops the least recently used entry once it
 // has maxEntries. A value below 1 means 10,000.
@@ -91,4 +92,14 @@ func (m *Memory) Lock(ctx context.Context, key token.Key) (unlock func(), err er
 		release()
 		return nil, ctx.Err()
 	}
+}
+
+// Notes implements [NoteStore]. They do not count towards the limit on entries.
+func (m *Memory) Notes() Store {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.notes == nil {
+		m.notes = NewMemory(m.maxEntries)
+	}
+	return m.notes
 }

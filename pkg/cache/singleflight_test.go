@@ -186,3 +186,73 @@ func TestOutageFailsWaitingCallersButNotLaterOnes(t *testing.T) {
 		expect(t, cache.New(i, opts), "a-2")
 	})
 }
+
+func hang(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestHungSourceGetsThreeSecondsWhileTheOldTokenWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i, store := newFakeSource(), cache.NewMemory(0)
+		expect(t, i.cached(store), "a-1")
+		i.advance(56 * time.Minute)
+		i.during = hang
+
+		start := time.Now()
+		var all sync.WaitGroup
+		for range 3 {
+			all.Go(func() { expect(t, i.cached(store), "a-1") })
+		}
+		if all.Wait(); time.Since(start) != 3*time.Second {
+			t.Errorf("waited %v of fake time", time.Since(start))
+		}
+	})
+}
+
+func TestSlowSourceIsAwaitedOnceTheOldTokenHasExpired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newFakeSource()
+		src := cache.New(i, cache.Options{})
+		expect(t, src, "a-1")
+		time.Sleep(time.Hour - 4*time.Second)
+		i.advance(time.Hour)
+		i.during = func(ctx context.Context) error {
+			for range 4 {
+				_ = takeOneSecond(ctx)
+			}
+			return ctx.Err()
+		}
+		expect(t, src, "a-3")
+	})
+}
+
+func TestCancellationIsReturnedEvenIfTheOldTokenWorks(t *testing.T) {
+	i := newFakeSource()
+	src := i.cached(nil)
+	expect(t, src, "a-1")
+	i.advance(56 * time.Minute)
+	ctx, cancel := context.WithCancel(t.Context())
+	i.during = func(ctx context.Context) error { cancel(); return hang(ctx) }
+	if _, err := src.Token(ctx); !errors.Is(err, context.Canceled) || token.KindOf(err) != "" {
+		t.Errorf("got %v", err)
+	}
+}
+
+type recordingStore struct {
+	cache.Store
+	saved int
+}
+
+func (s *recordingStore) Save(ctx context.Context, e cache.Entry) error {
+	s.saved++
+	return s.Store.Save(ctx, e)
+}
+
+func TestOutageSavesNothingInACallersStore(t *testing.T) {
+	i, store := newFakeSource(), &recordingStore{Store: cache.NewMemory(0)}
+	i.err = errDown
+	if _, err := i.cached(store).Token(t.Context()); !errors.Is(err, errDown) || store.saved != 0 {
+		t.Errorf("%d entries saved, %v", store.saved, err)
+	}
+}

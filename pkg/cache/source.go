@@ -60,8 +60,9 @@ func New(src token.Source, opts Options) *Source {
 func (s *Source) Key() (token.Key, error) { return s.src.Key() }
 
 // Token returns the current token. It mints another once a quarter of that
-// one's life is left, or five minutes if that is less. If minting fails while
-// the current token still works, it returns that one and logs a warning.
+// one's life is left, or five minutes if that is less. If minting fails, or takes
+// over 3 seconds without a prompt, while the current token still works, it
+// returns that one and logs a warning.
 func (s *Source) Token(ctx context.Context) (token.Token, error) {
 	if cached := s.cached.Load(); cached.fresh(s.now()) {
 		return s.hit(cached), nil

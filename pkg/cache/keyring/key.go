@@ -121,17 +121,26 @@ func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (strin
 
 func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung", k.account) }
 
-// noteHang leaves an entry that holds no secret, and expires like any other.
+func (k *sealingKey) notes() cache.Store {
+	if store, ok := k.inner.(cache.NoteStore); ok {
+		return store.Notes()
+	}
+	return nil
+}
+
 func (k *sealingKey) noteHang(ctx context.Context) {
 	k.hungAt = time.Now()
-	note := token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(skipAfterHang), Subject: "note: the keyring did not answer"}
-	_ = k.inner.Save(ctx, cache.Entry{Token: note, Minted: k.hungAt})
+	if notes := k.notes(); notes != nil {
+		_ = notes.Save(ctx, cache.Entry{Token: token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(skipAfterHang)}, Minted: k.hungAt})
+	}
 }
 
 func (k *sealingKey) hungRecently(ctx context.Context) bool {
 	hungAt := k.hungAt
-	if note, found, _ := k.inner.Load(ctx, k.hangKey()); found {
-		hungAt = note.Minted
+	if notes := k.notes(); notes != nil {
+		if note, found, _ := notes.Load(ctx, k.hangKey()); found {
+			hungAt = note.Minted
+		}
 	}
 	since := time.Since(hungAt)
 	return since >= 0 && since < skipAfterHang

@@ -31,14 +31,14 @@ type Options struct {
 
 // A Store encrypts (seals) what it puts in another store. It waits for the
 // keyring for a second at most, and after such a wait skips it for ten minutes,
-// as do all other processes that share the underlying store.
+// as do all other processes that share the underlying store's notes.
 type Store struct {
 	inner      cache.Store
 	allowPlain bool
 	key        *sealingKey
 }
 
-var _ cache.Store = (*Store)(nil)
+var _ cache.NoteStore = (*Store)(nil)
 
 // New wraps inner. It does no I/O.
 func New(inner cache.Store, opts Options) *Store {
@@ -83,6 +83,9 @@ func (s *Store) Save(ctx context.Context, e cache.Entry) error {
 func (s *Store) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	return s.inner.Lock(ctx, key)
 }
+
+// Notes implements [cache.NoteStore]. Notes hold no secret, and are not encrypted.
+func (s *Store) Notes() cache.Store { return s.key.notes() }
 
 // Check returns why the keyring cannot be used, or nil. It creates no key.
 func (s *Store) Check(ctx context.Context) error {

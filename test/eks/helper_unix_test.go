@@ -40,13 +40,13 @@ func TestCredentialProcessGetsItsArgumentsUnexpanded(t *testing.T) {
 	}
 }
 
-func TestParallelRunsOfAHelperAreSerialized(t *testing.T) {
+func TestParallelCommandsShareAHelpersRunOnlyIfAskedTo(t *testing.T) {
 	u := newUser(t)
 	dev := u.Cloud.AddSession(u.iamUser("dev").ARN, time.Hour)
 	u.helper("echo in >>runs", `i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done`, "echo out >>runs", printing(dev.ProcessJSON()))
 	u.runInParallel(6, dev.ARN, inRegion())
 	u.runInParallel(6, dev.ARN, inRegion("--cache-opaque"))
-	if got := u.read("runs"); got != strings.Repeat("in\nout\n", 6+1) {
+	if got := u.read("runs"); !strings.HasPrefix(got, "in\nout\n") || strings.Count(got, "in") != 6+1 {
 		t.Errorf("the runs went %q", got)
 	}
 }

@@ -20,7 +20,7 @@ func (r *resolver) process(p profile) (Root, error) {
 			argv = []string{"cmd.exe", "/C", command.text}
 		}
 	}
-	return Process{Profile: p.name, Argv: argv, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}, err
+	return Process{Profile: p.name, Argv: argv, File: command.file.Path, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}, err
 }
 
 func needsShell(command string) bool {

@@ -96,6 +96,7 @@ func (l Login) String() string { return "the console login " + l.Session }
 type Process struct {
 	Profile string
 	Argv    []string
+	File    string // that holds the setting
 	Where   string // file and line
 }
 

@@ -8,10 +8,8 @@ package creds
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -20,9 +18,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-// Longer than a lock holder may spend at a prompt.
-const maxLockWait = 150 * time.Second
 
 // A Chain gets the root credentials, then assumes each role. It serves one call.
 type Chain struct {
@@ -143,23 +138,4 @@ func (c *Chain) withRoles(last step, store cache.Store) step {
 		last = cached{step: assumedRole{c, last, role}, chain: c, store: store, noRenew: role.MFASerial != ""}
 	}
 	return last
-}
-
-// lock excludes the other callers that share the store and name the same thing.
-// If locking fails, going ahead is better than failing.
-func (c *Chain) lock(ctx context.Context, what ...string) (unlock func(), err error) {
-	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
-	defer cancel()
-	unlock, err = c.Shared.Lock(bounded, token.NewKey(append([]string{"aws/turn"}, what...)...))
-	switch {
-	case err == nil:
-		return unlock, nil
-	case errors.Is(ctx.Err(), context.Canceled):
-		return nil, ctx.Err()
-	case ctx.Err() != nil:
-		return nil, token.ErrUnreachable.Errorf("timed out while another caller was using %s: %w", c.Root, ctx.Err()).
-			WithRemedy("answer its prompt if it has one, or allow a longer timeout")
-	}
-	c.API.Logger.DebugContext(ctx, "going ahead without the lock", "error", err)
-	return func() {}, nil
 }

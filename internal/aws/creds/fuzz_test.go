@@ -11,7 +11,7 @@ func FuzzProcessOutput(f *testing.F) {
 	f.Add(`{"Version":"PLANTED"}`)
 	f.Add(`PLANTED`)
 	f.Fuzz(func(t *testing.T, output string) {
-		keys, err := parseProcessOutput([]byte(output))
+		keys, _, err := parseProcessOutput([]byte(output))
 		if err == nil && !keys.HasKeys() {
 			t.Fatal("no keys and no error")
 		}

@@ -49,13 +49,14 @@ func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		Unreachable: "check that instance metadata is enabled and not blocked, then try again",
 		Retryable:   service.retryable,
 	}
+	asked := time.Now()
 	keys, err := awsapi.Do(ctx, i.API, call, func(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
 		return service.credentials(ctx)
 	})
 	switch {
 	case err == nil:
 		key, _ := i.key()
-		return i.extendIfExpired(ctx, Session{Keys: keys, Key: key, Subject: i.root.String()}), nil
+		return i.extendIfExpired(ctx, Session{Keys: keys, Key: key, Subject: i.root.String()}, asked), nil
 	case ctx.Err() != nil || errors.Is(err, token.ErrConfig):
 		return Session{}, err
 	case service.beyondHopLimit():
@@ -74,8 +75,8 @@ func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 
 // extendIfExpired follows the AWS CLI and the SDKs: when EC2 cannot renew an
 // instance's credentials, it serves the expired ones, and AWS still accepts them.
-func (c *Chain) extendIfExpired(ctx context.Context, s Session) Session {
-	if s.Keys.Expired() {
+func (c *Chain) extendIfExpired(ctx context.Context, s Session, asked time.Time) Session {
+	if s.Keys.CanExpire && s.Keys.Expires.Before(asked) {
 		c.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", s.Subject, "expired", s.Keys.Expires)
 		s.Keys.Expires = time.Now().Add(outageExtension)
 	}

@@ -83,17 +83,15 @@ func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Clien
 		return none, remedy.WithCLI(expired.WithRemedy("set Config.SaveLogins to renew it, or %s", f.remedy), "%s", f.remedy)
 	}
 	var renewal error
-	if mayRenew && due(l) {
-		ctx := ctx
-		if time.Until(l.expires()) > minFallbackLife {
-			var cancel context.CancelFunc
-			ctx, cancel = wait.WithSoftTimeout(ctx, wait.FallbackTimeout)
-			defer cancel()
-		}
-		renewal = wait.Explain(ctx, renewLogin(ctx, api, f, l, refresh))
+	// A second round is for a login that expired on its way here, while this process was suspended.
+	for round := 0; round < 2 && mayRenew && due(l); round++ {
+		renewal = renewLogin(ctx, api, f, l, refresh)
 		// Read the file again, since the AWS CLI may have renewed it first.
 		if l, err = loadLogin(f, parse); err != nil {
 			return none, err
+		}
+		if renewal != nil || time.Now().Before(l.expires()) {
+			break
 		}
 	}
 	if !time.Now().Before(l.expires()) {
@@ -127,7 +125,12 @@ func (f loginFile) expired(at time.Time, renewal error) error {
 // renewLogin saves what refresh returns in the file, under a lock. If the file no
 // longer holds old, someone else has renewed the login or signed in or out, and
 // it is left alone.
-func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, old Login, refresh func(context.Context, Login) (Grant, error)) error {
+func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, old Login, refresh func(context.Context, Login) (Grant, error)) (err error) {
+	if time.Until(old.expires()) > minFallbackLife {
+		brief, cancel := wait.WithSoftTimeout(ctx, wait.FallbackTimeout)
+		defer func() { err = wait.Explain(brief, err); cancel() }()
+		ctx = brief
+	}
 	unlock, err := lockLogin(ctx, api, f.path)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -49,25 +50,27 @@ func (p process) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	if err != nil {
 		return Session{}, err
 	}
-	keys, err := parseProcessOutput(output)
+	keys, badExpiry, err := parseProcessOutput(output)
 	if err != nil {
 		return Session{}, token.ErrConfig.Errorf("%s (%s) %w", p.root, p.root.Where, err).
 			WithRemedy(`make it print only JSON with "Version": 1, "AccessKeyId" and "SecretAccessKey"`)
+	}
+	if badExpiry {
+		p.API.Logger.WarnContext(ctx, "cannot read the Expiration from "+p.root.String()+", so the token may stop working early; it should be like 2030-01-31T12:00:00Z")
 	}
 	key, _ := p.key()
 	return checkExpiry(Session{Keys: keys, Key: key, Subject: p.root.String()}, "sign in to that helper again")
 }
 
-// run holds a lock, so that only the first run prompts.
 func (p process) run(ctx context.Context) ([]byte, error) {
-	unlock, err := p.lock(ctx, append([]string{"process"}, p.root.Argv...)...)
+	finish, err := p.waitForFirstRun(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
-
-	start := time.Now()
+	start, done := time.Now(), wait.Announce(ctx, p.API.Logger, p.root.String())
 	output, err := child.Output(ctx, *p.Helpers, p.API.Env, p.root.Argv)
+	done()
+	finish(err == nil)
 	p.API.Logger.DebugContext(ctx, "ran credential_process", "profile", p.root.Profile, "took", time.Since(start), "ok", err == nil)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return nil, ctx.Err()
@@ -79,23 +82,23 @@ func (p process) run(ctx context.Context) ([]byte, error) {
 }
 
 // parseProcessOutput never quotes the output, nor the decoder's errors, which do.
-func parseProcessOutput(output []byte) (aws.Credentials, error) {
+func parseProcessOutput(output []byte) (keys aws.Credentials, badExpiry bool, err error) {
 	var reply struct {
-		Version                                                int
-		AccessKeyID, SecretAccessKey, SessionToken, Expiration string
+		Version                                    int
+		AccessKeyID, SecretAccessKey, SessionToken string
+		Expiration                                 json.RawMessage
 	}
 	text, err := textfile.Decode(output)
-	if err != nil || json.Unmarshal([]byte(text), &reply) != nil {
-		return aws.Credentials{}, errors.New("printed something other than credentials in JSON")
-	}
-	expiry, known := awsconfig.ParseTime(reply.Expiration)
 	switch {
+	case err != nil || json.Unmarshal([]byte(text), &reply) != nil:
+		return keys, false, errors.New("printed something other than credentials in JSON")
 	case reply.Version != 1:
-		return aws.Credentials{}, errors.New("printed a Version other than 1")
+		return keys, false, errors.New("printed a Version other than 1")
 	case reply.AccessKeyID == "" || reply.SecretAccessKey == "":
-		return aws.Credentials{}, errors.New("printed no AccessKeyId or no SecretAccessKey")
-	case reply.Expiration != "" && !known:
-		return aws.Credentials{}, errors.New("printed an Expiration that is not a time with a zone")
+		return keys, false, errors.New("printed no AccessKeyId or no SecretAccessKey")
 	}
-	return newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.SessionToken, expiry), nil
+	var date string
+	notText := len(reply.Expiration) > 0 && json.Unmarshal(reply.Expiration, &date) != nil
+	expiry, known := awsconfig.ParseTime(date)
+	return newKeys(reply.AccessKeyID, reply.SecretAccessKey, reply.SessionToken, expiry), notText || (date != "" && !known), nil
 }

@@ -55,6 +55,7 @@ func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, p.root.String())()
+	asked := time.Now()
 	keys, err := p.root.Provider.Retrieve(ctx)
 	// The SDK's cache would serve a revoked session until it expires. Its method
 	// InvalidateCredentials is no help: for most providers it does nothing, and
@@ -74,7 +75,7 @@ func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	session := Session{Keys: keys, Key: key, Subject: p.root.String()}
 	// These two serve expired credentials on purpose, to get through an outage.
 	if isCache || keys.Source == ec2rolecreds.ProviderName {
-		return p.extendIfExpired(ctx, session), nil
+		session = p.extendIfExpired(ctx, session, asked)
 	}
 	return checkExpiry(session, "make the provider refresh them")
 }

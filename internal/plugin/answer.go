@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -51,16 +52,17 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 }
 
 // replace returns a token in place of one that seems to have been rejected. That
-// is only a guess, so it never prompts, and a failure leaves the first token.
+// is only a guess, so it adds no prompt, and a failure leaves the first token.
 func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token {
 	s.host.Logger.DebugContext(ctx, "the same client asks again early, so its token was probably rejected")
 	req := s.Request()
-	req.Unattended = true
-	src, err := s.source(req)
+	// A token that is kept only for this client stands in for a new run of its helper.
+	req.Unattended = rejected.Key != s.clientTokenKey()
+	src, err := clouds.For(s.inv.Cloud).Source(req)
 	if err != nil {
 		return rejected
 	}
-	t, err := src.Renew(ctx, rejected)
+	t, err := s.cached(src).Renew(ctx, rejected)
 	if err != nil {
 		s.host.Logger.WarnContext(ctx, "could not replace a token that seems to have been rejected", "error", err)
 		return rejected

@@ -5,16 +5,14 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // client-go runs the plugin again straight after a 401, without saying why.
-// Otherwise it waits for the expiry that it was expiry. So a client that comes
+// Otherwise it waits for the expiry that it was given. So a client that comes
 // back early for the token that it already has, has had that token rejected.
 //
 // This file records the expiry that each client was given. It has a fixed size,
@@ -39,17 +37,18 @@ type issuedTokens struct {
 
 // openIssuedTokens returns nil unless a client is asking, for a token that is cached.
 func (s *Session) openIssuedTokens(t token.Token) *issuedTokens {
-	if s.host.Request.APIVersion == "" || s.inv.Common.Refresh || t.Key.IsZero() || t.Expiry.IsZero() ||
-		safefile.CheckPrivateDir(s.dir) != nil {
+	if s.inv.Common.Refresh || t.Key.IsZero() || t.Expiry.IsZero() {
+		return nil
+	}
+	client := s.clientID()
+	if client.IsZero() || safefile.CheckPrivateDir(s.dir) != nil {
 		return nil
 	}
 	file, err := os.OpenFile(filepath.Join(s.dir, issuedFileName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil
 	}
-	// One process may hold several clients, for clusters that share a token.
-	who := []string{strconv.Itoa(os.Getppid()), s.host.Env.Get(execcred.EnvVar)}
-	return &issuedTokens{file: file, client: token.NewKey(append(who, s.inv.Args()...)...)}
+	return &issuedTokens{file: file, client: client}
 }
 
 func (it *issuedTokens) askedEarly(t token.Token, now time.Time) bool {

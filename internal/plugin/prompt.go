@@ -36,10 +36,7 @@ func (s *Session) promptMFA(ctx context.Context, serial string) (string, error) 
 	fmt.Fprintf(out, "Enter MFA code for %s: ", oneline.Of(serial))
 
 	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(io.LimitReader(s.host.Stdin, maxCodeLength)).ReadString('\n')
-		answer <- strings.Join(strings.Fields(line), "") // apps show codes as "123 456"
-	}()
+	go func() { answer <- readCode(bufio.NewReader(io.LimitReader(s.host.Stdin, maxCodeLength))) }()
 	select {
 	case code := <-answer:
 		if code != "" {
@@ -50,6 +47,25 @@ func (s *Session) promptMFA(ctx context.Context, serial string) (string, error) 
 	}
 	return "", token.ErrLogin.Errorf("no MFA code was entered for %s", serial).
 		WithRemedy("run the command again, and enter the code")
+}
+
+// readCode also handles the keys that reach it unprocessed when the client, such
+// as k9s, has put the terminal in raw mode. It returns "" if the user gives up.
+func readCode(keys io.ByteReader) string {
+	const ctrlC, ctrlD, del = 0x03, 0x04, 0x7f
+	var code []byte
+	for {
+		switch key, err := keys.ReadByte(); {
+		case key == ctrlC, key == ctrlD:
+			return ""
+		case err != nil, key == '\r', key == '\n':
+			return strings.Join(strings.Fields(string(code)), "") // apps show codes as "123 456"
+		case key == '\b', key == del:
+			code = code[:max(0, len(code)-1)]
+		default:
+			code = append(code, key)
+		}
+	}
 }
 
 func terminalDevice() string {

@@ -82,25 +82,25 @@ func (s *Session) TunnelRequest() tunnel.Request {
 // Token returns the invocation's token, from the cache unless it says --refresh.
 func (s *Session) Token(ctx context.Context) (token.Token, error) {
 	req := s.Request()
-	src, err := s.source(req)
+	src, err := clouds.For(s.inv.Cloud).Source(req)
 	if err != nil {
 		return token.Token{}, err
 	}
-	get := src.Token
+	cached := s.cached(src)
+	get := cached.Token
 	if s.inv.Common.Refresh {
-		get = src.Refresh
+		get = cached.Refresh
 	}
 	t, err := get(ctx)
-	if explainer, ok := clouds.For(s.inv.Cloud).(cloud.PromptExplainer); ok && err != nil {
+	if err == nil {
+		return s.resignIfOld(ctx, t), nil
+	}
+	if explainer, ok := clouds.For(s.inv.Cloud).(cloud.PromptExplainer); ok {
 		err = explainer.ExplainPrompt(req, src, err)
 	}
 	return t, err
 }
 
-func (s *Session) source(req cloud.Request) (*cache.Source, error) {
-	src, err := clouds.For(s.inv.Cloud).Source(req)
-	if err != nil {
-		return nil, err
-	}
-	return cache.New(interruptible{src}, cache.Options{Store: s.tokens, Logger: s.host.Logger}), nil
+func (s *Session) cached(src token.Renewer) *cache.Source {
+	return cache.New(perClient{interruptible{src}, s.clientTokenKey()}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
 }

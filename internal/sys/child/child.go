@@ -1,4 +1,5 @@
-// Package child runs the helper programs that a user's configuration names.
+// Package child runs the helper programs that a user's configuration names, and
+// identifies the process that ran this one.
 package child
 
 import (

@@ -6,26 +6,35 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// age moves the times of every entry in dir back by d, and returns one's value.
-func age(t *testing.T, dir string, d time.Duration) (value string) {
+// rewrite changes every entry in dir.
+func rewrite(t *testing.T, dir string, change func(*cache.Entry)) {
 	t.Helper()
 	store := cache.NewDir(dir)
 	entries, err := store.List(t.Context())
 	if err != nil || len(entries) == 0 {
 		t.Fatalf("%d entries, %v", len(entries), err)
 	}
-	for _, listed := range entries {
-		e, _, _ := store.Load(t.Context(), listed.Token.Key)
-		e.Minted, e.Renewed = e.Minted.Add(-d), e.Renewed.Add(-d)
-		e.Token = token.Token{Value: e.Token.Value, Key: e.Token.Key, Expiry: e.Token.Expiry.Add(-d)}
+	// Saving removes expired entries, so all are loaded first.
+	for i := range entries {
+		entries[i], _, _ = store.Load(t.Context(), entries[i].Token.Key)
+	}
+	for _, e := range entries {
+		change(&e)
 		if err := store.Save(t.Context(), e); err != nil {
 			t.Fatal(err)
 		}
-		value = e.Token.Value
 	}
+}
+
+// age moves the times of every entry in dir back by d, and returns one's value.
+func age(t *testing.T, dir string, d time.Duration) (value string) {
+	t.Helper()
+	rewrite(t, dir, func(e *cache.Entry) {
+		e.Minted, e.Renewed, e.Token.Expiry = e.Minted.Add(-d), e.Renewed.Add(-d), e.Token.Expiry.Add(-d)
+		value = e.Token.Value
+	})
 	return value
 }
 

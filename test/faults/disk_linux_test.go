@@ -35,6 +35,22 @@ func userOnSmallDisk(t testing.TB) *clitest.User {
 	return u
 }
 
+// Docker mounts a single file like this. It cannot be renamed over.
+func TestLoginThatIsMountedByItselfSurvivesRenewal(t *testing.T) {
+	t.Parallel()
+	runEach(t, renewingLogins, func(t *testing.T, login login) {
+		s := login(userOnSmallDisk(t))
+		path := loginFile(s)
+		check(t, syscall.Mount(path, path, "", syscall.MS_BIND, ""))
+		check(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+		s.WantFailure(s.run(), exitLogin, "cannot save", "make that file writable")
+		s.WantCalls(s.op, 0)
+
+		check(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT, ""))
+		wantTwoRenewals(s, func() clitest.Result { return s.run() })
+	})
+}
+
 func fullDisk(s signIn) clitest.Result {
 	filler := s.Path("filler")
 	if err := os.WriteFile(filler, make([]byte, diskSize), 0o600); !errors.Is(err, syscall.ENOSPC) {

@@ -18,11 +18,7 @@ import (
 
 const nobody = 65534
 
-// A renewal has to write to the home directory, where other logins only read.
-var (
-	readingLogins  = map[string]login{"aws role": awsRole, "aws sso": awsSSO, "gcloud user": gcloudUser}
-	renewingLogins = map[string]login{"aws sso renewal": awsSSORenewal, "aws login renewal": awsLoginRenewal}
-)
+var readingLogins = map[string]login{"aws role": awsRole, "aws sso": awsSSO, "gcloud user": gcloudUser}
 
 // runUnprivileged runs the command after a line of shell, and not as root, to
 // whom permissions mean nothing.
@@ -120,5 +116,16 @@ func TestUmaskOfZeroLeavesNothingOpenToOthers(t *testing.T) {
 				t.Errorf("%s has mode %v", path, mode)
 			}
 		}
+	})
+}
+
+func TestLoginInAReadOnlyDirectorySurvivesRenewal(t *testing.T) {
+	t.Parallel()
+	runEach(t, renewingLogins, func(t *testing.T, login login) {
+		s := login(clitest.New(t))
+		dir := filepath.Dir(loginFile(s))
+		check(t, os.Chmod(dir, 0o500))
+		defer func() { check(t, os.Chmod(dir, 0o700)) }()
+		wantTwoRenewals(s, func() clitest.Result { return runUnprivileged(s, "") })
 	})
 }

@@ -108,7 +108,12 @@ func TestHelpersOutputAndArgumentsDoNotLeak(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runEach(t, helpers, func(t *testing.T, helper helper) {
 				u := clitest.New(t)
-				wantFailureWithoutLeak(helper(u, fmt.Sprintf(script, newSecret(u))))
+				s := helper(u, fmt.Sprintf(script, newSecret(u)))
+				if name == "in the wrong field" && s.args[0] == "eks" { // an unreadable date is only a warning
+					wantNoLeak(s, s.run("-v").Stderr, output(runDoctor(s)))
+					return
+				}
+				wantFailureWithoutLeak(s)
 			})
 		})
 	}

@@ -81,7 +81,7 @@ func wantRecovery(s signIn) {
 		return
 	}
 	s.WantPrincipal(r, s.who)
-	if r.Stderr != "" {
+	if len(complaints(r)) > 0 {
 		s.T.Errorf("the next run complained: %s", r.Stderr)
 	}
 }

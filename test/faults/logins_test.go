@@ -29,6 +29,7 @@ const (
 const (
 	exitConfig      = 2
 	exitLogin       = 3
+	exitDenied      = 4
 	exitUnreachable = 5
 )
 

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,15 +56,54 @@ func TestStalledCloudIsExit5WithinTheTimeout(t *testing.T) {
 	})
 }
 
-func TestTransientFailureIsRetried(t *testing.T) {
+func TestSeveralSecondsOfTransientFailuresAreRetried(t *testing.T) {
 	t.Parallel()
-	runEach(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle()}, func(t *testing.T, fault fakecloud.Fault) {
+	runEach(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle(), "500": fakecloud.Status(http.StatusInternalServerError)}, func(t *testing.T, fault fakecloud.Fault) {
 		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
 			s.Cloud.Break(s.op, fault.Times(httpx.Attempts-1))
-			s.wantToken()
+			start := time.Now()
+			if s.wantToken(); time.Since(start) < 3*time.Second {
+				t.Error("the retries would not outlast 3 seconds of failures")
+			}
 		})
 	})
+}
+
+func TestHungRequestIsAnnouncedAndSentAgain(t *testing.T) {
+	t.Parallel()
+	runEach(t, logins, func(t *testing.T, login login) {
+		s := login(clitest.New(t))
+		s.Cloud.Break(s.op, fakecloud.Hang().Times(1))
+		if r := s.wantToken(); !strings.Contains(r.Stderr, "waiting for ") {
+			t.Errorf("stderr: %s", r.Stderr)
+		}
+	})
+}
+
+func TestInvalidIdentityTokenIsRetried(t *testing.T) {
+	t.Parallel()
+	s := awsWebIdentity(clitest.New(t))
+	refusal := fakecloud.Reply(http.StatusBadRequest, "text/xml",
+		"<ErrorResponse><Error><Code>InvalidIdentityToken</Code><Message>Couldn't retrieve verification key</Message></Error></ErrorResponse>")
+	s.Cloud.Break(s.op, refusal.Times(1))
+	s.wantToken("--cache", "none")
+	s.Cloud.Break(s.op, refusal)
+	s.WantFailure(s.run(), exitDenied, "verification key", "trust policy")
+}
+
+func TestFailureToGetAMetadataSessionIsRetried(t *testing.T) {
+	t.Parallel()
+	runEach(t, map[string]fakecloud.Fault{"throttle": fakecloud.Throttle(), "reset": fakecloud.Reset()}, func(t *testing.T, fault fakecloud.Fault) {
+		s := awsInstance(clitest.New(t))
+		s.Cloud.Break(fakecloud.IMDSToken, fault.Times(1))
+		s.wantToken()
+	})
+}
+
+// complaints is stderr without the reports of slow steps, which a busy machine causes.
+func complaints(r clitest.Result) []string {
+	return slices.DeleteFunc(slices.Collect(strings.Lines(r.Stderr)), func(line string) bool { return strings.Contains(line, "warning: waiting for ") })
 }
 
 // timeOut runs the command with a --timeout that is long enough for it to get
@@ -88,7 +128,7 @@ func timeOut(s signIn, stuck func() bool) clitest.Result {
 func wantUnreachable(s signIn, r clitest.Result) {
 	s.T.Helper()
 	s.WantFailure(r, exitUnreachable)
-	lines := strings.Split(strings.TrimSpace(r.Stderr), "\n")
+	lines := complaints(r)
 	if len(lines) != 2 || strings.Contains(lines[1], " login") {
 		s.T.Errorf("want a cause, and a remedy other than logging in: %s", r.Stderr)
 	}

@@ -6,7 +6,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-export GOOS=windows GOARCH=amd64 CGO_ENABLED=0
+# The versions that releases are built with.
+GOFLAGS="$(go env GOFLAGS) -modfile=go.latest.mod"
+export GOFLAGS GOOS=windows GOARCH=amd64 CGO_ENABLED=0
 
 if [[ ${1:-} != --isolated ]]; then
 	(($#)) || set -- ./pkg/... ./internal/... ./test/windows

@@ -36,17 +36,18 @@ const (
 // ProgramOf names the program that command runs, or returns "". The command may
 // be a path in the form of any system, since kubeconfigs are copied between them.
 func ProgramOf(command string) Program {
-	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
-	for _, extension := range []string{".exe", ".cmd"} {
-		name = strings.TrimSuffix(name, extension)
-	}
-	switch program := Program(name); program {
+	switch program := Program(baseName(command)); program {
 	case Self, AWSCLI, IAMAuthenticator, GKEPlugin:
 		return program
 	case "heptio-authenticator-aws":
 		return IAMAuthenticator
 	}
 	return ""
+}
+
+func baseName(command string) string {
+	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
+	return strings.TrimSuffix(strings.TrimSuffix(name, ".exe"), ".cmd")
 }
 
 // An Invocation is a request for a token, whichever way it was spelled.
@@ -95,6 +96,12 @@ func (inv Invocation) Args() []string {
 
 // Cluster returns the cluster that the flags name. Not every cloud's do.
 func (inv Invocation) Cluster() string { return inv.EKS.Cluster }
+
+// WithoutCluster returns inv without the flags that say where the cluster is.
+func (inv Invocation) WithoutCluster() Invocation {
+	inv.EKS.Cluster, inv.EKS.Region = "", ""
+	return inv
+}
 
 // Subject says what the token is for, as in "EKS cluster prod".
 func (inv Invocation) Subject() string {

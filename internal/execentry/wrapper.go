@@ -1,0 +1,89 @@
+package execentry
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// A Wrapper is the part of an exec entry's arguments around the plugin, in an
+// entry such as "aws-vault exec dev -- aws eks get-token ...".
+type Wrapper struct {
+	before, after []string
+	oneArgument   bool // the plugin's whole command line is one argument
+}
+
+// Unwrap returns the plugin that exec runs through known wrappers, with the
+// variables that they set. If there is none, it returns exec and a nil Wrapper.
+// An unknown wrapper may run its command on another machine, as ssh and docker do.
+func Unwrap(exec *clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, *Wrapper) {
+	inner, w := *exec, new(Wrapper)
+	inner.Env = slices.Clone(exec.Env)
+	for !w.oneArgument {
+		words := w.skip(&inner)
+		if len(words) == 0 {
+			break
+		}
+		if inner.Command, inner.Args = words[0], words[1:]; ProgramOf(inner.Command) != "" {
+			return &inner, w
+		}
+		w.before = append(w.before, inner.Command)
+	}
+	return exec, nil
+}
+
+// skip moves past one wrapper's own arguments, and returns the command that it runs.
+func (w *Wrapper) skip(exec *clientcmdapi.ExecConfig) []string {
+	args, start := exec.Args, 0
+	switch baseName(exec.Command) {
+	case "env":
+		for ; start < len(args) && strings.Contains(args[start], "=") && args[start][0] != '-'; start++ {
+			name, value, _ := strings.Cut(args[start], "=")
+			exec.Env = append(exec.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
+		}
+	case "aws-vault", "aws-okta", "aws-sso", "saml2aws", "op":
+		start = slices.Index(args, "--") + 1
+	case "assume", "assumego":
+		start = slices.Index(args, "--exec") + 1
+		if w.oneArgument = start < len(args) && args[start] != "--"; !w.oneArgument {
+			start++
+		}
+	case "sh", "bash":
+		start, w.oneArgument = slices.Index(args, "-c")+1, true
+	default:
+		return nil
+	}
+	if start >= len(args) {
+		return nil
+	}
+	w.before = append(w.before, args[:start]...)
+	if !w.oneArgument {
+		return args[start:]
+	}
+	w.after = args[start+1:]
+	if words := strings.Fields(args[start]); arePlain(words) && !strings.Contains(strings.TrimSpace(args[start]), "\n") {
+		return words
+	}
+	return nil
+}
+
+// Args returns the wrapper's arguments with another plugin in place of the first.
+func (w *Wrapper) Args(command string, args []string) ([]string, error) {
+	words := slices.Concat([]string{command}, args)
+	if w.oneArgument {
+		if !arePlain(words) {
+			return nil, errors.New("its wrapper takes one command line, in which the new command would need quoting")
+		}
+		words = []string{strings.Join(words, " ")}
+	}
+	return slices.Concat(w.before, words, w.after), nil
+}
+
+// arePlain reports whether a shell would read the words as they are.
+func arePlain(words []string) bool {
+	return !slices.ContainsFunc(words, func(word string) bool {
+		return word == "" || strings.ContainsAny(word, " \t\n\"'`\\$&|;<>(){}[]*?~#!")
+	})
+}

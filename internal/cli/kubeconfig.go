@@ -9,6 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -17,23 +18,29 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		add.AddCommand(a.addCommand(provider))
 	}
 
-	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add clusters to a kubeconfig, or convert its entries"}
-	cmd.AddCommand(add, a.convertCommand())
+	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add, list, remove or convert a kubeconfig's entries"}
+	cmd.AddCommand(add, a.listContextsCommand(), a.removeContextsCommand(), a.convertCommand())
 	return cmd
 }
 
-// editFlags are those of every command that edits a kubeconfig.
-type editFlags struct {
-	editor  kubeconfig.Editor
-	command string
+func addKubeconfigFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("kubeconfig", "", "read this `file`, not those in KUBECONFIG or ~/.kube/config")
 }
 
-func (a *app) addEditFlags(cmd *cobra.Command) *editFlags {
-	f := &editFlags{editor: kubeconfig.Editor{Env: a.env}}
-	cmd.Flags().StringVar(&f.editor.Path, "kubeconfig", "", "edit this `file`, not those in KUBECONFIG or ~/.kube/config")
-	cmd.Flags().BoolVar(&f.editor.DryRun, "dry-run", false, "show what would be written, and write nothing")
-	cmd.Flags().StringVar(&f.command, "command", "", "the `program` that entries run (default: this one, by name if it is on PATH)")
-	return f
+// addEditFlags adds the flags of every command that edits a kubeconfig.
+func (a *app) addEditFlags(cmd *cobra.Command) *kubeconfig.Editor {
+	editor := &kubeconfig.Editor{Env: a.env}
+	cmd.Flags().StringVar(&editor.Path, "kubeconfig", "", "edit this `file`, not those in KUBECONFIG or ~/.kube/config")
+	cmd.Flags().BoolVar(&editor.DryRun, "dry-run", false, "show what would be written, and write nothing")
+	return editor
+}
+
+func addCommandFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("command", "", "the `program` that entries run (default: this one, by name if it is on PATH)")
+}
+
+func describeNoCurrent(out *strings.Builder, example string) {
+	fmt.Fprintf(out, "There is no current context. Choose one, as in: %s\n", oneline.Of(shellword.Join("kubectl", "config", "use-context", example)))
 }
 
 func describeWritten(out *strings.Builder, files []kubeconfig.Written) {

@@ -3,9 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,7 +15,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -24,12 +23,13 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
 	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: provider.Name()}}
 	q.Finder = provider.BindFinder(cmd.Flags(), &q.Invocation)
-	flags, format, fs := a.addEditFlags(cmd), addOutputFlag(cmd, "terraform"), cmd.Flags()
+	editor, command, format, fs := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform"), cmd.Flags()
 	fs.Lookup("output").Usage += " (which prints a provider block and writes nothing)"
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
-	fs.StringVar(&q.Alias, "alias", "", "`name` for the context")
-	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user")
+	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
+	fs.StringVar(&q.Alias, "alias", "", "`name` for the context; a template such as '{{.Name}}-{{.Account}}' suits --all")
+	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user, or a template")
 	fs.StringVar(&q.CAFile, "certificate-authority", "", "the cluster's CA `file`; with --server, there is no look-up")
 	bindEntryFlags(fs, &q.Invocation.Common)
 
@@ -42,8 +42,11 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 			}
 			q.Name = args[0]
 		}
-		q.Command = setup.Command(flags.command, a.env)
-		return a.add(cmd.Context(), *q, flags.editor, *format)
+		if *prune && (!q.All || *format == "terraform") {
+			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
+		}
+		q.Command = setup.FindCommand(*command, a.env)
+		return a.add(cmd.Context(), *q, *editor, *format, *prune)
 	}
 	return cmd
 }
@@ -61,11 +64,26 @@ func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common) {
 	})
 }
 
-func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string) error {
+func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune bool) error {
 	host := a.host(q.Invocation.Common)
-	found, leftOut := setup.LookUp(ctx, q, host)
-	if len(found.Entries) == 0 {
-		return leftOut
+	q.Progress = a.progress(ctx, host.Logger)
+	found, err := setup.LookUp(ctx, q, host)
+	if err != nil {
+		return err
+	}
+	failure, nothing := found.Err(), len(found.Entries)+len(found.Listings) == 0
+	if format == "terraform" || nothing && failure != nil { // there will be no summary
+		for _, skipped := range found.Skipped {
+			if !errors.Is(failure, skipped.Err) {
+				host.Logger.WarnContext(ctx, "skipped", "error", fmt.Errorf("%s: %w", skipped.What, skipped.Err))
+			}
+		}
+		if nothing {
+			return failure
+		}
+	}
+	if len(found.Entries) == 0 && failure == nil {
+		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(q.Invocation, host).TunnelRequest()
@@ -78,65 +96,24 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		if err == nil {
 			_, err = io.WriteString(a.stdout, blocks)
 		}
-		return cmp.Or(err, leftOut)
+		return cmp.Or(err, failure)
 	}
-	added, err := setup.Add(ctx, editor, found.Entries, !q.All, choosePort)
-	switch {
+	var added setup.Addition
+	if q.All {
+		added, err = setup.AddAll(ctx, editor, found, prune, choosePort)
+	} else {
+		added, err = setup.Add(ctx, editor, found.Entries, true, choosePort)
+	}
+	switch report := newAdditionReport(added, found, editor.DryRun, prune); {
 	case err != nil:
 	case format == "json":
-		err = writeJSON(a.stdout, newAdditionReport(added, found.Identity, editor.DryRun))
-	case editor.DryRun:
-		_, err = io.WriteString(a.stdout, setup.Preview(added))
-	default:
-		_, err = io.WriteString(a.stdout, describeAddition(added, found.Identity))
-	}
-	return cmp.Or(err, leftOut)
-}
-
-type additionReport struct {
-	DryRun         bool                 `json:"dryRun"`
-	Identity       string               `json:"identity,omitempty"`
-	Contexts       []addedContext       `json:"contexts"`
-	CurrentContext string               `json:"currentContext,omitempty"`
-	Files          []kubeconfig.Written `json:"files"`
-}
-
-type addedContext struct {
-	Name    string   `json:"name"`
-	Cluster string   `json:"cluster"`
-	User    string   `json:"user"`
-	Server  string   `json:"server"`
-	Tunnel  string   `json:"tunnel,omitempty"`
-	Command string   `json:"command"`
-	Args    []string `json:"args"`
-}
-
-func newAdditionReport(added setup.Addition, identity string, dryRun bool) additionReport {
-	report := additionReport{DryRun: dryRun, Identity: identity, CurrentContext: added.CurrentContext, Files: added.Files}
-	for _, e := range added.Entries {
-		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Invocation.Args()})
-	}
-	return report
-}
-
-func describeAddition(added setup.Addition, identity string) string {
-	var out strings.Builder
-	for _, e := range added.Entries {
-		fmt.Fprintf(&out, "Context %q: %s", e.Context, oneline.Of(e.Server))
-		if e.TunnelURL() != "" {
-			fmt.Fprintf(&out, ", through a tunnel at %s", oneline.Of(e.TunnelURL()))
+		err = writeJSON(a.stdout, report)
+	case editor.DryRun: // stdout is a kubeconfig
+		if _, err = io.WriteString(a.stdout, setup.Preview(added)); q.All {
+			fmt.Fprint(a.stderr, report.describe(true))
 		}
-		out.WriteString("\n")
+	default:
+		_, err = io.WriteString(a.stdout, report.describe(q.All))
 	}
-	if identity != "" {
-		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(identity))
-	}
-	if added.CurrentContext != "" {
-		fmt.Fprintf(&out, "The current context is %q\n", added.CurrentContext)
-	}
-	if len(added.Files) == 0 {
-		out.WriteString("The kubeconfig was up to date.\n")
-	}
-	describeWritten(&out, added.Files)
-	return out.String()
+	return cmp.Or(err, failure)
 }

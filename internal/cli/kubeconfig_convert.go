@@ -3,10 +3,12 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
@@ -18,26 +20,29 @@ func (a *app) convertCommand() *cobra.Command {
 		Long: `Move a kubeconfig's users to this plugin, with the same identity.
 
 It converts entries for aws eks get-token, aws-iam-authenticator,
-heptio-authenticator-aws, gke-gcloud-auth-plugin and the gcp auth-provider.
+heptio-authenticator-aws, gke-gcloud-auth-plugin and the gcp auth-provider,
+also behind a wrapper such as aws-vault, granted or env.
 Any other is left alone, with the reason.`,
 		Example: `  kube-cloud-auth kubeconfig convert --dry-run
   kube-cloud-auth kubeconfig convert
   kube-cloud-auth kubeconfig convert --revert`,
 		Args: cobra.NoArgs,
 	}
-	flags := a.addEditFlags(cmd)
+	editor, command := a.addEditFlags(cmd), addCommandFlag(cmd)
+	cacheOpaque := cmd.Flags().Bool("cache-opaque", false, "make the users also reuse what credential helpers and metadata servers return")
 	revert := cmd.Flags().Bool("revert", false, "restore the entries that were converted, and keep later edits")
 	users := cmd.Flags().StringArray("user", nil, "only the user with this `name`; repeat for more")
 	format := addOutputFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("revert", "cache-opaque")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var report setup.Conversion
 		verb := "convert"
 		if *revert {
 			verb = "revert"
-			report, err = setup.Revert(cmd.Context(), flags.editor, *users)
+			report, err = setup.Revert(cmd.Context(), *editor, *users)
 		} else {
-			report, err = setup.Convert(cmd.Context(), flags.editor, setup.Command(flags.command, a.env), *users)
+			report, err = setup.Convert(cmd.Context(), *editor, setup.ConvertOptions{Command: setup.FindCommand(*command, a.env), Only: *users, CacheOpaque: *cacheOpaque})
 		}
 		if err != nil {
 			return err
@@ -53,6 +58,7 @@ Any other is left alone, with the reason.`,
 
 func describeConversion(report setup.Conversion, verb string) string {
 	var out strings.Builder
+	var uncached []string
 	for _, user := range report.Changed {
 		fmt.Fprintf(&out, "User %q in %s:\n", user.User, oneline.Of(user.File))
 		for _, diff := range user.Diff {
@@ -71,6 +77,15 @@ func describeConversion(report setup.Conversion, verb string) string {
 			fmt.Fprintf(&out, "hint: %s\n", oneline.Of(user.Remedy))
 		}
 		out.WriteString("\n")
+	}
+
+	for _, user := range report.Changed {
+		if user.Uncached {
+			uncached = append(uncached, strconv.Quote(user.User))
+		}
+	}
+	if len(uncached) > 0 {
+		fmt.Fprintf(&out, "The credentials of %s are not cached. Converting again with %s\n\n", strings.Join(uncached, ", "), cloud.CacheOpaqueAdvice)
 	}
 
 	switch {

@@ -31,6 +31,7 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
 	}
 	root.AddCommand(
 		a.kubeconfigCommand(),
+		a.contextTokenCommand(),
 		a.doctorCommand(),
 		a.inspectCommand(),
 		a.cacheCommand(),
@@ -57,6 +58,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 	root.Version = currentVersion()
 	root.Flags().Bool("version", false, "print the version") // or cobra would take -v for it
 	root.InitDefaultCompletionCmd()
+	a.addCompletions(root)
 
 	started := false
 	prepare(root, a, &started)

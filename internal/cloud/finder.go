@@ -2,14 +2,15 @@ package cloud
 
 import (
 	"context"
+	"sync"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 )
 
 // A Finder looks up clusters for "kubeconfig add".
 type Finder interface {
-	// Find pins the identity that it used in each cluster's invocation. With
-	// All, it may return both clusters and the error of one that it left out.
+	// Find pins the identity that it used in each cluster's invocation. With All,
+	// a failure in one account, region or project goes into Skipped.
 	Find(ctx context.Context, q Query) (Found, error)
 }
 
@@ -21,6 +22,8 @@ type Query struct {
 	// Offline says that the user gave the server and its CA, so that only the
 	// cluster's name and the identity are left to work out.
 	Offline bool
+	// Progress is told how far each step has come. Calls to it do not overlap.
+	Progress func(step string, done, total int)
 }
 
 // Found is the result of a look-up.
@@ -28,12 +31,76 @@ type Found struct {
 	Clusters []Cluster
 	// Identity says whose credentials the entries use, for people to read.
 	Identity string
+	Listings []Listing
+	Skipped  []Skipped
 }
 
 // A Cluster is what a kubeconfig needs to reach a cluster and sign in to it.
 type Cluster struct {
-	Name       string // the one that the cloud's own CLI writes
-	Server     string
-	CAData     []byte
-	Invocation execentry.Invocation
+	Name string // the one that the cloud's own CLI writes
+	Endpoint
+	// EndpointNamed says that a flag chose Endpoint, so it replaces an entry's own.
+	EndpointNamed bool
+	// Alternatives are the cluster's other endpoints.
+	Alternatives []Endpoint
+	Invocation   execentry.Invocation
+	Alias        AliasFields
+}
+
+// An Endpoint is one address of an API server.
+type Endpoint struct {
+	Server string
+	CAData []byte // empty for a publicly trusted certificate
+}
+
+// AliasFields are what an --alias template can refer to.
+type AliasFields struct {
+	Name                 string
+	Account, AccountName string // or the project
+	Region               string // or the zone
+	Profile, Role        string
+}
+
+// A Listing is a complete answer for one place, such as a region of an account.
+type Listing struct {
+	// Prefix starts the Name of any cluster that could be there, and of no other.
+	Prefix string
+	// Clusters are the Names of all that exist, including those that were skipped.
+	Clusters []string
+}
+
+// Skipped is an account, region, project or cluster that was left out.
+type Skipped struct {
+	What string
+	Err  error
+	// Expected says that the command has not failed: the user asked for "all",
+	// and this one is closed to them.
+	Expected bool
+}
+
+// maxParallel bounds the connections that a look-up has open.
+const maxParallel = 32
+
+// Parallel calls do for each item, a bounded number at a time, and reports
+// progress under the name step.
+func Parallel[T any](q Query, step string, items []T, do func(T)) {
+	var (
+		group sync.WaitGroup
+		slots = make(chan struct{}, maxParallel)
+		mu    sync.Mutex
+		done  int
+	)
+	q.Progress(step, 0, len(items))
+	for _, item := range items {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			do(item)
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			q.Progress(step, done, len(items))
+		})
+	}
+	group.Wait()
 }

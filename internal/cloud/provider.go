@@ -32,9 +32,11 @@ type Provider interface {
 	// BindFinder adds the cloud's flags of "kubeconfig add" to fs. Those that
 	// belong in an entry go to inv, and the rest to the Finder.
 	BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) Finder
-	// SameIdentity reports whether an entry that asks for old, and would be
-	// rewritten to ask for updated, signs in as the same identity.
-	SameIdentity(old, updated execentry.Invocation) bool
+	// CacheOpaqueHelps reports whether req's tokens are slow to get, and are
+	// cached only with --cache-opaque. It uses no network and runs no helper.
+	CacheOpaqueHelps(req Request) bool
+	// Complete returns the values that this machine suggests for one of the cloud's flags.
+	Complete(flag string, env environ.Env) []string
 
 	// Diagnose returns req's source, with the checks that doctor runs on it.
 	Diagnose(req Request) (Diagnosis, error)

@@ -39,12 +39,18 @@ func Parse(command string, args []string, env environ.Env) (Invocation, error) {
 		err = inv.parseGKE(args, env)
 	case word == string(CloudEKS) && inv.Program != IAMAuthenticator:
 		err = inv.parseEKS(args, env)
+	case word == authenticatorCommand && inv.Program == Self && slices.ContainsFunc(args, isContextFlag):
+		err = errNoTokenCommand(inv.Program) // the token of another entry
 	case word == authenticatorCommand && inv.Program != AWSCLI:
 		err = inv.parseAuthenticator(args, env)
 	default:
 		err = errNoTokenCommand(inv.Program)
 	}
 	return inv, err
+}
+
+func isContextFlag(arg string) bool {
+	return arg == "--context" || strings.HasPrefix(arg, "--context=")
 }
 
 // subcommand returns the first word that is not a flag or a flag's value. The

@@ -22,6 +22,9 @@ func OneOf[T ~string](value *T, allowed ...string) pflag.Value { return choice[T
 func (c choice[T]) Type() string   { return "string" }
 func (c choice[T]) String() string { return string(*c.value) }
 
+// Choices is for shell completion.
+func (c choice[T]) Choices() []string { return c.allowed }
+
 func (c choice[T]) Set(text string) error {
 	if !slices.Contains(c.allowed, text) {
 		last := len(c.allowed) - 1

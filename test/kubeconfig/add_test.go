@@ -115,6 +115,7 @@ func TestAddNamesTheProgramSoThatItIsFound(t *testing.T) {
 		"shim":            func() { kubeconfig(u, "add eks prod --command shim") },
 		u.Path("bin/x"):   func() { kubeconfig(u, "add eks prod --command ~/bin/x") },
 	} {
+		check.NoError(t, os.RemoveAll(u.Path(config)))
 		if run(); load(u).AuthInfos[prodARN].Exec.Command != want {
 			t.Errorf("want the command %s in:\n%s", want, check.ReadFile(t, u.Path(config)))
 		}
@@ -192,7 +193,18 @@ func TestAddSaysWhatIsWrongAndWritesNothing(t *testing.T) {
 		{"eks", 2, "--name"},
 		{"eks a --name b", 2, `"a"`},
 		{"eks --all --alias a", 2, "one cluster"},
-		{"eks --all --region us-west-2", 2, "no clusters"},
+		{"eks --all --alias {{.Nmae}}", 2, ".Nmae"},
+		{"eks --all --alias {{.Name", 2, "not a field"},
+		{"eks --all --alias {{.Role}}", 2, "lacks"},
+		{"eks --all --region europe", 2, "not an AWS region"},
+		{"eks --all --sso-role Admin", 2, "--sso-session"},
+		{"eks --all --sso-session nobody", 2, "nobody"},
+		{"eks --all --profile nobody", 2, "nobody"},
+		{"eks --all --prune -o terraform", 2, "--prune"},
+		{"eks prod --prune", 2, "--prune"},
+		{"eks prod --region eu-west-1 --region us-east-1", 2, "--region is given 2 times"},
+		{"eks prod --profile dev --profile default", 2, "--profile is given 2 times"},
+		{"gke prod --project acme --project shop", 2, "--project is given 2 times"},
 		{"eks prod -o yaml", 2, "terraform"},
 		{"eks prod --token-only", 2, "token-only"},
 		{"eks prod --server http://eks.example.com", 2, "https"},

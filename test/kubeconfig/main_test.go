@@ -69,8 +69,16 @@ func load(u *clitest.User) *clientcmdapi.Config {
 // runEntry runs the current context's exec entry as client-go would.
 func runEntry(u *clitest.User) clitest.Result {
 	u.T.Helper()
+	return runContext(u, load(u).CurrentContext)
+}
+
+func runContext(u *clitest.User, context string) clitest.Result {
+	u.T.Helper()
 	loaded := load(u)
-	exec := loaded.AuthInfos[loaded.Contexts[loaded.CurrentContext].AuthInfo].Exec
+	if loaded.Contexts[context] == nil {
+		u.T.Fatalf("there is no context %q", context)
+	}
+	exec := loaded.AuthInfos[loaded.Contexts[context].AuthInfo].Exec
 	client := u.With(clitest.ExecInfo("v1beta1"))
 	for _, variable := range exec.Env {
 		client = client.With(variable.Name + "=" + variable.Value)

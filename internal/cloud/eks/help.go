@@ -1,6 +1,8 @@
 package eks
 
-import "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+import (
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+)
 
 func (Provider) Help() cloud.Help {
 	return cloud.Help{
@@ -12,7 +14,9 @@ func (Provider) Help() cloud.Help {
 It signs in as the AWS CLI would. The arguments of "aws eks get-token" work as
 they are, and so do those of "aws-iam-authenticator token":
 
-  kube-cloud-auth token -i NAME [-r ARN] [-e ID] [-s NAME] [--region R] [--cache]`,
+  kube-cloud-auth token -i NAME [-r ARN] [-e ID] [-s NAME] [--region R] [--cache]
+
+For the token of a context in a kubeconfig, see: kube-cloud-auth help token`,
 			Example: `  kube-cloud-auth eks --cluster-name prod --region eu-west-1
   kube-cloud-auth eks --cluster-name prod --profile dev --role-arn arn:aws:iam::111122223333:role/admin
   kube-cloud-auth eks --cluster-name prod --token-only`,
@@ -20,7 +24,8 @@ they are, and so do those of "aws-iam-authenticator token":
 		Add: cloud.Usage{
 			Short: "Add EKS clusters, as aws eks update-kubeconfig does",
 			Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1 --profile dev
-  kube-cloud-auth kubeconfig add eks --all --region eu-west-1
+  kube-cloud-auth kubeconfig add eks --all --sso-session acme --region all
+  kube-cloud-auth kubeconfig add eks --all --profile dev,prod --region eu-west-1,us-east-1 --alias '{{.Name}}-{{.Profile}}'
   kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
 		},
 		Doctor: cloud.Usage{

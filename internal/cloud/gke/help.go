@@ -1,6 +1,8 @@
 package gke
 
-import "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+import (
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+)
 
 func (Provider) Help() cloud.Help {
 	return cloud.Help{
@@ -18,7 +20,7 @@ The flags of gke-gcloud-auth-plugin work as they are.`,
 		Add: cloud.Usage{
 			Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
 			Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
-  kube-cloud-auth kubeconfig add gke --all --project acme
+  kube-cloud-auth kubeconfig add gke --all --project all --prune
   kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
 		},
 		Doctor: cloud.Usage{Example: "  kube-cloud-auth doctor gke --source adc --context prod"},

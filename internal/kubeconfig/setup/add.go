@@ -1,121 +1,136 @@
-// Package setup adds clusters to a kubeconfig, converts other plugins' entries and
-// reverts them, and prints the same entries as Terraform provider blocks.
 package setup
 
 import (
 	"context"
 	"slices"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// An Addition reports what [Add] did.
+// An Addition reports what [Add] or [AddAll] did.
 type Addition struct {
-	Entries        []Entry // with their ports
-	CurrentContext string  // empty if it was left alone
+	Entries        []Entry  // with their ports, users and statuses
+	Gone           []string // our contexts whose clusters no longer exist
+	CurrentContext string   // empty if it was left alone
+	NoCurrent      bool     // the kubeconfig has no current context
 	Files          []kubeconfig.Written
 }
 
-// Add writes the entries. One that exists is updated in the file that holds it,
-// and keeps the fields that are not ours to set. New ones go beside their
-// cluster, or else into the first file. If makeCurrent is set, the first entry
-// becomes the current context.
+// A Status says what became of an entry.
+type Status string
+
+// The statuses.
+const (
+	Added     Status = "added"
+	Changed   Status = "changed"
+	Unchanged Status = "unchanged"
+)
+
+// Add writes entries that the user has named. One that exists is updated, and
+// keeps the fields that are not ours to set. If makeCurrent is set, the first
+// entry becomes the current context.
 func Add(ctx context.Context, e kubeconfig.Editor, entries []Entry, makeCurrent bool, choose PortChooser) (Addition, error) {
 	var report Addition
 	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
-		existing := indexContexts(kubeconfig.Merge(files))
+		p := newPlan(files)
 		report = Addition{Entries: slices.Clone(entries)}
 		if makeCurrent {
-			report.CurrentContext = entries[0].Context
+			report.CurrentContext, p.current = entries[0].Context, entries[0].Context
 		}
-		if err := existing.reconcile(report.Entries, choose); err != nil {
+		if err := p.addEntries(report.Entries, choose); err != nil {
 			return err
 		}
-		complete := report
-		complete.Entries = existing.withOwnSettings(report.Entries)
-		for i, f := range files {
-			if err := addToFile(f, complete, existing.Config, i == 0); err != nil {
-				return err
-			}
-		}
-		return nil
+		return p.applyAndReport(&report)
 	})
 	report.Files = written
 	return report, err
 }
 
-// addToFile plans the part of an addition that belongs in f.
-func addToFile(f *kubeconfig.File, addition Addition, existing *clientcmdapi.Config, isFirst bool) error {
-	if isFirst && f.IsEmpty() {
-		if err := mergeFields(f, header()); err != nil {
-			return err
-		}
-	}
-	for _, s := range sections() {
-		var updated, added []Entry
-		for _, e := range addition.Entries {
-			origin, home := s.origin(existing, s.name(e)), orZero(existing.Clusters[e.Cluster]).LocationOfOrigin
-			switch {
-			case origin == f.Path:
-				updated = append(updated, e)
-			case origin == "" && (home == f.Path || (home == "" && isFirst)):
-				added = append(added, e)
+func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
+	for i := range entries {
+		e := &entries[i]
+		if !e.refreshOnly {
+			if e.User, err = p.chooseUser(*e); err != nil {
+				return err
+			}
+			if old := p.user(e.User).Exec; old != nil && e.command.FullPath != "" {
+				e.Command = e.command.inPlaceOf(old.Command)
 			}
 		}
-		if err := addToSection(f, s, updated, added); err != nil {
+		e.sharedUser = p.servesOtherClusters(*e)
+	}
+	if err := p.assignPorts(entries, choose); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		p.addEntry(e)
+	}
+	for _, e := range entries {
+		if err := p.shareTunnel(e); err != nil {
 			return err
 		}
-	}
-	if isFirst && addition.CurrentContext != "" && addition.CurrentContext != existing.CurrentContext {
-		return mergeFields(f, yamledit.Map{text("current-context", addition.CurrentContext)})
 	}
 	return nil
 }
 
-func addToSection(f *kubeconfig.File, s section, updated, added []Entry) error {
-	if len(updated)+len(added) == 0 {
-		return nil
+// addEntry keeps what the user has set by hand: a proxy, and variables. Those
+// stay out of reports, as they may be secret.
+func (p *plan) addEntry(e Entry) {
+	if e.refreshOnly {
+		p.refreshUser(e)
+	} else {
+		if old := p.user(e.User).Exec; old != nil {
+			e.Invocation.Env = slices.Concat(keptVariables(execentry.EntryEnv(nil, old)), e.Invocation.Env)
+		}
+		p.add(itemEdit{itemName: itemName{contexts, e.Context}, cluster: e.Cluster, fields: e.contextFields()})
+		p.add(itemEdit{itemName: itemName{users, e.User}, cluster: e.Cluster, fields: execFields(e.exec()), exec: e.exec()})
 	}
-	return change(f, func(root *yamledit.Node) ([]yamledit.Change, error) {
-		byName := map[string]*yamledit.Node{}
-		for _, item := range root.Get(s.list).Items() {
-			byName[item.Text("name")] = item
-		}
-		var changes []yamledit.Change
-		for _, e := range updated {
-			item := byName[s.name(e)]
-			if item == nil {
-				return nil, errAliased
-			}
-			changes = append(changes, item.Merge(s.item(e))...)
-		}
-		var items []yamledit.Value
-		for _, e := range added {
-			items = append(items, s.item(e))
-		}
-		return append(changes, root.Append(s.list, items...)...), nil
-	})
+
+	if _, tunnelled := p.tunnelOf(e.Cluster); e.ProxyURL == "" && (!tunnelled || e.refreshOnly) {
+		e.ProxyURL = orZero(p.Clusters[e.Cluster]).ProxyURL
+	}
+	fields := e.clusterFields()
+	if e.ownEndpoint {
+		fields = yamledit.Map{text("proxy-url", e.ProxyURL)}
+	}
+	p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: fields})
 }
 
-func mergeFields(f *kubeconfig.File, fields yamledit.Map) error {
-	return change(f, func(root *yamledit.Node) ([]yamledit.Change, error) { return root.Merge(fields), nil })
+// shareTunnel keeps the other contexts of e's cluster working with its server
+// and proxy-url.
+func (p *plan) shareTunnel(e Entry) error {
+	for _, ref := range p.byCluster[e.Cluster] {
+		switch {
+		case p.byName[itemName{users, ref.user}] != nil, p.byName[itemName{contexts, ref.context}] != nil:
+		case ref.isTunnelled() != e.hasBastion() && (!e.refreshOnly || e.newBastion):
+			return token.ErrConfig.Errorf("the context %q shares the cluster %q and its proxy-url, so both or neither must have a bastion", ref.context, e.Cluster).
+				WithRemedy("remove that context first, or use another file with --kubeconfig")
+		case ref.isTunnelled() && e.hasBastion():
+			other := p.asWritten(ref)
+			other.Server, other.ProxyURL, other.sharedUser = e.Server, e.ProxyURL, p.servesOtherClusters(other)
+			p.refreshUser(other)
+		}
+	}
+	return nil
 }
 
-// change applies to f the changes that plan returns.
-func change(f *kubeconfig.File, plan func(root *yamledit.Node) ([]yamledit.Change, error)) error {
-	doc, err := f.Document()
-	if err != nil {
+func (p *plan) applyAndReport(report *Addition) error {
+	if err := p.apply(); err != nil {
 		return err
 	}
-	changes, err := plan(doc.Root())
-	if err == nil {
-		err = doc.Apply(changes...)
-	}
-	if err != nil {
-		return f.CannotEdit(err)
+	report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removes(contexts, p.CurrentContext))
+	for i := range report.Entries {
+		switch e := &report.Entries[i]; {
+		case p.Contexts[e.Context] == nil:
+			e.Status = Added
+		case p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User):
+			e.Status = Changed
+		default:
+			e.Status = Unchanged
+		}
 	}
 	return nil
 }

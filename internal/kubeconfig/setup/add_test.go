@@ -3,6 +3,7 @@ package setup
 import (
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -96,7 +97,7 @@ func TestATunnelKeepsItsPortUntilItIsDropped(t *testing.T) {
 
 func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
 	as := func(e Entry, context, user string) Entry {
-		e.Context, e.User = context, user
+		e.Context, e.User, e.userNamed = context, user, true
 		return e
 	}
 	e := editorOf(t, userFile("{token: planted}"))
@@ -119,33 +120,49 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		getToken = "eks, get-token, --cluster-name, u"
 		context  = "contexts: [{name: old, context: {cluster: u, user: u}}]\n"
 	)
-	withProfile := strings.Replace(execUser("aws", getToken), "]}}", "], env: [{name: AWS_PROFILE, value: dev}]}}", 1)
+	withEnv := func(user, name string) string {
+		return strings.Replace(user, "]}}", "], env: [{name: "+name+", value: dev}]}}", 1)
+	}
 	for _, tt := range []struct {
 		user, args string
-		same       bool
+		shared     bool
 	}{
-		{execUser("aws", getToken), "eks --profile default", true},
+		{execUser("aws", getToken), "eks --cache none", true},
+		{execUser("aws", getToken), "eks --profile default", false}, // the old one follows AWS_PROFILE
 		{execUser("aws", getToken), "eks --profile admin", false},
-		{withProfile, "eks --profile dev", true},
-		{withProfile, "eks --profile dev --role-arn admin", false},
-		{execUser("renamed", getToken+", --profile, dev"), "eks --profile dev", true},
+		{withEnv(execUser("aws", getToken), "AWS_PROFILE"), "eks", false},
+		{withEnv(execUser("aws", getToken), "AWS_SOME_NEW_SETTING"), "eks", false},
+		{withEnv(execUser("aws", getToken), "HTTPS_PROXY"), "eks", true},
+		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev", true},
+		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev --role-arn admin", false},
+		{execUser(self, getToken+", --role-arn, r"), "eks --role-arn r --session-name admin", false},
 		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
-		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --account dev@example.com", true},
+		{gcpUser(""), "gke --source gcloud", false},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud", true},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --account dev@example.com", false},
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source adc", false},
-		{execUser("gke-gcloud-auth-plugin", ""), "gke --impersonate-service-account admin@example.com", false},
+		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --impersonate-service-account admin@example.com", false},
 		{execUser(self, "gke, --account, dev@example.com"), "gke --account admin@example.com", false},
 	} {
 		e, added := editorOf(t, context+userFile(tt.user)), entry("u")
 		inv, err := execentry.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
 		check.NoError(t, err)
-		added.Invocation = inv
-		if _, err := Add(t.Context(), e, []Entry{added}, true, lowestPort); (err == nil) != tt.same {
+		added.Invocation, added.userNamed = inv, true
+		if _, err := Add(t.Context(), e, []Entry{added}, true, lowestPort); (err == nil) != tt.shared {
 			t.Errorf("%q over %s gave %v", tt.args, tt.user, err)
 		} else if err != nil {
 			check.Error(t, err, `"old"`, "someone else")
 			check.File(t, e.Path, context+userFile(tt.user))
-			added.Context = "old" // as the remedy says
+
+			added.userNamed = false // as the remedy says
+			before := load(t, e).AuthInfos["u"]
 			add(t, e, added)
+			if after := load(t, e); after.Contexts["u"].AuthInfo != "u-2" || !reflect.DeepEqual(after.AuthInfos["u"], before) {
+				t.Errorf("%q over %s gave:\n%s", tt.args, tt.user, check.ReadFile(t, e.Path))
+			}
+			if again := add(t, e, added); len(again.Files) != 0 {
+				t.Errorf("%q over %s: a second run wrote again", tt.args, tt.user)
+			}
 		}
 	}
 }

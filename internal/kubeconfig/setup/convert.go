@@ -1,10 +1,12 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -28,6 +30,8 @@ type ChangedUser struct {
 	User string       `json:"user"`
 	File string       `json:"file"`
 	Diff []Difference `json:"diff"`
+	// Uncached says that its tokens would be cached only with --cache-opaque.
+	Uncached bool `json:"uncached,omitempty"`
 }
 
 // A SkippedUser is one that was left alone.
@@ -47,47 +51,125 @@ type userEntry struct {
 
 // A userEdit is the changes to one user. It is empty if there is nothing to do.
 type userEdit struct {
-	changes []yamledit.Change
-	diff    []Difference
+	changes  []yamledit.Change
+	diff     []Difference
+	uncached bool
 }
 
-// Convert makes the users of the plugins that we replace run command instead, as the same identity. If
-// only names any users, it leaves the rest.
-func Convert(ctx context.Context, e kubeconfig.Editor, command string, only []string) (Conversion, error) {
-	return editUsers(ctx, e, only, converter(command, e.Env))
+// ConvertOptions say how to convert.
+type ConvertOptions struct {
+	Command     Command
+	Only        []string // the users to convert; all if it is empty
+	CacheOpaque bool     // add --cache-opaque, also to users that are ours already
 }
 
-func converter(command string, shell environ.Env) func(userEntry) (userEdit, error) {
-	return func(user userEntry) (userEdit, error) {
-		exec := user.info.Exec
-		_, converted := user.info.Extensions[recordName]
-		ours := exec != nil && (execentry.ProgramOf(exec.Command) == execentry.Self || (converted && exec.Command == command))
-		switch {
-		case exec == nil && user.info.AuthProvider == nil, ours && converted:
-			return userEdit{}, nil
-		case ours: // migrated by hand, and perhaps still on v1alpha1
-			return rewriteExec(user, *exec, nil)
-		}
-		args, err := execentry.Translate(user.info, shell)
-		if err != nil {
+// Convert makes the users of the plugins that we replace run this one instead, as
+// the same identity.
+func Convert(ctx context.Context, e kubeconfig.Editor, opts ConvertOptions) (Conversion, error) {
+	c := converter{opts, e.Env, cacheAdvisor{}}
+	return editUsers(ctx, e, opts.Only, c.convert, nil)
+}
+
+// CanConvert reports whether [Convert] understands a user.
+func CanConvert(user *clientcmdapi.AuthInfo, shell environ.Env) bool {
+	inner, _ := unwrapUser(user)
+	_, err := execentry.Translate(inner, shell)
+	return err == nil
+}
+
+// unwrapUser returns user with the plugin in place of any wrapper.
+func unwrapUser(user *clientcmdapi.AuthInfo) (inner *clientcmdapi.AuthInfo, wrapper *execentry.Wrapper) {
+	inner = new(*user)
+	if user.Exec != nil {
+		inner.Exec, wrapper = execentry.Unwrap(user.Exec)
+	}
+	return inner, wrapper
+}
+
+type converter struct {
+	ConvertOptions
+	shell   environ.Env
+	advisor cacheAdvisor
+}
+
+func (c converter) convert(user userEntry) (userEdit, error) {
+	inner, wrapper := unwrapUser(user.info)
+	if inner.Exec == nil && inner.AuthProvider == nil {
+		return userEdit{}, nil
+	}
+	// A converted entry that still has its arguments is ours, whatever its command.
+	saved, recordErr := readRecord(user)
+	ours := runsUs(inner.Exec) || (recordErr == nil && saved.isCurrent(user))
+	if ours && !c.CacheOpaque && recordErr == nil {
+		return userEdit{}, nil
+	}
+
+	plugin, err := c.plugin(inner, wrapper != nil, ours)
+	if err != nil {
+		return userEdit{}, err
+	}
+	inv, err := execentry.Parse(string(execentry.Self), plugin.Args, execentry.EntryEnv(nil, plugin))
+	if err == nil && c.CacheOpaque && !inv.Common.CacheOpaque {
+		plugin.Args, inv.Common.CacheOpaque = append(slices.Clip(plugin.Args), "--cache-opaque"), true
+	}
+	uncached := err == nil && wrapper == nil && c.advisor.opaqueHelps(inv, c.shell, execentry.EntryEnv(nil, plugin))
+
+	var edit userEdit
+	switch _, hasRecord := user.info.Extensions[recordName]; {
+	case user.info.Exec == nil:
+		edit, err = replaceAuthProvider(user, plugin)
+	case ours && hasRecord && (recordErr != nil || !saved.isCurrent(user)):
+		edit, err = rewritePlugin(user, plugin, wrapper, nil) // a new record would let a revert lose the user's edits
+	case ours && hasRecord:
+		edit, err = rewritePlugin(user, plugin, wrapper, saved)
+	default:
+		edit, err = rewritePlugin(user, plugin, wrapper, originals{})
+	}
+	edit.uncached = uncached
+	return edit, err
+}
+
+// plugin returns the exec entry that takes the place of an unwrapped user's.
+func (c converter) plugin(user *clientcmdapi.AuthInfo, wrapped, ours bool) (*clientcmdapi.ExecConfig, error) {
+	if ours { // migrated by hand, and perhaps still on v1alpha1
+		return new(*user.Exec), nil
+	}
+	args, err := execentry.Translate(user, c.shell)
+	switch {
+	case err != nil:
+		return nil, err
+	case user.Exec == nil:
+		command, _, _ := strings.Cut(user.AuthProvider.Config["cmd-path"], " ")
+		return newExec(c.Command.inPlaceOf(command), args, nil), nil
+	}
+	exec := *user.Exec
+	exec.Command, exec.Args, exec.InstallHint = c.Command.inPlaceOf(exec.Command), args, installHint
+	if wrapped && execentry.EntryEnv(nil, &exec).Get("PATH") != "" { // the wrapper searches that PATH
+		exec.Command = cmp.Or(c.Command.FullPath, exec.Command)
+	}
+	return &exec, nil
+}
+
+// rewritePlugin makes user run plugin, inside its wrapper if it has one.
+func rewritePlugin(user userEntry, plugin *clientcmdapi.ExecConfig, wrapper *execentry.Wrapper, saved originals) (_ userEdit, err error) {
+	old, exec := user.info.Exec, *plugin
+	if wrapper != nil {
+		exec = *old
+		if exec.Args, err = wrapper.Args(plugin.Command, plugin.Args); err != nil {
 			return userEdit{}, err
 		}
-		if exec == nil {
-			return replaceAuthProvider(user, newExec(command, args, nil))
-		}
-		moved := *exec
-		moved.Command, moved.Args = command, args
-		return rewriteExec(user, moved, yamledit.Map{
-			text("command", command),
-			{Key: "args", Value: yamledit.Texts(args)},
-			text("installHint", installHint),
-		})
 	}
+	var fields yamledit.Map
+	if exec.Command != old.Command || !slices.Equal(exec.Args, old.Args) {
+		fields = yamledit.Map{text("command", exec.Command), {Key: "args", Value: yamledit.Texts(exec.Args)}, text("installHint", exec.InstallHint)}
+	}
+	return rewriteExec(user, exec, fields, saved)
 }
 
 var errAliased = errors.New("it shares text with another place through a YAML anchor, alias or merge key")
 
-func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, plan func(userEntry) (userEdit, error)) (Conversion, error) {
+// editUsers applies edit to each user, and then calls finish unless it is nil.
+func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, edit func(userEntry) (userEdit, error), finish func([]*kubeconfig.File, Conversion) error) (Conversion, error) {
 	var report Conversion
 	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
 		report = Conversion{DryRun: e.DryRun, Changed: []ChangedUser{}, Skipped: []SkippedUser{}}
@@ -95,11 +177,14 @@ func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, plan fun
 			return err
 		}
 		for _, f := range files {
-			if err := report.editFile(f, only, plan); err != nil {
+			if err := report.editFile(f, only, edit); err != nil {
 				return err
 			}
 		}
-		return nil
+		if finish == nil {
+			return nil
+		}
+		return finish(files, report)
 	})
 	report.Files = written
 	return report, err
@@ -110,91 +195,39 @@ func checkUsersExist(files []*kubeconfig.File, names []string) error {
 		return token.ErrConfig.Errorf("cannot read %s: %w", files[0].Path, fs.ErrNotExist).
 			WithRemedy("name a kubeconfig with --kubeconfig, or make one with: %s kubeconfig add", execentry.Self)
 	}
-	users := kubeconfig.Merge(files).AuthInfos
+	defined := kubeconfig.Merge(files).AuthInfos
 	for _, name := range names {
-		if users[name] == nil {
+		if defined[name] == nil {
 			return token.ErrConfig.Errorf("the kubeconfig has no user %q", name).WithRemedy("run: kubectl config get-users")
 		}
 	}
 	return nil
 }
 
-func (c *Conversion) editFile(f *kubeconfig.File, only []string, plan func(userEntry) (userEdit, error)) error {
+func (c *Conversion) editFile(f *kubeconfig.File, only []string, editUser func(userEntry) (userEdit, error)) error {
 	doc, err := f.Document()
 	if err != nil {
 		return err
 	}
-	users := doc.Root().Get("users").Items()
-	if len(users) != len(f.Config.AuthInfos) {
+	items := doc.Root().Get("users").Items()
+	if len(items) != len(f.Config.AuthInfos) {
 		return f.CannotEdit(errAliased)
 	}
-	for _, item := range users {
+	for _, item := range items {
 		name := item.Text("name")
 		info := f.Config.AuthInfos[name]
 		if info == nil || (len(only) > 0 && !slices.Contains(only, name)) {
 			continue
 		}
-		edit, err := plan(userEntry{name, info, item.Get("user")})
+		edit, err := editUser(userEntry{name, info, item.Get("user")})
 		if err == nil {
 			err = doc.Apply(edit.changes...)
 		}
 		if err != nil {
 			c.Skipped = append(c.Skipped, SkippedUser{name, f.Path, err.Error(), token.Remedy(err)})
 		} else if len(edit.changes) > 0 {
-			c.Changed = append(c.Changed, ChangedUser{name, f.Path, edit.diff})
+			c.Changed = append(c.Changed, ChangedUser{name, f.Path, edit.diff, edit.uncached})
 		}
 	}
 	return nil
-}
-
-// rewriteExec writes those fields of exec, and any that it has to repair. The rest
-// stay as they are written.
-func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.Map) (userEdit, error) {
-	if fields = append(fields, repairExec(&exec)...); len(fields) == 0 {
-		return userEdit{}, nil
-	}
-	if err := validateExec(user.name, &exec); err != nil {
-		return userEdit{}, err
-	}
-	node := user.node.Get("exec")
-	if node == nil {
-		return userEdit{}, errAliased
-	}
-
-	var edit userEdit
-	saved := originals{}
-	for _, field := range fields {
-		old := node.Get(field.Key)
-		changes := node.Merge(yamledit.Map{field})
-		if len(changes) == 0 {
-			continue
-		}
-		if err := saved.save(execPrefix+field.Key, old); err != nil {
-			return userEdit{}, err
-		}
-		edit.add(differ(execPrefix+field.Key, old.Value(), field.Value), changes...)
-	}
-	return edit.withRecord(user, saved, &exec)
-}
-
-func replaceAuthProvider(user userEntry, exec *clientcmdapi.ExecConfig) (userEdit, error) {
-	old := user.node.Get(authProviderKey)
-	if old == nil {
-		return userEdit{}, errAliased
-	}
-	if user.node.Get("exec") != nil {
-		return userEdit{}, errors.New("it has an empty exec beside its auth-provider; remove that first")
-	}
-	saved := originals{}
-	if err := saved.save(authProviderKey, old); err != nil {
-		return userEdit{}, err
-	}
-	var edit userEdit
-	edit.add(differ(authProviderKey, old.Value(), nil))
-	edit.add(differ("exec", nil, execFields(exec)), old.Replace(yamledit.Field{Key: "exec", Value: execFields(exec)}))
-	return edit.withRecord(user, saved, exec)
-}
-
-func (e *userEdit) add(diff Difference, changes ...yamledit.Change) {
-	e.diff, e.changes = append(e.diff, diff), append(e.changes, changes...)
 }

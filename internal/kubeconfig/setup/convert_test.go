@@ -18,7 +18,7 @@ import (
 func TestConvertChangesOnlyWhatItMust(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
 	report := convert(t, e)
-	if len(report.Changed) != 4 || len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, "aws-vault") {
+	if len(report.Changed) != 4 || len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, "team-login") {
 		t.Errorf("got %+v", report)
 	}
 	check.File(t, e.Path, fixture(t, "converted.yaml"))
@@ -101,7 +101,7 @@ func TestConvertKeepsTheIdentity(t *testing.T) {
 func TestConvertLeavesWhatItDoesNotUnderstand(t *testing.T) {
 	const awsExec = "{apiVersion: client.authentication.k8s.io/v1beta1, command: aws, args: [eks, get-token, --cluster-name, c]}"
 	for text, reason := range map[string]string{
-		userFile(execUser("sh", "-c, aws eks get-token")):                                                  `"sh" is not a plugin`,
+		userFile(execUser("sh", "-c, aws eks get-token | cat")):                                            `"sh" is not a plugin`,
 		userFile(execUser("aws", "eks, get-token, --cluster-name, c, --query, x")):                         "--query",
 		userFile(execUser("aws-iam-authenticator", "token, -i, c")):                                        "DEFAULT_ROLE",
 		userFile(execUser("gke-gcloud-auth-plugin", "--use_edge_cloud")):                                   "use_edge_cloud",
@@ -170,11 +170,11 @@ func TestASharedEnvDoesNotStopAConversion(t *testing.T) {
 
 func TestConvertOnlyTheNamedUsers(t *testing.T) {
 	e := editorOf(t, fixture(t, "peers.yaml"))
-	report, err := Convert(t.Context(), e, self, []string{"gke"})
+	report, err := Convert(t.Context(), e, convertOptions("gke"))
 	if err != nil || len(report.Changed) != 1 || report.Changed[0].User != "gke" {
 		t.Errorf("got %+v, %v", report, err)
 	}
-	_, err = Convert(t.Context(), e, self, []string{"nobody"})
+	_, err = Convert(t.Context(), e, convertOptions("nobody"))
 	check.Error(t, err, `no user "nobody"`)
 }
 

@@ -39,7 +39,12 @@ func mask(key string, v yamledit.Value) yamledit.Value {
 		return fields
 	case yamledit.List:
 		if key == "args" {
-			return maskExternalID(v)
+			args := make([]string, len(v))
+			for i, arg := range v {
+				word, _ := arg.(yamledit.Text)
+				args[i] = string(word)
+			}
+			return yamledit.Texts(maskArgs(args))
 		}
 		items := make(yamledit.List, len(v))
 		for i, item := range v {
@@ -57,18 +62,22 @@ func mask(key string, v yamledit.Value) yamledit.Value {
 	return v
 }
 
-// maskExternalID hides the one argument that some people treat as a secret.
-func maskExternalID(args yamledit.List) yamledit.List {
+// maskArgs hides an external ID, which some people treat as a secret, and the
+// values of the variables that a wrapper sets.
+func maskArgs(args []string) []string {
+	const hidden = string(masked)
 	shown := slices.Clone(args)
-	for i, arg := range args {
-		word, _ := arg.(yamledit.Text)
+	for i, word := range args {
+		name, _, assigns := strings.Cut(word, "=")
 		switch {
-		case (word == "-e" || word == "--external-id") && i+1 < len(args):
-			shown[i+1] = masked
-		case strings.HasPrefix(string(word), "--external-id="):
-			shown[i] = "--external-id=" + masked
-		case strings.HasPrefix(string(word), "-e") && shown[i] != masked:
-			shown[i] = "-e" + masked
+		case i > 0 && (args[i-1] == "-e" || args[i-1] == "--external-id"):
+			shown[i] = hidden
+		case assigns && !strings.ContainsAny(name, "- :/") || name == "--external-id" && assigns:
+			shown[i] = name + "=" + hidden
+		case strings.HasPrefix(word, "-e") && word != "-e":
+			shown[i] = "-e" + hidden
+		case strings.Contains(word, " "): // a wrapper's command line
+			shown[i] = strings.Join(maskArgs(strings.Fields(word)), " ")
 		}
 	}
 	return shown

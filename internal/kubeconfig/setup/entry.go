@@ -6,6 +6,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -15,12 +16,25 @@ import (
 type Entry struct {
 	Cluster, User, Context string // their names
 
-	Server   string
-	CAData   []byte // empty for a publicly trusted certificate
-	ProxyURL string // with a bastion, the tunnel's local address
+	Server        string
+	CAData        []byte // empty for a publicly trusted certificate
+	TLSServerName string // the name in the certificate, if Server has another
+	ProxyURL      string // with a bastion, the tunnel's local address
 
 	Command    string
 	Invocation execentry.Invocation // its Env holds the variables that are pinned
+
+	Status Status
+	Note   string // how an existing context differs from what was asked for
+
+	command       Command
+	endpoints     []cloud.Endpoint // all that the cloud reports
+	endpointNamed bool             // a flag chose Server
+	userNamed     bool             // --user-alias chose User
+	sharedUser    bool             // other clusters have the same user
+	refreshOnly   bool             // the context exists, and keeps its identity
+	newBastion    bool             // a refresh sets the bastion
+	ownEndpoint   bool             // a refresh keeps a server that the cloud does not report
 }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
@@ -36,8 +50,7 @@ func (e Entry) TunnelURL() string {
 	return e.ProxyURL
 }
 
-// tunnel returns the bastion's flags with the server and proxy URL, which an entry
-// in a kubeconfig gets from the cluster info.
+// tunnel returns the bastion's flags with the server and proxy URL.
 func (e Entry) tunnel() execentry.Tunnel {
 	flags := e.Invocation.Common.Tunnel
 	flags.Server, flags.ProxyURL = e.Server, e.ProxyURL
@@ -65,12 +78,29 @@ func finish(entries []Entry, taken []string, choose PortChooser) error {
 	return nil
 }
 
+// Args returns the plugin's arguments, or none for another program's entry. They
+// include the ends of a tunnel, since some clients send no cluster info.
+func (e Entry) Args() []string {
+	switch flags := &e.Invocation.Common.Tunnel; {
+	case e.Invocation.Cloud == "":
+		return []string{}
+	case e.hasBastion() && e.sharedUser:
+		flags.Server, flags.ProxyURL = "", ""
+	case e.hasBastion():
+		*flags = e.tunnel()
+	}
+	return e.Invocation.Args()
+}
+
 func (e Entry) exec() *clientcmdapi.ExecConfig {
-	return newExec(e.Command, e.Invocation.Args(), e.Invocation.Env)
+	return newExec(e.Command, e.Args(), e.Invocation.Env)
 }
 
 // validate applies client-go's rules to the entry on its own.
 func (e Entry) validate() error {
+	if e.refreshOnly {
+		return nil
+	}
 	err := clientcmd.Validate(clientcmdapi.Config{
 		Clusters:  map[string]*clientcmdapi.Cluster{e.Cluster: {Server: e.Server, ProxyURL: e.ProxyURL}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{e.User: {Exec: e.exec()}},
@@ -82,44 +112,22 @@ func (e Entry) validate() error {
 	return nil
 }
 
-// The fields of a section that have no value are removed from an entry that is
+// The fields that have no value are removed from an entry that is
 // there already, and fields that are not listed are kept.
 
 func (e Entry) clusterFields() yamledit.Map {
 	return yamledit.Map{
 		text("server", e.Server),
 		text("certificate-authority-data", base64.StdEncoding.EncodeToString(e.CAData)),
+		text("tls-server-name", e.TLSServerName),
 		text("proxy-url", e.ProxyURL),
 		{Key: "certificate-authority"},
 		{Key: "insecure-skip-tls-verify"},
 	}
 }
 
-func (e Entry) userFields() yamledit.Map {
-	return yamledit.Map{{Key: "exec", Value: execFields(e.exec())}, {Key: authProviderKey}}
-}
-
 func (e Entry) contextFields() yamledit.Map {
 	return yamledit.Map{text("cluster", e.Cluster), text("user", e.User)}
-}
-
-// A section is one of a kubeconfig's three lists.
-type section struct {
-	list, key string
-	name      func(Entry) string
-	fields    func(Entry) yamledit.Map
-	origin    func(config *clientcmdapi.Config, name string) (file string)
-}
-
-func sections() []section {
-	return []section{
-		{"clusters", "cluster", func(e Entry) string { return e.Cluster }, Entry.clusterFields,
-			func(c *clientcmdapi.Config, name string) string { return orZero(c.Clusters[name]).LocationOfOrigin }},
-		{"contexts", "context", func(e Entry) string { return e.Context }, Entry.contextFields,
-			func(c *clientcmdapi.Config, name string) string { return orZero(c.Contexts[name]).LocationOfOrigin }},
-		{"users", "user", func(e Entry) string { return e.User }, Entry.userFields,
-			func(c *clientcmdapi.Config, name string) string { return orZero(c.AuthInfos[name]).LocationOfOrigin }},
-	}
 }
 
 func orZero[T any](p *T) *T {
@@ -129,22 +137,28 @@ func orZero[T any](p *T) *T {
 	return p
 }
 
-func (s section) item(e Entry) yamledit.Map {
-	return yamledit.Map{text("name", s.name(e)), {Key: s.key, Value: s.fields(e)}}
-}
-
 func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text("kind", "Config")} }
 
 // Preview returns a kubeconfig that holds only what an addition sets, and so no
 // secret of the real one.
 func Preview(addition Addition) string {
-	fields := header()
-	for _, s := range sections() {
-		var items yamledit.List
-		for _, e := range addition.Entries {
-			items = append(items, s.item(e))
+	p := newPlan(nil)
+	for _, e := range addition.Entries {
+		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: e.clusterFields()})
+		p.add(itemEdit{itemName: itemName{contexts, e.Context}, fields: e.contextFields()})
+		if e.Invocation.Cloud != "" {
+			p.add(itemEdit{itemName: itemName{users, e.User}, fields: execFields(e.exec())})
 		}
-		fields = append(fields, yamledit.Field{Key: s.list, Value: items})
+	}
+	fields := header()
+	for _, s := range []section{clusters, contexts, users} {
+		var items yamledit.List
+		for _, edit := range p.edits {
+			if edit.section == s {
+				items = append(items, edit.item())
+			}
+		}
+		fields = append(fields, yamledit.Field{Key: s.list(), Value: items})
 	}
 	return yamledit.Format(append(fields, text("current-context", addition.CurrentContext)))
 }

@@ -2,40 +2,18 @@ package setup
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const installHint = "Install kube-cloud-auth, or correct its path in the kubeconfig."
-
-// Command returns how an exec entry should name the program that the user chose,
-// or else this one: by its bare name if that is on PATH, which survives upgrades,
-// and otherwise by its path.
-func Command(chosen string, env environ.Env) string {
-	if chosen != "" {
-		if filepath.Base(chosen) == chosen {
-			return chosen
-		}
-		return env.Abs(chosen) // client-go would start from the kubeconfig's directory
-	}
-	if _, err := child.LookPath(env, string(execentry.Self)); err != nil {
-		if self, err := os.Executable(); err == nil {
-			return self
-		}
-	}
-	return string(execentry.Self)
-}
 
 func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecConfig {
 	exec := &clientcmdapi.ExecConfig{

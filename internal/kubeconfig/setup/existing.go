@@ -1,18 +1,13 @@
 package setup
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
+	"strconv"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -25,36 +20,93 @@ type existing struct {
 // A contextRef is a context, with the cluster and user that it names.
 type contextRef struct {
 	context, cluster, user string
-	tunnelled              bool
+	tunnel                 execentry.Tunnel
 }
+
+func (ref contextRef) isTunnelled() bool { return ref.tunnel.Bastion != "" }
 
 func indexContexts(config *clientcmdapi.Config) existing {
 	x := existing{config, map[string][]contextRef{}, map[string][]contextRef{}}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		context := config.Contexts[name]
-		u := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
-		if exec := orZero(config.AuthInfos[u.user]).Exec; exec != nil && orZero(config.Clusters[u.cluster]).ProxyURL != "" {
+		ref := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
+		if exec := x.user(ref.user).Exec; exec != nil && orZero(config.Clusters[ref.cluster]).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
-			inv, err := execentry.Parse(string(execentry.Self), exec.Args, execentry.EntryEnv(nil, exec))
-			u.tunnelled = err == nil && inv.Common.Tunnel.Bastion != ""
+			exec, _ = execentry.Unwrap(exec)
+			if inv, err := execentry.Parse(string(execentry.Self), exec.Args, execentry.EntryEnv(nil, exec)); err == nil {
+				ref.tunnel = inv.Common.Tunnel
+			}
 		}
-		x.byCluster[u.cluster] = append(x.byCluster[u.cluster], u)
-		x.byUser[u.user] = append(x.byUser[u.user], u)
+		x.byCluster[ref.cluster] = append(x.byCluster[ref.cluster], ref)
+		x.byUser[ref.user] = append(x.byUser[ref.user], ref)
 	}
 	return x
 }
 
-func (x existing) isTunnelled(cluster string) bool {
-	return slices.ContainsFunc(x.byCluster[cluster], func(u contextRef) bool { return u.tunnelled })
+// user returns an empty user for one that is not defined.
+func (x existing) user(name string) *clientcmdapi.AuthInfo { return orZero(x.AuthInfos[name]) }
+
+// tunnelOf returns the tunnel that a cluster's proxy-url leads to, if any.
+func (x existing) tunnelOf(cluster string) (execentry.Tunnel, bool) {
+	for _, ref := range x.byCluster[cluster] {
+		if ref.isTunnelled() {
+			return ref.tunnel, true
+		}
+	}
+	return execentry.Tunnel{}, false
 }
 
-// reconcile checks the entries, and gives a port to those that need one.
-func (x existing) reconcile(entries []Entry, choose PortChooser) error {
-	for i, e := range entries {
-		if err := x.checkOtherContexts(e); err != nil {
-			return err
+// chooseUser returns a name under which e's user can be written without changing
+// who another context signs in as.
+func (x existing) chooseUser(e Entry) (string, error) {
+	if user := x.user(e.User); hasOwnCredentials(user) {
+		return "", token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
+			WithRemedy("choose another name with --user-alias, or delete that user first")
+	}
+	other, taken := x.otherContextOf(e.User, e)
+	switch {
+	case !taken:
+		return e.User, nil
+	case e.userNamed && other.cluster != e.Cluster:
+		return "", token.ErrConfig.Errorf("the context %q needs the user %q for another cluster", other.context, e.User).
+			WithRemedy("choose another name with --user-alias")
+	case e.userNamed:
+		return "", token.ErrConfig.Errorf("the context %q shares the user %q, and would sign in as someone else", other.context, e.User).
+			WithRemedy("choose another name with --user-alias, or leave that flag out")
+	}
+	present := orZero(x.Contexts[e.Context]).AuthInfo
+	for n, name := 2, e.Context; ; n, name = n+1, e.Context+"-"+strconv.Itoa(n) {
+		_, taken := x.otherContextOf(name, e)
+		if !taken && (x.AuthInfos[name] == nil || name == present && !hasOwnCredentials(x.user(name))) {
+			return name, nil
 		}
-		if e.hasBastion() && e.ProxyURL == "" && x.isTunnelled(e.Cluster) {
+	}
+}
+
+// otherContextOf returns a context besides e's whose identity would change if e's
+// user were written under name.
+func (x existing) otherContextOf(name string, e Entry) (contextRef, bool) {
+	same := sameIdentity(x.user(name), e.Invocation)
+	for _, ref := range x.byUser[name] {
+		// The user also decides which bastion leads to another context's cluster.
+		ref.tunnel.Server, ref.tunnel.ProxyURL = "", ""
+		if ref.context != e.Context && (!same || ref.cluster != e.Cluster && ref.tunnel != e.Invocation.Common.Tunnel) {
+			return ref, true
+		}
+	}
+	return contextRef{}, false
+}
+
+// servesOtherClusters reports whether e's user is also that of another cluster.
+func (x existing) servesOtherClusters(e Entry) bool {
+	return slices.ContainsFunc(x.byUser[e.User], func(ref contextRef) bool { return ref.context != e.Context && ref.cluster != e.Cluster })
+}
+
+// assignPorts gives a port to each entry that has a bastion and lacks one, and
+// validates them all.
+func (x existing) assignPorts(entries []Entry, choose PortChooser) error {
+	for i, e := range entries {
+		if _, tunnelled := x.tunnelOf(e.Cluster); tunnelled && e.hasBastion() && e.ProxyURL == "" {
 			entries[i].ProxyURL = x.Clusters[e.Cluster].ProxyURL // a tunnel keeps its port
 		}
 	}
@@ -65,66 +117,4 @@ func (x existing) reconcile(entries []Entry, choose PortChooser) error {
 		}
 	}
 	return finish(entries, taken, choose)
-}
-
-func (x existing) checkOtherContexts(e Entry) error {
-	user := orZero(x.AuthInfos[e.User])
-	if execentry.StaticCredential(user) != "" || user.Password != "" || user.AuthProvider != nil && user.AuthProvider.Name != "gcp" {
-		return token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
-			WithRemedy("choose another name with --user-alias, or delete that user first")
-	}
-	aliasChanges := e.User != e.Cluster && !slices.Equal(orZero(user.Exec).Args, e.Invocation.Args())
-	joinsUser := orZero(x.Contexts[e.Context]).AuthInfo != e.User
-	for _, u := range x.byUser[e.User] {
-		switch {
-		case aliasChanges && u.context != e.Context && u.cluster != e.Cluster:
-			return token.ErrConfig.Errorf("the context %q needs the user %q for another cluster", u.context, e.User).
-				WithRemedy("choose another name with --user-alias")
-		case joinsUser && user.Exec != nil && !sameIdentity(user.Exec, e.Invocation):
-			return token.ErrConfig.Errorf("the context %q shares the user %q, and would sign in as someone else", u.context, e.User).
-				WithRemedy("to keep both, name a new user with --user-alias; to change that context, give %s", shellword.Join("--alias", u.context))
-		}
-	}
-	for _, u := range x.byCluster[e.Cluster] {
-		if u.context != e.Context && u.user != e.User && u.tunnelled != e.hasBastion() {
-			return token.ErrConfig.Errorf("the context %q shares the cluster %q and its proxy-url, so both or neither must have a bastion", u.context, e.Cluster).
-				WithRemedy("delete that context first, or use another file with --kubeconfig")
-		}
-	}
-	return nil
-}
-
-// sameIdentity reports whether inv asks for the identity that exec does.
-func sameIdentity(exec *clientcmdapi.ExecConfig, inv execentry.Invocation) bool {
-	env := execentry.EntryEnv(nil, exec)
-	// Our own binary may have any name; a wrapper's arguments do not parse.
-	old, err := execentry.Parse(string(cmp.Or(execentry.ProgramOf(exec.Command), execentry.Self)), exec.Args, env)
-	old.Env = env
-	return err == nil && old.Cloud == inv.Cloud && clouds.For(inv.Cloud).SameIdentity(old, inv)
-}
-
-// withOwnSettings adds what the user has set by hand in the entries that are
-// replaced: a proxy, and variables. They stay out of reports, as they may be secret.
-func (x existing) withOwnSettings(entries []Entry) []Entry {
-	entries = slices.Clone(entries)
-	for i := range entries {
-		e := &entries[i]
-		if exec := orZero(x.AuthInfos[e.User]).Exec; exec != nil {
-			e.Invocation.Env = slices.Concat(keptVariables(execentry.EntryEnv(nil, exec)), e.Invocation.Env)
-		}
-		if e.ProxyURL == "" && !x.isTunnelled(e.Cluster) {
-			e.ProxyURL = orZero(x.Clusters[e.Cluster]).ProxyURL
-		}
-	}
-	return entries
-}
-
-// keptVariables drops the variables that could select an identity or a tunnel.
-func keptVariables(env environ.Env) environ.Env {
-	known := clouds.Variables()
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		traits, listed := known.Lookup(name)
-		return listed && traits&cloud.Kept == 0
-	})
 }

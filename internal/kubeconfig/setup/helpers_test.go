@@ -36,7 +36,7 @@ func load(t testing.TB, e kubeconfig.Editor) *clientcmdapi.Config {
 
 func convert(t testing.TB, e kubeconfig.Editor) Conversion {
 	t.Helper()
-	report, err := Convert(t.Context(), e, self, nil)
+	report, err := Convert(t.Context(), e, convertOptions())
 	check.NoError(t, err)
 	return report
 }
@@ -77,4 +77,8 @@ func add(t testing.TB, e kubeconfig.Editor, entries ...Entry) Addition {
 
 func listOf(paths ...string) environ.Env {
 	return environ.Env{"KUBECONFIG=" + strings.Join(paths, string(os.PathListSeparator))}
+}
+
+func convertOptions(only ...string) ConvertOptions {
+	return ConvertOptions{Command: Command{Name: self}, Only: only}
 }

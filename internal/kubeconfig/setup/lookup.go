@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -30,11 +31,12 @@ type Query struct {
 
 	Name             string
 	All              bool
-	Alias, UserAlias string // for the context and the user
+	Alias, UserAlias string // templates for the names of the context and the user
 	CAFile           string // with a Server, there is nothing left to look up
-	Command          string
+	Command          Command
 
-	Finder cloud.Finder
+	Finder   cloud.Finder
+	Progress func(step string, done, total int)
 }
 
 // Found is the result of a look-up.
@@ -43,10 +45,25 @@ type Found struct {
 
 	// Identity says whose credentials the entries use, for people to read.
 	Identity string
+	// Uncached says that the entries would be cached only with --cache-opaque.
+	Uncached bool
+
+	Listings []cloud.Listing
+	Skipped  []cloud.Skipped
+}
+
+// Err returns the first failure among what was skipped.
+func (f Found) Err() error {
+	for _, skipped := range f.Skipped {
+		// An expected denial is a failure too if everything was denied.
+		if !skipped.Expected || len(f.Listings)+len(f.Entries) == 0 {
+			return fmt.Errorf("%s: %w", skipped.What, skipped.Err)
+		}
+	}
+	return nil
 }
 
 // LookUp asks the cloud for the clusters, and pins the identity that it asked as.
-// With All, it may return both entries and the error of a cluster that is missing.
 func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	if err := q.validate(); err != nil {
 		return Found{}, err
@@ -56,25 +73,29 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		return Found{}, err
 	}
 	result, err := q.Finder.Find(ctx, cloud.Query{
-		Request: plugin.Open(q.Invocation, host).Request(),
-		Name:    q.Name,
-		All:     q.All,
-		Offline: q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
+		Request:  plugin.Open(q.Invocation, host).Request(),
+		Name:     q.Name,
+		All:      q.All,
+		Progress: q.Progress,
+		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
 	})
-	found := Found{Identity: result.Identity}
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return Found{}, err
+	}
+	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped}
+	advisor := cacheAdvisor{}
 	for _, cluster := range result.Clusters {
-		e := q.entry(cluster, ca, host.Env)
-		found.Entries = append(found.Entries, e)
-		if e.ProxyURL != "" {
-			if err := tunnel.Validate(tunnel.Options(e.tunnel())); err != nil {
-				return Found{}, err
-			}
+		e, err := q.entry(cluster, ca, host.Env)
+		if err == nil && e.ProxyURL != "" {
+			err = tunnel.Validate(tunnel.Options(e.tunnel()))
 		}
+		if err != nil {
+			return Found{}, err
+		}
+		found.Entries = append(found.Entries, e)
+		found.Uncached = found.Uncached || advisor.opaqueHelps(e.Invocation, host.Env, e.Invocation.Env)
 	}
-	if len(found.Entries) == 0 && err == nil {
-		err = token.ErrConfig.Errorf("found no clusters, as %s", found.Identity).WithRemedy("check the identity, and the region or project")
-	}
-	return found, err
+	return found, checkCollisions(found.Entries)
 }
 
 func (q Query) validate() error {
@@ -82,8 +103,11 @@ func (q Query) validate() error {
 	switch {
 	case q.All == (q.Name != ""):
 		return token.ErrConfig.Errorf("exactly one of --name and --all is needed").WithRemedy("give --name NAME, or --all")
-	case q.All && q.Alias+q.UserAlias+q.CAFile+flags.Server != "":
-		return token.ErrConfig.Errorf("--alias, --user-alias, --server and --certificate-authority are for one cluster, not --all").
+	case q.All && q.Alias != "" && !strings.Contains(q.Alias, "{{"):
+		return token.ErrConfig.Errorf("the alias %q can name only one cluster", q.Alias).
+			WithRemedy("with --all, give a template such as '{{.Name}}-{{.Account}}'")
+	case q.All && q.CAFile+flags.Server != "":
+		return token.ErrConfig.Errorf("--server and --certificate-authority are for one cluster, not --all").
 			WithRemedy("add that cluster on its own, with --name")
 	case q.All && flags.Bastion != "" && flags.ProxyURL != "":
 		return token.ErrConfig.Errorf("each cluster needs a port of its own").WithRemedy("leave out --proxy-url, and free ones are chosen")
@@ -95,7 +119,7 @@ func (q Query) validate() error {
 	case flags.ProxyURL != "" && !isURL(flags.ProxyURL, "http", "https", "socks5"):
 		return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
 	}
-	return nil
+	return cmp.Or(checkAlias(q.Alias), checkAlias(q.UserAlias))
 }
 
 func isURL(text string, schemes ...string) bool {
@@ -104,16 +128,27 @@ func isURL(text string, schemes ...string) bool {
 }
 
 // entry applies the flags that are the same for every cloud.
-func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) Entry {
-	e := Entry{Cluster: cluster.Name, Server: cluster.Server, CAData: cluster.CAData, Invocation: cluster.Invocation}
-	e.Context, e.User, e.Command = cmp.Or(q.Alias, e.Cluster), cmp.Or(q.UserAlias, e.Cluster), q.Command
-	if ca != nil {
-		e.CAData = ca
+func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, error) {
+	alias, err := expandAlias(q.Alias, cluster.Alias)
+	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
+	e := Entry{
+		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, cluster.Name),
+		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, Invocation: cluster.Invocation,
+		command: q.Command, endpoints: slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives),
+		endpointNamed: cluster.EndpointNamed, userNamed: userAlias != "",
+	}
+	if q.All {
+		e.User = cmp.Or(userAlias, e.Context) // by which a renamed context is recognised
 	}
 	common := &e.Invocation.Common
 	flags := &common.Tunnel
-	e.Server, e.ProxyURL = cmp.Or(flags.Server, e.Server), flags.ProxyURL
-	flags.Server, flags.ProxyURL = "", ""
+	if flags.Server != "" {
+		e.useServer(flags.Server)
+	}
+	if ca != nil {
+		e.CAData = ca
+	}
+	e.ProxyURL, flags.Server, flags.ProxyURL = flags.ProxyURL, "", ""
 	common.Verbose = false // that was for this run
 
 	// kubectl runs in any directory.
@@ -123,7 +158,26 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) Entry {
 	if flags.SSHConfig != "none" {
 		flags.SSHConfig = env.Abs(flags.SSHConfig)
 	}
-	return e
+	return e, cmp.Or(err, userErr)
+}
+
+// useServer takes the user's address for the cluster. Unless the cloud reports
+// it too, it is a forwarded port or the like, which the certificate does not name.
+func (e *Entry) useServer(server string) {
+	e.Server, e.TLSServerName = server, hostOf(e.Server)
+	for _, endpoint := range e.endpoints {
+		if hostOf(endpoint.Server) == hostOf(server) {
+			e.CAData, e.TLSServerName = endpoint.CAData, ""
+		}
+	}
+}
+
+func hostOf(server string) string {
+	u, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	return strings.ToLower(u.Hostname())
 }
 
 // readCA returns only the certificates of a file, never a key that shares it.

@@ -153,7 +153,7 @@ func FuzzConvert(f *testing.F) {
 	f.Add(userFile(gcpUser(gcloudToken)))
 	f.Add(userFile("\n    auth-provider: # old\n      name: gcp\n    extensions:"))
 	f.Fuzz(func(t *testing.T, text string) {
-		converted, err := editInMemory(text, converter(self, nil))
+		converted, err := editInMemory(text, converter{convertOptions(), nil, cacheAdvisor{}}.convert)
 		if err != nil || strings.Contains(text, "revert") {
 			return
 		}

@@ -22,6 +22,7 @@ import (
 //	  extension:
 //	    version: 1
 //	    check: "sha256:..."                  # see originals.check
+//	    checkEnv: "sha256:..."               # optional; see originals.checkEnv
 //	    original:                            # see originals
 //	      exec.command: "      command: aws"
 //	      exec.installHint: ""
@@ -39,7 +40,12 @@ const (
 // "extensions" if that had no items.
 type originals map[string]string
 
+// save keeps the oldest text of a field that is replaced more than once.
 func (o originals) save(key string, old *yamledit.Node) (err error) {
+	_, have := o[key]
+	if _, wholeExec := o[authProviderKey]; o == nil || have || (wholeExec && key != extensionsKey) {
+		return nil
+	}
 	if o[key] = ""; old != nil {
 		o[key], err = old.Fragment()
 	}
@@ -59,7 +65,24 @@ func (o originals) check(exec *clientcmdapi.ExecConfig) string {
 	if _, ok := o[authProviderKey]; ok {
 		parts = append(parts, execentry.EntryEnv(nil, exec)...)
 	}
-	return "sha256:" + token.NewKey(parts...).String()[:16]
+	return digest(parts)
+}
+
+// checkEnv is check for an env that add has replaced, and else "". It is a field
+// of its own, so that a release which ignores it can still read the record.
+func (o originals) checkEnv(exec *clientcmdapi.ExecConfig) string {
+	if _, ok := o[execPrefix+"env"]; !ok {
+		return ""
+	}
+	return digest(execentry.EntryEnv(nil, exec))
+}
+
+func digest(parts []string) string { return "sha256:" + token.NewKey(parts...).String()[:16] }
+
+// isCurrent reports whether user's exec entry is still as its record describes it.
+func (o originals) isCurrent(user userEntry) bool {
+	body, exec := findRecord(user).Get("extension"), user.info.Exec
+	return exec != nil && o.check(exec) == body.Text("check") && o.checkEnv(exec) == body.Text("checkEnv")
 }
 
 func (e userEdit) withRecord(user userEntry, saved originals, exec *clientcmdapi.ExecConfig) (userEdit, error) {
@@ -77,6 +100,7 @@ func (e userEdit) withRecord(user userEntry, saved originals, exec *clientcmdapi
 		{Key: "extension", Value: yamledit.Map{
 			{Key: "version", Value: recordVersion},
 			text("check", saved.check(exec)),
+			text("checkEnv", saved.checkEnv(exec)),
 			{Key: "original", Value: original},
 		}},
 	}
@@ -99,8 +123,8 @@ func findRecord(user userEntry) *yamledit.Node {
 
 var errDamagedRecord = errors.New("its record of the conversion is damaged")
 
-func readRecord(record *yamledit.Node, exec *clientcmdapi.ExecConfig) (originals, error) {
-	body := record.Get("extension")
+func readRecord(user userEntry) (originals, error) {
+	body := findRecord(user).Get("extension")
 	if version, ok := body.Get("version").Value().(yamledit.Number); ok && version != recordVersion {
 		return nil, fmt.Errorf("its record of the conversion has version %s, which needs a newer kube-cloud-auth", version)
 	}
@@ -115,10 +139,6 @@ func readRecord(record *yamledit.Node, exec *clientcmdapi.ExecConfig) (originals
 	}
 	if len(saved) == 0 {
 		return nil, errDamagedRecord
-	}
-	if exec == nil || saved.check(exec) != body.Text("check") {
-		return nil, token.ErrConfig.Errorf("its exec entry was edited after the conversion, and a revert would lose that").
-			WithRemedy("undo that edit, or restore the entry by hand from its extension %s", recordName)
 	}
 	return saved, nil
 }

@@ -8,11 +8,31 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Revert undoes [Convert], and keeps every edit that was made since.
+// Revert undoes [Convert], or an [Add] over another plugin's user, and keeps
+// every edit that was made since.
 func Revert(ctx context.Context, e kubeconfig.Editor, only []string) (Conversion, error) {
-	return editUsers(ctx, e, only, revertUser)
+	return editUsers(ctx, e, only, revertUser, removeUnusedTunnels)
+}
+
+// removeUnusedTunnels removes the proxy-url of a cluster whose tunnel no user will
+// start once the report's users are reverted.
+func removeUnusedTunnels(files []*kubeconfig.File, report Conversion) error {
+	p, reverted := newPlan(files), map[string]bool{}
+	for _, user := range report.Changed {
+		// An entry that was ours before keeps its flags.
+		reverted[user.User] = user.File == p.user(user.User).LocationOfOrigin &&
+			slices.ContainsFunc(user.Diff, func(d Difference) bool { return d.Field == execPrefix+"command" || d.Field == authProviderKey })
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(p.byCluster)) {
+		_, tunnelled := p.tunnelOf(cluster)
+		if tunnelled && !slices.ContainsFunc(p.byCluster[cluster], func(ref contextRef) bool { return ref.isTunnelled() && !reverted[ref.user] }) {
+			p.add(itemEdit{itemName: itemName{clusters, cluster}, fields: yamledit.Map{{Key: "proxy-url"}}})
+		}
+	}
+	return p.apply()
 }
 
 func revertUser(user userEntry) (userEdit, error) {
@@ -23,9 +43,13 @@ func revertUser(user userEntry) (userEdit, error) {
 	if record == nil || (user.info.Exec != nil && user.node.Get("exec") == nil) {
 		return userEdit{}, errAliased
 	}
-	saved, err := readRecord(record, user.info.Exec)
+	saved, err := readRecord(user)
 	if err != nil {
 		return userEdit{}, err
+	}
+	if !saved.isCurrent(user) {
+		return userEdit{}, token.ErrConfig.Errorf("its exec entry was edited after the conversion, and a revert would lose that").
+			WithRemedy("undo that edit, or restore the entry by hand from its extension %s", recordName)
 	}
 
 	var edit userEdit

@@ -36,15 +36,15 @@ func (e Entry) providerBlock(aliased bool) string {
 	if len(e.CAData) > 0 {
 		provider = append(provider, attribute{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`})
 	}
+	if e.TLSServerName != "" {
+		provider = append(provider, attribute{"tls_server_name", hclString(e.TLSServerName)})
+	}
 	if e.ProxyURL != "" {
 		provider = append(provider, attribute{"proxy_url", hclString(e.ProxyURL)})
 	}
-	if e.hasBastion() {
-		e.Invocation.Common.Tunnel = e.tunnel() // Terraform sends no cluster info
-	}
 
 	var args, env []string
-	for _, arg := range e.Invocation.Args() {
+	for _, arg := range e.Args() {
 		args = append(args, hclString(arg))
 	}
 	for _, variable := range e.exec().Env {

@@ -71,7 +71,7 @@ users:
   user:
     exec:
       apiVersion: client.authentication.k8s.io/v1beta1
-      command: aws-vault
+      command: team-login
       args: [exec, dev, --, aws, eks, get-token, --cluster-name, prod]
 - name: static
   user:

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+)
+
+type additionReport struct {
+	DryRun         bool                 `json:"dryRun"`
+	Identity       string               `json:"identity,omitempty"`
+	Contexts       []addedContext       `json:"contexts"`
+	CurrentContext string               `json:"currentContext,omitempty"`
+	Files          []kubeconfig.Written `json:"files"`
+	Gone           []string             `json:"gone"`
+	Pruned         bool                 `json:"pruned"`
+	Skipped        []skippedPlace       `json:"skipped"`
+	Uncached       bool                 `json:"uncached,omitempty"`
+
+	noCurrent bool
+}
+
+type addedContext struct {
+	Name    string       `json:"name"`
+	Cluster string       `json:"cluster"`
+	User    string       `json:"user"`
+	Server  string       `json:"server"`
+	Tunnel  string       `json:"tunnel,omitempty"`
+	Command string       `json:"command"`
+	Args    []string     `json:"args"`
+	Status  setup.Status `json:"status"`
+	Note    string       `json:"note,omitempty"`
+}
+
+type skippedPlace struct {
+	What   string `json:"what"`
+	Reason string `json:"reason"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bool) additionReport {
+	report := additionReport{
+		DryRun: dryRun, Identity: found.Identity, CurrentContext: added.CurrentContext, Files: added.Files,
+		Contexts: []addedContext{}, Gone: append([]string{}, added.Gone...), Pruned: prune, Skipped: []skippedPlace{},
+		Uncached: found.Uncached, noCurrent: added.NoCurrent,
+	}
+	for _, e := range added.Entries {
+		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Args(), e.Status, e.Note})
+	}
+	for _, s := range found.Skipped {
+		report.Skipped = append(report.Skipped, skippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
+	}
+	return report
+}
+
+// describe writes the report of one named cluster, or the summary of all.
+func (r additionReport) describe(all bool) string {
+	var out strings.Builder
+	if all {
+		r.summarize(&out)
+	} else {
+		c := r.Contexts[0]
+		fmt.Fprintf(&out, "Context %q: %s\n", c.Name, c.route())
+	}
+	if r.Identity != "" && slices.ContainsFunc(r.Contexts, func(c addedContext) bool { return c.Note == "" }) {
+		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(r.Identity))
+	}
+	if r.Uncached {
+		fmt.Fprintf(&out, "These credentials are not cached. Adding %s\n", cloud.CacheOpaqueAdvice)
+	}
+	if r.DryRun {
+		return out.String() + "Nothing was written.\n"
+	}
+	if r.CurrentContext != "" {
+		fmt.Fprintf(&out, "The current context is %q\n", r.CurrentContext)
+	}
+	if len(r.Files) == 0 && len(r.Contexts) > 0 {
+		out.WriteString("The kubeconfig was up to date.\n")
+	}
+	describeWritten(&out, r.Files)
+	if r.noCurrent && len(r.Contexts) > 0 {
+		describeNoCurrent(&out, r.Contexts[0].Name)
+	}
+	return out.String()
+}
+
+func (c addedContext) route() string {
+	if c.Tunnel == "" {
+		return oneline.Of(c.Server)
+	}
+	return oneline.Of(c.Server + ", through a tunnel at " + c.Tunnel)
+}
+
+func (r additionReport) summarize(out *strings.Builder) {
+	line := func(status, text string) { fmt.Fprintf(out, "%-9s  %s\n", status, oneline.Of(text)) }
+	count := map[setup.Status]int{}
+	for _, c := range r.Contexts {
+		count[c.Status]++
+		if c.Note != "" {
+			c.Name += " (" + c.Note + ")"
+		}
+		line(string(c.Status), c.Name)
+	}
+	for _, name := range r.Gone {
+		line("gone", name)
+	}
+	for _, s := range r.Skipped {
+		if line("skipped", s.What+": "+s.Reason); s.Remedy != "" {
+			line("", "hint: "+s.Remedy)
+		}
+	}
+	fmt.Fprintf(out, "%d added, %d changed, %d unchanged, %d gone, %d skipped\n",
+		count[setup.Added], count[setup.Changed], count[setup.Unchanged], len(r.Gone), len(r.Skipped))
+	switch {
+	case len(r.Gone) > 0 && !r.Pruned:
+		out.WriteString("To remove the contexts that are gone, add --prune.\n")
+	case len(r.Gone) > 0 && !r.DryRun:
+		out.WriteString("Removed the contexts that are gone.\n")
+	}
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+)
+
+// contextTokenCommand is "token --context". [app.run] serves aws-iam-authenticator's
+// "token -i" without it.
+func (a *app) contextTokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token --context NAME",
+		Short: "Print the token of a kubeconfig's context",
+		Long: `Print the token that a context's exec entry would give, and start its tunnel if
+it has one. The entry may be this plugin's, or that of aws, aws-iam-authenticator
+or gke-gcloud-auth-plugin.
+
+With -i in place of --context, the flags are those of aws-iam-authenticator token.`,
+		Example: `  kube-cloud-auth token --context prod --token-only | kube-cloud-auth inspect`,
+		Args:    cobra.NoArgs,
+	}
+	name := cmd.Flags().String("context", "", "the context's `name`")
+	path := addKubeconfigFlag(cmd)
+	var given execentry.Common
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	given.Bind(all)
+	for _, flag := range []string{"token-only", "refresh", "timeout", "verbose"} {
+		cmd.Flags().AddFlag(all.Lookup(flag))
+	}
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		entry, err := setup.ReadContext(*path, *name, a.env)
+		if err != nil {
+			return err
+		}
+		flags := &entry.Invocation.Common
+		flags.TokenOnly, flags.Timeout = given.TokenOnly, cmp.Or(given.Timeout, flags.Timeout)
+		flags.Refresh, flags.Verbose = flags.Refresh || given.Refresh, flags.Verbose || given.Verbose
+		host := a.host(*flags)
+		host.Env, host.Request = entry.Env, entry.Request
+		return plugin.Open(entry.Invocation, host).Answer(cmd.Context(), a.stdout)
+	}
+	return cmd
+}

@@ -1,0 +1,208 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// An account is one of the identities that "add --all" searches.
+type account struct {
+	*identity
+	label      string
+	discovered bool   // the user did not name it, so a denial is to be expected
+	homeRegion string // says which partition it is in
+	err        error  // why it is skipped
+}
+
+// accounts returns the identities that the flags select, each signed in.
+func (f *finder) accounts(ctx context.Context, q cloud.Query) ([]*account, error) {
+	limiter := awsapi.NewPortalLimiter()
+	var accounts []*account
+	if q.Invocation.EKS.SSOSession != "" {
+		var err error
+		if accounts, err = f.sessionAccounts(ctx, q, limiter); err != nil {
+			return nil, err
+		}
+	} else if f.ssoAccounts.String()+f.ssoRoles.String() != "" {
+		return nil, token.ErrConfig.Errorf("--sso-account and --sso-role need a session").WithRemedy("add --sso-session NAME")
+	}
+	profiles, err := f.profileAccounts(q)
+	if err != nil {
+		return nil, err
+	}
+	accounts = append(accounts, profiles...)
+
+	var unattended []*account
+	for _, a := range accounts {
+		switch {
+		case a.err != nil:
+		case a.prepare():
+			unattended = append(unattended, a)
+		case a.err == nil:
+			a.signIn(ctx) // one at a time, as it may prompt
+		}
+	}
+	cloud.Parallel(q, "Signing in", unattended, func(a *account) {
+		if a.err = limiter.Wait(ctx); a.err == nil {
+			a.signIn(ctx)
+		}
+	})
+	return accounts, nil
+}
+
+func (f *finder) profileAccounts(q cloud.Query) ([]*account, error) {
+	named, everything := f.profiles.List()
+	names := named
+	if everything {
+		all, err := awsconfig.Profiles(q.Env)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(all, cloud.Everything) {
+			all = []string{cloud.Everything} // the profile of that name
+		}
+		names = cloud.Union(named, all)
+	}
+	if len(names) == 0 && q.Invocation.EKS.SSOSession == "" {
+		return []*account{{identity: f.newIdentity(q.Request), label: "the current AWS identity"}}, nil
+	}
+	var accounts []*account
+	for _, name := range names {
+		req := q.Request
+		req.Invocation.EKS.Profile, req.Invocation.EKS.SSOSession = name, ""
+		accounts = append(accounts, &account{identity: f.newIdentity(req), label: "profile " + name, discovered: !slices.Contains(named, name)})
+	}
+	return accounts, nil
+}
+
+func (f *finder) sessionAccounts(ctx context.Context, q cloud.Query, limiter *rate.Limiter) ([]*account, error) {
+	portal, err := openPortal(ctx, q.Request, limiter)
+	if err != nil {
+		return nil, err
+	}
+	assigned, err := portal.Accounts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	named, everything := f.ssoAccounts.List()
+	if len(named) > 0 && !everything {
+		assigned = slices.DeleteFunc(assigned, func(a awsapi.Account) bool { return !slices.Contains(named, a.ID) })
+	}
+	for _, id := range named {
+		if !slices.ContainsFunc(assigned, func(a awsapi.Account) bool { return a.ID == id }) {
+			return nil, token.ErrConfig.Errorf("the SSO session has no account %q", id).WithRemedy("give an account's ID, or leave out --sso-account")
+		}
+	}
+
+	accounts := make([]*account, len(assigned))
+	for i, a := range assigned {
+		accounts[i] = &account{
+			identity: &identity{alias: cloud.AliasFields{Account: a.ID, AccountName: a.Name}},
+			label:    fmt.Sprintf("account %s (%s)", a.ID, a.Name), discovered: !slices.Contains(named, a.ID),
+		}
+	}
+	wanted, _ := f.ssoRoles.List()
+	cloud.Parallel(q, "Listing roles", accounts, func(a *account) {
+		req, name := q.Request, a.alias.AccountName
+		flags := &req.Invocation.EKS
+		flags.SSOAccount = a.alias.Account
+		roles, err := portal.Roles(ctx, flags.SSOAccount)
+		if err == nil {
+			flags.SSORole, err = chooseRole(roles, wanted)
+		}
+		a.identity, a.err = f.newIdentity(req), err
+		a.alias.AccountName = name
+	})
+	return accounts, nil
+}
+
+func openPortal(ctx context.Context, req cloud.Request, limiter *rate.Limiter) (awsapi.Portal, error) {
+	session, err := awsconfig.LookupSSOSession(req.Env, req.Invocation.EKS.SSOSession)
+	if err != nil {
+		return awsapi.Portal{}, err
+	}
+	setup, err := awsconfig.ResolveNetwork(awsconfig.Options{Region: session.Region}, req.Env)
+	if err != nil {
+		return awsapi.Portal{}, err
+	}
+	api := &awsapi.Client{Network: setup.Network, Env: req.Env, Timeout: cmp.Or(req.Invocation.Common.Timeout, httpx.DefaultTimeout), Logger: req.Logger}
+	accessToken, err := creds.SSOAccessToken(ctx, api, awsconfig.SSO{
+		Session: session.Name, StartURL: session.StartURL, Region: session.Region, TokenFile: session.TokenFile, Renewable: true,
+	})
+	login := "run: " + shellword.Join(string(execentry.Self), "login", "--sso-session", session.Name)
+	return awsapi.Portal{API: api, Region: session.Region, AccessToken: accessToken, LoginRemedy: login, Limiter: limiter}, err
+}
+
+var errNoRole = errors.New("no role was chosen")
+
+// chooseRole never guesses, since any role could be the most powerful one.
+func chooseRole(roles, wanted []string) (string, error) {
+	for _, role := range wanted {
+		if slices.Contains(roles, role) {
+			return role, nil
+		}
+	}
+	switch {
+	case len(roles) == 0:
+		return "", token.ErrDenied.Errorf("you have no role in it").WithRemedy("ask your administrator for access")
+	case len(roles) == 1 && len(wanted) == 0:
+		return roles[0], nil
+	}
+	return "", token.ErrConfig.Errorf("%w among %s", errNoRole, strings.Join(roles, ", ")).
+		WithRemedy("name one with --sso-role, which takes a list in order of preference")
+}
+
+// prepare pins the identity, and reports whether it is an SSO role that signs in
+// with no prompt.
+func (a *account) prepare() (unattended bool) {
+	if a.err = a.pin(); a.err != nil {
+		return false
+	}
+	// The credentials serve all regions, so a helper or a prompt runs once. Those
+	// that the user has not asked to store stay in memory.
+	cfg := a.lookUp
+	cfg.Cluster = "any" // a key is for a cluster
+	if source, err := eks.New(cfg); err == nil {
+		if key, err := source.Key(); err != nil || key.IsZero() || cfg.Store == nil {
+			a.lookUp.Store, a.lookUp.CacheOpaque = cache.NewMemory(maxSessions), true
+		}
+	}
+	setup, err := resolve(Config(a.entry))
+	if err != nil {
+		return false
+	}
+	a.homeRegion = cmp.Or(a.lookUp.Region, setup.Network.Region)
+	root, isSSO := setup.Root.(awsconfig.SSO)
+	if isSSO {
+		a.homeRegion, a.alias.Role = root.Region, root.RoleName
+		if a.alias.Account = root.AccountID; len(setup.Roles)+len(a.lookUp.RoleARNs) > 0 {
+			a.alias.Account, a.alias.AccountName = "", "" // the role may be in another
+		}
+	}
+	return isSSO && len(setup.Roles) == 0
+}
+
+// signIn gets the credentials first, so that a failure is reported once and not for each region.
+func (a *account) signIn(ctx context.Context) {
+	source, err := eks.NewWithoutCluster(a.lookUp)
+	if a.err = err; err == nil {
+		_, a.err = source.Credentials().Retrieve(ctx)
+	}
+}

@@ -1,0 +1,21 @@
+package gke
+
+import (
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+)
+
+func (p Provider) CacheOpaqueHelps(req cloud.Request) bool { return cloud.CachedOnlyIfOpaque(p, req) }
+
+func (Provider) Complete(flag string, env environ.Env) []string {
+	config, err := gcloud.Load(env)
+	switch {
+	case err != nil:
+	case flag == "account":
+		return config.Accounts()
+	case flag == "project" && config.Project.Value != "":
+		return []string{config.Project.Value}
+	}
+	return nil
+}

@@ -20,16 +20,14 @@ func (r *resolver) resolveNetwork(p profile) error {
 	if !r.opts.GoSDK {
 		caBundle = caBundle.or(r.variable("REQUESTS_CA_BUNDLE"))
 	}
-	endpoints, err := r.endpoints(p)
 	r.setup.RegionGuessed = region == ""
 	r.setup.Network = Network{
 		Region:    cmp.Or(region, fallbackRegion),
 		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
 		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
 		CABundle:  r.env.ExpandHome(caBundle.text),
-		Endpoints: endpoints,
 	}
-	return cmp.Or(checkRegion(named), err)
+	return cmp.Or(checkRegion(named), r.endpoints(p, &r.setup.Network))
 }
 
 // variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
@@ -37,32 +35,33 @@ func (r *resolver) variableOrSetting(p profile, name string) setting {
 	return r.variable("AWS_" + strings.ToUpper(name)).or(p.get(name))
 }
 
-func (r *resolver) endpoints(p profile) (e Endpoints, err error) {
+func (r *resolver) endpoints(p profile, n *Network) (err error) {
 	if r.variableOrSetting(p, "ignore_configured_endpoint_urls").isTrue() {
-		return e, nil
+		return nil
 	}
 	var services section
 	if name := p.get("services"); name.text != "" {
 		if services, err = r.files.named("services", name); err != nil {
-			return e, err
+			return err
 		}
 	}
 	for _, service := range []struct {
 		url               *string
 		variable, setting string
 	}{
-		{&e.STS, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"},
-		{&e.SSO, "AWS_ENDPOINT_URL_SSO", "sso.endpoint_url"},
-		{&e.SSOOIDC, "AWS_ENDPOINT_URL_SSO_OIDC", "sso_oidc.endpoint_url"},
-		{&e.Signin, "AWS_ENDPOINT_URL_SIGNIN", "signin.endpoint_url"},
-		{&e.EKS, "AWS_ENDPOINT_URL_EKS", "eks.endpoint_url"},
+		{&n.Endpoints.STS, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"},
+		{&n.Endpoints.SSO, "AWS_ENDPOINT_URL_SSO", "sso.endpoint_url"},
+		{&n.Endpoints.SSOOIDC, "AWS_ENDPOINT_URL_SSO_OIDC", "sso_oidc.endpoint_url"},
+		{&n.Endpoints.Signin, "AWS_ENDPOINT_URL_SIGNIN", "signin.endpoint_url"},
+		{&n.Endpoints.EKS, "AWS_ENDPOINT_URL_EKS", "eks.endpoint_url"},
+		{&n.SSMEndpoint, "AWS_ENDPOINT_URL_SSM", "ssm.endpoint_url"},
 	} {
 		endpoint := r.variable(service.variable, "AWS_ENDPOINT_URL").or(services.get(service.setting)).or(p.get("endpoint_url"))
 		if *service.url, err = optionalURL(endpoint); err != nil {
-			return e, err
+			return err
 		}
 	}
-	return e, nil
+	return nil
 }
 
 // Or fills the empty URLs of e from other.

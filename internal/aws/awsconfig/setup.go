@@ -171,6 +171,7 @@ type Network struct {
 	FIPS, DualStack bool
 	CABundle        string
 	Endpoints       Endpoints
+	SSMEndpoint     string // not in Endpoints, which the library exports
 }
 
 // Endpoints are the URLs that replace the public ones, where not empty.

@@ -1,0 +1,205 @@
+package ssm
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	// A plugin that cannot resume its session keeps its port open and says nothing.
+	// So after this long with no data from the server, the session is probed.
+	probeAfter   = 10 * time.Second
+	probeTimeout = 8 * time.Second
+
+	shutdownGrace = 3 * time.Second
+	maxMessage    = 400
+)
+
+// ErrEnded is wrapped by the error of a [Forwarder] that will never work again.
+var ErrEnded = errors.New("the Systems Manager session has ended")
+
+// A Forwarder is a running session-manager-plugin. It is safe for concurrent use.
+type Forwarder struct {
+	session Session
+	env     environ.Env
+	cmd     *exec.Cmd
+
+	listening chan struct{} // closed once port is set
+	port      int
+	exited    chan struct{} // closed once lastLine is set
+	lastLine  string
+
+	lastRead atomic.Int64 // when the server last sent data, in Unix nanoseconds
+}
+
+// Forward starts the plugin for s, and does not wait for it to connect. The
+// environment is that from [InheritedEnv].
+func Forward(s Session, plugin string, env environ.Env) (*Forwarder, error) {
+	f := &Forwarder{session: s, env: env, cmd: s.command(plugin, env), listening: make(chan struct{}), exited: make(chan struct{})}
+	output, err := f.cmd.StdoutPipe()
+	if err == nil {
+		f.cmd.Stderr = f.cmd.Stdout
+		err = f.cmd.Start()
+	}
+	if err != nil {
+		f.terminate()
+		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", plugin, err).WithRemedy("install the Session Manager plugin again")
+	}
+	go f.watch(output)
+	return f, nil
+}
+
+// watch reads the plugin's output, where it reports failures too, until it exits.
+func (f *Forwarder) watch(output io.Reader) {
+	defer close(f.exited)
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		switch line := strings.TrimSpace(lines.Text()); {
+		case f.port == 0 && strings.HasPrefix(line, "Port "):
+			if _, err := fmt.Sscanf(line, "Port %d opened", &f.port); err == nil && f.port != 0 {
+				close(f.listening)
+			}
+		case line != "":
+			f.lastLine = line
+		}
+	}
+	_, _ = io.Copy(io.Discard, output) // after a line that is too long
+	if err := f.cmd.Wait(); err != nil {
+		f.lastLine = err.Error()
+	}
+}
+
+// Connected reports whether the plugin runs and the server has been heard lately.
+func (f *Forwarder) Connected() bool {
+	select {
+	case <-f.exited:
+		return false
+	default:
+		return time.Since(time.Unix(0, f.lastRead.Load())) < probeAfter
+	}
+}
+
+// Dial connects to the session's target. Its errors are of kind [token.ErrTunnel].
+func (f *Forwarder) Dial(ctx context.Context) (net.Conn, error) {
+	select {
+	case <-f.listening:
+	case <-f.exited:
+		return nil, f.errExited()
+	case <-ctx.Done():
+		return nil, token.ErrTunnel.Errorf("%s did not open the session's data channel in time", pluginName).
+			WithRemedy("allow this identity ssmmessages:OpenDataChannel, check that ssmmessages in %s can be reached, and upgrade the plugin", f.session.Region)
+	}
+	if !f.Connected() {
+		if err := f.probe(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return f.dialPlugin(ctx)
+}
+
+func (f *Forwarder) dialPlugin(ctx context.Context) (net.Conn, error) {
+	select {
+	case <-f.exited: // another program may have the port by now
+		return nil, f.errExited()
+	default:
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("localhost:", f.port))
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	if err != nil {
+		return nil, token.ErrTunnel.Errorf("%w", err).WithRemedy("try again")
+	}
+	return timedConn{conn, &f.lastRead}, nil
+}
+
+// probe sends a TLS hello, since the plugin accepts a connection whether or not
+// the instance can make one. Any answer will do.
+func (f *Forwarder) probe(ctx context.Context) error {
+	hasWorked, probeCtx := f.lastRead.Load() != 0, ctx
+	if hasWorked {
+		var cancel context.CancelFunc
+		probeCtx, cancel = context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+	}
+	conn, err := f.dialPlugin(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	host, _, _ := net.SplitHostPort(f.session.Address)
+	_ = tls.Client(conn, &tls.Config{ServerName: host}).HandshakeContext(probeCtx)
+
+	switch {
+	case f.Connected():
+		return nil
+	case hasWorked && ctx.Err() == nil && probeCtx.Err() != nil:
+		return token.ErrTunnel.Errorf("%w: it no longer carries data", ErrEnded).WithRemedy("try again")
+	}
+	return token.ErrTunnel.Errorf("the instance %s cannot reach %s", f.session.Instance, f.session.Address).
+		WithRemedy("allow the instance in the cluster's security group, and check that it can resolve that name; the SSM agent's log has the cause")
+}
+
+func (f *Forwarder) errExited() error {
+	line := f.lastLine
+	for _, secret := range append(awsapi.Secrets(f.session.Keys), f.session.Response.TokenValue) {
+		if secret != "" {
+			line = strings.ReplaceAll(line, secret, "[redacted]")
+		}
+	}
+	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, oneline.Clip(oneline.Of(cmp.Or(line, "nothing")), maxMessage)).
+		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.session.Instance)
+}
+
+// Close ends the session and the plugin.
+func (f *Forwarder) Close() error {
+	// The plugin ends the session on an interrupt, even once the keys have
+	// expired. The call is for Windows, and for a plugin that has died.
+	_ = f.cmd.Process.Signal(os.Interrupt)
+	f.terminate()
+	select {
+	case <-f.exited:
+		return nil
+	case <-time.After(shutdownGrace):
+		return child.KillTree(f.cmd.Process)
+	}
+}
+
+func (f *Forwarder) terminate() {
+	_ = f.session.terminate(context.Background(), &awsapi.Client{
+		Network: awsconfig.Network{Region: f.session.Region, CABundle: f.session.CABundle},
+		Env:     f.env, Timeout: shutdownGrace, Logger: slog.New(slog.DiscardHandler),
+	})
+}
+
+// A timedConn records when it last read data.
+type timedConn struct {
+	net.Conn
+	lastRead *atomic.Int64
+}
+
+func (c timedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.lastRead.Store(time.Now().UnixNano())
+	}
+	return n, err
+}

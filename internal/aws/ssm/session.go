@@ -1,0 +1,114 @@
+// Package ssm forwards connections through an instance with AWS Systems Manager.
+// It starts and ends the session, and AWS's session-manager-plugin carries the data.
+package ssm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// DefaultDocument is AWS's document for forwarding to another host.
+const DefaultDocument = "AWS-StartPortForwardingSessionToRemoteHost"
+
+// A Target says what a session leads to.
+type Target struct {
+	Instance string
+	Document string
+	Address  string // host and port, as the instance sees them
+}
+
+// A Session has been started, and has no data channel yet. It holds secrets.
+type Session struct {
+	Target
+	Region, Endpoint string
+	CABundle         string
+	Keys             aws.Credentials
+	Request          startRequest
+	Response         startResponse
+}
+
+type startRequest struct {
+	Target       string
+	DocumentName string
+	Parameters   map[string][]string `json:",omitempty"`
+}
+
+type startResponse struct {
+	ID         string `json:"SessionId"`
+	StreamURL  string `json:"StreamUrl"`
+	TokenValue string
+}
+
+// Start calls StartSession with keys. Its errors are of kind [token.ErrTunnel],
+// except that expired keys stay a [token.ErrLogin].
+func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, target Target) (Session, error) {
+	host, port, _ := net.SplitHostPort(target.Address)
+	s := Session{
+		Target: target, Region: awsapi.RegionalName(api.Network.Region), CABundle: api.Network.CABundle, Keys: keys,
+		Request: startRequest{target.Instance, target.Document, map[string][]string{"host": {host}, "portNumber": {port}}},
+	}
+	var err error
+	if s.Endpoint, err = endpoint(ctx, api.Network); err != nil {
+		return Session{}, err
+	}
+	call := awsapi.Call{
+		Action:  "start a session on " + target.Instance,
+		Denied:  "allow this identity ssm:StartSession on the instance and on the document " + target.Document,
+		Secrets: awsapi.Secrets(keys),
+	}
+	start := func(ctx context.Context, cfg aws.Config) (startResponse, error) {
+		body, err := post(ctx, cfg, s, "StartSession", s.Request)
+		var r startResponse
+		if err == nil && (json.Unmarshal(body, &r) != nil || r.ID == "" || r.StreamURL == "" || r.TokenValue == "") {
+			err = awsapi.ErrBadReply
+		}
+		return r, err
+	}
+	s.Response, err = awsapi.Do(ctx, api, call, start)
+	if code := errorCode(err); target.Document != DefaultDocument && (code == "InvalidParameters" || code == "ValidationException") {
+		// A team's own document may fix the host and port, and then takes no parameters.
+		s.Request.Parameters = nil
+		s.Response, err = awsapi.Do(ctx, api, call, start)
+	}
+	if err != nil {
+		return Session{}, s.explain(err)
+	}
+	return s, nil
+}
+
+func (s Session) explain(err error) error {
+	failed := token.ErrTunnel.Errorf("%w", err)
+	switch code := errorCode(err); {
+	case errors.Is(err, token.ErrLogin), errors.Is(err, context.Canceled):
+		return err
+	case code == "TargetNotConnected":
+		return failed.WithRemedy("check that %s is running in %s, in this identity's account, and that Systems Manager lists its agent as online", s.Instance, s.Region)
+	case code == "InvalidDocument", code == "InvalidParameters":
+		return failed.WithRemedy("check --ssm-document: it must exist in %s, and take either host and portNumber or no parameters", s.Region)
+	}
+	return failed
+}
+
+// terminate ends the session. AWS would otherwise keep it until its idle timeout.
+func (s Session) terminate(ctx context.Context, api *awsapi.Client) error {
+	call := awsapi.Call{Action: "end the session", Secrets: awsapi.Secrets(s.Keys)}
+	_, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
+		return post(ctx, cfg, s, "TerminateSession", map[string]string{"SessionId": s.Response.ID})
+	})
+	return err
+}
+
+func errorCode(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}

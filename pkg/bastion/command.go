@@ -2,6 +2,7 @@ package bastion
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -53,7 +54,7 @@ func (c *commandConn) start(argv []string, env environ.Env) error {
 	}
 	defer writeEnd.Close()
 
-	c.cmd = exec.Command(path, argv[1:]...)
+	c.cmd = child.Command(context.Background(), path, argv[1:]...)
 	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = env.ForChild(), writeEnd, &c.stderr, commandGrace
 	if c.stdin, err = c.cmd.StdinPipe(); err == nil {
 		err = c.cmd.Start()

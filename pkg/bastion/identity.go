@@ -43,7 +43,7 @@ func parseIdentity(file, text string) identity {
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		id.public = locked.PublicKey
 		id.err = token.ErrTunnel.Errorf("the key %s has a passphrase, and no SSH agent holds it", file).
-			WithRemedy("start an agent if there is none, and run: %s", shellword.Join("ssh-add", file))
+			WithRemedy("start an agent if there is none, and run: %s", shellword.Command{Args: []string{"ssh-add", file}})
 		return id
 	}
 	if id.public, _, _, _, err = ssh.ParseAuthorizedKey([]byte(text)); err == nil {

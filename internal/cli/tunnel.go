@@ -24,7 +24,7 @@ func (a *app) tunnelCommand() *cobra.Command {
 		Long: `Show or stop the background tunnels.
 
 There is nothing to start by hand: eks and gke start a tunnel when they are given
---bastion, and it exits after 15 idle minutes.`,
+--bastion, and it exits after 15 idle minutes, or after --tunnel-idle-timeout.`,
 	}
 	cmd.AddCommand(a.tunnelListCommand(), a.tunnelStopCommand(), a.tunnelServeCommand())
 	return cmd

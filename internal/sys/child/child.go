@@ -49,7 +49,7 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 
 	stdout := &boundedBuffer{overflow: cancel}
 	cmd := Command(ctx, path, argv[1:]...)
-	cmd.Env = env.With() // never nil, which would mean this process's
+	cmd.Env = env.ForChild()
 	cmd.Stdout, cmd.Stderr = stdout, h.Stderr
 	if h.Stdin != nil {
 		cmd.Stdin = h.Stdin

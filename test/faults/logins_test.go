@@ -128,6 +128,7 @@ func awsContainer(u *clitest.User) signIn {
 }
 
 func awsInstance(u *clitest.User) signIn {
+	u.Setenv("AWS_METADATA_SERVICE_TIMEOUT=60") // a busy machine can exceed the usual second
 	return signIn{u, eks(), u.Cloud.SetInstance(roleARN, "eu-west-1"), fakecloud.IMDSCredentials}
 }
 

@@ -51,6 +51,23 @@ func (f Federation) JSON(tokenFile, serviceAccount string) []byte {
 	return marshal(file)
 }
 
+type oidcTrust struct{ provider, subject, audience string }
+
+// TrustOIDC makes a provider accept a CI job's OIDC tokens for a subject, and
+// returns its principal. With no audiences, it accepts its own name or URL.
+func (c *Cloud) TrustOIDC(provider, subject string, audiences ...string) (principal string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(audiences) == 0 {
+		audiences = []string{provider, "https:" + provider}
+	}
+	principal = poolPrincipal(provider, subject)
+	for _, audience := range audiences {
+		c.google.oidcTrust[oidcTrust{provider, subject, audience}] = principal
+	}
+	return principal
+}
+
 func poolPrincipal(audience, subject string) string {
 	pool, _, found := strings.Cut(audience, "/providers/")
 	if !found {
@@ -63,6 +80,9 @@ func (c *Cloud) exchangeToken(r *request) reply {
 	token := subjectToken{r.form.Get("audience"), r.form.Get("subject_token")}
 	r.call.Target, r.call.Scopes = token.audience, strings.Fields(r.form.Get("scope"))
 	principal, known := c.google.subjects[token]
+	if claims, ok := c.validOIDCToken(token.value); ok {
+		principal, known = c.google.oidcTrust[oidcTrust{token.audience, claims.subject, claims.audience}]
+	}
 	switch {
 	case r.form.Get("grant_type") != "urn:ietf:params:oauth:grant-type:token-exchange":
 		return oauthError(http.StatusBadRequest, "unsupported_grant_type", "Invalid value for \"grant_type\".")

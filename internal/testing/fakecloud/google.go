@@ -29,6 +29,7 @@ type googleState struct {
 	keys          map[string][]*rsa.PublicKey // by service account
 	impersonators map[string][]string         // by service account
 	subjects      map[subjectToken]string     // principals
+	oidcTrust     map[oidcTrust]string        // principals
 	workforce     map[string]WorkforceUser    // by refresh token
 	projects      map[string]GoogleProject    // by ID
 	clusters      []GKECluster
@@ -47,6 +48,7 @@ func newGoogleState() googleState {
 		impersonators: map[string][]string{},
 		subjects:      map[subjectToken]string{},
 		projects:      map[string]GoogleProject{},
+		oidcTrust:     map[oidcTrust]string{},
 		workforce:     map[string]WorkforceUser{},
 	}
 }

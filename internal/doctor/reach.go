@@ -85,7 +85,7 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) (err error) {
 	}
 	state, err := c.api.handshake(ctx)
 	if err != nil {
-		return c.explainConnection(err)
+		return c.withOtherEndpoint(ctx, c.explainConnection(err))
 	}
 	s.summarize("%s speaks %s; its certificate is good until %s",
 		c.target.address(), tls.VersionName(state.Version), state.PeerCertificates[0].NotAfter.Format(time.DateOnly))

@@ -72,7 +72,7 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 	case code == http.StatusForbidden && strings.Contains(err.Error(), `"system:anonymous"`):
 		return errAnonymous()
 	case code == http.StatusForbidden:
-		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.cloud.GrantRemedy(c.principal.Name)))
+		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.forbiddenRemedy()))
 	}
 	return token.ErrUnreachable.Errorf("%s answered %w", c.target.address(), err).
 		WithRemedy("check that this is the API server and that it is healthy, then try again")

@@ -12,18 +12,22 @@ import (
 
 // GKE holds the flags that choose a Google identity.
 type GKE struct {
-	Source      string // auto, gcloud or adc; empty means auto
+	Source      string // auto, gcloud, adc or terraform; empty means auto
 	Account     string
 	Project     string
 	Impersonate []string
+	OIDC        OIDC
+	Provider    string // accepts the OIDC token
 }
 
 // Bind adds the flags to fs.
 func (g *GKE) Bind(fs *pflag.FlagSet) {
-	fs.Var(OneOf(&g.Source, "auto", "gcloud", "adc"), "source", "whose login to use: auto (the default), gcloud or adc")
+	fs.Var(OneOf(&g.Source, "auto", "gcloud", "adc", "terraform"), "source", "whose login to use: auto (the default), gcloud, adc or terraform")
 	fs.StringVar(&g.Account, "account", "", "use the gcloud login of this `email` address")
 	fs.StringVar(&g.Project, "project", "", "Google Cloud `project`, as for gcloud")
 	fs.Var((*commaList)(&g.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
+	g.OIDC.Bind(fs)
+	fs.Var((*nonEmpty)(&g.Provider), "workload-identity-provider", "the full `name` of the provider that accepts the token of --oidc")
 }
 
 // parseGKE reads "gke [get-token] ...", with gke-gcloud-auth-plugin's flags too.

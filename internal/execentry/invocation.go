@@ -67,8 +67,12 @@ func (inv Invocation) Args() []string {
 	// Binding resets the fields, so they are filled in afterwards.
 	var bound Invocation
 	fs := newFlagSet()
-	bound.EKS.Bind(fs)
-	bound.GKE.Bind(fs)
+	switch inv.Cloud { // they have flags of the same name
+	case CloudEKS:
+		bound.EKS.Bind(fs)
+	case CloudGKE:
+		bound.GKE.Bind(fs)
+	}
 	bound.Common.Bind(fs)
 	bound = inv
 

@@ -9,18 +9,13 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Login is one of the two sign-ins that Google's tools keep apart.
+// A Login says which tool's credentials to use.
 type Login string
 
 // The logins.
@@ -36,6 +31,11 @@ const (
 	// GOOGLE_APPLICATION_CREDENTIALS names, else the one that gcloud wrote for
 	// applications, else the metadata server.
 	LoginADC Login = "adc"
+
+	// LoginTerraform is the identity that Terraform's Google provider takes from
+	// the environment: GOOGLE_OAUTH_ACCESS_TOKEN, else GOOGLE_CREDENTIALS or its
+	// two aliases, else LoginADC; and then GOOGLE_IMPERSONATE_SERVICE_ACCOUNT.
+	LoginTerraform Login = "terraform"
 )
 
 // A Config selects a Google identity. The zero Config is the user's own.
@@ -52,6 +52,17 @@ type Config struct {
 	// Impersonate lists service accounts to act as, on top of any identity:
 	// delegates first, the target last. It replaces gcloud's own setting.
 	Impersonate []string
+
+	// OIDC signs in with a CI job's OIDC token in place of any login. It says where
+	// the token is: "github", "env:NAME" or "file:PATH".
+	OIDC string
+
+	// WorkloadIdentityProvider accepts that token. Its form is
+	// projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID.
+	WorkloadIdentityProvider string
+
+	// OIDCAudience is what GitHub is asked for. It defaults to the provider's URL.
+	OIDCAudience string
 
 	// TokenSource, CredentialsJSON and Federation inject an identity. At most one
 	// may be set. With it no login is looked for, and a nil Env is an empty one.
@@ -150,70 +161,13 @@ func (c *Config) options() gcpconfig.Options {
 	opts := gcpconfig.Options{
 		Login: gcpconfig.Login(c.Login), Account: c.Account, Project: c.Project, Impersonate: c.Impersonate,
 		CacheKey: c.CacheKey, CacheOpaque: c.CacheOpaque,
+		OIDC: c.OIDC, OIDCAudience: c.OIDCAudience, Provider: c.WorkloadIdentityProvider,
 		JSON: c.CredentialsJSON, TrustJSON: c.TrustCredentialsJSON,
 	}
 	if c.TokenSource != nil {
 		opts.Injected = gcpconfig.TokenSource{TokenSource: c.TokenSource}
 	} else if c.Federation != nil {
-		opts.Injected = gcpconfig.Federation(*c.Federation)
+		opts.Injected = gcpconfig.Federation{Audience: c.Federation.Audience, Token: c.Federation.Token}
 	}
 	return opts
-}
-
-func (c *Config) injections() int {
-	n := 0
-	for _, set := range [...]bool{c.TokenSource != nil, c.CredentialsJSON != nil, c.Federation != nil} {
-		if set {
-			n++
-		}
-	}
-	return n
-}
-
-func (c *Config) validate() error {
-	switch {
-	case c.Login != LoginAuto && c.Login != LoginGcloud && c.Login != LoginADC:
-		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
-			WithRemedy("use auto, gcloud or adc")
-	case c.Account != "" && c.Login == LoginADC:
-		return remedy.WithCLI(token.ErrConfig.Errorf("an account was given, but Application Default Credentials have no choice of account").
-			WithRemedy("leave Account empty, or use LoginGcloud"), "remove --account, or pass --source gcloud")
-	case c.Account != "" && !gcloud.IsAccount(c.Account):
-		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
-			WithRemedy("use a name from: gcloud auth list")
-	case c.Timeout < 0:
-		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
-	}
-	for _, url := range []string{c.Endpoints.Token, c.Endpoints.STS, c.Endpoints.IAMCredentials, c.Endpoints.Container} {
-		if url != "" && !gcpapi.IsURL(url) {
-			return token.ErrConfig.Errorf("one of the endpoints is not an http or https URL").WithRemedy("write it as https://HOST")
-		}
-	}
-	for _, name := range c.Impersonate {
-		if !credfile.IsServiceAccount(name) {
-			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
-				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
-		}
-	}
-	return c.validateInjection()
-}
-
-func (c *Config) validateInjection() error {
-	switch {
-	case c.InjectedOnly && c.TokenSource == nil && c.Federation == nil && len(c.CredentialsJSON) == 0:
-		return token.ErrConfig.Errorf("only an injected identity is allowed, and none was given").
-			WithRemedy("set TokenSource, CredentialsJSON or Federation, and check that it is not empty")
-	case c.injections() > 1:
-		return token.ErrConfig.Errorf("more than one identity was injected").
-			WithRemedy("set only one of TokenSource, CredentialsJSON and Federation")
-	case c.injections() == 1 && (c.Login != LoginAuto || c.Account != ""):
-		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").
-			WithRemedy("leave Login and Account empty")
-	case c.Federation != nil && (!gcpapi.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
-		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
-	case len(c.CredentialsJSON) > credfile.MaxSize:
-		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(credfile.MaxSize)).
-			WithRemedy("check that it is the input you meant")
-	}
-	return nil
 }

@@ -9,8 +9,8 @@ import (
 
 // An Origin says which credentials a [Source] uses, and why. It holds no secret.
 type Origin struct {
-	// Login is LoginGcloud or LoginADC, or empty for an injected identity. Login,
-	// Account and Impersonate, copied into a [Config], pin this choice.
+	// Login is never LoginAuto, and is empty for an injected identity or an OIDC
+	// source. Login, Account and Impersonate, copied into a [Config], pin this choice.
 	Login Login
 
 	// Account is the gcloud account in use, if that is what selects the credentials.
@@ -73,7 +73,7 @@ func (s *Source) cacheNote(setup *gcpconfig.Setup) string {
 // otherLoginNote warns when the files show that kubectl and, say, Terraform's
 // Google provider would not be the same person. Often only Google can tell.
 func otherLoginNote(setup *gcpconfig.Setup) string {
-	if setup.Login == "" {
+	if setup.Login != gcpconfig.LoginGcloud && setup.Login != gcpconfig.LoginADC {
 		return ""
 	}
 	var err error

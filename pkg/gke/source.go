@@ -1,10 +1,10 @@
 // Package gke mints the Google OAuth tokens that GKE clusters accept, and looks
 // clusters up.
 //
-// The identity is the user's gcloud login, Application Default Credentials, or
-// one that the caller injects. A token belongs to the identity alone, so one
-// serves every cluster. A login that is configured and fails is an error: no
-// other is tried.
+// The identity is the user's gcloud login, Application Default Credentials, a CI
+// job's OIDC token, or one that the caller injects. A token belongs to the
+// identity alone, so one serves every cluster. A login that is configured and
+// fails is an error: no other is tried.
 //
 // Without a [Config.Store], a [Source] mints on every call. To reuse its tokens,
 // wrap it with package cache, or hand it to package restconfig.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -17,6 +18,7 @@ const otherLoginTimeout = 10 * time.Second
 
 type diagnosis struct {
 	*gke.Source
+	req    cloud.Request
 	cfg    gke.Config
 	origin gke.Origin
 }
@@ -24,7 +26,7 @@ type diagnosis struct {
 func (Provider) Diagnose(req cloud.Request) (cloud.Diagnosis, error) {
 	cfg := Config(req)
 	src, err := gke.New(cfg)
-	return &diagnosis{Source: src, cfg: cfg}, err
+	return &diagnosis{Source: src, req: req, cfg: cfg}, err
 }
 
 func (d *diagnosis) Describe() (description cloud.Description, err error) {
@@ -33,13 +35,23 @@ func (d *diagnosis) Describe() (description cloud.Description, err error) {
 	for _, account := range d.origin.Impersonate {
 		description.Notes = append(description.Notes, "it then impersonates "+account)
 	}
+	for i, name := range gcpconfig.TerraformVariables(d.cfg.Env) {
+		note := name + " is set but not used; to sign in as Terraform's Google provider does, pass --source terraform"
+		if d.cfg.Login == gke.LoginTerraform {
+			if i == 0 {
+				continue
+			}
+			note = name + " is set but not used, by Terraform's Google provider either"
+		}
+		description.Notes, description.Warning = append(description.Notes, note), true
+	}
 	return description, err
 }
 
 // WrongIdentity compares gcloud's login with Application Default Credentials. It
 // has to ask Google, since a user's ADC file does not name the account.
 func (d *diagnosis) WrongIdentity(ctx context.Context, principal string) *cloud.Finding {
-	if principal == "" || len(d.origin.Impersonate) > 0 {
+	if principal == "" || len(d.origin.Impersonate) > 0 || (d.origin.Login != gke.LoginGcloud && d.origin.Login != gke.LoginADC) {
 		return nil
 	}
 	other := gke.LoginADC

@@ -35,6 +35,6 @@ func newLookup(req cloud.Request) (*lookup.Client, error) {
 func resolve(cfg gke.Config) (*gcpconfig.Setup, error) {
 	return gcpconfig.Resolve(gcpconfig.Options{
 		Login: gcpconfig.Login(cmp.Or(cfg.Login, gke.LoginAuto)), Account: cfg.Account, Project: cfg.Project, Impersonate: cfg.Impersonate,
-		CacheOpaque: cfg.CacheOpaque,
+		CacheOpaque: cfg.CacheOpaque, OIDC: cfg.OIDC, OIDCAudience: cfg.OIDCAudience, Provider: cfg.WorkloadIdentityProvider,
 	}, cfg.Env)
 }

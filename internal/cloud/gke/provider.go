@@ -36,6 +36,7 @@ func (Provider) Variables() cloud.Variables {
 		{Name: "CLOUDSDK_PROXY_*", Traits: cloud.Kept},
 		{Name: "CLOUDSDK_PYTHON*", Traits: cloud.Kept},
 		{Name: "CLOUDSDK_*", Traits: cloud.Identity},
+		{Name: "GCLOUD_KEYFILE_JSON", Traits: cloud.Identity},
 		{Name: "GOOGLE_*", Traits: cloud.Identity},
 	}
 }
@@ -50,21 +51,26 @@ func Config(req cloud.Request) gke.Config {
 		req.Helpers = &token.Helpers{Stderr: req.Helpers.Stderr, Timeout: req.Helpers.Timeout}
 	}
 	return gke.Config{
-		Login:       gke.Login(inv.GKE.Source),
-		Account:     inv.GKE.Account,
-		Project:     inv.GKE.Project,
-		Impersonate: inv.GKE.Impersonate,
-		CacheOpaque: inv.Common.CacheOpaque,
-		Timeout:     inv.Common.Timeout,
-		Env:         req.Env.With(inv.Env...),
-		Logger:      req.Logger,
-		Helpers:     req.Helpers,
+		Login:                    gke.Login(inv.GKE.Source),
+		Account:                  inv.GKE.Account,
+		Project:                  inv.GKE.Project,
+		Impersonate:              inv.GKE.Impersonate,
+		OIDC:                     inv.GKE.OIDC.Source,
+		OIDCAudience:             inv.GKE.OIDC.Audience,
+		WorkloadIdentityProvider: inv.GKE.Provider,
+		CacheOpaque:              inv.Common.CacheOpaque,
+		Timeout:                  inv.Common.Timeout,
+		Env:                      req.Env.With(inv.Env...),
+		Logger:                   req.Logger,
+		Helpers:                  req.Helpers,
 	}
 }
 
 // SameIdentity takes pinning gcloud's active account for no change.
 func (Provider) SameIdentity(old, updated execentry.Invocation) bool {
 	return (old.GKE.Source == "adc") == (updated.GKE.Source == "adc") &&
+		(old.GKE.Source == "terraform") == (updated.GKE.Source == "terraform") &&
+		old.GKE.OIDC == updated.GKE.OIDC && old.GKE.Provider == updated.GKE.Provider &&
 		(old.GKE.Account == "" || old.GKE.Account == updated.GKE.Account) &&
 		slices.Equal(old.GKE.Impersonate, updated.GKE.Impersonate)
 }

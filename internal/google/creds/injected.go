@@ -43,22 +43,32 @@ func (c *Chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) 
 }
 
 func (c *Chain) fromFederation(ctx context.Context, f gcpconfig.Federation) (*oauth2.Token, error) {
-	bounded, cancel := context.WithTimeout(ctx, c.API.Timeout)
-	defer cancel()
-	done := wait.Announce(ctx, c.API.Logger, "the OIDC token")
-	subjectToken, err := f.Token(bounded)
-	done()
-	if err == nil && subjectToken == "" {
-		err = errNoToken
-	}
+	subjectToken, err := c.oidcToken(ctx, f)
 	if err != nil {
-		return nil, callbackError("the federation's Token function", err)
+		return nil, err
 	}
 	return c.exchange(ctx, externalaccount.Config{
 		Audience:             f.Audience,
 		SubjectTokenType:     "urn:ietf:params:oauth:token-type:jwt",
 		SubjectTokenSupplier: staticSubject(subjectToken),
 	})
+}
+
+func (c *Chain) oidcToken(ctx context.Context, f gcpconfig.Federation) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
+	defer cancel()
+	defer wait.Announce(ctx, c.API.Logger, "the OIDC token")()
+	if f.Job != nil {
+		return f.Job.Token(ctx, c.API.HTTP)
+	}
+	subjectToken, err := f.Token(ctx)
+	if err == nil && subjectToken == "" {
+		err = errNoToken
+	}
+	if err != nil {
+		return "", callbackError("the federation's Token function", err)
+	}
+	return subjectToken, nil
 }
 
 var errNoToken = errors.New("it returned no token")

@@ -40,6 +40,7 @@ func (s *Setup) findGcloud(opts Options) error {
 	case g.Missing:
 		return g.MissingError()
 	case opts.Login == LoginAuto:
+		s.Login = LoginADC
 		return s.findADC("gcloud has no active account and ")
 	default:
 		s.Reason = "gcloud has no active account"

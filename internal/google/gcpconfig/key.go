@@ -24,7 +24,10 @@ func (s *Setup) Key() token.Key {
 	case TokenSource:
 		needsCacheKey = true
 	case Federation:
-		needsCacheKey, extra = true, []string{root.Audience}
+		needsCacheKey, extra = root.Job == nil, []string{root.Audience}
+		if root.Job != nil {
+			extra = append(extra, root.Job.Key().String())
+		}
 	}
 	if (needsCacheKey && s.CacheKey == "") || (s.IsOpaque() && !s.CacheOpaque) {
 		return token.Key{}

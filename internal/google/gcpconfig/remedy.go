@@ -10,7 +10,7 @@ import (
 // NoCredentialsError reports that no source is set and no metadata server helps.
 func (s *Setup) NoCredentialsError(metadataState string) error {
 	command := "gcloud auth login"
-	if s.Login == LoginADC && s.Gcloud.Name == "" { // gcloud's login was not looked for
+	if s.Gcloud.Name == "" { // gcloud's login was not looked for
 		command = "gcloud auth application-default login"
 	}
 	return token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).

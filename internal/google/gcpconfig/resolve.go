@@ -21,9 +21,10 @@ type Login string
 
 // The logins.
 const (
-	LoginAuto   Login = "auto"
-	LoginGcloud Login = "gcloud"
-	LoginADC    Login = "adc"
+	LoginAuto      Login = "auto"
+	LoginGcloud    Login = "gcloud"
+	LoginADC       Login = "adc"
+	LoginTerraform Login = "terraform"
 )
 
 // Options are the caller's choices, already validated.
@@ -34,6 +35,9 @@ type Options struct {
 	Impersonate []string
 	CacheKey    string
 	CacheOpaque bool
+
+	// OIDC replaces the user's logins with federation through Provider.
+	OIDC, OIDCAudience, Provider string
 
 	// Injected or JSON replaces the user's logins. Unless TrustJSON is set, JSON
 	// may not name local files, programs, or servers other than Google's.
@@ -50,7 +54,12 @@ func Resolve(opts Options, env environ.Env) (*Setup, error) {
 	switch {
 	case opts.Injected != nil, opts.JSON != nil:
 		load, find = gcloud.FromEnv, s.useInjected
+	case opts.OIDC != "":
+		load, find = gcloud.FromEnv, s.useOIDC
+	case opts.Login == LoginTerraform:
+		load, find = gcloud.FromEnv, s.findTerraform
 	case opts.Login == LoginADC:
+		s.Login = LoginADC
 		load, find = gcloud.FromEnv, func(Options) error { return s.findADC("") }
 	}
 	var err error
@@ -105,7 +114,6 @@ func (s *Setup) useInjectedJSON(opts Options) error {
 
 // findADC looks for Application Default Credentials.
 func (s *Setup) findADC(reasonPrefix string) error {
-	s.Login = LoginADC
 	if path := s.Env.Get(adcVariable); path != "" {
 		s.Reason = reasonPrefix + adcVariable + " names it"
 		return s.readSetting(adcVariable, path, s.useFile)

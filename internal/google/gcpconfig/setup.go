@@ -11,6 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
@@ -24,7 +25,7 @@ type Setup struct {
 	// NeedsGcloud is the reason that only gcloud can use Root, or "".
 	NeedsGcloud string
 
-	Login       Login  // "" for an injected identity
+	Login       Login  // "" for an injected identity or an OIDC source
 	Description string // what the credentials are, for messages
 	Reason      string // why they were chosen
 
@@ -64,10 +65,12 @@ type (
 	// TokenSource is the caller's own source.
 	TokenSource struct{ oauth2.TokenSource }
 
-	// Federation exchanges the OIDC token that the caller's function returns.
+	// Federation exchanges the OIDC token that either the caller's function or a CI
+	// job gives.
 	Federation struct {
 		Audience string
 		Token    func(context.Context) (string, error)
+		Job      oidc.Source
 	}
 )
 
@@ -118,7 +121,10 @@ func (s *Setup) Defaults() (project, location string) {
 			settings = loaded
 		}
 	}
-	return cmp.Or(s.Project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
+	if s.Login == LoginTerraform {
+		project = s.Env.Get("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
+	}
+	return cmp.Or(s.Project, project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
 }
 
 // Metadata returns the metadata server that this login may ask, if there is one.

@@ -63,3 +63,76 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDefaultProjectIsTheMachines(t *testing.T) {
+	u := newUser(t)
+	u.Cloud.SetGCEAccount(ci)
+	u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "example-project", Location: "us-east1", Name: "prod"})
+	for _, args := range [][]string{{"--name", "prod", "--location", "us-east1"}, {"--all"}} {
+		if config := u.wantAdded(args...); config.Clusters["gke_example-project_us-east1_prod"] == nil {
+			t.Errorf("%q: got %v", args, config.Clusters)
+		}
+	}
+}
+
+func TestAClusterIsAddedThroughConnectGateway(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	u.Setenv("CLOUDSDK_CORE_PROJECT=shop", "CLOUDSDK_COMPUTE_REGION=us-east1")
+	cluster := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod", Membership: "us-east1"})
+	wantGateway := func(config *clientcmdapi.Config, name string) {
+		t.Helper()
+		if got := config.Clusters[name]; got == nil || got.Server != cluster.GatewayURL() || len(got.CertificateAuthorityData) > 0 || got.TLSServerName != "" {
+			t.Errorf("%s is %+v", name, got)
+		}
+	}
+	config := u.wantAdded("prod", "--connect-gateway")
+	wantGateway(config, "connectgateway_shop_us-east1_prod")
+	u.WantPrincipal(u.Run(config.AuthInfos["connectgateway_shop_us-east1_prod"].Exec.Args...), dev)
+
+	u.wantAdded("prod")
+	wantGateway(u.wantAdded("prod", "--server", cluster.GatewayURL()), "gke_shop_us-east1_prod")
+	config = u.wantAdded("--all", "--prune")
+	wantGateway(config, "gke_shop_us-east1_prod")
+	wantGateway(config, "connectgateway_shop_us-east1_prod")
+}
+
+func TestConnectGatewayFailuresNameTheirCause(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	alone := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "alone"}).ID()
+	member := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "member", Membership: "global"}).ID()
+	u.WantFailure(u.add(alone, "--connect-gateway"), exitcode.Config, "not in a fleet", "--enable-fleet")
+	u.WantFailure(u.add(member, "--connect-gateway", "--dns-endpoint"), exitcode.Config, "another endpoint")
+	u.WantFailure(u.add("--all", "--connect-gateway"), exitcode.Config, "one cluster at a time")
+	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Status(403))
+	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "gkehub.gatewayReader")
+	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Forbid("SERVICE_DISABLED", "shop"))
+	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "enable connectgateway.googleapis.com --project shop")
+	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Reply(200, "application/json", `{"endpoint": "http://gateway.test"}`))
+	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Unreachable, "unexpected response")
+}
+
+func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {
+	u := newUser(t)
+	u.login(ops, "default")
+	id := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod"}).ID()
+	wantEntry := func(adder user, alias, principal string, flags ...string) {
+		t.Helper()
+		config := adder.wantAdded(append([]string{id, "--alias", alias}, flags...)...)
+		exec, kubectl := config.AuthInfos[config.Contexts[alias].AuthInfo].Exec, u.With()
+		for _, variable := range exec.Env {
+			kubectl.Setenv(variable.Name + "=" + variable.Value)
+		}
+		u.WantPrincipal(kubectl.Run(exec.Args...), principal)
+	}
+	u.Write("token", u.Cloud.AddOIDCToken(subject, fakecloud.WorkloadAudience))
+	wantEntry(u, "job", u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, subject), oidcFlags("file:~/token")...)
+
+	credentials := string(u.Cloud.AddGoogleUser(dev).JSON())
+	wantEntry(user{u.With("GOOGLE_CREDENTIALS=" + u.Write("key.json", credentials))}, "file", dev, "--source", "terraform")
+	result := user{u.With("GOOGLE_CREDENTIALS=" + credentials)}.add(id, "--alias", "inline", "--source", "terraform", "--dry-run")
+	if u.WantNoSecret(result.Stdout + result.Stderr); result.Code != 0 || !strings.Contains(result.Stderr, "cannot be pinned") {
+		t.Error(result)
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -17,8 +16,8 @@ import (
 )
 
 type finder struct {
-	projects, locations     *cloud.ListFlag
-	internalIP, dnsEndpoint bool
+	projects, locations              *cloud.ListFlag
+	internalIP, dnsEndpoint, gateway bool
 }
 
 func (Provider) BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) cloud.Finder {
@@ -32,12 +31,20 @@ func (Provider) BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) cloud.F
 	fs.VarP(f.locations, "zone", "z", "the same as --location")
 	fs.BoolVar(&f.internalIP, "internal-ip", false, "use the cluster's private endpoint")
 	fs.BoolVar(&f.dnsEndpoint, "dns-endpoint", false, "use the cluster's DNS endpoint")
+	fs.BoolVar(&f.gateway, "connect-gateway", false, "reach the cluster through the Connect Gateway of its fleet")
 	return f
 }
 
 func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
-	if f.internalIP && f.dnsEndpoint {
+	server := q.Invocation.Common.Tunnel.Server
+	switch {
+	case f.internalIP && f.dnsEndpoint:
 		return cloud.Found{}, token.ErrConfig.Errorf("--internal-ip and --dns-endpoint are both given").WithRemedy("give one of them")
+	case f.gateway && (f.internalIP || f.dnsEndpoint || server != ""):
+		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway and another endpoint are both given").
+			WithRemedy("remove --internal-ip, --dns-endpoint and --server")
+	case f.gateway && q.All:
+		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway adds one cluster at a time").WithRemedy("give the cluster's name in place of --all")
 	}
 	var location string
 	if !q.All {
@@ -84,7 +91,11 @@ func (f *finder) findOne(ctx context.Context, q cloud.Query, name lookup.Name) (
 		return cloud.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", q.Name).
 			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
 	}
-	if q.Offline {
+	if server := q.Invocation.Common.Tunnel.Server; lookup.IsGateway(server) {
+		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
+		cluster.Server = server
+		return cluster, nil
+	} else if q.Offline {
 		return newCluster(name), nil
 	}
 	client, err := newLookup(q.Request)
@@ -101,7 +112,13 @@ func (f *finder) findOne(ctx context.Context, q cloud.Query, name lookup.Name) (
 	if err != nil {
 		return cloud.Cluster{}, err
 	}
-	return f.describe(resource)
+	if !f.gateway {
+		return f.describe(resource)
+	}
+	gateway, err := client.Gateway(ctx, resource)
+	cluster := newCluster(name)
+	cluster.Name, cluster.Server, cluster.EndpointNamed = gateway.Name, gateway.Server, true
+	return cluster, err
 }
 
 func defaultProject(ctx context.Context, client *lookup.Client) (string, error) {
@@ -141,27 +158,4 @@ func newCluster(name lookup.Name) cloud.Cluster {
 // namePrefix starts the names of the clusters in a location, or in all for "".
 func namePrefix(project, location string) string {
 	return strings.TrimSuffix("gke_"+project+"_"+location, "_") + "_"
-}
-
-// pin returns an invocation that chooses the present identity in any shell, as
-// far as that needs no secret.
-func pin(req cloud.Request, origin gke.Origin) execentry.Invocation {
-	inv, adc := req.Invocation, origin.Login == gke.LoginADC
-	// The project only says where the cluster is.
-	inv.GKE.Project, inv.GKE.Source, inv.GKE.Account, inv.GKE.Impersonate = "", string(origin.Login), origin.Account, origin.Impersonate
-	inv.Env = slices.DeleteFunc(Provider{}.Variables().Pin(req.Env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		switch {
-		case !adc:
-			return name == adcFileVariable
-		case req.Env.Get(adcFileVariable) != "":
-			return name != adcFileVariable
-		}
-		return name != gcloudDirVariable
-	})
-	pinsFile := slices.ContainsFunc(inv.Env, func(variable string) bool { return !strings.HasPrefix(variable, gcloudDirVariable+"=") })
-	if !adc && origin.Account == "" && !pinsFile {
-		req.Logger.Warn("the identity is not a gcloud account, so it cannot be pinned: kubectl will follow gcloud's current settings")
-	}
-	return inv
 }

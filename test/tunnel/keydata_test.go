@@ -26,7 +26,7 @@ func TestKeyDataIsUsedAndNeverWritten(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	_, secret := u.useKeyData()
 	add := []string{"kubeconfig", "add", "eks", "--name", "prod", "--region", "eu-west-1", "-v",
-		"--server", "https://" + target, "--certificate-authority", u.Cloud.CAFile, "--bastion", "dev@" + u.bastion.Addr}
+		"--server", "https://" + target, "--certificate-authority", u.CAFile, "--bastion", "dev@" + u.bastion.Addr}
 	for _, tt := range []struct {
 		args []string
 		code int

@@ -217,7 +217,7 @@ func TestWorksWhateverTheCacheDirectory(t *testing.T) {
 
 func TestStartsUnderAnotherPluginsName(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
-	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken("dev@example.com"), "KUBE_CLOUD_AUTH_BASTION=dev@"+u.bastion.Addr,
+	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+u.AddAccessToken("dev@example.com"), "KUBE_CLOUD_AUTH_BASTION=dev@"+u.bastion.Addr,
 		"KUBE_CLOUD_AUTH_SERVER=https://"+target, "KUBE_CLOUD_AUTH_PROXY_URL=http://"+u.proxy)
 	u.WantCredential(u.As("gke-gcloud-auth-plugin").Run())
 	u.stream()

@@ -32,7 +32,7 @@ func newUser(t *testing.T, options sshtest.Options) *user {
 		options.Routes = map[string]string{target: sshtest.StartServer(t, sshtest.Echo)}
 	}
 	u := &user{User: clitest.New(t), bastion: sshtest.Start(t, options), proxy: sshtest.FreeAddr(t)}
-	u.Setenv(u.Cloud.AddUser(devARN).Env()...)
+	u.Setenv(u.AddUser(devARN).Env()...)
 	u.Setenv("TMPDIR="+t.TempDir(), "TMP="+t.TempDir())
 	u.Write(".ssh/id_ed25519", u.bastion.Key.PEM(t, ""))
 	u.Write(".ssh/known_hosts", u.bastion.KnownHostsLine(u.bastion.HostKey))

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -77,7 +78,7 @@ func spawn(ctx context.Context, env environ.Env, s spec) (failed *failure, err e
 	}
 	defer output.Close()
 
-	cmd, err := startDetached(func() *exec.Cmd {
+	cmd, err := child.StartDetached(func() *exec.Cmd {
 		cmd := exec.Command(self, "tunnel", ServeCommand)
 		cmd.Args[0] = program // under another plugin's name it would parse that plugin's flags
 		cmd.Env, cmd.Stdin, cmd.Stdout = env.ForChild(), bytes.NewReader(input), writeEnd

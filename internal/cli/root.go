@@ -21,7 +21,9 @@ func (a *app) rootCommand() *cobra.Command {
 Exit codes: 2 bad flags, input or configuration; 3 no credentials, or a login
 is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out;
 6 the tunnel failed; 1 anything else.`,
-		Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1
+		Example: `  kube-cloud-auth login --start-url https://acme.awsapps.com/start --sso-region eu-west-1
+  kube-cloud-auth kubeconfig add eks --all --sso-session acme --region all
+  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1
   kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
   kube-cloud-auth kubeconfig convert --dry-run
   kube-cloud-auth doctor`,
@@ -30,6 +32,8 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
 		root.AddCommand(tokenCommand(provider))
 	}
 	root.AddCommand(
+		a.loginCommand(),
+		a.logoutCommand(),
 		a.kubeconfigCommand(),
 		a.contextTokenCommand(),
 		a.doctorCommand(),

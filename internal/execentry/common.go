@@ -22,11 +22,22 @@ const (
 	CacheNone    CacheMode = "none"
 )
 
+// A LoginMode says when the plugin may start a login. The zero value means
+// "auto", which is only on a terminal.
+type LoginMode string
+
+// The other values of --login.
+const (
+	LoginAlways LoginMode = "always"
+	LoginNever  LoginMode = "never"
+)
+
 // Common holds the flags that mean the same for every cloud.
 type Common struct {
 	Cache       CacheMode
 	CacheDir    string
 	CacheOpaque bool
+	Login       LoginMode
 	Refresh     bool
 	Timeout     time.Duration // zero if it was not given
 	TokenOnly   bool
@@ -58,8 +69,9 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 		fs.Var(OneOf(&c.Cache, "auto", "keyring", "file", "none"), "cache", "where tokens and credentials are stored: auto (the default), keyring, file or none")
 		c.BindCacheDir(fs)
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
+		fs.Var(OneOf(&c.Login, "auto", "always", "never"), "login", "start a login that has expired: auto (the default: only on a terminal), always or never")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
-		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers)")
+		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
 		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
 		fs.VarPF((*verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
 	})

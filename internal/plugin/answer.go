@@ -13,14 +13,18 @@ import (
 )
 
 // Answer starts the tunnel if there is one, and then writes the token to stdout.
+// It starts a login if one is needed and --login allows it.
 func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
-	flags := s.inv.Common
-	if flags.Timeout > 0 {
+	if timeout := s.inv.Common.Timeout; timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, flags.Timeout)
+		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
+	return s.withLogin(ctx, func() error { return s.answer(ctx, stdout) })
+}
 
+func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
+	flags := s.inv.Common
 	tunnelled := flags.Tunnel.Bastion != ""
 	if tunnelled {
 		if err := tunnel.Ensure(ctx, s.TunnelRequest()); err != nil {

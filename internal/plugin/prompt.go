@@ -27,12 +27,8 @@ func (s *Session) promptMFA(ctx context.Context, serial string) (string, error) 
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.inv.Common.Timeout, child.DefaultTimeout))
 	defer cancel()
 
-	// The user may have sent stderr elsewhere, and would then face a silent wait.
-	out := s.host.Stderr
-	if device, err := os.OpenFile(terminalDevice(), os.O_WRONLY, 0); err == nil {
-		defer device.Close()
-		out = device
-	}
+	out, closeOut := s.promptOutput()
+	defer closeOut()
 	fmt.Fprintf(out, "Enter MFA code for %s: ", oneline.Of(serial))
 
 	answer := make(chan string, 1)
@@ -66,6 +62,17 @@ func readCode(keys io.ByteReader) string {
 			code = append(code, key)
 		}
 	}
+}
+
+// promptOutput prefers the terminal, as the user may have sent stderr elsewhere,
+// and would then face a silent wait.
+func (s *Session) promptOutput() (_ io.Writer, done func()) {
+	if isTerminal(s.host.Stdin) {
+		if device, err := os.OpenFile(terminalDevice(), os.O_WRONLY, 0); err == nil {
+			return device, func() { _ = device.Close() }
+		}
+	}
+	return s.host.Stderr, func() {}
 }
 
 func terminalDevice() string {

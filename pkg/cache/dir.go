@@ -62,6 +62,14 @@ func (d *Dir) save(e Entry, suffix string) error {
 	return safefile.Write(d.file(e.Token.Key, suffix), data, 0o600)
 }
 
+// Delete removes the entry under key. It is no error if there is none.
+func (d *Dir) Delete(_ context.Context, key token.Key) error {
+	if err := safefile.Remove(d.file(key, entrySuffix)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // Lock implements [Store]. If the process that holds the lock dies or stalls for
 // 3 seconds, a waiting process takes over.
 func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {

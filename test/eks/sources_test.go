@@ -117,7 +117,7 @@ func TestExpiredSSOLoginGivesTheLoginCommand(t *testing.T) {
 	for _, session := range []string{"", "corp"} {
 		login := u.ssoProfile(fakecloud.SSOLogin{Session: session, Lifetime: -3 * time.Hour})
 		u.Cloud.Revoke(login.RefreshToken)
-		u.WantFailure(u.token("--profile", "dev"), 3, `the SSO login for profile "dev" expired 3h ago`, "hint: run: aws sso login --profile dev\n")
+		u.WantFailure(u.token("--profile", "dev"), 3, `the SSO login for profile "dev" expired 3h ago`, "hint: run: kube-cloud-auth login --profile dev; or run: aws sso login --profile dev\n")
 	}
 }
 

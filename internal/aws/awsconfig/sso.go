@@ -80,23 +80,28 @@ func (r *resolver) ssoFromOptions() (Root, error) {
 func (p profile) hasSSORole() bool { return p.has("sso_role_name") || p.has("sso_account_id") }
 
 func (r *resolver) sso(p profile) (Root, error) {
+	root, session, err := r.ssoPortal(p)
+	account, err1 := ssoSetting(p, session, "sso_account_id")
+	role, err2 := ssoSetting(p, session, "sso_role_name")
+	root.AccountID, root.RoleName = account.text, role.text
+	return root, cmp.Or(err, err1, err2, checkIDs(account, role))
+}
+
+// ssoPortal returns the part of a profile's SSO settings that a login needs.
+func (r *resolver) ssoPortal(p profile) (_ SSO, session section, err error) {
 	name := p.get("sso_session")
-	var session section
 	if name.set {
-		var err error
 		if session, err = r.files.named("sso-session", name); err != nil {
-			return nil, err
+			return SSO{}, section{}, err
 		}
 	}
 	startURL, err1 := ssoSetting(p, session, "sso_start_url")
 	region, err2 := ssoSetting(p, session, "sso_region")
-	account, err3 := ssoSetting(p, session, "sso_account_id")
-	role, err4 := ssoSetting(p, session, "sso_role_name")
-	path, err5 := r.ssoTokenFile(name.or(startURL).text)
+	path, err3 := r.ssoTokenFile(name.or(startURL).text)
 	return SSO{
 		Profile: p.name, Session: name.text, StartURL: startURL.text, Region: region.text, Scopes: ssoScopes(session), TokenFile: path,
-		AccountID: account.text, RoleName: role.text, Renewable: name.set,
-	}, cmp.Or(err1, err2, err3, err4, checkRegion(region), checkIDs(account, role), err5)
+		Renewable: name.set,
+	}, session, cmp.Or(err1, err2, checkRegion(region), err3)
 }
 
 // ssoSetting returns a setting that the profile or its sso-session must have.

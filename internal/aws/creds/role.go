@@ -78,7 +78,7 @@ func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error
 		}
 		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
 	})
-	return Session{Keys: keys, Key: a.roleKey("aws/role", parent.Key, a.role), Subject: "role " + a.role.ARN}, err
+	return Session{Keys: keys, Key: a.roleKey("aws/role", parent.Key, a.role), Subject: a.subject("role " + a.role.ARN)}, err
 }
 
 func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.AssumeRoleInput, error) {

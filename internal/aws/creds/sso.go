@@ -15,7 +15,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -59,18 +58,20 @@ func (l ssoLogin) renewable() bool {
 }
 
 func (s ssoRole) file() loginFile {
+	name := fmt.Sprintf("the SSO login for profile %q", s.root.Profile)
 	if s.root.Profile == "" {
-		return loginFile{
-			path:   s.root.TokenFile,
-			name:   fmt.Sprintf("the login of sso-session %q", s.root.Session),
-			remedy: "run: aws sso login --sso-session " + shellword.Join(s.root.Session),
-		}
+		name = "the login of " + s.root.LoginName()
 	}
-	return loginFile{
-		path:   s.root.TokenFile,
-		name:   fmt.Sprintf("the SSO login for profile %q", s.root.Profile),
-		remedy: "run: aws sso login --profile " + shellword.Join(s.root.Profile),
+	return loginFile{path: s.root.TokenFile, name: name, remedy: s.root.LoginRemedy()}
+}
+
+// subject ends a session's subject with the SSO login that it comes from, if any.
+// That is how a logout finds its cache entries, whose keys change with each renewal.
+func (c *Chain) subject(session string) string {
+	if root, ok := c.Root.(awsconfig.SSO); ok {
+		return session + root.SubjectSuffix()
 	}
+	return session
 }
 
 func (s ssoRole) key() (token.Key, error) {
@@ -114,7 +115,7 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		expiry := sent.ExpiresAt(time.UnixMilli(c.Expiration), awsapi.Date(out.ResultMetadata))
 		return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), expiry))
 	})
-	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.root.String()}, err
+	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.subject(s.root.String())}, err
 }
 
 // validLogin returns a login that has not expired, and renews it if that is near.

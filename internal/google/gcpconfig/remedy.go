@@ -9,12 +9,8 @@ import (
 
 // NoCredentialsError reports that no source is set and no metadata server helps.
 func (s *Setup) NoCredentialsError(metadataState string) error {
-	command := "gcloud auth login"
-	if s.Gcloud.Name == "" { // gcloud's login was not looked for
-		command = "gcloud auth application-default login"
-	}
 	return token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
-		WithRemedy("run: %s", command)
+		WithRemedy("%s", s.firstLogin().Remedy())
 }
 
 // LoginErrorf returns a [token.ErrLogin] with the [Setup.LoginRemedy].
@@ -24,6 +20,9 @@ func (s *Setup) LoginErrorf(format string, args ...any) error {
 
 // LoginRemedy says how to replace the credentials.
 func (s *Setup) LoginRemedy() string {
+	if login, ok := s.UserLogin(); ok {
+		return login.Remedy()
+	}
 	file := s.File()
 	_, isAccessToken := s.Root.(AccessToken)
 	switch {

@@ -47,7 +47,8 @@ type Options struct {
 }
 
 // Resolve takes a snapshot of the identity that opts and env select. It runs on
-// every cache hit, so it reads as few files as it can.
+// every cache hit, so it reads as few files as it can. If a login is missing, it
+// returns the setup along with the error, for [Setup.UserLogin].
 func Resolve(opts Options, env environ.Env) (*Setup, error) {
 	s := &Setup{Env: env, Impersonate: opts.Impersonate, Project: opts.Project, CacheKey: opts.CacheKey, CacheOpaque: opts.CacheOpaque}
 	load, find := gcloud.Load, s.findGcloud
@@ -66,7 +67,9 @@ func Resolve(opts Options, env environ.Env) (*Setup, error) {
 	if s.Gcloud, err = load(env); err != nil {
 		return nil, err
 	}
-	if err := find(opts); err != nil {
+	if err := find(opts); errors.Is(err, token.ErrLogin) {
+		return s, err
+	} else if err != nil {
 		return nil, err
 	}
 	if s.NeedsGcloud = s.whyGcloudIsNeeded(); s.NeedsGcloud != "" && s.Login != LoginGcloud {

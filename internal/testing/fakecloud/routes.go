@@ -53,7 +53,7 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 		})
 	}
 
-	route(Unknown, notFound, "/")
+	route(Unknown, c.redirectOrNotFound, "/")
 	choose("/{$}", c.pickAtRoot)
 	jsonOrForm("POST /token", operation{SSOCreateToken, c.withSSOClient(c.ssoCreateToken)}, operation{GoogleToken, c.googleToken})
 	jsonOrForm("POST /v1/token", operation{SigninCreateToken, c.signinCreateToken}, operation{GoogleExchange, c.exchangeToken})

@@ -14,6 +14,7 @@ type ssoState struct {
 	authorizations map[string]*authorization // by authorization code or device code
 	accessTokens   map[string]ssoAccessToken
 	refreshTokens  map[string]*ssoSession
+	redirects      map[string]string
 	rateLimit      int
 	recent         []time.Time // the portal's requests in the last second
 }
@@ -25,6 +26,7 @@ func newSSOState() ssoState {
 		authorizations: map[string]*authorization{},
 		accessTokens:   map[string]ssoAccessToken{},
 		refreshTokens:  map[string]*ssoSession{},
+		redirects:      map[string]string{},
 	}
 }
 

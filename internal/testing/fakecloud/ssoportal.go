@@ -49,6 +49,21 @@ func (c *Cloud) AddSSOPortal(p SSOPortal) SSOPortal {
 	return p
 }
 
+// AddRedirect makes a company's own address lead to its portal, and returns from.
+func (c *Cloud) AddRedirect(from, to string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sso.redirects[from] = to
+	return from
+}
+
+func (c *Cloud) redirectOrNotFound(r *request) reply {
+	if to, found := c.sso.redirects[r.endpoint()]; found {
+		return textReply(http.StatusFound, "").with("Location", to)
+	}
+	return notFound(r)
+}
+
 // SessionARN returns the ARN that the user has with a role in an account.
 func (p SSOPortal) SessionARN(accountID, roleName string) string {
 	role := "role/AWSReservedSSO_" + roleName + "_0123456789abcdef"

@@ -1,0 +1,175 @@
+package awsconfig
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// DefaultSSOScope gives access to the user's accounts, and a refresh token.
+const DefaultSSOScope = "sso:account:access"
+
+// LoginName names the login that the role comes from, which other roles may share.
+func (s SSO) LoginName() string {
+	if s.Session == "" {
+		return s.StartURL
+	}
+	return fmt.Sprintf("sso-session %q", s.Session)
+}
+
+// SubjectSuffix ends the subject of each session and token that comes from the login.
+func (s SSO) SubjectSuffix() string { return " from " + s.LoginName() }
+
+// LoginRemedy gives the commands that start the login.
+func (s SSO) LoginRemedy() string {
+	flag := shellword.Join("--profile", s.Profile)
+	if s.Profile == "" {
+		flag = shellword.Join("--sso-session", s.Session)
+	}
+	return "run: kube-cloud-auth login " + flag + "; or run: aws sso login " + flag
+}
+
+// ResolveSSOLogin returns the SSO login that the selected identity depends on. It
+// also takes a profile that names a portal but no role, as `aws sso login` does.
+func ResolveSSOLogin(opts Options, env environ.Env) (SSO, Network, error) {
+	setup, err := Resolve(opts, env)
+	if root, ok := setup.Root.(SSO); ok {
+		return root, setup.Network, nil
+	}
+	name := cmp.Or(opts.Profile, env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), defaultProfile)
+	if root, network, ok := portalOfProfile(name, env); ok {
+		return root, network, nil
+	}
+	switch root := setup.Root.(type) {
+	case nil:
+		return SSO{}, Network{}, err
+	case Login:
+		return SSO{}, Network{}, token.ErrConfig.Errorf("profile %q uses a console login, which needs the AWS CLI", root.Profile).
+			WithRemedy("run: aws login --profile %s, or aws logout", shellword.Join(root.Profile))
+	}
+	return SSO{}, Network{}, token.ErrConfig.Errorf("there is no SSO login to use: the identity is %s", setup.Root).
+		WithRemedy("pass --profile, --sso-session or --context; for a first login, pass --start-url and --sso-region")
+}
+
+func portalOfProfile(name string, env environ.Env) (_ SSO, _ Network, ok bool) {
+	f, err := readFiles(env, false)
+	r := &resolver{env: env, files: f}
+	if err != nil {
+		return SSO{}, Network{}, false
+	}
+	p, err := r.profile(name)
+	if err != nil || p.hasSSORole() || r.resolveNetwork(p) != nil {
+		return SSO{}, Network{}, false
+	}
+	root, _, err := r.ssoPortal(p)
+	return root, r.setup.Network, err == nil
+}
+
+// NewSSOSession returns the sso-session for a portal, and whether the config file
+// has it already. The name defaults to the first label of the URL's host. A session
+// of that name with other settings is an error.
+func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exists bool, _ error) {
+	startURL, host := cleanStartURL(startURL)
+	label, _, _ := strings.Cut(host, ".")
+	name = cmp.Or(name, label)
+	switch {
+	case host == "":
+		return SSO{}, false, token.ErrConfig.Errorf("the start URL is not a plain https URL").
+			WithRemedy("give your access portal's URL, such as https://acme.awsapps.com/start")
+	case !partition.IsRegion(region) || region == partition.GlobalRegion:
+		return SSO{}, false, token.ErrConfig.Errorf("%.100q is not the name of a region", region).
+			WithRemedy("give the region of your IAM Identity Center, such as eu-west-1")
+	}
+	old, err := LookupSSOSession(env, name)
+	switch oldURL, _ := cleanStartURL(old.StartURL); {
+	case err == nil && oldURL == startURL && old.Region == region:
+		return SSO{Session: name, StartURL: old.StartURL, Region: region, Scopes: old.Scopes, TokenFile: old.TokenFile, Renewable: true}, true, nil
+	case err == nil:
+		return SSO{}, false, token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
+			WithRemedy("choose another name with --sso-session, or edit %s", ConfigPath(env))
+	case !errors.Is(err, ErrNoSSOSession):
+		return SSO{}, false, err
+	case !regexp.MustCompile(`^\w[\w.@+-]{0,63}$`).MatchString(name):
+		return SSO{}, false, token.ErrConfig.Errorf("%.100q cannot name a new sso-session", name).
+			WithRemedy("pass --sso-session with up to 64 letters, digits and _.@+-")
+	}
+	path, err := (&resolver{env: env}).ssoTokenFile(name)
+	return SSO{Session: name, StartURL: startURL, Region: region, TokenFile: path, Renewable: true}, false, err
+}
+
+// cleanStartURL drops what a browser's address bar adds, such as "/#/?tab=accounts".
+// The host is "" for a URL that is not safe to write in the config file.
+func cleanStartURL(text string) (clean, host string) {
+	clean, _, _ = strings.Cut(strings.TrimSpace(text), "#")
+	clean, _, _ = strings.Cut(clean, "?")
+	clean = strings.TrimRight(clean, "/")
+	u, err := url.Parse(clean)
+	if err != nil || !regexp.MustCompile(`^https://[\w.:/~-]+$`).MatchString(clean) {
+		return "", ""
+	}
+	return clean, u.Hostname()
+}
+
+// AddSSOSession appends a session from [NewSSOSession] to the config file, unless
+// another command has just done so. It changes no byte that is already there.
+func AddSSOSession(ctx context.Context, env environ.Env, s SSO) error {
+	path := ConfigPath(env)
+	header := "[sso-session " + s.Session + "]"
+	cannotAdd := func(err error) error {
+		return token.ErrConfig.Errorf("cannot add the sso-session: %w", err).
+			WithRemedy("add %s to %s yourself, with sso_start_url = %s and sso_region = %s", header, path, s.StartURL, s.Region)
+	}
+	_ = os.MkdirAll(filepath.Dir(path), 0o700) // opening the file reports a failure
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return cannotAdd(err)
+	}
+	defer file.Close()
+	if unlock, _, err := safefile.LockExisting(ctx, path); err == nil {
+		defer unlock()
+	}
+	if _, exists, err := NewSSOSession(env, s.Session, s.StartURL, s.Region); exists || err != nil {
+		return err
+	}
+	old, err := os.ReadFile(path)
+	if err != nil {
+		return cannotAdd(err)
+	}
+	section := fmt.Sprintf("%s\nsso_start_url = %s\nsso_region = %s\nsso_registration_scopes = %s\n", header, s.StartURL, s.Region, DefaultSSOScope)
+	if _, err := file.WriteString(inStyleOf(old, section)); err != nil {
+		_ = os.Truncate(path, int64(len(old))) // half a section would break every profile
+		return cannotAdd(err)
+	}
+	return file.Sync()
+}
+
+// inStyleOf gives section the line endings and the encoding of the file that it follows.
+func inStyleOf(file []byte, section string) string {
+	if len(file) > 0 {
+		section = "\n" + section
+	}
+	if bytes.ContainsRune(file, '\r') {
+		section = strings.ReplaceAll(section, "\n", "\r\n")
+	}
+	for mark, order := range map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian} {
+		if bytes.HasPrefix(file, []byte(mark)) {
+			section, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(section)
+		}
+	}
+	return section
+}

@@ -1,0 +1,114 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssologin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/browser"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// login is a login to IAM Identity Center.
+type login struct {
+	ssologin.Login
+	isNew bool // the config file does not have its sso-session yet
+}
+
+func newLogin(req cloud.Request, root awsconfig.SSO, network awsconfig.Network) login {
+	cfg := Config(req)
+	// --timeout is for the whole login, so it can only shorten a call.
+	timeout := min(cmp.Or(cfg.Timeout, httpx.DefaultTimeout), httpx.DefaultTimeout)
+	return login{Login: ssologin.Login{SSO: root, API: &awsapi.Client{Network: network, Env: cfg.Env, Timeout: timeout, Logger: cfg.Logger}}}
+}
+
+func (Provider) Login(req cloud.Request) (cloud.Login, error) {
+	cfg := Config(req)
+	if cfg.OIDC != "" {
+		return nil, token.ErrConfig.Errorf("the identity is a CI job's OIDC token, which has no login").WithRemedy("choose another context")
+	}
+	root, network, err := awsconfig.ResolveSSOLogin(awsconfig.Options{Profile: cfg.Profile, SSOSession: cfg.SSOSession, GoSDK: cfg.GoSDKChain}, cfg.Env)
+	return newLogin(req, root, network), err
+}
+
+func (p Provider) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Request) (cloud.Login, error) {
+	var profile, session, startURL, region string
+	fs.StringVar(&profile, "profile", "", "the SSO login of this AWS `profile`")
+	fs.StringVar(&session, "sso-session", "", "the login of the sso-session with this `name`")
+	if create {
+		fs.StringVar(&startURL, "start-url", "", "your AWS access portal's `URL`; adds an sso-session to ~/.aws/config")
+		fs.StringVar(&region, "sso-region", "", "the `region` of your IAM Identity Center, with --start-url")
+	}
+	return func(req cloud.Request) (cloud.Login, error) {
+		switch {
+		case profile != "" && cmp.Or(session, startURL, region) != "":
+			return nil, token.ErrConfig.Errorf("both a profile and an sso-session are given").WithRemedy("give one of them")
+		case (startURL == "") != (region == ""):
+			return nil, token.ErrConfig.Errorf("--start-url and --sso-region need each other").
+				WithRemedy("give both; the access portal shows them under Access keys")
+		case startURL == "":
+			req.Invocation.EKS.Profile, req.Invocation.EKS.SSOSession = profile, session
+			l, err := p.Login(req)
+			if names, _ := awsconfig.SSOSessionNames(req.Env); err != nil && profile+session == "" && len(names) == 1 {
+				req.Invocation.EKS.SSOSession = names[0]
+				return p.Login(req)
+			}
+			return l, err
+		}
+		root, exists, err := awsconfig.NewSSOSession(req.Env, session, startURL, region)
+		setup, networkErr := awsconfig.ResolveNetwork(awsconfig.Options{Region: region}, req.Env)
+		l := newLogin(req, root, setup.Network)
+		l.isNew = !exists
+		return l, cmp.Or(err, networkErr)
+	}
+}
+
+func (l login) String() string   { return l.SSO.LoginName() }
+func (l login) LockFile() string { return strings.TrimSuffix(l.SSO.TokenFile, ".json") + ".lock" }
+
+// Fixes goes by the remedy, since an MFA code and a helper need a login too.
+func (l login) Fixes(err error) bool {
+	return errors.Is(err, token.ErrLogin) && token.Remedy(err) == l.SSO.LoginRemedy()
+}
+
+func (l login) Issued(subject string) bool {
+	return strings.HasSuffix(subject, l.SSO.SubjectSuffix())
+}
+
+// Start adds a new sso-session only after the login, so that a mistyped URL or
+// region is not kept.
+func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
+	env := l.API.Env
+	// Over SSH, the user's browser cannot reach this machine's loopback.
+	useDeviceCode := opts.UseDeviceCode || env.Get("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY") != ""
+	err := l.Login.Start(ctx, useDeviceCode, func(page, userCode string) {
+		fmt.Fprintf(opts.Messages, "To log in to %s, approve the request on this page:\n\n  %s\n\n", oneline.Of(l.String()), oneline.Of(page))
+		if userCode != "" {
+			fmt.Fprintf(opts.Messages, "Check that it shows the code %s.\n", oneline.Of(userCode))
+		} else {
+			fmt.Fprintln(opts.Messages, "If your browser is on another machine, run: kube-cloud-auth login --use-device-code")
+		}
+		if !opts.NoBrowser && browser.Open(env, page) != nil {
+			fmt.Fprintln(opts.Messages, "No browser could be started, so open the page yourself.")
+		}
+	})
+	if err != nil || !l.isNew {
+		return err
+	}
+	if err := awsconfig.AddSSOSession(ctx, env, l.SSO); err != nil {
+		return err
+	}
+	fmt.Fprintf(opts.Messages, "Added %s to %s. To add its clusters, run:\n\n  kube-cloud-auth kubeconfig add eks --all --sso-session %s --region all\n\n",
+		l, oneline.Of(awsconfig.ConfigPath(env)), l.SSO.Session)
+	return nil
+}

@@ -1,0 +1,81 @@
+package login_test
+
+import (
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+)
+
+func (u *user) cachedSubjects(dir string) (subjects []string) {
+	u.T.Helper()
+	entries, err := cache.NewDir(dir).List(u.T.Context())
+	testenv.Check(u.T, err)
+	for _, entry := range entries {
+		subjects = append(subjects, entry.Token.Subject)
+	}
+	return subjects
+}
+
+func TestLogoutEndsOneSessionAndRemovesItsCacheEntries(t *testing.T) {
+	u := newUser(t)
+	acme := u.saveLogin("acme", time.Hour)
+	other := u.AddSSOLogin(fakecloud.SSOLogin{Session: "not acme", User: "ops@example.com"})
+	testenv.Check(t, other.WriteCache(u.Home))
+	u.Write(".aws/config", acme.Config("dev")+strings.Replace(other.Config("other"), "not acme]", "'not acme']", 1))
+	admin := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{acme.ARN}})
+
+	u.WantPrincipal(u.Run(eksArgs("--profile", "other")...), other.ARN)
+	kept := u.cachedSubjects(u.CacheDir())
+	u.WantCredential(u.Run(eksArgs("--profile", "dev", "--role-arn", admin.ARN)...))
+	u.wantSuccess(u.runWithBrowser("login", "--profile", "dev"), "Logged in") // new cache keys
+	u.WantCredential(u.Run(asAcme...))
+	saved := u.read(acme.CachePath(u.Home))
+
+	u.wantSuccess(u.Run("logout", "--sso-session", "acme"), `Logged out of sso-session "acme".`)
+	if left := u.cachedSubjects(u.CacheDir()); len(left) != len(kept) || strings.Contains(strings.Join(left, "\n"), `"acme"`) {
+		t.Errorf("the cache has %q, want %q", left, kept)
+	}
+	u.WantFailure(u.Run(asAcme...), exitcode.Login, "hint: run: kube-cloud-auth login --sso-session acme;")
+	u.wantSuccess(u.Run("logout", "--profile", "dev"), "not logged in")
+	u.WantPrincipal(u.Run(eksArgs("--profile", "other", "--refresh")...), other.ARN)
+
+	testenv.Check(t, os.WriteFile(acme.CachePath(u.Home), []byte(saved), 0o600))
+	u.WantFailure(u.Run(asAcme...), exitcode.Login, "UnauthorizedException")
+}
+
+func TestLogoutRenewsAnExpiredTokenToEndItsSession(t *testing.T) {
+	u := newUser(t)
+	login := u.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", Lifetime: -time.Hour})
+	u.Write(".aws/config", login.Config("dev"))
+	testenv.Check(t, login.WriteCache(u.Home))
+	u.wantSuccess(u.Run("logout"), "Logged out")
+	if calls := u.Calls(fakecloud.SSOLogout); len(calls) != 1 || calls[0].Status != http.StatusOK {
+		t.Errorf("AWS got %+v", calls)
+	}
+}
+
+func TestLogoutRemovesEverythingLocalWhenAWSIsDown(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("", time.Hour)
+	args := eksArgs("--profile", "dev", "--cache-dir", u.Path("own cache"))
+	u.writeContext(args...)
+	u.WantCredential(u.Run(args...))
+
+	u.Break(fakecloud.SSOLogout, fakecloud.Echo(http.StatusServiceUnavailable))
+	u.WantFailure(u.Run("logout", "--context", "prod"), exitcode.Unreachable, "the login is removed", "sign out at "+startURL)
+	if _, err := os.Stat(login.CachePath(u.Home)); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the login is still there: %v", err)
+	}
+	if left := u.cachedSubjects(u.Path("own cache")); len(left) > 0 {
+		t.Errorf("the cache has %q", left)
+	}
+}

@@ -1,0 +1,84 @@
+package login_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+func TestNoLoginStartsWithoutATerminal(t *testing.T) {
+	u := newUser(t)
+	u.saveLogin("acme", -time.Hour)
+	u.WantFailure(u.Run(eksArgs("--profile", "dev")...), exitcode.Login, "hint: run: kube-cloud-auth login --profile dev;")
+
+	// Not by doctor or the library either, whatever the entry says.
+	u.writeContext(eksArgs("--profile", "dev", "--login", "always")...)
+	if r := u.Run("doctor"); r.Code != exitcode.Login {
+		t.Errorf("doctor gave %+v", r)
+	}
+	src, _ := eks.New(eks.Config{Cluster: "prod", Profile: "dev", Env: u.Env.With("KUBE_CLOUD_AUTH_LOGIN=always"), SaveLogins: true, Helpers: &token.Helpers{}})
+	_, err := src.Token(t.Context())
+	u.WantError(err, token.ErrLogin, "expired")
+	u.WantCalls(fakecloud.SSORegisterClient, 0)
+}
+
+func (u *user) startMany(n int, args ...string) (waits []func() clitest.Result) {
+	for range n {
+		waits = append(waits, u.Start(u.Command(args...)))
+	}
+	return waits
+}
+
+func TestParallelCommandsOpenOneTab(t *testing.T) {
+	for _, mode := range []string{"file", "none"} {
+		t.Run("cache "+mode, func(t *testing.T) {
+			u := newUser(t)
+			login := u.saveLogin("acme", -time.Hour)
+			waits := u.startMany(5, eksArgs("--profile", "dev", "--login", "always", "--cache", mode)...)
+			page := u.nextTab()
+			// Each has tried to renew the login, and the first has tried again.
+			u.waitFor("every command", func() bool { return u.Count(fakecloud.SSOCreateToken) > len(waits) })
+			u.visit(page.String())
+			for _, wait := range waits {
+				u.WantPrincipal(wait(), login.ARN)
+			}
+			u.wantTabs(1)
+		})
+	}
+}
+
+func TestRefusedLoginIsNotStartedAgainByOtherCommands(t *testing.T) {
+	u := newUser(t)
+	u.saveLogin("acme", -time.Hour)
+	u.portal.Deny = true
+	u.AddSSOPortal(u.portal)
+	u.Setenv("KUBE_CLOUD_AUTH_LOGIN=always")
+	waits := u.startMany(3, asAcme...)
+	u.visit(u.nextTab().String())
+	for _, wait := range waits {
+		u.WantFailure(wait(), exitcode.Login)
+	}
+	u.wantTabs(1)
+}
+
+func TestPluginLogsInWhenAWSHasEndedTheSession(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.Revoke(login.AccessToken)
+	u.WantPrincipal(u.runWithBrowser(eksArgs("--profile", "dev", "--login", "always")...), login.ARN)
+}
+
+func TestPluginStartsNoLoginThatWouldNotHelp(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.Write(".aws/config", login.Config("dev")+
+		"[profile mfa]\nsource_profile = dev\nrole_arn = arn:aws:iam::111122223333:role/admin\nmfa_serial = arn:aws:iam::111122223333:mfa/dev\n")
+	u.WantFailure(u.Run(eksArgs("--profile", "mfa", "--login", "always")...), exitcode.Login, "MFA")
+	u.WantFailure(u.Run(eksArgs("--sso-session", "acme", "--sso-account", account, "--sso-role", "Other", "--login", "always")...), exitcode.Denied)
+	u.WantCalls(fakecloud.SSORegisterClient, 0)
+}

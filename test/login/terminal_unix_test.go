@@ -1,0 +1,73 @@
+//go:build unix
+
+package login_test
+
+import (
+	"io"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+)
+
+// startOnTerminal gives the binary a terminal as its input, as kubectl does.
+func (u *user) startOnTerminal(args ...string) (keyboard io.Writer, wait func() clitest.Result) {
+	master, tty, err := pty.Open()
+	testenv.Check(u.T, err)
+	u.T.Cleanup(func() { _, _ = tty.Close(), master.Close() })
+	go func() { _, _ = io.Copy(io.Discard, master) }()
+	cmd := u.Command(args...)
+	cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	return master, u.Start(cmd)
+}
+
+func TestPluginLogsInOnATerminal(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", -time.Hour)
+
+	_, wait := u.startOnTerminal(eksArgs("--profile", "dev", "--login", "never")...)
+	u.WantFailure(wait(), exitcode.Login, "expired")
+	_, wait = (&user{User: u.With(clitest.ExecInfo("v1"))}).startOnTerminal(asAcme...) // not interactive
+	u.WantFailure(wait(), exitcode.Login, "expired")
+	u.WantCalls(fakecloud.SSORegisterClient, 0)
+
+	_, wait = u.startOnTerminal(asAcme...)
+	u.visit(u.nextTab().String())
+	u.WantPrincipal(wait(), login.ARN)
+}
+
+func TestCtrlCLeavesThePreviousLogin(t *testing.T) {
+	for _, flag := range []string{"-v", "--use-device-code"} {
+		t.Run(flag, func(t *testing.T) {
+			u := newUser(t)
+			login := u.saveLogin("acme", time.Hour)
+			before := u.read(login.CachePath(u.Home))
+			keyboard, wait := u.startOnTerminal("login", flag)
+			u.nextTab()
+			_, err := io.WriteString(keyboard, "\x03")
+			testenv.Check(t, err)
+			u.WantFailure(wait(), exitcode.Login, "interrupted")
+			u.wantLoginUnchanged(login, before)
+		})
+	}
+}
+
+func TestLoginFilesArePrivateAndALinkedConfigStaysALink(t *testing.T) {
+	u := newUser(t)
+	target := u.Write("dotfiles/aws", "")
+	testenv.Check(t, os.Mkdir(u.Path(".aws"), 0o700))
+	testenv.Check(t, os.Symlink(target, u.Path(".aws/config")))
+	u.wantSuccess(u.runWithBrowser(firstLogin...), "Logged in")
+
+	info, err := os.Stat(fakecloud.SSOLogin{Session: "acme"}.CachePath(u.Home))
+	if err != nil || info.Mode().Perm() != 0o600 || u.read(target) != acmeSection {
+		t.Errorf("the login is %v, %v, and the config file %q", info, err, u.read(target))
+	}
+}

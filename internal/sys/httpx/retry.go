@@ -93,13 +93,3 @@ type offlineKey struct{}
 func Offline(ctx context.Context) context.Context {
 	return context.WithValue(ctx, offlineKey{}, true)
 }
-
-// Retry is [Do] without timeouts.
-func Retry[T any](ctx context.Context, transient func(error) bool, try func() (T, error)) (T, error) {
-	for attempt := 1; ; attempt++ {
-		result, err := try()
-		if err == nil || attempt == Attempts || !transient(err) || !backOff(ctx, attempt) {
-			return result, err
-		}
-	}
-}

@@ -149,7 +149,7 @@ func TestAfterLoggingOutOnlyADCIsLeft(t *testing.T) {
 		t.Helper()
 		theirs := u.Run("gcloud", "config", "config-helper")
 		ours := u.Run(lab.Plugin, append([]string{"gke"}, ourFlags...)...)
-		if theirs.Code == 0 || ours.Code != exitcode.Login || !strings.Contains(ours.Stderr, "hint: run: gcloud auth") {
+		if theirs.Code == 0 || ours.Code != exitcode.Login || !strings.Contains(ours.Stderr, "; or run: gcloud auth") {
 			t.Errorf("gcloud: %v\nthe plugin with %q: %v", theirs, ourFlags, ours)
 		}
 	}

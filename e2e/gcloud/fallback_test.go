@@ -53,7 +53,7 @@ func TestGcloudServesALoginThatGoogleWantsReauthenticated(t *testing.T) {
 	u.wantOneGcloudRun(dev)
 
 	result := u.Run(lab.Plugin, "gke", "--refresh")
-	if result.Code != exitcode.Login || !strings.HasSuffix(result.Stderr, "hint: run: gcloud auth login "+dev+"\n") {
+	if result.Code != exitcode.Login || !strings.HasSuffix(result.Stderr, "; or run: gcloud auth login "+dev+"\n") {
 		t.Errorf("when gcloud needs the user too: %v", result)
 	}
 }

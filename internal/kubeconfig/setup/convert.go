@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -224,7 +225,7 @@ func (c *Conversion) editFile(f *kubeconfig.File, only []string, editUser func(u
 			err = doc.Apply(edit.changes...)
 		}
 		if err != nil {
-			c.Skipped = append(c.Skipped, SkippedUser{name, f.Path, err.Error(), token.Remedy(err)})
+			c.Skipped = append(c.Skipped, SkippedUser{name, f.Path, err.Error(), remedy.ForCLI(err)})
 		} else if len(edit.changes) > 0 {
 			c.Changed = append(c.Changed, ChangedUser{name, f.Path, edit.diff, edit.uncached})
 		}

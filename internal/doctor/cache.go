@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -24,6 +26,9 @@ func (c *checker) checkCache(ctx context.Context, s *Step) error {
 		return nil
 	}
 	s.summarize("%s %s; %s", dir, c.describeCached(ctx, dir), c.describeKeyring(ctx, s))
+	if clouds.For(c.inv.Cloud).CacheOpaqueHelps(c.session.Request()) {
+		s.note("these credentials are not cached; %s", cloud.CacheOpaqueAdvice)
+	}
 	return nil
 }
 

@@ -48,7 +48,9 @@ func TestKubeconfigFaults(t *testing.T) {
 		{"token file", func(f *fixture) { f.user.TokenFile = "token" }, step, 2, "static tokenFile"},
 		{"password", func(f *fixture) { f.user.Username, f.user.Password = "dev", testSecret }, step, 2, "static username"},
 		{"client certificate", func(f *fixture) { f.user.ClientCertificateData = []byte(testSecret) }, step, 2, "static client certificate"},
-		{"auth-provider", func(f *fixture) { f.user.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: "gcp"} }, step, 2, "kubeconfig convert"},
+		{"auth-provider", func(f *fixture) {
+			f.user.Exec, f.user.AuthProvider = nil, &clientcmdapi.AuthProviderConfig{Name: "gcp"}
+		}, step, 2, "kubeconfig convert"},
 		{"v1alpha1", func(f *fixture) { f.user.Exec.APIVersion = "client.authentication.k8s.io/v1alpha1" }, step, 2, "kubeconfig convert"},
 		{"client-go's own validation", func(f *fixture) { f.user.Exec.InteractiveMode = "Maybe" }, step, 2, "invalid interactiveMode"},
 		{"plain http", func(f *fixture) { f.cluster.Server = "http://dev:" + testSecret + "@127.0.0.1" }, step, 2, "only over https"},

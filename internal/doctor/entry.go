@@ -12,16 +12,15 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	runConvert = "run: kube-cloud-auth kubeconfig convert"
-	runAdd     = "kube-cloud-auth kubeconfig add"
-)
+const runAdd = "kube-cloud-auth kubeconfig add"
 
 func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 	if c.Flags != nil {
@@ -36,7 +35,7 @@ func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 		return token.ErrConfig.Errorf("context %q has no user, so requests arrive as system:anonymous", config.CurrentContext).
 			WithRemedy("name a user that exists in %s, or write the context again with: %s", chosen.LocationOfOrigin, runAdd)
 	}
-	if err := checkUserEntry(user); err != nil {
+	if err := checkUserEntry(user, c.Host.Env); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s %w", chosen.AuthInfo, user.LocationOfOrigin, err)
 	}
 	if err := c.useEntry(user.Exec); err != nil {
@@ -102,11 +101,18 @@ func (c *checker) errNoContext(config *clientcmdapi.Config) error {
 
 // checkUserEntry finds what keeps client-go from running a plugin. Its errors
 // follow the user's name.
-func checkUserEntry(user *clientcmdapi.AuthInfo) error {
+func checkUserEntry(user *clientcmdapi.AuthInfo, shell environ.Env) error {
+	orConvert := func(byHand string) string {
+		if setup.CanConvert(user, shell) {
+			return byHand + ", or run: kube-cloud-auth kubeconfig convert"
+		}
+		return byHand
+	}
 	static := execentry.StaticCredential(user)
 	switch exec := user.Exec; {
 	case user.AuthProvider != nil && user.AuthProvider.Name == "gcp":
-		return token.ErrConfig.Errorf("has the gcp auth-provider, which kubectl 1.26 removed").WithRemedy(runConvert)
+		return token.ErrConfig.Errorf("has the gcp auth-provider, which kubectl 1.26 removed").
+			WithRemedy("%s", orConvert(`replace it with "`+runAdd+` gke"`))
 	case exec == nil:
 		return token.ErrConfig.Errorf("has no exec entry, so no plugin signs it in").
 			WithRemedy("write one with %q; to look at a pasted token, use: kube-cloud-auth inspect", runAdd)
@@ -115,7 +121,7 @@ func checkUserEntry(user *clientcmdapi.AuthInfo) error {
 			WithRemedy("remove the %s from that user", static)
 	case exec.APIVersion != execcred.V1 && exec.APIVersion != execcred.V1beta1:
 		return token.ErrConfig.Errorf("has the exec apiVersion %q, which clients since Kubernetes 1.24 refuse", exec.APIVersion).
-			WithRemedy("set it to %s, or %s", execcred.V1beta1, runConvert)
+			WithRemedy("%s", orConvert("set it to "+execcred.V1beta1))
 	case exec.InteractiveMode == "":
 		return token.ErrConfig.Errorf("has no interactiveMode, which %s requires", execcred.V1).
 			WithRemedy(`add "interactiveMode: IfAvailable" to its exec entry`)

@@ -9,6 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // All returns every provider.
@@ -27,6 +28,7 @@ func For(name execentry.Cloud) cloud.Provider {
 // Variables returns the variables of every cloud, and our own.
 func Variables() cloud.Variables {
 	vars := cloud.Variables{
+		{Name: execcred.EnvVar, Traits: cloud.Kept | cloud.Harmless}, // Pulumi sets it, and client-go overwrites it
 		{Name: "KUBE_CLOUD_AUTH_CACHE", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_CACHE_OPAQUE", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_TIMEOUT", Traits: cloud.Harmless},

@@ -4,6 +4,8 @@ package setup_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,6 +50,10 @@ func TestSetUp(t *testing.T) {
 	env.cluster.Map(devEmail, lab.Admins)
 
 	t.Run("add then kubectl", env.addThenKubectl)
+	t.Run("a forwarded port", env.forwardedPort)
+	t.Run("a client that sends no cluster info", env.noClusterInfo)
+	t.Run("add all, then remove", env.addAllThenRemove)
+	t.Run("convert behind a wrapper", env.convertWrapped)
 	t.Run("the program is not on PATH", env.notOnPath)
 	t.Run("the Terraform block applies", env.terraformApplies)
 	t.Run("text stays text in Terraform", env.terraformQuoting)
@@ -103,6 +109,60 @@ func (env testEnv) addThenKubectl(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The certificate does not name 127.0.0.2.
+func (env testEnv) forwardedPort(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.2:0")
+	check.NoError(t, err)
+	defer listener.Close()
+	go forward(listener, env.cluster.Address)
+
+	u := env.newUser(t, "kubectl")
+	u.Setenv("NO_PROXY=127.0.0.2")
+	u.MustRun(lab.Plugin, "kubeconfig", "add", "eks", "prod", "--profile", "dev", "--region", privateRegion, "--server", "https://"+listener.Addr().String())
+	wantEqual(t, u.WhoAmI(), devARN)
+	u.MustRun("kubectl", "config", "set-cluster", u.MustRun("kubectl", "config", "current-context"), "--tls-server-name=")
+	check.Contains(t, u.Run("kubectl", "auth", "whoami").Stderr, "x509")
+}
+
+func forward(listener net.Listener, address string) {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer client.Close()
+			if server, err := net.Dial("tcp", address); err == nil {
+				go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
+				_, _ = io.Copy(client, server)
+			}
+		}()
+	}
+}
+
+func (env testEnv) noClusterInfo(t *testing.T) {
+	u := env.newUser(t, "kubectl")
+	u.MustRun(lab.Plugin, env.routes()[2].args...)
+	u.WriteFile(".kube/config", strings.Replace(kubeconfigOf(t, u), "provideClusterInfo: true", "provideClusterInfo: false", 1))
+	wantEqual(t, u.WhoAmI(), devARN)
+}
+
+func (env testEnv) addAllThenRemove(t *testing.T) {
+	u := env.newUser(t, "kubectl")
+	addAll := strings.Fields("kubeconfig add eks --all --profile dev --region all --alias {{.Name}}-{{.Region}}")
+	u.MustRun(lab.Plugin, addAll...)
+	u.MustRun(lab.Plugin, "kubeconfig", "add", "gke", "--all", "--project", "all", "--alias", "{{.Name}}-{{.Project}}")
+	u.MustRun("kubectl", "config", "rename-context", "prod-"+publicRegion, "mine")
+	check.Contains(t, u.MustRun(lab.Plugin, addAll...), "0 added, 0 changed, 2 unchanged")
+	wantEqual(t, u.WhoAmI("--context", "mine"), devARN)
+	wantEqual(t, u.WhoAmI("--context", "prod-acme"), devEmail)
+	bearer := u.MustRun(lab.Plugin, "token", "--context", "mine", "--token-only")
+	wantEqual(t, u.WhoAmI("--context", "prod-acme", "--token", bearer), devARN)
+
+	u.MustRun(lab.Plugin, "kubeconfig", "remove", "mine", "prod-"+privateRegion)
+	wantEqual(t, u.MustRun("kubectl", "config", "get-contexts", "--output=name"), "prod-acme")
 }
 
 func (env testEnv) notOnPath(t *testing.T) {

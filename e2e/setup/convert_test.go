@@ -76,3 +76,12 @@ func (env testEnv) convertGcloud(t *testing.T) {
 	u.MustRun(lab.Plugin, env.routes()[1].args...)
 	wantEqual(t, u.MustRun("kubectl", "config", "get-contexts", "--output=name"), context)
 }
+
+func (env testEnv) convertWrapped(t *testing.T) {
+	u := env.newUser(t, "kubectl")
+	u.MustRun(lab.Plugin, env.routes()[0].args...)
+	u.MustRun("kubectl", "config", "set-credentials", "wrapped", "--exec-api-version=client.authentication.k8s.io/v1beta1",
+		"--exec-command=/usr/bin/env", "--exec-arg=AWS_PROFILE=dev,aws,eks,get-token,--cluster-name,prod,--region,"+publicRegion)
+	u.MustRun(lab.Plugin, "kubeconfig", "convert")
+	wantEqual(t, u.WhoAmI("--user", "wrapped"), devARN)
+}

@@ -48,10 +48,11 @@ func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bo
 	report := additionReport{
 		DryRun: dryRun, Identity: found.Identity, CurrentContext: added.CurrentContext, Files: added.Files,
 		Contexts: []addedContext{}, Gone: append([]string{}, added.Gone...), Pruned: prune, Skipped: []skippedPlace{},
-		Uncached: found.Uncached, noCurrent: added.NoCurrent,
+		noCurrent: added.NoCurrent,
 	}
 	for _, e := range added.Entries {
 		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Args(), e.Status, e.Note})
+		report.Uncached = report.Uncached || found.Uncached && e.Note == "" && !e.Invocation.Common.CacheOpaque
 	}
 	for _, s := range found.Skipped {
 		report.Skipped = append(report.Skipped, skippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})

@@ -1,10 +1,13 @@
 package kubeconfig_test
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -62,4 +65,20 @@ func TestADeniedLookUpNamesTheFlagForItsRole(t *testing.T) {
 	u.WantFailure(u.Run("kubeconfig", "add", "eks", "prod", "--role-arn", admin.ARN), 4, "--assume-role-arn "+admin.ARN)
 	check.Contains(t, u.Run("kubeconfig", "add", "eks", "--all", "--role-arn", admin.ARN).Stderr, "--assume-role-arn "+admin.ARN)
 	kubeconfig(u, "add eks prod --role-arn", admin.ARN, "--assume-role-arn", admin.ARN)
+}
+
+func TestAddLooksUpAsTheRoleOfAnOIDCTokenAndFindsItsFileFromAnyDirectory(t *testing.T) {
+	t.Parallel()
+	u := clitest.New(t)
+	u.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: prodARN})
+	role := u.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/ci", OIDCSubjects: []string{"job"}})
+	u.Write("token", u.Cloud.AddOIDCToken("job", "sts.amazonaws.com"))
+	for _, which := range []string{"prod", "--all"} {
+		r := kubeconfig(u, "add eks --region eu-west-1 --oidc file:token --session-name ci", which, "--role-arn", role.ARN)
+		args := load(u).AuthInfos[prodARN].Exec.Args
+		if path := strings.TrimPrefix(args[slices.Index(args, "--oidc")+1], "file:"); !filepath.IsAbs(path) || strings.Contains(r.Stderr, "pinned") {
+			t.Errorf("got %q and %+v", args, r)
+		}
+		wantSigner(u, prodARN, "prod", role.SessionARN("ci"))
+	}
 }

@@ -40,6 +40,10 @@ func TestAddSaysWhenCacheOpaqueWouldHelp(t *testing.T) {
 			t.Errorf("%s said:\n%s", line, out)
 		}
 	}
+	kubeconfig(u, "add eks prod --profile helper --cache-opaque")
+	if out := kubeconfig(u, "add eks --all --profile helper").Stdout; strings.Contains(out, "not cached") {
+		t.Errorf("an entry that has the flag gave:\n%s", out)
+	}
 }
 
 func TestAddAllRunsAHelperOnceAndStoresNothingOfIt(t *testing.T) {

@@ -70,3 +70,12 @@ func TestAUserOfTwoClustersLeavesTheEndsToTheClusterInfo(t *testing.T) {
 		t.Errorf("got %+v", exec)
 	}
 }
+
+func TestATLSNameThatWasSetByHandStaysWithItsServer(t *testing.T) {
+	u := awsUser(t)
+	u.Write(config, `clusters: [{name: prod, cluster: {server: "https://127.0.0.1:8443", tls-server-name: kubernetes}}]`)
+	kubeconfig(u, "add eks prod --server https://127.0.0.1:8443 --certificate-authority", u.Cloud.CAFile)
+	if got := load(u).Clusters["prod"]; got.TLSServerName != "kubernetes" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -77,14 +77,19 @@ func (f *finder) newIdentity(req cloud.Request) *identity {
 	id, lookUp := &identity{entry: req}, req
 	flags := req.Invocation.EKS
 	id.alias = cloud.AliasFields{Account: flags.SSOAccount, Role: flags.SSORole}
+	var ownRoles []string
+	if flags.OIDC.Source != "" { // the token itself is exchanged for the first
+		ownRoles = flags.RoleARNs[:min(1, len(flags.RoleARNs))]
+	}
 	switch {
 	case f.assumeRoleARN != "":
-		lookUp.Invocation.EKS.RoleARNs = []string{f.assumeRoleARN}
+		lookUp.Invocation.EKS.RoleARNs = slices.Concat(ownRoles, []string{f.assumeRoleARN})
 		if len(flags.RoleARNs) == 0 {
 			id.entry.Invocation.EKS = withoutRoles(flags)
 		}
-	case len(flags.RoleARNs) > 0:
+	case len(flags.RoleARNs) > len(ownRoles):
 		lookUp.Invocation.EKS, id.signInRole = withoutRoles(flags), flags.RoleARNs[len(flags.RoleARNs)-1]
+		lookUp.Invocation.EKS.RoleARNs = ownRoles
 	}
 	id.lookUp = Config(lookUp)
 	return id
@@ -149,6 +154,9 @@ func (id *identity) pin() error {
 	}
 	id.source = origin.Source
 
+	if flags.OIDC.Source != "" {
+		return nil // the flags say it all
+	}
 	if flags.SSOSession == "" {
 		// The profile may have been read only for its region.
 		req.Invocation.EKS.Profile = origin.Profile

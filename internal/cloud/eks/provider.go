@@ -2,9 +2,6 @@
 package eks
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
@@ -74,12 +71,4 @@ func Config(req cloud.Request) eks.Config {
 		MFA:                req.MFA,
 		SaveLogins:         req.SaveLogins,
 	}
-}
-
-// SameIdentity takes pinning the default profile for no change.
-func (Provider) SameIdentity(old, updated execentry.Invocation) bool {
-	profile := func(inv execentry.Invocation) string {
-		return cmp.Or(inv.EKS.Profile, inv.Env.Get("AWS_PROFILE"), "default")
-	}
-	return profile(old) == profile(updated) && slices.Equal(old.EKS.RoleARNs, updated.EKS.RoleARNs)
 }

@@ -2,8 +2,6 @@
 package gke
 
 import (
-	"slices"
-
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
@@ -64,13 +62,4 @@ func Config(req cloud.Request) gke.Config {
 		Logger:                   req.Logger,
 		Helpers:                  req.Helpers,
 	}
-}
-
-// SameIdentity takes pinning gcloud's active account for no change.
-func (Provider) SameIdentity(old, updated execentry.Invocation) bool {
-	return (old.GKE.Source == "adc") == (updated.GKE.Source == "adc") &&
-		(old.GKE.Source == "terraform") == (updated.GKE.Source == "terraform") &&
-		old.GKE.OIDC == updated.GKE.OIDC && old.GKE.Provider == updated.GKE.Provider &&
-		(old.GKE.Account == "" || old.GKE.Account == updated.GKE.Account) &&
-		slices.Equal(old.GKE.Impersonate, updated.GKE.Impersonate)
 }

@@ -76,8 +76,8 @@ func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
 	return nil
 }
 
-// addEntry keeps what the user has set by hand: a proxy, and variables. Those
-// stay out of reports, as they may be secret.
+// addEntry keeps what the user has set by hand: a proxy, a TLS name and variables.
+// Those stay out of reports, as they may be secret.
 func (p *plan) addEntry(e Entry) {
 	if e.refreshOnly {
 		p.refreshUser(e)
@@ -89,8 +89,12 @@ func (p *plan) addEntry(e Entry) {
 		p.add(itemEdit{itemName: itemName{users, e.User}, cluster: e.Cluster, fields: execFields(e.exec()), exec: e.exec()})
 	}
 
+	old := orZero(p.Clusters[e.Cluster])
 	if _, tunnelled := p.tunnelOf(e.Cluster); e.ProxyURL == "" && (!tunnelled || e.refreshOnly) {
-		e.ProxyURL = orZero(p.Clusters[e.Cluster]).ProxyURL
+		e.ProxyURL = old.ProxyURL
+	}
+	if e.TLSServerName == "" && e.Server == old.Server {
+		e.TLSServerName = old.TLSServerName
 	}
 	fields := e.clusterFields()
 	if e.ownEndpoint {

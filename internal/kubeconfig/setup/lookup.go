@@ -133,7 +133,7 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
 	e := Entry{
 		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, cluster.Name),
-		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, Invocation: cluster.Invocation,
+		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, Invocation: cluster.Invocation.WithAbsolutePaths(env),
 		command: q.Command, endpoints: slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives),
 		endpointNamed: cluster.EndpointNamed, userNamed: userAlias != "",
 	}
@@ -150,14 +150,6 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	}
 	e.ProxyURL, flags.Server, flags.ProxyURL = flags.ProxyURL, "", ""
 	common.Verbose = false // that was for this run
-
-	// kubectl runs in any directory.
-	for _, path := range []*string{&common.CacheDir, &flags.SSHKey, &flags.SSHKnownHosts} {
-		*path = env.Abs(*path)
-	}
-	if flags.SSHConfig != "none" {
-		flags.SSHConfig = env.Abs(flags.SSHConfig)
-	}
 	return e, cmp.Or(err, userErr)
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -34,7 +35,8 @@ func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
 		s.note("the exec entry's %s played no part here, since a variable could choose a program", strings.Join(c.trust.untrusted, ", "))
 	}
 
-	if c.trust.sshConfig != "" {
+	req.StartSSM = plugin.SSMStarter(c.session.Request(), c.cloud)
+	if c.trust.sshConfig != "" && !tunnel.IsSSM(req.Flags.Bastion) {
 		if !isRunning(ctx, req) {
 			return c.trust.errTunnelNotStarted()
 		}

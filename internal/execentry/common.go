@@ -56,6 +56,7 @@ type Tunnel struct {
 	SSHHostKey    string
 	SSHConfig     string
 	SSHAcceptNew  bool
+	SSMDocument   string
 	IdleTimeout   time.Duration // zero if it was not given
 }
 
@@ -88,7 +89,7 @@ func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
 // Bind adds the flags to fs. Call [ApplyEnv] once fs is parsed.
 func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.StringVar(&t.Bastion, "bastion", "", "start a tunnel through `[USER@]HOST[:PORT]` before printing the token")
+		fs.StringVar(&t.Bastion, "bastion", "", "start a tunnel through `[USER@]HOST[:PORT]`, or for EKS ssm://INSTANCE-ID, before printing the token")
 		fs.StringVar(&t.Server, "server", "", "the API server's `URL` (default: from the cluster info)")
 		fs.StringVar(&t.ProxyURL, "proxy-url", "", "the tunnel's local address, `http://127.0.0.1:PORT` (default: from the cluster info)")
 		fs.StringVar(&t.SSHKey, "ssh-key", "", "private key `file` for the bastion")
@@ -96,6 +97,7 @@ func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 		fs.StringVar(&t.SSHHostKey, "ssh-host-key", "", "trust only this host `key` for the bastion")
 		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record an unknown host key")
 		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
+		fs.StringVar(&t.SSMDocument, "ssm-document", "", "`name` of the Systems Manager document for an ssm:// bastion (default: AWS's for a remote host)")
 		fs.Var((*positiveDuration)(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
 	})
 }

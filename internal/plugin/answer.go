@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -26,12 +27,7 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 	flags := s.inv.Common
 	tunnelled := flags.Tunnel.Bastion != ""
-	if tunnelled {
-		if err := tunnel.Ensure(ctx, s.TunnelRequest()); err != nil {
-			return err
-		}
-	}
-	t, err := s.Token(ctx)
+	t, err := s.tunnelAndToken(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,6 +49,33 @@ func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 	}
 	issued.record(t, askAgain)
 	return s.host.Request.Answer(stdout, t, askAgain)
+}
+
+// tunnelAndToken gets the token last, so that it cannot expire while the tunnel starts.
+func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
+	req, tunnelReq := s.Request(), s.TunnelRequest()
+	src, err := clouds.For(s.inv.Cloud).Source(req)
+	if err = cmp.Or(err, CheckBastion(s.inv)); err != nil {
+		return token.Token{}, err
+	}
+	var early token.Token
+	if tunnel.IsSSM(tunnelReq.Flags.Bastion) {
+		// The session needs the same credentials, and a prompt for them must not
+		// count against the tunnel's timeout.
+		if early, err = s.token(ctx, req, src); err != nil {
+			return early, err
+		}
+		tunnelReq.StartSSM = SSMStarter(req, src)
+	}
+	if tunnelReq.Flags.Bastion != "" {
+		if err := tunnel.Ensure(ctx, tunnelReq); err != nil {
+			return token.Token{}, err
+		}
+	}
+	if time.Until(early.Expiry) > tunnel.AdvertisedLife {
+		return early, nil
+	}
+	return s.token(ctx, req, src)
 }
 
 // replace returns a token in place of one that seems to have been rejected. That

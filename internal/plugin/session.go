@@ -79,13 +79,8 @@ func (s *Session) TunnelRequest() tunnel.Request {
 	}
 }
 
-// Token returns the invocation's token, from the cache unless it says --refresh.
-func (s *Session) Token(ctx context.Context) (token.Token, error) {
-	req := s.Request()
-	src, err := clouds.For(s.inv.Cloud).Source(req)
-	if err != nil {
-		return token.Token{}, err
-	}
+// token returns a token of req's source, from the cache unless it says --refresh.
+func (s *Session) token(ctx context.Context, req cloud.Request, src token.Renewer) (token.Token, error) {
 	cached := s.cached(src)
 	get := cached.Token
 	if s.inv.Common.Refresh {

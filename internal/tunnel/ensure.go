@@ -43,6 +43,9 @@ type Request struct {
 	Env     environ.Env
 	Timeout time.Duration // for everything; zero means 30 seconds
 	Logger  *slog.Logger
+
+	// StartSSM must be set for a bastion that [IsSSM].
+	StartSSM SSMStarter
 }
 
 // Ensure returns once this user's tunnel, with these settings, holds the proxy's

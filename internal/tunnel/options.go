@@ -24,6 +24,7 @@ type Options struct {
 	SSHHostKey    string
 	SSHConfig     string
 	SSHAcceptNew  bool
+	SSMDocument   string
 	IdleTimeout   time.Duration // zero means 15 minutes
 }
 
@@ -50,7 +51,12 @@ func Validate(opts Options) (err error) {
 }
 
 func parseSettings(opts Options, env environ.Env) (s settings, err error) {
-	if s, err = parseSSHSettings(opts, env); err != nil {
+	if IsSSM(opts.Bastion) {
+		s, err = parseSSMSettings(opts)
+	} else {
+		s, err = parseSSHSettings(opts, env)
+	}
+	if err != nil {
 		return s, err
 	}
 	if opts.IdleTimeout != 0 && opts.IdleTimeout < minIdleTimeout {
@@ -70,6 +76,9 @@ func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 // digest is equal for settings that can share a tunnel without resolving the route.
 // It leaves out --ssh-accept-new, so that the flag is needed only the first time.
 func (s *settings) digest() string {
+	if IsSSM(s.Bastion) {
+		return token.NewKey("tunnel", s.Bastion, s.target, s.SSMDocument).String()
+	}
 	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey+s.keyData, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
 }
 

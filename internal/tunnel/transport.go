@@ -44,15 +44,26 @@ type Dialer interface {
 var errEnded = errors.New("the session has ended")
 
 // A route holds exactly one [Transport].
-type route struct{ SSH *sshTransport }
+type route struct {
+	SSH *sshTransport
+	SSM *ssmTransport
+}
 
 // resolveRoute picks the transport. It contacts no server.
 func resolveRoute(ctx context.Context, s settings, env environ.Env) (r route, err error) {
+	if IsSSM(s.Bastion) {
+		return route{SSM: resolveSSM(s)}, nil
+	}
 	r.SSH, err = resolveSSH(ctx, s, env)
 	return r, err
 }
 
-func (r route) transport() Transport { return r.SSH }
+func (r route) transport() Transport {
+	if r.SSM != nil {
+		return r.SSM
+	}
+	return r.SSH
+}
 
 // digests returns one digest of the whole route, and one for each setting's name.
 func (r route) digests(target string) (whole string, byName map[string]string) {

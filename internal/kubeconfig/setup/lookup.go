@@ -65,7 +65,7 @@ func (f Found) Err() error {
 
 // LookUp asks the cloud for the clusters, and pins the identity that it asked as.
 func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
-	if err := q.validate(); err != nil {
+	if err := cmp.Or(q.validate(), plugin.CheckBastion(q.Invocation)); err != nil {
 		return Found{}, err
 	}
 	ca, err := readCA(q.CAFile)

@@ -157,7 +157,7 @@ func (x existing) refreshed(ref contextRef, found Entry) (Entry, error) {
 	own, given := &e.Invocation.Common, found.Invocation.Common
 	before := e.Invocation.Args()
 	own.Cache, own.CacheDir, own.Timeout = cmp.Or(given.Cache, own.Cache), cmp.Or(given.CacheDir, own.CacheDir), cmp.Or(given.Timeout, own.Timeout)
-	own.CacheOpaque = own.CacheOpaque || given.CacheOpaque
+	own.CacheOpaque, own.Login = own.CacheOpaque || given.CacheOpaque, cmp.Or(given.Login, own.Login)
 	if e.newBastion {
 		own.Tunnel = given.Tunnel
 	}

@@ -18,7 +18,7 @@ import (
 // in. Any other flag, including one that is added later, counts as identity.
 func withoutSettings(inv execentry.Invocation) execentry.Invocation {
 	c := &inv.Common
-	c.Cache, c.CacheDir, c.CacheOpaque, c.Refresh = "", "", false, false
+	c.Cache, c.CacheDir, c.CacheOpaque, c.Refresh, c.Login = "", "", false, false, ""
 	c.Timeout, c.TokenOnly, c.Verbose, c.Tunnel = 0, false, false, execentry.Tunnel{}
 	return inv
 }

@@ -9,7 +9,6 @@ package clustertest
 import (
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -42,10 +41,8 @@ type Server struct {
 // SelfSubjectReview of "kubectl auth whoami".
 func NewServer(t testing.TB, handler http.Handler) *Server {
 	t.Helper()
-	const name = "test"
 	sandbox := testenv.New(t)
-	api, err := sandbox.StartAPIServer(name)
-	testenv.Check(t, err)
+	api := sandbox.StartClusterInBothClouds()
 	api.Handle(handler)
 
 	awsUser, googleUser := sandbox.AddUser("arn:aws:iam::111122223333:user/test"), sandbox.AddGoogleUser("test@example.com")
@@ -57,10 +54,7 @@ func NewServer(t testing.TB, handler http.Handler) *Server {
 		"GOOGLE_APPLICATION_CREDENTIALS="+sandbox.Write("google.json", string(googleUser.JSON())),
 	)
 	return &Server{
-		EKSCluster: sandbox.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:eu-west-1:111122223333:cluster/" + name, Endpoint: api.URL}).ARN,
-		GKECluster: sandbox.AddGKECluster(fakecloud.GKECluster{
-			Project: "example-project", Location: "europe-west1", Name: name, PublicEndpoint: strings.TrimPrefix(api.URL, "https://"),
-		}).ID(),
+		EKSCluster: testenv.EKSCluster, GKECluster: testenv.GKECluster,
 		URL: api.URL, CAData: sandbox.CAPEM,
 		AWSUser: awsUser.ARN, GoogleUser: googleUser.Email,
 		// The proxy and CA variables stay out: Go reads those once for all tests.

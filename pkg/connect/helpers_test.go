@@ -18,13 +18,11 @@ import (
 )
 
 const (
-	eksARN  = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
-	gkeName = "projects/example-project/locations/europe-west1/clusters/prod"
-	devARN  = "arn:aws:iam::111122223333:user/dev"
-	roleARN = "arn:aws:iam::111122223333:role/deploy"
-
-	// Only a bastion can resolve this.
-	privateHost = "api.private.test"
+	eksARN      = testenv.EKSCluster
+	gkeName     = testenv.GKECluster
+	devARN      = "arn:aws:iam::111122223333:user/dev"
+	roleARN     = "arn:aws:iam::111122223333:role/deploy"
+	privateHost = testenv.PrivateHost
 )
 
 var check = testenv.Check
@@ -39,14 +37,7 @@ type testEnv struct {
 
 func newTestEnv(t *testing.T) *testEnv {
 	e := &testEnv{Sandbox: testenv.New(t), t: t}
-	var err error
-	e.server, err = e.StartAPIServer("prod")
-	check(t, err)
-	e.AddEKSCluster(fakecloud.EKSCluster{ARN: eksARN, Endpoint: e.server.URL})
-	e.AddGKECluster(fakecloud.GKECluster{
-		Project: "example-project", Location: "europe-west1", Name: "prod",
-		PublicEndpoint: e.address(), PrivateEndpoint: privateHost,
-	})
+	e.server = e.StartClusterInBothClouds()
 	e.SetProcessEnv()
 	return e
 }

@@ -1,18 +1,25 @@
 package library_test
 
 import (
+	"context"
+	"flag"
+	"fmt"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -38,101 +45,120 @@ func TestDocsSnippetsAreCompiled(t *testing.T) {
 	}
 }
 
-// A testEnv has an empty home directory, and a cluster registered in both clouds.
+const (
+	eksARN, gkeName = testenv.EKSCluster, testenv.GKECluster
+	devARN          = "arn:aws:iam::111122223333:user/dev"
+)
+
+// A testEnv is a cluster that is registered in both clouds. The process's own
+// environment is the sandbox's, which has no credentials and nothing on PATH.
 type testEnv struct {
-	*fakecloud.Cloud
-	server  *fakecloud.APIServer
-	cluster token.Cluster
-	home    string
+	*testenv.Sandbox
+	server *fakecloud.APIServer
 }
 
 func newTestEnv(t *testing.T) testEnv {
-	env := testEnv{Cloud: startCloud(t), home: t.TempDir()}
-	var err error
-	env.server, err = env.StartAPIServer(clusterName)
-	must(t, err)
-	env.cluster = token.Cluster{ID: "arn:aws:eks:eu-west-1:111122223333:cluster/prod", Server: env.server.URL, CAData: env.CAPEM}
-	env.AddEKSCluster(fakecloud.EKSCluster{ARN: env.cluster.ID, Endpoint: env.server.URL})
-	env.AddGKECluster(fakecloud.GKECluster{
-		Project: "example-project", Location: "europe-west1", Name: clusterName,
-		PublicEndpoint: strings.TrimPrefix(env.server.URL, "https://"),
-	})
-
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if family, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"AWS", "GOOGLE", "CLOUDSDK"}, family) {
-			t.Setenv(name, "") // restores it afterwards
-			must(t, os.Unsetenv(name))
-		}
-	}
-	setenv(t, append(env.Env(), "HOME="+env.home, "USERPROFILE="+env.home, "APPDATA="+env.home, "PATH="+env.home)...)
+	env := testEnv{Sandbox: testenv.New(t)}
+	env.server = env.StartClusterInBothClouds()
+	env.SetProcessEnv()
 	return env
 }
 
-func setenv(t *testing.T, variables ...string) {
-	for _, variable := range variables {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
-}
-
-func (env testEnv) writeFile(t *testing.T, content string) string {
-	path := filepath.Join(env.home, "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
-func (env testEnv) wantUser(t *testing.T, cfg *rest.Config, want string) {
+func (env testEnv) wantUsers(t *testing.T, want ...string) {
 	t.Helper()
-	before := len(env.server.Accepted())
-	request(t, cfg)
-	accepted := env.server.Accepted()[before:]
-	if len(accepted) != 1 {
-		t.Fatalf("the cluster accepted %d requests, want 1", len(accepted))
-	}
-	identity, err := env.Verify(accepted[0], clusterName)
-	must(t, err)
-	if identity.Name != want {
-		t.Errorf("signed in as %s, want %s", identity.Name, want)
+	if got := env.server.Users(); !slices.Equal(got, want) {
+		t.Errorf("signed in as %q, want %q", got, want)
 	}
 }
 
-func TestFiveLinesSignInToEKS(t *testing.T) {
-	env := newTestEnv(t)
-	user := env.AddUser("arn:aws:iam::111122223333:user/dev")
-	setenv(t, user.Env()...)
-	cfg, err := fiveLines(t.Context())
-	must(t, err)
-	env.wantUser(t, cfg, user.ARN)
-}
-
-func TestFiveLinesSignInToGKE(t *testing.T) {
-	env := newTestEnv(t)
+func (env testEnv) addGoogleLogin(t *testing.T) string {
 	user := env.AddGoogleUser("dev@example.com")
-	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", env.writeFile(t, string(user.JSON())))
-	cfg, err := fiveLinesForGKE(t.Context())
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", env.Write("google.json", string(user.JSON())))
+	return user.Email
+}
+
+// addRenewableSSOLogin saves a login whose access token has expired.
+func (env testEnv) addRenewableSSOLogin(t *testing.T) string {
+	login := env.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", Lifetime: -time.Minute})
+	must(t, login.WriteCache(env.Home))
+	env.Write(".aws/config", login.Config("default"))
+	return login.ARN
+}
+
+func TestFirstSnippetWorksForAnSSOUser(t *testing.T) {
+	env := newTestEnv(t)
+	user := env.addRenewableSSOLogin(t)
+	err := withClient(t.Context(), func(client dynamic.Interface) error {
+		_, err := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Get(t.Context(), "missing", metav1.GetOptions{})
+		return err
+	})
+	if !apierrors.IsNotFound(err) {
+		t.Errorf("got %v, want the API server's 404", err)
+	}
+	env.wantUsers(t, user)
+}
+
+func TestKubeconfigSnippetNeedsNoCommand(t *testing.T) {
+	env := newTestEnv(t)
+	env.Write(".aws/credentials", "[dev]\n"+env.AddUser(devARN).INI())
+	const kubeconfig = `
+current-context: prod
+contexts: [{name: prod, context: {cluster: prod, user: dev}}]
+clusters: [{name: prod, cluster: {server: %q, certificate-authority: %q}}]
+users:
+- name: dev
+  user:
+    exec:
+      apiVersion: client.authentication.k8s.io/v1beta1
+      command: aws
+      args: [--region, eu-west-1, eks, get-token, --cluster-name, prod, --output, json]
+      env: [{name: AWS_PROFILE, value: dev}]
+`
+	conn, err := fromKubeconfig(t.Context(), env.Write("kubeconfig", fmt.Sprintf(kubeconfig, env.server.URL, env.CAFile)))
 	must(t, err)
-	env.wantUser(t, cfg, user.Email)
+	request(t, conn.Config)
+	env.wantUsers(t, devARN)
+}
+
+func TestRoleSnippet(t *testing.T) {
+	env := newTestEnv(t)
+	env.Write(".aws/credentials", "[dev]\n"+env.AddUser(devARN).INI())
+	role := env.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
+	env.AllowImpersonation(serviceAccount, env.addGoogleLogin(t))
+	for _, name := range []string{eksARN, gkeName} {
+		conn, err := asDeployer(t.Context(), name)
+		must(t, err)
+		request(t, conn.Config)
+	}
+	env.wantUsers(t, role.SessionARN("ci"), serviceAccount)
 }
 
 func TestFederationSnippet(t *testing.T) {
 	env := newTestEnv(t)
 	role := env.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
-	src, err := federated(env.writeFile(t, oidcToken), env.Client())
+	conn, err := federated(t.Context(), env.Write("token", oidcToken), env.Client())
 	must(t, err)
-	env.wantUser(t, restconfig.New(env.cluster, src), role.SessionARN("EKSGetTokenAuth"))
+	request(t, conn.Config)
+	env.wantUsers(t, role.SessionARN("EKSGetTokenAuth"))
 }
 
 func TestTenantsSnippet(t *testing.T) {
 	env := newTestEnv(t)
+	env.addGoogleLogin(t) // the host's own
 	var events []string
-	configFor := newTenantConfigs(func(kind string) { events = append(events, kind) })
-	a, b := env.AddUser("arn:aws:iam::111122223333:user/a"), env.AddUser("arn:aws:iam::111122223333:user/b")
-	for _, user := range []fakecloud.Credentials{a, b, a} {
-		cfg, err := configFor(env.cluster, aws.Credentials{AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey})
+	open := newTenantOpener(env.Client(), func(kind string) { events = append(events, kind) })
+	a, b := env.AddGoogleUser("a@example.com"), env.AddGoogleUser("b@example.com")
+	for _, user := range []fakecloud.GoogleUser{a, b, a} {
+		user.TokenURI = ""
+		conn, err := open(t.Context(), gkeName, map[string][]byte{"key.json": user.JSON()})
 		must(t, err)
-		env.wantUser(t, cfg, user.ARN)
+		request(t, conn.Config)
 	}
+	_, err := open(t.Context(), gkeName, nil)
+	env.WantError(err, token.ErrConfig)
+
+	env.wantUsers(t, a.Email, b.Email, a.Email)
+	env.WantCalls(fakecloud.GoogleToken, 2)
 	if want := []string{"miss", "miss", "hit"}; !slices.Equal(events, want) {
 		t.Errorf("the events were %q, want %q", events, want)
 	}
@@ -140,10 +166,10 @@ func TestTenantsSnippet(t *testing.T) {
 
 func TestErrorsSnippet(t *testing.T) {
 	env := newTestEnv(t)
-	setenv(t, env.AddUser("arn:aws:iam::111122223333:user/dev").Env()...)
+	env.Write(".aws/credentials", "[default]\n"+env.AddUser(devARN).INI())
 	for status, wantRetry := range map[int]bool{403: false, 503: true} {
 		env.Break(fakecloud.EKSDescribeCluster, fakecloud.Status(status))
-		_, err := fiveLines(t.Context())
+		_, err := eksOnly(t.Context())
 		if err == nil {
 			t.Fatalf("status %d gave no error", status)
 		}
@@ -153,34 +179,31 @@ func TestErrorsSnippet(t *testing.T) {
 	}
 }
 
-func TestExecEntrySnippetNeedsNoCommand(t *testing.T) {
-	env := newTestEnv(t)
-	user := env.AddUser("arn:aws:iam::111122223333:user/dev")
-	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", env.writeFile(t, "[dev]\n"+user.INI()))
-	configWith := func(command string, args ...string) *rest.Config {
-		return &rest.Config{
-			Host:            env.cluster.Server,
-			TLSClientConfig: rest.TLSClientConfig{CAData: env.CAPEM},
-			ExecProvider: &clientcmdapi.ExecConfig{
-				APIVersion: "client.authentication.k8s.io/v1beta1",
-				Command:    command, Args: args,
-				Env: []clientcmdapi.ExecEnvVar{{Name: "AWS_PROFILE", Value: "dev"}},
-			},
-		}
-	}
-
-	for _, original := range []*rest.Config{
-		configWith("aws", "--region", region, "eks", "get-token", "--cluster-name", clusterName, "--output", "json"),
-		configWith("aws-iam-authenticator", "token", "-i", clusterName),
-		configWith("kube-cloud-auth", "eks", "--cluster-name", clusterName),
-	} {
-		cfg, err := inProcess(original)
+// The child is this test again, and has no variable but the two of the snippet.
+func TestTestServerAndChildSnippets(t *testing.T) {
+	if flag.Arg(0) == "child" {
+		cfg, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 		must(t, err)
-		env.wantUser(t, cfg, user.ARN)
+		request(t, cfg)
+		return
 	}
-	for _, original := range []*rest.Config{configWith("gke-gcloud-auth-plugin"), {BearerToken: "made-up"}} {
-		if cfg, err := inProcess(original); cfg != original || err != nil {
-			t.Errorf("%v was not left alone: %v", original, err)
-		}
+	server, conn := openTestCluster(t)
+	defer conn.Close()
+	self, err := os.Executable()
+	must(t, err)
+	must(t, runChild(conn, exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "child")))
+	if got := server.Users(); !slices.Equal(got, []string{server.GoogleUser}) {
+		t.Errorf("signed in as %q, want %s", got, server.GoogleUser)
 	}
+}
+
+func TestOneCloudSnippets(t *testing.T) {
+	env := newTestEnv(t)
+	awsUser, googleUser := env.addRenewableSSOLogin(t), env.addGoogleLogin(t)
+	for _, snippet := range []func(context.Context) (*rest.Config, error){eksOnly, gkeOnly} {
+		cfg, err := snippet(t.Context())
+		must(t, err)
+		request(t, cfg)
+	}
+	env.wantUsers(t, awsUser, googleUser)
 }

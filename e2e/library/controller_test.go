@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,11 +30,57 @@ type tenant struct {
 	name, clusterARN string
 	cluster          *lab.Cluster
 	keys             fakecloud.Credentials
+	roleARN          string // may be empty
+}
+
+type controller struct {
+	*lab.Daemon
+	management     *lab.Cluster
+	metricsAddress string
+}
+
+// startController runs the example as user, with no plugin on PATH and with a
+// shell script as each tenant's command.
+func startController(t *testing.T, user *lab.User, management *lab.Cluster, script string) controller {
+	program := lab.Build(t, "examples/controller", "controller")
+	must(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
+	kubeconfig := management.Kubeconfig(nil)
+	kubeconfig.AuthInfos[management.Name].Token = management.AdminToken
+	user.WriteKubeconfig(kubeconfig)
+
+	c := controller{management: management, metricsAddress: fmt.Sprint("127.0.0.1:", lab.FreePort())}
+	c.Daemon = lab.StartDaemon(t, user.Command(program, "--metrics-address="+c.metricsAddress, "--", "sh", "-c", script))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(c.Log())
+		}
+	})
+	return c
+}
+
+// reconcile applies the tenant's Secret, and returns the next line logged about it.
+func (c controller) reconcile(t *testing.T, tn tenant) (logLine string) {
+	seen := len(c.Log())
+	tn.applySecret(t, c.management)
+	c.WaitUntil(t, func() bool {
+		for logLine = range strings.Lines(c.Log()[seen:]) {
+			if strings.Contains(logLine, " name="+tn.name+" ") && strings.HasSuffix(logLine, "\n") {
+				return true
+			}
+		}
+		return false
+	})
+	return logLine
+}
+
+func (c controller) mustReconcile(t *testing.T, tn tenant) {
+	if line := c.reconcile(t, tn); !strings.Contains(line, "tenant is ready") {
+		t.Fatal(line)
+	}
 }
 
 func TestControllerKeepsTenantsApart(t *testing.T) {
 	l := lab.New(t)
-	program := lab.Build(t, "examples/controller", "controller")
 	// One name and one region, so that only the credentials tell the tokens apart.
 	a, b := newTenant(t, l, "team-a", "111111111111"), newTenant(t, l, "team-b", "222222222222")
 	management := a.cluster
@@ -42,38 +89,11 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 	user := l.NewUser(t, "kubectl", "sh", "env", "tr")
 	user.Setenv(own.Env()...)
 	user.Setenv("CONTROLLER_PASSWORD=hunter2")
-	kubeconfig := management.Kubeconfig(nil)
-	kubeconfig.AuthInfos[management.Name].Token = management.AdminToken
-	user.WriteKubeconfig(kubeconfig)
-	metricsAddress := fmt.Sprint("127.0.0.1:", lab.FreePort())
-	controller := lab.StartDaemon(t, user.Command(program, "--metrics-address="+metricsAddress, "--", "sh", "-c", childScript))
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(controller.Log())
-		}
-	})
-	reconcile := func(t *testing.T, tn tenant) (logLine string) {
-		seen := len(controller.Log())
-		tn.applySecret(t, management)
-		controller.WaitUntil(t, func() bool {
-			for logLine = range strings.Lines(controller.Log()[seen:]) {
-				if strings.Contains(logLine, " name="+tn.name+" ") && strings.HasSuffix(logLine, "\n") {
-					return true
-				}
-			}
-			return false
-		})
-		return logLine
-	}
-	mustReconcile := func(t *testing.T, tn tenant) {
-		if line := reconcile(t, tn); !strings.Contains(line, "tenant is ready") {
-			t.Fatal(line)
-		}
-	}
+	controller := startController(t, user, management, childScript)
 
 	t.Run("each cluster sees only its tenant", func(t *testing.T) {
-		mustReconcile(t, a)
-		mustReconcile(t, b)
+		controller.mustReconcile(t, a)
+		controller.mustReconcile(t, b)
 		for tn, other := range map[tenant]tenant{a: b, b: a} {
 			if got := configMap(t, tn.cluster, "tenant")["name"]; got != tn.name {
 				t.Errorf("the cluster of %s was reconciled for %q", tn.name, got)
@@ -90,28 +110,28 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 	t.Run("another reconcile reuses the token", func(t *testing.T) {
 		again := b
 		again.name = "team-b-again"
-		mustReconcile(t, again)
-		wantMisses(t, metricsAddress, 2)
+		controller.mustReconcile(t, again)
+		wantMisses(t, controller.metricsAddress, 2)
 	})
 
 	t.Run("new credentials take effect at once", func(t *testing.T) {
 		b.keys = l.Cloud.AddUser("arn:aws:iam::222222222222:user/successor")
 		b.cluster.Map(b.keys.ARN, lab.Admins)
 		before := len(b.cluster.Reviews())
-		mustReconcile(t, b)
+		controller.mustReconcile(t, b)
 		for _, review := range b.cluster.Reviews()[before:] {
 			if review.User != b.keys.ARN {
 				t.Errorf("the cluster still saw %s", review.User)
 			}
 		}
 		b.checkChild(t)
-		wantMisses(t, metricsAddress, 3)
+		wantMisses(t, controller.metricsAddress, 3)
 	})
 
 	t.Run("a tenant cannot name another's cluster", func(t *testing.T) {
 		mistaken := tenant{name: "mistaken", clusterARN: a.clusterARN, keys: b.keys}
 		before := len(a.cluster.Reviews())
-		if line := reconcile(t, mistaken); !strings.Contains(line, "terminal error") || !strings.Contains(line, "hint: ") {
+		if line := controller.reconcile(t, mistaken); !strings.Contains(line, "terminal error") || !strings.Contains(line, "hint: ") {
 			t.Errorf("the controller logged %s", line)
 		}
 		if got := a.cluster.Reviews()[before:]; len(got) > 0 {
@@ -131,6 +151,53 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 	}
 }
 
+// One run of the provider creates both ConfigMaps, with a pause between them.
+const tenantConfig = `
+variable "pause" {}
+
+resource "kubernetes_config_map_v1" "early" {
+  metadata { name = "early" }
+  data = { order = "first" }
+}
+
+resource "terraform_data" "slow" {
+  depends_on = [kubernetes_config_map_v1.early]
+  provisioner "local-exec" {
+    interpreter = ["sleep"]
+    command     = var.pause
+  }
+}
+
+resource "kubernetes_config_map_v1" "late" {
+  depends_on = [terraform_data.slow]
+  metadata { name = "late" }
+  data = { order = "second" }
+}
+`
+
+func TestControllersChildAppliesForLongerThanATokenLasts(t *testing.T) {
+	l := lab.New(t)
+	l.Cloud.SetSessionLifetime(tokenLife)
+	tn := newTenant(t, l, "team-a", "111122223333")
+	tn.roleARN = l.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{tn.keys.ARN}}).ARN
+	tn.cluster.Map(roleARN, lab.Admins)
+
+	user := l.NewUser(t, "tofu", "sh", "sleep")
+	user.WriteFile("main.tf", tenantConfig)
+	script := fmt.Sprintf("TF_CLI_CONFIG_FILE=%[1]q/providers.tfrc tofu -chdir=%[1]q apply -auto-approve -var pause=%[2]v", user.Home, tokenLife.Seconds()+1)
+	startController(t, user, tn.cluster, script).mustReconcile(t, tn)
+
+	if early, late := configMap(t, tn.cluster, "early"), configMap(t, tn.cluster, "late"); early["order"] != "first" || late["order"] != "second" {
+		t.Errorf("the ConfigMaps hold %v and %v", early, late)
+	}
+	if _, err := l.Cloud.Verify(tn.cluster.Reviews()[0].Token, tn.cluster.Name); err == nil {
+		t.Error("the first token still works, so the apply did not outlast it")
+	}
+	if rejected := tn.cluster.Rejections(); len(rejected) > 0 {
+		t.Errorf("expired tokens were sent: %+v", rejected)
+	}
+}
+
 func newTenant(t *testing.T, l *lab.Lab, name, account string) tenant {
 	tn := tenant{
 		name:       name,
@@ -147,6 +214,7 @@ func (tn tenant) applySecret(t *testing.T, management *lab.Cluster) {
 	data, err := json.Marshal(map[string][]byte{
 		"clusterARN":      []byte(tn.clusterARN),
 		"accessKeyID":     []byte(tn.keys.AccessKeyID + "\n"),
+		"roleARN":         []byte(tn.roleARN),
 		"secretAccessKey": []byte(tn.keys.SecretAccessKey + "\n"),
 	})
 	must(t, err)
@@ -169,23 +237,19 @@ func (tn tenant) checkChild(t *testing.T, forbidden ...string) {
 		env[name] = value
 	}
 	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains([]string{"PWD", "SHLVL", "_"}, name) }) // the shell's own
-	want := []string{
-		"AWS_ACCESS_KEY_ID", "AWS_EC2_METADATA_DISABLED", "AWS_REGION", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
-		"HOME", "KUBECONFIG", "KUBE_CONFIG_PATH", "PATH", "TENANT",
-	}
+	want := []string{"AWS_EC2_METADATA_DISABLED", "HOME", "KUBECONFIG", "KUBE_CONFIG_PATH", "PATH", "TENANT"}
 	if got := slices.Sorted(maps.Keys(env)); !slices.Equal(got, want) {
 		t.Errorf("the child of %s had the variables %q, want %q", tn.name, got, want)
 	}
-	for _, text := range forbidden {
+	for _, text := range append(forbidden, tn.keys.SecretAccessKey) {
 		if strings.Contains(report["env"]+report["kubeconfig"], text) {
 			t.Errorf("the child of %s was given %q", tn.name, text)
 		}
 	}
-	if strings.Contains(report["kubeconfig"], tn.keys.SecretAccessKey) {
-		t.Errorf("the kubeconfig of %s holds its key", tn.name)
-	}
-	if _, err := os.Stat(env["HOME"]); !os.IsNotExist(err) {
-		t.Errorf("the child's home was left behind: %v", err)
+	for _, path := range []string{env["HOME"], env["KUBECONFIG"]} {
+		if _, err := os.Stat(path); !os.IsNotExist(err) {
+			t.Errorf("%s was left behind: %v", path, err)
+		}
 	}
 }
 

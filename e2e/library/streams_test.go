@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // portforward.New takes this package's Dialer
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/transport/spdy"
@@ -26,6 +27,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
@@ -37,6 +39,16 @@ const (
 	message = "there and back\n"
 )
 
+var requests = map[string]func(context.Context, *testing.T, *rest.Config){
+	"create":                      createConfigMap,
+	"watch":                       watchPods,
+	"logs":                        readLog,
+	"exec over websocket":         execWith(websocketExecutor),
+	"exec over SPDY":              execWith(spdyExecutor),
+	"port-forward over websocket": forwardWith(portforward.NewSPDYOverWebsocketDialer),
+	"port-forward over SPDY":      forwardWith(spdyDialer),
+}
+
 func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 	l := lab.New(t)
 	cluster := startClusterInBothClouds(t, l)
@@ -45,15 +57,6 @@ func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 	clouds := map[string]func(*testing.T) (token.Cluster, token.Source){
 		"EKS": func(t *testing.T) (token.Cluster, token.Source) { return signInToEKS(t, l, cluster) },
 		"GKE": func(t *testing.T) (token.Cluster, token.Source) { return signInToGKE(t, l, cluster) },
-	}
-	requests := map[string]func(context.Context, *testing.T, *rest.Config){
-		"create":                      createConfigMap,
-		"watch":                       watchPods,
-		"logs":                        readLog,
-		"exec over websocket":         execWith(websocketExecutor),
-		"exec over SPDY":              execWith(spdyExecutor),
-		"port-forward over websocket": forwardWith(portforward.NewSPDYOverWebsocketDialer),
-		"port-forward over SPDY":      forwardWith(spdyDialer),
 	}
 	for cloud, signIn := range clouds {
 		for name, request := range requests {
@@ -76,6 +79,40 @@ func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestConnectAgainstARealServer(t *testing.T) {
+	l := lab.New(t)
+	cluster := startClusterInBothClouds(t, l)
+	kubelet.Start(t, cluster.Admin())
+	dev := l.Cloud.AddUser("arn:aws:iam::111122223333:user/dev")
+	cluster.Map(dev.ARN, lab.Admins)
+	conn, err := connect.Open(t.Context(), eksARN, connect.Options{EKS: eks.Config{Env: append(l.Cloud.Env(), dev.Env()...)}})
+	must(t, err)
+	defer conn.Close()
+
+	for name, request := range requests {
+		t.Run("a child's kubeconfig/"+name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), lab.Timeout)
+			defer cancel()
+			path, err := conn.Kubeconfig()
+			must(t, err)
+			cfg, err := clientcmd.BuildConfigFromFlags("", path)
+			must(t, err)
+			request(ctx, t, cfg)
+		})
+	}
+
+	t.Run("a replaced WrapTransport is not anonymous", func(t *testing.T) {
+		must(t, restClient(t, rest.AnonymousClientConfig(conn.Config)).Get().AbsPath("/version").Do(t.Context()).Error())
+
+		cfg := rest.CopyConfig(conn.Config)
+		cfg.WrapTransport = func(next http.RoundTripper) http.RoundTripper { return next }
+		err := restClient(t, cfg).Get().AbsPath("/version").Do(t.Context()).Error()
+		if !errors.Is(err, token.ErrConfig) || !strings.Contains(err.Error(), "WrapTransport") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func signInToEKS(t *testing.T, l *lab.Lab, cluster *lab.Cluster) (token.Cluster, token.Source) {

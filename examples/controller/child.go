@@ -5,23 +5,18 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 )
 
 // How long an interrupted command has to release its locks before it is killed.
 const shutdownGrace = 20 * time.Second
 
-// runAs runs command in a new home directory, with a kubeconfig and an environment
-// that lead to the tenant's cluster and to nothing else.
-func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []string) error {
-	id, err := arn.Parse(cluster.ID)
+// runAs runs command in a new home directory. It gets the tenant's access to the
+// cluster for as long as it runs, and no cloud credentials.
+func runAs(ctx context.Context, t tenant, conn *connect.Conn, command []string) error {
+	kubeconfig, err := conn.Kubeconfig()
 	if err != nil {
 		return err
 	}
@@ -30,10 +25,6 @@ func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []strin
 		return err
 	}
 	defer os.RemoveAll(home)
-	kubeconfig := filepath.Join(home, "kubeconfig")
-	if err := clientcmd.WriteToFile(kubeconfigFor(cluster, id.Region), kubeconfig); err != nil {
-		return err
-	}
 
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	// Built from nothing, not filtered: an inherited variable such as
@@ -44,10 +35,6 @@ func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []strin
 		"TENANT=" + t.name,
 		"KUBECONFIG=" + kubeconfig,
 		"KUBE_CONFIG_PATH=" + kubeconfig, // the name that Terraform's providers read
-		"AWS_REGION=" + id.Region,
-		"AWS_ACCESS_KEY_ID=" + t.credentials.AccessKeyID,
-		"AWS_SECRET_ACCESS_KEY=" + t.credentials.SecretAccessKey,
-		"AWS_SESSION_TOKEN=" + t.credentials.SessionToken,
 		"AWS_EC2_METADATA_DISABLED=true", // no falling back on the node's role
 	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = home, os.Stdout, os.Stderr
@@ -57,24 +44,4 @@ func runAs(ctx context.Context, t tenant, cluster token.Cluster, command []strin
 		return fmt.Errorf("running %s: %w", command[0], err)
 	}
 	return nil
-}
-
-// kubeconfigFor holds no secret, and no token that could expire: the plugin signs
-// each one with the keys in the command's environment.
-func kubeconfigFor(cluster token.Cluster, region string) clientcmdapi.Config {
-	name := cluster.Name
-	return clientcmdapi.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server:                   cluster.Server,
-			CertificateAuthorityData: cluster.CAData,
-		}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Exec: &clientcmdapi.ExecConfig{
-			APIVersion:      "client.authentication.k8s.io/v1",
-			Command:         "kube-cloud-auth",
-			Args:            []string{"eks", "--cluster-name=" + cluster.Audience, "--region=" + region, "--cache=none"},
-			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
-		}}},
-	}
 }

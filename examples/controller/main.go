@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -24,9 +25,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 )
 
-const workers = 8
+const (
+	workers         = 8
+	maxCacheEntries = 10_000
+)
 
 func main() {
 	namespace := flag.String("namespace", "default", "namespace of the tenants' Secrets")
@@ -34,10 +41,25 @@ func main() {
 	flag.Parse()
 	log.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
 
-	r := &reconciler{connector: newConnector(metrics.Registry), command: flag.Args()}
+	r := &reconciler{shared: sharedOptions(metrics.Registry), command: flag.Args()}
 	if err := run(r, *namespace, *metricsAddress); err != nil {
 		fmt.Fprintln(os.Stderr, "controller:", err)
 		os.Exit(1)
+	}
+}
+
+// sharedOptions gives all tenants one bounded store, whose keys are hashes of the
+// credentials. So new credentials take effect at once, and a deleted tenant needs
+// no cleaning up.
+func sharedOptions(registry prometheus.Registerer) connect.Options {
+	events := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "cluster_token_events_total",
+		Help: "Uses of the token cache, by outcome.",
+	}, []string{"kind"})
+	registry.MustRegister(events)
+	return connect.Options{
+		Store:   cache.NewMemory(maxCacheEntries),
+		OnEvent: func(e cache.Event) { events.WithLabelValues(string(e.Kind)).Inc() },
 	}
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -23,9 +23,9 @@ const (
 )
 
 type reconciler struct {
-	secrets   client.Reader
-	connector *connector
-	command   []string // run for each tenant, unless empty
+	secrets client.Reader
+	shared  connect.Options // what all tenants have in common
+	command []string        // run for each tenant, unless empty
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -45,17 +45,21 @@ func (r *reconciler) reconcileTenant(ctx context.Context, secret *corev1.Secret)
 	if err != nil {
 		return err
 	}
-	cluster, cfg, err := r.connector.connect(ctx, t)
+	opts := r.shared
+	opts.EKS = t.identity
+	conn, err := connect.Open(ctx, t.clusterARN, opts)
 	if err != nil {
 		return err
 	}
-	if err := applyConfigMap(ctx, cfg, t); err != nil {
+	defer conn.Close()
+
+	if err := applyConfigMap(ctx, conn.Config, t); err != nil {
 		return err
 	}
 	if len(r.command) == 0 {
 		return nil
 	}
-	return runAs(ctx, t, cluster, r.command)
+	return runAs(ctx, t, conn, r.command)
 }
 
 // applyConfigMap stands for the controller's real work in a tenant's cluster.
@@ -75,7 +79,7 @@ func classify(err error) error {
 	if remedy := token.Remedy(err); remedy != "" {
 		err = fmt.Errorf("%w (hint: %s)", err, remedy)
 	}
-	if errors.Is(err, token.ErrLogin) || errors.Is(err, token.ErrConfig) {
+	if kind := token.KindOf(err); kind == token.ErrLogin || kind == token.ErrConfig {
 		return reconcile.TerminalError(err)
 	}
 	return err

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"net/http"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -13,11 +15,11 @@ import (
 // would have a resource of its own that refers to one.
 const tenantSecretType = "example.com/eks-tenant"
 
-// A tenant is a cluster, and the only credentials that may be used for it.
+// A tenant is a cluster, and the only identity that may be used for it.
 type tenant struct {
-	name        string
-	clusterARN  string
-	credentials aws.Credentials
+	name       string
+	clusterARN string
+	identity   eks.Config
 }
 
 func tenantOf(secret *corev1.Secret) (tenant, error) {
@@ -31,10 +33,13 @@ func tenantOf(secret *corev1.Secret) (tenant, error) {
 	return tenant{
 		name:       secret.Name,
 		clusterARN: value("clusterARN"),
-		credentials: aws.Credentials{
-			AccessKeyID:     value("accessKeyID"),
-			SecretAccessKey: value("secretAccessKey"),
-			SessionToken:    value("sessionToken"),
+		identity: eks.Config{
+			Credentials: credentials.NewStaticCredentialsProvider(value("accessKeyID"), value("secretAccessKey"), value("sessionToken")),
+			RoleARNs:    strings.Fields(value("roleARN")),
+			// Whatever the Secret says, the controller's own identity is never used.
+			InjectedOnly: true,
+			// The controller's proxy variables apply only through this client.
+			HTTPClient: http.DefaultClient,
 		},
 	}, nil
 }

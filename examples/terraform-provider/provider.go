@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -45,10 +47,12 @@ func (kubeCloud) Configure(ctx context.Context, req provider.ConfigureRequest, r
 		return
 	}
 
-	cfg, err := connect(ctx, model.Cluster.ValueString())
+	// With ADC, a run on a laptop and one in CI look for credentials in the same way.
+	// The connection outlives ctx, and has no bastion or kubeconfig to close.
+	conn, err := connect.Open(ctx, model.Cluster.ValueString(), connect.Options{GKE: gke.Config{Login: gke.LoginADC}})
 	if err == nil {
-		cfg.Timeout = requestTimeout
-		resp.ResourceData, err = corev1client.NewForConfig(cfg)
+		conn.Config.Timeout = requestTimeout
+		resp.ResourceData, err = corev1client.NewForConfig(conn.Config)
 	}
 	if err != nil {
 		resp.Diagnostics.AddError("Cannot reach the cluster", detail(err))

@@ -1,6 +1,7 @@
 package execentry
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -11,7 +12,7 @@ const authenticatorCommand = "token"
 
 // parseAuthenticator reads aws-iam-authenticator's "token ...".
 func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error {
-	inv.Cloud = CloudEKS
+	inv.Cloud, inv.EKS.GoSDKChain = CloudEKS, true
 	var role, level string
 	fs := newFlagSet()
 	fs.StringVarP(&inv.EKS.Cluster, "cluster-id", "i", env.Get("KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"), "")
@@ -23,9 +24,10 @@ func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error 
 	fs.StringVarP(&level, "log-verbosity", "v", env.Get("AWS_IAM_AUTHENTICATOR_LOG_VERBOSITY"), "")
 	// Its --cache keeps credentials from every source, helpers included.
 	opaque := fs.Bool("cache", false, "")
-	fs.VarP(&unsupportedFlag{except: "text", remedy: "messages are always text; remove it"}, "log-format", "l", "")
+	// These two have no effect on its token.
+	fs.StringP("log-format", "l", "", "")
+	fs.String("feature-gates", "", "")
 	fs.VarP(&unsupportedFlag{remedy: "give the file's clusterID as -i NAME"}, "config", "c", "")
-	reject(fs, "remove it; feature gates concern only the server", "feature-gates")
 
 	// Our flags work here too, but for the two whose spellings are taken.
 	ours := newFlagSet()
@@ -40,7 +42,8 @@ func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error 
 	if err != nil {
 		return err
 	}
-	if len(words) > 1 {
+	// It ignores stray words. But one of our cache modes must not turn its --cache on.
+	if len(words) > 1 && *opaque && slices.Contains([]CacheMode{CacheAuto, CacheKeyring, CacheFile, CacheNone}, CacheMode(words[1])) {
 		return unsupported("unexpected argument %q", words[1]).
 			WithRemedy("remove it; here --cache takes no value, and the mode comes from KUBE_CLOUD_AUTH_CACHE")
 	}

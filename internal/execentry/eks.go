@@ -98,11 +98,14 @@ func (inv *Invocation) eksFlags(caBundle *string) *pflag.FlagSet {
 	fs.Var(OneOf(new(string), "on", "off", "auto"), "color", "")
 	fs.Var(OneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
 
+	// These have no effect on the token of "aws eks get-token" either.
+	for _, name := range []string{"endpoint-url", "cli-read-timeout", "cli-connect-timeout", "cli-error-format"} {
+		fs.String(name, "", "")
+	}
+
 	reject(fs, "use --token-only for the bare token", "query")
-	reject(fs, "remove it; to call STS elsewhere, set AWS_ENDPOINT_URL_STS", "endpoint-url")
 	reject(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
-	reject(fs, "use --timeout", "cli-read-timeout", "cli-connect-timeout")
-	reject(fs, "remove it", "no-sign-request", "cli-auto-prompt", "cli-error-format", "version")
+	reject(fs, "remove it", "no-sign-request", "cli-auto-prompt", "version")
 
 	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(unabbreviate(name))

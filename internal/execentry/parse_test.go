@@ -28,16 +28,17 @@ var spellings = map[string]string{
 	"kube-cloud-auth -v eks --cluster-name N --role-arn A --role-arn B --duration 900": "eks --cluster-name N --role-arn A --role-arn B --duration 15m0s --verbose",
 	"kube-cloud-auth eks --cluster-name N --external-id=-x --cache none":               "eks --cluster-name N --external-id=-x --cache none",
 
-	"aws-iam-authenticator token -i N -r A -e X -s S --region R --token-only":                                                          "eks --cluster-name N --region R --role-arn A --external-id X --session-name S --token-only",
-	"heptio-authenticator-aws -i N -v debug -l text token --cache -s S":                                                                "eks --cluster-name N --cache-opaque --verbose",
-	"DEFAULT_ROLE=A KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID=N KUBE_CLOUD_AUTH_CACHE=file kube-cloud-auth token --forward-session-name": "eks --cluster-name N --role-arn A --forward-session-name --cache file",
+	"aws-iam-authenticator token -i N -r A -e X -s S --region R --token-only":                                                          "eks --cluster-name N --region R --go-sdk-chain --role-arn A --external-id X --session-name S --token-only",
+	"aws-iam-authenticator token -i N N --role= -l json":                                                                               "eks --cluster-name N --go-sdk-chain",
+	"heptio-authenticator-aws -i N -v debug -l text token --cache -s S":                                                                "eks --cluster-name N --go-sdk-chain --cache-opaque --verbose",
+	"DEFAULT_ROLE=A KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID=N KUBE_CLOUD_AUTH_CACHE=file kube-cloud-auth token --forward-session-name": "eks --cluster-name N --go-sdk-chain --role-arn A --forward-session-name --cache file",
 
 	`C:\sdk\gke-gcloud-auth-plugin.exe`:                                                                     "gke",
 	"gke-gcloud-auth-plugin --use_application_default_credentials -v 4":                                     "gke --source adc --verbose",
 	"kube-cloud-auth gke get-token --impersonate_service_account=A,B --account U --project P --logtostderr": "gke --account U --project P --impersonate-service-account A,B",
 
 	"KUBE_CLOUD_AUTH_TIMEOUT=5s KUBE_CLOUD_AUTH_BASTION=B KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=1 kube-cloud-auth gke --timeout 7s": "gke --timeout 7s --bastion B --ssh-accept-new",
-	"KUBE_CLOUD_AUTH_REFRESH=true KUBE_CLOUD_AUTH_CACHE_DIR=D kube-cloud-auth token -i N --refresh=false":                    "eks --cluster-name N --cache-dir D",
+	"KUBE_CLOUD_AUTH_REFRESH=true KUBE_CLOUD_AUTH_CACHE_DIR=D kube-cloud-auth token -i N --refresh=false":                    "eks --cluster-name N --go-sdk-chain --cache-dir D",
 }
 
 func TestEverySpellingMeansTheSame(t *testing.T) {
@@ -62,7 +63,6 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		aws + "--query status.token":                 "--query",
 		aws + "--output text":                        "--output text",
 		aws + "--no-verify-ssl":                      "--no-verify-ssl",
-		aws + "--endpoint-url https://a":             "--endpoint-url",
 		aws + "--cluster M":                          "--cluster",
 		aws + "--role A --role B":                    "--role-arn",
 		aws + "extra":                                "aws",
@@ -70,7 +70,6 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		"aws-vault exec P -- aws eks get-token":      "aws-vault",
 		"kube-cloud-auth token -i N --cache none":    `"none"`,
 		"aws-iam-authenticator token -c F":           "--config",
-		"aws-iam-authenticator token -i N -l json":   "--log-format json",
 		"gke-gcloud-auth-plugin --use_edge_cloud":    "--use_edge_cloud",
 		"gke-gcloud-auth-plugin --log_file=F":        "--log_file",
 		"gke-gcloud-auth-plugin --logtostderr=false": "--logtostderr false",

@@ -10,7 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-func TestEmptyValueMeansNoneOnlyWhereThePeerReadsItSo(t *testing.T) {
+func TestEmptyValueNeverSelectsAnotherIdentity(t *testing.T) {
 	u := newUser(t)
 	dev := u.iamUser("dev")
 	u.credentials("[default]", dev.INI())

@@ -52,7 +52,7 @@ func selectsIdentity(settings ini.Settings) bool {
 func (p profile) misspeltSetting() error {
 	for _, s := range []section{p.credentials, p.config} {
 		for _, name := range slices.Sorted(maps.Keys(s.values)) {
-			if meant := intendedSetting(name); meant != "" {
+			if meant := intendedSetting(name); meant != "" && meant != name {
 				return s.file.Errorf(s.values[name].Line, "the setting is not read as %s", meant).
 					WithRemedy("start the line with just that name, indented like the others")
 			}

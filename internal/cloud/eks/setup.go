@@ -19,7 +19,7 @@ func resolve(cfg eks.Config) (awsconfig.Setup, error) {
 	if parsed, err := arn.Parse(cfg.Cluster); err == nil {
 		opts.Region = cmp.Or(opts.Region, parsed.Region)
 	}
-	if cfg.WebIdentity != nil {
+	if cfg.OIDC != "" {
 		return awsconfig.ResolveNetwork(opts, cfg.Env)
 	}
 	return awsconfig.Resolve(opts, cfg.Env)

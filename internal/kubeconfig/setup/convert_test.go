@@ -83,7 +83,7 @@ func TestConvertKeepsTheIdentity(t *testing.T) {
 	for user, want := range map[string]string{
 		execUser("aws", "--profile, dev, eks, get-token, --cluster-id, c1"):               "eks --cluster-name c1 --profile dev",
 		execUser("aws", "eks, get-token, --cluster-name, c, --ca-bundle, /ca.pem"):        "eks --cluster-name c --ca-bundle=/ca.pem",
-		execUser("aws-iam-authenticator", "token, -i, c, -r, role, -s, me, --cache"):      "eks --cluster-name c --role-arn role --session-name me --cache-opaque",
+		execUser("aws-iam-authenticator", "token, -i, c, -r, role, -s, me, --cache"):      "eks --cluster-name c --go-sdk-chain --role-arn role --session-name me --cache-opaque",
 		execUser(`'C:\bin\gke-gcloud-auth-plugin.exe'`, ""):                               "gke --source gcloud",
 		execUser("gke-gcloud-auth-plugin", "--use_application_default_credentials"):       "gke --source adc",
 		execUser("gke-gcloud-auth-plugin", "--impersonate_service_account=s@example.com"): "gke --source gcloud --impersonate-service-account s@example.com",

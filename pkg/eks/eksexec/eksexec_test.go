@@ -48,8 +48,8 @@ func TestConfigSignsInAsTheEntryWould(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer cloud.Close()
-	dev := cloud.AddUser("arn:aws:iam::111122223333:user/dev")
-	role := cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{dev.ARN}})
+	dev, sdk := cloud.AddUser("arn:aws:iam::111122223333:user/dev"), cloud.AddUser("arn:aws:iam::111122223333:user/sdk")
+	role := cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{dev.ARN, sdk.ARN}})
 	file := filepath.Join(t.TempDir(), "credentials")
 	if err := os.WriteFile(file, []byte("[dev]\n"+dev.INI()), 0o600); err != nil {
 		t.Fatal(err)
@@ -62,7 +62,11 @@ func TestConfigSignsInAsTheEntryWould(t *testing.T) {
 	t.Setenv("AWS_PROFILE", "inherited")
 	env := append(cloud.Env(), "AWS_PROFILE=dev", "AWS_CONFIG_FILE="+os.DevNull, "AWS_SHARED_CREDENTIALS_FILE="+file)
 
+	// Only the Go SDK reads these two.
+	env = append(env, "AWS_ACCESS_KEY="+sdk.AccessKeyID, "AWS_SECRET_KEY="+sdk.SecretAccessKey)
+
 	for line, want := range map[string]string{
+		"aws-iam-authenticator token -i prod":                                                       sdk.ARN,
 		"aws --region eu-west-1 eks get-token --cluster-name prod --output json --role " + role.ARN: role.SessionARN("EKSGetTokenAuth"),
 		"aws-iam-authenticator token -i prod -s me -r " + role.ARN:                                  role.SessionARN("me"),
 		"kube-cloud-auth eks --cluster-name prod":                                                   dev.ARN,

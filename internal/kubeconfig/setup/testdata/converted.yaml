@@ -51,13 +51,13 @@ users:
     exec:
       apiVersion: client.authentication.k8s.io/v1beta1
       command: kube-cloud-auth
-      args: ["eks", "--cluster-name", "staging", "--role-arn", "arn:aws:iam::111122223333:role/ci", "--external-id", "planted-secret-2"]
+      args: ["eks", "--cluster-name", "staging", "--go-sdk-chain", "--role-arn", "arn:aws:iam::111122223333:role/ci", "--external-id", "planted-secret-2"]
       installHint: "Install kube-cloud-auth, or correct its path in the kubeconfig."
     extensions:
     - name: kube-cloud-auth/revert
       extension:
         version: 1
-        check: sha256:0afee837c95ecdae
+        check: sha256:63cc86e99f85da3a
         original:
           exec.apiVersion: "      apiVersion: client.authentication.k8s.io/v1alpha1"
           exec.args: "      args: [token, -i, staging, -r, \"arn:aws:iam::111122223333:role/ci\", -e, planted-secret-2]"

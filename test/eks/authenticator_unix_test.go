@@ -1,0 +1,99 @@
+//go:build unix
+
+package eks_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+)
+
+// In each of these the AWS CLI fails, or signs in as someone else. e2e/awscli
+// checks the principals against the real aws-iam-authenticator.
+func TestAuthenticatorFormFollowsTheGoSDK(t *testing.T) {
+	for name, setUp := range map[string]func(u user) (principal string){
+		"web identity beside a profile's role": func(u user) string {
+			pod := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
+			u.Setenv("AWS_ROLE_ARN="+pod.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", "pod.oidc.token"))
+			u.config("[default]", u.iamUser("dev").INI(), "role_arn = "+u.role("admin").ARN, "source_profile = default")
+			return pod.SessionARN(profileSession)
+		},
+		"older names of the variables": func(u user) string {
+			keys := u.iamUser("env")
+			u.Setenv("AWS_ACCESS_KEY="+keys.AccessKeyID, "AWS_SECRET_KEY="+keys.SecretAccessKey)
+			u.credentials("[default]", u.iamUser("other").INI())
+			return keys.ARN
+		},
+		"keys beside SSO": func(u user) string {
+			keys := u.iamUser("dev")
+			u.ssoProfile(fakecloud.SSOLogin{Session: "corp"})
+			u.credentials("[dev]", keys.INI())
+			u.Setenv("AWS_PROFILE=dev")
+			return keys.ARN
+		},
+		"keys beside a helper": func(u user) string {
+			keys := u.iamUser("dev")
+			u.helper(printing(u.iamUser("other").ProcessJSON()))
+			u.config("[default]", keys.INI(), "credential_process = sh helper.sh")
+			return keys.ARN
+		},
+		"helper that needs a shell": func(u user) string {
+			keys := u.iamUser("dev")
+			u.helper("read -r input", printing(keys.ProcessJSON()))
+			u.config("[default]", `credential_process = echo input | sh "$HOME/helper.sh"`)
+			return keys.ARN
+		},
+		"role with no source": func(u user) string {
+			u.Cloud.SetInstance(roleARN("node"), "")
+			role := u.role("admin")
+			u.config("[default]", "role_arn = "+role.ARN)
+			return role.SessionARN(profileSession)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t)
+			want := setUp(u)
+			u.token() // fills the cache with the AWS CLI's choice, if it has one
+			u.WantPrincipal(u.Run("token", "-i", clitest.Cluster, clitest.Cluster), want)
+			u.WantPrincipal(u.As("aws-iam-authenticator").Run("token", "-i", clitest.Cluster), want)
+
+			path := u.authenticatorKubeconfig()
+			u.wantText(u.Run("doctor").Stdout, want+", in groups")
+			if r := u.Run("kubeconfig", "convert"); r.Code != 0 {
+				t.Fatalf("convert: %+v", r)
+			}
+			converted, err := clientcmd.LoadFromFile(path)
+			u.check(err)
+			if entry := converted.AuthInfos["prod"].Exec; entry.Args[0] != "eks" {
+				t.Errorf("the entry still has %q", entry.Args)
+			} else {
+				u.WantPrincipal(u.Run(entry.Args...), want)
+			}
+		})
+	}
+}
+
+func (u user) authenticatorKubeconfig() (path string) {
+	server, err := u.Cloud.StartAPIServer(clitest.Cluster)
+	u.check(err)
+	u.check(os.Symlink(u.Program, filepath.Join(u.Bin, "aws-iam-authenticator")))
+	return u.Write(".kube/config", `
+current-context: prod
+contexts:
+- {name: prod, context: {cluster: prod, user: prod}}
+clusters:
+- {name: prod, cluster: {server: "`+server.URL+`", certificate-authority: "`+u.Cloud.CAFile+`"}}
+users:
+- name: prod
+  user:
+    exec:
+      apiVersion: client.authentication.k8s.io/v1beta1
+      command: aws-iam-authenticator
+      args: [token, -i, prod]
+`)
+}

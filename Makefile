@@ -61,7 +61,7 @@ wine:
 	scripts/wine.sh
 
 e2e:
-	scripts/tools.sh system lab peers ssm powershell dist
+	scripts/tools.sh system lab peers authenticator ssm powershell dist
 	scripts/e2e.sh
 
 bench:

@@ -1,5 +1,5 @@
 // Package awscli_test gives the same files, variables and arguments to the real
-// AWS CLI and to the plugin, and compares who signs the token.
+// AWS CLI or aws-iam-authenticator and to the plugin, and compares who signs the token.
 package awscli_test
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,8 @@ type machine struct {
 	*lab.User
 	t     *testing.T
 	cloud *fakecloud.Cloud
-	flags []string
+
+	command, flags []string
 }
 
 // newMachine leaves the real host names in place, behind the fake's proxy: the
@@ -36,6 +38,7 @@ type machine struct {
 func newMachine(t *testing.T) *machine {
 	l := lab.New(t)
 	m := &machine{User: l.NewUser(t, "aws", "sh"), t: t, cloud: l.Cloud}
+	m.command = []string{"eks", "get-token", "--cluster-name", cluster, "--output", "json"}
 	m.Unsetenv("AWS_ENDPOINT_URL")
 	m.Setenv("AWS_DEFAULT_REGION=eu-west-1", "AWS_METADATA_SERVICE_TIMEOUT=60")
 	// A program that skips a broken source ends up with this role.
@@ -99,14 +102,14 @@ func (m *machine) check(err error) {
 	}
 }
 
-var defaultSessionName = regexp.MustCompile(`/(botocore-session-\d+|kube-cloud-auth)\b`)
+var defaultSessionName = regexp.MustCompile(`/(botocore-session-\d+|aws-go-sdk-\d+|\d{19}|kube-cloud-auth)\b`)
 
 // outcome runs program, and returns who assumed each role, who signed the token,
 // and for which host if that is not the usual one.
 func (m *machine) outcome(program string) string {
 	m.t.Helper()
 	m.cloud.ResetCalls()
-	result := m.Run(program, append([]string{"eks", "get-token", "--cluster-name", cluster, "--output", "json"}, m.flags...)...)
+	result := m.Run(program, append(m.command, m.flags...)...)
 	var answer struct{ Status struct{ Token string } }
 	if result.Code != 0 {
 		m.t.Logf("%s: %s", program, strings.TrimSpace(result.Stderr))
@@ -123,7 +126,8 @@ func (m *machine) outcome(program string) string {
 	for _, call := range m.cloud.Calls(fakecloud.AssumeRole) {
 		chain = append(chain, shortName(call.Caller))
 	}
-	text := strings.Join(append(chain, shortName(who.Name)), " > ")
+	// aws-iam-authenticator assumes the role of -r twice.
+	text := strings.Join(append(slices.Compact(chain), shortName(who.Name)), " > ")
 	if who.Host != "sts.eu-west-1.amazonaws.com" {
 		text += " at " + who.Host
 	}
@@ -155,8 +159,8 @@ func TestSamePrincipalAsTheCLI(t *testing.T) {
 }
 
 func TestDocumentedDifferencesFromTheCLI(t *testing.T) {
-	for _, s := range differences {
-		t.Run(s.name, func(t *testing.T) { run(t, s.setUp, s.cli, s.plugin) })
+	for _, s := range differentFromCLI {
+		t.Run(s.name, func(t *testing.T) { run(t, s.setUp, s.peer, s.plugin) })
 	}
 }
 

@@ -10,10 +10,17 @@ const (
 	node    = "node/i-0123456789abcdef0"
 )
 
-var sameAsCLI = []struct {
+type setUp struct {
 	name, want string
 	setUp      func(*machine)
-}{
+}
+
+type difference struct {
+	name, peer, plugin string
+	setUp              func(*machine)
+}
+
+var sameAsCLI = []setUp{
 	{"environment keys", "env", func(m *machine) {
 		m.Setenv(m.user("env").Env()...)
 		m.credentials("[default]", m.keys("plain"))
@@ -148,7 +155,45 @@ var sameAsCLI = []struct {
 		m.config("[profile dev]", "output = text")
 		m.flag("--profile", "dev")
 	}},
+	{"two default profiles", "second", func(m *machine) { m.config("[default]", m.keys("first"), "[profile default]", m.keys("second")) }},
+	{"two default profiles, the other way round", "second", func(m *machine) {
+		m.config("[profile default]", m.keys("first"), "[default]", m.keys("second"))
+	}},
+	{"directory in place of the config file", "plain", func(m *machine) {
+		m.WriteFile(".aws/config/file", "")
+		m.credentials("[default]", m.keys("plain"))
+	}},
+	{"odd text in another profile", "plain", func(m *machine) {
+		m.config("[profile old] do not use", "credential_process = sh -c '", `  [ "$A" = b ] && helper'`, "[default]", m.keys("plain"))
+	}},
+	{"duration that is no number", "base > admin", func(m *machine) {
+		m.config("[default]", m.keys("base"), m.role("admin"), "source_profile = default", "duration_seconds = 1h")
+	}},
+	{"helper's argument that starts with #", "helper", func(m *machine) { m.config("[default]", m.process()+" #1") }},
+	{"keys in a boto file", "old", func(m *machine) { m.WriteFile(".boto", "[Credentials]\n"+m.keys("old")) }},
+	{"expiry that is left over from older keys", "dev", func(m *machine) {
+		m.credentials("[default]", m.cloud.AddSession(m.user("dev").ARN, time.Hour).INI(), "x_security_token_expires = 2001-01-01T00:00:00Z")
+	}},
+	{"REQUESTS_CA_BUNDLE", "env > admin/EKSGetTokenAuth", func(m *machine) {
+		m.Unsetenv("AWS_CA_BUNDLE", "SSL_CERT_FILE")
+		m.Setenv(m.user("env").Env()...)
+		m.role("admin")
+		m.flag("--role-arn", roleARN("admin"))
+	}},
+	{"empty --profile", "plain", func(m *machine) {
+		m.credentials("[default]", m.keys("plain"))
+		m.flag("--profile", "")
+	}},
+	{"flags that do not affect the token", "env > admin/EKSGetTokenAuth", func(m *machine) {
+		m.Setenv(m.user("env").Env()...)
+		m.role("admin")
+		m.flag("--role-arn", roleARN("admin"), "--endpoint-url", m.cloud.URL, "--cli-read-timeout", "0", "--cli-connect-timeout", "60", "--cli-error-format", "legacy")
+	}},
 
+	{"the instance's region", node + " at sts.ap-south-1.amazonaws.com", func(m *machine) {
+		m.Unsetenv("AWS_DEFAULT_REGION")
+		m.cloud.SetInstance(roleARN("node"), "ap-south-1")
+	}},
 	{"AWS_REGION before AWS_DEFAULT_REGION", "plain at sts.us-west-2.amazonaws.com", func(m *machine) {
 		m.Setenv("AWS_REGION=us-west-2")
 		m.config("[default]", m.keys("plain"), "region = ap-south-1")
@@ -173,6 +218,7 @@ var sameAsCLI = []struct {
 	{"missing profile beside environment keys", refused, func(m *machine) {
 		m.Setenv(append(m.user("env").Env(), "AWS_DEFAULT_PROFILE=gone")...)
 	}},
+	{"empty --role-arn", refused, func(m *machine) { m.flag("--role-arn", "") }},
 	{"key ID with no secret", refused, func(m *machine) { m.Setenv("AWS_ACCESS_KEY_ID=" + m.user("env").AccessKeyID) }},
 	{"expired environment keys", refused, func(m *machine) {
 		m.Setenv(append(m.user("env").Env(), "AWS_CREDENTIAL_EXPIRATION=2001-01-01T00:00:00Z")...)
@@ -188,16 +234,17 @@ var sameAsCLI = []struct {
 }
 
 // docs/eks.md lists each of these.
-var differences = []struct {
-	name, cli, plugin string
-	setUp             func(*machine)
-}{
+var differentFromCLI = []difference{
 	{"configured STS endpoint", refused, "plain", func(m *machine) {
 		m.config("[default]", m.keys("plain"), "endpoint_url = "+m.cloud.URL)
 	}},
 	{"no region", "plain at sts.amazonaws.com", "plain at sts.us-east-1.amazonaws.com", func(m *machine) {
 		m.Unsetenv("AWS_DEFAULT_REGION")
 		m.config("[default]", m.keys("plain"))
+	}},
+	{"empty --region", refused, "plain", func(m *machine) {
+		m.credentials("[default]", m.keys("plain"))
+		m.flag("--region", "")
 	}},
 	{"byte order mark", refused, "plain", func(m *machine) { m.credentials("\uFEFF[default]", m.keys("plain")) }},
 	{"inline comments", refused, "plain", func(m *machine) {
@@ -215,12 +262,5 @@ var differences = []struct {
 	{"keys pasted as shell commands", node, refused, func(m *machine) {
 		m.credentials("[default]", strings.ReplaceAll(m.keys("plain"), "aws_", "export aws_"))
 	}},
-	{"two default profiles", "second", refused, func(m *machine) {
-		m.config("[default]", m.keys("first"), "[profile default]", m.keys("second"))
-	}},
 	{"secret with no key ID", node, refused, func(m *machine) { m.credentials("[default]", "aws_secret_access_key = example") }},
-	{"duration that is no number", "base > admin", refused, func(m *machine) {
-		m.config("[default]", m.keys("base"), m.role("admin"), "source_profile = default", "duration_seconds = 1h")
-	}},
-	{"keys in a boto file", "old", refused, func(m *machine) { m.WriteFile(".boto", "[Credentials]\n"+m.keys("old")) }},
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -88,6 +89,18 @@ func Start(t testing.TB, options Options) *Bastion {
 		}
 	})
 	return b
+}
+
+// StartListening starts a second sshd with the same keys, which accepts its own
+// connections, so that options such as MaxStartups apply. It returns the address.
+func (b *Bastion) StartListening(options ...string) string {
+	b.t.Helper()
+	address := "127.0.0.1:" + strconv.Itoa(lab.FreePort())
+	args := slices.Concat(b.argv[1:], []string{"-D", "-o", "PidFile=none", "-o", "ListenAddress=" + address}, options)
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "-i" })
+	daemon := lab.StartDaemon(b.t, lab.Command(b.t, b.argv[0], args...))
+	daemon.WaitUntil(b.t, func() bool { return strings.Contains(b.Log(), "Server listening") })
+	return address
 }
 
 // Destination is the value of --bastion.

@@ -2,6 +2,7 @@ package tunnel_test
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -258,4 +259,20 @@ func TestAStreamSurvivesRekeying(t *testing.T) {
 		sshtest.MustEcho(t, stream)
 	}
 	u.wantConnections(1)
+}
+
+func TestAConnectionThatSSHDDropsOverMaxStartupsIsRetried(t *testing.T) {
+	u := newSSHUser(t)
+	address := u.bastion.StartListening("-o", "MaxStartups=1")
+	other, err := net.Dial("tcp", address)
+	must(t, err)
+	defer other.Close()
+	_, err = other.Read(make([]byte, 1)) // now it counts as logging in
+	must(t, err)
+
+	_, wait := u.background(lab.Plugin, append(u.args, "--bastion", u.bastion.User+"@"+address,
+		"--ssh-key", u.bastion.KeyFile, "--ssh-host-key", u.bastion.HostKey, "--ssh-config", "none")...)
+	lab.Eventually(t, "sshd to drop a connection", func() bool { return strings.Contains(u.bastion.Log(), "MaxStartups") })
+	must(t, other.Close())
+	wantSuccess(t, wait())
 }

@@ -26,9 +26,12 @@ func MakeList(fs *pflag.FlagSet, name, usage string) *ListFlag {
 	return list
 }
 
-func (l *ListFlag) Type() string   { return "string" }
+// Type implements [pflag.Value].
+func (l *ListFlag) Type() string { return "string" }
+
 func (l *ListFlag) String() string { return strings.Join(l.values, ",") }
 
+// Set adds a value.
 func (l *ListFlag) Set(value string) error {
 	if value != "" && !slices.Contains(l.values, value) {
 		l.values = append(l.values, value)

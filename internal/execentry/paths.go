@@ -16,7 +16,7 @@ func (inv Invocation) WithAbsolutePaths(env environ.Env) Invocation {
 	if tunnel.SSHConfig != "none" {
 		tunnel.SSHConfig = env.Abs(tunnel.SSHConfig)
 	}
-	for _, oidc := range []*OIDC{&inv.EKS.OIDC} {
+	for _, oidc := range []*OIDC{&inv.EKS.OIDC, &inv.GKE.OIDC} {
 		if path, ok := strings.CutPrefix(oidc.Source, "file:"); ok {
 			oidc.Source = "file:" + env.Abs(path)
 		}

@@ -193,7 +193,7 @@ func TestAddSaysWhatIsWrongAndWritesNothing(t *testing.T) {
 		{"eks", 2, "--name"},
 		{"eks a --name b", 2, `"a"`},
 		{"eks --all --alias a", 2, "one cluster"},
-		{"eks --all --alias {{.Nmae}}", 2, ".Nmae"},
+		{"eks --all --alias {{.Owner}}", 2, ".Owner"},
 		{"eks --all --alias {{.Name", 2, "not a field"},
 		{"eks --all --alias {{.Role}}", 2, "lacks"},
 		{"eks --all --region europe", 2, "not an AWS region"},

@@ -14,7 +14,7 @@ import (
 // A discovery is the cost of one add --all.
 type discovery struct {
 	elapsed, inSeries time.Duration
-	peakMemory        int64 // in a unit that depends on the system
+	peakMemory        float64 // in a unit that depends on the system
 }
 
 // discover adds three clusters from each account, with a delay on every call to the cloud.
@@ -32,7 +32,7 @@ func discover(b *testing.B, accounts int) discovery {
 		b.Fatalf("got %+v", r)
 	}
 	// In series, the same calls could not take less than the sum of their delays.
-	return discovery{elapsed, time.Duration(u.Cloud.Count(fakecloud.Any)) * delay, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)}
+	return discovery{elapsed, time.Duration(u.Cloud.Count(fakecloud.Any)) * delay, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)}
 }
 
 // BenchmarkAddAll reports how much faster 36 clusters in 12 accounts are added than
@@ -43,6 +43,6 @@ func BenchmarkAddAll(b *testing.B) {
 		b.ReportMetric(small.elapsed.Seconds(), "s/36")
 		b.ReportMetric(small.inSeries.Seconds()/small.elapsed.Seconds(), "speed-up")
 		b.ReportMetric(large.elapsed.Seconds()/small.elapsed.Seconds(), "time-ratio")
-		b.ReportMetric(float64(large.peakMemory)/float64(small.peakMemory), "memory-ratio")
+		b.ReportMetric(large.peakMemory/small.peakMemory, "memory-ratio")
 	}
 }

@@ -21,5 +21,5 @@ func Of(region string) (name string, regions []string) {
 		ap-south-1 ap-south-2 ap-southeast-1 ap-southeast-2 ap-southeast-3 ap-southeast-4 ap-southeast-5
 		ap-southeast-6 ap-southeast-7 ca-central-1 ca-west-1 eu-central-1 eu-central-2 eu-north-1 eu-south-1
 		eu-south-2 eu-west-1 eu-west-2 eu-west-3 il-central-1 me-central-1 me-south-1 mx-central-1 sa-east-1
-		us-east-1 us-east-2 us-west-1 us-west-2`)
+		sa-west-1 us-east-1 us-east-2 us-west-1 us-west-2`)
 }

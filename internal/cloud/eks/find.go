@@ -25,6 +25,7 @@ type finder struct {
 	assumeRoleARN string // the role for the look-up alone
 }
 
+// BindFinder implements [cloud.Provider].
 func (Provider) BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) cloud.Finder {
 	inv.EKS.BindIdentity(fs)
 	f := &finder{

@@ -14,6 +14,7 @@ func (p Provider) CacheOpaqueHelps(req cloud.Request) bool {
 	return cloud.CachedOnlyIfOpaque(p, req)
 }
 
+// Complete implements [cloud.Provider].
 func (Provider) Complete(flag string, env environ.Env) (values []string) {
 	switch flag {
 	case "profile":

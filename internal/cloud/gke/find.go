@@ -20,6 +20,7 @@ type finder struct {
 	internalIP, dnsEndpoint, gateway bool
 }
 
+// BindFinder implements [cloud.Provider].
 func (Provider) BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) cloud.Finder {
 	inv.GKE.Bind(fs)
 	fs.String("location", "", "the cluster's `region or zone` (default: gcloud's)")

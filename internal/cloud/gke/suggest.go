@@ -6,8 +6,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
+// CacheOpaqueHelps implements [cloud.Provider].
 func (p Provider) CacheOpaqueHelps(req cloud.Request) bool { return cloud.CachedOnlyIfOpaque(p, req) }
 
+// Complete implements [cloud.Provider].
 func (Provider) Complete(flag string, env environ.Env) []string {
 	config, err := gcloud.Load(env)
 	switch {

@@ -1,3 +1,6 @@
+// Package setup adds clusters to a kubeconfig, lists and removes its contexts,
+// converts other plugins' entries and reverts them, and prints entries as
+// Terraform provider blocks.
 package setup
 
 import (
@@ -125,7 +128,7 @@ func (p *plan) applyAndReport(report *Addition) error {
 	if err := p.apply(); err != nil {
 		return err
 	}
-	report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removes(contexts, p.CurrentContext))
+	report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removesContext(p.CurrentContext))
 	for i := range report.Entries {
 		switch e := &report.Entries[i]; {
 		case p.Contexts[e.Context] == nil:

@@ -137,6 +137,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev --role-arn admin", false},
 		{execUser(self, getToken+", --role-arn, r"), "eks --role-arn r --session-name admin", false},
 		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
+		{strings.Replace(execUser("as-reader", getToken), "]}}", "], installHint: '"+installHint+"'}}", 1), "eks", false},
 		{gcpUser(""), "gke --source gcloud", false},
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud", true},
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --account dev@example.com", false},
@@ -221,4 +222,10 @@ func TestConcurrentAddsAreAllSaved(t *testing.T) {
 	if len(ports) != 12 {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
+}
+
+func TestARecordThatAddWroteInFormat1StillReverts(t *testing.T) {
+	e := editorOf(t, fixture(t, "format1/added.yaml"))
+	revert(t, e)
+	check.File(t, e.Path, fixture(t, "format1/before-add.yaml"))
 }

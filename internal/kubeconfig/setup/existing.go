@@ -86,7 +86,10 @@ func (x existing) chooseUser(e Entry) (string, error) {
 // otherContextOf returns a context besides e's whose identity would change if e's
 // user were written under name.
 func (x existing) otherContextOf(name string, e Entry) (contextRef, bool) {
-	same := sameIdentity(x.user(name), e.Invocation)
+	// A command that we do not know could be a script that chooses the identity.
+	old := orZero(x.user(name).Exec).Command
+	sameProgram := old == e.Command || execentry.ProgramOf(old) != "" && execentry.ProgramOf(e.Command) != ""
+	same := sameProgram && sameIdentity(x.user(name), e.Invocation)
 	for _, ref := range x.byUser[name] {
 		// The user also decides which bastion leads to another context's cluster.
 		ref.tunnel.Server, ref.tunnel.ProxyURL = "", ""

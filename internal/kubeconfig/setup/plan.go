@@ -74,8 +74,8 @@ func (p *plan) changed(s section, name string) bool {
 	return orZero(p.byName[itemName{s, name}]).changed
 }
 
-func (p *plan) removes(s section, name string) bool {
-	edit := p.byName[itemName{s, name}]
+func (p *plan) removesContext(name string) bool {
+	edit := p.byName[itemName{contexts, name}]
 	return edit != nil && edit.fields == nil
 }
 
@@ -100,7 +100,7 @@ func (p *plan) apply() error {
 				return err
 			}
 		}
-		if p.removes(contexts, f.Config.CurrentContext) {
+		if p.removesContext(f.Config.CurrentContext) {
 			if err := mergeFields(f, yamledit.Map{{Key: "current-context", Value: yamledit.Text("")}}); err != nil {
 				return err
 			}

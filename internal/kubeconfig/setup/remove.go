@@ -44,7 +44,7 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 	for _, name := range names {
 		p.add(itemEdit{itemName: itemName{contexts, name}})
 	}
-	report.WasCurrent = p.removes(contexts, p.CurrentContext)
+	report.WasCurrent = p.removesContext(p.CurrentContext)
 
 	needed := map[itemName]bool{}
 	for _, e := range adding {
@@ -53,7 +53,7 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 	for _, f := range p.files {
 		for name, context := range f.Config.Contexts {
 			// A context that is hidden by one in an earlier file stays.
-			if !p.removes(contexts, name) || context != p.Contexts[name] {
+			if !p.removesContext(name) || context != p.Contexts[name] {
 				needed[itemName{clusters, context.Cluster}], needed[itemName{users, context.AuthInfo}] = true, true
 			}
 		}

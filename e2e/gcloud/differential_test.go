@@ -1,6 +1,8 @@
 package gcloud_test
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -106,6 +108,53 @@ func setUps() map[string]setUp {
 			u.gcloud("config", "set", "auth/impersonate_service_account", deploy)
 			u.Setenv("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
 			return dev, nil
+		},
+		"proxy password with a percent sign": func(u user) (string, []string) {
+			u.login(dev)
+			u.useProxy("a%b #c")
+			u.check(os.Remove(u.gcloudPath("access_tokens.db")))
+			return dev, nil
+		},
+		"account with a space, a backslash and an accent": func(u user) (string, []string) {
+			return u.login(`CORP\zoë dev@example.com`).Email, nil
+		},
+		"CA bundle of Python": func(u user) (string, []string) {
+			u.Unsetenv("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "SSL_CERT_FILE")
+			u.Setenv("REQUESTS_CA_BUNDLE="+u.cloud.CAFile, "CLOUDSDK_AUTH_TOKEN_HOST="+u.cloud.TLSURL+"/token")
+			return u.login(dev).Email, nil
+		},
+		"key at a private token endpoint": func(u user) (string, []string) {
+			u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.cloud.TLSURL + "/token")
+			u.gcloud("auth", "activate-service-account", "--key-file", u.keyFile())
+			return ci, nil
+		},
+		"proof of reauthentication": func(u user) (string, []string) {
+			login := u.login(dev)
+			u.cloud.RequireReauth(login.RefreshToken)
+			u.gcloud("config", "set", "auth/credential_file_override", u.WriteFile("login.json", u.with(login.JSON(), "rapt_token", u.cloud.ReauthProof(login.RefreshToken))))
+			return dev, nil
+		},
+		"federation from a program in quotes": func(u user) (string, []string) {
+			job := u.cloud.AddFederation(fakecloud.WorkloadAudience, "job")
+			u.cloud.AllowImpersonation(ci, job.Principal)
+			program := u.WriteFile("my helper", fmt.Sprintf(`#!/bin/sh
+[ "$1" = "a b" ] && echo '{"version": 1, "success": true, "token_type": "urn:ietf:params:oauth:token-type:jwt", "id_token": %q}'`, job.SubjectToken))
+			u.check(os.Chmod(program, 0o700))
+			u.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")
+			source := map[string]map[string]string{"executable": {"command": `"` + program + `" 'a b'`}}
+			u.gcloud("auth", "login", "--cred-file", u.WriteFile("federation.json", u.with(job.JSON("", ci), "credential_source", source)))
+			return ci, nil
+		},
+		"federation from GitHub Actions": func(u user) (string, []string) {
+			job := u.cloud.AddGitHubJob("job")
+			u.cloud.AllowImpersonation(ci, u.cloud.TrustOIDC(fakecloud.WorkloadAudience, job.Subject, "acme"))
+			file := u.with(u.cloud.AddFederation(fakecloud.WorkloadAudience, job.Subject).JSON("", ci), "credential_source", map[string]any{
+				"url":     job.RequestURL + "&audience=acme",
+				"headers": map[string]string{"Authorization": "Bearer " + job.RequestToken},
+				"format":  map[string]string{"type": "json", "subject_token_field_name": "value"},
+			})
+			u.gcloud("auth", "login", "--cred-file", u.WriteFile("federation.json", file))
+			return ci, nil
 		},
 		"machine account": func(u user) (string, []string) {
 			u.cloud.SetGCEAccount(ci)

@@ -3,7 +3,13 @@
 package gcloud_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"path/filepath"
 	"testing"
 
@@ -49,6 +55,36 @@ func (u user) login(email string) fakecloud.GoogleUser {
 // keyFile saves a key of the service account ci.
 func (u user) keyFile() string {
 	return u.WriteFile("key.json", string(u.cloud.AddServiceAccountKey(ci).JSON()))
+}
+
+// with returns a JSON object with one field replaced.
+func (u user) with(data []byte, field string, value any) string {
+	u.t.Helper()
+	var fields map[string]any
+	u.check(json.Unmarshal(data, &fields))
+	fields[field] = value
+	data, err := json.Marshal(fields)
+	u.check(err)
+	return string(data)
+}
+
+// useProxy has gcloud record a proxy, which is the only way to the token endpoint.
+func (u user) useProxy(password string) {
+	target, err := url.Parse(u.cloud.URL)
+	u.check(err)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("dev:"+password)) {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}))
+	u.t.Cleanup(proxy.Close)
+	host, port, err := net.SplitHostPort(proxy.Listener.Addr().String())
+	u.check(err)
+	u.gcloud("config", "set", "proxy/password", password)
+	u.Setenv("CLOUDSDK_PROXY_TYPE=http", "CLOUDSDK_PROXY_ADDRESS="+host, "CLOUDSDK_PROXY_PORT="+port, "CLOUDSDK_PROXY_USERNAME=dev",
+		"CLOUDSDK_AUTH_TOKEN_HOST=http://google.test/token")
 }
 
 func (u user) gcloudPath(names ...string) string {

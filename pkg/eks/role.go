@@ -75,6 +75,18 @@ func (c *Config) checkRoles(roles []awsconfig.Role) error {
 	case c.SessionName != "" && c.ForwardSessionName:
 		return remedy.WithCLI(token.ErrConfig.Errorf("a session name is both given and to be forwarded").
 			WithRemedy("set SessionName or ForwardSessionName"), "give --session-name or --forward-session-name")
+	}
+	for _, role := range roles {
+		if err := checkRole(role); err != nil {
+			return err
+		}
+	}
+	return c.checkSessionOptions(roles)
+}
+
+// checkSessionOptions checks the settings that no flag can give.
+func (c *Config) checkSessionOptions(roles []awsconfig.Role) error {
+	switch {
 	case c.WebIdentity != nil && len(roles) == 0:
 		return token.ErrConfig.Errorf("WebIdentity has no role to be exchanged for").WithRemedy("name the role in RoleARNs or Roles")
 	case (c.WebIdentity != nil || c.OIDC != "") && len(roles) > 0 &&
@@ -82,9 +94,10 @@ func (c *Config) checkRoles(roles []awsconfig.Role) error {
 		return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
 			WithRemedy("set them on a later role in Roles")
 	}
-	for _, role := range roles {
-		if err := checkRole(role); err != nil {
-			return err
+	for _, r := range roles {
+		if r.Policy != "" && !json.Valid([]byte(r.Policy)) {
+			return token.ErrConfig.Errorf("the session policy for role %s is not JSON", r.ARN).
+				WithRemedy("give the document itself in Policy, or a managed policy's ARN in PolicyARNs")
 		}
 	}
 	return nil
@@ -98,9 +111,6 @@ func checkRole(r awsconfig.Role) error {
 		return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
 	case !isSessionName(r.SessionName):
 		return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
-	case r.Policy != "" && !json.Valid([]byte(r.Policy)):
-		return token.ErrConfig.Errorf("the session policy for role %s is not JSON", r.ARN).
-			WithRemedy("give the document itself in Policy, or a managed policy's ARN in PolicyARNs")
 	}
 	return nil
 }

@@ -151,6 +151,8 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"15m to 12h":            {Cluster: "prod", RoleARNs: role, Duration: time.Minute},
 		"cannot name a session": {Cluster: "prod", RoleARNs: role, SessionName: "a b"},
 		"to be forwarded":       {Cluster: "prod", RoleARNs: role, SessionName: "me", ForwardSessionName: true},
+		"is not JSON":           {Cluster: "prod", Roles: []eks.Role{{ARN: role[0], Policy: policyARN}}},
+		"http or https URL":     {Cluster: "prod", Endpoints: eks.Endpoints{STS: "sts.example"}},
 		"negative":              {Cluster: "prod", Timeout: -1},
 		"both a profile":        {Cluster: "prod", Profile: "dev", Credentials: static(fakecloud.Credentials{})},
 		"both Credentials":      {Cluster: "prod", RoleARNs: role, WebIdentity: oidc("t"), Credentials: static(fakecloud.Credentials{})},

@@ -87,10 +87,7 @@ func TestEachSourceSignsInAsItsPrincipal(t *testing.T) {
 			u := newUser(t)
 			want := setUp(u)
 			for range 2 { // cold, and then with whatever was cached
-				r := u.token(want.flags...)
-				if u.WantPrincipal(r, want.principal); r.Stderr != "" {
-					t.Errorf("stderr: %s", r.Stderr)
-				}
+				u.wantQuiet(u.token(want.flags...), want.principal)
 			}
 		})
 	}

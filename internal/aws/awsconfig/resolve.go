@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -61,7 +63,12 @@ func ResolveNetwork(opts Options, env environ.Env) (Setup, error) {
 }
 
 func (r *resolver) resolve() (err error) {
-	if r.files, err = readFiles(r.env, r.opts.GoSDK); err != nil {
+	r.files, err = readFiles(r.env, r.opts.GoSDK)
+	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.set && secret.set && r.opts.Profile+r.opts.SSOSession == "" {
+		// AWS's tools skip such a file, and nothing in it could win over these keys.
+		r.warn("%v", err)
+		r.files = files{&ini.File{}, &ini.File{}}
+	} else if err != nil {
 		return err
 	}
 	if r.opts.SSOSession != "" {

@@ -69,6 +69,7 @@ bench:
 	scripts/e2e.sh ./bench ./tunnel -run '^$$' -bench . -benchtime 500x
 	go test '$(LATEST)' ./test/library -run '^$$' -bench .
 	go test '$(LATEST)' ./internal/kubeconfig/setup -run '^$$' -bench . -benchtime 5x
+	go test '$(LATEST)' ./test/kubeconfig -run '^$$' -bench . -benchtime 1x
 
 dist:
 	scripts/dist.sh

@@ -3,7 +3,6 @@ package gke
 import (
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -20,9 +19,7 @@ func pin(req cloud.Request, origin gke.Origin) execentry.Invocation {
 	inv.GKE.Project, inv.GKE.Source, inv.GKE.Account, inv.GKE.Impersonate = "", string(origin.Login), origin.Account, origin.Impersonate
 	switch terraform := gcpconfig.TerraformVariables(env); {
 	case inv.GKE.OIDC.Source != "":
-		if path, ok := strings.CutPrefix(inv.GKE.OIDC.Source, "file:"); ok {
-			inv.GKE.OIDC.Source = "file:" + env.Abs(path)
-		}
+		// The flags say it all.
 	case origin.Login == gke.LoginTerraform && len(terraform) > 0:
 		if _, err := os.Stat(env.Abs(env.Get(terraform[0]))); err == nil {
 			inv.Env = pinPath(env, terraform[0])

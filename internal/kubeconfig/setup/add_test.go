@@ -136,6 +136,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev", true},
 		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev --role-arn admin", false},
 		{execUser(self, getToken+", --role-arn, r"), "eks --role-arn r --session-name admin", false},
+		{execUser("aws-iam-authenticator", "token, -i, u"), "eks", false},
 		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
 		{strings.Replace(execUser("as-reader", getToken), "]}}", "], installHint: '"+installHint+"'}}", 1), "eks", false},
 		{gcpUser(""), "gke --source gcloud", false},

@@ -74,7 +74,7 @@ func (o Options) withDefaults() Options {
 
 func (o Options) injectedOnly() bool { return o.EKS.InjectedOnly || o.GKE.InjectedOnly }
 
-// A Conn is the way to one cluster, as one identity. Its methods are safe for
+// A Conn gives access to one cluster as one identity. Its methods are safe for
 // concurrent use.
 type Conn struct {
 	// Config is for client-go's constructors. All clients that are made from it,
@@ -82,7 +82,7 @@ type Conn struct {
 	// may be changed in it.
 	Config *rest.Config
 
-	dialer *bastion.Dialer // nil without a bastion
+	closeBastion func() error // nil without a bastion
 
 	mu     sync.Mutex
 	closed bool
@@ -92,7 +92,7 @@ type Conn struct {
 // newConn signs cfg in with src. It owns dialer, which may be nil.
 func newConn(cfg *rest.Config, src token.Source, dialer *bastion.Dialer, opts Options) (*Conn, error) {
 	tokens := cache.New(src, cache.Options{Store: opts.Store, Logger: opts.Logger, OnEvent: opts.OnEvent})
-	conn := &Conn{Config: restconfig.Wrap(cfg, tokens), dialer: dialer}
+	conn := &Conn{Config: restconfig.Wrap(cfg, tokens)}
 	if dialer == nil {
 		return conn, nil
 	}
@@ -104,7 +104,7 @@ func newConn(cfg *rest.Config, src token.Source, dialer *bastion.Dialer, opts Op
 	if err != nil {
 		return nil, errors.Join(err, dialer.Close())
 	}
-	conn.Config.Proxy = http.ProxyURL(proxy.URL())
+	conn.Config.Proxy, conn.closeBastion = http.ProxyURL(proxy.URL()), dialer.Close
 	return conn, nil
 }
 
@@ -118,8 +118,8 @@ func (c *Conn) Close() error {
 	if c.proxy != nil {
 		err, c.proxy = c.proxy.close(), nil
 	}
-	if c.dialer != nil {
-		err = errors.Join(err, c.dialer.Close())
+	if c.closeBastion != nil {
+		err = errors.Join(err, c.closeBastion())
 	}
 	return err
 }

@@ -1,8 +1,6 @@
 package connect_test
 
 import (
-	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -138,31 +136,6 @@ func TestLookUpAndRequestsShareOneMintWithNoStore(t *testing.T) {
 	user := e.addGoogleUser()
 	e.wantUser(e.open(gkeName, connect.Options{}).Config, user)
 	e.WantCalls(fakecloud.GoogleToken, 1)
-}
-
-func TestFormattingShowsNoSecret(t *testing.T) {
-	e := newTestEnv(t)
-	keys, key := e.AddUser(devARN), e.AddGoogleUser("dev@example.com")
-	opts := connect.Options{
-		EKS: eks.Config{Env: e.Env.With(keys.Env()...)},
-		GKE: gke.Config{Env: e.Env.With(keys.Env()...), CredentialsJSON: key.JSON()},
-	}
-	conn := e.open(eksARN, opts)
-	e.wantUser(conn.Config, devARN)
-	path, err := conn.Kubeconfig()
-	check(t, err)
-	_, password, _ := strings.Cut(readFile(t, path), "token: ")
-
-	var text strings.Builder
-	for _, value := range []any{opts, &opts, conn, conn.Config} {
-		fmt.Fprintf(&text, "%v %+[1]v %#[1]v %[1]s\n", value)
-		slog.New(slog.NewTextHandler(&text, nil)).Info("", "value", value)
-		slog.New(slog.NewJSONHandler(&text, nil)).Info("", "value", value)
-	}
-	e.WantNoSecret(text.String())
-	if strings.Contains(text.String(), strings.TrimSpace(password)) {
-		t.Errorf("the kubeconfig's password is in %s", &text)
-	}
 }
 
 func TestOpenThroughABastion(t *testing.T) {

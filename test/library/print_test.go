@@ -1,0 +1,73 @@
+package library_test
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache/keyring"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
+)
+
+// With a verb that does not fit, fmt follows pointers even in unexported fields.
+func TestPrintingShowsNoSecret(t *testing.T) {
+	env := newTestEnv(t)
+	variables, key := env.Env.With(env.AddUser(devARN).Env()...), sshtest.NewKey(t)
+	credentialsJSON := env.AddGoogleUser("dev@example.com").JSON()
+	opts := connect.Options{
+		Store: cache.NewMemory(0),
+		EKS:   eks.Config{Cluster: eksARN, Env: variables},
+		GKE:   gke.Config{Env: variables, CredentialsJSON: credentialsJSON},
+		Bastion: &bastion.Config{
+			Bastion:      bastion.Host{Addr: "bastion.example.com", User: "dev", Signers: []ssh.Signer{key.Signer}, KnownHosts: []string{"known_hosts"}},
+			ProxyCommand: []string{"never-started"}, Env: variables,
+		},
+	}
+	eksSource, err := eks.New(opts.EKS)
+	must(t, err)
+	gkeSource, err := gke.New(opts.GKE)
+	must(t, err)
+	cached := cache.New(gkeSource, cache.Options{Store: opts.Store})
+	_, err = cached.Token(t.Context())
+	must(t, err)
+	dialer, err := bastion.New(*opts.Bastion)
+	must(t, err)
+	defer dialer.Close()
+	proxy, err := dialer.Proxy(env.server.URL)
+	must(t, err)
+	proxyPassword, _ := proxy.URL().User.Password()
+	conn, err := connect.Open(t.Context(), eksARN, opts)
+	must(t, err)
+	defer conn.Close()
+	kubeconfig, err := conn.Kubeconfig()
+	must(t, err)
+	child, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	must(t, err)
+
+	secrets := append(env.Secrets(), proxyPassword, child.BearerToken, string(key.Private))
+	for _, value := range []any{
+		opts, &opts, opts.EKS, opts.GKE, *opts.Bastion, opts.Bastion.Bastion, opts.Store, keyring.New(opts.Store, keyring.Options{}),
+		eksSource, gkeSource, cached, dialer, proxy, conn, conn.Config,
+	} {
+		var text strings.Builder
+		fmt.Fprintf(&text, "%v %+[1]v %#[1]v %[1]s\n", value)
+		slog.New(slog.NewTextHandler(&text, nil)).Info("", "value", value)
+		slog.New(slog.NewJSONHandler(&text, nil)).Info("", "value", value)
+		for _, secret := range secrets {
+			asNumbers := strings.Trim(fmt.Sprint([]byte(secret)), "[]")
+			if strings.Contains(text.String(), secret) || strings.Contains(text.String(), asNumbers) {
+				t.Errorf("a %T shows a secret", value)
+				break
+			}
+		}
+	}
+}

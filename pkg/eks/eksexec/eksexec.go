@@ -1,5 +1,10 @@
 // Package eksexec reads a kubeconfig's exec entry for EKS, so that a program can
 // mint the same tokens in process and its users need change nothing.
+//
+// It does not check that client-go would use the entry: a token, a password or a
+// client certificate beside it wins. Package connect does, and links both clouds.
+// An entry must be trusted even if its command is never started, since it selects
+// this host's identities and files.
 package eksexec
 
 import (

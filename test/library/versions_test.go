@@ -2,7 +2,6 @@ package library_test
 
 import (
 	"encoding/json"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -44,11 +43,9 @@ func TestReleasesAreBuiltWithTheLatestVersions(t *testing.T) {
 	}
 
 	// The provider's binary is the plugin too, and is built from its own go.mod.
-	if _, err := os.Stat(filepath.Join(root, "terraform-provider")); err == nil {
-		for path, own := range requirements(t, "terraform-provider/go.mod") {
-			if current, ok := latest[path]; ok && isOlder(own.Version, current.Version) {
-				t.Errorf("terraform-provider/go.mod has %s %s, which is older than go.latest.mod's; run: make tidy", path, own.Version)
-			}
+	for path, own := range requirements(t, "terraform-provider/go.mod") {
+		if current, ok := latest[path]; ok && isOlder(own.Version, current.Version) {
+			t.Errorf("terraform-provider/go.mod has %s %s, which is older than go.latest.mod's; run: make tidy", path, own.Version)
 		}
 	}
 }

@@ -135,3 +135,33 @@ func TestEntryWithABastionNeedsNoBackgroundTunnel(t *testing.T) {
 		t.Errorf("%d SSH connections, want 1", got)
 	}
 }
+
+func TestEveryWayToChooseAnIdentityWorksInProcess(t *testing.T) {
+	e := newTestEnv(t)
+	wantUser := func(want, line string) {
+		t.Helper()
+		words := strings.Fields(line)
+		e.wantUser(e.fromRESTConfig(e.restConfig(words[0], words[1:]...), connect.Options{}).Config, want)
+	}
+
+	login := e.AddSSOLogin(fakecloud.SSOLogin{Session: "acme"})
+	check(t, login.WriteCache(e.Home))
+	e.Write(".aws/config", login.Config("unused"))
+	wantUser(login.ARN, "kube-cloud-auth eks --cluster-name prod --sso-session acme --sso-account "+login.AccountID+" --sso-role "+login.RoleName)
+
+	role := e.AddRole(fakecloud.Role{ARN: roleARN, OIDCSubjects: []string{"job"}})
+	t.Setenv("JOB_TOKEN", e.AddOIDCToken("job", "sts.amazonaws.com"))
+	wantUser(role.SessionARN("ci"), "kube-cloud-auth eks --cluster-name prod --oidc env:JOB_TOKEN --session-name ci --role-arn "+roleARN)
+
+	adc, terraform := e.addGoogleUser(), e.AddGoogleUser("terraform@example.com")
+	t.Setenv("GOOGLE_CREDENTIALS", string(terraform.JSON()))
+	wantUser(adc, "kube-cloud-auth gke")
+	wantUser(terraform.Email, "kube-cloud-auth gke --source terraform")
+
+	// Only the Go SDK, and so the authenticator, reads these two names.
+	profile, keys := e.addAWSUser(), e.AddUser("arn:aws:iam::111122223333:user/sdk")
+	t.Setenv("AWS_ACCESS_KEY", keys.AccessKeyID)
+	t.Setenv("AWS_SECRET_KEY", keys.SecretAccessKey)
+	wantUser(profile, "aws eks get-token --cluster-name prod")
+	wantUser(keys.ARN, "aws-iam-authenticator token -i prod")
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,30 +22,42 @@ type command struct {
 	argv   []string
 	before func() // untimed
 	every  int    // a slow command runs only in every nth round
+	copies int    // how many run at once
 	times  []time.Duration
 }
 
 type comparison struct {
 	b        *testing.B
-	copies   map[string]string // the path of each Go program, by name
+	programs map[string]string // the path of each Go program, by name
 	commands []*command
 	runs     int
+}
+
+const firstRelease = "first-release"
+
+func firstReleaseBinary(b *testing.B) string {
+	path := filepath.Join(lab.Root(b), "bin", firstRelease, lab.Plugin)
+	if _, err := os.Stat(path); err != nil {
+		b.Fatalf("%v; run: make bin/%s/%s", err, firstRelease, lab.Plugin)
+	}
+	return path
 }
 
 // newComparison runs copies of the Go programs, as unpacking an archive would leave
 // them. A file fresh from the linker is in the page cache in smaller pieces, and
 // starts more slowly.
 func newComparison(b *testing.B) *comparison {
-	r := &comparison{b: b, copies: map[string]string{}}
+	r := &comparison{b: b, programs: map[string]string{}}
 	for name, path := range map[string]string{
 		lab.Plugin:               lab.Binary(b),
+		firstRelease:             firstReleaseBinary(b),
 		"gke-gcloud-auth-plugin": lab.Binary(b),
 		"aws-iam-authenticator":  lab.Tool(b, "aws-iam-authenticator"),
 		"empty":                  lab.Build(b, "e2e/bench/empty", "empty"),
 	} {
-		r.copies[name] = filepath.Join(lab.TempDir(b), name)
+		r.programs[name] = filepath.Join(lab.TempDir(b), name)
 		program, err := os.ReadFile(path)
-		if err := errors.Join(err, os.WriteFile(r.copies[name], program, 0o755)); err != nil {
+		if err := errors.Join(err, os.WriteFile(r.programs[name], program, 0o755)); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -52,10 +65,10 @@ func newComparison(b *testing.B) *comparison {
 }
 
 func (r *comparison) add(name string, user *lab.User, argv ...string) *command {
-	for program, path := range r.copies {
+	for program, path := range r.programs {
 		user.Install(program, path)
 	}
-	r.commands = append(r.commands, &command{name: name, user: user, argv: argv, before: func() {}, every: 1})
+	r.commands = append(r.commands, &command{name: name, user: user, argv: argv, before: func() {}, every: 1, copies: 1})
 	return r.commands[len(r.commands)-1]
 }
 
@@ -82,23 +95,30 @@ func (r *comparison) run() {
 
 func (r *comparison) time(c *command) time.Duration {
 	c.before()
-	cmd := c.user.Command(c.argv[0], c.argv[1:]...)
-	// Each run stands for a new client. One that asked twice would be taken to
-	// have had a 401.
-	r.runs++
-	cmd.Env = append(cmd.Env, fmt.Sprintf(
-		`KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":%q,"spec":{"cluster":{"server":"https://run-%d.test"},"interactive":false}}`,
-		lab.V1, r.runs))
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmds, stderr := make([]*exec.Cmd, c.copies), make([]strings.Builder, c.copies)
+	for i := range cmds {
+		cmd := c.user.Command(c.argv[0], c.argv[1:]...)
+		// Each run stands for a new client. One that asked twice would be taken to
+		// have had a 401.
+		r.runs++
+		cmd.Env = append(cmd.Env, fmt.Sprintf(
+			`KUBERNETES_EXEC_INFO={"kind":"ExecCredential","apiVersion":%q,"spec":{"cluster":{"server":"https://run-%d.test"},"interactive":false}}`,
+			lab.V1, r.runs))
+		cmd.Stdout, cmd.Stderr, cmds[i] = new(strings.Builder), &stderr[i], cmd
+	}
 
 	start := time.Now()
-	err := cmd.Run()
-	took := time.Since(start)
-	if err != nil {
-		r.b.Fatalf("%s: %v\n%s", c.name, err, &stderr)
+	for _, cmd := range cmds {
+		if err := cmd.Start(); err != nil {
+			r.b.Fatalf("%s: %v", c.name, err)
+		}
 	}
-	return took
+	for i, cmd := range cmds {
+		if err := cmd.Wait(); err != nil {
+			r.b.Fatalf("%s: %v\n%s", c.name, err, &stderr[i])
+		}
+	}
+	return time.Since(start)
 }
 
 func (c *command) median() time.Duration {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,9 @@ import (
 const (
 	devARN  = "arn:aws:iam::111122223333:user/dev"
 	roleARN = "arn:aws:iam::111122223333:role/admin"
+
+	// The cloud CLIs take a second a run, and are far from every threshold.
+	slowEvery = 25
 )
 
 var (
@@ -48,6 +52,43 @@ func gcloudUser(b *testing.B, l *lab.Lab) *lab.User {
 	user.Setenv("CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1")
 	user.MustRun("gcloud", "auth", "activate-refresh-token", login.Email, login.RefreshToken)
 	return user
+}
+
+func ssoUser(b *testing.B, l *lab.Lab) *lab.User {
+	user, login := l.NewUser(b), l.Cloud.AddSSOLogin(fakecloud.SSOLogin{Session: "corp"})
+	if err := login.WriteCache(user.Home); err != nil {
+		b.Fatal(err)
+	}
+	user.WriteFile(".aws/config", login.Config("dev")+"region = eu-west-1\n")
+	user.Setenv("AWS_PROFILE=dev")
+	return user
+}
+
+// helperUser has a credential_process that takes a second.
+func helperUser(b *testing.B, l *lab.Lab) *lab.User {
+	user := l.NewUser(b, "aws", "sh", "sleep")
+	script := user.WriteFile("helper.sh", "sleep 1; echo '"+string(l.Cloud.AddSession(devARN, time.Hour).ProcessJSON())+"'")
+	user.WriteFile(".aws/config", "[default]\nregion = eu-west-1\ncredential_process = sh "+script+"\n")
+	return user
+}
+
+// ciJob is a GitHub Actions job that may assume the role.
+func ciJob(b *testing.B, l *lab.Lab) (user *lab.User, role string) {
+	const subject = "repo:acme/app:ref:refs/heads/main"
+	user = l.NewUser(b)
+	user.Setenv(append(l.Cloud.AddGitHubJob(subject).Env(), "AWS_REGION=eu-west-1")...)
+	return user, l.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/ci", OIDCSubjects: []string{subject}}).ARN
+}
+
+func eksWith(flags ...string) []string { return slices.Concat(eksCommand, flags) }
+
+// emptyCache makes every run of c a cold one.
+func emptyCache(b *testing.B, c *command) {
+	c.before = func() {
+		if err := os.RemoveAll(cacheDir(c.user)); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
 
 func cacheDir(user *lab.User) string { return filepath.Join(user.Home, ".cache", lab.Plugin) }
@@ -82,17 +123,31 @@ func BenchmarkHit(b *testing.B) {
 	gke := r.add("GKE hit", gcloudUser(b, l), gkeCommand...)
 	entries := r.add("EKS hit, 10,000 entries", crowded, eksCommand...)
 	profiles := r.add("EKS hit, 500 profiles", awsUser(b, l, 500), eksCommand...)
+	job, jobRole := ciJob(b, l)
+	others := []*command{
+		r.add("EKS hit, SSO profile", ssoUser(b, l), eksCommand...),
+		r.add("EKS hit, helper with --cache-opaque", helperUser(b, l), eksWith("--cache-opaque")...),
+		r.add("EKS hit, --oidc github", job, eksWith("--oidc", "github", "--role-arn", jobRole)...),
+	}
+	released := map[*command]*command{
+		eks: r.add("EKS hit, first release", awsUser(b, l, 0), append([]string{firstRelease}, eksCommand[1:]...)...),
+		gke: r.add("GKE hit, first release", gcloudUser(b, l), firstRelease, "gke"),
+	}
 	authenticator := r.add("aws-iam-authenticator token --cache", aws, "aws-iam-authenticator", "token", "-i", "lab", "--region", "eu-west-1", "--cache")
 	cli := r.add("aws eks get-token", aws, "aws", "eks", "get-token", "--cluster-name", "lab")
-	cli.every = 10
+	cli.every = slowEvery
 	r.run()
 
 	fmt.Printf("  %-58s %8.2f\n", "start-up alone / empty program", ratio(startUp, empty))
 	for _, hit := range []*command{eks, gke} {
-		atMost(hit.name+" / empty program", ratio(hit, empty), 3.5)
+		atMost(hit.name+" / empty program", ratio(hit, empty), 3.2)
+		atMost(hit.name+" / the first release's", ratio(hit, released[hit]), 1.05)
 		atLeast("aws-iam-authenticator / "+hit.name, ratio(authenticator, hit), 3.5)
 		atLeast("AWS CLI / "+hit.name, ratio(cli, hit), 80)
 		atMost(hit.name+", peak memory in MiB", peakMiB(b, hit), 16)
+	}
+	for _, hit := range others {
+		atMost(hit.name+" / empty program", ratio(hit, empty), 3.2)
 	}
 	atMost("10,000 entries / plain hit", ratio(entries, eks), 1.15)
 	atMost("500 profiles / plain hit", ratio(profiles, eks), 1.15)
@@ -119,20 +174,29 @@ func BenchmarkCold(b *testing.B) {
 	r := newComparison(b)
 	eks := r.add("EKS from static keys, empty cache", aws, eksCommand...)
 	gke := r.add("GKE from a gcloud login, empty cache", google, gkeCommand...)
-	for _, cold := range []*command{eks, gke} {
-		cold.before = func() {
-			if err := os.RemoveAll(cacheDir(cold.user)); err != nil {
-				b.Fatal(err)
-			}
-		}
-	}
+	emptyCache(b, eks)
+	emptyCache(b, gke)
 	authenticator := r.add("aws-iam-authenticator token", aws, "aws-iam-authenticator", "token", "-i", "lab", "--region", "eu-west-1")
 	gcloud := r.add("gcloud config config-helper", google, "gcloud", "config", "config-helper", "--format=json")
-	gcloud.every = 10
+	gcloud.every = slowEvery
 	r.run()
 
 	atLeast("aws-iam-authenticator / cold EKS", ratio(authenticator, eks), 2)
 	atLeast("gcloud / cold GKE", ratio(gcloud, gke), 40)
+}
+
+func BenchmarkParallelHelper(b *testing.B) {
+	l := lab.New(b)
+	r := newComparison(b)
+	ours := r.add("20 at once with a 1 s helper, ours", helperUser(b, l), eksCommand...)
+	cli := r.add("20 at once with a 1 s helper, aws eks get-token", helperUser(b, l), "aws", "eks", "get-token", "--cluster-name", "lab")
+	emptyCache(b, ours)
+	for _, c := range r.commands {
+		c.copies, c.every = 20, 200
+	}
+	r.run()
+
+	atLeast("AWS CLI / ours", ratio(cli, ours), 1)
 }
 
 func BenchmarkKubectl(b *testing.B) {
@@ -156,7 +220,7 @@ func BenchmarkKubectl(b *testing.B) {
 	base := r.add("kubectl get, static token", static, get...)
 	plugin := r.add("kubectl get, our cached token", ours, get...)
 	cli := r.add("kubectl get, aws eks get-token", theirs, get...)
-	cli.every = 10
+	base.every, plugin.every, cli.every = 2, 2, slowEvery
 	r.run()
 
 	atMost("cached token / static token", ratio(plugin, base), 1.1)

@@ -103,8 +103,7 @@ func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 
 func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.want.forced())
-	start := time.Now()
-	asked := f.now()
+	start, asked := time.Now(), f.now()
 	t, err := f.callSource(ctx)
 	if err == nil && t.Expiry.After(asked) && checkValid(t, f.now()) != nil {
 		// It expired on its way here: this process was suspended.

@@ -39,7 +39,7 @@ func (s signIn) run(more ...string) (token, stderr string) {
 
 func (s signIn) wantCalls(want int) {
 	s.T.Helper()
-	if got := s.Cloud.Count(s.op); got != want {
+	if got := s.Count(s.op); got != want {
 		s.T.Errorf("%d calls of %s, want %d", got, s.op, want)
 	}
 }
@@ -55,7 +55,7 @@ func awsRole(t *testing.T) signIn {
 	t.Parallel()
 	u := clitest.New(t)
 	u.Setenv(u.Cloud.AddUser(devARN).Env()...)
-	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
+	role := u.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
 	return signIn{u, []string{"eks", "--cluster-name", clitest.Cluster, "--role-arn", roleARN}, role.SessionARN("EKSGetTokenAuth"), fakecloud.AssumeRole}
 }
 
@@ -88,7 +88,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 
 func TestManyProcessesMakeOneCall(t *testing.T) {
 	bothClouds(t, func(_ *testing.T, s signIn) {
-		s.Cloud.Break(s.op, fakecloud.Delay(300*time.Millisecond))
+		s.Break(s.op, fakecloud.Delay(300*time.Millisecond))
 		var running []func() clitest.Result
 		for range 64 {
 			running = append(running, s.Start(s.Command(s.args...)))
@@ -162,11 +162,11 @@ func TestFailedRefreshGivesTheOldTokenAndAWarning(t *testing.T) {
 	s := google(t)
 	s.run()
 	old := age(t, s.CacheDir(), 58*time.Minute)
-	s.Cloud.Break(s.op, fakecloud.Status(500))
+	s.Break(s.op, fakecloud.Status(500))
 	if got, stderr := s.run(); got != old || !strings.Contains(stderr, "warning: could not refresh") {
 		t.Errorf("the old token: %v; stderr: %s", got == old, stderr)
 	}
-	s.Cloud.Restore(s.op)
+	s.Restore(s.op)
 	if got, stderr := s.run(); got == old || stderr != "" {
 		t.Errorf("a new token: %v; stderr: %s", got != old, stderr)
 	}
@@ -196,7 +196,7 @@ func TestListShowsNoSecretAndClearKeepsOtherFiles(t *testing.T) {
 	if !strings.Contains(text, clitest.Cluster) || !strings.Contains(text, "admin") {
 		t.Errorf("got %s", text)
 	}
-	for _, secret := range append(s.Cloud.Secrets(), tok) {
+	for _, secret := range append(s.Secrets(), tok) {
 		if strings.Contains(text+asJSON, secret) {
 			t.Errorf("a secret is in %s%s", text, asJSON)
 		}

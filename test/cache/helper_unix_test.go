@@ -34,9 +34,9 @@ func (s signIn) helperRuns() int {
 }
 
 // startWaiting starts a command, and returns once it says that it waits for another.
-func (s signIn) startWaiting(flags ...string) (wait func() clitest.Result) {
+func (s signIn) startWaiting() (wait func() clitest.Result) {
 	s.T.Helper()
-	cmd := s.Command(append(s.args[:len(s.args):len(s.args)], flags...)...)
+	cmd := s.Command(s.args...)
 	var stdout strings.Builder
 	cmd.Stdout = &stdout
 	stderr, err := cmd.StderrPipe()
@@ -120,7 +120,7 @@ func TestSlowHelperIsNotCutShortWhileTheOldTokenWorks(t *testing.T) {
 
 func TestHelpersExpirationIsReadInAnyUsualFormOrElseIgnored(t *testing.T) {
 	s := awsHelper(t, "")
-	keys, expiry := s.Cloud.AddSession(devARN, time.Hour), time.Now().Add(5*time.Minute).UTC().Truncate(time.Minute)
+	keys, expiry := s.AddSession(devARN, time.Hour), time.Now().Add(5*time.Minute).UTC().Truncate(time.Minute)
 	run := func(keys fakecloud.Credentials, date string) (left time.Duration, warned bool) {
 		reply, err := json.Marshal(struct {
 			Version                                    int

@@ -21,11 +21,11 @@ func TestHungCloudIsNotAwaitedWhileTheOldTokenWorks(t *testing.T) {
 	bothClouds(t, func(t *testing.T, s signIn) {
 		s.run()
 		nearExpiry(t, s.CacheDir())
-		s.Cloud.ResetCalls()
-		s.Cloud.Break(s.op, fakecloud.Hang())
+		s.ResetCalls()
+		s.Break(s.op, fakecloud.Hang())
 		// It must give up within the first attempt, which gets 5 seconds.
-		if _, stderr := s.run(); s.Cloud.Count(s.op) > 1 || !strings.Contains(stderr, "no answer in time") {
-			t.Errorf("%d calls; stderr: %s", s.Cloud.Count(s.op), stderr)
+		if _, stderr := s.run(); s.Count(s.op) > 1 || !strings.Contains(stderr, "no answer in time") {
+			t.Errorf("%d calls; stderr: %s", s.Count(s.op), stderr)
 		}
 	})
 }
@@ -63,8 +63,8 @@ func TestOldEKSTokenIsSignedAgainOnlyIfThatNeedsNoCall(t *testing.T) {
 // STS gives an expiry by its own clock.
 func TestSlowClockDoesNotProlongASession(t *testing.T) {
 	s := awsRole(t)
-	s.Cloud.SetClockOffset(4 * time.Minute)
-	s.Cloud.SetSessionLifetime(10 * time.Minute)
+	s.SetClockOffset(4 * time.Minute)
+	s.SetSessionLifetime(10 * time.Minute)
 	if cred := s.WantCredential(s.Run(s.args...)); time.Until(cred.Expiry) > 10*time.Minute {
 		t.Errorf("the token is said to last %v", time.Until(cred.Expiry))
 	}
@@ -77,12 +77,12 @@ func TestOutageAddsNothingToTheList(t *testing.T) {
 		if err := cache.NewDir(s.CacheDir()).Save(t.Context(), cache.Entry{Token: note, Minted: time.Now()}); err != nil {
 			t.Fatal(err)
 		}
-		s.Cloud.Break(s.op, fakecloud.Garbage())
+		s.Break(s.op, fakecloud.Garbage())
 		s.WantFailure(s.Run(s.args...), 5)
 		if r := s.Run("cache", "list", "-o", "json"); r.Code != 0 || strings.Contains(r.Stdout, "expires") {
 			t.Errorf("got %+v", r)
 		}
-		s.Cloud.Restore(s.op)
+		s.Restore(s.op)
 		s.run()
 		s.Run("cache", "clear")
 		if left := filesUnder(t, s.CacheDir())[1:]; len(left) > 0 {

@@ -16,12 +16,12 @@ func TestWaiterTakesOverFromAKilledOrStoppedLockHolder(t *testing.T) {
 	for name, signal := range map[string]os.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			bothClouds(t, func(t *testing.T, s signIn) {
-				s.Cloud.Break(s.op, fakecloud.Hang().Times(1))
+				s.Break(s.op, fakecloud.Hang().Times(1))
 				holder := s.Command(s.args...)
 				wait := s.Start(holder)
 				defer wait()
 				defer func() { _ = holder.Process.Kill() }()
-				eventually(t, "the holder's call", func() bool { return s.Cloud.Count(s.op) == 1 })
+				eventually(t, "the holder's call", func() bool { return s.Count(s.op) == 1 })
 				if err := holder.Process.Signal(signal); err != nil {
 					t.Fatal(err)
 				}

@@ -60,7 +60,7 @@ func testWriteFailure(t *testing.T, newUser func(testing.TB) *clitest.User, run 
 	t.Run("gives a token", func(t *testing.T) {
 		runEach(t, readingLogins, func(t *testing.T, login login) { wantTokenDespite(login(newUser(t)), run) })
 	})
-	t.Run("does not spend a refresh token that it cannot replace", func(t *testing.T) {
+	t.Run("does not use up a refresh token that it cannot replace", func(t *testing.T) {
 		runEach(t, renewingLogins, func(t *testing.T, login login) {
 			s := login(newUser(t))
 			if r := run(s); r.Code != 0 {
@@ -88,9 +88,9 @@ func wantTokenDespite(s signIn, run writeFailure) {
 	// What was cached earlier is still served.
 	s.Unsetenv("KUBERNETES_EXEC_INFO")
 	s.WantPrincipal(runUnprivileged(s, ""), s.who)
-	s.Cloud.ResetCalls()
+	s.ResetCalls()
 	s.WantPrincipal(run(s), s.who)
-	if s.Cloud.Count(s.op) > 0 {
+	if s.Count(s.op) > 0 {
 		s.T.Error("the cache was not used")
 	}
 }
@@ -102,7 +102,7 @@ func TestUmaskOfZeroLeavesNothingOpenToOthers(t *testing.T) {
 	runEach(t, all, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Setenv(clitest.ExecInfo("v1"))
-		s.Cloud.Break(s.op, fakecloud.Status(http.StatusForbidden).Times(1))
+		s.Break(s.op, fakecloud.Status(http.StatusForbidden).Times(1))
 		if r := runUnprivileged(s, "umask 000"); r.Code == 0 {
 			t.Error("the run that should have written the failure log succeeded")
 		}

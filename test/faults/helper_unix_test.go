@@ -38,7 +38,7 @@ var helpers = map[string]helper{
 			"type":               "external_account",
 			"audience":           fakecloud.WorkloadAudience,
 			"subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
-			"token_url":          u.Cloud.URL + "/v1/token",
+			"token_url":          u.URL + "/v1/token",
 			"credential_source":  map[string]any{"executable": map[string]string{"command": command}},
 		})
 		check(u.T, err)

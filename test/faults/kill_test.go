@@ -33,7 +33,7 @@ func TestKilledMintLeavesNoDamageAndNoLock(t *testing.T) {
 				}
 				span = span * 11 / 10
 				kills++
-				afterCall += min(1, u.Cloud.Count(s.op))
+				afterCall += min(1, u.Count(s.op))
 				wantRecovery(s)
 			}
 			t.Logf("%d of %d kills came after the call to the cloud", afterCall, killsPerLogin)
@@ -44,13 +44,13 @@ func TestKilledMintLeavesNoDamageAndNoLock(t *testing.T) {
 // killDuringMint reports whether the kill came before the run's end. Half of the
 // kills are timed from the call to the cloud, since the writes come after it.
 func killDuringMint(s signIn, random *rand.Rand, span time.Duration) bool {
-	s.Cloud.ResetCalls()
+	s.ResetCalls()
 	cmd := s.Command(s.args...)
 	wait := s.Start(cmd)
 	pause := time.Duration(random.Float64() * float64(span))
 	if random.IntN(2) == 0 {
 		pause /= 8
-		eventually(s.T, "the call to the cloud", func() bool { return s.Cloud.Count(s.op) > 0 })
+		eventually(s.T, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
 	}
 	time.Sleep(pause)
 	_ = cmd.Process.Kill() // it may have finished
@@ -76,7 +76,7 @@ func wantRecovery(s signIn) {
 	r := s.run()
 	// A refresh token works once, so a kill between its use and the saving of the
 	// next one ends the login, whatever the client does.
-	if r.Code == exitLogin && s.Cloud.Count(fakecloud.SSOCreateToken) > 1 {
+	if r.Code == exitLogin && s.Count(fakecloud.SSOCreateToken) > 1 {
 		s.WantFailure(r, exitLogin, "aws sso login")
 		return
 	}

@@ -45,7 +45,7 @@ func TestCloudThatQuotesTheRequestLeaksNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runEach(t, logins, func(t *testing.T, login login) {
 				s := login(clitest.New(t))
-				s.Cloud.Break(s.op, fault)
+				s.Break(s.op, fault)
 				wantFailureWithoutLeak(s)
 			})
 		})
@@ -75,7 +75,7 @@ func TestDamagedCredentialFilesLeakNothing(t *testing.T) {
 	delete(withFiles, "google metadata")
 	runEach(t, withFiles, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(fakecloud.Any, fakecloud.Echo(http.StatusBadRequest))
+		s.Break(fakecloud.Any, fakecloud.Echo(http.StatusBadRequest))
 		var shown []string
 		for path, mode := range tree(t, s.Home) {
 			if mode.IsRegular() {
@@ -92,7 +92,7 @@ func TestDamagedCredentialFilesLeakNothing(t *testing.T) {
 // damage applies each corruption at each secret in a file, and returns what was printed.
 func damage(s signIn, path string) (shown []string) {
 	original := read(s.T, path)
-	for _, secret := range s.Cloud.Secrets() {
+	for _, secret := range s.Secrets() {
 		before, after, found := strings.Cut(original, secret)
 		if !found {
 			continue
@@ -163,15 +163,15 @@ func TestPasswordInAURLDoesNotLeak(t *testing.T) {
 		"malformed token host":   {gcloudUser, "CLOUDSDK_AUTH_TOKEN_HOST", "/%zz"},
 	}, func(t *testing.T, c setting) {
 		s := c.login(clitest.New(t))
-		s.Setenv(c.variable + "=" + withPassword(s, s.Cloud.URL) + c.path)
-		s.Cloud.Break(s.op, fakecloud.Reset())
+		s.Setenv(c.variable + "=" + withPassword(s, s.URL) + c.path)
+		s.Break(s.op, fakecloud.Reset())
 		wantFailureWithoutLeak(s)
 	})
 	runEach(t, map[string]login{"AWS proxy": awsRole, "Google proxy": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Unsetenv("AWS_ENDPOINT_URL", "CLOUDSDK_AUTH_TOKEN_HOST")
-		s.Setenv("HTTPS_PROXY=" + withPassword(s, s.Cloud.ProxyURL))
-		s.Cloud.Break(s.op, fakecloud.Reset())
+		s.Setenv("HTTPS_PROXY=" + withPassword(s, s.ProxyURL))
+		s.Break(s.op, fakecloud.Reset())
 		wantFailureWithoutLeak(s)
 	})
 }
@@ -198,12 +198,12 @@ func wantFailureWithoutLeak(s signIn) string {
 // runDoctor examines a kubeconfig whose exec entry is the command.
 func runDoctor(s signIn) clitest.Result {
 	s.T.Helper()
-	server, err := s.Cloud.StartAPIServer(clitest.Cluster)
+	server, err := s.StartAPIServer(clitest.Cluster)
 	check(s.T, err)
 	check(s.T, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "prod",
 		Contexts:       map[string]*clientcmdapi.Context{"prod": {Cluster: "prod", AuthInfo: "dev"}},
-		Clusters:       map[string]*clientcmdapi.Cluster{"prod": {Server: server.URL, CertificateAuthorityData: s.Cloud.CAPEM}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"prod": {Server: server.URL, CertificateAuthorityData: s.CAPEM}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{"dev": {Exec: &clientcmdapi.ExecConfig{
 			APIVersion:      "client.authentication.k8s.io/v1",
 			Command:         s.Program,
@@ -234,7 +234,7 @@ func wantNoLeak(s signIn, texts ...string) {
 	texts = slices.AppendSeq(append(texts, failureLog(s)), maps.Keys(tree(s.T, s.Home)))
 	// Any EKS token starts like this, and its signature is its secret.
 	marks := []string{"k8s-aws-v1.ahr0chm6", "x-amz-signature="}
-	for _, secret := range s.Cloud.Secrets() {
+	for _, secret := range s.Secrets() {
 		// The random end of a secret survives escaping and a change of case.
 		marks = append(marks, strings.ToLower(secret[len(secret)-16:]))
 	}

@@ -19,12 +19,12 @@ const (
 )
 
 func awsWithCABundle(u *clitest.User) signIn {
-	u.Setenv("AWS_CA_BUNDLE=" + u.Write("ca.pem", string(u.Cloud.CAPEM)))
+	u.Setenv("AWS_CA_BUNDLE=" + u.Write("ca.pem", string(u.CAPEM)))
 	return awsRole(u)
 }
 
 func gcloudTokenFile(u *clitest.User) signIn {
-	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE=" + u.Write("access-token", u.Cloud.AddAccessToken(devEmail)))
+	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE=" + u.Write("access-token", u.AddAccessToken(devEmail)))
 	return signIn{User: u, args: gke(), who: devEmail}
 }
 
@@ -86,7 +86,7 @@ func TestOversizeReplyIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	runEach(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(s.op, fakecloud.Endless())
+		s.Break(s.op, fakecloud.Endless())
 		s.WantFailure(s.run(), exitUnreachable, "limit of 16 MiB")
 	})
 }
@@ -94,13 +94,13 @@ func TestOversizeReplyIsRefusedByName(t *testing.T) {
 func TestOversizeTokenIsNotHandedOut(t *testing.T) {
 	t.Parallel()
 	u := clitest.New(t)
-	keys := u.Cloud.AddUser(devARN)
+	keys := u.AddUser(devARN)
 	keys.SessionToken = strings.Repeat("x", 4*kib)
 	u.WantFailure(u.With(keys.Env()...).Run(eks()...), exitConfig, "4096")
 
 	s := gcloudUser(u)
 	reply := fmt.Sprintf(`{"access_token": %q, "expires_in": 3600}`, strings.Repeat("x", 32*kib+1))
-	u.Cloud.Break(s.op, fakecloud.Reply(http.StatusOK, "application/json", reply))
+	u.Break(s.op, fakecloud.Reply(http.StatusOK, "application/json", reply))
 	u.WantFailure(s.run(), exitUnreachable)
 }
 
@@ -113,7 +113,7 @@ func TestOversizeCacheFilesAreReplaced(t *testing.T) {
 	}
 	s.wantToken()
 	s.wantToken()
-	if calls := s.Cloud.Count(s.op); calls != 2 {
+	if calls := s.Count(s.op); calls != 2 {
 		t.Errorf("%d calls, want one for the first run and one for the repair", calls)
 	}
 }

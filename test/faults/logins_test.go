@@ -90,7 +90,7 @@ func eks(flags ...string) []string {
 func gke() []string { return []string{"gke"} }
 
 func awsRole(u *clitest.User) signIn {
-	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
+	role := u.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{devARN}})
 	u.Write(".aws/credentials", "[dev]\n"+u.Cloud.AddSession(devARN, time.Hour).INI())
 	u.Write(".aws/config", "[default]\nsource_profile = dev\nrole_session_name = dev\nrole_arn = "+roleARN+"\n")
 	return signIn{u, eks(), role.SessionARN("dev"), fakecloud.AssumeRole}
@@ -98,7 +98,7 @@ func awsRole(u *clitest.User) signIn {
 
 func awsWebIdentity(u *clitest.User) signIn {
 	token := newSecret(u)
-	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{token}})
+	role := u.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{token}})
 	u.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("oidc-token", token), "AWS_ROLE_ARN="+roleARN, "AWS_ROLE_SESSION_NAME=ci")
 	return signIn{u, eks(), role.SessionARN("ci"), fakecloud.AssumeRoleWithWebIdentity}
 }
@@ -108,7 +108,7 @@ func awsSSO(u *clitest.User) signIn { return ssoFor(u, time.Hour, fakecloud.SSOG
 func awsSSORenewal(u *clitest.User) signIn { return ssoFor(u, -time.Minute, fakecloud.SSOCreateToken) }
 
 func ssoFor(u *clitest.User, lifetime time.Duration, op fakecloud.Op) signIn {
-	sso := u.Cloud.AddSSOLogin(fakecloud.SSOLogin{Session: "corp", Lifetime: lifetime})
+	sso := u.AddSSOLogin(fakecloud.SSOLogin{Session: "corp", Lifetime: lifetime})
 	check(u.T, sso.WriteCache(u.Home))
 	u.Write(".aws/config", sso.Config("dev"))
 	return signIn{u, eks("--profile", "dev"), sso.ARN, op}
@@ -121,7 +121,7 @@ func awsLoginRenewal(u *clitest.User) signIn {
 }
 
 func awsContainer(u *clitest.User) signIn {
-	container := u.Cloud.AddContainer(roleARN)
+	container := u.AddContainer(roleARN)
 	u.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+container.URL,
 		"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE="+u.Write("pod-token", container.AuthorizationToken))
 	return signIn{u, eks(), container.ARN, fakecloud.ContainerCredentials}
@@ -129,7 +129,7 @@ func awsContainer(u *clitest.User) signIn {
 
 func awsInstance(u *clitest.User) signIn {
 	u.Setenv("AWS_METADATA_SERVICE_TIMEOUT=60") // a busy machine can exceed the usual second
-	return signIn{u, eks(), u.Cloud.SetInstance(roleARN, "eu-west-1"), fakecloud.IMDSCredentials}
+	return signIn{u, eks(), u.SetInstance(roleARN, "eu-west-1"), fakecloud.IMDSCredentials}
 }
 
 func gcloudUser(u *clitest.User) signIn {
@@ -143,23 +143,23 @@ func googleKey(u *clitest.User) signIn {
 }
 
 func googleImpersonation(u *clitest.User) signIn {
-	u.Cloud.AllowImpersonation(deployEmail, devEmail)
-	file := u.Cloud.ImpersonatedJSON(u.Cloud.AddGoogleUser(devEmail).JSON(), deployEmail)
+	u.AllowImpersonation(deployEmail, devEmail)
+	file := u.ImpersonatedJSON(u.Cloud.AddGoogleUser(devEmail).JSON(), deployEmail)
 	return adc(u, file, deployEmail, fakecloud.GenerateAccessToken)
 }
 
 func googleFederation(u *clitest.User) signIn {
-	job := u.Cloud.AddFederation(fakecloud.WorkloadAudience, "job")
+	job := u.AddFederation(fakecloud.WorkloadAudience, "job")
 	return adc(u, job.JSON(u.Write("oidc-token", job.SubjectToken), ""), job.Principal, fakecloud.GoogleExchange)
 }
 
 func googleWorkforce(u *clitest.User) signIn {
-	user := u.Cloud.AddWorkforceUser("dev")
+	user := u.AddWorkforceUser("dev")
 	return adc(u, user.JSON(), user.Principal, fakecloud.GoogleWorkforce)
 }
 
 func googleMetadata(u *clitest.User) signIn {
-	u.Cloud.SetGCEAccount(deployEmail)
+	u.SetGCEAccount(deployEmail)
 	return signIn{u, gke(), deployEmail, fakecloud.GCEToken}
 }
 
@@ -169,7 +169,7 @@ func adc(u *clitest.User, file []byte, who string, op fakecloud.Op) signIn {
 }
 
 // newSecret returns a text that the checks for leaks know about.
-func newSecret(u *clitest.User) string { return u.Cloud.AddAccessToken("planted@example.com") }
+func newSecret(u *clitest.User) string { return u.AddAccessToken("planted@example.com") }
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -22,7 +22,7 @@ func TestHopLimitIsNamed(t *testing.T) {
 		s := awsInstance(clitest.New(t))
 		s.Write(".aws/config", config)
 		s.Setenv("AWS_METADATA_SERVICE_TIMEOUT=2")
-		s.Cloud.Break(fakecloud.IMDSToken, fakecloud.Hang())
+		s.Break(fakecloud.IMDSToken, fakecloud.Hang())
 		s.WantFailure(s.run(), exitLogin, "hop limit", "--http-put-response-hop-limit 2")
 	})
 }
@@ -59,7 +59,7 @@ func TestServicesReasonIsShownWithItsRemedy(t *testing.T) {
 		},
 	}, func(t *testing.T, c refusal) {
 		s := c.login(clitest.New(t))
-		s.Cloud.Break(s.op, c.fault)
+		s.Break(s.op, c.fault)
 		r := s.run()
 		if s.WantFailure(r, c.code, c.texts...); strings.Contains(r.Stderr, "HTTPS_PROXY") || strings.Contains(r.Stderr, "aws login") {
 			t.Errorf("the hint misleads: %s", r.Stderr)
@@ -70,8 +70,8 @@ func TestServicesReasonIsShownWithItsRemedy(t *testing.T) {
 func TestInstancesExpiredCredentialsGiveAShortTokenAndAWarning(t *testing.T) {
 	t.Parallel()
 	s := awsInstance(clitest.New(t))
-	keys := s.Cloud.AddSession(s.who, time.Hour) // as long as AWS goes on accepting them
-	s.Cloud.Break(s.op, fakecloud.Reply(http.StatusOK, "text/plain", fmt.Sprintf(
+	keys := s.AddSession(s.who, time.Hour) // as long as AWS goes on accepting them
+	s.Break(s.op, fakecloud.Reply(http.StatusOK, "text/plain", fmt.Sprintf(
 		`{"Code":"Success","AccessKeyId":%q,"SecretAccessKey":%q,"Token":%q,"Expiration":%q}`,
 		keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken, time.Now().Add(-10*time.Minute).UTC().Format(time.RFC3339))))
 	r := s.run()

@@ -38,7 +38,7 @@ func TestCommandsWithNoCommonCacheRenewALoginOnce(t *testing.T) {
 	t.Parallel()
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(s.op, fakecloud.Delay(300*time.Millisecond))
+		s.Break(s.op, fakecloud.Delay(300*time.Millisecond))
 		var running []func() clitest.Result
 		for range 15 {
 			running = append(running, s.Start(s.Command(s.with("--cache", "none")...)), s.Start(s.Command(s.with("--cache-dir", t.TempDir()+"/cache")...)))
@@ -65,11 +65,11 @@ func TestLoginThatIsHeldOpenSurvivesRenewal(t *testing.T) {
 func TestValidLoginIsUsedWhileItsRenewalHangs(t *testing.T) {
 	t.Parallel()
 	s := ssoFor(clitest.New(t), 4*time.Minute, fakecloud.SSOCreateToken)
-	s.Cloud.Break(s.op, fakecloud.Hang())
+	s.Break(s.op, fakecloud.Hang())
 	if r := s.wantToken(); !strings.Contains(r.Stderr, "could not renew the login") {
 		t.Errorf("stderr: %s", r.Stderr)
 	}
-	if calls := s.Cloud.Count(s.op); calls > 1 {
+	if calls := s.Count(s.op); calls > 1 {
 		t.Errorf("it waited for %d attempts", calls)
 	}
 }
@@ -78,12 +78,12 @@ func TestRenewedLoginIsDatedFromBeforeTheRequest(t *testing.T) {
 	t.Parallel()
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(s.op, fakecloud.Hang())
+		s.Break(s.op, fakecloud.Hang())
 		wait := s.Start(s.Command(s.args...))
-		eventually(t, "the call to the cloud", func() bool { return s.Cloud.Count(s.op) > 0 })
+		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
 		latest := time.Now().Add(map[fakecloud.Op]time.Duration{fakecloud.SSOCreateToken: time.Hour, fakecloud.SigninCreateToken: 15 * time.Minute}[s.op])
 		time.Sleep(2 * time.Second)
-		s.Cloud.Restore(s.op)
+		s.Restore(s.op)
 		s.WantPrincipal(wait(), s.who)
 
 		saved, err := time.Parse(time.RFC3339, expiresAt.FindStringSubmatch(read(t, loginFile(s)))[1])

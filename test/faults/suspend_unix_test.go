@@ -17,16 +17,16 @@ func TestReplyThatExpiresWhileThePluginIsStoppedIsNotUsed(t *testing.T) {
 	runEach(t, logins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		setLifetime := func(d time.Duration) {
-			s.Cloud.SetSessionLifetime(d)
-			s.Cloud.SetTokenLifetime(d)
+			s.SetSessionLifetime(d)
+			s.SetTokenLifetime(d)
 		}
-		s.Cloud.Break(s.op, fakecloud.Hang())
+		s.Break(s.op, fakecloud.Hang())
 		cmd := s.Command(s.args...)
 		wait := s.Start(cmd)
-		eventually(t, "the call to the cloud", func() bool { return s.Cloud.Count(s.op) > 0 })
+		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
 		check(t, cmd.Process.Signal(syscall.SIGSTOP))
 		setLifetime(lifetime)
-		s.Cloud.Restore(s.op)
+		s.Restore(s.op)
 		time.Sleep(lifetime + time.Second)
 		setLifetime(time.Hour)
 		check(t, cmd.Process.Signal(syscall.SIGCONT))
@@ -44,10 +44,10 @@ func TestInterruptIsNotReportedAsAnOutage(t *testing.T) {
 	t.Parallel()
 	runEach(t, logins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(s.op, fakecloud.Hang())
+		s.Break(s.op, fakecloud.Hang())
 		cmd := s.Command(s.args...)
 		wait := s.Start(cmd)
-		eventually(t, "the call to the cloud", func() bool { return s.Cloud.Count(s.op) > 0 })
+		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
 		check(t, cmd.Process.Signal(syscall.SIGINT))
 		if r := wait(); r.Code != 1 || r.Stdout != "" {
 			t.Errorf("got %+v", r)

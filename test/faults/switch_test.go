@@ -42,11 +42,11 @@ func (c identitySet) choose(i int) error {
 // awsIdentities gives every identity the same role, so that only the keys beneath the
 // cached session tell them apart.
 func awsIdentities(u *clitest.User) identitySet {
-	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{"arn:aws:iam::111122223333:root"}})
+	role := u.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{"arn:aws:iam::111122223333:root"}})
 	c := identitySet{args: eks("--role-arn", roleARN, "--forward-session-name"), file: u.Write(".aws/credentials", "")}
 	for i := range identities {
 		name := fmt.Sprint("dev", i)
-		keys := u.Cloud.AddSession("arn:aws:sts::111122223333:assumed-role/staff/"+name, time.Hour)
+		keys := u.AddSession("arn:aws:sts::111122223333:assumed-role/staff/"+name, time.Hour)
 		c.who[i], c.env[i], c.contents[i] = role.SessionARN(name), keys.Env(), "[default]\n"+keys.INI()
 	}
 	return c
@@ -91,7 +91,7 @@ func TestSwitchingByFilesNeverGivesTheWrongIdentity(t *testing.T) {
 		}
 	}
 	choose(0)
-	u.Cloud.Break(fakecloud.Any, fakecloud.Delay(10*time.Millisecond)) // so that switches land inside mints
+	u.Break(fakecloud.Any, fakecloud.Delay(10*time.Millisecond)) // so that switches land inside mints
 
 	runRounds(u, func() []outcome {
 		stop := repeat(func() time.Duration {
@@ -119,11 +119,11 @@ func TestSwitchDuringAMintDoesNotMislabelItsToken(t *testing.T) {
 		u := clitest.New(t)
 		c := newSet(u)
 		check(t, c.choose(0))
-		u.Cloud.Break(fakecloud.Any, fakecloud.Hang())
+		u.Break(fakecloud.Any, fakecloud.Hang())
 		wait := u.Start(u.Command(c.args...))
-		eventually(t, "the call to the cloud", func() bool { return u.Cloud.Count(fakecloud.Any) > 0 })
+		eventually(t, "the call to the cloud", func() bool { return u.Count(fakecloud.Any) > 0 })
 		check(t, c.choose(1))
-		u.Cloud.Restore(fakecloud.Any)
+		u.Restore(fakecloud.Any)
 
 		u.WantPrincipal(wait(), c.who[0])
 		u.WantPrincipal(u.Run(c.args...), c.who[1])
@@ -153,8 +153,8 @@ func runRounds(u *clitest.User, round func() []outcome) {
 	start := time.Now()
 	outcomes := round()
 
-	u.Cloud.SetSessionLifetime(entryLife)
-	u.Cloud.SetTokenLifetime(entryLife)
+	u.SetSessionLifetime(entryLife)
+	u.SetTokenLifetime(entryLife)
 	stop := repeat(func() time.Duration {
 		if r := u.Run("cache", "clear"); r.Code != 0 {
 			u.T.Errorf("cache clear: %+v", r)
@@ -169,7 +169,7 @@ func runRounds(u *clitest.User, round func() []outcome) {
 	}
 
 	// Back at the start, every token that was issued is still good.
-	u.Cloud.SetClockOffset(-time.Since(start) - time.Minute)
+	u.SetClockOffset(-time.Since(start) - time.Minute)
 	checkOutcomes(u, outcomes)
 }
 
@@ -180,7 +180,7 @@ func checkOutcomes(u *clitest.User, outcomes []outcome) {
 		if o.Code == exitLogin && strings.Contains(o.Stderr, "expired") {
 			continue
 		}
-		who, err := u.Cloud.Verify(u.WantCredential(o.Result).Token, clitest.Cluster)
+		who, err := u.Verify(u.WantCredential(o.Result).Token, clitest.Cluster)
 		if err != nil || !slices.Contains(o.allowed, who.Name) {
 			u.T.Fatalf("got %q, %v; want one of %q", who.Name, err, o.allowed)
 		}
@@ -190,7 +190,7 @@ func checkOutcomes(u *clitest.User, outcomes []outcome) {
 		}
 	}
 	u.T.Logf("%d runs, %d answers, %d with only one right identity; %d calls to the cloud",
-		len(outcomes), answers, exact, u.Cloud.Count(fakecloud.Any))
+		len(outcomes), answers, exact, u.Count(fakecloud.Any))
 	if answers < len(outcomes)/2 {
 		u.T.Error("too few runs gave a token")
 	}

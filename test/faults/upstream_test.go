@@ -32,13 +32,13 @@ func TestFailingCloudIsExit5AfterBoundedRetries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runEach(t, logins, func(t *testing.T, login login) {
 				s := login(clitest.New(t))
-				s.Cloud.Break(s.op, fault)
+				s.Break(s.op, fault)
 				wantUnreachable(s, s.run())
 				// net/http repeats a GET once by itself if a reused connection drops.
-				if calls := s.Cloud.Count(s.op); calls < 1 || calls > 2*httpx.Attempts {
+				if calls := s.Count(s.op); calls < 1 || calls > 2*httpx.Attempts {
 					t.Errorf("%d calls", calls)
 				}
-				s.Cloud.Restore(s.op)
+				s.Restore(s.op)
 				s.wantToken()
 			})
 		})
@@ -50,8 +50,8 @@ func TestStalledCloudIsExit5WithinTheTimeout(t *testing.T) {
 	runEach(t, map[string]fakecloud.Fault{"hang": fakecloud.Hang(), "trickle": fakecloud.Trickle()}, func(t *testing.T, fault fakecloud.Fault) {
 		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
-			s.Cloud.Break(s.op, fault)
-			wantUnreachable(s, timeOut(s, func() bool { return s.Cloud.Count(s.op) > 0 }))
+			s.Break(s.op, fault)
+			wantUnreachable(s, timeOut(s, func() bool { return s.Count(s.op) > 0 }))
 		})
 	})
 }
@@ -61,7 +61,7 @@ func TestSeveralSecondsOfTransientFailuresAreRetried(t *testing.T) {
 	runEach(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle(), "500": fakecloud.Status(http.StatusInternalServerError)}, func(t *testing.T, fault fakecloud.Fault) {
 		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
-			s.Cloud.Break(s.op, fault.Times(httpx.Attempts-1))
+			s.Break(s.op, fault.Times(httpx.Attempts-1))
 			start := time.Now()
 			if s.wantToken(); time.Since(start) < 3*time.Second {
 				t.Error("the retries would not outlast 3 seconds of failures")
@@ -74,7 +74,7 @@ func TestHungRequestIsAnnouncedAndSentAgain(t *testing.T) {
 	t.Parallel()
 	runEach(t, logins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		s.Cloud.Break(s.op, fakecloud.Hang().Times(1))
+		s.Break(s.op, fakecloud.Hang().Times(1))
 		if r := s.wantToken(); !strings.Contains(r.Stderr, "waiting for ") {
 			t.Errorf("stderr: %s", r.Stderr)
 		}
@@ -86,9 +86,9 @@ func TestInvalidIdentityTokenIsRetried(t *testing.T) {
 	s := awsWebIdentity(clitest.New(t))
 	refusal := fakecloud.Reply(http.StatusBadRequest, "text/xml",
 		"<ErrorResponse><Error><Code>InvalidIdentityToken</Code><Message>Couldn't retrieve verification key</Message></Error></ErrorResponse>")
-	s.Cloud.Break(s.op, refusal.Times(1))
+	s.Break(s.op, refusal.Times(1))
 	s.wantToken("--cache", "none")
-	s.Cloud.Break(s.op, refusal)
+	s.Break(s.op, refusal)
 	s.WantFailure(s.run(), exitDenied, "verification key", "trust policy")
 }
 
@@ -96,7 +96,7 @@ func TestFailureToGetAMetadataSessionIsRetried(t *testing.T) {
 	t.Parallel()
 	runEach(t, map[string]fakecloud.Fault{"throttle": fakecloud.Throttle(), "reset": fakecloud.Reset()}, func(t *testing.T, fault fakecloud.Fault) {
 		s := awsInstance(clitest.New(t))
-		s.Cloud.Break(fakecloud.IMDSToken, fault.Times(1))
+		s.Break(fakecloud.IMDSToken, fault.Times(1))
 		s.wantToken()
 	})
 }

@@ -25,6 +25,9 @@ linters:
       forbid:
         - pattern: ^(fmt\.Print.*|print|println|log\.(Print|Fatal).*|os\.(Exit|Setenv|Unsetenv|Stdout|Stderr))$
           msg: library packages never print, exit or change the environment
+    staticcheck:
+      # The defaults, less QF1008: u.Cloud.X says more than u.X.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gorilla/websocket"
 	"github.com/xtaci/smux"
@@ -27,12 +26,7 @@ type Agent struct {
 	Hosts []string
 	// Silent makes an ended session drop its channel without a channel_closed.
 	Silent bool
-
-	endedByClient atomic.Int32
 }
-
-// EndedByClient counts the sessions that the plugin has asked it to end.
-func (a *Agent) EndedByClient() int { return int(a.endedByClient.Load()) }
 
 // Serve runs one data channel. It drops one that does not open with the
 // session's token.
@@ -74,7 +68,6 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.
 		case f.payloadType == payloadData:
 			_, _ = received.Write(f.payload)
 		case f.payloadType == payloadFlag && binary.BigEndian.Uint32(f.payload) == flagEndSession:
-			a.endedByClient.Add(1)
 			return
 		}
 	}

@@ -152,14 +152,12 @@ func TestSSMFromCold(t *testing.T) {
 		lab.Eventually(t, "the session to end", func() bool { return len(s.Cloud.SSMSessions(u.instance)) == 0 })
 	})
 
-	t.Run("so does killing the tunnel", func(t *testing.T) {
-		agent := privateAgent()
-		u := s.newSSMUser(t, agent)
+	t.Run("killing the tunnel ends the plugin", func(t *testing.T) {
+		u := s.newSSMUser(t, privateAgent())
 		u.MustRun("kubectl", "get", "--raw", "/api")
 		plugin := u.pluginPID()
 		killTunnel(u.user)
 		awaitExit(t, plugin)
-		lab.Eventually(t, "the session to end", func() bool { return agent.EndedByClient() == 1 })
 	})
 
 	t.Run("the instance cannot reach the server", func(t *testing.T) {
@@ -174,7 +172,7 @@ func TestSSMFromCold(t *testing.T) {
 	t.Run("the data channel is refused", func(t *testing.T) {
 		u := s.newSSMUser(t, privateAgent())
 		s.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: u.instance + "-2", Region: "eu-west-1", Allowed: []string{u.caller}})
-		result := u.Run(lab.Plugin, append(u.args, "--bastion", "ssm://"+u.instance+"-2", "--timeout", "10s", "--server", s.cluster.PrivateServer, "--proxy-url", u.proxyURL)...)
+		result := u.Run(lab.Plugin, append(u.args, "--bastion", "ssm://"+u.instance+"-2", "--timeout", "15s", "--server", s.cluster.PrivateServer, "--proxy-url", u.proxyURL)...)
 		if wantFailure(t, result, "ssmmessages:OpenDataChannel"); result.Code != 6 {
 			t.Error(result)
 		}

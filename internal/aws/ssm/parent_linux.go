@@ -2,5 +2,5 @@ package ssm
 
 import "syscall"
 
-// endWithParent makes the plugin end its session if the tunnel is killed.
-func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGINT} }
+// endWithParent keeps the plugin, with its keys, from outliving a killed tunnel.
+func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

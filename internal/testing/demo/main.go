@@ -1,6 +1,6 @@
-// Demo shows kube-cloud-auth at work without a cloud account. Real client-go
-// signs in through a kubeconfig exec entry, once for each cloud, against a fake
-// of both on loopback.
+// Demo shows kube-cloud-auth at work without a cloud account. It logs in and adds
+// a company's clusters, and then real client-go signs in to each cloud, against a
+// fake of both on loopback.
 //
 // Usage:
 //
@@ -49,6 +49,9 @@ func run(binary string, out io.Writer) error {
 
 	fmt.Fprintf(out, "The cloud and the cluster here are fakes on 127.0.0.1. They check signatures and\n"+
 		"tokens, and answer each cloud call after %v. The plugin and client-go are real.\n", cloudLatency)
+	if err := d.showFirstUse(ctx, out); err != nil {
+		return err
+	}
 	for _, scenario := range d.scenarios {
 		if err := d.showSignIn(ctx, scenario, out); err != nil {
 			return err

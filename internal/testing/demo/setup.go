@@ -1,27 +1,26 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
-
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 const (
-	clusterName = "demo"
+	clusterName = "prod"
+	startURL    = "https://acme.awsapps.com/start"
 
 	// cloudLatency simulates the round trip to a real cloud.
 	cloudLatency = 100 * time.Millisecond
 )
 
-// A demo is a fake cloud, a cluster, and a scratch home that is logged in.
+// A demo is a fake cloud, a cluster, and a scratch home.
 type demo struct {
+	binary    string
 	cloud     *fakecloud.Cloud
 	server    *fakecloud.APIServer
 	home      string
@@ -30,9 +29,9 @@ type demo struct {
 
 // A scenario is one cloud's context in the kubeconfig.
 type scenario struct {
-	cloud     string // also the name of the context
+	cloud     string
+	context   string
 	login     string
-	args      []string
 	principal string
 }
 
@@ -49,22 +48,59 @@ func newDemo(binary string) (*demo, error) {
 		return nil, err
 	}
 	cloud.Break(fakecloud.Any, fakecloud.Delay(cloudLatency))
-	d := &demo{cloud: cloud}
-	if err := d.setUp(binary); err != nil {
+	d := &demo{binary: binary, cloud: cloud}
+	if err := d.setUp(); err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *demo) setUp(binary string) (err error) {
+func (d *demo) setUp() (err error) {
 	if d.home, err = os.MkdirTemp("", "kube-cloud-auth-demo-"); err != nil {
 		return err
 	}
 	if d.server, err = d.cloud.StartAPIServer(clusterName); err != nil {
 		return err
 	}
-	return errors.Join(d.logInToAWS(), d.logInToGoogle(), d.writeKubeconfig(binary))
+	d.addAWS()
+	return d.addGoogle()
+}
+
+// addAWS adds a portal whose user has one role and one cluster in each account.
+func (d *demo) addAWS() {
+	portal := fakecloud.SSOPortal{StartURL: startURL, Region: "eu-west-1"}
+	for _, account := range []struct{ id, cluster, region string }{
+		{"111122223333", clusterName, "eu-west-1"}, {"444455556666", "staging", "us-east-2"}, {"777788889999", "tools", "ap-south-1"},
+	} {
+		portal.Accounts = append(portal.Accounts, fakecloud.SSOAccount{ID: account.id, Roles: []string{"Developer"}})
+		cluster := fakecloud.EKSCluster{ARN: "arn:aws:eks:" + account.region + ":" + account.id + ":cluster/" + account.cluster}
+		if account.cluster == clusterName {
+			cluster.Endpoint = d.server.URL
+		}
+		d.cloud.AddEKSCluster(cluster)
+	}
+	d.scenarios = append(d.scenarios, scenario{
+		cloud:     "EKS",
+		context:   "arn:aws:eks:eu-west-1:111122223333:cluster/" + clusterName,
+		login:     "the login above",
+		principal: d.cloud.AddSSOPortal(portal).SessionARN("111122223333", "Developer"),
+	})
+}
+
+// addGoogle saves a login as gcloud would.
+func (d *demo) addGoogle() error {
+	user := d.cloud.AddGoogleUser("dev@example.com")
+	d.cloud.AddGKECluster(fakecloud.GKECluster{
+		Project: "acme", Location: "europe-west1", Name: clusterName, PublicEndpoint: strings.TrimPrefix(d.server.URL, "https://"),
+	})
+	d.scenarios = append(d.scenarios, scenario{
+		cloud:     "GKE",
+		context:   "gke_acme_europe-west1_" + clusterName,
+		login:     "a gcloud login, read without gcloud",
+		principal: user.Email,
+	})
+	return user.WriteGcloud(d.path("gcloud"), "default")
 }
 
 func (d *demo) close() {
@@ -74,55 +110,18 @@ func (d *demo) close() {
 
 func (d *demo) path(name string) string { return filepath.Join(d.home, name) }
 
-func (d *demo) logInToAWS() error {
-	user := d.cloud.AddUser("arn:aws:iam::111122223333:user/dev")
-	role := d.cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{user.ARN}})
-	d.scenarios = append(d.scenarios, scenario{
-		cloud:     "EKS",
-		login:     "a profile that assumes a role",
-		args:      []string{"eks", "--cluster-name", clusterName, "--region", "eu-west-1", "--profile", "admin"},
-		principal: role.SessionARN("dev"),
-	})
-	config := "[profile dev]\n" + user.INI() +
-		"[profile admin]\nsource_profile = dev\nrole_session_name = dev\nrole_arn = " + role.ARN + "\n"
-	return os.WriteFile(d.path("aws-config"), []byte(config), 0o600)
-}
-
-func (d *demo) logInToGoogle() error {
-	user := d.cloud.AddGoogleUser("dev@example.com")
-	d.scenarios = append(d.scenarios, scenario{
-		cloud:     "GKE",
-		login:     "a gcloud login, read without gcloud",
-		args:      []string{"gke"},
-		principal: user.Email,
-	})
-	return user.WriteGcloud(d.path("gcloud"), "default")
-}
-
-func (d *demo) writeKubeconfig(binary string) error {
-	config := clientcmdapi.NewConfig()
-	config.Clusters[clusterName] = &clientcmdapi.Cluster{Server: d.server.URL, CertificateAuthorityData: d.cloud.CAPEM}
-	for _, scenario := range d.scenarios {
-		config.Contexts[scenario.cloud] = &clientcmdapi.Context{Cluster: clusterName, AuthInfo: scenario.cloud}
-		config.AuthInfos[scenario.cloud] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
-			APIVersion:      "client.authentication.k8s.io/v1",
-			Command:         binary,
-			Args:            scenario.args,
-			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
-		}}
-	}
-	return clientcmd.WriteToFile(*config, d.path("kubeconfig"))
+// clientEnv gives a client a cache that the set-up commands have not filled.
+func (d *demo) clientEnv(cacheName string) []string {
+	return append(d.env(), "KUBE_CLOUD_AUTH_CACHE_DIR="+d.path(cacheName))
 }
 
 // env holds nothing of the user's, so that no real login can be read.
-func (d *demo) env(cacheName string) []string {
+func (d *demo) env() []string {
 	return append(d.cloud.Env(),
 		"HOME="+d.home,
 		"USERPROFILE="+d.home,
-		"KUBECONFIG="+d.path("kubeconfig"),
-		"AWS_CONFIG_FILE="+d.path("aws-config"),
+		"LocalAppData="+d.home,
 		"CLOUDSDK_CONFIG="+d.path("gcloud"),
 		"KUBE_CLOUD_AUTH_CACHE=file", // the keyring is the user's, whatever HOME says
-		"KUBE_CLOUD_AUTH_CACHE_DIR="+d.path(cacheName),
 	)
 }

@@ -48,7 +48,7 @@ func (d *demo) showSignIn(ctx context.Context, scenario scenario, out io.Writer)
 
 // command is one short-lived client, like one run of kubectl.
 func (d *demo) command(ctx context.Context, scenario scenario) (result, error) {
-	client, err := startClient(ctx, scenario.cloud, d.env("cache"))
+	client, err := startClient(ctx, scenario.context, d.clientEnv("cache"))
 	if err != nil {
 		return result{}, err
 	}
@@ -66,7 +66,7 @@ func (d *demo) showRefresh(ctx context.Context, out io.Writer) error {
 	clients, first := make([]*client, len(d.scenarios)), make([]result, len(d.scenarios))
 	for i, scenario := range d.scenarios {
 		var err error
-		if clients[i], err = startClient(ctx, scenario.cloud, d.env("empty-cache")); err != nil {
+		if clients[i], err = startClient(ctx, scenario.context, d.clientEnv("empty-cache")); err != nil {
 			return err
 		}
 		defer clients[i].stop()

@@ -159,11 +159,15 @@ func (c *Cloud) ssoStartDeviceAuthorization(r *request, client *ssoClient, in oi
 	}
 	deviceCode, userCode := c.newSecret("device-"), rand.Text()[:4]+"-"+rand.Text()[:4]
 	c.sso.authorizations[deviceCode] = &authorization{client: client, portal: portal, started: c.Now(), userCode: userCode}
+	page := c.URL + "/device"
+	if r.TLS != nil {
+		page = "https://device.sso." + portal.Region + ".amazonaws.com/device"
+	}
 	return jsonReply(http.StatusOK, object{
 		"deviceCode":              deviceCode,
 		"userCode":                userCode,
-		"verificationUri":         c.URL + "/device",
-		"verificationUriComplete": c.URL + "/device?user_code=" + userCode,
+		"verificationUri":         page,
+		"verificationUriComplete": page + "?user_code=" + userCode,
 		"expiresIn":               int(portal.DeviceCodeLifetime / time.Second),
 		"interval":                int(devicePollInterval / time.Second),
 	})

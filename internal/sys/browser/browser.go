@@ -22,7 +22,7 @@ func Open(env environ.Env, url string) error {
 	}
 	cmd, err := child.StartDetached(func() *exec.Cmd {
 		cmd := child.Command(context.Background(), path, argv[1:]...)
-		cmd.Env = env.With()
+		cmd.Env = env.ForChild()
 		return cmd
 	})
 	if err != nil {

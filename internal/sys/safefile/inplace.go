@@ -17,10 +17,7 @@ import (
 // read-only disk, but it cannot tell that the holder has stalled.
 func LockExisting(ctx context.Context, path string) (unlock func(), waited bool, err error) {
 	for delay := firstPoll; ; delay = min(2*delay, slowestPoll) {
-		f, err := os.OpenFile(path, os.O_RDWR|syscall.O_NONBLOCK, 0) // NFS locks only writable files
-		if err != nil {
-			f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		}
+		f, err := openToLock(path)
 		if err != nil {
 			return nil, waited, err
 		}

@@ -71,6 +71,22 @@ func TestBatchFileArgumentsStayText(t *testing.T) {
 	}
 }
 
+func TestDetachedBatchFileGetsItsArguments(t *testing.T) {
+	path, err := LookPath(installBatchFile(t, "echo [%1]"), "helper")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	cmd, err := StartDetached(func() *exec.Cmd {
+		cmd := Command(t.Context(), path, "a&b")
+		cmd.Stdout = &out
+		return cmd
+	})
+	if err != nil || cmd.Wait() != nil || out.String() != `["a&b"]`+"\r\n" {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}
+
 func TestCurrentDirectoryIsNotSearched(t *testing.T) {
 	t.Chdir(installBatchFile(t).Get("PATH"))
 	if _, err := Output(t.Context(), token.Helpers{}, environ.Env{"PATH=."}, []string{"helper"}); !errors.Is(err, token.ErrConfig) {

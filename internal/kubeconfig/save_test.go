@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -29,7 +30,7 @@ func TestClientGosLockIsNeverTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, err := e.Edit(t.Context(), switchContext)
 		check.Error(t, err, "holds the lock")
-		check.Error(t, errors.New(token.Remedy(err)), "rm ", "config.lock")
+		check.Error(t, errors.New(token.Remedy(err)), shellword.Remove(lock).String())
 	})
 	check.File(t, e.Path, "")
 	check.NoError(t, os.Remove(lock))

@@ -2,8 +2,6 @@ package eks
 
 import (
 	"errors"
-	"runtime"
-	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -37,20 +35,15 @@ func (p Provider) ExplainPrompt(req cloud.Request, src token.Source, err error) 
 	if inv.EKS.Profile == "" && req.Env.Get("AWS_ACCESS_KEY_ID") == "" {
 		inv.EKS.Profile = req.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 	}
-	var command []string
-	for _, variable := range p.Variables().Pin(req.Env) {
-		name, path, _ := strings.Cut(variable, "=")
-		command = append(command, name+"="+shellword.Join(path))
+	command := shellword.Command{
+		Env:           p.Variables().Pin(req.Env),
+		Args:          append([]string{string(execentry.Self)}, inv.Args()...),
+		DiscardOutput: true,
 	}
-	discard := ">/dev/null"
-	if runtime.GOOS == "windows" {
-		discard = ">NUL"
-	}
-	command = append(command, string(execentry.Self), shellword.Join(inv.Args()...), discard)
 
 	remedy := "run this once in a terminal: "
 	if opaque {
 		remedy = "add --cache-opaque to the exec entry, and " + remedy
 	}
-	return token.ErrLogin.Errorf("%w", err).WithRemedy("%s", remedy+strings.Join(command, " "))
+	return token.ErrLogin.Errorf("%w", err).WithRemedy("%s%s", remedy, command)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,8 +24,10 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
 	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: provider.Name()}}
 	q.Finder = provider.BindFinder(cmd.Flags(), &q.Invocation)
-	editor, command, format, fs := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform"), cmd.Flags()
-	fs.Lookup("output").Usage += " (which prints a provider block and writes nothing)"
+	editor, command, format, fs := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform", "terraform-helm"), cmd.Flags()
+	fs.Lookup("output").Usage += " (the last two print a kubernetes or helm provider block, and write nothing)"
+	useProvider := fs.Bool("use-provider", false, "in a provider block, run the plugin that the kubecloudauth Terraform provider installs")
+	cmd.MarkFlagsMutuallyExclusive("command", "use-provider")
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
 	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
@@ -42,11 +45,14 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 			}
 			q.Name = args[0]
 		}
-		if *prune && (!q.All || *format == "terraform") {
+		if *useProvider && !isTerraform(*format) {
+			return token.ErrConfig.Errorf("--use-provider is only for a Terraform provider block").WithRemedy("add -o terraform or -o terraform-helm")
+		}
+		if *prune && (!q.All || isTerraform(*format)) {
 			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
 		}
 		q.Command = setup.FindCommand(*command, a.env)
-		return a.add(cmd.Context(), *q, *editor, *format, *prune)
+		return a.add(cmd.Context(), *q, *editor, *format, *prune, *useProvider)
 	}
 	return cmd
 }
@@ -64,7 +70,9 @@ func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common) {
 	})
 }
 
-func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune bool) error {
+func isTerraform(format string) bool { return strings.HasPrefix(format, "terraform") }
+
+func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune, useProvider bool) error {
 	host := a.host(q.Invocation.Common)
 	q.Progress = a.progress(ctx, host.Logger)
 	found, err := setup.LookUp(ctx, q, host)
@@ -72,7 +80,7 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		return err
 	}
 	failure, nothing := found.Err(), len(found.Entries)+len(found.Listings) == 0
-	if format == "terraform" || nothing && failure != nil { // there will be no summary
+	if isTerraform(format) || nothing && failure != nil { // there will be no summary
 		for _, skipped := range found.Skipped {
 			if !errors.Is(failure, skipped.Err) {
 				host.Logger.WarnContext(ctx, "skipped", "error", fmt.Errorf("%s: %w", skipped.What, skipped.Err))
@@ -91,8 +99,9 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		return tunnel.ChooseProxyURL(ctx, request, taken)
 	}
 
-	if format == "terraform" {
-		blocks, err := setup.Terraform(found.Entries, q.All || q.Alias != "", choosePort)
+	if isTerraform(format) {
+		opts := setup.TerraformOptions{Helm: format == "terraform-helm", UseProvider: useProvider, Aliased: q.All || q.Alias != ""}
+		blocks, err := setup.Terraform(found.Entries, opts, choosePort)
 		if err == nil {
 			_, err = io.WriteString(a.stdout, blocks)
 		}

@@ -172,7 +172,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 func TestTerraformBlock(t *testing.T) {
 	e := withBastion(entry("a"))
 	e.Context, e.Invocation.Env = "1:a/b", []string{"AWS_CONFIG_FILE=/x"}
-	got, err := Terraform([]Entry{e}, true, lowestPort)
+	got, err := Terraform([]Entry{e}, TerraformOptions{Aliased: true}, lowestPort)
 	const want = `provider "kubernetes" {
   alias                  = "_1_a_b"
   host                   = "https://a.example.com"

@@ -10,16 +10,22 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
-// Terraform returns a block of the kubernetes provider for each entry. With
-// aliased set, each has an alias that is made from its context's name.
-func Terraform(entries []Entry, aliased bool, choose PortChooser) (string, error) {
+// TerraformOptions selects the form of a provider block.
+type TerraformOptions struct {
+	Helm        bool // for the helm provider 3, not the kubernetes provider
+	UseProvider bool // run the binary of the kubecloudauth provider
+	Aliased     bool // add an alias that is made from the context's name
+}
+
+// Terraform returns a provider block for each entry.
+func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (string, error) {
 	entries = slices.Clone(entries)
 	if err := finish(entries, nil, choose); err != nil {
 		return "", err
 	}
 	var blocks []string
 	for _, e := range entries {
-		blocks = append(blocks, e.providerBlock(aliased))
+		blocks = append(blocks, e.providerBlock(opts))
 	}
 	return strings.Join(blocks, "\n"), nil
 }
@@ -27,12 +33,21 @@ func Terraform(entries []Entry, aliased bool, choose PortChooser) (string, error
 // An attribute is a name and its expression.
 type attribute struct{ name, value string }
 
-func (e Entry) providerBlock(aliased bool) string {
-	var provider []attribute
-	if aliased {
-		provider = append(provider, attribute{"alias", hclString(hclIdentifier(e.Context))})
+func (e Entry) providerBlock(opts TerraformOptions) string {
+	var alias []attribute
+	if opts.Aliased {
+		alias = []attribute{{"alias", hclString(hclIdentifier(e.Context))}}
 	}
-	provider = append(provider, attribute{"host", hclString(e.Server)})
+	cluster, exec := e.clusterAttributes(), e.execAttributes(opts.UseProvider)
+	if opts.Helm {
+		return "provider \"helm\" {\n" + hclBody(alias, "  ") + "  kubernetes = {\n" + hclBody(cluster, "    ") +
+			"\n    exec = {\n" + hclBody(exec, "      ") + "    }\n  }\n}\n"
+	}
+	return "provider \"kubernetes\" {\n" + hclBody(append(alias, cluster...), "  ") + "\n  exec {\n" + hclBody(exec, "    ") + "  }\n}\n"
+}
+
+func (e Entry) clusterAttributes() []attribute {
+	provider := []attribute{{"host", hclString(e.Server)}}
 	if len(e.CAData) > 0 {
 		provider = append(provider, attribute{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`})
 	}
@@ -42,7 +57,14 @@ func (e Entry) providerBlock(aliased bool) string {
 	if e.ProxyURL != "" {
 		provider = append(provider, attribute{"proxy_url", hclString(e.ProxyURL)})
 	}
+	return provider
+}
 
+func (e Entry) execAttributes(useProvider bool) []attribute {
+	command := hclString(e.Command)
+	if useProvider {
+		command = "provider::kubecloudauth::command()"
+	}
 	var args, env []string
 	for _, arg := range e.Args() {
 		args = append(args, hclString(arg))
@@ -52,13 +74,13 @@ func (e Entry) providerBlock(aliased bool) string {
 	}
 	exec := []attribute{
 		{"api_version", hclString(execcred.V1beta1)},
-		{"command", hclString(e.Command)},
+		{"command", command},
 		{"args", "[" + strings.Join(args, ", ") + "]"},
 	}
 	if len(env) > 0 {
 		exec = append(exec, attribute{"env", "{ " + strings.Join(env, ", ") + " }"})
 	}
-	return "provider \"kubernetes\" {\n" + hclBody(provider, "  ") + "\n  exec {\n" + hclBody(exec, "    ") + "  }\n}\n"
+	return exec
 }
 
 // hclBody aligns the attributes as `terraform fmt` does.

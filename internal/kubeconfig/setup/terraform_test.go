@@ -1,0 +1,24 @@
+package setup
+
+import "testing"
+
+func TestHelmBlockThatUsesOurProvider(t *testing.T) {
+	got, err := Terraform([]Entry{entry("a")}, TerraformOptions{Helm: true, UseProvider: true, Aliased: true}, lowestPort)
+	const want = `provider "helm" {
+  alias = "a"
+  kubernetes = {
+    host                   = "https://a.example.com"
+    cluster_ca_certificate = base64decode("Y2E=")
+
+    exec = {
+      api_version = "client.authentication.k8s.io/v1beta1"
+      command     = provider::kubecloudauth::command()
+      args        = ["eks", "--cluster-name", "a"]
+    }
+  }
+}
+`
+	if err != nil || got != want {
+		t.Errorf("got %v:\n%s", err, got)
+	}
+}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
@@ -198,7 +198,7 @@ func TestAfterLoggingOutOnlyADCIsLeft(t *testing.T) {
 		t.Helper()
 		theirs := u.Run("gcloud", "config", "config-helper")
 		ours := u.Run(lab.Plugin, append([]string{"gke"}, ourFlags...)...)
-		if theirs.Code == 0 || ours.Code != exitcode.Login || !strings.Contains(ours.Stderr, "; or run: gcloud auth") {
+		if theirs.Code == 0 || ours.Code != exitcode.Login || !regexp.MustCompile(`hint: (.*; or )?run: gcloud auth`).MatchString(ours.Stderr) {
 			t.Errorf("gcloud: %v\nthe plugin with %q: %v", theirs, ourFlags, ours)
 		}
 	}

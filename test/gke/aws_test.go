@@ -22,7 +22,7 @@ func federateFromAWS(u user) {
 			w.WriteHeader(http.StatusBadRequest)
 			return
 		}
-		fmt.Fprintf(w, `{"access_token": %q, "expires_in": 1800}`, u.Cloud.AddAccessToken(arn))
+		fmt.Fprintf(w, `{"access_token": %q, "expires_in": 1800}`, u.AddAccessToken(arn))
 	}))
 	u.T.Cleanup(sts.Close)
 	u.writeADC(u.with([]byte(`{"type": "external_account"}`), object{
@@ -31,9 +31,9 @@ func federateFromAWS(u user) {
 		"token_url":          sts.URL,
 		"credential_source": object{
 			"environment_id":           "aws1",
-			"imdsv2_session_token_url": u.Cloud.URL + "/latest/api/token",
-			"region_url":               u.Cloud.URL + "/latest/meta-data/placement/availability-zone",
-			"url":                      u.Cloud.URL + "/latest/meta-data/iam/security-credentials",
+			"imdsv2_session_token_url": u.URL + "/latest/api/token",
+			"region_url":               u.URL + "/latest/meta-data/placement/availability-zone",
+			"url":                      u.URL + "/latest/meta-data/iam/security-credentials",
 		},
 	}))
 }

@@ -27,7 +27,7 @@ func TestOneTokenServesEveryCluster(t *testing.T) {
 func TestAShortTokenIsCachedForMostOfItsLife(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.Cloud.SetTokenLifetime(5 * time.Minute)
+	u.SetTokenLifetime(5 * time.Minute)
 	for range 3 {
 		if left := time.Until(u.wantToken(dev).Expiry); left < 2*time.Minute {
 			t.Errorf("client-go is told to ask again in %s", left)
@@ -38,9 +38,9 @@ func TestAShortTokenIsCachedForMostOfItsLife(t *testing.T) {
 
 func TestARepeatedTokenCausesNoRefreshLoop(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetGCEAccount(ci)
-	u.Cloud.SetTokenLifetime(4 * time.Minute)
-	u.Cloud.RepeatTokens(true)
+	u.SetGCEAccount(ci)
+	u.SetTokenLifetime(4 * time.Minute)
+	u.RepeatTokens(true)
 	first := u.wantToken(ci, "--cache-opaque")
 	if u.wantToken(ci, "--cache-opaque", "--refresh").Token != first.Token {
 		t.Fatal("the fake did not repeat its token")
@@ -53,7 +53,7 @@ func TestARepeatedTokenCausesNoRefreshLoop(t *testing.T) {
 
 func TestAChangeOfIdentityShowsAtOnce(t *testing.T) {
 	otherDir := func(u user) string {
-		u.check(u.Cloud.AddGoogleUser(ops).WriteGcloud(u.Path("other"), "default"))
+		u.check(u.AddGoogleUser(ops).WriteGcloud(u.Path("other"), "default"))
 		return u.Path("other")
 	}
 	for name, change := range map[string]func(user){
@@ -63,7 +63,7 @@ func TestAChangeOfIdentityShowsAtOnce(t *testing.T) {
 		"configuration variable":    func(u user) { u.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=prod") },
 		"directory variable":        func(u user) { u.Setenv("CLOUDSDK_CONFIG=" + otherDir(u)) },
 		"login file of the account": func(u user) {
-			u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(u.Cloud.AddGoogleUser(ops).JSON()))
+			u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(u.AddGoogleUser(ops).JSON()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -84,8 +84,8 @@ func TestImpersonatedTokensAreCachedApart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
 			principal := sources()[name](u)
-			u.Cloud.AllowImpersonation(deploy, principal)
-			u.Cloud.AllowImpersonation(relay, principal)
+			u.AllowImpersonation(deploy, principal)
+			u.AllowImpersonation(relay, principal)
 			for range 2 {
 				u.wantToken(principal)
 				u.wantToken(deploy, "--impersonate-service-account", deploy)
@@ -99,7 +99,7 @@ func TestImpersonatedTokensAreCachedApart(t *testing.T) {
 func TestTheMetadataServerIsAskedEachTime(t *testing.T) {
 	u := newUser(t)
 	for _, account := range []string{ci, deploy} {
-		u.Cloud.SetGCEAccount(account)
+		u.SetGCEAccount(account)
 		u.wantToken(account)
 	}
 }
@@ -107,7 +107,7 @@ func TestTheMetadataServerIsAskedEachTime(t *testing.T) {
 func TestGcloudsDirectoryIsLeftAlone(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.writeADC(u.Cloud.AddGoogleUser(ops).JSON())
+	u.writeADC(u.AddGoogleUser(ops).JSON())
 	list := func() map[string]time.Time {
 		times := map[string]time.Time{}
 		u.check(filepath.Walk(u.Path(gcloudDir), func(path string, info fs.FileInfo, err error) error {

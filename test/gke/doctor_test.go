@@ -15,7 +15,7 @@ import (
 func TestDoctorWarnsOfTerraformsUnusedVariables(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.Setenv("GOOGLE_CREDENTIALS="+string(u.Cloud.AddGoogleUser(ops).JSON()), "GOOGLE_OAUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken(ops))
+	u.Setenv("GOOGLE_CREDENTIALS="+string(u.AddGoogleUser(ops).JSON()), "GOOGLE_OAUTH_ACCESS_TOKEN="+u.AddAccessToken(ops))
 	for source, unused := range map[string]int{"auto": 2, "terraform": 1} {
 		result := u.Run("doctor", "gke", "--source", source)
 		u.WantNoSecret(result.Stdout)
@@ -37,7 +37,7 @@ current-context: prod
 contexts: [{name: prod, context: {cluster: %[1]q, user: gke}}]
 clusters: [{name: %[1]q, cluster: {server: %[2]q, certificate-authority: %[3]q}}]
 users: [{name: gke, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: %[4]q, args: [gke]}}}]
-`, name, server, u.Cloud.CAFile, u.Program))).Run("doctor")
+`, name, server, u.CAFile, u.Program))).Run("doctor")
 }
 
 func TestDoctorSuggestsTheDNSEndpointOfAnUnreachableCluster(t *testing.T) {
@@ -54,11 +54,11 @@ func TestDoctorSuggestsTheDNSEndpointOfAnUnreachableCluster(t *testing.T) {
 			t.Errorf("%s: %v", name, result)
 		}
 	}
-	u.Cloud.AddGKECluster(cluster)
+	u.AddGKECluster(cluster)
 	wantAdvice("gke_shop_us-east1_prod", false)
 
 	cluster.DNSEndpoint = "gke-0123.us-east1.gke.goog"
-	u.Cloud.AddGKECluster(cluster)
+	u.AddGKECluster(cluster)
 	wantAdvice("gke_shop_us-east1_prod", true)
 	wantAdvice("renamed", false)
 	u.Setenv("CLOUDSDK_CORE_PROJECT=shop")
@@ -69,7 +69,7 @@ func TestDoctorNamesThePermissionThatAnEndpointChecks(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
 	// The fake's proxy leads every host name to the fake.
-	u.Cloud.Break(fakecloud.Unknown, fakecloud.Reply(http.StatusForbidden, "text/html", "<html>Forbidden</html>"))
+	u.Break(fakecloud.Unknown, fakecloud.Reply(http.StatusForbidden, "text/html", "<html>Forbidden</html>"))
 	for server, remedy := range map[string]string{
 		"https://gke-0123.us-east1.gke.goog": "container.clusters.connect",
 		"https://connectgateway.googleapis.com/v1/projects/1/locations/global/gkeMemberships/prod": "gkehub.gatewayEditor",

@@ -16,7 +16,7 @@ func TestAnInvalidLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
 	} {
 		t.Run(code, func(t *testing.T) {
 			u := newUser(t)
-			application := u.Cloud.AddGoogleUser(ops)
+			application := u.AddGoogleUser(ops)
 			u.writeADC(application.JSON())
 			invalidate(u.Cloud, u.login(dev, "default").RefreshToken)
 			u.WantFailure(u.Run("gke"), exitcode.Login, code, "run: gcloud auth login "+dev+"\n")
@@ -32,7 +32,7 @@ func TestAnInvalidLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
 func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.Cloud.Break(fakecloud.GoogleToken, fakecloud.Status(500))
+	u.Break(fakecloud.GoogleToken, fakecloud.Status(500))
 	result := u.Run("gke")
 	u.WantFailure(result, exitcode.Unreachable, "500")
 	u.wantCalls(fakecloud.GoogleToken, httpx.Attempts)
@@ -40,7 +40,7 @@ func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
 		t.Errorf("stderr: %s", result.Stderr)
 	}
 
-	u.Cloud.Break(fakecloud.GoogleToken, fakecloud.Status(500).Times(httpx.Attempts-1))
+	u.Break(fakecloud.GoogleToken, fakecloud.Status(500).Times(httpx.Attempts-1))
 	u.wantToken(dev)
 }
 

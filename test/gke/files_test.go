@@ -28,11 +28,11 @@ func encodings() map[string]func(string) string {
 // newUserWithManyLogins has several identities, so that a misread file selects a wrong one.
 func newUserWithManyLogins(t *testing.T) user {
 	u := newUser(t)
-	u.Cloud.SetGCEAccount(relay)
-	u.writeADC(u.Cloud.AddGoogleUser(ops).JSON())
+	u.SetGCEAccount(relay)
+	u.writeADC(u.AddGoogleUser(ops).JSON())
 	u.login(dev, "prod")
 	u.login(ops, "default")
-	u.Cloud.AllowImpersonation(deploy, dev)
+	u.AllowImpersonation(deploy, dev)
 	return u
 }
 
@@ -44,7 +44,7 @@ func TestFilesReadTheSameHoweverTheyAreEncoded(t *testing.T) {
 			u.Write(gcloudDir+"/configurations/config_prod", encode("[auth]\nimpersonate_service_account = "+deploy+"\n[core]\naccount = "+dev+"\n"))
 			u.wantToken(deploy)
 
-			u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.Write("key.json", encode(string(u.Cloud.AddServiceAccountKey(ci).JSON())+"\n")))
+			u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.Write("key.json", encode(string(u.AddServiceAccountKey(ci).JSON())+"\n")))
 			u.wantToken(ci, "--source", "adc")
 		})
 	}
@@ -52,7 +52,7 @@ func TestFilesReadTheSameHoweverTheyAreEncoded(t *testing.T) {
 
 func TestAConfigurationMayHaveCommentsQuotesAndAnyCase(t *testing.T) {
 	u := newUserWithManyLogins(t)
-	u.Write("login.json", string(u.Cloud.AddGoogleUser(dev).JSON()))
+	u.Write("login.json", string(u.AddGoogleUser(dev).JSON()))
 	for _, text := range []string{
 		"[core]\naccount = " + dev + "  # work",
 		"[core] ; main\naccount: \"" + dev + "\"",
@@ -81,7 +81,7 @@ func TestAnUnclearConfigurationIsRefusedByLine(t *testing.T) {
 
 func TestAKeyThatIsCutShortOrTooLargeIsRefusedByName(t *testing.T) {
 	u := newUserWithManyLogins(t)
-	key := strings.TrimSpace(string(u.Cloud.AddServiceAccountKey(ci).JSON()))
+	key := strings.TrimSpace(string(u.AddServiceAccountKey(ci).JSON()))
 	for _, text := range []string{"", key[:len(key)/2], key[:len(key)-1], key + strings.Repeat(" ", 1<<20)} {
 		path := u.Write("key.json", text)
 		u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + path)

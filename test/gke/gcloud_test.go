@@ -20,11 +20,11 @@ import (
 
 func TestAKeysAudienceIsGooglesEvenAtAPrivateEndpoint(t *testing.T) {
 	u := newUser(t)
-	u.check(u.Cloud.AddServiceAccountKey(ci).WriteGcloud(u.Path(gcloudDir), "default"))
-	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.Cloud.URL + "/o/oauth2/token")
+	u.check(u.AddServiceAccountKey(ci).WriteGcloud(u.Path(gcloudDir), "default"))
+	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.URL + "/o/oauth2/token")
 	u.wantToken(ci)
 
-	u.writeADC(u.with(u.Cloud.AddServiceAccountKey(deploy).JSON(), object{"audience": "https://example.com"}))
+	u.writeADC(u.with(u.AddServiceAccountKey(deploy).JSON(), object{"audience": "https://example.com"}))
 	u.wantToken(deploy, "--source", "adc")
 }
 
@@ -50,7 +50,7 @@ func TestAProxyPasswordIsReadAsGcloudWroteIt(t *testing.T) {
 }
 
 func (u user) forwardToCloud() http.Handler {
-	target, err := url.Parse(u.Cloud.URL)
+	target, err := url.Parse(u.URL)
 	u.check(err)
 	return httputil.NewSingleHostReverseProxy(target)
 }
@@ -59,7 +59,7 @@ func TestAnAccountsNameMayHaveAnyPrintableCharacter(t *testing.T) {
 	for _, subject := range []string{"Dev User", `CORP\dev`, "zoë", "100%"} {
 		t.Run(subject, func(t *testing.T) {
 			u := newUser(t)
-			person := u.Cloud.AddWorkforceUser(subject)
+			person := u.AddWorkforceUser(subject)
 			u.Write(gcloudDir+"/legacy_credentials/"+strings.ReplaceAll(person.Principal, ":", "")+"/adc.json", string(person.JSON()))
 			u.wantToken(person.Principal, "--account", person.Principal)
 			u.Write(defaultConfig, "[core]\naccount = "+strings.ReplaceAll(person.Principal, "%", "%%"))
@@ -73,35 +73,35 @@ func TestPythonsCABundleIsTrusted(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
 	u.Unsetenv("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.Cloud.TLSURL + "/token")
+	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.TLSURL + "/token")
 	u.WantFailure(u.Run("gke"), exitcode.Unreachable, "cannot trust", "REQUESTS_CA_BUNDLE")
 	for _, name := range []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
-		user{u.With(name + "=" + u.Cloud.CAFile)}.wantToken(dev, "--cache", "none")
+		user{u.With(name + "=" + u.CAFile)}.wantToken(dev, "--cache", "none")
 	}
 	if runtime.GOOS == "linux" {
 		// A bundle that is meant for other programs takes nothing away.
-		user{u.With("SSL_CERT_FILE="+u.Cloud.CAFile, "REQUESTS_CA_BUNDLE="+u.Path("gone.pem"))}.wantToken(dev)
+		user{u.With("SSL_CERT_FILE="+u.CAFile, "REQUESTS_CA_BUNDLE="+u.Path("gone.pem"))}.wantToken(dev)
 	}
 }
 
 func TestAProofOfReauthenticationIsSent(t *testing.T) {
 	u := newUser(t)
 	login := u.login(dev, "default")
-	u.Cloud.RequireReauth(login.RefreshToken)
-	withProof := u.with(login.JSON(), object{"rapt_token": u.Cloud.ReauthProof(login.RefreshToken)})
+	u.RequireReauth(login.RefreshToken)
+	withProof := u.with(login.JSON(), object{"rapt_token": u.ReauthProof(login.RefreshToken)})
 	u.Write(gcloudDir+"/legacy_credentials/"+dev+"/adc.json", string(withProof))
 	u.writeADC(withProof)
 	u.wantToken(dev)
 	u.wantToken(dev, "--source", "adc")
 
-	u.Cloud.RequireReauth(login.RefreshToken)
+	u.RequireReauth(login.RefreshToken)
 	u.WantFailure(u.Run("gke", "--refresh"), exitcode.Login, "reauthentication", "gcloud auth login "+dev)
 }
 
 // federatedLogin does what gcloud auth login --cred-file does, for the account ci.
 func (u user) federatedLogin() (job fakecloud.Federation, subjectFile string) {
-	job = u.Cloud.AddFederation(fakecloud.WorkloadAudience, "job")
-	u.Cloud.AllowImpersonation(ci, job.Principal)
+	job = u.AddFederation(fakecloud.WorkloadAudience, "job")
+	u.AllowImpersonation(ci, job.Principal)
 	subjectFile = u.Write("subject", job.SubjectToken)
 	u.Write(gcloudDir+"/legacy_credentials/"+ci+"/adc.json", string(job.JSON(subjectFile, ci)))
 	u.Write(defaultConfig, "[core]\naccount = "+ci)
@@ -112,7 +112,7 @@ func TestAFederatedLoginsTokenOutlivesItsSubjectToken(t *testing.T) {
 	u := newUser(t)
 	job, subjectFile := u.federatedLogin()
 	first := u.wantToken(ci)
-	u.Cloud.Revoke(job.SubjectToken)
+	u.Revoke(job.SubjectToken)
 	u.wantToken(ci)
 	u.check(os.Remove(subjectFile))
 	if u.wantToken(ci).Token != first.Token {
@@ -145,14 +145,14 @@ func TestThrottlingAndOneHungRequestAreRetried(t *testing.T) {
 		t.Run(source, func(t *testing.T) {
 			u := newUser(t)
 			principal := sources()[source](u)
-			u.Cloud.Break(op, fakecloud.Throttle())
+			u.Break(op, fakecloud.Throttle())
 			wait := u.Start(u.Command("gke"))
 			u.awaitCall(op)
 			time.Sleep(1500 * time.Millisecond)
-			u.Cloud.Restore(op)
+			u.Restore(op)
 			u.WantPrincipal(wait(), principal)
 
-			u.Cloud.Break(op, fakecloud.Hang().Times(1))
+			u.Break(op, fakecloud.Hang().Times(1))
 			u.wantToken(principal, "--cache", "none", "--timeout", "9s")
 		})
 	}
@@ -160,7 +160,7 @@ func TestThrottlingAndOneHungRequestAreRetried(t *testing.T) {
 
 func (u user) awaitCall(op fakecloud.Op) {
 	u.T.Helper()
-	for deadline := time.Now().Add(time.Minute); u.Cloud.Count(op) == 0; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); u.Count(op) == 0; time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			u.T.Fatalf("no call of %s", op)
 		}
@@ -169,7 +169,7 @@ func (u user) awaitCall(op fakecloud.Op) {
 
 func TestAMetadataServerThatIsStartingIsWaitedFor(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetGCEAccount(ci)
+	u.SetGCEAccount(ci)
 	server := httptest.NewUnstartedServer(u.forwardToCloud())
 	address := server.Listener.Addr().String()
 	u.check(server.Listener.Close())

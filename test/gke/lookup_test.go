@@ -30,7 +30,7 @@ func (u user) wantAdded(args ...string) *clientcmdapi.Config {
 func TestAClusterMayBeNamedByItsSelfLink(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1-b", Name: "prod"})
+	u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1-b", Name: "prod"})
 	for _, link := range []string{"v1/projects/shop/zones", "v1beta1/projects/shop/locations"} {
 		if config := u.wantAdded("--name", "https://container.googleapis.com/"+link+"/us-east1-b/clusters/prod"); config.Clusters["gke_shop_us-east1-b_prod"] == nil {
 			t.Errorf("got %v", config.Clusters)
@@ -49,8 +49,8 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			u := newUser(t)
 			u.login(dev, "default")
-			u.Cloud.Break(fakecloud.GKEGetCluster, fakecloud.Forbid(reason, "billing"))
-			u.Cloud.Break(fakecloud.GenerateAccessToken, fakecloud.Forbid(reason, "billing"))
+			u.Break(fakecloud.GKEGetCluster, fakecloud.Forbid(reason, "billing"))
+			u.Break(fakecloud.GenerateAccessToken, fakecloud.Forbid(reason, "billing"))
 			for _, result := range []clitest.Result{
 				u.add("--name", "projects/shop/locations/us-east1/clusters/prod"),
 				u.Run("gke", "--impersonate-service-account", deploy),
@@ -66,8 +66,8 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 
 func TestTheDefaultProjectIsTheMachines(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetGCEAccount(ci)
-	u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "example-project", Location: "us-east1", Name: "prod"})
+	u.SetGCEAccount(ci)
+	u.AddGKECluster(fakecloud.GKECluster{Project: "example-project", Location: "us-east1", Name: "prod"})
 	for _, args := range [][]string{{"--name", "prod", "--location", "us-east1"}, {"--all"}} {
 		if config := u.wantAdded(args...); config.Clusters["gke_example-project_us-east1_prod"] == nil {
 			t.Errorf("%q: got %v", args, config.Clusters)
@@ -79,7 +79,7 @@ func TestAClusterIsAddedThroughConnectGateway(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
 	u.Setenv("CLOUDSDK_CORE_PROJECT=shop", "CLOUDSDK_COMPUTE_REGION=us-east1")
-	cluster := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod", Membership: "us-east1"})
+	cluster := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod", Membership: "us-east1"})
 	wantGateway := func(config *clientcmdapi.Config, name string) {
 		t.Helper()
 		if got := config.Clusters[name]; got == nil || got.Server != cluster.GatewayURL() || len(got.CertificateAuthorityData) > 0 || got.TLSServerName != "" {
@@ -100,23 +100,23 @@ func TestAClusterIsAddedThroughConnectGateway(t *testing.T) {
 func TestConnectGatewayFailuresNameTheirCause(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	alone := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "alone"}).ID()
-	member := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "member", Membership: "global"}).ID()
+	alone := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "alone"}).ID()
+	member := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "member", Membership: "global"}).ID()
 	u.WantFailure(u.add(alone, "--connect-gateway"), exitcode.Config, "not in a fleet", "--enable-fleet")
 	u.WantFailure(u.add(member, "--connect-gateway", "--dns-endpoint"), exitcode.Config, "another endpoint")
 	u.WantFailure(u.add("--all", "--connect-gateway"), exitcode.Config, "one cluster at a time")
-	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Status(403))
+	u.Break(fakecloud.GatewayCredentials, fakecloud.Status(403))
 	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "gkehub.gatewayReader")
-	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Forbid("SERVICE_DISABLED", "shop"))
+	u.Break(fakecloud.GatewayCredentials, fakecloud.Forbid("SERVICE_DISABLED", "shop"))
 	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "enable connectgateway.googleapis.com --project shop")
-	u.Cloud.Break(fakecloud.GatewayCredentials, fakecloud.Reply(200, "application/json", `{"endpoint": "http://gateway.test"}`))
+	u.Break(fakecloud.GatewayCredentials, fakecloud.Reply(200, "application/json", `{"endpoint": "http://gateway.test"}`))
 	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Unreachable, "unexpected response")
 }
 
 func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {
 	u := newUser(t)
 	u.login(ops, "default")
-	id := u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod"}).ID()
+	id := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod"}).ID()
 	wantEntry := func(adder user, alias, principal string, flags ...string) {
 		t.Helper()
 		config := adder.wantAdded(append([]string{id, "--alias", alias}, flags...)...)
@@ -126,10 +126,10 @@ func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {
 		}
 		u.WantPrincipal(kubectl.Run(exec.Args...), principal)
 	}
-	u.Write("token", u.Cloud.AddOIDCToken(subject, fakecloud.WorkloadAudience))
-	wantEntry(u, "job", u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, subject), oidcFlags("file:~/token")...)
+	u.Write("token", u.AddOIDCToken(subject, fakecloud.WorkloadAudience))
+	wantEntry(u, "job", u.TrustOIDC(fakecloud.WorkloadAudience, subject), oidcFlags("file:~/token")...)
 
-	credentials := string(u.Cloud.AddGoogleUser(dev).JSON())
+	credentials := string(u.AddGoogleUser(dev).JSON())
 	wantEntry(user{u.With("GOOGLE_CREDENTIALS=" + u.Write("key.json", credentials))}, "file", dev, "--source", "terraform")
 	result := user{u.With("GOOGLE_CREDENTIALS=" + credentials)}.add(id, "--alias", "inline", "--source", "terraform", "--dry-run")
 	if u.WantNoSecret(result.Stdout + result.Stderr); result.Code != 0 || !strings.Contains(result.Stderr, "cannot be pinned") {

@@ -37,7 +37,7 @@ func newUser(t *testing.T) user {
 
 func (u user) login(email, configuration string) fakecloud.GoogleUser {
 	u.T.Helper()
-	login := u.Cloud.AddGoogleUser(email)
+	login := u.AddGoogleUser(email)
 	u.check(login.WriteGcloud(u.Path(gcloudDir), configuration))
 	return login
 }
@@ -52,7 +52,7 @@ func (u user) wantToken(principal string, flags ...string) clitest.Credential {
 
 func (u user) wantCalls(op fakecloud.Op, want int) {
 	u.T.Helper()
-	if got := u.Cloud.Count(op); got != want {
+	if got := u.Count(op); got != want {
 		u.T.Errorf("%d calls of %q, want %d", got, op, want)
 	}
 }

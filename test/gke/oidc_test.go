@@ -21,26 +21,26 @@ func TestAGitHubJobsSecondCommandIsACacheHit(t *testing.T) {
 	u := newUser(t)
 	u.login(ops, "default")
 	u.Write(defaultConfig, "[core]\naccount = "+ops+"\n[auth]\nimpersonate_service_account = "+relay)
-	principal := u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, subject)
-	u.Setenv(u.Cloud.AddGitHubJob(subject).Env()...)
+	principal := u.TrustOIDC(fakecloud.WorkloadAudience, subject)
+	u.Setenv(u.AddGitHubJob(subject).Env()...)
 	for _, name := range []string{provider, "//iam.googleapis.com/" + provider, "https://iam.googleapis.com/" + provider} {
 		u.wantToken(principal, "--oidc", "github", "--workload-identity-provider", name)
 	}
 	u.wantCalls(fakecloud.Any, 2)
 
-	u.Cloud.AllowImpersonation(deploy, principal)
+	u.AllowImpersonation(deploy, principal)
 	u.wantToken(deploy, oidcFlags("github", "--impersonate-service-account", deploy)...)
 	u.wantToken(principal, oidcFlags("github", "--refresh")...)
 	u.wantCalls(fakecloud.GitHubIDToken, 3)
 
-	u.Setenv(u.Cloud.AddGitHubJob("repo:acme/other").Env()...)
-	u.wantToken(u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, "repo:acme/other"), oidcFlags("github")...)
+	u.Setenv(u.AddGitHubJob("repo:acme/other").Env()...)
+	u.wantToken(u.TrustOIDC(fakecloud.WorkloadAudience, "repo:acme/other"), oidcFlags("github")...)
 }
 
 func TestAProviderMayWantAnotherAudience(t *testing.T) {
 	u := newUser(t)
-	principal := u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, subject, "acme")
-	u.Setenv(u.Cloud.AddGitHubJob(subject).Env()...)
+	principal := u.TrustOIDC(fakecloud.WorkloadAudience, subject, "acme")
+	u.Setenv(u.AddGitHubJob(subject).Env()...)
 	u.wantToken(principal, oidcFlags("github", "--oidc-audience", "acme")...)
 	u.WantFailure(u.Run(append([]string{"gke"}, oidcFlags("github")...)...), exitcode.Login, "audience", provider)
 }
@@ -48,9 +48,9 @@ func TestAProviderMayWantAnotherAudience(t *testing.T) {
 func TestAnOIDCTokenMayBeInAVariableOrAFile(t *testing.T) {
 	u := newUser(t)
 	for i, subject := range []string{"first", "second"} {
-		principal := u.Cloud.TrustOIDC(fakecloud.WorkloadAudience, subject)
-		u.Setenv("ID_TOKEN=" + u.Cloud.AddOIDCToken(subject, "https:"+fakecloud.WorkloadAudience))
-		path := u.Write("token", u.Cloud.AddOIDCToken(subject, fakecloud.WorkloadAudience)+"\n")
+		principal := u.TrustOIDC(fakecloud.WorkloadAudience, subject)
+		u.Setenv("ID_TOKEN=" + u.AddOIDCToken(subject, "https:"+fakecloud.WorkloadAudience))
+		path := u.Write("token", u.AddOIDCToken(subject, fakecloud.WorkloadAudience)+"\n")
 		for range 2 {
 			u.wantToken(principal, oidcFlags("env:ID_TOKEN")...)
 			u.wantToken(principal, oidcFlags("file:"+path)...)
@@ -62,7 +62,7 @@ func TestAnOIDCTokenMayBeInAVariableOrAFile(t *testing.T) {
 func TestIncompleteOIDCFlagsNeverUseTheLogin(t *testing.T) {
 	u := newUser(t)
 	u.login(ops, "default")
-	secret := u.Cloud.AddOIDCToken(subject, "a")
+	secret := u.AddOIDCToken(subject, "a")
 	for phrase, flags := range map[string][]string{
 		"--workload-identity-provider projects/NUMBER": {"--oidc", "github"},
 		"project's number":          {"--oidc", "github", "--workload-identity-provider", strings.Replace(provider, "123456789012", "shop", 1)},

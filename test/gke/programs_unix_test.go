@@ -26,9 +26,9 @@ func (u user) install(name, output string) (runs func() int) {
 
 func TestReauthenticationRunsGcloudOncePerToken(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.RequireReauth(u.login(dev, "default").RefreshToken)
+	u.RequireReauth(u.login(dev, "default").RefreshToken)
 	expiry := time.Now().Add(30 * time.Minute).UTC().Format(time.RFC3339)
-	runs := u.install("gcloud", fmt.Sprintf(`{"credential": {"access_token": %q, "token_expiry": %q}}`, u.Cloud.AddAccessToken(dev), expiry))
+	runs := u.install("gcloud", fmt.Sprintf(`{"credential": {"access_token": %q, "token_expiry": %q}}`, u.AddAccessToken(dev), expiry))
 	for range 3 {
 		u.wantToken(dev)
 	}
@@ -40,7 +40,7 @@ func TestReauthenticationRunsGcloudOncePerToken(t *testing.T) {
 
 func TestFederationFromAProgramIsCachedOnlyOnRequest(t *testing.T) {
 	u := newUser(t)
-	job := u.Cloud.AddFederation(fakecloud.WorkloadAudience, "job")
+	job := u.AddFederation(fakecloud.WorkloadAudience, "job")
 	runs := u.install("helper", fmt.Sprintf(`{"version": 1, "success": true, "token_type": "urn:ietf:params:oauth:token-type:jwt", "id_token": %q}`, job.SubjectToken))
 	u.writeADC(u.with(job.JSON("", ""), object{"credential_source": object{"executable": object{"command": "helper"}}}))
 	u.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")
@@ -62,7 +62,7 @@ func (u user) installScript(name, script string) string {
 
 func TestGcloudServesAFederatedLoginWhoseSubjectTokenIsGone(t *testing.T) {
 	for name, lose := range map[string]func(u user, job fakecloud.Federation, file string){
-		"expired": func(u user, job fakecloud.Federation, _ string) { u.Cloud.Revoke(job.SubjectToken) },
+		"expired": func(u user, job fakecloud.Federation, _ string) { u.Revoke(job.SubjectToken) },
 		"deleted": func(u user, _ fakecloud.Federation, file string) { u.check(os.Remove(file)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,7 +70,7 @@ func TestGcloudServesAFederatedLoginWhoseSubjectTokenIsGone(t *testing.T) {
 			job, file := u.federatedLogin()
 			lose(u, job, file)
 			expiry := time.Now().Add(30 * time.Minute).UTC().Format(time.RFC3339)
-			runs := u.install("gcloud", fmt.Sprintf(`{"credential": {"access_token": %q, "token_expiry": %q}}`, u.Cloud.AddAccessToken(ci), expiry))
+			runs := u.install("gcloud", fmt.Sprintf(`{"credential": {"access_token": %q, "token_expiry": %q}}`, u.AddAccessToken(ci), expiry))
 			u.wantToken(ci)
 			u.wantToken(ci)
 			if runs() != 1 {
@@ -84,8 +84,8 @@ func TestGcloudServesAFederatedLoginWhoseSubjectTokenIsGone(t *testing.T) {
 func TestACredentialFileOverrideNeverGoesToConfigHelper(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
-	u.Setenv("CLOUDSDK_CONTEXT_AWARE_USE_CLIENT_CERTIFICATE=1", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+u.Write("login.json", string(u.Cloud.AddGoogleUser(ops).JSON())))
-	u.installScript("gcloud", `[ "$*" = "auth print-access-token" ] && echo `+u.Cloud.AddAccessToken(ops))
+	u.Setenv("CLOUDSDK_CONTEXT_AWARE_USE_CLIENT_CERTIFICATE=1", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+u.Write("login.json", string(u.AddGoogleUser(ops).JSON())))
+	u.installScript("gcloud", `[ "$*" = "auth print-access-token" ] && echo `+u.AddAccessToken(ops))
 	if left := time.Until(u.wantToken(ops).Expiry); left > 5*time.Minute {
 		t.Errorf("a token of unknown expiry is said to last %s", left)
 	}
@@ -93,7 +93,7 @@ func TestACredentialFileOverrideNeverGoesToConfigHelper(t *testing.T) {
 
 func TestAFederationProgramsCommandMayHaveQuotes(t *testing.T) {
 	u := newUser(t)
-	job := u.Cloud.AddFederation(fakecloud.WorkloadAudience, "job")
+	job := u.AddFederation(fakecloud.WorkloadAudience, "job")
 	response := fmt.Sprintf(`{"version": 1, "success": true, "token_type": "urn:ietf:params:oauth:token-type:jwt", "id_token": %q}`, job.SubjectToken)
 	path := u.installScript("my helper", `[ "$#:$1" = "1:--for=a b" ] && echo '`+response+`'`)
 	u.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")

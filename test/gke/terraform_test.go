@@ -12,8 +12,8 @@ import (
 func TestTerraformsVariablesAreTriedInTheProvidersOrder(t *testing.T) {
 	u := newUser(t)
 	u.login(ops, "default")
-	u.writeADC(u.Cloud.AddGoogleUser(ops).JSON()) // in CLOUDSDK_CONFIG, where the provider does not look
-	credentials := func(principal string) string { return string(u.Cloud.AddGoogleUser(principal).JSON()) }
+	u.writeADC(u.AddGoogleUser(ops).JSON()) // in CLOUDSDK_CONFIG, where the provider does not look
+	credentials := func(principal string) string { return string(u.AddGoogleUser(principal).JSON()) }
 	defaultDir := ".config/gcloud"
 	if runtime.GOOS == "windows" {
 		defaultDir = "AppData/Roaming/gcloud"
@@ -22,7 +22,7 @@ func TestTerraformsVariablesAreTriedInTheProvidersOrder(t *testing.T) {
 		principal string
 		add       func(principal string)
 	}{
-		{ci, u.Cloud.SetGCEAccount},
+		{ci, u.SetGCEAccount},
 		{"adc@example.com", func(p string) { u.Write(defaultDir+"/application_default_credentials.json", credentials(p)) }},
 		{"adc-variable@example.com", func(p string) { u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + u.Write("adc.json", credentials(p))) }},
 		{"gcloud-keyfile@example.com", func(p string) { u.Setenv("GCLOUD_KEYFILE_JSON=" + credentials(p)) }},
@@ -30,25 +30,25 @@ func TestTerraformsVariablesAreTriedInTheProvidersOrder(t *testing.T) {
 		{"json@example.com", func(p string) { u.Setenv("GOOGLE_CREDENTIALS=\n" + credentials(p)) }},
 		{"other-json@example.com", func(p string) { u.Setenv("GOOGLE_CREDENTIALS=" + credentials(p)) }},
 		{"path@example.com", func(p string) { u.Write("home.json", credentials(p)); u.Setenv("GOOGLE_CREDENTIALS=~/home.json") }},
-		{"token-file@example.com", func(p string) { u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.Write("token", u.Cloud.AddAccessToken(p))) }},
-		{dev, func(p string) { u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.Cloud.AddAccessToken(p)) }},
+		{"token-file@example.com", func(p string) { u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.Write("token", u.AddAccessToken(p))) }},
+		{dev, func(p string) { u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.AddAccessToken(p)) }},
 		{deploy, func(p string) {
-			u.Cloud.AllowImpersonation(p, dev)
+			u.AllowImpersonation(p, dev)
 			u.Setenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=" + p)
 		}},
 	} {
 		step.add(step.principal)
 		u.wantToken(step.principal, "--source", "terraform")
 	}
-	u.Cloud.AllowImpersonation(relay, dev)
+	u.AllowImpersonation(relay, dev)
 	u.wantToken(relay, "--source", "terraform", "--impersonate-service-account", relay)
 	u.wantToken(ops)
 }
 
 func TestABadTerraformVariableIsNamedAndNotQuoted(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetGCEAccount(ci)
-	data := u.Cloud.AddGoogleUser(dev).JSON()
+	u.SetGCEAccount(ci)
+	data := u.AddGoogleUser(dev).JSON()
 	encoded := base64.StdEncoding.EncodeToString(data)
 	for _, value := range []string{string(data[:len(data)-5]), encoded, u.Path("gone.json")} {
 		result := u.With("GOOGLE_CREDENTIALS="+value).Run("gke", "--source", "terraform")

@@ -23,6 +23,7 @@ type diagnosis struct {
 	origin gke.Origin
 }
 
+// Diagnose implements [cloud.Provider].
 func (Provider) Diagnose(req cloud.Request) (cloud.Diagnosis, error) {
 	cfg := Config(req)
 	src, err := gke.New(cfg)

@@ -21,6 +21,7 @@ type login struct {
 	helpers token.Helpers
 }
 
+// Login implements [cloud.LoginProvider].
 func (Provider) Login(req cloud.Request) (cloud.Login, error) {
 	setup, err := resolve(Config(req))
 	if setup == nil {

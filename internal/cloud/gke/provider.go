@@ -13,6 +13,7 @@ import (
 // Provider implements [cloud.Provider].
 type Provider struct{}
 
+// Name implements [cloud.Provider].
 func (Provider) Name() execentry.Cloud { return execentry.CloudGKE }
 
 const (
@@ -20,6 +21,7 @@ const (
 	gcloudDirVariable = "CLOUDSDK_CONFIG"
 )
 
+// Variables implements [cloud.Provider].
 func (Provider) Variables() cloud.Variables {
 	return cloud.Variables{
 		{Name: adcFileVariable, Traits: cloud.Identity | cloud.Path},
@@ -39,6 +41,7 @@ func (Provider) Variables() cloud.Variables {
 	}
 }
 
+// BindFlags implements [cloud.Provider].
 func (Provider) BindFlags(fs *pflag.FlagSet, inv *execentry.Invocation) { inv.GKE.Bind(fs) }
 
 // Config returns the library's configuration for req.

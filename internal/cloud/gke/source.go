@@ -11,6 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+// Source implements [cloud.Provider].
 func (Provider) Source(req cloud.Request) (token.Renewer, error) {
 	cfg := Config(req)
 	src, err := gke.New(cfg)

@@ -52,12 +52,12 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 		{Server{Host: "metadata.test", Certain: true}, token.ErrUnreachable, httpx.Attempts},
 	} {
 		dials := 0
-		refuse := func(context.Context, string, string) (net.Conn, error) {
+		refusing := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 			dials++
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
-		}
+		}}
 		synctest.Test(t, func(t *testing.T) {
-			_, err := tc.server.Account(t.Context(), newClient(&http.Transport{DialContext: refuse}))
+			_, err := tc.server.Account(t.Context(), newClient(refusing))
 			if !errors.Is(err, tc.want) || dials != tc.dials {
 				t.Errorf("%+v: %v after %d dials", tc.server, err, dials)
 			}

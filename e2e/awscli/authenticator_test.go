@@ -59,7 +59,7 @@ var sameAsAuthenticator = []setUp{
 	}},
 	{"stale aws_security_token", "plain", func(m *machine) { m.credentials("[default]", m.keys("plain"), "aws_security_token = stale") }},
 	{"web identity before a profile's role", "pod", func(m *machine) {
-		m.podIdentity("pod")
+		m.podIdentity()
 		m.Setenv("AWS_PROFILE=dev")
 		m.config("[profile base]", m.keys("base"), "[profile dev]", m.role("admin"), "source_profile = base")
 	}},

@@ -72,9 +72,9 @@ func (m *machine) role(name string) string {
 	return "role_arn = " + roleARN(name)
 }
 
-func (m *machine) podIdentity(name string) {
-	m.role(name)
-	m.Setenv("AWS_ROLE_ARN="+roleARN(name), "AWS_WEB_IDENTITY_TOKEN_FILE="+m.Home+"/oidc")
+func (m *machine) podIdentity() {
+	m.role("pod")
+	m.Setenv("AWS_ROLE_ARN="+roleARN("pod"), "AWS_WEB_IDENTITY_TOKEN_FILE="+m.Home+"/oidc")
 }
 
 func (m *machine) process() string {

@@ -101,17 +101,17 @@ var sameAsCLI = []setUp{
 		m.config("[default]", m.role("admin"), "credential_source = Ec2InstanceMetadata")
 	}},
 	{"web identity before a profile's keys", "pod/ci", func(m *machine) {
-		m.podIdentity("pod")
+		m.podIdentity()
 		m.Setenv("AWS_ROLE_SESSION_NAME=ci", "AWS_PROFILE=b")
 		m.credentials("[b]", m.keys("b"))
 	}},
 	{"a profile's role before web identity", "base > admin", func(m *machine) {
-		m.podIdentity("pod")
+		m.podIdentity()
 		m.Setenv("AWS_PROFILE=dev")
 		m.config("[profile base]", m.keys("base"), "[profile dev]", m.role("admin"), "source_profile = base")
 	}},
 	{"--profile hides web identity", "b", func(m *machine) {
-		m.podIdentity("pod")
+		m.podIdentity()
 		m.credentials("[b]", m.keys("b"))
 		m.flag("--profile", "b")
 	}},

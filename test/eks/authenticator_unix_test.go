@@ -18,7 +18,7 @@ import (
 func TestAuthenticatorFormFollowsTheGoSDK(t *testing.T) {
 	for name, setUp := range map[string]func(u user) (principal string){
 		"web identity beside a profile's role": func(u user) string {
-			pod := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
+			pod := u.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
 			u.Setenv("AWS_ROLE_ARN="+pod.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", "pod.oidc.token"))
 			u.config("[default]", u.iamUser("dev").INI(), "role_arn = "+u.role("admin").ARN, "source_profile = default")
 			return pod.SessionARN(profileSession)
@@ -49,7 +49,7 @@ func TestAuthenticatorFormFollowsTheGoSDK(t *testing.T) {
 			return keys.ARN
 		},
 		"role with no source": func(u user) string {
-			u.Cloud.SetInstance(roleARN("node"), "")
+			u.SetInstance(roleARN("node"), "")
 			role := u.role("admin")
 			u.config("[default]", "role_arn = "+role.ARN)
 			return role.SessionARN(profileSession)
@@ -79,7 +79,7 @@ func TestAuthenticatorFormFollowsTheGoSDK(t *testing.T) {
 }
 
 func (u user) authenticatorKubeconfig() (path string) {
-	server, err := u.Cloud.StartAPIServer(clitest.Cluster)
+	server, err := u.StartAPIServer(clitest.Cluster)
 	u.check(err)
 	u.check(os.Symlink(u.Program, filepath.Join(u.Bin, "aws-iam-authenticator")))
 	return u.Write(".kube/config", `
@@ -87,7 +87,7 @@ current-context: prod
 contexts:
 - {name: prod, context: {cluster: prod, user: prod}}
 clusters:
-- {name: prod, cluster: {server: "`+server.URL+`", certificate-authority: "`+u.Cloud.CAFile+`"}}
+- {name: prod, cluster: {server: "`+server.URL+`", certificate-authority: "`+u.CAFile+`"}}
 users:
 - name: prod
   user:

@@ -40,7 +40,7 @@ func TestLaterOfTwoDefaultProfilesIsUsed(t *testing.T) {
 
 func TestDirectoryInPlaceOfAFileIsAMissingFile(t *testing.T) {
 	u := newUser(t)
-	dev, node := u.iamUser("dev"), u.Cloud.SetInstance(roleARN("node"), "")
+	dev, node := u.iamUser("dev"), u.SetInstance(roleARN("node"), "")
 	u.credentials("[default]", dev.INI())
 	u.check(os.Mkdir(u.Path(".aws/config"), 0o700))
 	u.wantQuiet(u.token(), dev.ARN)
@@ -117,8 +117,8 @@ func TestInstanceRoleSignsForTheInstancesRegion(t *testing.T) {
 	u := newUser(t)
 	const host = "sts.us-gov-west-1.amazonaws.com"
 	govRole := func(name string) string { return "arn:aws-us-gov:iam::" + account + ":role/" + name }
-	node := u.Cloud.SetInstance(govRole("node"), "us-gov-west-1")
-	admin := u.Cloud.AddRole(fakecloud.Role{ARN: govRole("admin"), Trust: []string{govRole("node")}})
+	node := u.SetInstance(govRole("node"), "us-gov-west-1")
+	admin := u.AddRole(fakecloud.Role{ARN: govRole("admin"), Trust: []string{govRole("node")}})
 	for _, flags := range [][]string{nil, {"--cache-opaque"}, {"--cache-opaque"}} {
 		if _, who := u.WantPrincipal(u.token(flags...), node); who.Host != host {
 			t.Errorf("%v: signed for %s", flags, who.Host)
@@ -126,7 +126,7 @@ func TestInstanceRoleSignsForTheInstancesRegion(t *testing.T) {
 	}
 	u.WantCalls(fakecloud.IMDSCredentials, 2)
 	u.WantPrincipal(u.token("--role-arn", admin.ARN), admin.SessionARN(flagSession))
-	if got := u.Cloud.Calls(fakecloud.AssumeRole)[0].Region; got != "us-gov-west-1" {
+	if got := u.Calls(fakecloud.AssumeRole)[0].Region; got != "us-gov-west-1" {
 		t.Errorf("the role was assumed in %s", got)
 	}
 	if _, who := u.WantPrincipal(u.token("--region", "us-gov-east-1"), node); who.Host == host {
@@ -134,7 +134,7 @@ func TestInstanceRoleSignsForTheInstancesRegion(t *testing.T) {
 	}
 
 	// Other credentials may be of another partition, and must not wait for metadata.
-	u.Cloud.ResetCalls()
+	u.ResetCalls()
 	dev := u.iamUser("dev")
 	u.WantPrincipal(u.With(dev.Env()...).Run(tokenArgs()...), dev.ARN)
 	u.WantCalls(fakecloud.Any, 0)

@@ -14,7 +14,7 @@ import (
 func TestUnreadableFileIsSkippedOnlyBesideEnvironmentKeys(t *testing.T) {
 	u := newUser(t)
 	dev := u.iamUser("dev")
-	u.Cloud.SetInstance(roleARN("node"), "")
+	u.SetInstance(roleARN("node"), "")
 	path := u.Write("config", "[default]\n"+u.iamUser("other").INI())
 	u.Setenv("AWS_CONFIG_FILE=" + path)
 	u.check(os.Chmod(path, 0))

@@ -27,11 +27,11 @@ func (u user) failedDoctorStep(code int, flags ...string) doctorStep {
 
 func TestDoctorNamesTheIAMRoleToMap(t *testing.T) {
 	u := newUser(t)
-	server, err := u.Cloud.StartAPIServer("another") // so it answers 401
+	server, err := u.StartAPIServer("another") // so it answers 401
 	u.check(err)
 	want := func(role string, flags ...string) {
 		t.Helper()
-		step := u.failedDoctorStep(4, append(flags, "--server", server.URL, "--certificate-authority", u.Cloud.CAFile)...)
+		step := u.failedDoctorStep(4, append(flags, "--server", server.URL, "--certificate-authority", u.CAFile)...)
 		u.wantText(step.Remedy, "access entry for "+role)
 	}
 
@@ -41,7 +41,7 @@ func TestDoctorNamesTheIAMRoleToMap(t *testing.T) {
 	}
 	withPath := u.role("teams/deploy")
 	want(withPath.ARN+",", "--profile", "dev", "--role-arn", withPath.ARN)
-	u.Cloud.SetInstance(roleARN("node"), "")
+	u.SetInstance(roleARN("node"), "")
 	want(roleARN("node") + " (with its path")
 }
 
@@ -49,6 +49,6 @@ func TestDoctorTakesTheRegionFromADualStackServer(t *testing.T) {
 	u := newUser(t)
 	u.Setenv(u.iamUser("dev").Env()...)
 	// The fake's proxy answers for this host, as the cloud and not as a cluster.
-	r := u.Run("doctor", "eks", "--cluster-name", clitest.Cluster, "--server", "https://ab12.gr7.ap-south-1.api.aws", "--certificate-authority", u.Cloud.CAFile)
+	r := u.Run("doctor", "eks", "--cluster-name", clitest.Cluster, "--server", "https://ab12.gr7.ap-south-1.api.aws", "--certificate-authority", u.CAFile)
 	u.wantText(r.Stdout, "for region ap-south-1")
 }

@@ -29,7 +29,7 @@ func forEachExpirySetting(t *testing.T, test func(u user, name string, save func
 
 func TestRecordedExpiryCapsTheToken(t *testing.T) {
 	forEachExpirySetting(t, func(u user, _ string, save func(fakecloud.Credentials, time.Time)) {
-		keys := u.Cloud.AddSession(u.iamUser("dev").ARN, 4*time.Minute)
+		keys := u.AddSession(u.iamUser("dev").ARN, 4*time.Minute)
 		save(keys, keys.Expiry)
 		if cred := u.wantQuiet(u.token(), keys.ARN); !cred.Expiry.Before(keys.Expiry) {
 			u.T.Errorf("the token is reported to last until %s, but the keys end at %s", cred.Expiry, keys.Expiry)
@@ -40,8 +40,8 @@ func TestRecordedExpiryCapsTheToken(t *testing.T) {
 func TestPastRecordedExpiryIsAWarningAndDoctorsCause(t *testing.T) {
 	forEachExpirySetting(t, func(u user, name string, save func(fakecloud.Credentials, time.Time)) {
 		dev := u.iamUser("dev").ARN
-		expired := u.Cloud.AddSession(dev, -time.Hour)
-		save(u.Cloud.AddSession(dev, time.Hour), expired.Expiry) // left over from older keys
+		expired := u.AddSession(dev, -time.Hour)
+		save(u.AddSession(dev, time.Hour), expired.Expiry) // left over from older keys
 		u.wantWarning(u.token(), dev, name)
 
 		save(expired, expired.Expiry)
@@ -55,7 +55,7 @@ func TestPastRecordedExpiryIsAWarningAndDoctorsCause(t *testing.T) {
 
 func TestCredentialExpirationWinsOverSessionExpiration(t *testing.T) {
 	u := newUser(t)
-	keys := u.Cloud.AddSession(u.iamUser("dev").ARN, time.Hour)
+	keys := u.AddSession(u.iamUser("dev").ARN, time.Hour)
 	u.Setenv(append(keys.Env(), "AWS_CREDENTIAL_EXPIRATION="+stamp(keys.Expiry))...)
 	for _, offset := range []time.Duration{-time.Hour, 2 * time.Minute} {
 		u.Setenv("AWS_SESSION_EXPIRATION=" + stamp(time.Now().Add(offset)))

@@ -42,7 +42,7 @@ func TestCredentialProcessGetsItsArgumentsUnexpanded(t *testing.T) {
 
 func TestParallelCommandsShareAHelpersRunOnlyIfAskedTo(t *testing.T) {
 	u := newUser(t)
-	dev := u.Cloud.AddSession(u.iamUser("dev").ARN, time.Hour)
+	dev := u.AddSession(u.iamUser("dev").ARN, time.Hour)
 	u.helper("echo in >>runs", `i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done`, "echo out >>runs", printing(dev.ProcessJSON()))
 	u.runInParallel(6, dev.ARN, inRegion())
 	u.runInParallel(6, dev.ARN, inRegion("--cache-opaque"))

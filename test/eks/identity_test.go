@@ -21,7 +21,7 @@ func TestWarmCacheFollowsEachChangeOfIdentity(t *testing.T) {
 	}
 	u.WantPrincipal(u.With("AWS_PROFILE=other").Run(tokenArgs()...), b.ARN)
 
-	onlyA := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("only-a"), Trust: []string{a.ARN}})
+	onlyA := u.AddRole(fakecloud.Role{ARN: roleARN("only-a"), Trust: []string{a.ARN}})
 	for _, role := range []fakecloud.Role{u.role("open"), onlyA} {
 		u.config("[profile dev]", "role_arn = "+role.ARN, "source_profile = default")
 		u.WantPrincipal(u.token("--profile", "dev"), role.SessionARN(profileSession))
@@ -61,7 +61,7 @@ func TestProfileFlagBeatsKeysWhichBeatTheProfileVariable(t *testing.T) {
 
 func TestMissingProfileListsTheOthers(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetInstance(roleARN("node"), "")
+	u.SetInstance(roleARN("node"), "")
 	u.credentials("[default]", u.iamUser("dev").INI())
 	u.config("[profile staging]")
 	u.WantFailure(u.token("--profile", "stage"), 2, `"stage"`, "default, staging")
@@ -73,10 +73,10 @@ func TestMissingProfileListsTheOthers(t *testing.T) {
 func TestOpaqueSourceIsCachedOnlyOnRequest(t *testing.T) {
 	u := newUser(t)
 	for _, name := range []string{"node", "replacement"} {
-		principal := u.Cloud.SetInstance(roleARN(name), "")
+		principal := u.SetInstance(roleARN(name), "")
 		u.WantPrincipal(u.token(), principal)
 	}
-	u.runInParallel(3, u.Cloud.SetInstance(roleARN("node"), ""), inRegion("--cache-opaque"))
+	u.runInParallel(3, u.SetInstance(roleARN("node"), ""), inRegion("--cache-opaque"))
 	u.WantCalls(fakecloud.IMDSCredentials, 3)
 }
 
@@ -102,9 +102,9 @@ func TestFilesAsPeopleSaveThemGiveTheSameIdentity(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
-			u.Cloud.SetInstance(roleARN("node"), "")
+			u.SetInstance(roleARN("node"), "")
 			dev := u.iamUser("dev")
-			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{dev.ARN}})
+			role := u.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{dev.ARN}})
 			u.Write("team/config", save("[profile dev]\nrole_arn = "+role.ARN+"\nsource_profile = base\nregion = eu-west-1\n"))
 			u.Write("team/keys", save("[base]\n"+dev.INI()+"[dev]\n[default]\n"+u.iamUser("other").INI()))
 			u.Setenv("AWS_CONFIG_FILE=~/team/config", "AWS_SHARED_CREDENTIALS_FILE=~/team/keys")
@@ -117,7 +117,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameIdentity(t *testing.T) {
 
 func TestAmbiguousFilesStopWithFileAndLine(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetInstance(roleARN("node"), "")
+	u.SetInstance(roleARN("node"), "")
 	dev := u.iamUser("dev")
 	for text, line := range map[string]string{
 		dev.INI():                         "line 1",

@@ -44,27 +44,27 @@ func (u user) credentials(lines ...string) {
 }
 
 func (u user) iamUser(name string) fakecloud.Credentials {
-	return u.Cloud.AddUser("arn:aws:iam::" + account + ":user/" + name)
+	return u.AddUser("arn:aws:iam::" + account + ":user/" + name)
 }
 
 func roleARN(name string) string { return "arn:aws:iam::" + account + ":role/" + name }
 
 // role adds a role that the whole account may assume.
 func (u user) role(name string) fakecloud.Role {
-	return u.Cloud.AddRole(fakecloud.Role{ARN: roleARN(name), Trust: []string{"arn:aws:iam::" + account + ":root"}})
+	return u.AddRole(fakecloud.Role{ARN: roleARN(name), Trust: []string{"arn:aws:iam::" + account + ":root"}})
 }
 
 // mfaProfile sets up the profile "admin", and returns the ARN of its session.
 func (u user) mfaProfile() string {
 	dev := u.iamUser("dev")
-	role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{dev.ARN}, MFASerial: mfaSerial, MFACode: mfaCode})
+	role := u.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{dev.ARN}, MFASerial: mfaSerial, MFACode: mfaCode})
 	u.credentials("[base]", dev.INI())
 	u.config("[profile admin]", "role_arn = "+role.ARN, "source_profile = base", "mfa_serial = "+mfaSerial)
 	return role.SessionARN(profileSession)
 }
 
 func (u user) ssoProfile(login fakecloud.SSOLogin) fakecloud.SSOLogin {
-	login = u.Cloud.AddSSOLogin(login)
+	login = u.AddSSOLogin(login)
 	u.check(login.WriteCache(u.Home))
 	u.config(login.Config("dev"))
 	return login

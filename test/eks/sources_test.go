@@ -25,29 +25,29 @@ func TestEachSourceSignsInAsItsPrincipal(t *testing.T) {
 			return signIn{keys.ARN, nil}
 		},
 		"session in a named profile": func(u user) signIn {
-			keys := u.Cloud.AddSession(u.role("saml").SessionARN("dev"), time.Hour)
+			keys := u.AddSession(u.role("saml").SessionARN("dev"), time.Hour)
 			u.config("[profile dev]", keys.INI())
 			return signIn{keys.ARN, dev}
 		},
 		"source_profile": func(u user) signIn {
 			keys := u.iamUser("dev")
-			first := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("first"), Trust: []string{keys.ARN}, ExternalID: "tenant-7"})
-			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}})
+			first := u.AddRole(fakecloud.Role{ARN: roleARN("first"), Trust: []string{keys.ARN}, ExternalID: "tenant-7"})
+			second := u.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}})
 			u.credentials("[base]", keys.INI())
 			u.config("[profile first]", "role_arn = "+first.ARN, "source_profile = base", "external_id = tenant-7",
 				"[profile dev]", "role_arn = "+second.ARN, "source_profile = first", "role_session_name = deploy")
 			return signIn{second.SessionARN("deploy"), dev}
 		},
 		"credential_source": func(u user) signIn {
-			u.Cloud.SetInstance(roleARN("node"), "")
-			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{roleARN("node")}})
+			u.SetInstance(roleARN("node"), "")
+			role := u.AddRole(fakecloud.Role{ARN: roleARN("admin"), Trust: []string{roleARN("node")}})
 			u.config("[profile dev]", "role_arn = "+role.ARN, "credential_source = Ec2InstanceMetadata")
 			return signIn{role.SessionARN(profileSession), dev}
 		},
 		"repeated --role-arn": func(u user) signIn {
 			u.Setenv(u.iamUser("dev").Env()...)
 			first := u.role("first")
-			second := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}, ExternalID: "tenant-7"})
+			second := u.AddRole(fakecloud.Role{ARN: roleARN("second"), Trust: []string{first.ARN}, ExternalID: "tenant-7"})
 			return signIn{second.SessionARN("deploy"), []string{
 				"--role-arn", first.ARN, "--role-arn", second.ARN, "--external-id", "tenant-7", "--session-name", "deploy", "--duration", "20m",
 			}}
@@ -59,28 +59,28 @@ func TestEachSourceSignsInAsItsPrincipal(t *testing.T) {
 			return signIn{u.ssoProfile(fakecloud.SSOLogin{}).ARN, dev}
 		},
 		"aws login": func(u user) signIn {
-			login := u.Cloud.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Minute)
+			login := u.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Minute)
 			u.check(login.WriteCache(u.Home))
 			u.config("[profile dev]", "login_session = "+login.ARN)
 			return signIn{login.ARN, dev}
 		},
 		"web identity": func(u user) signIn {
-			role := u.Cloud.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
+			role := u.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
 			u.Setenv("AWS_ROLE_ARN="+role.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", "pod.oidc.token"))
 			return signIn{role.SessionARN(profileSession), nil}
 		},
 		"ECS task": func(u user) signIn {
-			task := u.Cloud.AddContainer(roleARN("task"))
+			task := u.AddContainer(roleARN("task"))
 			u.Setenv(task.Env()...)
 			return signIn{task.ARN, nil}
 		},
 		"Pod Identity": func(u user) signIn {
-			pod := u.Cloud.AddContainer(roleARN("pod"))
+			pod := u.AddContainer(roleARN("pod"))
 			u.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI="+pod.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE="+u.Write("token", pod.AuthorizationToken))
 			return signIn{pod.ARN, nil}
 		},
 		"instance metadata": func(u user) signIn {
-			return signIn{u.Cloud.SetInstance(roleARN("node"), ""), nil}
+			return signIn{u.SetInstance(roleARN("node"), ""), nil}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -97,7 +97,7 @@ func TestNoCredentialsAnywhere(t *testing.T) {
 	u := newUser(t)
 	u.WantFailure(u.token(), 3, "no AWS credentials")
 	u.Unsetenv("AWS_METADATA_SERVICE_TIMEOUT")
-	u.Cloud.Break(fakecloud.Any, fakecloud.Hang())
+	u.Break(fakecloud.Any, fakecloud.Hang())
 	u.WantFailure(u.token("--timeout", "1h"), 3, "no AWS credentials")
 }
 
@@ -110,10 +110,10 @@ func TestExpiredSSOLoginIsRenewedSilentlyAndOnce(t *testing.T) {
 
 func TestExpiredSSOLoginGivesTheLoginCommand(t *testing.T) {
 	u := newUser(t)
-	u.Cloud.SetInstance(roleARN("node"), "")
+	u.SetInstance(roleARN("node"), "")
 	for _, session := range []string{"", "corp"} {
 		login := u.ssoProfile(fakecloud.SSOLogin{Session: session, Lifetime: -3 * time.Hour})
-		u.Cloud.Revoke(login.RefreshToken)
+		u.Revoke(login.RefreshToken)
 		u.WantFailure(u.token("--profile", "dev"), 3, `the SSO login for profile "dev" expired 3h ago`, "hint: run: kube-cloud-auth login --profile dev; or run: aws sso login --profile dev\n")
 	}
 }
@@ -126,21 +126,21 @@ func TestProxyAndCABundle(t *testing.T) {
 	flags := []string{"--region", "eu-west-1", "--role-arn", role.ARN, "--cache", "none"}
 	u.WantFailure(u.token(flags...), 5, "certificate", "AWS_CA_BUNDLE")
 
-	u.WantPrincipal(u.With("REQUESTS_CA_BUNDLE="+u.Cloud.CAFile).Run(tokenArgs(flags...)...), role.SessionARN(flagSession))
+	u.WantPrincipal(u.With("REQUESTS_CA_BUNDLE="+u.CAFile).Run(tokenArgs(flags...)...), role.SessionARN(flagSession))
 
 	// Each of the other two settings wins over that variable.
 	u.Setenv("REQUESTS_CA_BUNDLE=" + u.Path("missing.pem"))
-	u.Write("ca.pem", string(u.Cloud.CAPEM))
+	u.Write("ca.pem", string(u.CAPEM))
 	u.config("[default]", "ca_bundle = ~/ca.pem")
 	u.WantPrincipal(u.token(flags...), role.SessionARN(flagSession))
 	// Only the proxy can have brought a request for this host to the fake.
-	if got := u.Cloud.Calls(fakecloud.AssumeRole)[0].Host; got != "sts.eu-west-1.amazonaws.com" {
+	if got := u.Calls(fakecloud.AssumeRole)[0].Host; got != "sts.eu-west-1.amazonaws.com" {
 		t.Errorf("asked %s", got)
 	}
 
 	u.Setenv("AWS_CA_BUNDLE=" + u.Write("notes.txt", "no certificate"))
 	u.WantFailure(u.token(flags...), 2, "notes.txt")
-	u.Setenv("AWS_CA_BUNDLE=" + u.Cloud.CAFile)
+	u.Setenv("AWS_CA_BUNDLE=" + u.CAFile)
 	u.config("[default]", "ca_bundle = ~/notes.txt")
 	u.WantPrincipal(u.token(flags...), role.SessionARN(flagSession))
 }

@@ -90,7 +90,7 @@ func TestOneMFAPromptServesThreeClustersTwentyMinutesApart(t *testing.T) {
 			r, shown := u.startAtTerminal(mfaCode, "eks", "--cluster-name", cluster, "--region", region, "--profile", "admin")()
 			prompts += shown
 			answer := u.WantCredential(r)
-			if who, err := u.Cloud.VerifyEKS(answer.Token, cluster); err != nil || who.Name != admin || !answer.Expiry.After(time.Now()) {
+			if who, err := u.VerifyEKS(answer.Token, cluster); err != nil || who.Name != admin || !answer.Expiry.After(time.Now()) {
 				t.Errorf("%s: %q until %s, %v", cluster, who.Name, answer.Expiry, err)
 			}
 		}

@@ -39,7 +39,7 @@ func TestPrivateSTSEndpointStaysOutOfTheToken(t *testing.T) {
 	role := u.role("admin")
 	u.Setenv(append(u.iamUser("dev").Env(), "AWS_ENDPOINT_URL_STS=https://"+private)...)
 	_, who := u.WantPrincipal(u.token("--region", "eu-west-1", "--role-arn", role.ARN), role.SessionARN(flagSession))
-	if asked := u.Cloud.Calls(fakecloud.AssumeRole)[0].Host; asked != private || who.Host != "sts.eu-west-1.amazonaws.com" {
+	if asked := u.Calls(fakecloud.AssumeRole)[0].Host; asked != private || who.Host != "sts.eu-west-1.amazonaws.com" {
 		t.Errorf("asked %s, and signed for %s", asked, who.Host)
 	}
 }
@@ -52,7 +52,7 @@ func TestPartitionsAndEndpointVariants(t *testing.T) {
 		{"aws", "region = us-west-2\nuse_fips_endpoint = true", "sts-fips.us-west-2.amazonaws.com"},
 		{"aws", "region = us-west-2\nuse_dualstack_endpoint = true", "sts.us-west-2.api.aws"},
 	} {
-		dev := u.Cloud.AddUser("arn:" + tc.partition + ":iam::" + account + ":user/dev")
+		dev := u.AddUser("arn:" + tc.partition + ":iam::" + account + ":user/dev")
 		u.config("[default]", dev.INI(), tc.settings)
 		if _, who := u.WantPrincipal(u.token(), dev.ARN); who.Host != tc.host {
 			t.Errorf("signed for %s, want %s", who.Host, tc.host)
@@ -83,7 +83,7 @@ func TestTokenThatWouldBeTooLargeIsAnError(t *testing.T) {
 
 func TestReportedExpiryFollowsTheCredentials(t *testing.T) {
 	u := newUser(t)
-	session := u.Cloud.AddSession(u.iamUser("dev").ARN, 3*time.Minute)
+	session := u.AddSession(u.iamUser("dev").ARN, 3*time.Minute)
 	u.Setenv(append(session.Env(), "AWS_CREDENTIAL_EXPIRATION="+session.Expiry.Format(time.RFC3339))...)
 	if answer, _ := u.WantPrincipal(u.token(), session.ARN); !answer.Expiry.Before(session.Expiry) {
 		t.Errorf("told %s, but the keys end at %s", answer.Expiry, session.Expiry)
@@ -92,7 +92,7 @@ func TestReportedExpiryFollowsTheCredentials(t *testing.T) {
 
 func TestExpiredCredentialsGiveNoToken(t *testing.T) {
 	u := newUser(t)
-	session := u.Cloud.AddSession(u.iamUser("dev").ARN, -time.Minute)
+	session := u.AddSession(u.iamUser("dev").ARN, -time.Minute)
 	u.Setenv(append(session.Env(), "AWS_CREDENTIAL_EXPIRATION="+session.Expiry.Format(time.RFC3339))...)
 	u.WantFailure(u.token(), 3, "expired")
 }
@@ -100,6 +100,6 @@ func TestExpiredCredentialsGiveNoToken(t *testing.T) {
 func TestClockSkewIsNamed(t *testing.T) {
 	u := newUser(t)
 	u.Setenv(u.iamUser("dev").Env()...)
-	u.Cloud.SetClockOffset(20 * time.Minute)
+	u.SetClockOffset(20 * time.Minute)
 	u.WantFailure(u.token("--role-arn", u.role("admin").ARN), 4, "clock skew", "behind")
 }

@@ -1,8 +1,6 @@
 package awsconfig
 
-import (
-	"slices"
-)
+import "slices"
 
 // This file has the order in which the AWS SDK for Go tries its sources, as
 // aws-iam-authenticator does. The SDK's own config package cannot be used: it

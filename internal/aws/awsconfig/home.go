@@ -13,17 +13,19 @@ var errHomeUnset = errors.New("no home directory is set")
 // checkUnsetHome fails if HOME is not set, as in a service or a boot script, and
 // AWS's tools would find the profile's credentials in the account's home.
 func (r *resolver) checkUnsetHome(name string) error {
-	if r.env.Home() != "" || r.accountHome() == "" {
-		return nil
-	}
-	files, err := readFiles(r.accountEnv(), r.opts.GoSDK)
-	if err != nil {
-		return nil // AWS's tools cannot read it either
-	}
-	if p, err := files.profile(name); err != nil || selectsIdentity(p.config.values) || selectsIdentity(p.credentials.values) {
+	if r.env.Home() == "" && r.accountHome() != "" && r.accountHasIdentity(name) {
 		return errHomeUnset
 	}
 	return nil
+}
+
+func (r *resolver) accountHasIdentity(name string) bool {
+	files, err := readFiles(r.accountEnv(), r.opts.GoSDK)
+	if err != nil {
+		return false // AWS's tools cannot read it either
+	}
+	p, err := files.profile(name)
+	return err != nil || selectsIdentity(p.config.values) || selectsIdentity(p.credentials.values)
 }
 
 func (r *resolver) accountEnv() environ.Env {

@@ -23,17 +23,16 @@ demo: build
 test:
 	go test -count=1 ./...
 
-# The library's tests at both ends of the range of dependency versions. GOFLAGS
-# also reaches the go commands that those tests run.
+# The library's tests with the latest dependencies; `make test` uses the oldest.
+# GOFLAGS also reaches the go commands that those tests run.
 versions:
-	go test -count=1 ./pkg/... ./test/library
 	GOFLAGS="$$(go env GOFLAGS) '$(LATEST)'" go test -count=1 ./pkg/... ./test/library
 
 tidy:
 	scripts/tidy.sh
 
 cross:
-	for os in linux darwin windows; do GOOS=$$os go build '$(LATEST)' ./... && GOOS=$$os go vet '$(LATEST)' ./... || exit 1; done
+	for os in $(filter-out $(shell go env GOOS),linux darwin windows); do GOOS=$$os go build '$(LATEST)' ./... && GOOS=$$os go vet '$(LATEST)' ./... || exit 1; done
 
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
@@ -45,7 +44,7 @@ race:
 # These install their pinned tools into .tools/, or say what is missing.
 
 tools:
-	scripts/tools.sh system wine lab peers powershell lint actionlint apidiff dist
+	scripts/tools.sh system wine lab peers authenticator ssm powershell lint actionlint apidiff dist
 
 lint:
 	scripts/tools.sh lint actionlint

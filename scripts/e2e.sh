@@ -6,7 +6,8 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-(($#)) || set -- ./...
+# The tests mostly wait, so run more of them at once than there are cores.
+(($#)) || set -- -p 3 -parallel 4 ./...
 
 "$root/scripts/isolate.sh" true
 

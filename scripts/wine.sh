@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Runs the windows/amd64 tests under Wine, inside scripts/isolate.sh.
 #
-#   scripts/wine.sh                            everything
-#   scripts/wine.sh ./test/windows -run Tunnel arguments of `go test`
+#   scripts/wine.sh                               the packages' tests and test/windows
+#   scripts/wine.sh ./test/windows -run Tunnel    arguments of `go test`
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -11,7 +11,7 @@ GOFLAGS="$(go env GOFLAGS) -modfile=go.latest.mod"
 export GOFLAGS GOOS=windows GOARCH=amd64 CGO_ENABLED=0
 
 if [[ ${1:-} != --isolated ]]; then
-	(($#)) || set -- ./pkg/... ./internal/... ./test/windows
+	(($#)) || set -- -p 3 -parallel 4 ./pkg/... ./internal/... ./test/windows
 	go list -deps -test ./... >/dev/null # downloads the modules that only Windows needs
 	exec scripts/isolate.sh scripts/wine.sh --isolated "$@"
 fi

@@ -169,7 +169,7 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 // NoCredentials is the error when the last resort has no credentials either.
 func (i Instance) NoCredentials(metadataOutcome string) error {
 	err := token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome)
-	advice := "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login"
+	advice := "run: kube-cloud-auth login --start-url URL --sso-region REGION; or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login"
 	if i.Profile != "" {
 		err = token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", i.Profile, metadataOutcome)
 		advice = "run: aws login --profile " + shellword.Join(i.Profile)

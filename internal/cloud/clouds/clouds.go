@@ -31,6 +31,7 @@ func Variables() cloud.Variables {
 		{Name: execcred.EnvVar, Traits: cloud.Kept | cloud.Harmless}, // Pulumi sets it, and client-go overwrites it
 		{Name: "KUBE_CLOUD_AUTH_CACHE", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_CACHE_OPAQUE", Traits: cloud.Harmless},
+		{Name: "KUBE_CLOUD_AUTH_LOGIN", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_TIMEOUT", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_*"},
 	}

@@ -96,7 +96,7 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 		if userCode != "" {
 			fmt.Fprintf(opts.Messages, "Check that it shows the code %s.\n", oneline.Of(userCode))
 		} else {
-			fmt.Fprintln(opts.Messages, "If your browser is on another machine, run: kube-cloud-auth login --use-device-code")
+			fmt.Fprintln(opts.Messages, "If your browser is on another machine, log in with --use-device-code.")
 		}
 		if !opts.NoBrowser && browser.Open(env, page) != nil {
 			fmt.Fprintln(opts.Messages, "No browser could be started, so open the page yourself.")

@@ -63,7 +63,7 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 		slog.New(slog.NewTextHandler(&text, nil)).Info("", "value", value)
 		slog.New(slog.NewJSONHandler(&text, nil)).Info("", "value", value)
 		for _, secret := range secrets {
-			asNumbers := strings.Trim(fmt.Sprint([]byte(secret)), "[]")
+			asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]")
 			if strings.Contains(text.String(), secret) || strings.Contains(text.String(), asNumbers) {
 				t.Errorf("a %T shows a secret", value)
 				break

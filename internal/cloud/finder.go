@@ -24,6 +24,9 @@ type Query struct {
 	Offline bool
 	// Progress is told how far each step has come. Calls to it do not overlap.
 	Progress func(step string, done, total int)
+	// WithLogin calls try, and again after renewing inv's login if that has expired
+	// and --login allows it.
+	WithLogin func(inv execentry.Invocation, try func() error) error
 }
 
 // Found is the result of a look-up.

@@ -21,7 +21,7 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	return s.withLogin(ctx, func() error { return s.answer(ctx, stdout) })
+	return s.WithLogin(ctx, func() error { return s.answer(ctx, stdout) })
 }
 
 func (s *Session) answer(ctx context.Context, stdout io.Writer) error {

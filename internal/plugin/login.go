@@ -71,9 +71,9 @@ func (s *Session) EndLogin(ctx context.Context, login cloud.Login) (found bool, 
 	return found, err
 }
 
-// withLogin calls try, and calls it again after a login if --login allows one.
+// WithLogin calls try, and calls it again after a login if --login allows one.
 // Of parallel commands, one starts the login and the others wait for it.
-func (s *Session) withLogin(ctx context.Context, try func() error) error {
+func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	err := try()
 	if !errors.Is(err, token.ErrLogin) || !s.mayLogIn() {
 		return err

@@ -56,7 +56,10 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	alias.Name, alias.Region = q.Name[strings.LastIndex(q.Name, "/")+1:], id.entry.Invocation.EKS.Region
 	cluster := cloud.Cluster{Name: q.Name, Invocation: id.entry.Invocation, Alias: alias}
 	if !q.Offline {
-		cluster, err = id.describe(ctx, q.Name, flags.Region)
+		err = q.WithLogin(q.Invocation, func() (err error) {
+			cluster, err = id.describe(ctx, q.Name, flags.Region)
+			return err
+		})
 	}
 	return cloud.Found{Clusters: []cloud.Cluster{cluster}, Identity: id.source}, err
 }

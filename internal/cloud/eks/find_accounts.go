@@ -14,9 +14,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -27,6 +24,7 @@ type account struct {
 	*identity
 	label      string
 	discovered bool   // the user did not name it, so a denial is to be expected
+	isSSO      bool   // its credentials start from an SSO login
 	homeRegion string // says which partition it is in
 	err        error  // why it is skipped
 }
@@ -36,8 +34,11 @@ func (f *finder) accounts(ctx context.Context, q cloud.Query) ([]*account, error
 	limiter := awsapi.NewPortalLimiter()
 	var accounts []*account
 	if q.Invocation.EKS.SSOSession != "" {
-		var err error
-		if accounts, err = f.sessionAccounts(ctx, q, limiter); err != nil {
+		err := q.WithLogin(q.Invocation, func() (err error) {
+			accounts, err = f.sessionAccounts(ctx, q, limiter)
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 	} else if f.ssoAccounts.String()+f.ssoRoles.String() != "" {
@@ -56,14 +57,22 @@ func (f *finder) accounts(ctx context.Context, q cloud.Query) ([]*account, error
 		case a.prepare():
 			unattended = append(unattended, a)
 		case a.err == nil:
-			a.signIn(ctx) // one at a time, as it may prompt
+			a.err = a.signIn(ctx) // one at a time, as it may prompt
 		}
 	}
 	cloud.Parallel(q, "Signing in", unattended, func(a *account) {
 		if a.err = limiter.Wait(ctx); a.err == nil {
-			a.signIn(ctx)
+			a.err = a.signIn(ctx)
 		}
 	})
+	// One login at a time, and none for a profile that only "all" has led to.
+	for _, a := range profiles {
+		if !a.discovered && errors.Is(a.err, token.ErrLogin) && a.isSSO {
+			if a.err = q.WithLogin(a.entry.Invocation, func() error { return a.signIn(ctx) }); errors.Is(a.err, context.Canceled) {
+				return nil, a.err
+			}
+		}
+	}
 	return accounts, nil
 }
 
@@ -134,20 +143,13 @@ func (f *finder) sessionAccounts(ctx context.Context, q cloud.Query, limiter *ra
 }
 
 func openPortal(ctx context.Context, req cloud.Request, limiter *rate.Limiter) (awsapi.Portal, error) {
-	session, err := awsconfig.LookupSSOSession(req.Env, req.Invocation.EKS.SSOSession)
+	root, network, err := awsconfig.ResolveSSOLogin(awsconfig.Options{SSOSession: req.Invocation.EKS.SSOSession}, req.Env)
 	if err != nil {
 		return awsapi.Portal{}, err
 	}
-	setup, err := awsconfig.ResolveNetwork(awsconfig.Options{Region: session.Region}, req.Env)
-	if err != nil {
-		return awsapi.Portal{}, err
-	}
-	api := &awsapi.Client{Network: setup.Network, Env: req.Env, Timeout: cmp.Or(req.Invocation.Common.Timeout, httpx.DefaultTimeout), Logger: req.Logger}
-	accessToken, err := creds.SSOAccessToken(ctx, api, awsconfig.SSO{
-		Session: session.Name, StartURL: session.StartURL, Region: session.Region, TokenFile: session.TokenFile, Renewable: true,
-	})
-	login := "run: " + shellword.Join(string(execentry.Self), "login", "--sso-session", session.Name)
-	return awsapi.Portal{API: api, Region: session.Region, AccessToken: accessToken, LoginRemedy: login, Limiter: limiter}, err
+	api := newLogin(req, root, network).API
+	accessToken, err := creds.SSOAccessToken(ctx, api, root)
+	return awsapi.Portal{API: api, Region: root.Region, AccessToken: accessToken, LoginRemedy: root.LoginRemedy(), Limiter: limiter}, err
 }
 
 var errNoRole = errors.New("no role was chosen")
@@ -190,7 +192,7 @@ func (a *account) prepare() (unattended bool) {
 	}
 	a.homeRegion = cmp.Or(a.lookUp.Region, setup.Network.Region)
 	root, isSSO := setup.Root.(awsconfig.SSO)
-	if isSSO {
+	if a.isSSO = isSSO; isSSO {
 		a.homeRegion, a.alias.Role = root.Region, root.RoleName
 		if a.alias.Account = root.AccountID; len(setup.Roles)+len(a.lookUp.RoleARNs) > 0 {
 			a.alias.Account, a.alias.AccountName = "", "" // the role may be in another
@@ -200,9 +202,10 @@ func (a *account) prepare() (unattended bool) {
 }
 
 // signIn gets the credentials first, so that a failure is reported once and not for each region.
-func (a *account) signIn(ctx context.Context) {
+func (a *account) signIn(ctx context.Context) error {
 	source, err := eks.NewWithoutCluster(a.lookUp)
-	if a.err = err; err == nil {
-		_, a.err = source.Credentials().Retrieve(ctx)
+	if err == nil {
+		_, err = source.Credentials().Retrieve(ctx)
 	}
+	return err
 }

@@ -36,7 +36,15 @@ func (Provider) BindFinder(fs *pflag.FlagSet, inv *execentry.Invocation) cloud.F
 	return f
 }
 
-func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
+func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {
+	err = q.WithLogin(q.Invocation, func() (err error) {
+		found, err = f.find(ctx, q)
+		return err
+	})
+	return found, err
+}
+
+func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	server := q.Invocation.Common.Tunnel.Server
 	switch {
 	case f.internalIP && f.dnsEndpoint:

@@ -78,6 +78,9 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		All:      q.All,
 		Progress: q.Progress,
 		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
+		WithLogin: func(inv execentry.Invocation, try func() error) error {
+			return plugin.Open(inv, host).WithLogin(ctx, try)
+		},
 	})
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return Found{}, err

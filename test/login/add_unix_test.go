@@ -1,0 +1,41 @@
+//go:build unix
+
+package login_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+)
+
+func TestAddLogsInOnATerminal(t *testing.T) {
+	for _, flags := range []string{"prod --profile dev", "--all --profile dev", "--all --sso-session acme --sso-role Developer"} {
+		t.Run(flags, func(t *testing.T) {
+			u := newUser(t)
+			u.saveLogin("acme", -time.Hour)
+			u.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:eu-west-1:" + account + ":cluster/prod"})
+			args := strings.Fields("kubeconfig add eks --region eu-west-1 " + flags)
+
+			u.WantFailure(u.Run(args...), exitcode.Login, "kube-cloud-auth login")
+			_, wait := u.startOnTerminal(append(args, "--login", "never")...)
+			u.WantFailure(wait(), exitcode.Login)
+			_, wait = u.startOnTerminal(args...)
+			u.visit(u.nextTab().String())
+			u.wantSuccess(wait(), "cluster/prod")
+			u.wantTabs(1)
+		})
+	}
+}
+
+func TestAddRunsGcloudForAnExpiredLogin(t *testing.T) {
+	u := newUser(t)
+	u.saveExpiredGoogleLogins()
+	u.installGcloud(gcloudLogin)
+	u.AddGKECluster(fakecloud.GKECluster{Project: "acme", Location: "europe-west1", Name: "prod"})
+	_, wait := u.startOnTerminal("kubeconfig", "add", "gke", "--all", "--project", "acme")
+	u.wantSuccess(wait(), "1 added")
+	u.wantGcloudRuns("auth login " + email + " --force --no-activate")
+}

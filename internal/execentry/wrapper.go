@@ -43,8 +43,13 @@ func (w *Wrapper) skip(exec *clientcmdapi.ExecConfig) []string {
 			name, value, _ := strings.Cut(args[start], "=")
 			exec.Env = append(exec.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
 		}
-	case "aws-vault", "aws-okta", "aws-sso", "saml2aws", "op":
+	case "aws-vault", "aws-okta", "aws-sso", "saml2aws":
 		start = slices.Index(args, "--") + 1
+	case "op":
+		// "op plugin run" chooses the credentials by the name of the command.
+		if start = slices.Index(args, "--") + 1; slices.Contains(args[:start], "plugin") {
+			return nil
+		}
 	case "assume", "assumego":
 		start = slices.Index(args, "--exec") + 1
 		if w.oneArgument = start < len(args) && args[start] != "--"; !w.oneArgument {

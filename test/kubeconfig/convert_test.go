@@ -121,6 +121,8 @@ func TestConvertReachesIntoAWrapper(t *testing.T) {
 		{"sh", "-c, " + line, "-c,kube-cloud-auth eks --cluster-name prod"},
 		{"sh", "-c, " + line + " | tee planted", ""},
 		{"assume", "dev, --exec, " + line + " --profile $planted", ""},
+		{"op", "run, --, aws, " + getToken, "run,--," + ours},
+		{"op", "plugin, run, --, aws, " + getToken, ""},
 		{"ssh", "host, --, aws, " + getToken, ""},
 		{"env", "-i, aws, " + getToken, ""},
 	} {

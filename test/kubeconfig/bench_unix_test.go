@@ -8,41 +8,66 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
-// A discovery is the cost of one add --all.
-type discovery struct {
-	elapsed, inSeries time.Duration
-	peakMemory        float64 // in a unit that depends on the system
+var benchRegions = []string{"eu-west-1", "us-east-1", "ap-south-1"}
+
+// slowUser has three clusters in each account, and a delay on every call to the cloud.
+func slowUser(b *testing.B, accounts int) *clitest.User {
+	u, _ := ssoUser(b, accounts, benchRegions...)
+	u.Cloud.SetSSORateLimit(20)
+	u.Cloud.Break(fakecloud.Any, fakecloud.Delay(300*time.Millisecond))
+	return u
 }
 
-// discover adds three clusters from each account, with a delay on every call to the cloud.
-func discover(b *testing.B, accounts int) discovery {
-	const delay = 300 * time.Millisecond
-	regions := []string{"eu-west-1", "us-east-1", "ap-south-1"}
-	u, _ := ssoUser(b, accounts, regions...)
-	u.Cloud.SetSSORateLimit(20)
-	u.Cloud.Break(fakecloud.Any, fakecloud.Delay(delay))
-	cmd := u.Command("kubeconfig", "add", "eks", "--all", "--sso-session", "acme", "--region", strings.Join(regions, ","))
+// addAll returns the command's time, and its peak memory in a unit that depends on the system.
+func addAll(b *testing.B, accounts int) (seconds, memory float64) {
+	u := slowUser(b, accounts)
+	cmd := u.Command("kubeconfig", "add", "eks", "--all", "--sso-session", "acme", "--region", strings.Join(benchRegions, ","))
 	start := time.Now()
 	r := u.Start(cmd)()
-	elapsed := time.Since(start)
-	if r.Code != 0 || len(load(u).Contexts) != accounts*len(regions) {
+	seconds = time.Since(start).Seconds()
+	if r.Code != 0 || len(load(u).Contexts) != accounts*len(benchRegions) {
 		b.Fatalf("got %+v", r)
 	}
-	// In series, the same calls could not take less than the sum of their delays.
-	return discovery{elapsed, time.Duration(u.Cloud.Count(fakecloud.Any)) * delay, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)}
+	return seconds, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+}
+
+// lookUpInSeries makes the command's calls one at a time, through the library. It
+// skips those that list the accounts and roles, which is in its favour.
+func lookUpInSeries(b *testing.B, accounts int) (seconds float64) {
+	u := slowUser(b, accounts)
+	start := time.Now()
+	for i := range accounts {
+		cfg := eks.Config{SSOSession: "acme", SSOAccount: accountID(i), SSORole: "Reader", Env: u.Env, Store: cache.NewMemory(8)}
+		for _, cfg.Region = range benchRegions {
+			names, err := eks.ListClusters(b.Context(), cfg)
+			check.NoError(b, err)
+			cfg.Cluster = names[0]
+			source, err := eks.New(cfg)
+			check.NoError(b, err)
+			_, err = source.Cluster(b.Context())
+			check.NoError(b, err)
+		}
+	}
+	u.WantCalls(fakecloud.Any, accounts*(1+2*len(benchRegions)))
+	return time.Since(start).Seconds()
 }
 
 // BenchmarkAddAll reports how much faster 36 clusters in 12 accounts are added than
-// by the same calls in series, and the cost of 360 in 120 over that. Linear is 10.
+// they are looked up in series, and the cost of 360 in 120 over that. Linear is 10.
 func BenchmarkAddAll(b *testing.B) {
 	for b.Loop() {
-		small, large := discover(b, 12), discover(b, 120)
-		b.ReportMetric(small.elapsed.Seconds(), "s/36")
-		b.ReportMetric(small.inSeries.Seconds()/small.elapsed.Seconds(), "speed-up")
-		b.ReportMetric(large.elapsed.Seconds()/small.elapsed.Seconds(), "time-ratio")
-		b.ReportMetric(large.peakMemory/small.peakMemory, "memory-ratio")
+		seconds, memory := addAll(b, 12)
+		largeSeconds, largeMemory := addAll(b, 120)
+		b.ReportMetric(seconds, "s/36")
+		b.ReportMetric(lookUpInSeries(b, 12)/seconds, "speed-up")
+		b.ReportMetric(largeSeconds/seconds, "time-ratio")
+		b.ReportMetric(largeMemory/memory, "memory-ratio")
 	}
 }

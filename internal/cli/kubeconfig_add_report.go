@@ -51,7 +51,7 @@ func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bo
 		noCurrent: added.NoCurrent,
 	}
 	for _, e := range added.Entries {
-		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.Args(), e.Status, e.Note})
+		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note})
 		report.Uncached = report.Uncached || found.Uncached && e.Note == "" && !e.Invocation.Common.CacheOpaque
 	}
 	for _, s := range found.Skipped {

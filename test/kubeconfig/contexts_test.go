@@ -69,12 +69,32 @@ users:
 	check.File(t, u.Path(config), "clusters: []\ncontexts: []\nusers:\n- {name: admin, user: {token: planted}}\n")
 }
 
+func TestRemoveKeepsAUserWithKeysInItsVariables(t *testing.T) {
+	u := awsUser(t)
+	u.Write(config, strings.Replace(oldConfig, "env: [", "env: [{name: AWS_SECRET_ACCESS_KEY, value: planted}, ", 1))
+	check.Contains(t, kubeconfig(u, "remove prod").Stdout, `"prod" stays`)
+	check.Contains(t, check.ReadFile(t, u.Path(config)), "planted")
+}
+
+func TestRemoveNeverMakesAnotherFilesContextCurrent(t *testing.T) {
+	u := awsUser(t)
+	kubeconfig(u, "add eks prod --alias dev --kubeconfig first")
+	kubeconfig(u, "add eks prod --alias prod")
+	u.Setenv("KUBECONFIG=" + u.Path("first") + string(os.PathListSeparator) + u.Path(config))
+	check.Contains(t, kubeconfig(u, "remove dev").Stdout, "no current context")
+	if out := kubeconfig(u, "list").Stdout; strings.Contains(out, "*") || strings.Count(out, "\n") != 2 {
+		t.Errorf("got:\n%s", out)
+	}
+}
+
 func TestTheTokenOfAContext(t *testing.T) {
 	u := awsUser(t)
 	u.Write(config, strings.Replace(oldConfig, "contexts:\n", "contexts:\n- {name: static, context: {cluster: prod, user: legacy}}\n", 1))
-	kubeconfig(u, "add eks prod --alias ours --command renamed")
+	renamed := u.As("renamed")
+	kubeconfig(u, "add eks prod --alias ours --command", renamed.Program)
 	u.Setenv("AWS_PROFILE=default")
-	u.WantPrincipal(u.Run("token", "--context", "ours"), devARN)
+	u.WantPrincipal(renamed.Run("token", "--context", "ours"), devARN)
+	u.WantFailure(u.Run("token", "--context", "ours"), 2, "wrapper") // it could be a script
 	u.WantPrincipal(u.Run("token", "-i", "prod"), "arn:aws:iam::111122223333:user/default")
 	who, err := u.Cloud.VerifyEKS(strings.TrimSpace(u.Run("token", "--token-only", "--context=prod").Stdout), "prod")
 	if err != nil || who.Name != devARN {

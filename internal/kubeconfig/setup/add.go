@@ -53,12 +53,17 @@ func Add(ctx context.Context, e kubeconfig.Editor, entries []Entry, makeCurrent 
 }
 
 func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
+	reserved := map[string]bool{}
+	for _, e := range entries {
+		reserved[e.User] = true
+	}
 	for i := range entries {
 		e := &entries[i]
 		if !e.refreshOnly {
-			if e.User, err = p.chooseUser(*e); err != nil {
+			if e.User, err = p.chooseUser(*e, reserved); err != nil {
 				return err
 			}
+			reserved[e.User] = true
 			if old := p.user(e.User).Exec; old != nil && e.command.FullPath != "" {
 				e.Command = e.command.inPlaceOf(old.Command)
 			}

@@ -3,13 +3,9 @@ package setup
 import (
 	"cmp"
 	"context"
-	"net"
 	"slices"
 	"strings"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
@@ -24,13 +20,16 @@ func AddAll(ctx context.Context, e kubeconfig.Editor, found Found, prune bool, c
 	var report Addition
 	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
 		p := newPlan(files)
-		report = Addition{Gone: p.gone(found.Listings)}
+		report = Addition{Gone: p.gone(found)}
 		for _, entry := range found.Entries {
-			entries, err := p.fit(entry)
+			entries, err := p.contextsFor(entry)
 			if err != nil {
 				return err
 			}
 			report.Entries = append(report.Entries, entries...)
+		}
+		if err := p.checkNewBastions(report.Entries); err != nil {
+			return err
 		}
 		if err := p.addEntries(report.Entries, choose); err != nil {
 			return err
@@ -44,29 +43,10 @@ func AddAll(ctx context.Context, e kubeconfig.Editor, found Found, prune bool, c
 	return report, err
 }
 
-// gone returns our contexts whose cluster is missing from a listing that covers it.
-func (x existing) gone(listings []cloud.Listing) []string {
-	names := []string{}
-	for cluster, refs := range x.byCluster {
-		covers := func(l cloud.Listing) bool { return strings.HasPrefix(cluster, l.Prefix) }
-		has := func(l cloud.Listing) bool { return covers(l) && slices.Contains(l.Clusters, cluster) }
-		if !slices.ContainsFunc(listings, covers) || slices.ContainsFunc(listings, has) {
-			continue
-		}
-		for _, ref := range refs {
-			if user := x.user(ref.user); runsUs(user.Exec) && !hasOwnCredentials(user) {
-				names = append(names, ref.context)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// fit returns the contexts that found's cluster already has, refreshed, or else found.
-func (x existing) fit(found Entry) ([]Entry, error) {
+// contextsFor returns the contexts that found's cluster already has, refreshed, or else found.
+func (x existing) contextsFor(found Entry) ([]Entry, error) {
 	if cluster := x.Clusters[found.Cluster]; cluster != nil && !found.endpointNamed {
-		found.keepRoute(cluster)
+		found.keepEndpoint(cluster)
 	}
 	var entries []Entry
 	for _, ref := range x.byCluster[found.Cluster] {
@@ -93,36 +73,18 @@ func (x existing) fit(found Entry) ([]Entry, error) {
 	return []Entry{found}, nil
 }
 
-// keepRoute chooses the kind of endpoint that the cluster has in the kubeconfig.
-func (e *Entry) keepRoute(cluster *clientcmdapi.Cluster) {
-	host := cmp.Or(cluster.TLSServerName, hostOf(cluster.Server))
-	i := slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return hostOf(endpoint.Server) == host })
-	if i < 0 {
-		i = slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return kindOf(hostOf(endpoint.Server)) == kindOf(host) })
+// checkNewBastions refuses a bastion for a user that also serves a cluster which
+// would get no tunnel.
+func (x existing) checkNewBastions(entries []Entry) error {
+	for _, e := range entries {
+		for _, ref := range x.byUser[e.User] {
+			if e.newBastion && !slices.ContainsFunc(entries, func(other Entry) bool { return other.Cluster == ref.cluster }) {
+				return token.ErrConfig.Errorf("the context %q shares the user %q, and would get its bastion too", ref.context, e.User).
+					WithRemedy("add the cluster of %q by name, which gives it a user of its own", e.Context)
+			}
+		}
 	}
-	switch {
-	case i < 0:
-		e.Server, e.CAData, e.TLSServerName, e.ownEndpoint = cluster.Server, cluster.CertificateAuthorityData, cluster.TLSServerName, true
-	case cluster.TLSServerName != "":
-		e.Server, e.CAData, e.TLSServerName = cluster.Server, e.endpoints[i].CAData, hostOf(e.endpoints[i].Server)
-	default:
-		e.Server, e.CAData = e.endpoints[i].Server, e.endpoints[i].CAData
-	}
-}
-
-// kindOf returns what stays the same about an endpoint when a cluster is created
-// again: its domain, or the kind of its IP address.
-func kindOf(host string) string {
-	switch ip := net.ParseIP(host); {
-	case ip == nil:
-		labels := strings.Split(host, ".")
-		return strings.Join(labels[max(0, len(labels)-2):], ".")
-	case ip.IsLoopback():
-		return "loopback IP"
-	case ip.IsPrivate():
-		return "private IP"
-	}
-	return "public IP"
+	return nil
 }
 
 // asWritten returns an existing context. Its Invocation is zero unless its user
@@ -131,8 +93,10 @@ func (x existing) asWritten(ref contextRef) Entry {
 	e := Entry{Cluster: ref.cluster, User: ref.user, Context: ref.context, refreshOnly: true}
 	if user := x.user(ref.user); user.Exec != nil && !hasOwnCredentials(user) {
 		if inv, err := translated(user, nil); err == nil {
+			env := execentry.EntryEnv(nil, user.Exec)
 			e.Command, e.Invocation = user.Exec.Command, inv
-			e.Invocation.Env = slices.Concat(showableVariables(execentry.EntryEnv(nil, user.Exec)), inv.Env)
+			e.Invocation.Env = slices.Concat(showableVariables(env), inv.Env)
+			e.hasSecret = hasSecretIdentity(env) || !slices.Equal(maskArgs(user.Exec.Args), user.Exec.Args)
 		}
 	}
 	return e
@@ -143,15 +107,18 @@ func (x existing) refreshed(ref contextRef, found Entry) (Entry, error) {
 	e := x.asWritten(ref)
 	e.Server, e.CAData, e.TLSServerName, e.ownEndpoint = found.Server, found.CAData, found.TLSServerName, found.ownEndpoint
 	e.newBastion = found.hasBastion()
+	if e.ownEndpoint {
+		e.addNote("keeps a server that the cloud does not report")
+	}
 	switch {
 	case e.Invocation.Cloud == "" && e.newBastion:
 		return Entry{}, token.ErrConfig.Errorf("the context %q does not run %s itself, so it cannot be given a bastion", ref.context, execentry.Self).
 			WithRemedy("add its cluster by name, which replaces its user")
 	case e.Invocation.Cloud == "":
-		e.Note = "keeps its own way of signing in"
+		e.addNote("keeps its own credentials")
 		return e, nil
 	case !sameIdentity(x.user(ref.user), found.Invocation):
-		e.Note = strings.TrimSpace("keeps its own identity " + describeIdentity(e.Invocation))
+		e.addNote(strings.TrimSpace("keeps its own identity " + describeIdentity(e.Invocation)))
 	}
 
 	own, given := &e.Invocation.Common, found.Invocation.Common
@@ -164,16 +131,22 @@ func (x existing) refreshed(ref contextRef, found Entry) (Entry, error) {
 	if !e.hasBastion() {
 		e.ProxyURL = found.ProxyURL
 	}
-	chosen := found.command.FullPath == ""
-	if chosen || !runsUs(x.user(ref.user).Exec) && !slices.Equal(before, e.Invocation.Args()) {
+	chosen, old := found.command.FullPath == "", x.user(ref.user).Exec
+	switch {
+	case chosen, !runsUs(old) && !slices.Equal(before, e.Invocation.Args()):
 		e.Command = found.command.inPlaceOf(e.Command)
+	case !runsUs(old):
+		e.peerArgs = append([]string{}, old.Args...)
+		e.addNote("still runs " + string(execentry.ProgramOf(old.Command)) + "; see kubeconfig convert")
 	}
 	return e, nil
 }
 
+func (e *Entry) addNote(note string) { e.Note = strings.TrimPrefix(e.Note+"; "+note, "; ") }
+
 // refreshUser writes the command and arguments of an existing user, if they differ.
 func (p *plan) refreshUser(e Entry) {
-	if e.Invocation.Cloud == "" {
+	if e.Invocation.Cloud == "" || e.peerArgs != nil {
 		return
 	}
 	exec := *p.user(e.User).Exec
@@ -186,5 +159,5 @@ func (p *plan) refreshUser(e Entry) {
 	fields := slices.DeleteFunc(execFields(&exec), func(field yamledit.Field) bool {
 		return !slices.Contains([]string{"command", "args", "env", "installHint"}, field.Key)
 	})
-	p.add(itemEdit{itemName: itemName{users, e.User}, fields: fields, exec: &exec})
+	p.add(itemEdit{itemName: itemName{users, e.User}, fields: fields, exec: &exec, partial: true})
 }

@@ -58,6 +58,13 @@ func runsUs(exec *clientcmdapi.ExecConfig) bool {
 	return program == execentry.Self
 }
 
+// mayBeScript reports whether exec has our arguments and a command that is not known
+// to be this binary.
+func mayBeScript(exec *clientcmdapi.ExecConfig) bool {
+	self, _ := os.Executable()
+	return runsUs(exec) && execentry.ProgramOf(exec.Command) == "" && filepath.Base(exec.Command) != filepath.Base(self)
+}
+
 // withKnownName returns exec, with our usual name if it runs us under another.
 func withKnownName(exec *clientcmdapi.ExecConfig) *clientcmdapi.ExecConfig {
 	named := *exec

@@ -39,7 +39,7 @@ func ReadContext(path, name string, shell environ.Env) (ContextEntry, error) {
 		return ContextEntry{}, token.ErrConfig.Errorf("the context %q does not sign in through an exec entry", name).
 			WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
 	}
-	if _, wrapper := execentry.Unwrap(user.Exec); wrapper != nil {
+	if _, wrapper := execentry.Unwrap(user.Exec); wrapper != nil || mayBeScript(user.Exec) {
 		return ContextEntry{}, token.ErrConfig.Errorf("the context %q runs its plugin through a wrapper, which may choose the identity", name).
 			WithRemedy("run the entry's command yourself; this shows it: %s", shellword.Join("kubectl", "config", "view", "--minify", "--context", name))
 	}

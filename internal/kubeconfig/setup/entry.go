@@ -35,6 +35,8 @@ type Entry struct {
 	refreshOnly   bool             // the context exists, and keeps its identity
 	newBastion    bool             // a refresh sets the bastion
 	ownEndpoint   bool             // a refresh keeps a server that the cloud does not report
+	peerArgs      []string         // a refresh keeps another plugin, with these arguments
+	hasSecret     bool             // an existing user has one in its arguments or variables
 }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
@@ -78,18 +80,28 @@ func finish(entries []Entry, taken []string, choose PortChooser) error {
 	return nil
 }
 
-// Args returns the plugin's arguments, or none for another program's entry. They
+// Args returns the plugin's arguments, or none for an unknown program. Ours
 // include the ends of a tunnel, since some clients send no cluster info.
 func (e Entry) Args() []string {
 	switch flags := &e.Invocation.Common.Tunnel; {
 	case e.Invocation.Cloud == "":
 		return []string{}
+	case e.peerArgs != nil:
+		return e.peerArgs
 	case e.hasBastion() && e.sharedUser:
 		flags.Server, flags.ProxyURL = "", ""
 	case e.hasBastion():
 		*flags = e.tunnel()
 	}
 	return e.Invocation.Args()
+}
+
+// ReportedArgs is Args without the secrets that were read from the kubeconfig.
+func (e Entry) ReportedArgs() []string {
+	if e.hasSecret {
+		return maskArgs(e.Args())
+	}
+	return e.Args()
 }
 
 func (e Entry) exec() *clientcmdapi.ExecConfig {
@@ -140,13 +152,13 @@ func orZero[T any](p *T) *T {
 func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text("kind", "Config")} }
 
 // Preview returns a kubeconfig that holds only what an addition sets, and so no
-// secret of the real one.
+// secret of the real one. It leaves out a user that would need such a secret.
 func Preview(addition Addition) string {
 	p := newPlan(nil)
 	for _, e := range addition.Entries {
 		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: e.clusterFields()})
 		p.add(itemEdit{itemName: itemName{contexts, e.Context}, fields: e.contextFields()})
-		if e.Invocation.Cloud != "" {
+		if e.Invocation.Cloud != "" && !e.hasSecret {
 			p.add(itemEdit{itemName: itemName{users, e.User}, fields: execFields(e.exec())})
 		}
 	}

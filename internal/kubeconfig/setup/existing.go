@@ -57,8 +57,9 @@ func (x existing) tunnelOf(cluster string) (execentry.Tunnel, bool) {
 }
 
 // chooseUser returns a name under which e's user can be written without changing
-// who another context signs in as.
-func (x existing) chooseUser(e Entry) (string, error) {
+// who another context signs in as. The reserved names are those of all the entries
+// that are being added.
+func (x existing) chooseUser(e Entry, reserved map[string]bool) (string, error) {
 	if user := x.user(e.User); hasOwnCredentials(user) {
 		return "", token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
 			WithRemedy("choose another name with --user-alias, or delete that user first")
@@ -77,7 +78,7 @@ func (x existing) chooseUser(e Entry) (string, error) {
 	present := orZero(x.Contexts[e.Context]).AuthInfo
 	for n, name := 2, e.Context; ; n, name = n+1, e.Context+"-"+strconv.Itoa(n) {
 		_, taken := x.otherContextOf(name, e)
-		if !taken && (x.AuthInfos[name] == nil || name == present && !hasOwnCredentials(x.user(name))) {
+		if !taken && !reserved[name] && (x.AuthInfos[name] == nil || name == present && !hasOwnCredentials(x.user(name))) {
 			return name, nil
 		}
 	}

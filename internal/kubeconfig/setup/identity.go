@@ -56,6 +56,12 @@ func showableVariables(env environ.Env) environ.Env {
 	return filterVariables(env, func(traits cloud.Trait, _ bool) bool { return traits&(cloud.Path|cloud.Harmless) != 0 })
 }
 
+// hasSecretIdentity reports whether env may hold credentials, such as AWS keys.
+func hasSecretIdentity(env environ.Env) bool {
+	identity := identityVariables(env)
+	return len(showableVariables(identity)) < len(identity)
+}
+
 func filterVariables(env environ.Env, keep func(traits cloud.Trait, listed bool) bool) environ.Env {
 	known := clouds.Variables()
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {

@@ -156,25 +156,6 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	return e, cmp.Or(err, userErr)
 }
 
-// useServer takes the user's address for the cluster. Unless the cloud reports
-// it too, it is a forwarded port or the like, which the certificate does not name.
-func (e *Entry) useServer(server string) {
-	e.Server, e.TLSServerName = server, hostOf(e.Server)
-	for _, endpoint := range e.endpoints {
-		if hostOf(endpoint.Server) == hostOf(server) {
-			e.CAData, e.TLSServerName = endpoint.CAData, ""
-		}
-	}
-}
-
-func hostOf(server string) string {
-	u, err := url.Parse(server)
-	if err != nil {
-		return ""
-	}
-	return strings.ToLower(u.Hostname())
-}
-
 // readCA returns only the certificates of a file, never a key that shares it.
 func readCA(path string) ([]byte, error) {
 	if path == "" {

@@ -56,6 +56,7 @@ type itemEdit struct {
 	cluster string                   // a new item goes into the file of this cluster
 	fields  yamledit.Map             // nil to remove the item. For a user, those of its exec entry
 	exec    *clientcmdapi.ExecConfig // for a user, its exec entry with those fields
+	partial bool                     // for a user, the rest of its arguments stay
 	changed bool                     // set by apply
 }
 
@@ -79,6 +80,15 @@ func (p *plan) removesContext(name string) bool {
 	return edit != nil && edit.fields == nil
 }
 
+// hidesCurrentContext reports whether a later file's current context would take the
+// place of one that is removed. The name then stays, so that kubectl fails and does
+// not act on another cluster.
+func (p *plan) hidesCurrentContext() bool {
+	return p.removesContext(p.CurrentContext) && slices.ContainsFunc(p.files, func(f *kubeconfig.File) bool {
+		return f.Config.CurrentContext != "" && !p.removesContext(f.Config.CurrentContext)
+	})
+}
+
 // apply makes each edit in the file that holds the item. A new item goes beside
 // its cluster, or else into the first file.
 func (p *plan) apply() error {
@@ -100,7 +110,7 @@ func (p *plan) apply() error {
 				return err
 			}
 		}
-		if p.removesContext(f.Config.CurrentContext) {
+		if p.removesContext(f.Config.CurrentContext) && !p.hidesCurrentContext() {
 			if err := mergeFields(f, yamledit.Map{{Key: "current-context", Value: yamledit.Text("")}}); err != nil {
 				return err
 			}
@@ -130,7 +140,7 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 		case edit.fields == nil:
 			changes, removed = append(changes, node.Remove()), removed+1
 		case s == users && needsRecord(p.AuthInfos[edit.name]):
-			update, err := replacePlugin(userEntry{edit.name, p.AuthInfos[edit.name], node.Get("user")}, edit.exec, edit.fields)
+			update, err := replacePlugin(userEntry{edit.name, p.AuthInfos[edit.name], node.Get("user")}, *edit)
 			if err != nil {
 				return nil, err
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 )
 
@@ -67,7 +68,7 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 		}
 		switch info := p.AuthInfos[user.name]; {
 		case needed[user] || info == nil:
-		case hasOwnCredentials(info):
+		case hasOwnCredentials(info), hasSecretIdentity(execentry.EntryEnv(nil, orZero(info.Exec))):
 			report.KeptUsers = append(report.KeptUsers, user.name)
 		default:
 			p.add(itemEdit{itemName: user})

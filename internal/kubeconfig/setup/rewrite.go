@@ -74,16 +74,18 @@ func needsRecord(user *clientcmdapi.AuthInfo) bool {
 }
 
 // replacePlugin is add's change to a user that [needsRecord].
-func replacePlugin(user userEntry, exec *clientcmdapi.ExecConfig, fields yamledit.Map) (userEdit, error) {
-	old := user.info.Exec
+func replacePlugin(user userEntry, edit itemEdit) (userEdit, error) {
+	old, exec, fields := user.info.Exec, edit.exec, edit.fields
 	if old == nil {
 		return replaceAuthProvider(user, exec)
 	}
 	saved := originals{}
 	if _, converted := user.info.Extensions[recordName]; converted {
-		// An earlier record has the entry from before this plugin.
-		if earlier, err := readRecord(user); err != nil || runsUs(old) || earlier.isCurrent(user) {
-			saved = earlier
+		switch earlier, err := readRecord(user); {
+		case edit.partial && runsUs(old) && !earlier.isCurrent(user):
+			saved = nil // a new record would let a revert lose the user's edits
+		case err != nil || runsUs(old) || earlier.isCurrent(user):
+			saved = earlier // it has the entry from before this plugin
 		}
 	}
 	// An env that is emptied keeps its place, so that a revert gives the same bytes.

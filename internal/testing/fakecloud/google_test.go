@@ -51,6 +51,14 @@ func nameOf(t *testing.T, cloud *fakecloud.Cloud, file []byte, scopes ...string)
 	return who.Name
 }
 
+// addKey names Google's own endpoint, as a real key does. x/oauth2 makes that the
+// JWT's audience, and no other is accepted.
+func addKey(cloud *fakecloud.Cloud, email string) fakecloud.ServiceAccountKey {
+	key := cloud.AddServiceAccountKey(email)
+	key.TokenURI = google.JWTTokenURL
+	return key
+}
+
 func TestEveryCredentialsFileSignsIn(t *testing.T) {
 	cloud := start(t)
 	user, workforce := cloud.AddGoogleUser(devEmail), cloud.AddWorkforceUser("dev")
@@ -71,7 +79,7 @@ func TestEveryCredentialsFileSignsIn(t *testing.T) {
 	}{
 		{user.JSON(), devEmail},
 		{login, devEmail},
-		{cloud.AddServiceAccountKey(ciEmail).JSON(), ciEmail},
+		{addKey(cloud, ciEmail).JSON(), ciEmail},
 		{workforce.JSON(), workforce.Principal},
 		{workload.JSON(tokenFile, ""), workload.Principal},
 		{workload.JSON(tokenFile, ciEmail), ciEmail},
@@ -90,7 +98,7 @@ func TestEveryCredentialsFileSignsIn(t *testing.T) {
 
 func TestServiceAccountKeys(t *testing.T) {
 	cloud := start(t)
-	key := cloud.AddServiceAccountKey(ciEmail)
+	key := addKey(cloud, ciEmail)
 	if name := nameOf(t, cloud, key.JSON(), fakecloud.ScopeCloudPlatform); strings.Trim(name, "0123456789") != "" {
 		t.Errorf("without the email scope the name is %s, want a number", name)
 	}
@@ -99,11 +107,11 @@ func TestServiceAccountKeys(t *testing.T) {
 
 	config, err := google.JWTConfigFromJSON(key.JSON(), fakecloud.ScopeEmail)
 	check(t, err)
-	config.Audience = "https://elsewhere.example"
+	config.TokenURL = cloud.URL + "/token" // a private endpoint
 	_, err = config.TokenSource(oauthContext(t, cloud)).Token()
 	expect(t, "another audience", err, "audience")
 
-	other := cloud.AddServiceAccountKey(deployEmail)
+	other := addKey(cloud, deployEmail)
 	other.Email = ciEmail
 	_, err = mint(t, cloud, other.JSON())
 	expect(t, "another account's key", err, "Invalid JWT Signature")

@@ -32,6 +32,7 @@ func newLogin(req cloud.Request, root awsconfig.SSO, network awsconfig.Network) 
 	return login{Login: ssologin.Login{SSO: root, API: &awsapi.Client{Network: network, Env: cfg.Env, Timeout: timeout, Logger: cfg.Logger}}}
 }
 
+// Login returns the SSO login at the root of the identity, below any roles.
 func (Provider) Login(req cloud.Request) (cloud.Login, error) {
 	cfg := Config(req)
 	if cfg.OIDC != "" {
@@ -41,6 +42,8 @@ func (Provider) Login(req cloud.Request) (cloud.Login, error) {
 	return newLogin(req, root, network), err
 }
 
+// BindLogin implements [cloud.LoginSelector]. With none of its flags, the login is
+// that of the current profile, or else of the only sso-session.
 func (p Provider) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Request) (cloud.Login, error) {
 	var profile, session, startURL, region string
 	fs.StringVar(&profile, "profile", "", "the SSO login of this AWS `profile`")

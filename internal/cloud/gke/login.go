@@ -22,6 +22,7 @@ type login struct {
 }
 
 // Login implements [cloud.LoginProvider].
+// Login returns the login of a gcloud account, or of Application Default Credentials.
 func (Provider) Login(req cloud.Request) (cloud.Login, error) {
 	setup, err := resolve(Config(req))
 	if setup == nil {

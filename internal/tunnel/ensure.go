@@ -115,14 +115,14 @@ func (c *client) status(ctx context.Context) (reply, error) {
 }
 
 // startLocked starts a tunnel unless another process has. The lock only saves
-// work: without it, binding the port would still pick one winner.
+// work: without it, binding the port would still pick one winner. So it gets half
+// of the time, and in the rest this client can find out what delays the others.
 func (c *client) startLocked(ctx context.Context) (reply, error) {
-	unlock, err := safefile.Lock(ctx, c.dir.path(fileStem(listenAddr(c.control.addr))+".lock"))
-	if err == nil {
+	deadline, _ := ctx.Deadline()
+	lockCtx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
+	defer cancel()
+	if unlock, err := safefile.Lock(lockCtx, c.dir.path(fileStem(listenAddr(c.control.addr))+".lock")); err == nil {
 		defer unlock()
-	} else if ctx.Err() != nil {
-		return reply{}, token.ErrTunnel.Errorf("another process is still starting the tunnel on %s", c.control.addr).
-			WithRemedy("try again, or allow a longer --timeout")
 	}
 	if status, err := c.status(ctx); !errors.Is(err, errNoListener) {
 		return status, err

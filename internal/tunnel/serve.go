@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -58,6 +59,8 @@ type server struct {
 	started  time.Time
 	closed   chan struct{}
 
+	closeDialer func() error // a second call waits for the first
+
 	mu      sync.Mutex // also guards Idle
 	streams int
 	checks  int
@@ -65,6 +68,7 @@ type server struct {
 	reached bool // by the last dial
 	worked  bool
 	closing bool
+	stopped bool // on request
 }
 
 func listen(in io.Reader) (s *server, err error) {
@@ -83,6 +87,7 @@ func listen(in io.Reader) (s *server, err error) {
 	if s.dialer, err = s.Route.transport().Open(); err != nil {
 		return nil, err
 	}
+	s.closeDialer = sync.OnceValue(s.dialer.Close)
 	s.Dir.addMarker(s.Listen)
 	return s, nil
 }
@@ -110,7 +115,7 @@ func (s *server) run(ctx context.Context) {
 	defer cancel()
 	_ = httpServer.Shutdown(shutdown)
 	closeStreams()
-	_ = s.dialer.Close()
+	_ = s.closeDialer()
 }
 
 // releaseMemory returns the buffers of stalled streams, up to 2 MB each, to the
@@ -123,6 +128,13 @@ func releaseMemory() {
 }
 
 func (s *server) close() { s.closeIf(func() bool { return true }) }
+
+// stop returns once the session and any child have ended, since a CI job may
+// lose its machine right after "tunnel stop".
+func (s *server) stop() {
+	s.closeIf(func() bool { s.stopped = true; return true })
+	_ = s.closeDialer()
+}
 
 func (s *server) isIdle() bool {
 	limit := s.Idle
@@ -182,7 +194,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := s.dialer.DialContext(ctx, network, addr)
-	if errors.Is(err, errEnded) {
+	if errors.Is(err, ssm.ErrEnded) {
 		s.close()
 	}
 	s.mu.Lock()
@@ -222,11 +234,14 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:
 		s.closeWhenUnused()
 	case q.Op == opStop && q.Instance == s.instance:
-		s.close()
+		s.stop()
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.stopped {
+		failed = nil // the route is not at fault, so the client starts a new tunnel
+	}
 	if q.Settings == s.Settings && !s.closing {
 		s.lastUse, s.Idle = time.Now(), cmp.Or(q.Idle, s.Idle)
 		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted

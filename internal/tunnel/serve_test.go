@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -218,7 +219,7 @@ func FuzzReadReply(f *testing.F) {
 type endedDialer struct{ Dialer }
 
 func (endedDialer) DialContext(context.Context, string, string) (net.Conn, error) {
-	return nil, token.ErrTunnel.Errorf("%w", errEnded)
+	return nil, token.ErrTunnel.Errorf("%w", ssm.ErrEnded)
 }
 
 func TestATunnelWhoseSessionHasEndedIsReplacedEvenWithAStream(t *testing.T) {

@@ -79,6 +79,8 @@ func (t *sshTransport) Prepare(ctx context.Context, req Request) (env []string, 
 	return env, err
 }
 
+func (*sshTransport) Abort(Request) {}
+
 func (t *sshTransport) Open() (Dialer, error) { return bastion.New(t.config()) }
 
 // Describe compares files by their contents, so a copy of a key is the same key.

@@ -3,8 +3,6 @@ package tunnel
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net"
 	"os"
 	"strings"
 
@@ -56,21 +54,8 @@ func (t *ssmTransport) Prepare(ctx context.Context, req Request) (env []string, 
 	return ssm.InheritedEnv(req.Env), err
 }
 
+func (t *ssmTransport) Abort(req Request) { t.Session.Terminate(req.Env) }
+
 func (t *ssmTransport) Open() (Dialer, error) {
-	forwarder, err := ssm.Forward(t.Session, t.Plugin, ssm.InheritedEnv(os.Environ()))
-	return ssmDialer{forwarder}, err
+	return ssm.Forward(t.Session, t.Plugin, ssm.InheritedEnv(os.Environ()))
 }
-
-type ssmDialer struct{ *ssm.Forwarder }
-
-func (d ssmDialer) DialContext(ctx context.Context, _, _ string) (net.Conn, error) {
-	conn, err := d.Dial(ctx)
-	if errors.Is(err, ssm.ErrEnded) {
-		err = endedError{err}
-	}
-	return conn, err
-}
-
-type endedError struct{ error }
-
-func (e endedError) Unwrap() []error { return []error{e.error, errEnded} }

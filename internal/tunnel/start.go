@@ -54,14 +54,15 @@ func (c *client) start(ctx context.Context) error {
 		Listen: listenAddr(c.settings.proxy), Target: c.settings.target, Name: c.settings.Bastion,
 		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.settings.IdleTimeout, defaultIdleTimeout), Route: r,
 	})
-	switch {
-	case err != nil:
+	if err == nil && failed == nil {
+		return nil
+	}
+	r.transport().Abort(c.Request)
+	if err != nil {
 		return token.ErrTunnel.Errorf("cannot start the tunnel's process: %w", cmp.Or(ctx.Err(), err)).
 			WithRemedy("check that this binary may run itself in the background, or allow a longer --timeout")
-	case failed != nil:
-		return failed.err()
 	}
-	return nil
+	return failed.err()
 }
 
 // spawn detaches the new process: a client waits for its plugin's output to

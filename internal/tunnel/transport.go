@@ -2,7 +2,6 @@ package tunnel
 
 import (
 	"context"
-	"errors"
 	"net"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -19,6 +18,9 @@ type Transport interface {
 	// It returns the variables that the tunnel process needs.
 	Prepare(ctx context.Context, req Request) (env []string, err error)
 
+	// Abort undoes Prepare, in the same process, if the tunnel did not start.
+	Abort(req Request)
+
 	// Open runs in the tunnel process, and must not wait for the network.
 	Open() (Dialer, error)
 }
@@ -30,7 +32,7 @@ type setting struct{ name, value string }
 // A Dialer is an open [Transport]. It is safe for concurrent use.
 type Dialer interface {
 	// DialContext fails with a [token.ErrTunnel] that has a remedy. If that wraps
-	// errEnded, the tunnel exits, and the plugin prepares a new one.
+	// ssm.ErrEnded, the tunnel exits, and the plugin prepares a new one.
 	DialContext(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// Connected reports, without waiting, whether a dial is expected to succeed.
@@ -39,9 +41,6 @@ type Dialer interface {
 	// Close returns once the session and any child process have ended.
 	Close() error
 }
-
-// errEnded is for a [Dialer] that cannot reconnect by itself.
-var errEnded = errors.New("the session has ended")
 
 // A route holds exactly one [Transport].
 type route struct {

@@ -3,10 +3,14 @@
 package tunnel_test
 
 import (
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -20,6 +24,84 @@ const instance = "i-0123456789abcdef0"
 func (u *user) installSSMPlugin(version, script string) {
 	text := "#!/bin/sh\n[ \"$1\" = --version ] && echo " + version + " && exit\n" + script + "\n"
 	must(u.T, os.Symlink(u.WriteExecutable("plugin", text), filepath.Join(u.Bin, "session-manager-plugin")))
+}
+
+// newSSMUser returns a user who may start a session, and whose plugin runs script.
+func newSSMUser(t *testing.T, script string) *user {
+	u := newUser(t, sshtest.Options{})
+	u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{devARN}})
+	u.installSSMPlugin("1.3.0.0", script)
+	return u
+}
+
+// opensPort is the script of a plugin whose port is that of a server in the test.
+// It then waits for a signal, or for a line in exitFile, which it prints before it fails.
+func opensPort(t *testing.T, serve func(net.Conn)) (script, exitFile string) {
+	_, port, _ := net.SplitHostPort(sshtest.StartServer(t, serve))
+	exitFile = filepath.Join(t.TempDir(), "exit")
+	must(t, syscall.Mkfifo(exitFile, 0o600))
+	return "echo Port " + port + " opened for sessionId s.; read -r line <'" + exitFile + "'; echo \"$line\"; exit 2", exitFile
+}
+
+func (u *user) wantNoSession() {
+	u.T.Helper()
+	if open := u.Cloud.SSMSessions(instance); len(open) > 0 {
+		u.T.Errorf("%d sessions are still open", len(open))
+	}
+}
+
+func TestTheSessionIsEndedIfTheTunnelCannotStart(t *testing.T) {
+	u := newSSMUser(t, "")
+	u.Cloud.Break(fakecloud.SSMStartSession, fakecloud.Hang())
+	wait := u.Start(u.Command(u.args("--bastion", "ssm://"+instance)...))
+	sshtest.Eventually(t, "StartSession", func() bool { return len(u.Cloud.Calls(fakecloud.SSMStartSession)) > 0 })
+	other, err := net.Listen("tcp", u.proxy)
+	must(t, err)
+	go func() { _ = http.Serve(other, http.NotFoundHandler()) }()
+	defer other.Close()
+	u.Cloud.Restore(fakecloud.SSMStartSession)
+
+	u.WantFailure(wait(), 6, "held by another program")
+	u.wantNoSession()
+}
+
+func TestTheSessionHasEndedWhenTunnelStopReturns(t *testing.T) {
+	script, _ := opensPort(t, sshtest.Echo)
+	u := newSSMUser(t, script)
+	// The tunnel's directory is not the client's.
+	must(t, os.Symlink(u.Cloud.CAFile, u.Path("ca.pem")))
+	u.Setenv("AWS_CA_BUNDLE=ca.pem")
+	u.mustSignIn("--bastion", "ssm://"+instance)
+	u.Cloud.Break(fakecloud.SSMTerminateSession, fakecloud.Delay(200*time.Millisecond))
+	u.tunnels("stop", "--all")
+	u.wantNoSession()
+}
+
+func TestAPluginThatExitsAtTheFirstConnectionIsQuoted(t *testing.T) {
+	var script, exitFile string
+	script, exitFile = opensPort(t, func(conn net.Conn) {
+		_ = os.WriteFile(exitFile, []byte("The agent is too old.\n"), 0o600)
+		_ = conn.Close()
+	})
+	u := newSSMUser(t, script)
+	// On a busy machine, the plugin may take too long to exit.
+	sshtest.Eventually(t, "the plugin's reason", func() bool {
+		r := u.signIn("--bastion", "ssm://"+instance)
+		u.WantFailure(r, 6)
+		return strings.Contains(r.Stderr, "said: The agent is too old. (exit status 2)")
+	})
+}
+
+func TestColdClientsAllReportThatSSMDoesNotAnswer(t *testing.T) {
+	u := newSSMUser(t, "")
+	u.Cloud.Break(fakecloud.SSMStartSession, fakecloud.Hang())
+	var waits []func() clitest.Result
+	for range 3 {
+		waits = append(waits, u.Start(u.Command(u.args("--bastion", "ssm://"+instance, "--timeout", "12s")...)))
+	}
+	for _, wait := range waits {
+		u.WantFailure(wait(), 6, "cannot start a session on "+instance+": no answer in time")
+	}
 }
 
 func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
@@ -53,6 +135,12 @@ func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
 			u.WantCalls(fakecloud.SSMStartSession, c.calls)
 		})
 	}
+}
+
+func TestAnInvalidInstanceIDIsNotBlamedOnPermissions(t *testing.T) {
+	u := newSSMUser(t, "")
+	u.Cloud.Break(fakecloud.SSMStartSession, fakecloud.Reply(http.StatusBadRequest, "application/x-amz-json-1.1", `{"__type": "ValidationException"}`))
+	u.WantFailure(u.signIn("--bastion", "ssm://bastion"), 6, "check that bastion is an instance's ID")
 }
 
 func TestSSMIsCalledAtItsPublicHost(t *testing.T) {

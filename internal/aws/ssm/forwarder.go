@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -17,7 +16,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
@@ -29,6 +27,9 @@ const (
 	// So after this long with no data from the server, the session is probed.
 	probeAfter   = 10 * time.Second
 	probeTimeout = 8 * time.Second
+
+	// A plugin that is exiting closes its sockets before its last line is read.
+	exitDelay = 500 * time.Millisecond
 
 	shutdownGrace = 3 * time.Second
 	maxMessage    = 400
@@ -61,7 +62,6 @@ func Forward(s Session, plugin string, env environ.Env) (*Forwarder, error) {
 		err = f.cmd.Start()
 	}
 	if err != nil {
-		f.terminate()
 		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", plugin, err).WithRemedy("install the Session Manager plugin again")
 	}
 	go f.watch(output)
@@ -83,7 +83,7 @@ func (f *Forwarder) watch(output io.Reader) {
 	}
 	_, _ = io.Copy(io.Discard, output) // after a line that is too long
 	if err := f.cmd.Wait(); err != nil {
-		f.lastLine = err.Error()
+		f.lastLine = strings.TrimSpace(f.lastLine + " (" + err.Error() + ")")
 	}
 }
 
@@ -97,8 +97,9 @@ func (f *Forwarder) Connected() bool {
 	}
 }
 
-// Dial connects to the session's target. Its errors are of kind [token.ErrTunnel].
-func (f *Forwarder) Dial(ctx context.Context) (net.Conn, error) {
+// DialContext connects to the session's target, whatever the address. Its errors
+// are of kind [token.ErrTunnel].
+func (f *Forwarder) DialContext(ctx context.Context, _, _ string) (net.Conn, error) {
 	select {
 	case <-f.listening:
 	case <-f.exited:
@@ -126,7 +127,7 @@ func (f *Forwarder) dialPlugin(ctx context.Context) (net.Conn, error) {
 		err = fmt.Errorf("%w: %w", ErrEnded, err)
 	}
 	if err != nil {
-		return nil, token.ErrTunnel.Errorf("%w", err).WithRemedy("try again")
+		return nil, f.unlessExited(ctx, token.ErrTunnel.Errorf("%w", err).WithRemedy("try again"))
 	}
 	return timedConn{conn, &f.lastRead}, nil
 }
@@ -154,8 +155,19 @@ func (f *Forwarder) probe(ctx context.Context) error {
 	case hasWorked && ctx.Err() == nil && probeCtx.Err() != nil:
 		return token.ErrTunnel.Errorf("%w: it no longer carries data", ErrEnded).WithRemedy("try again")
 	}
-	return token.ErrTunnel.Errorf("the instance %s cannot reach %s", f.session.Instance, f.session.Address).
-		WithRemedy("allow the instance in the cluster's security group, and check that it can resolve that name; the SSM agent's log has the cause")
+	return f.unlessExited(ctx, token.ErrTunnel.Errorf("the instance %s cannot reach %s", f.session.Instance, f.session.Address).
+		WithRemedy("allow the instance in the cluster's security group, and check that it can resolve that name; the SSM agent's log has the cause"))
+}
+
+// unlessExited returns err, or the plugin's own reason if it exits now.
+func (f *Forwarder) unlessExited(ctx context.Context, err error) error {
+	select {
+	case <-f.exited:
+		return f.errExited()
+	case <-time.After(exitDelay):
+	case <-ctx.Done():
+	}
+	return err
 }
 
 func (f *Forwarder) errExited() error {
@@ -174,20 +186,13 @@ func (f *Forwarder) Close() error {
 	// The plugin ends the session on an interrupt, even once the keys have
 	// expired. The call is for Windows, and for a plugin that has died.
 	_ = f.cmd.Process.Signal(os.Interrupt)
-	f.terminate()
+	f.session.Terminate(f.env)
 	select {
 	case <-f.exited:
 		return nil
 	case <-time.After(shutdownGrace):
 		return child.KillTree(f.cmd.Process)
 	}
-}
-
-func (f *Forwarder) terminate() {
-	_ = f.session.terminate(context.Background(), &awsapi.Client{
-		Network: awsconfig.Network{Region: f.session.Region, CABundle: f.session.CABundle},
-		Env:     f.env, Timeout: shutdownGrace, Logger: slog.New(slog.DiscardHandler),
-	})
 }
 
 // A timedConn records when it last read data.

@@ -1,6 +1,9 @@
 package ssm
 
-import "syscall"
+import (
+	"os/exec"
+	"syscall"
+)
 
 // endWithParent keeps the plugin, with its keys, from outliving a killed tunnel.
-func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+func endWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

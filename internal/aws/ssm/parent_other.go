@@ -2,8 +2,8 @@
 
 package ssm
 
-import "syscall"
+import "os/exec"
 
 // endWithParent does nothing here. The plugin of a killed tunnel exits when AWS
 // ends the idle session.
-func endWithParent() *syscall.SysProcAttr { return nil }
+func endWithParent(*exec.Cmd) {}

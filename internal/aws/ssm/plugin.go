@@ -29,7 +29,8 @@ func FindPlugin(ctx context.Context, env environ.Env) (string, error) {
 	}
 	output, err := child.Output(ctx, token.Helpers{}, InheritedEnv(env), []string{path, "--version"})
 	if err != nil {
-		return "", token.ErrTunnel.Errorf("%w", err).WithRemedy("install the Session Manager plugin again")
+		return "", token.ErrTunnel.Errorf("%w", err).
+			WithRemedy("install the Session Manager plugin again; it runs with no HOME, so put the program itself on PATH, not a version manager's shim")
 	}
 	v := make([]int, 4)
 	_, _ = fmt.Sscanf(string(output), "%d.%d.%d.%d", &v[0], &v[1], &v[2], &v[3]) // anything else counts as old
@@ -41,10 +42,11 @@ func FindPlugin(ctx context.Context, env environ.Env) (string, error) {
 }
 
 // InheritedEnv returns the only variables that the plugin gets from the user:
-// those for the network and for temporary files. None can select an identity.
+// those for the network and temporary files, and PATH for a wrapper script. None
+// can select an identity.
 func InheritedEnv(env environ.Env) (inherited environ.Env) {
 	for _, name := range strings.Fields(`HTTPS_PROXY https_proxy HTTP_PROXY http_proxy NO_PROXY no_proxy
-		SSL_CERT_FILE SSL_CERT_DIR TMPDIR TMP TEMP SystemRoot`) {
+		SSL_CERT_FILE SSL_CERT_DIR TMPDIR TMP TEMP SystemRoot PATH`) {
 		if value, ok := env.Lookup(name); ok {
 			inherited = append(inherited, name+"="+value)
 		}
@@ -56,7 +58,7 @@ func InheritedEnv(env environ.Env) (inherited environ.Env) {
 func (s Session) command(plugin string, inherited environ.Env) *exec.Cmd {
 	request, _ := json.Marshal(s.Request) // plain fields cannot fail
 	response, _ := json.Marshal(s.Response)
-	cmd := exec.Command(plugin, responseVariable, s.Region, "StartSession", "", string(request), s.Endpoint)
+	cmd := child.Command(context.Background(), plugin, responseVariable, s.Region, "StartSession", "", string(request), s.Endpoint)
 	cmd.Env = inherited.With(
 		responseVariable+"="+string(response),
 		"AWS_ACCESS_KEY_ID="+s.Keys.AccessKeyID,
@@ -67,6 +69,6 @@ func (s Session) command(plugin string, inherited environ.Env) *exec.Cmd {
 		"AWS_SHARED_CREDENTIALS_FILE="+os.DevNull,
 		"AWS_EC2_METADATA_DISABLED=true",
 	)
-	cmd.SysProcAttr = endWithParent()
+	endWithParent(cmd)
 	return cmd
 }

@@ -6,12 +6,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/smithy-go"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -52,17 +54,19 @@ type startResponse struct {
 func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, target Target) (Session, error) {
 	host, port, _ := net.SplitHostPort(target.Address)
 	s := Session{
-		Target: target, Region: awsapi.RegionalName(api.Network.Region), CABundle: api.Network.CABundle, Keys: keys,
-		Request: startRequest{target.Instance, target.Document, map[string][]string{"host": {host}, "portNumber": {port}}},
+		Target: target, Region: awsapi.RegionalName(api.Network.Region), Keys: keys,
+		CABundle: api.Env.Abs(api.Network.CABundle), // the tunnel runs in another directory
+		Request:  startRequest{target.Instance, target.Document, map[string][]string{"host": {host}, "portNumber": {port}}},
 	}
 	var err error
 	if s.Endpoint, err = endpoint(ctx, api.Network); err != nil {
 		return Session{}, err
 	}
 	call := awsapi.Call{
-		Action:  "start a session on " + target.Instance,
-		Denied:  "allow this identity ssm:StartSession on the instance and on the document " + target.Document,
-		Secrets: awsapi.Secrets(keys),
+		Action:    "start a session on " + target.Instance,
+		Denied:    "allow this identity ssm:StartSession on the instance and on the document " + target.Document,
+		Secrets:   awsapi.Secrets(keys),
+		SingleUse: true, // an abandoned attempt leaves a session open
 	}
 	start := func(ctx context.Context, cfg aws.Config) (startResponse, error) {
 		body, err := post(ctx, cfg, s, "StartSession", s.Request)
@@ -73,7 +77,7 @@ func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, target
 		return r, err
 	}
 	s.Response, err = awsapi.Do(ctx, api, call, start)
-	if code := errorCode(err); target.Document != DefaultDocument && (code == "InvalidParameters" || code == "ValidationException") {
+	if code := awsapi.Code(err); target.Document != DefaultDocument && (code == "InvalidParameters" || code == "ValidationException") {
 		// A team's own document may fix the host and port, and then takes no parameters.
 		s.Request.Parameters = nil
 		s.Response, err = awsapi.Do(ctx, api, call, start)
@@ -86,29 +90,26 @@ func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, target
 
 func (s Session) explain(err error) error {
 	failed := token.ErrTunnel.Errorf("%w", err)
-	switch code := errorCode(err); {
+	switch code := awsapi.Code(err); {
 	case errors.Is(err, token.ErrLogin), errors.Is(err, context.Canceled):
 		return err
 	case code == "TargetNotConnected":
 		return failed.WithRemedy("check that %s is running in %s, in this identity's account, and that Systems Manager lists its agent as online", s.Instance, s.Region)
 	case code == "InvalidDocument", code == "InvalidParameters":
 		return failed.WithRemedy("check --ssm-document: it must exist in %s, and take either host and portNumber or no parameters", s.Region)
+	case code == "ValidationException", code == "InvalidTarget":
+		return failed.WithRemedy("check that %s is an instance's ID, and any --ssm-document", s.Instance)
 	}
 	return failed
 }
 
-// terminate ends the session. AWS would otherwise keep it until its idle timeout.
-func (s Session) terminate(ctx context.Context, api *awsapi.Client) error {
-	call := awsapi.Call{Action: "end the session", Secrets: awsapi.Secrets(s.Keys)}
-	_, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
+// Terminate ends the session. If that fails, AWS ends it at its idle timeout.
+func (s Session) Terminate(env environ.Env) {
+	api := &awsapi.Client{
+		Network: awsconfig.Network{Region: s.Region, CABundle: s.CABundle},
+		Env:     env, Timeout: shutdownGrace, Logger: slog.New(slog.DiscardHandler),
+	}
+	_, _ = awsapi.Do(context.Background(), api, awsapi.Call{}, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
 		return post(ctx, cfg, s, "TerminateSession", map[string]string{"SessionId": s.Response.ID})
 	})
-	return err
-}
-
-func errorCode(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorCode()
-	}
-	return ""
 }

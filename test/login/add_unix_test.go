@@ -39,3 +39,12 @@ func TestAddRunsGcloudForAnExpiredLogin(t *testing.T) {
 	u.wantSuccess(wait(), "1 added")
 	u.wantGcloudRuns("auth login " + email + " --force --no-activate")
 }
+
+func TestAMistypedSessionIsNotTheDefaultProfiles(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.Write(".aws/config", login.Config("dev")+"\n[default]\nsso_session = acme\n")
+	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "typo"), exitcode.Config, `"typo"`)
+	u.WantFailure(u.Run("logout", "--sso-session", "typo"), exitcode.Config, `"typo"`)
+	u.WantCalls(fakecloud.Any, 0)
+}

@@ -52,7 +52,7 @@ func ResolveSSOLogin(opts Options, env environ.Env) (SSO, Network, error) {
 		return root, setup.Network, nil
 	}
 	name := cmp.Or(opts.Profile, env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), defaultProfile)
-	if root, network, ok := portalOfProfile(name, env); ok {
+	if root, network, ok := portalOfProfile(name, env); ok && opts.SSOSession == "" {
 		return root, network, nil
 	}
 	switch root := setup.Root.(type) {

@@ -54,7 +54,7 @@ func describeRemoval(report setup.Removal) string {
 	list("cluster", report.Clusters)
 	list("user", report.Users)
 	for _, name := range report.KeptUsers {
-		fmt.Fprintf(&out, "The user %q stays, as it has credentials of its own. To delete it, run: %s\n",
+		fmt.Fprintf(&out, "The user %q stays, as it may hold the only copy of its credentials. To delete it, run: %s\n",
 			name, oneline.Of(shellword.Join("kubectl", "config", "delete-user", name)))
 	}
 	if report.DryRun {

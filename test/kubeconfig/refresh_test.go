@@ -80,6 +80,16 @@ func TestAddAllGivesNoBastionToAClusterThatItDidNotList(t *testing.T) {
 	u.WantFailure(u.Run(strings.Fields("kubeconfig add gke --all --project acme --bastion dev@127.0.0.1")...), 2, "gke_shop", "bastion too")
 	check.File(t, u.Path(config), before)
 	check.Contains(t, kubeconfig(u, "add gke --all --project acme,shop --bastion dev@127.0.0.1").Stdout, "2 changed")
+	check.Contains(t, kubeconfig(u, "add gke --all --project acme --tunnel-idle-timeout 1h -o json").Stdout, "--tunnel-idle-timeout", `"changed"`)
+}
+
+func TestAllProfilesSkipsOneWithNoCredentials(t *testing.T) {
+	u := awsUser(t)
+	u.Write(".aws/config", "[profile bare]\nregion = eu-west-1\n")
+	check.Contains(t, kubeconfig(u, "add eks --all --profile all --alias {{.Profile}}").Stdout, "skipped    profile bare", "2 added")
+	if r := u.Run("kubeconfig", "add", "eks", "--all", "--profile", "dev,bare"); r.Code != 3 {
+		t.Errorf("got %+v", r)
+	}
 }
 
 func TestAddAllReportsAnotherPluginAsItIsWritten(t *testing.T) {

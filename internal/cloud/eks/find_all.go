@@ -167,7 +167,7 @@ func skipped(accounts []*account, listings []*listing) (all []cloud.Skipped) {
 	var disabled []string
 	for _, a := range accounts {
 		if a.err != nil {
-			all = append(all, cloud.Skipped{What: a.label, Err: a.err, Expected: a.discovered && (errors.Is(a.err, errNoRole) || isDenial(a.err))})
+			all = append(all, cloud.Skipped{What: a.label, Err: a.err, Expected: a.discovered && a.isUnusable()})
 		}
 		regions, off := a.skippedRegions(byAccount[a])
 		all, disabled = append(all, regions...), cloud.Union(disabled, off)
@@ -210,6 +210,12 @@ func (a *account) skippedRegions(listings []*listing) (all []cloud.Skipped, disa
 		}
 	}
 	return all, disabled
+}
+
+// isUnusable tells an account that has no usable role or credentials, such as a
+// profile with only a region, from one whose SSO login has expired.
+func (a *account) isUnusable() bool {
+	return errors.Is(a.err, errNoRole) || isDenial(a.err) || errors.Is(a.err, token.ErrLogin) && a.lookUp.SSOSession == "" && !a.isSSO
 }
 
 func isDenial(err error) bool {

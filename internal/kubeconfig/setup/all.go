@@ -128,7 +128,9 @@ func (x existing) refreshed(ref contextRef, found Entry) (Entry, error) {
 	if e.newBastion {
 		own.Tunnel = given.Tunnel
 	}
-	if !e.hasBastion() {
+	if e.hasBastion() {
+		own.Tunnel.IdleTimeout = cmp.Or(given.Tunnel.IdleTimeout, own.Tunnel.IdleTimeout)
+	} else {
 		e.ProxyURL = found.ProxyURL
 	}
 	chosen, old := found.command.FullPath == "", x.user(ref.user).Exec

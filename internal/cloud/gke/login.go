@@ -21,7 +21,6 @@ type login struct {
 	helpers token.Helpers
 }
 
-// Login implements [cloud.LoginProvider].
 // Login returns the login of a gcloud account, or of Application Default Credentials.
 func (Provider) Login(req cloud.Request) (cloud.Login, error) {
 	setup, err := resolve(Config(req))

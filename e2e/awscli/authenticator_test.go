@@ -150,6 +150,10 @@ var sameAsAuthenticator = []setUp{
 
 	{"missing AWS_PROFILE", refused, func(m *machine) { m.Setenv("AWS_PROFILE=gone") }},
 	{"source with no credentials", refused, func(m *machine) { m.config("[profile base]", "[default]", m.role("admin"), "source_profile = base") }},
+	{"source with no role", refused, func(m *machine) { m.config("[profile base]", m.keys("base"), "[default]", "source_profile = base") }},
+	{"source with an empty role", refused, func(m *machine) {
+		m.config("[profile base]", m.keys("base"), "[default]", m.keys("own"), "role_arn =", "source_profile = base")
+	}},
 	{"sso-session with no role", refused, func(m *machine) {
 		m.config(m.sso("corp", time.Hour), "[default]", "sso_session = corp")
 	}},

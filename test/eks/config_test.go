@@ -80,6 +80,9 @@ func TestProfilesAreListedWhenThereIsNoDefault(t *testing.T) {
 	hint := "hint: set --profile or AWS_PROFILE to one of: " + strings.Join(names, ", ")
 	u.WantFailure(u.token(), 3, hint)
 	u.WantFailure(u.With("AWS_EC2_METADATA_DISABLED=true").Run(tokenArgs()...), 3, hint)
+
+	u.config(append(sections, "[profile empty]")...)
+	u.WantFailure(u.token("--profile", "empty"), 3, "hint: set --profile to one of: team-00")
 }
 
 func TestSSORoleNeedsNoProfile(t *testing.T) {

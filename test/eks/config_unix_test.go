@@ -32,4 +32,10 @@ func TestUnreadableFileIsSkippedOnlyBesideEnvironmentKeys(t *testing.T) {
 	u.Setenv(dev.Env()...)
 	u.wantWarning(token(), dev.ARN, path)
 	u.WantFailure(token("--profile", "default"), 2, path, "permission denied")
+
+	// The other file still counts, for its profiles and their regions.
+	readable := u.Write("readable", "[profile dev]\nregion = eu-west-1\n")
+	u.check(os.Chmod(readable, 0o644))
+	u.Setenv("AWS_CONFIG_FILE="+readable, "AWS_SHARED_CREDENTIALS_FILE="+path, "AWS_PROFILE=dev")
+	u.wantWarning(token("-v"), dev.ARN, path, "eu-west-1")
 }

@@ -32,14 +32,12 @@ type files struct {
 	config, credentials *ini.File
 }
 
+// readFiles leaves a file that it cannot read empty, and still reads the other.
 func readFiles(env environ.Env, goSDK bool) (files, error) {
 	config, err1 := readOptional(awsPath(env, "AWS_CONFIG_FILE", "config", goSDK))
 	credentials, err2 := readOptional(awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials", goSDK))
-	if err := cmp.Or(err1, err2); err != nil {
-		return files{}, err
-	}
 	config.GoSDK, credentials.GoSDK = goSDK, goSDK
-	return files{config, credentials}, nil
+	return files{config, credentials}, cmp.Or(err1, err2)
 }
 
 // ConfigPath returns the path of the config file, or "" if there is no home directory.
@@ -97,10 +95,13 @@ func readOptional(path string) (*ini.File, error) {
 		return &ini.File{}, nil
 	}
 	file, err := ini.Read(path)
-	if err != nil && isAbsent(path) {
-		return &ini.File{Path: path}, nil
+	if err == nil {
+		return file, nil
 	}
-	return file, err
+	if isAbsent(path) {
+		err = nil
+	}
+	return &ini.File{Path: path}, err
 }
 
 // isAbsent is also true for the directory that Docker mounts in place of a missing

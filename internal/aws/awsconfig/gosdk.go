@@ -27,11 +27,15 @@ func (r *resolver) goSDKProfile(p profile, visited []string) (root Root, err err
 		keys = p.config
 	}
 	hasKeys, isSource := keys.get("aws_access_key_id").text != "", len(visited) > 0
-	// A profile that is reached again gives its credentials, and not its role.
-	hasRole := isSet("role_arn") && !slices.Contains(visited, p.name)
+	// An empty role_arn means none, unless the profile names a source for it. A
+	// profile that is reached again gives its credentials, and not its role.
+	namesSource := isSet("source_profile") || isSet("credential_source")
+	hasRole := (isSet("role_arn") || namesSource && p.has("role_arn")) && !slices.Contains(visited, p.name)
+	// The SDK refuses a web identity beside a source. The AWS CLI takes the former.
+	usesSource := hasRole && !isSet("web_identity_token_file")
 
 	switch {
-	case hasRole && isSet("source_profile") && (!isSource || !hasKeys):
+	case usesSource && isSet("source_profile") && (!isSource || !hasKeys):
 		visited = append(visited, p.name)
 		var source profile
 		if source, err = r.sourceProfile(p.get("source_profile"), visited); err == nil {
@@ -39,7 +43,7 @@ func (r *resolver) goSDKProfile(p profile, visited []string) (root Root, err err
 		}
 	case hasKeys:
 		root, err = r.sectionKeys(p.name, keys)
-	case hasRole && isSet("credential_source"):
+	case usesSource && isSet("credential_source"):
 		root, err = r.credentialSource(p, p.get("credential_source"))
 	case isSet("web_identity_token_file"):
 		return r.webIdentity(p.get("web_identity_token_file"), p.get("role_arn"), p.get("role_session_name"))
@@ -56,6 +60,8 @@ func (r *resolver) goSDKProfile(p profile, visited []string) (root Root, err err
 	case isSource:
 		from, _ := r.files.profile(visited[len(visited)-1])
 		err = r.errEmptySource(from.get("source_profile"))
+	case namesSource:
+		err = p.get("source_profile").or(p.get("credential_source")).errorf("has no role_arn beside it").WithRemedy("add one, or remove the line")
 	default:
 		root, err = r.machineRoot(p)
 	}

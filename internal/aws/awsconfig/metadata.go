@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const (
@@ -19,6 +24,51 @@ const (
 
 	defaultMetadataTimeout = time.Second
 )
+
+// machineRoot returns the container's or the instance's role, for a profile with no credentials.
+func (r *resolver) machineRoot(p profile) (Root, error) {
+	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkUnsetHome(p.name)); err != nil {
+		return nil, err
+	}
+	if p.exists() {
+		r.note("profile %q holds no credentials", p.name)
+	}
+	if r.env.Home() == "" {
+		r.note("no home directory is set, so ~/.aws was not read")
+	}
+	if root, err := r.container(); root != nil || err != nil {
+		r.setup.Reason = "the container's variables name it, and no keys or profile come before it"
+		return root, err
+	}
+	r.setup.Reason = "nothing else is configured"
+	instance, err := r.instance(p)
+	instance.LastResort = true
+	instance.NoCredentials = func(outcome string) error { return r.errNoCredentials(p, outcome) }
+	if r.metadataDisabled() {
+		return nil, instance.NoCredentials("instance metadata is disabled")
+	}
+	return instance, err
+}
+
+func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {
+	err := token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome)
+	advice := "run: kube-cloud-auth login --start-url URL --sso-region REGION; or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login"
+	if p.exists() {
+		err = token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", p.name, metadataOutcome)
+		advice = "run: aws login --profile " + shellword.Join(p.name)
+	}
+	others := list(slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name }))
+	if others == "" {
+		return err.WithRemedy("%s", advice)
+	}
+	field, flag := "Config.Profile or AWS_PROFILE", "--profile or AWS_PROFILE"
+	if r.opts.Profile != "" { // which wins over the variable
+		field, flag = "Config.Profile", "--profile"
+	} else if r.opts.GoSDK { // aws-iam-authenticator's arguments have no such flag
+		flag = "AWS_PROFILE"
+	}
+	return remedy.WithCLI(err.WithRemedy("set %s to one of: %s", field, others), "set %s to one of: %s", flag, others)
+}
 
 // container returns nil if no variable names an endpoint.
 func (r *resolver) container() (Root, error) {

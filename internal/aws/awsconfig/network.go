@@ -71,8 +71,8 @@ func (e Endpoints) Or(other Endpoints) Endpoints {
 
 // Check fails if one of the URLs is malformed.
 func (e Endpoints) Check() error {
-	for _, url := range [...]string{e.STS, e.SSO, e.SSOOIDC, e.Signin, e.EKS} {
-		if _, err := optionalURL(setting{name: "a configured endpoint", text: url}); err != nil {
+	for _, each := range []struct{ service, url string }{{"STS", e.STS}, {"SSO", e.SSO}, {"SSO OIDC", e.SSOOIDC}, {"sign-in", e.Signin}, {"EKS", e.EKS}} {
+		if _, err := optionalURL(setting{name: "the " + each.service + " endpoint", text: each.url}); err != nil {
 			return err
 		}
 	}

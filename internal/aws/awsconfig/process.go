@@ -2,6 +2,7 @@ package awsconfig
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 
@@ -12,20 +13,51 @@ import (
 func (r *resolver) process(p profile) (Root, error) {
 	command := p.get("credential_process")
 	argv, err := r.splitCommand(command)
+	root := Process{Profile: p.name, Argv: argv, File: command.file.Path, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}
 	// The Go SDK always uses a shell. A plain command gives the same result without
 	// one, which a container image may lack.
-	if r.opts.GoSDK && command.text != "" && (err != nil || needsShell(command.text)) {
-		argv, err = []string{"sh", "-c", command.text}, nil
-		if runtime.GOOS == "windows" {
-			argv = []string{"cmd.exe", "/C", command.text}
-		}
+	if !r.opts.GoSDK || command.text == "" || err == nil && !needsShell(command.text) {
+		return root, err
 	}
-	return Process{Profile: p.name, Argv: argv, File: command.file.Path, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}, err
+	if runtime.GOOS == "windows" {
+		root.Argv, root.Expanded = []string{"cmd.exe", "/C", command.text}, strings.Split(command.text, "%")
+		return root, nil
+	}
+	root.Argv = []string{"sh", "-c", command.text}
+	os.Expand(strings.ReplaceAll(command.text, "${", "$"), func(name string) string {
+		root.Expanded = append(root.Expanded, name)
+		return ""
+	})
+	return root, nil
 }
 
+// needsShell reports whether a shell may do more with command than split it.
 func needsShell(command string) bool {
+	if runtime.GOOS == "windows" || strings.Contains(command, "\n") {
+		return strings.ContainsAny(command, "%^|&<>()\n")
+	}
+	var quote rune
+	var escaped bool
+	for _, c := range strings.TrimPrefix(command, "~/") {
+		switch {
+		case escaped:
+			escaped = false
+		case c == quote:
+			quote = 0
+		case quote == '\'':
+		case c == '$' || c == '`':
+			return true
+		case c == '\\':
+			escaped = true
+		case quote != 0:
+		case c == '"' || c == '\'':
+			quote = c
+		case strings.ContainsRune("|&;<>()*?[{~", c):
+			return true
+		}
+	}
 	program, _, _ := strings.Cut(command, " ")
-	return strings.ContainsAny(strings.TrimPrefix(command, "~/"), "$`|&;<>()*?[{~%^\n") || strings.Contains(program, "=") || program == "exec"
+	return strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
 }
 
 // splitCommand splits as the AWS CLI does, but drops a trailing comment, which

@@ -8,10 +8,6 @@ import (
 	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Clusters accept a token from any region of their partition.
@@ -67,7 +63,6 @@ func (r *resolver) resolve() (err error) {
 	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.set && secret.set && r.opts.Profile+r.opts.SSOSession == "" {
 		// AWS's tools skip such a file, and nothing in it could win over these keys.
 		r.warn("%v", err)
-		r.files = files{&ini.File{}, &ini.File{}}
 	} else if err != nil {
 		return err
 	}
@@ -139,46 +134,6 @@ func (r *resolver) identity(p profile, named setting) (Root, error) {
 		return root, err
 	}
 	return r.machineRoot(p)
-}
-
-// machineRoot returns the container's or the instance's role, for a profile with no credentials.
-func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkUnsetHome(p.name)); err != nil {
-		return nil, err
-	}
-	if p.exists() {
-		r.note("profile %q holds no credentials", p.name)
-	}
-	if r.env.Home() == "" {
-		r.note("no home directory is set, so ~/.aws was not read")
-	}
-	if root, err := r.container(); root != nil || err != nil {
-		r.setup.Reason = "the container's variables name it, and no keys or profile come before it"
-		return root, err
-	}
-	r.setup.Reason = "nothing else is configured"
-	instance, err := r.instance(p)
-	instance.LastResort, instance.Profile = true, r.setup.Profile
-	instance.OtherProfiles = slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name })
-	if r.metadataDisabled() {
-		return nil, instance.NoCredentials("instance metadata is disabled")
-	}
-	return instance, err
-}
-
-// NoCredentials is the error when the last resort has no credentials either.
-func (i Instance) NoCredentials(metadataOutcome string) error {
-	err := token.ErrLogin.Errorf("no AWS credentials: none are in the environment, there is no default profile, and %s", metadataOutcome)
-	advice := "run: kube-cloud-auth login --start-url URL --sso-region REGION; or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run: aws login"
-	if i.Profile != "" {
-		err = token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", i.Profile, metadataOutcome)
-		advice = "run: aws login --profile " + shellword.Join(i.Profile)
-	}
-	if len(i.OtherProfiles) == 0 {
-		return err.WithRemedy("%s", advice)
-	}
-	others := list(i.OtherProfiles)
-	return remedy.WithCLI(err.WithRemedy("set Config.Profile or AWS_PROFILE to one of: %s", others), "set --profile or AWS_PROFILE to one of: %s", others)
 }
 
 func (r *resolver) note(format string, args ...any) {

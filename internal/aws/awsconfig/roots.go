@@ -44,11 +44,12 @@ func errSecretWithoutID(p profile) error {
 }
 
 func (r *resolver) webIdentity(file, roleARN, session setting) (Root, error) {
-	if !roleARN.set {
-		return nil, file.errorf("is set, but no role is").WithRemedy("set role_arn in the profile, or AWS_ROLE_ARN")
-	}
+	advice := "add role_arn beside it"
 	if file.file == nil {
-		r.setup.Reason = file.name + " is set"
+		r.setup.Reason, advice = file.name+" is set", "set AWS_ROLE_ARN too"
+	}
+	if !roleARN.set {
+		return nil, file.errorf("is set, but no role is").WithRemedy("%s", advice)
 	}
 	return WebIdentity{
 		Role:      Role{ARN: roleARN.text, SessionName: cmp.Or(session.text, DefaultSessionName), Duration: DefaultDuration},

@@ -98,6 +98,9 @@ type Process struct {
 	Argv    []string
 	File    string // that holds the setting
 	Where   string // file and line
+
+	// Expanded names the variables that a shell expands in the command.
+	Expanded []string
 }
 
 func (p Process) String() string {
@@ -121,9 +124,9 @@ type Instance struct {
 	Retry   bool          // the user has asked for more than one attempt
 
 	// LastResort says that no setting selected it, so this may not be EC2 at all.
+	// NoCredentials then gives the error for when metadata has none either.
 	LastResort    bool
-	Profile       string   // the profile that had no credentials, or ""
-	OtherProfiles []string // the ones that the user could choose
+	NoCredentials func(metadataOutcome string) error
 }
 
 func (Instance) String() string { return "the EC2 instance's role" }

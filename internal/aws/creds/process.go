@@ -32,7 +32,7 @@ func (p process) key() (token.Key, error) {
 	var variables []string
 	for _, entry := range env {
 		name, _, _ := strings.Cut(entry, "=")
-		if strings.HasPrefix(name, "AWS_") && name != "AWS_REGION" && name != "AWS_DEFAULT_REGION" {
+		if strings.HasPrefix(name, "AWS_") && name != "AWS_REGION" && name != "AWS_DEFAULT_REGION" || slices.Contains(p.root.Expanded, name) {
 			variables = append(variables, name+"="+env.Get(name))
 		}
 	}

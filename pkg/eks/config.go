@@ -83,6 +83,7 @@ type Config struct {
 
 	// InjectedOnly makes it an error to inject no identity. Set it when acting for
 	// tenants, so that a missing secret cannot select this process's own identity.
+	// The credentials in AWS count as injected, so do not pass this process's there.
 	InjectedOnly bool
 
 	// CacheKey is the caller's name for an injected identity, under which caches
@@ -133,7 +134,11 @@ type Config struct {
 // Endpoints are base URLs to call in place of AWS's public ones, where not empty.
 // They never go into a token, since clusters accept only public STS hosts.
 type Endpoints struct {
-	STS, SSO, SSOOIDC, Signin, EKS string
+	STS     string // assumes roles, and says who the caller is
+	SSO     string // gives the credentials of an SSO role
+	SSOOIDC string // renews an SSO login
+	Signin  string // renews a console login
+	EKS     string // looks clusters up
 }
 
 // Longer than EKS allows, since a self-managed cluster's ID can be a DNS name.

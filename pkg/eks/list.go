@@ -27,7 +27,7 @@ const (
 // and eks:DescribeCluster.
 //
 // A cluster that is not ready, or that the identity may not describe, is left out
-// with a warning.
+// with a warning. If the identity may describe none of them, that is an error.
 func (s *Source) ListClusters(ctx context.Context, region string) ([]token.Cluster, error) {
 	if region != "" {
 		other := *s
@@ -46,6 +46,10 @@ func (s *Source) ListClusters(ctx context.Context, region string) ([]token.Clust
 		return nil, err
 	}
 	found, errs := client.describeAll(ctx, names)
+
+	if len(errs) > 0 && !slices.ContainsFunc(errs, func(err error) bool { return token.KindOf(err) != token.ErrDenied }) {
+		return nil, errs[0] // an empty list would say that there are no clusters
+	}
 
 	var clusters []token.Cluster
 	for i, name := range names {

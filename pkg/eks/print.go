@@ -6,7 +6,8 @@ import (
 )
 
 // LogValue returns the settings that are never secret. It leaves out Env,
-// injected credentials and external IDs.
+// injected credentials and external IDs. The attributes are for people to read,
+// and may change.
 func (c Config) LogValue() slog.Value {
 	var attrs []slog.Attr
 	add := func(name, value string) {
@@ -28,6 +29,15 @@ func (c Config) LogValue() slog.Value {
 
 // Format prints [Config.LogValue] for every verb, so that no secret is printed.
 func (c Config) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Config", c.LogValue()) }
+
+// LogValue returns the role's ARN and session name. It leaves out the external
+// ID, which encoding/json does not.
+func (r Role) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("arn", r.ARN), slog.String("sessionName", r.SessionName))
+}
+
+// Format prints [Role.LogValue] for every verb.
+func (r Role) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Role", r.LogValue()) }
 
 // Format is like [Config.Format].
 func (s Source) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Source", s.cfg.LogValue()) }

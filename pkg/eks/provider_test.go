@@ -108,6 +108,33 @@ func TestEndpointFieldsWin(t *testing.T) {
 		}
 		e.wantSigner(cfg, role.SessionARN(optionSession))
 	}
+	_, err := eks.New(eks.Config{Cluster: "prod", Endpoints: eks.Endpoints{EKS: "eks.example"}})
+	e.WantError(err, token.ErrConfig, "the EKS endpoint")
+}
+
+func TestEachWayToSelectAnIdentityHasItsOwnKey(t *testing.T) {
+	e := newTestEnv(t)
+	e.ssoLogin(fakecloud.SSOLogin{Session: "corp"})
+	e.Setenv(append(e.user("dev").Env(), "FIRST_JOB=a.b.c", "SECOND_JOB=d.e.f")...)
+	admin := []string{roleARN("admin")}
+	seen := map[token.Key]bool{{}: true}
+	for i, cfg := range []eks.Config{
+		{RoleARNs: admin},
+		{RoleARNs: admin, Endpoints: eks.Endpoints{STS: "https://sts.example"}},
+		{RoleARNs: admin, OIDC: "env:FIRST_JOB"},
+		{RoleARNs: admin, OIDC: "env:SECOND_JOB"},
+		{Roles: []eks.Role{{ARN: admin[0], Policy: "{}"}}, OIDC: "env:SECOND_JOB"},
+		{SSOSession: "corp", SSOAccount: "111122223333", SSORole: "Dev"},
+		{SSOSession: "corp", SSOAccount: "111122223333", SSORole: "Admin"},
+		{SSOSession: "corp", SSOAccount: "444455556666", SSORole: "Admin"},
+		{SSOSession: "corp", SSOAccount: "444455556666", SSORole: "Admin", Endpoints: eks.Endpoints{SSO: "https://sso.example"}},
+	} {
+		key := e.key(cfg)
+		if seen[key] {
+			t.Errorf("configuration %d has no key of its own", i)
+		}
+		seen[key] = true
+	}
 }
 
 func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
@@ -168,6 +195,15 @@ func TestSourceListsUsableClusters(t *testing.T) {
 	e.WantError(err, token.ErrUnreachable, "look up cluster")
 }
 
+func TestListingFailsIfNoClusterMayBeDescribed(t *testing.T) {
+	e := newTestEnv(t)
+	dev := e.user("dev")
+	e.Setenv(dev.Env()...)
+	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("secret"), Denied: []string{dev.ARN}})
+	_, err := e.source(eks.Config{}).ListClusters(t.Context(), "eu-west-1")
+	e.WantError(err, token.ErrDenied, "eks:DescribeCluster")
+}
+
 func TestMissingClusterAndCancellationHaveTheirOwnKinds(t *testing.T) {
 	e := newTestEnv(t)
 	e.Setenv(e.user("dev").Env()...)
@@ -219,6 +255,13 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", value)
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
 		e.WantNoSecret(out.String())
+	}
+
+	var out strings.Builder
+	fmt.Fprintf(&out, "%v %+v %#v", cfg.Roles, cfg.Roles[0], &cfg.Roles[0])
+	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "role", cfg.Roles[0])
+	if e.WantNoSecret(out.String()); strings.Count(out.String(), roleARN("admin")) != 4 {
+		t.Errorf("the role is not always named: %s", out.String())
 	}
 }
 

@@ -50,7 +50,8 @@ func New(cfg Config) (*Source, error) {
 }
 
 // NewWithoutCluster is [New] for a cfg whose Cluster may be empty. Such a source
-// can list clusters and give credentials. For tokens, call [Source.WithCluster].
+// can list clusters and give credentials. Its Key, Token, Renew and Cluster fail
+// with [token.ErrConfig]: call them on the result of [Source.WithCluster].
 func NewWithoutCluster(cfg Config) (*Source, error) {
 	var cluster clusterRef
 	var err error
@@ -83,7 +84,8 @@ func NewWithoutCluster(cfg Config) (*Source, error) {
 
 // WithCluster returns a source for another cluster, given as in [Config.Cluster].
 // The two share their credentials, so that a helper or an MFA prompt runs once.
-// The region stays the same, unless cluster is an ARN.
+// The region stays the same, unless cluster is an ARN. It does no I/O, and leaves
+// s as it is.
 func (s *Source) WithCluster(cluster string) (*Source, error) {
 	ref, err := parseCluster(cluster)
 	if err != nil {
@@ -168,7 +170,9 @@ func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOption
 }
 
 // Credentials returns the identity that signs the tokens, after any roles, for
-// use with the clients of the AWS SDK. It reuses and renews sessions as s does.
+// use with the clients of the AWS SDK. It reuses and renews sessions as s does,
+// and fails with the same errors. Each Retrieve reads the files again, so that it
+// follows a change of identity; wrap it in an [aws.CredentialsCache] to avoid that.
 func (s *Source) Credentials() aws.CredentialsProvider {
 	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		snap, err := s.snapshot()

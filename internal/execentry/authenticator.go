@@ -12,7 +12,7 @@ const authenticatorCommand = "token"
 
 // parseAuthenticator reads aws-iam-authenticator's "token ...".
 func (inv *Invocation) parseAuthenticator(args []string, env environ.Env) error {
-	inv.Cloud, inv.EKS.GoSDKChain = CloudEKS, true
+	inv.Cloud, inv.AuthenticatorForm, inv.EKS.GoSDKChain = CloudEKS, true, true
 	var role, level string
 	fs := newFlagSet()
 	fs.StringVarP(&inv.EKS.Cluster, "cluster-id", "i", env.Get("KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"), "")

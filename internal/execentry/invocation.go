@@ -58,6 +58,10 @@ type Invocation struct {
 	GKE     GKE // zero unless Cloud is CloudGKE
 	Common  Common
 
+	// AuthenticatorForm says that the arguments were aws-iam-authenticator's, so a
+	// hint has to name its flags.
+	AuthenticatorForm bool
+
 	// Env holds NAME=value for each peer flag that we express as a variable.
 	Env environ.Env
 }

@@ -3,12 +3,10 @@ package execentry
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -83,7 +81,7 @@ func translateGCP(config map[string]string) ([]string, error) {
 	if words := strings.Fields(command); !hasArgs && len(words) > 0 {
 		command, args = words[0], words[1:]
 	}
-	if !isGcloud(command) || config["token-key"] != "{.credential.access_token}" {
+	if baseName(command) != "gcloud" || config["token-key"] != "{.credential.access_token}" {
 		return nil, errors.New("its gcp auth-provider does not take gcloud's access token")
 	}
 	var err error
@@ -91,16 +89,10 @@ func translateGCP(config map[string]string) ([]string, error) {
 	return inv.Args(), err
 }
 
-func isGcloud(command string) bool {
-	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
-	return name == "gcloud" || name == "gcloud.cmd"
-}
-
 // readConfigHelper reads the arguments of "gcloud config config-helper".
 func readConfigHelper(args []string) (GKE, error) {
 	var identity GKE
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
+	flags := newFlagSet()
 	identity.Bind(flags)
 	format := flags.String("format", "", "")
 	if flags.Parse(args) != nil || *format != "json" || !slices.Equal(flags.Args(), []string{"config", "config-helper"}) {

@@ -5,7 +5,9 @@ package eks_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -96,4 +98,63 @@ users:
       command: aws-iam-authenticator
       args: [token, -i, prod]
 `)
+}
+
+func TestCachedHelperFollowsTheVariablesInItsLine(t *testing.T) {
+	u := newUser(t)
+	u.helper()
+	u.config("[default]", `credential_process = sh "$HOME/${TEAM:-none}.sh"`)
+	for _, team := range []string{"shop", "bank"} {
+		keys := u.AddSession(u.iamUser(team).ARN, time.Hour)
+		u.Write(team+".sh", printing(keys.ProcessJSON()))
+		u.WantPrincipal(u.With("TEAM="+team).Run("token", "-i", clitest.Cluster, "--cache"), keys.ARN)
+	}
+}
+
+func TestHelperWithQuotedShellCharactersKeepsItsCacheKey(t *testing.T) {
+	u := newUser(t)
+	keys := u.AddSession(u.iamUser("dev").ARN, time.Hour)
+	u.helper("echo run >>runs", printing(keys.ProcessJSON()))
+	u.config("[default]", `credential_process = sh helper.sh 'a | $b' "https://c?d&e" f\;g 100%`)
+	u.WantPrincipal(u.token("--cache-opaque"), keys.ARN)
+	u.WantPrincipal(u.Run("token", "-i", clitest.Cluster, "--cache"), keys.ARN)
+	if got := u.read("runs"); got != "run\n" {
+		t.Errorf("the runs went %q", got)
+	}
+}
+
+func TestSourceWithNoRoleNeverGivesAnotherIdentity(t *testing.T) {
+	u := newUser(t)
+	u.SetInstance(roleARN("node"), "")
+	u.credentials("[base]", u.iamUser("base").INI())
+	for _, settings := range []string{
+		"source_profile = base",
+		"source_profile = base\nrole_arn =",
+		"source_profile = base\nrole_arn =\n" + u.iamUser("own").INI(),
+		"credential_source = Ec2InstanceMetadata\nrole_arn =",
+	} {
+		u.config("[default]", settings)
+		u.WantFailure(u.Run("token", "-i", clitest.Cluster), 2, "role_arn")
+	}
+}
+
+func TestWebIdentityWinsOverASourceBesideIt(t *testing.T) {
+	u := newUser(t)
+	pod := u.AddRole(fakecloud.Role{ARN: roleARN("pod"), WebIdentityTokens: []string{"pod.oidc.token"}})
+	u.credentials("[base]", u.iamUser("base").INI())
+	u.config("[default]", "role_arn = "+pod.ARN, "source_profile = base", "web_identity_token_file = "+u.Write("token", "pod.oidc.token"))
+	u.WantPrincipal(u.Run("token", "-i", clitest.Cluster), pod.SessionARN(profileSession))
+}
+
+func TestHintsForTheAuthenticatorFormNameWhatItTakes(t *testing.T) {
+	u := newUser(t)
+	u.Setenv("AWS_EC2_METADATA_DISABLED=true")
+	u.config("[profile dev]", "role_arn = "+roleARN("admin"), u.iamUser("dev").INI())
+	u.WantFailure(u.Run("token", "-i", clitest.Cluster), 3, "hint: set AWS_PROFILE to one of: dev")
+	u.WantFailure(u.With("AWS_PROFILE=dev", "AWS_WEB_IDENTITY_TOKEN_FILE=token").Run("token", "-i", clitest.Cluster), 2, "hint: set AWS_ROLE_ARN")
+
+	u.Setenv(u.iamUser("env").Env()...)
+	path := u.authenticatorKubeconfig()
+	u.Write(".kube/config", strings.Replace(u.read(".kube/config"), "-i, prod", "-i, other", 1))
+	u.wantText(u.Run("doctor", "--kubeconfig", path).Stdout, "check -i;", "another profile or -r")
 }

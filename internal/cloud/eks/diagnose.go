@@ -25,13 +25,20 @@ type diagnosis struct {
 	*eks.Source
 	cfg   eks.Config
 	setup awsconfig.Setup
+
+	// The flags as the entry's form spells them. There may be none for the profile.
+	clusterFlag, roleFlag, profileFlag string
 }
 
+// Diagnose implements [cloud.Provider].
 func (Provider) Diagnose(req cloud.Request) (cloud.Diagnosis, error) {
 	cfg := Config(req)
 	src, err := eks.New(cfg)
 	setup, _ := resolve(cfg) // Describe reports the error
-	return &diagnosis{src, cfg, setup}, err
+	if req.Invocation.AuthenticatorForm {
+		return &diagnosis{src, cfg, setup, "-i", "-r", ""}, err
+	}
+	return &diagnosis{src, cfg, setup, "--cluster-name", "--role-arn", "--profile"}, err
 }
 
 func (d *diagnosis) Describe() (cloud.Description, error) {
@@ -57,10 +64,11 @@ func (d *diagnosis) WrongIdentity(context.Context, string) *cloud.Finding {
 	if profile == "" {
 		return nil
 	}
-	return &cloud.Finding{
-		Cause:  fmt.Sprintf("the keys in the environment override profile %q", profile),
-		Remedy: fmt.Sprintf("to use the profile, unset %s or give the plugin --profile %s", d.setup.OverriddenBy, shellword.Join(profile)),
+	remedy := "to use the profile, unset " + d.setup.OverriddenBy
+	if d.profileFlag != "" {
+		remedy += " or give the plugin " + shellword.Join(d.profileFlag, profile)
 	}
+	return &cloud.Finding{Cause: fmt.Sprintf("the keys in the environment override profile %q", profile), Remedy: remedy}
 }
 
 func (d *diagnosis) Locate(ctx context.Context) (token.Cluster, error) {
@@ -83,7 +91,7 @@ func (d *diagnosis) GrantRemedy(principal string) string {
 func (d *diagnosis) ExplainUnauthorized(ctx context.Context, principal string, at token.Cluster) cloud.Finding {
 	signedFor, _ := parseClusterName(d.cfg.Cluster)
 	entryName, entryRegion := parseClusterName(at.Name)
-	addEntry := "have an administrator add an access entry for " + d.iamARN(principal) + ", or use another profile or --role-arn"
+	addEntry := "have an administrator add an access entry for " + d.iamARN(principal) + ", or use another profile or " + d.roleFlag
 
 	switch actual := d.audienceAt(ctx, at, signedFor, entryRegion); {
 	case actual == signedFor:
@@ -91,7 +99,7 @@ func (d *diagnosis) ExplainUnauthorized(ctx context.Context, principal string, a
 	case actual != "":
 		return cloud.Finding{
 			Cause:       fmt.Sprintf("the cluster name is wrong: the token is signed for %q, and EKS says that this server is %q", signedFor, actual),
-			Remedy:      "give the plugin --cluster-name " + shellword.Join(actual),
+			Remedy:      "give the plugin " + shellword.Join(d.clusterFlag, actual),
 			AnyIdentity: true,
 		}
 	}
@@ -101,7 +109,7 @@ func (d *diagnosis) ExplainUnauthorized(ctx context.Context, principal string, a
 	}
 	return cloud.Finding{
 		Cause:  fmt.Sprintf("either the cluster name %q is wrong, or the cluster does not know %s (%s)", signedFor, principal, clue),
-		Remedy: "check --cluster-name; if it is right, " + addEntry,
+		Remedy: "check " + d.clusterFlag + "; if it is right, " + addEntry,
 	}
 }
 

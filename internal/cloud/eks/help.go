@@ -4,6 +4,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 )
 
+// Help implements [cloud.Provider].
 func (Provider) Help() cloud.Help {
 	return cloud.Help{
 		Token: cloud.Usage{

@@ -10,6 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+// NeedsPrompt reports whether a role of req's identity asks for an MFA code.
 func (Provider) NeedsPrompt(req cloud.Request) bool {
 	origin, _ := originOf(req)
 	return origin.MFA
@@ -32,7 +33,7 @@ func (p Provider) ExplainPrompt(req cloud.Request, src token.Source, err error) 
 		Cache: given.Common.Cache, CacheDir: given.Common.CacheDir, CacheOpaque: given.Common.CacheOpaque || opaque,
 	}}
 	// The profile and the files may come from the kubeconfig's env, which the user's shell lacks.
-	if inv.EKS.Profile == "" && req.Env.Get("AWS_ACCESS_KEY_ID") == "" {
+	if inv.EKS.Profile == "" {
 		inv.EKS.Profile = req.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 	}
 	command := shellword.Command{

@@ -13,8 +13,10 @@ import (
 // Provider implements [cloud.Provider].
 type Provider struct{}
 
+// Name implements [cloud.Provider].
 func (Provider) Name() execentry.Cloud { return execentry.CloudEKS }
 
+// Variables implements [cloud.Provider].
 func (Provider) Variables() cloud.Variables {
 	return cloud.Variables{
 		{Name: "AWS_PROFILE", Traits: cloud.Identity | cloud.Harmless},
@@ -32,11 +34,14 @@ func (Provider) Variables() cloud.Variables {
 		{Name: "AWS_CA_BUNDLE", Traits: cloud.Kept},
 		{Name: "AWS_ENDPOINT_URL*", Traits: cloud.Kept},
 		{Name: "AWS_*", Traits: cloud.Identity},
+		{Name: "BOTO_CONFIG", Traits: cloud.Identity},
 	}
 }
 
+// BindFlags implements [cloud.Provider].
 func (Provider) BindFlags(fs *pflag.FlagSet, inv *execentry.Invocation) { inv.EKS.Bind(fs) }
 
+// Source implements [cloud.Provider].
 func (Provider) Source(req cloud.Request) (token.Renewer, error) { return eks.New(Config(req)) }
 
 // Config returns the library's configuration for req.

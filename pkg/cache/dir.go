@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -22,32 +23,31 @@ const (
 // Dir is a [Store] that a user's processes share: a private directory with one
 // file for each key. It refuses a directory that anyone else could write to.
 type Dir struct {
+	noteHolder
 	path string
 }
 
-var _ NoteStore = (*Dir)(nil)
+var _ Store = (*Dir)(nil)
 
 // NewDir returns the store at path. The directory is created, with mode 0700, when
 // there is something to put in it.
-func NewDir(path string) *Dir { return &Dir{path: path} }
+func NewDir(path string) *Dir {
+	d := &Dir{path: path}
+	d.noteHolder = notes.Hold(dirNotes{d})
+	return d
+}
 
 // Load implements [Store]. It takes no lock.
 func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
-	return d.load(key, entrySuffix)
-}
-
-func (d *Dir) load(key token.Key, suffix string) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := d.read(key, suffix)
+	e, found := d.read(key)
 	return e, found, nil
 }
 
 // Save implements [Store]. It also removes some entries that have expired.
-func (d *Dir) Save(_ context.Context, e Entry) error { return d.save(e, entrySuffix) }
-
-func (d *Dir) save(e Entry, suffix string) error {
+func (d *Dir) Save(_ context.Context, e Entry) error {
 	data, err := e.MarshalBinary()
 	if err != nil {
 		return err
@@ -55,11 +55,15 @@ func (d *Dir) save(e Entry, suffix string) error {
 	if len(data) > maxEntrySize {
 		return fmt.Errorf("the entry is larger than the limit of %s", safefile.FormatSize(maxEntrySize))
 	}
+	return d.write(d.file(e.Token.Key, entrySuffix), data)
+}
+
+func (d *Dir) write(file string, data []byte) error {
 	if err := safefile.MakePrivateDir(d.path); err != nil {
 		return err
 	}
 	d.gc(time.Now())
-	return safefile.Write(d.file(e.Token.Key, suffix), data, 0o600)
+	return safefile.Write(file, data, 0o600)
 }
 
 // Delete removes the entry under key. It is no error if there is none.
@@ -79,17 +83,6 @@ func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error
 	return safefile.Lock(ctx, d.file(key, lockSuffix))
 }
 
-// Notes implements [NoteStore]. They are files of their own kind in the directory.
-func (d *Dir) Notes() Store { return dirNotes{d} }
-
-type dirNotes struct{ *Dir }
-
-func (n dirNotes) Load(_ context.Context, key token.Key) (Entry, bool, error) {
-	return n.load(key, noteSuffix)
-}
-
-func (n dirNotes) Save(_ context.Context, e Entry) error { return n.save(e, noteSuffix) }
-
 func (d *Dir) file(key token.Key, suffix string) string {
 	return filepath.Join(d.path, key.String()+suffix)
 }
@@ -104,8 +97,8 @@ func (d *Dir) check() (exists bool, err error) {
 }
 
 // read treats a file that it cannot read as absent, so that Save repairs it.
-func (d *Dir) read(key token.Key, suffix string) (Entry, bool) {
-	data, err := safefile.Read(d.file(key, suffix), maxEntrySize)
+func (d *Dir) read(key token.Key) (Entry, bool) {
+	data, err := safefile.Read(d.file(key, entrySuffix), maxEntrySize)
 	var e Entry
 	if err != nil || e.UnmarshalBinary(data) != nil || e.Token.Key != key {
 		return Entry{}, false

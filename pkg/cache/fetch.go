@@ -72,7 +72,7 @@ func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
 	if ctx.Err() != nil {
 		return f.fallBack(ctx, waitError(ctx), 0)
 	}
-	if err := f.outageSince(ctx, queuedAt); err != nil {
+	if err := f.outageSince(queuedAt); err != nil {
 		return f.fallBack(ctx, err, 0)
 	}
 	return f.mint(ctx)

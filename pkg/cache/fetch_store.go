@@ -47,6 +47,7 @@ func (f *fetch) save(ctx context.Context, e Entry) {
 	if f.store == nil || e.Token.Key.IsZero() || e.Token.Expiry.IsZero() {
 		return
 	}
+	defer wait.Announce(ctx, f.opts.Logger, "the cache")() // such as for another command that is creating the keyring's key
 	if err := f.store.Save(ctx, e); err != nil {
 		f.warn(ctx, err)
 	}

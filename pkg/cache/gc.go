@@ -39,7 +39,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if !file.isEntry {
 			continue
 		}
-		if e, ok := d.read(file.key, entrySuffix); ok && !isOldNote(e) {
+		if e, ok := d.read(file.key); ok && !isOldNote(e) {
 			e.Token.Value = ""
 			entries = append(entries, e)
 		}
@@ -57,7 +57,7 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		if e, _ := d.read(file.key, entrySuffix); !file.isEntry || isOldNote(e) {
+		if e, _ := d.read(file.key); !file.isEntry || isOldNote(e) {
 			_ = os.Remove(file.path) // it may be in use, and holds no entry
 			continue
 		}
@@ -86,7 +86,7 @@ func (d *Dir) gc(now time.Time) {
 
 func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 	if file.isEntry {
-		if e, ok := d.read(file.key, entrySuffix); ok {
+		if e, ok := d.read(file.key); ok {
 			return e.Token.Expiry.Before(now)
 		}
 	}

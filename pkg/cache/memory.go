@@ -5,19 +5,22 @@ import (
 	"context"
 	"sync"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Memory is a [Store] of bounded size for the tenants of one process. It lets a
 // controller build a new [Source] for each reconcile, and still mint once.
 type Memory struct {
+	noteHolder
 	maxEntries int
 
 	mu      sync.Mutex
 	entries map[token.Key]*list.Element
 	recent  list.List // of Entry, the last used first
-	notes   *Memory   // made on first use
 	locks   map[token.Key]*keyLock
+
+	notesByKey map[token.Key]notes.Note // made on first use
 }
 
 // A keyLock exists only while someone holds it or waits for it.
@@ -26,7 +29,7 @@ type keyLock struct {
 	callers int
 }
 
-var _ NoteStore = (*Memory)(nil)
+var _ Store = (*Memory)(nil)
 
 // NewMemory returns a store that drops the least recently used entry once it
 // has maxEntries. A value below 1 means 10,000.
@@ -34,11 +37,13 @@ func NewMemory(maxEntries int) *Memory {
 	if maxEntries < 1 {
 		maxEntries = 10_000
 	}
-	return &Memory{
+	m := &Memory{
 		maxEntries: maxEntries,
 		entries:    map[token.Key]*list.Element{},
 		locks:      map[token.Key]*keyLock{},
 	}
+	m.noteHolder = notes.Hold(memoryNotes{m})
+	return m
 }
 
 // Load implements [Store].
@@ -92,14 +97,4 @@ func (m *Memory) Lock(ctx context.Context, key token.Key) (unlock func(), err er
 		release()
 		return nil, ctx.Err()
 	}
-}
-
-// Notes implements [NoteStore]. They do not count towards the limit on entries.
-func (m *Memory) Notes() Store {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.notes == nil {
-		m.notes = NewMemory(m.maxEntries)
-	}
-	return m.notes
 }

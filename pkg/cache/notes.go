@@ -1,57 +1,49 @@
 package cache
 
 import (
-	"context"
-	"errors"
-	"strings"
-	"time"
+	"encoding/json"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A NoteStore is a [Store] with a second, separate store for notes: short-lived
-// records, such as "the cloud is unreachable", that hold no secret. Without one,
-// each caller that waits for a lock finds such things out for itself.
-type NoteStore interface {
-	Store
+// noteHolder makes the embedded field unexported.
+type noteHolder = notes.Holder
 
-	// Notes returns the store for notes, or nil if there is none.
-	Notes() Store
+// dirNotes keeps each note in a file of its own.
+type dirNotes struct{ dir *Dir }
+
+func (n dirNotes) Load(key token.Key) (note notes.Note) {
+	if exists, _ := n.dir.check(); exists {
+		data, _ := safefile.Read(n.dir.file(key, noteSuffix), maxEntrySize)
+		_ = json.Unmarshal(data, &note)
+	}
+	return note
 }
 
-// Long enough for every waiting caller to read the note.
-const outageNoteLife = time.Minute
-
-// notes returns nil if this fetch shares nothing.
-func (f *fetch) notes() Store {
-	if store, ok := f.store.(NoteStore); ok && f.shared() {
-		return store.Notes()
+func (n dirNotes) Save(key token.Key, note notes.Note) {
+	if data, err := json.Marshal(note); err == nil {
+		_ = n.dir.write(n.dir.file(key, noteSuffix), data)
 	}
-	return nil
 }
 
-// noteOutage tells the callers that wait for the lock that the cloud is
-// unreachable. Otherwise each would wait out its own timeout, one after another.
-func (f *fetch) noteOutage(ctx context.Context, err error) {
-	if ctx.Err() != nil || token.KindOf(err) != token.ErrUnreachable || f.notes() == nil {
-		return
-	}
-	now := f.now()
-	note := token.Token{Key: f.key, Value: token.Remedy(err) + "\n" + err.Error(), Expiry: now.Add(outageNoteLife)}
-	_ = f.notes().Save(ctx, Entry{Token: note, Minted: now})
+// memoryNotes drops all its notes when it has too many: each matters only briefly.
+type memoryNotes struct{ *Memory }
+
+func (m memoryNotes) Load(key token.Key) notes.Note {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.notesByKey[key]
 }
 
-// outageSince returns the failure of a lock holder that this fetch waited for.
-func (f *fetch) outageSince(ctx context.Context, queuedAt time.Time) error {
-	if f.notes() == nil {
-		return nil
+func (m memoryNotes) Save(key token.Key, note notes.Note) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, known := m.notesByKey[key]; m.notesByKey == nil || !known && len(m.notesByKey) >= m.maxEntries {
+		m.notesByKey = map[token.Key]notes.Note{}
 	}
-	note, found, _ := f.notes().Load(ctx, f.key)
-	if !found || !note.Minted.After(queuedAt) || note.Minted.After(f.now()) {
-		return nil
-	}
-	remedy, cause, _ := strings.Cut(note.Token.Value, "\n")
-	return &token.Error{Kind: token.ErrUnreachable, Err: errors.New(cause), Remedy: remedy}
+	m.notesByKey[key] = note
 }
 
 // isOldNote recognises the notes that the first release stored among the tokens.

@@ -3,6 +3,7 @@ package cache_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -169,22 +170,27 @@ func TestValidTokenServesWhileAnotherProcessHoldsTheLock(t *testing.T) {
 }
 
 func TestOutageFailsWaitingCallersButNotLaterOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		i, opts := newFakeSource(), cache.Options{Store: cache.NewMemory(0)}
-		i.during, i.err = takeOneSecond, errDown.WithRemedy("wait")
-		var all sync.WaitGroup
-		for range 5 {
-			all.Go(func() {
-				_, err := cache.New(i, opts).Token(t.Context())
-				if !errors.Is(err, token.ErrUnreachable) || err.Error() != errDown.Error() || token.Remedy(err) != "wait" {
-					t.Errorf("got %v", err)
-				}
-			})
-		}
-		all.Wait()
-		i.err = nil
-		expect(t, cache.New(i, opts), "a-2")
-	})
+	for name, store := range map[string]cache.Store{
+		"memory": cache.NewMemory(0),
+		"dir":    cache.NewDir(newDirectory(t)),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			i, opts := newFakeSource(), cache.Options{Store: store}
+			i.during, i.err = takeOneSecond, errDown.WithRemedy("wait")
+			var all sync.WaitGroup
+			for range 5 {
+				all.Go(func() {
+					_, err := cache.New(i, opts).Token(t.Context())
+					if !errors.Is(err, token.ErrUnreachable) || err.Error() != errDown.Error() || token.Remedy(err) != "wait" {
+						t.Errorf("%s: got %v", name, err)
+					}
+				})
+			}
+			all.Wait()
+			i.err = nil
+			expect(t, cache.New(i, opts), "a-2")
+		})
+	}
 }
 
 func hang(ctx context.Context) error {
@@ -242,10 +248,12 @@ func TestCancellationIsReturnedEvenIfTheOldTokenWorks(t *testing.T) {
 type recordingStore struct {
 	cache.Store
 	saved int
+	delay time.Duration
 }
 
 func (s *recordingStore) Save(ctx context.Context, e cache.Entry) error {
 	s.saved++
+	time.Sleep(s.delay)
 	return s.Store.Save(ctx, e)
 }
 
@@ -255,4 +263,13 @@ func TestOutageSavesNothingInACallersStore(t *testing.T) {
 	if _, err := i.cached(store).Token(t.Context()); !errors.Is(err, errDown) || store.saved != 0 {
 		t.Errorf("%d entries saved, %v", store.saved, err)
 	}
+}
+
+func TestSlowSaveIsAnnounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		src, log := newFakeSource().logged(&recordingStore{Store: cache.NewMemory(0), delay: 3 * time.Second})
+		if expect(t, src, "a-1"); !strings.Contains(log.String(), "waiting for the cache") {
+			t.Errorf("log: %s", log)
+		}
+	})
 }

@@ -76,6 +76,17 @@ func TestOneHelperRunsFirstAndThenTheRestTogether(t *testing.T) {
 	}
 }
 
+// The config file's lock does not show whether its holder is still running.
+func TestHelperThatNeverEndsDoesNotFailTheOthersWithoutACache(t *testing.T) {
+	s := awsHelper(t, "if mkdir first 2>/dev/null; then "+untilAnswered+"fi")
+	s.Setenv("KUBE_CLOUD_AUTH_CACHE=none")
+	first := s.Start(s.Command(s.args...))
+	eventually(t, "the first run", func() bool { return s.helperRuns() == 1 })
+	s.run("--timeout", "16s")
+	s.Write("answered", "")
+	s.WantPrincipal(first(), s.who)
+}
+
 func TestNextHelperRunsAloneIfTheFirstFails(t *testing.T) {
 	s := awsHelper(t, "if mkdir first 2>/dev/null; then until [ -e refused ]; do sleep 0.05; done; exit 1; fi\n"+untilAnswered)
 	first := s.Start(s.Command(s.args...))

@@ -129,3 +129,12 @@ func TestLoginInAReadOnlyDirectorySurvivesRenewal(t *testing.T) {
 		wantTwoRenewals(s, func() clitest.Result { return runUnprivileged(s, "") })
 	})
 }
+
+func TestReadOnlyLoginInAWritableDirectoryIsRenewed(t *testing.T) {
+	t.Parallel()
+	runEach(t, renewingLogins, func(t *testing.T, login login) {
+		s := login(clitest.New(t))
+		check(t, os.Chmod(loginFile(s), 0o400))
+		wantTwoRenewals(s, func() clitest.Result { return runUnprivileged(s, "") })
+	})
+}

@@ -27,8 +27,9 @@ func TestReplyThatExpiresWhileThePluginIsStoppedIsNotUsed(t *testing.T) {
 		check(t, cmd.Process.Signal(syscall.SIGSTOP))
 		setLifetime(lifetime)
 		s.Restore(s.op)
-		time.Sleep(lifetime + time.Second)
+		time.Sleep(time.Second) // for the reply to be made
 		setLifetime(time.Hour)
+		time.Sleep(lifetime + time.Second) // for it to expire, however late it was made
 		check(t, cmd.Process.Signal(syscall.SIGCONT))
 
 		if r := wait(); r.Code == 0 {

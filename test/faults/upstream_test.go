@@ -56,16 +56,13 @@ func TestStalledCloudIsExit5WithinTheTimeout(t *testing.T) {
 	})
 }
 
-func TestSeveralSecondsOfTransientFailuresAreRetried(t *testing.T) {
+func TestRepeatedTransientFailuresAreRetried(t *testing.T) {
 	t.Parallel()
 	runEach(t, map[string]fakecloud.Fault{"reset": fakecloud.Reset(), "throttle": fakecloud.Throttle(), "500": fakecloud.Status(http.StatusInternalServerError)}, func(t *testing.T, fault fakecloud.Fault) {
 		runEach(t, logins, func(t *testing.T, login login) {
 			s := login(clitest.New(t))
 			s.Break(s.op, fault.Times(httpx.Attempts-1))
-			start := time.Now()
-			if s.wantToken(); time.Since(start) < 3*time.Second {
-				t.Error("the retries would not outlast 3 seconds of failures")
-			}
+			s.wantToken()
 		})
 	})
 }

@@ -22,10 +22,6 @@ const (
 	// A login is renewed when it has less than this left.
 	loginMargin = 5 * time.Minute
 
-	// How long a renewal goes on once its caller has cancelled. The reply holds
-	// the only refresh token that still works.
-	renewalGrace = 3 * time.Second
-
 	// With less than this left, a login is no fallback for a slow renewal.
 	minFallbackLife = 30 * time.Second
 
@@ -140,12 +136,9 @@ func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client,
 		return nil
 	}
 	// A refresh token works once. If the next could not be saved, the login would be lost.
-	if err := safefile.CheckReplaceable(f.path, len(old.fileText())); err != nil {
+	if err := safefile.PrepareReplace(f.path, len(old.fileText())); err != nil {
 		return cannotSave(f.path, err)
 	}
-
-	ctx, cancel := withGrace(ctx, renewalGrace)
-	defer cancel()
 	grant, err := refresh(ctx, old)
 	if err != nil || !f.holds(old.fileText()) {
 		return err
@@ -155,26 +148,6 @@ func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client,
 		return err
 	}
 	return cannotSave(f.path, safefile.ReplaceJSON(f.path, []byte(renewed)))
-}
-
-// lockLogin locks the file itself, which all who use the login share, whatever
-// their caches. It goes on without a lock that it cannot get in time.
-func lockLogin(ctx context.Context, api *awsapi.Client, path string) (unlock func(), err error) {
-	timeout := api.Timeout
-	if deadline, ok := ctx.Deadline(); ok {
-		timeout = min(timeout, time.Until(deadline)/2)
-	}
-	bounded, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	defer wait.Announce(ctx, api.Logger, "another command that is renewing the login in "+path)()
-	if unlock, _, err = safefile.LockExisting(bounded, path); err == nil {
-		return unlock, nil
-	}
-	api.Logger.DebugContext(ctx, "going on without locking the login", "error", err)
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return nil, ctx.Err()
-	}
-	return func() {}, nil
 }
 
 // SaveLogin saves the JSON of a new login at path, under the lock that renewals
@@ -189,17 +162,6 @@ func SaveLogin(ctx context.Context, api *awsapi.Client, path string, data []byte
 	}
 	defer unlock()
 	return cannotSave(path, safefile.ReplaceJSON(path, data))
-}
-
-// withGrace keeps the deadline of parent, and delays its cancellation.
-func withGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
-	endDeadline := func() {}
-	if deadline, ok := parent.Deadline(); ok {
-		ctx, endDeadline = context.WithDeadline(ctx, deadline)
-	}
-	return ctx, func() { stop(); endDeadline(); cancel() }
 }
 
 func (f loginFile) holds(text string) bool {

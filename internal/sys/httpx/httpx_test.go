@@ -91,6 +91,27 @@ func TestSlowAttemptIsRepeatedWithMoreTimeUnlessItIsSingleUse(t *testing.T) {
 	})
 }
 
+// An attempt that began after the cancellation could be cut off with its reply on the way.
+func TestCancellationLetsASingleUseAttemptFinishAndStartsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, reply := range []error{nil, io.ErrUnexpectedEOF} {
+			ctx, cancel := context.WithCancel(t.Context())
+			c, calls := call(true), 0
+			c.SingleUse = true
+			_, err := httpx.Do(ctx, c, func(ctx context.Context) (int, error) {
+				calls++
+				cancel()
+				time.Sleep(2 * time.Second)
+				return 0, errors.Join(ctx.Err(), reply)
+			})
+			cancel()
+			if calls != 1 || (err == nil) != (reply == nil) {
+				t.Errorf("reply %v: %d calls, %v", reply, calls, err)
+			}
+		}
+	})
+}
+
 func TestCancellationIsNotRetriedAndHasNoKind(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	calls := 0

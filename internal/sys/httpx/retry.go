@@ -21,6 +21,9 @@ const (
 	// The first attempt gets a third of the call's time, within these bounds.
 	minAttemptTimeout = 2 * time.Second
 	maxAttemptTimeout = 5 * time.Second
+
+	// How long a single-use request that has been sent outlives a cancellation.
+	singleUseGrace = 3 * time.Second
 )
 
 // A Call says how to run one request to a cloud.
@@ -37,7 +40,8 @@ type Call struct {
 	Transient func(error) bool
 
 	// SingleUse says that the request uses up a refresh token or an MFA code, so
-	// a slow reply is worth more than a new attempt. The first gets half the time.
+	// its reply is worth waiting for. The first attempt gets half the time, and one
+	// that has been sent goes on for 3 seconds after a cancellation.
 	SingleUse bool
 }
 
@@ -58,7 +62,7 @@ func Do[T any](ctx context.Context, call Call, try func(context.Context) (T, err
 		timeout = max(timeout, time.Until(deadline)/2)
 	}
 	for attempt := 1; ; attempt++ {
-		attemptCtx, endAttempt := context.WithTimeout(ctx, timeout)
+		attemptCtx, endAttempt := call.attemptContext(ctx, timeout)
 		result, err = try(attemptCtx)
 		timedOut := attemptCtx.Err() != nil
 		endAttempt()
@@ -73,6 +77,16 @@ func Do[T any](ctx context.Context, call Call, try func(context.Context) (T, err
 		err = ctx.Err()
 	}
 	return result, err
+}
+
+func (c Call) attemptContext(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if !c.SingleUse || parent.Err() != nil {
+		return context.WithTimeout(parent, timeout)
+	}
+	deadline, _ := parent.Deadline()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), min(timeout, time.Until(deadline)))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(singleUseGrace, cancel) })
+	return ctx, func() { stop(); cancel() }
 }
 
 // backOff sleeps after an attempt, and reports false if ctx ends first. The delay

@@ -77,19 +77,27 @@ func ReplaceJSON(path string, data []byte) error {
 	return cmp.Or(f.Truncate(int64(len(data))), f.Sync())
 }
 
-// CheckReplaceable returns why [ReplaceJSON] could not save size bytes at path.
-func CheckReplaceable(path string, size int) error {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+// PrepareReplace returns why [ReplaceJSON] could not save size bytes at path. Only
+// trying shows whether a file can be renamed over, so it must be writable in place.
+// In a writable directory, the user's own read-only file is made so.
+func PrepareReplace(path string, size int) error {
+	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
 	}
-	_ = f.Close()
 	temp, err := Stage(path, make([]byte, size), 0o600)
 	switch {
 	case err == nil:
 		_ = os.Remove(temp)
+		if info, err := os.Stat(path); err == nil && info.Mode()&0o200 == 0 {
+			_ = os.Chmod(path, info.Mode()|0o200)
+		}
 	case !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS):
 		return err // as on a full disk; a read-only directory only rules out the rename
 	}
-	return nil
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -96,7 +97,7 @@ func (k *sealingKey) getOrCreate(ctx context.Context) (cipher.AEAD, error) {
 // abandoned if it hangs.
 // The caller holds k.mu.
 func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (string, error) {
-	if k.hungRecently(ctx) {
+	if k.hungRecently() {
 		return "", fmt.Errorf("when last asked, %w", errNoAnswer)
 	}
 	type result struct {
@@ -114,33 +115,24 @@ func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (strin
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case <-time.After(keyringTimeout):
-		k.noteHang(ctx)
+		k.noteHang()
 		return "", errNoAnswer
 	}
 }
 
 func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung", k.account) }
 
-func (k *sealingKey) notes() cache.Store {
-	if store, ok := k.inner.(cache.NoteStore); ok {
-		return store.Notes()
-	}
-	return nil
-}
-
-func (k *sealingKey) noteHang(ctx context.Context) {
+func (k *sealingKey) noteHang() {
 	k.hungAt = time.Now()
-	if notes := k.notes(); notes != nil {
-		_ = notes.Save(ctx, cache.Entry{Token: token.Token{Key: k.hangKey(), Expiry: k.hungAt.Add(skipAfterHang)}, Minted: k.hungAt})
+	if store := notes.Of(k.inner); store != nil {
+		store.Save(k.hangKey(), notes.Note{At: k.hungAt})
 	}
 }
 
-func (k *sealingKey) hungRecently(ctx context.Context) bool {
+func (k *sealingKey) hungRecently() bool {
 	hungAt := k.hungAt
-	if notes := k.notes(); notes != nil {
-		if note, found, _ := notes.Load(ctx, k.hangKey()); found {
-			hungAt = note.Minted
-		}
+	if store := notes.Of(k.inner); store != nil {
+		hungAt = cmp.Or(store.Load(k.hangKey()).At, hungAt)
 	}
 	since := time.Since(hungAt)
 	return since >= 0 && since < skipAfterHang

@@ -12,6 +12,7 @@ import (
 	"encoding/base64"
 	"fmt"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -31,14 +32,19 @@ type Options struct {
 
 // A Store encrypts (seals) what it puts in another store. It waits for the
 // keyring for a second at most, and after such a wait skips it for ten minutes,
-// as do all other processes that share the underlying store's notes.
+// as do all other processes that share the underlying [cache.Dir].
 type Store struct {
+	noteHolder // that of inner: notes hold no secret
+
 	inner      cache.Store
 	allowPlain bool
 	key        *sealingKey
 }
 
-var _ cache.NoteStore = (*Store)(nil)
+// noteHolder makes the embedded field unexported.
+type noteHolder = notes.Holder
+
+var _ cache.Store = (*Store)(nil)
 
 // New wraps inner. It does no I/O.
 func New(inner cache.Store, opts Options) *Store {
@@ -46,7 +52,12 @@ func New(inner cache.Store, opts Options) *Store {
 }
 
 func newStore(inner cache.Store, opts Options, ring backend) *Store {
-	return &Store{inner: inner, allowPlain: opts.AllowPlain, key: newSealingKey(inner, ring, opts.Account)}
+	return &Store{
+		noteHolder: notes.Hold(notes.Of(inner)),
+		inner:      inner,
+		allowPlain: opts.AllowPlain,
+		key:        newSealingKey(inner, ring, opts.Account),
+	}
 }
 
 // Load implements [cache.Store]. An entry whose key is lost or unavailable is
@@ -73,6 +84,8 @@ func (s *Store) Save(ctx context.Context, e cache.Entry) error {
 	switch {
 	case err == nil:
 		e = seal(aead, e)
+	case ctx.Err() != nil:
+		return ctx.Err() // the keyring may be working, so do not store the entry unsealed
 	case !s.allowPlain:
 		return fmt.Errorf("nothing is stored, as the keyring cannot be used: %w", err)
 	}
@@ -83,9 +96,6 @@ func (s *Store) Save(ctx context.Context, e cache.Entry) error {
 func (s *Store) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	return s.inner.Lock(ctx, key)
 }
-
-// Notes implements [cache.NoteStore]. Notes hold no secret, and are not encrypted.
-func (s *Store) Notes() cache.Store { return s.key.notes() }
 
 // Check returns why the keyring cannot be used, or nil. It creates no key.
 func (s *Store) Check(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"context"
 	"errors"
 	"os"
 	"runtime"
@@ -135,6 +136,18 @@ func TestWithoutAKeyringOnlyAllowPlainStores(t *testing.T) {
 	if got, refused := load(t, lenient, "a"), load(t, strict, "a"); got != "secret of a" || refused != "" {
 		t.Errorf("got %q and %q", got, refused)
 	}
+}
+
+func TestCancelledSaveStoresNothingUnsealed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner, ring := cache.NewMemory(0), &fakeRing{delay: 100 * time.Millisecond}
+		ctx, cancel := context.WithTimeout(t.Context(), ring.delay/2)
+		defer cancel()
+		if err := newStore(inner, Options{AllowPlain: true}, ring).Save(ctx, entry("a")); err == nil || load(t, inner, "a") != "" {
+			t.Errorf("Save = %v", err)
+		}
+		time.Sleep(ring.delay)
+	})
 }
 
 func TestKeyringThatHangsIsSkippedForAWhile(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -24,7 +25,8 @@ func (s *Session) clientID() token.Key {
 }
 
 // clientTokenKey is the cache key for a token that only this client may get again,
-// or zero if the client would not ask again before the token's expiry.
+// or zero if the client would not ask again before the token's expiry. It covers
+// all that the key under --cache-opaque does, such as the profile's helper.
 func (s *Session) clientTokenKey() token.Key {
 	if s.inv.Common.Tunnel.Bastion == "" {
 		return token.Key{}
@@ -33,8 +35,18 @@ func (s *Session) clientTokenKey() token.Key {
 	if client.IsZero() {
 		return token.Key{}
 	}
+	req := s.Request()
+	req.Invocation.Common.CacheOpaque = true
+	src, err := clouds.For(s.inv.Cloud).Source(req)
+	if err != nil {
+		return token.Key{}
+	}
+	identity, err := src.Key()
+	if err != nil {
+		return token.Key{}
+	}
 	dir, _ := os.Getwd()
-	return token.NewKey(slices.Concat([]string{"plugin/client", client.String(), dir}, s.host.Env)...)
+	return token.NewKey(slices.Concat([]string{"plugin/client", client.String(), identity.String(), dir}, s.host.Env)...)
 }
 
 // A perClient source gives its key to the tokens that have none, such as a
@@ -42,13 +54,13 @@ func (s *Session) clientTokenKey() token.Key {
 // otherwise have kept the token in memory, so it may have that token again.
 type perClient struct {
 	token.Renewer
-	key token.Key
+	key func() token.Key // called only for such tokens, as it reads files
 }
 
 func (p perClient) Key() (token.Key, error) {
 	key, err := p.Renewer.Key()
-	if key.IsZero() {
-		key = p.key
+	if err == nil && key.IsZero() {
+		key = p.key()
 	}
 	return key, err
 }
@@ -62,8 +74,8 @@ func (p perClient) Renew(ctx context.Context, rejected token.Token) (token.Token
 }
 
 func (p perClient) withKey(t token.Token, err error) (token.Token, error) {
-	if t.Key.IsZero() {
-		t.Key = p.key
+	if err == nil && t.Key.IsZero() {
+		t.Key = p.key()
 	}
 	return t, err
 }

@@ -55,7 +55,7 @@ func readCode(keys io.ByteReader) string {
 		case key == ctrlC, key == ctrlD:
 			return ""
 		case err != nil, key == '\r', key == '\n':
-			return strings.Join(strings.Fields(string(code)), "") // apps show codes as "123 456"
+			return strings.TrimSpace(string(code))
 		case key == '\b', key == del:
 			code = code[:max(0, len(code)-1)]
 		default:

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
@@ -97,5 +98,5 @@ func (s *Session) token(ctx context.Context, req cloud.Request, src token.Renewe
 }
 
 func (s *Session) cached(src token.Renewer) *cache.Source {
-	return cache.New(perClient{interruptible{src}, s.clientTokenKey()}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
+	return cache.New(perClient{interruptible{src}, sync.OnceValue(s.clientTokenKey)}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
 }

@@ -46,3 +46,16 @@ func TestHelperRunsOnceForEachClientBehindATunnel(t *testing.T) {
 	}
 	want(u.signIn(), 4)
 }
+
+func TestClientsOwnTokenIsNotReusedOnceTheProfileNamesAnotherHelper(t *testing.T) {
+	u := newUser(t, sshtest.Options{})
+	u.Unsetenv("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+	u.Setenv(clitest.ExecInfo("v1"))
+	for _, name := range []string{"dev", "ops"} {
+		arn := "arn:aws:iam::111122223333:user/" + name
+		reply := u.Write(name+".json", string(u.AddSession(arn, time.Hour).ProcessJSON()))
+		u.Write(".aws/config", "[default]\ncredential_process = /bin/cat "+reply+"\n")
+		cred, _ := u.WantPrincipal(u.signIn(), arn)
+		time.Sleep(time.Until(cred.Expiry)) // asking sooner would mean a 401
+	}
+}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -20,22 +20,18 @@ import (
 //
 // The auth provider does not add the real token, because it is outside the
 // program's wrappers, which often log headers.
-const (
-	guardName   = "kube-cloud-auth-restconfig"
-	placeholder = "Bearer restconfig-placeholder"
-)
+const placeholder = "Bearer restconfig-placeholder"
 
-var registerGuard = sync.OnceFunc(func() {
-	// This fails only if the name is taken, which would be by a copy of this package.
-	_ = rest.RegisterAuthProviderPlugin(guardName, func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
+// registerGuard returns the auth provider's name. client-go's registry is global,
+// but no other field of a rest.Config will do: a BearerToken would silence
+// credentials that are added later, and a Proxy survives AnonymousClientConfig.
+var registerGuard = sync.OnceValue(func() string {
+	name := reflect.TypeFor[guard]().PkgPath() // differs for each copy of this package in a program
+	_ = rest.RegisterAuthProviderPlugin(name, func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
 		return guardProvider{}, nil
 	})
+	return name
 })
-
-func guardConfig() *clientcmdapi.AuthProviderConfig {
-	registerGuard()
-	return &clientcmdapi.AuthProviderConfig{Name: guardName}
-}
 
 type guardProvider struct{}
 
@@ -61,12 +57,21 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	maps.Copy(marked.Header, req.Header)
 
 	resp, err := g.next.RoundTrip(marked)
-	if !removed.Load() && isUnauthorized(resp, err) {
-		closeBody(resp)
-		return nil, token.ErrConfig.Errorf("the request had no token, because the rest.Config's WrapTransport was replaced").
-			WithRemedy("add a wrapper with cfg.Wrap(fn), not with cfg.WrapTransport = fn")
+	if removed.Load() || !isUnauthorized(resp, err) {
+		return resp, err
 	}
-	return resp, err
+	closeBody(resp)
+	// The new wrapper may have credentials of its own. HTTP/2 sends headers in any
+	// order, so the server may have read the placeholder instead.
+	if resp != nil && resp.Request != nil && resp.Request.Header.Get("Authorization") != "" {
+		if body, ok := rewindBody(req); ok {
+			again := *req
+			again.Body = body
+			return g.next.RoundTrip(&again)
+		}
+	}
+	return nil, token.ErrConfig.Errorf("the request had no token, because the rest.Config's WrapTransport was replaced").
+		WithRemedy("add a wrapper with cfg.Wrap(fn), not with cfg.WrapTransport = fn")
 }
 
 // withoutPlaceholder returns a shallow copy of req without the guard's header.

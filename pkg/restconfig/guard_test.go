@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,4 +86,18 @@ func TestWrapperThatAddsMissingCredentialsIsRefused(t *testing.T) {
 		t.Errorf("got %v, want a configuration error", err)
 	}
 	srv.wantTokens(t)
+}
+
+func TestReplacedWrapTransportMayBringItsOwnCredentials(t *testing.T) {
+	srv := newServer(t, func(w http.ResponseWriter, r *http.Request) {
+		// Over HTTP/2, a server may read either of two headers.
+		if !slices.Equal(r.Header.Values("Authorization"), []string{"Bearer theirs"}) {
+			respond401(w, r)
+		}
+	})
+	cfg := restconfig.New(srv.cluster(), staticSource("ours"))
+	cfg.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
+		return transport.NewBearerAuthRoundTripper("theirs", next)
+	}
+	mustGet(t, newClient(t, cfg))
 }

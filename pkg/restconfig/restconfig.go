@@ -20,6 +20,7 @@ import (
 	"net/http"
 
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -48,7 +49,9 @@ func New(cluster token.Cluster, src token.Source) *rest.Config {
 //
 // To add a wrapper to the copy, call its Wrap method. Assigning to its
 // WrapTransport removes the token. The copy's AuthProvider is there to detect
-// that: requests then fail with [token.ErrConfig], and are never anonymous.
+// that: requests then fail with [token.ErrConfig], and are never anonymous. The
+// first call registers that provider with client-go. It exists only in this
+// process, so leave it out of a kubeconfig that is made from the copy.
 //
 // The token is tied to cfg.Host. To change the host, do so first.
 func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
@@ -67,7 +70,7 @@ func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 		return &transport{next: next, tokens: tokens, server: server, configErr: configErr}
 	}
 	wrapped.Wrap(cfg.WrapTransport)
-	wrapped.AuthProvider = guardConfig()
+	wrapped.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: registerGuard()}
 	return wrapped
 }
 

@@ -42,7 +42,7 @@ func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 	}
 	cluster, err := usableCluster(s.cluster.name, found)
 	if cluster.Audience != cluster.Name {
-		s.cfg.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", cluster.Name, "id", cluster.Audience)
+		s.outpostID.Store(&cluster.Audience)
 	}
 	return cluster, err
 }

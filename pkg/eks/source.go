@@ -14,6 +14,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -37,6 +38,8 @@ type Source struct {
 	cluster clusterRef
 	roles   []awsconfig.Role
 	memory  *cache.Memory // the credentials that stay within this Source
+
+	outpostID *atomic.Pointer[string] // set once a look-up has found a local cluster on Outposts
 }
 
 var _ token.Renewer = (*Source)(nil)
@@ -79,7 +82,7 @@ func NewWithoutCluster(cfg Config) (*Source, error) {
 	if cfg.Store == nil {
 		cfg.Store = memory
 	}
-	return &Source{cfg: cfg, cluster: cluster, roles: roles, memory: memory}, nil
+	return &Source{cfg: cfg, cluster: cluster, roles: roles, memory: memory, outpostID: new(atomic.Pointer[string])}, nil
 }
 
 // WithCluster returns a source for another cluster, given as in [Config.Cluster].
@@ -93,6 +96,7 @@ func (s *Source) WithCluster(cluster string) (*Source, error) {
 	}
 	other := *s
 	other.cluster, other.cfg.Cluster, other.cfg.Region = ref, cluster, cmp.Or(ref.region, s.cfg.region(s.cluster))
+	other.outpostID = new(atomic.Pointer[string])
 	return &other, nil
 }
 
@@ -145,6 +149,9 @@ func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, 
 func (s *Source) mint(ctx context.Context, snap snapshot, opts creds.FetchOptions) (token.Token, error) {
 	if s.cluster.name == "" {
 		return token.Token{}, errNoCluster()
+	}
+	if id := s.outpostID.Load(); id != nil {
+		s.cfg.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", s.cluster.name, "id", *id)
 	}
 	session, err := s.session(ctx, &snap, opts)
 	if err != nil {

@@ -15,7 +15,9 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 
@@ -72,6 +74,10 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+func (o Options) cacheOptions() cache.Options {
+	return cache.Options{Store: o.Store, Logger: o.Logger, OnEvent: o.OnEvent}
+}
+
 func (o Options) injectedOnly() bool { return o.EKS.InjectedOnly || o.GKE.InjectedOnly }
 
 // A Conn gives access to one cluster as one identity. Its methods are safe for
@@ -83,15 +89,14 @@ type Conn struct {
 	Config *rest.Config
 
 	closeBastion func() error // nil without a bastion
+	closed       atomic.Bool
 
-	mu     sync.Mutex
-	closed bool
-	proxy  *localProxy // nil until Kubeconfig is called
+	mu    sync.Mutex
+	proxy *localProxy // nil until Kubeconfig is called
 }
 
-// newConn signs cfg in with src. It owns dialer, which may be nil.
-func newConn(cfg *rest.Config, src token.Source, dialer *bastion.Dialer, opts Options) (*Conn, error) {
-	tokens := cache.New(src, cache.Options{Store: opts.Store, Logger: opts.Logger, OnEvent: opts.OnEvent})
+// newConn signs cfg in with tokens. It owns dialer, which may be nil.
+func newConn(cfg *rest.Config, tokens *cache.Source, dialer *bastion.Dialer) (*Conn, error) {
 	conn := &Conn{Config: restconfig.Wrap(cfg, tokens)}
 	if dialer == nil {
 		return conn, nil
@@ -104,16 +109,27 @@ func newConn(cfg *rest.Config, src token.Source, dialer *bastion.Dialer, opts Op
 	if err != nil {
 		return nil, errors.Join(err, dialer.Close())
 	}
-	conn.Config.Proxy, conn.closeBastion = http.ProxyURL(proxy.URL()), dialer.Close
+	conn.closeBastion = dialer.Close
+	conn.Config.Proxy = func(*http.Request) (*url.URL, error) {
+		if conn.closed.Load() {
+			return nil, errClosed() // another process may have the port by now
+		}
+		return proxy.URL(), nil
+	}
 	return conn, nil
 }
 
+func errClosed() error {
+	return token.ErrConfig.Errorf("the connection is closed").WithRemedy("close it only after its clients and child processes are done")
+}
+
 // Close ends the connection to the bastion, and revokes and removes the file of
-// [Conn.Kubeconfig]. It may be called more than once.
+// [Conn.Kubeconfig]. It may be called more than once. Without a bastion, clients
+// that were made from Config keep working.
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed = true
+	c.closed.Store(true)
 	var err error
 	if c.proxy != nil {
 		err, c.proxy = c.proxy.close(), nil

@@ -10,12 +10,15 @@ import (
 	"strings"
 
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -25,7 +28,8 @@ import (
 // An exec entry for kube-cloud-auth, "aws eks get-token", aws-iam-authenticator
 // or gke-gcloud-auth-plugin is served in this process, and so is its SSH bastion.
 // Anything else is left to client-go: other credentials, another program, a flag
-// that cannot be honoured, a role that needs an MFA code, an ssm:// bastion.
+// that cannot be honoured, an ssm:// bastion, and an entry that has to interact
+// with the user, for an MFA code or because it says "always".
 //
 // Trust cfg as you would trust a script, even if its command is never started.
 // An exec entry chooses among this host's identities, files and credential
@@ -61,8 +65,11 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 		return nil, err
 	}
 	route := &inv.Common.Tunnel
-	if strings.Contains(route.Bastion, "://") {
+	switch {
+	case strings.Contains(route.Bastion, "://"):
 		return nil, unsupported("the bastion is not an SSH server")
+	case inv.Common.Login == execentry.LoginAlways || cfg.ExecProvider.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode:
+		return nil, unsupported("the entry asks to be interactive")
 	}
 	route.Server = cmp.Or(route.Server, cfg.Host) // gives the region, if nothing else does
 
@@ -77,7 +84,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 			return nil, err
 		}
 	}
-	return newConn(cfg, src, dialer, opts)
+	return newConn(cfg, cache.New(src, opts.cacheOptions()), dialer)
 }
 
 // usesExecEntry reports whether client-go is certain to sign in with cfg's exec
@@ -86,6 +93,9 @@ func usesExecEntry(cfg *rest.Config) bool {
 	hasCertificate := (cfg.CertFile != "" || len(cfg.CertData) > 0) && (cfg.KeyFile != "" || len(cfg.KeyData) > 0)
 	if cfg.ExecProvider == nil || cfg.AuthProvider != nil || !rest.IsConfigTransportTLS(*cfg) ||
 		cfg.BearerToken != "" || cfg.BearerTokenFile != "" || cfg.Username != "" || hasCertificate {
+		return false
+	}
+	if v := cfg.ExecProvider.APIVersion; v != execcred.V1 && v != execcred.V1beta1 {
 		return false
 	}
 	// Newer versions of client-go can forbid a plugin, and older ones lack the field.

@@ -79,6 +79,9 @@ func TestEverythingElseIsLeftToClientGo(t *testing.T) {
 		"another program":    func(c *rest.Config) { c.ExecProvider.Command = "kubelogin" },
 		"unknown flag":       withArgs("--from-a-later-release"),
 		"MFA":                withArgs("--profile", "mfa"),
+		"login":              withArgs("--login", "always"),
+		"interactive":        func(c *rest.Config) { c.ExecProvider.InteractiveMode = clientcmdapi.AlwaysExecInteractiveMode },
+		"removed version":    func(c *rest.Config) { c.ExecProvider.APIVersion = "client.authentication.k8s.io/v1alpha1" },
 		"SSM bastion":        withArgs("--bastion", "ssm://i-0123456789abcdef0"),
 	}
 	if _, ok := reflect.TypeFor[clientcmdapi.ExecConfig]().FieldByName("PluginPolicy"); ok {

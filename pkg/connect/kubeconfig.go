@@ -1,16 +1,13 @@
 package connect
 
 import (
-	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"log/slog"
@@ -21,7 +18,6 @@ import (
 	"path/filepath"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -43,8 +39,8 @@ import (
 func (c *Conn) Kubeconfig() (path string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
-		return "", token.ErrConfig.Errorf("the connection is closed").WithRemedy("close it only after the child process has ended")
+	if c.closed.Load() {
+		return "", errClosed()
 	}
 	if c.proxy == nil {
 		if c.proxy, err = startLocalProxy(*c.Config); err != nil {
@@ -91,15 +87,16 @@ func startLocalProxy(cfg rest.Config) (*localProxy, error) {
 	ctx, endStreams := context.WithCancel(context.Background())
 	discard := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server := &http.Server{
-		Handler: requirePassword(password, &httputil.ReverseProxy{
+		Handler: requirePassword(password, confine(cfg.Impersonate, &httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
 				r.SetURL(target)
 				r.Out.Header.Del("Authorization")
+				bufferBody(r.Out)
 			},
 			Transport:    transport,
 			ErrorHandler: reportFailure,
 			ErrorLog:     discard,
-		}),
+		})),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: httpx.DefaultTimeout,
 		ErrorLog:          discard,
@@ -158,31 +155,4 @@ func writeKubeconfig(proxy net.Addr, certificate tls.Certificate, password strin
 		return "", errors.Join(err, os.RemoveAll(dir))
 	}
 	return path, nil
-}
-
-// requirePassword keeps out the machine's other users, who share its loopback.
-func requirePassword(password string, next http.Handler) http.Handler {
-	want := []byte("Bearer " + password)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
-			writeStatus(w, http.StatusUnauthorized, "this proxy needs the token in its own kubeconfig")
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func reportFailure(w http.ResponseWriter, _ *http.Request, err error) {
-	remedy := cmp.Or(token.Remedy(err), "check that the parent process can reach the cluster")
-	writeStatus(w, http.StatusBadGateway, err.Error()+" (hint: "+remedy+")")
-}
-
-// writeStatus answers in the form whose message Kubernetes clients show.
-func writeStatus(w http.ResponseWriter, code int32, message string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(int(code))
-	_ = json.NewEncoder(w).Encode(metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: code, Message: message,
-	})
 }

@@ -96,6 +96,51 @@ func TestChildKeepsTheImpersonation(t *testing.T) {
 	}
 }
 
+func TestChildGetsNoMoreThanTheConnectionHas(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	cfg := e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod")
+	cfg.Host, cfg.Impersonate.UserName = cfg.Host+"/gateway", "reader"
+	child := childConfig(t, e.fromRESTConfig(cfg, connect.Options{}))
+	transport, err := rest.TransportFor(child)
+	check(t, err)
+
+	for name, change := range map[string]func(*http.Request){
+		"another user":     func(r *http.Request) { r.Header.Set("Impersonate-User", "admin") },
+		"another group":    func(r *http.Request) { r.Header.Set("Impersonate-Group", "system:masters") },
+		"parent directory": func(r *http.Request) { r.URL.Opaque = "/%2e%2e/other/version" },
+		"no path":          func(r *http.Request) { r.URL.Opaque = "https:other" },
+	} {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, child.Host+"/version", nil)
+		check(t, err)
+		change(req)
+		resp, err := transport.RoundTrip(req)
+		check(t, err)
+		check(t, resp.Body.Close())
+		if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusBadRequest || len(e.server.Accepted()) > 0 {
+			t.Errorf("%s: got %s, and %d requests reached the cluster", name, resp.Status, len(e.server.Accepted()))
+		}
+	}
+}
+
+func TestChildsWriteSurvivesARejectedToken(t *testing.T) {
+	e := newTestEnv(t)
+	user := e.addGoogleUser()
+	child := childConfig(t, e.open(gkeName, connect.Options{}))
+	e.wantUser(child, user)
+	e.Revoke(e.server.Accepted()[0])
+	e.server.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }))
+
+	client, err := rest.HTTPClientFor(child)
+	check(t, err)
+	resp, err := client.Post(child.Host+"/api", "text/plain", strings.NewReader("an object"))
+	check(t, err)
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); string(body) != "an object" {
+		t.Errorf("got %s %q, %v", resp.Status, body, err)
+	}
+}
+
 func TestCloseEndsStreamsAndLeavesNothing(t *testing.T) {
 	e := newTestEnv(t)
 	e.addAWSUser()

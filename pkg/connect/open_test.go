@@ -1,12 +1,15 @@
 package connect_test
 
 import (
+	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
@@ -48,9 +51,24 @@ func TestOpenSignsForTheIDOfAClusterOnOutposts(t *testing.T) {
 	e.AddEKSCluster(fakecloud.EKSCluster{ARN: eksARN, Endpoint: e.server.URL, OutpostID: id})
 	role := e.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{e.addAWSUser()}})
 
-	conn := e.open(eksARN, connect.Options{EKS: eks.Config{RoleARNs: []string{roleARN}, SessionName: "me"}})
+	var log strings.Builder
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+
+	conn := e.open(eksARN, connect.Options{Logger: logger, EKS: eks.Config{RoleARNs: []string{roleARN}, SessionName: "me"}})
 	e.wantUser(conn.Config, role.SessionARN("me"))
 	e.WantCalls(fakecloud.AssumeRole, 1)
+	if log.Len() > 0 {
+		t.Errorf("Open logged %s", &log)
+	}
+
+	byName, err := eks.New(eks.Config{Cluster: eksARN, Logger: logger})
+	check(t, err)
+	_, err = byName.Cluster(t.Context())
+	check(t, err)
+	_, err = byName.Token(t.Context())
+	if err != nil || !strings.Contains(log.String(), id) {
+		t.Errorf("a token for the name gave %v, and the log %q", err, &log)
+	}
 }
 
 func TestExpiredSSOAccessTokenIsRenewed(t *testing.T) {
@@ -138,6 +156,33 @@ func TestLookUpAndRequestsShareOneMintWithNoStore(t *testing.T) {
 	e.WantCalls(fakecloud.GoogleToken, 1)
 }
 
+func TestCallbackIdentityMintsOnceAndSharesNothing(t *testing.T) {
+	e := newTestEnv(t)
+	store := cache.NewMemory(0)
+	for _, user := range []string{"one@example.com", "two@example.com"} {
+		tokens := countingTokenSource{next: func() string { return e.AddAccessToken(user) }}
+		conn := e.open(gkeName, connect.Options{Store: store, GKE: gke.Config{TokenSource: &tokens, Store: store, HTTPClient: e.Client()}})
+		e.wantUser(conn.Config, user)
+		if tokens.calls != 1 {
+			t.Errorf("%d tokens for %s, want 1", tokens.calls, user)
+		}
+
+		accepted := e.server.Accepted()
+		e.Revoke(accepted[len(accepted)-1])
+		e.wantUser(conn.Config, user)
+	}
+}
+
+type countingTokenSource struct {
+	next  func() string
+	calls int
+}
+
+func (s *countingTokenSource) Token() (*oauth2.Token, error) {
+	s.calls++
+	return &oauth2.Token{AccessToken: s.next(), Expiry: time.Now().Add(time.Hour)}, nil
+}
+
 func TestOpenThroughABastion(t *testing.T) {
 	e := newTestEnv(t)
 	user, server := e.addGoogleUser(), e.startBastion()
@@ -151,7 +196,7 @@ func TestOpenThroughABastion(t *testing.T) {
 	e.wantUser(conn.Config, user)
 
 	check(t, conn.Close())
-	if _, _, err := get(conn.Config); err == nil || server.Connections.Load() != 1 {
+	if _, _, err := get(conn.Config); !errors.Is(err, token.ErrConfig) || server.Connections.Load() != 1 {
 		t.Errorf("after Close: got %v, and %d SSH connections in all", err, server.Connections.Load())
 	}
 }

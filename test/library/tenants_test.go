@@ -23,6 +23,7 @@ const (
 	clusterName = "prod" // every tenant's, so that only the identity tells them apart
 	region      = "eu-west-1"
 	timeout     = 5 * time.Minute
+	maxConns    = 16
 )
 
 // A tenant is an identity in the fake cloud. Each of its tokens costs one call.
@@ -76,6 +77,19 @@ func (tn tenant) wantOwnToken(t *testing.T, cloud *fakecloud.Cloud, src token.So
 	}
 }
 
+// A queuedSource waits for a slot before it mints. Waiting for a connection would
+// count towards an attempt's timeout, and a busy machine would then see retries.
+type queuedSource struct {
+	token.Source
+	slots chan struct{}
+}
+
+func (s queuedSource) Token(ctx context.Context) (token.Token, error) {
+	s.slots <- struct{}{}
+	defer func() { <-s.slots }()
+	return s.Source.Token(ctx)
+}
+
 func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
 	const tenants, goroutines = 1000, 10
 	for name, newTenant := range tenantMakers {
@@ -87,9 +101,14 @@ func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
 			store := cache.NewMemory(tenants)
 
 			var wg sync.WaitGroup
-			start := make(chan struct{})
+			start, slots := make(chan struct{}), make(chan struct{}, maxConns)
 			for n := range tenants {
 				tn := newTenant(cloud, client, n)
+				newSource := tn.newSource
+				tn.newSource = func() (token.Source, error) {
+					src, err := newSource()
+					return queuedSource{src, slots}, err
+				}
 				var src token.Source
 				for g := range goroutines {
 					// Two callers share each source, and all sources share the store.
@@ -158,7 +177,7 @@ func TestSlowTenantBlocksNoOther(t *testing.T) {
 
 // pooledClient keeps a thousand callers within the limit on open files.
 func pooledClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{MaxConnsPerHost: 16, MaxIdleConnsPerHost: 16}}
+	return &http.Client{Transport: &http.Transport{MaxConnsPerHost: maxConns, MaxIdleConnsPerHost: maxConns}}
 }
 
 func startCloud(t testing.TB) *fakecloud.Cloud {

@@ -13,15 +13,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// ErrNoSSOSession is the cause when the config file lacks a requested sso-session.
-var ErrNoSSOSession = errors.New("the AWS config file has no sso-session")
-
-// An SSOSession is an [sso-session NAME] section of the config file.
-type SSOSession struct {
-	Name, StartURL, Region string
-	Scopes                 []string
-	TokenFile              string
-}
+// errNoSSOSession is the cause when the config file lacks a requested sso-session.
+var errNoSSOSession = errors.New("the AWS config file has no sso-session")
 
 // SSOSessionNames returns the sorted names of the user's sso-sessions.
 func SSOSessionNames(env environ.Env) ([]string, error) {
@@ -36,45 +29,43 @@ func (f files) ssoSessionNames() []string {
 	return slices.Compact(slices.Sorted(slices.Values(sectionNames(f.config, nameOfKind("sso-session")))))
 }
 
-// LookupSSOSession reads the named sso-session.
-func LookupSSOSession(env environ.Env, name string) (SSOSession, error) {
+// lookupSSOSession reads the named sso-session. The result has no account or role.
+func lookupSSOSession(env environ.Env, name string) (SSO, error) {
 	f, err := readFiles(env, false)
 	if err != nil {
-		return SSOSession{}, err
+		return SSO{}, err
 	}
 	return (&resolver{env: env, files: f}).ssoSession(name)
 }
 
-func (r *resolver) ssoSession(name string) (SSOSession, error) {
+func (r *resolver) ssoSession(name string) (SSO, error) {
 	s, err := findSection(r.files.config, nameOfKind("sso-session"), name)
 	if err != nil {
-		return SSOSession{}, err
+		return SSO{}, err
 	}
 	if !s.exists() {
-		missing := token.ErrConfig.Errorf("%w %q", ErrNoSSOSession, name)
+		missing := token.ErrConfig.Errorf("%w %q", errNoSSOSession, name)
 		if names := r.files.ssoSessionNames(); len(names) > 0 {
-			return SSOSession{}, missing.WithRemedy("use one of: %s", list(names))
+			return SSO{}, missing.WithRemedy("use one of: %s", list(names))
 		}
-		return SSOSession{}, missing.WithRemedy("run: kube-cloud-auth login --start-url URL --sso-region REGION --sso-session %s", shellword.Join(name))
+		return SSO{}, missing.WithRemedy("run: kube-cloud-auth login --start-url URL --sso-region REGION --sso-session %s", shellword.Join(name))
 	}
 	startURL, region := s.get("sso_start_url"), s.get("sso_region")
 	if !startURL.set || !region.set {
-		return SSOSession{}, token.ErrConfig.Errorf("the sso-session %q needs both sso_start_url and sso_region", name).
+		return SSO{}, token.ErrConfig.Errorf("the sso-session %q needs both sso_start_url and sso_region", name).
 			WithRemedy("add them to its section in %s", s.file.Path)
 	}
 	path, err := r.ssoTokenFile(name)
-	return SSOSession{Name: name, StartURL: startURL.text, Region: region.text, Scopes: ssoScopes(s), TokenFile: path},
+	return SSO{Session: name, StartURL: startURL.text, Region: region.text, Scopes: ssoScopes(s), TokenFile: path, Renewable: true},
 		cmp.Or(checkNotEmpty(startURL, region), checkRegion(region), err)
 }
 
 // ssoFromOptions returns the role that the options select without a profile.
 func (r *resolver) ssoFromOptions() (Root, error) {
 	r.setup.Reason = "the sso-session, the account and the role are given explicitly"
-	s, err := r.ssoSession(r.opts.SSOSession)
-	return SSO{
-		Session: s.Name, StartURL: s.StartURL, Region: s.Region, Scopes: s.Scopes, TokenFile: s.TokenFile,
-		AccountID: r.opts.SSOAccount, RoleName: r.opts.SSORole, Renewable: true,
-	}, err
+	root, err := r.ssoSession(r.opts.SSOSession)
+	root.AccountID, root.RoleName = r.opts.SSOAccount, r.opts.SSORole
+	return root, err
 }
 
 func (p profile) hasSSORole() bool { return p.has("sso_role_name") || p.has("sso_account_id") }

@@ -95,14 +95,14 @@ func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exist
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q is not the name of a region", region).
 			WithRemedy("give the region of your IAM Identity Center, such as eu-west-1")
 	}
-	old, err := LookupSSOSession(env, name)
+	old, err := lookupSSOSession(env, name)
 	switch oldURL, _ := cleanStartURL(old.StartURL); {
 	case err == nil && oldURL == startURL && old.Region == region:
-		return SSO{Session: name, StartURL: old.StartURL, Region: region, Scopes: old.Scopes, TokenFile: old.TokenFile, Renewable: true}, true, nil
+		return old, true, nil
 	case err == nil:
 		return SSO{}, false, token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
 			WithRemedy("choose another name with --sso-session, or edit %s", ConfigPath(env))
-	case !errors.Is(err, ErrNoSSOSession):
+	case !errors.Is(err, errNoSSOSession):
 		return SSO{}, false, err
 	case !regexp.MustCompile(`^\w[\w.@+-]{0,63}$`).MatchString(name):
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q cannot name a new sso-session", name).

@@ -122,7 +122,8 @@ func (f *Forwarder) dialPlugin(ctx context.Context) (net.Conn, error) {
 		return nil, f.errExited()
 	default:
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("localhost:", f.port))
+	// The plugin listens only on IPv4, so that port of ::1 may be another program's.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", f.port))
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("%w: %w", ErrEnded, err)
 	}

@@ -139,7 +139,7 @@ func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
 
 func TestAnInvalidInstanceIDIsNotBlamedOnPermissions(t *testing.T) {
 	u := newSSMUser(t, "")
-	u.Cloud.Break(fakecloud.SSMStartSession, fakecloud.Reply(http.StatusBadRequest, "application/x-amz-json-1.1", `{"__type": "ValidationException"}`))
+	u.Cloud.Break(fakecloud.SSMStartSession, fakecloud.Reply(http.StatusBadRequest, "application/x-amz-json-1.1", `{"__type": "com.amazon.coral.validate#ValidationException"}`))
 	u.WantFailure(u.signIn("--bastion", "ssm://bastion"), 6, "check that bastion is an instance's ID")
 }
 

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/restjson"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
@@ -46,11 +45,15 @@ func post[Input any](ctx context.Context, cfg aws.Config, s Session, operation s
 	if resp.StatusCode == http.StatusOK {
 		return io.ReadAll(resp.Body)
 	}
-	code, message, _ := restjson.GetErrorInfo(json.NewDecoder(resp.Body))
-	code = restjson.SanitizeErrorCode(cmp.Or(resp.Header.Get("X-Amzn-Errortype"), code, "UnknownError"))
+	var failure struct {
+		Type    string `json:"__type"` // [NAMESPACE#]CODE[:URL]
+		Message string
+	}
+	_ = json.NewDecoder(resp.Body).Decode(&failure) // without a code, the status is reported
+	code, _, _ := strings.Cut(cmp.Or(resp.Header.Get("X-Amzn-Errortype"), failure.Type), ":")
 	return nil, &smithyhttp.ResponseError{
 		Response: &smithyhttp.Response{Response: resp},
-		Err:      &smithy.GenericAPIError{Code: code, Message: message},
+		Err:      &smithy.GenericAPIError{Code: code[strings.IndexByte(code, '#')+1:], Message: failure.Message},
 	}
 }
 

@@ -54,6 +54,16 @@ func TestARevokedTokenInTheStoreIsReplaced(t *testing.T) {
 	e.WantCalls(fakecloud.GoogleToken, 3)
 }
 
+func TestALookUpWithARevokedTokenReportsWhyRenewalFailed(t *testing.T) {
+	e := newTestEnv(t)
+	e.login(dev)
+	src := e.source(gke.Config{Store: cache.NewMemory(8)})
+	e.Revoke(e.wantToken(src, dev).Value)
+	e.Break(fakecloud.GoogleToken, fakecloud.Endless())
+	_, err := src.Cluster(t.Context(), e.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
+	e.WantError(err, token.ErrUnreachable)
+}
+
 func TestTheStoreKeepsNoOpaqueIdentity(t *testing.T) {
 	e := newTestEnv(t)
 	cfg := gke.Config{Store: cache.NewMemory(8)}
@@ -100,14 +110,14 @@ func TestPrintingAConfigOrASourceShowsNoSecret(t *testing.T) {
 	for _, value := range []any{cfg, &cfg, src, *src} {
 		var text strings.Builder
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x"} {
-			if printed := fmt.Sprintf(verb, value); printed != "{Login:auto Account: Project:shop Impersonate:[] injected:true}" && printed != fmt.Sprint(cfg) {
+			if printed := fmt.Sprintf(verb, value); printed != "gke.Source[login=auto account= project=shop impersonate=[] injected=true]" && printed != fmt.Sprint(cfg) {
 				t.Errorf("%s of %T is %s", verb, value, printed)
 			}
 		}
 		slog.New(slog.NewTextHandler(&text, nil)).Info("", "value", value)
 		slog.New(slog.NewJSONHandler(&text, nil)).Info("", "value", value)
 		e.WantNoSecret(text.String() + fmt.Sprint(value))
-		if strings.Contains(text.String(), "CredentialsJSON") || strings.Count(text.String(), "Project:shop") != 2 {
+		if strings.Contains(text.String(), "CredentialsJSON") || !strings.Contains(text.String(), "project=shop") {
 			t.Errorf("%T is logged as %s", value, &text)
 		}
 	}

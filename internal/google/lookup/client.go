@@ -96,7 +96,11 @@ func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
 	found, err = send(t)
 	if denial := gcpapi.AsDenied(err); denial != nil && denial.Status == http.StatusUnauthorized {
 		// A cached token may have been revoked.
-		if renewed, renewErr := c.Tokens.Renew(ctx, t); renewErr == nil && renewed.Value != t.Value {
+		renewed, renewErr := c.Tokens.Renew(ctx, t)
+		if renewErr != nil {
+			return found, renewErr
+		}
+		if renewed.Value != t.Value {
 			found, err = send(renewed)
 		}
 	}

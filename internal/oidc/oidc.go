@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -37,13 +36,17 @@ type Source interface {
 // of this package quotes a bad spec, which may be the token itself.
 func Check(spec string) error {
 	switch kind, arg, _ := strings.Cut(spec, ":"); {
-	case spec == "github", kind == "file" && arg != "":
-		return nil
-	case kind == "env" && regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(arg):
+	case spec == "github", kind == "file" && arg != "", kind == "env" && isVariableName(arg):
 		return nil
 	}
 	return token.ErrConfig.Errorf("the OIDC source is not github, env:NAME or file:PATH").
 		WithRemedy("say where the token is, as in env:ID_TOKEN; do not give the token itself")
+}
+
+func isVariableName(name string) bool {
+	const digits = "0123456789"
+	const letters = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+digits) == ""
 }
 
 // Load reads the source that spec names, without the network. Only GitHub can be

@@ -9,15 +9,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
-// gcloud never nests impersonation, and each level costs a call.
-const maxNesting = 4
-
-func (f *File) check(depth int) error {
-	if f.Type != Impersonated {
-		f.Source = nil
-	}
+func (f *File) check() error {
 	return cmp.Or(
-		f.checkType(depth),
+		f.checkType(),
 		optional("token_uri", f.TokenURI, gcpapi.IsURL),
 		optional("token_url", f.TokenURL, gcpapi.IsURL),
 		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
@@ -29,7 +23,7 @@ func (f *File) check(depth int) error {
 	)
 }
 
-func (f *File) checkType(depth int) error {
+func (f *File) checkType() error {
 	switch f.Type {
 	case ServiceAccount:
 		return cmp.Or(required("client_email", f.ClientEmail), required("private_key", f.PrivateKey))
@@ -38,13 +32,7 @@ func (f *File) checkType(depth int) error {
 	case External:
 		return cmp.Or(required("audience", f.Audience), required("subject_token_type", f.SubjectTokenType), f.Subject.check())
 	case Impersonated:
-		if f.Source == nil {
-			return errors.New("source_credentials is missing")
-		}
-		if depth == maxNesting {
-			return errors.New("source_credentials is nested too deeply")
-		}
-		return cmp.Or(required("service_account_impersonation_url", f.ImpersonationURL), f.Source.check(depth+1))
+		return required("service_account_impersonation_url", f.ImpersonationURL)
 	case "":
 		return errors.New("type is missing")
 	default:

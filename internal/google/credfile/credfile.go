@@ -53,7 +53,7 @@ type File struct {
 		LifetimeSeconds int `json:"token_lifetime_seconds"`
 	} `json:"service_account_impersonation"`
 	Delegates []string `json:"delegates"`
-	Source    *File    `json:"source_credentials"`
+	Source    *File    `json:"-"` // source_credentials, only for the type Impersonated
 }
 
 // Describe returns a phrase for the type of f.

@@ -2,6 +2,7 @@ package gke_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -97,6 +98,24 @@ func TestPersistentFailuresAreUnreachable(t *testing.T) {
 		e.Break(op, fakecloud.Endless())
 		e.wantFailure(gke.Config{}, token.ErrUnreachable, "16 MiB")
 	})
+}
+
+func TestATokenWithNoLifetimeIsABadResponse(t *testing.T) {
+	e := newTestEnv(t)
+	e.writeADC(with(t, e.AddWorkforceUser("dev").JSON(), "token_url", e.URL+"/token"))
+	e.Break(fakecloud.GoogleToken, fakecloud.Reply(200, "application/json", `{"access_token": "a"}`))
+	e.wantFailure(gke.Config{}, token.ErrUnreachable, "unexpected response")
+}
+
+func TestAnIDTokenDoesNotExtendAKeysToken(t *testing.T) {
+	e := newTestEnv(t)
+	e.writeADC(e.AddServiceAccountKey(ci).JSON())
+	idToken := "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp": 4102444800}`)) + ".e30"
+	e.Break(fakecloud.GoogleToken, fakecloud.Reply(200, "application/json", `{"access_token": "a", "expires_in": 600, "id_token": "`+idToken+`"}`))
+	minted, err := e.source(gke.Config{}).Token(t.Context())
+	if err != nil || time.Until(minted.Expiry) > 10*time.Minute {
+		t.Errorf("got %v, %v; want a token of 10 minutes", minted, err)
+	}
 }
 
 func TestAHungServerEndsWithTheTimeoutOrTheContext(t *testing.T) {

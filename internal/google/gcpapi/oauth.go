@@ -37,13 +37,23 @@ func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, n
 			return nil, transport.err
 		case transport.host == "":
 			return nil, ErrNotSent
-		case err != nil || !IsValidToken(t):
+		case err != nil || !IsValidToken(t) || lifetime(t) == 0:
 			return nil, BadResponse(transport.host)
 		}
 		// x/oauth2 counts from the response, which a suspended process reads late.
-		t.Expiry = sent.ExpiresIn(int64(time.Until(t.Expiry).Round(time.Second) / time.Second))
+		t.Expiry = sent.ExpiresIn(lifetime(t))
 		return t, nil
 	})
+}
+
+// lifetime returns the seconds that the response gave t, or 0 if it gave none.
+func lifetime(t *oauth2.Token) int64 {
+	seconds := time.Until(t.Expiry).Round(time.Second).Seconds()
+	// For a key, x/oauth2 prefers the expiry of an ID token, which is by Google's clock.
+	if stated, ok := t.Extra("expires_in").(float64); ok {
+		seconds = min(seconds, stated)
+	}
+	return int64(seconds)
 }
 
 // MaxToken is the size of the largest access token. Google's are at most 12 KiB.

@@ -31,7 +31,8 @@ func newLookup(req cloud.Request) (*lookup.Client, error) {
 	return &lookup.Client{Setup: setup, API: api, Tokens: cache.New(src, cache.Options{})}, nil
 }
 
-// resolve takes the snapshot that a source with a [Config] takes.
+// resolve takes the snapshot that a source with a [Config] takes. Package gke
+// cannot hand over its own without exporting it.
 func resolve(cfg gke.Config) (*gcpconfig.Setup, error) {
 	return gcpconfig.Resolve(gcpconfig.Options{
 		Login: gcpconfig.Login(cmp.Or(cfg.Login, gke.LoginAuto)), Account: cfg.Account, Project: cfg.Project, Impersonate: cfg.Impersonate,

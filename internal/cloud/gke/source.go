@@ -36,7 +36,8 @@ func (s source) Token(ctx context.Context) (token.Token, error) {
 		return token.Token{}, err
 	}
 	if key := setup.KeyWithoutSubjectToken(); !key.IsZero() && key == setup.Key() {
-		if stored, found, _ := s.store.Load(ctx, key); found && time.Until(stored.Token.Expiry) > time.Minute {
+		// An entry is still sealed if it was saved with the keyring and is read without.
+		if stored, found, _ := s.store.Load(ctx, key); found && !stored.Sealed && time.Until(stored.Token.Expiry) > time.Minute {
 			return stored.Token, nil
 		}
 	}

@@ -63,10 +63,11 @@ func (s *Setup) IsOpaque() bool {
 }
 
 // KeyWithoutSubjectToken returns the key that a gcloud login by federation from a
-// file has once that file is gone, or zero for any other identity.
+// file has once that file is gone. It is zero unless the login goes on to a service
+// account, since otherwise only the subject token says whose token it is.
 func (s *Setup) KeyWithoutSubjectToken() token.Key {
 	file := s.File()
-	if s.Account == "" || file.SubjectKind() != credfile.FromFile {
+	if s.Account == "" || file.SubjectKind() != credfile.FromFile || (file.Target() == "" && len(s.Impersonate) == 0) {
 		return token.Key{}
 	}
 	later := *s

@@ -73,8 +73,8 @@ func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 			token.ErrConfig, `no configuration "prod" (it has: default)`,
 		},
 		"configuration name is a path": {
-			func(e *testEnv, _ fakecloud.GoogleUser) { e.Write(".config/gcloud/active_config", "../x") },
-			token.ErrConfig, "active_config",
+			func(e *testEnv, _ fakecloud.GoogleUser) { e.Setenv("CLOUDSDK_ACTIVE_CONFIG_NAME=../x") },
+			token.ErrConfig, "CLOUDSDK_ACTIVE_CONFIG_NAME",
 		},
 		"configuration malformed": {
 			func(e *testEnv, _ fakecloud.GoogleUser) { e.configure("[core\naccount = " + dev) },

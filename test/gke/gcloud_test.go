@@ -123,6 +123,27 @@ func TestAFederatedLoginsTokenOutlivesItsSubjectToken(t *testing.T) {
 	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), exitcode.Login, subjectFile)
 }
 
+func TestADeletedSubjectTokenNeverLeavesAnotherSubjectsToken(t *testing.T) {
+	u := newUser(t)
+	mine, other := u.AddFederation(fakecloud.WorkloadAudience, "mine"), u.AddFederation(fakecloud.WorkloadAudience, "other")
+	u.Write(gcloudDir+"/legacy_credentials/"+strings.ReplaceAll(mine.Principal, ":", "")+"/adc.json", string(mine.JSON(u.Path("subject"), "")))
+	u.Write(defaultConfig, "[core]\naccount = "+mine.Principal)
+	for _, job := range []fakecloud.Federation{mine, other, mine} {
+		u.Write("subject", job.SubjectToken)
+		u.wantToken(job.Principal)
+	}
+	u.check(os.Remove(u.Path("subject")))
+	u.WantFailure(u.Run("gke"), exitcode.Login, "has no subject token")
+}
+
+func TestAMalformedActiveConfigMeansTheDefault(t *testing.T) {
+	u := newUser(t)
+	u.login(dev, "default")
+	u.login(ops, "prod")
+	u.Write(gcloudDir+"/active_config", "../prod")
+	u.wantToken(dev)
+}
+
 func TestTheFileOfGitHubsAuthActionIsCached(t *testing.T) {
 	u := newUser(t)
 	principal := federateFromURL(u)

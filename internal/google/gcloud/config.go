@@ -97,24 +97,25 @@ func (c *Config) path() string {
 }
 
 func activeName(env environ.Env, dir string) (string, error) {
-	name, from := env.Get(nameVariable), nameVariable
+	name := env.Get(nameVariable)
 	if name == "" && dir != "" {
-		var err error
-		from = filepath.Join(dir, "active_config")
-		if name, err = textfile.Read(from, maxNameFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		text, err := textfile.Read(filepath.Join(dir, "active_config"), maxNameFile)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
+		if validName(strings.TrimSpace(text)) { // gcloud deletes the file otherwise
+			name = text
+		}
 	}
-	name = cmp.Or(strings.TrimSpace(name), defaultName)
-	if name != noName && !validName(name) {
-		return "", token.ErrConfig.Errorf("%s does not hold the name of a gcloud configuration", from).
+	if name = cmp.Or(strings.TrimSpace(name), defaultName); !validName(name) {
+		return "", token.ErrConfig.Errorf("%s does not hold the name of a gcloud configuration", nameVariable).
 			WithRemedy("use a name from: gcloud config configurations list")
 	}
 	return name, nil
 }
 
 func validName(name string) bool {
-	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+	return name == noName || name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
 // installationProperties returns the file that `gcloud config set --installation`

@@ -1,6 +1,7 @@
 package gcloud
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,4 +43,18 @@ func (c *Config) ADCFile() string {
 		return ""
 	}
 	return filepath.Join(c.Dir, "application_default_credentials.json")
+}
+
+// Accounts returns the email addresses that gcloud has a login file for.
+func (c *Config) Accounts() (accounts []string) {
+	if c.Dir == "" {
+		return nil
+	}
+	entries, _ := os.ReadDir(filepath.Join(c.Dir, loginsDir)) // it is missing before the first login
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), "@") {
+			accounts = append(accounts, entry.Name())
+		}
+	}
+	return accounts
 }

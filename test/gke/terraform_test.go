@@ -59,3 +59,15 @@ func TestABadTerraformVariableIsNamedAndNotQuoted(t *testing.T) {
 	u.WantFailure(u.With("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=a,b").Run("gke", "--source", "terraform"), exitcode.Config, "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
 	u.WantFailure(u.Run("gke", "--source", "terraform", "--account", dev), exitcode.Config, "remove --account")
 }
+
+func TestAMissingTokenFileIsNotTakenForAToken(t *testing.T) {
+	u := newUser(t)
+	u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.Path("missing"))
+	u.WantFailure(u.Run("gke", "--source", "terraform"), exitcode.Config, "named by GOOGLE_OAUTH_ACCESS_TOKEN")
+}
+
+func TestAKeyInBase64WithAByteOrderMarkIsNotQuoted(t *testing.T) {
+	u := newUser(t)
+	u.Setenv("GOOGLE_CREDENTIALS=" + base64.StdEncoding.EncodeToString(append([]byte("\uFEFF"), u.AddServiceAccountKey(ci).JSON()...)))
+	u.WantFailure(u.Run("gke", "--source", "terraform"), exitcode.Config, "GOOGLE_CREDENTIALS seems to hold credentials")
+}

@@ -176,7 +176,8 @@ func (s *Setup) readSetting(setting, path string, read func(path string) error) 
 // looksSecret recognises JSON, JSON in base64, and an access token.
 func looksSecret(path string) bool {
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
-	return strings.ContainsAny(path, "{\n") || slices.ContainsFunc([]string{"eyJ", "ewo", "ew0K", "ya29."}, hasPrefix)
+	isLongBase64 := len(path) > 255 && !strings.Contains(path, ".") // as after a byte order mark
+	return isLongBase64 || strings.ContainsAny(path, "{\n") || slices.ContainsFunc([]string{"eyJ", "ewo", "ew0K", "ya29."}, hasPrefix)
 }
 
 // readSubjectToken reads the token of federation from a file. That token selects

@@ -2,6 +2,7 @@ package gcpconfig
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
@@ -45,7 +46,8 @@ func (s *Setup) findTerraform(Options) error {
 	name, value := set[0], s.Env.Get(set[0])
 	s.Reason = "Terraform's Google provider would use " + name
 	if name == terraformTokenVariable {
-		if _, err := os.Stat(s.Env.ExpandHome(value)); err != nil {
+		isPath := filepath.IsAbs(value) || value[0] == '.' || value[0] == '~'
+		if _, err := os.Stat(value); err != nil && !isPath {
 			return s.useAccessToken(name, value)
 		}
 		return s.readSetting(name, value, s.useAccessTokenFile)

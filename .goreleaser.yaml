@@ -38,6 +38,8 @@ archives:
         info: *document
       - src: docs/*.md
         info: *document
+      - src: docs/reference/*.md
+        info: *document
       - src: bin/completions/*
         dst: completions
         strip_parent: true

@@ -162,7 +162,7 @@ var sameAsAuthenticator = []setUp{
 	}},
 }
 
-// docs/eks.md lists each of these.
+// docs/reference/eks.md lists each of these.
 var differentFromAuthenticator = []difference{
 	{"AWS_EC2_METADATA_DISABLED", node, refused, func(m *machine) { m.Setenv("AWS_EC2_METADATA_DISABLED=true") }},
 	{"byte order mark", node, "plain", func(m *machine) { m.credentials("\uFEFF[default]", m.keys("plain")) }},

@@ -233,7 +233,7 @@ var sameAsCLI = []setUp{
 	{"failing helper", refused, func(m *machine) { m.config("[default]", m.keys("shadowed"), "credential_process = sh -c 'exit 1'") }},
 }
 
-// docs/eks.md lists each of these.
+// docs/reference/eks.md lists each of these.
 var differentFromCLI = []difference{
 	{"configured STS endpoint", refused, "plain", func(m *machine) {
 		m.config("[default]", m.keys("plain"), "endpoint_url = "+m.cloud.URL)

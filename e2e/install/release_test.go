@@ -41,7 +41,8 @@ func TestRelease(t *testing.T) {
 		wantFiles(t, dir, map[string]string{
 			"LICENSE":                          "Apache License",
 			"README.md":                        lab.Plugin,
-			"docs/cli.md":                      lab.Plugin,
+			"docs/getting-started.md":          lab.Plugin,
+			"docs/reference/cli.md":            lab.Plugin,
 			"completions/kube-cloud-auth.bash": "bash completion",
 			"completions/kube-cloud-auth.zsh":  "#compdef",
 			"completions/kube-cloud-auth.fish": "fish completion",

@@ -20,7 +20,7 @@ func freezeSSHD(u *user) { u.bastion.Freeze() }
 
 func killTunnel(u *user) { must(u.t, syscall.Kill(u.onlyTunnel().PID, syscall.SIGKILL)) }
 
-// With -v, this logs the times that docs/private-clusters.md gives.
+// With -v, this logs how long each recovery takes.
 func TestRecovery(t *testing.T) {
 	s := newTestEnv(t)
 

@@ -24,13 +24,17 @@ import (
 )
 
 func TestDocsSnippetsAreCompiled(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/library.md")
+	guide, err := os.ReadFile("../../docs/library.md")
+	must(t, err)
+	reference, err := os.ReadFile("../../docs/reference/library.md")
+	must(t, err)
+	readme, err := os.ReadFile("../../README.md")
 	must(t, err)
 	compiled, err := os.ReadFile("snippets_test.go")
 	must(t, err)
 	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 
-	sections := strings.Split(string(manual), "```go")[1:]
+	sections := strings.Split(string(slices.Concat(guide, reference, readme)), "```go")[1:]
 	if len(sections) == 0 {
 		t.Fatal("the manual shows no code")
 	}

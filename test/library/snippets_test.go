@@ -21,7 +21,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// This file holds the code of docs/library.md.
+// This file holds the code of docs/library.md and docs/reference/library.md.
 
 func withClient(ctx context.Context, use func(dynamic.Interface) error) error {
 	conn, err := connect.Open(ctx, "arn:aws:eks:eu-west-1:111122223333:cluster/prod", connect.Options{})

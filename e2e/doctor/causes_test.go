@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -67,7 +68,7 @@ func (e *testEnv) healthyGKE(t *testing.T) {
 	login := e.Cloud.AddGoogleUser("dev@example.com")
 	e.cluster.Map(login.Email, lab.Admins)
 	u := e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke")))
-	must(t, login.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+	check.NoError(t, login.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
 	u.wantHealthy(login.Email)
 	u.wantHealthy(login.Email, "gke", "--server", e.cluster.Server, "--certificate-authority", e.cluster.CAFile)
 }
@@ -90,7 +91,7 @@ func (e *testEnv) healthyBastion(t *testing.T) {
 func (e *testEnv) entrySSHConfig(t *testing.T) {
 	dir := lab.TempDir(t)
 	config, marker := filepath.Join(dir, "config"), filepath.Join(dir, "ran")
-	must(t, os.WriteFile(config, []byte(`Match exec ": >`+marker+"\"\n"), 0o600))
+	check.NoError(t, os.WriteFile(config, []byte(`Match exec ": >`+marker+"\"\n"), 0o600))
 	u := e.newBastionUser(t, sshlab.Start(t, sshlab.Options{}), "--ssh-config", config)
 	u.Install("ssh", lab.Tool(t, "ssh"))
 	u.wantFailure(u.doctor(), "tunnel", 2, "names an SSH config")
@@ -99,7 +100,7 @@ func (e *testEnv) entrySSHConfig(t *testing.T) {
 	}
 
 	u.WhoAmI()
-	must(t, os.Remove(marker)) // kubectl did run the command
+	check.NoError(t, os.Remove(marker)) // kubectl did run the command
 	u.wantHealthy(e.dev.ARN)
 	if _, err := os.Stat(marker); err == nil {
 		t.Error("the config's command ran although the tunnel was up")
@@ -130,7 +131,7 @@ func (e *testEnv) expiredSSO(t *testing.T) {
 	login := e.Cloud.AddSSOLogin(fakecloud.SSOLogin{Lifetime: -3 * time.Hour})
 	u := e.newUser(t, e.cluster.Kubeconfig(eksEntry("prod", "--profile", "dev")))
 	u.WriteFile(".aws/config", login.Config("dev"))
-	must(t, login.WriteCache(u.Home))
+	check.NoError(t, login.WriteCache(u.Home))
 	u.wantCause("principal", 3, "SSO login", "expired", "aws sso login --profile dev")
 }
 
@@ -248,7 +249,7 @@ func (e *testEnv) gcloudAndADCDiffer(t *testing.T) {
 	e.cluster.Map(work.Email, lab.Admins)
 	e.cluster.Map(personal.Email) // GKE signs in any Google account
 	u := e.newUser(t, e.cluster.Kubeconfig(lab.Exec("gke")))
-	must(t, personal.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+	check.NoError(t, personal.WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
 	u.WriteFile(".config/gcloud/application_default_credentials.json", string(work.JSON()))
 	const cause = "gcloud is personal@example.com, and ADC is work@example.com"
 	u.wantCause("user", 4, cause, "--source adc")

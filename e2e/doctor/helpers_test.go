@@ -122,10 +122,3 @@ func (u testUser) wantFailure(r report, name string, code int, texts ...string) 
 	u.t.Logf("%s\nhint: %s", last.Summary, last.Remedy)
 	return last
 }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/inspect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 const tokenPrefix = "k8s-aws-v1."
@@ -42,7 +43,7 @@ func TestInspectAgreesWithTheVerifier(t *testing.T) {
 		outcomes[wellFormed]++
 
 		report, err := inspect.Explain([]byte(token), time.Now())
-		must(t, err)
+		check.NoError(t, err)
 		broken := slices.DeleteFunc(slices.Clone(report.Problems), func(p inspect.Problem) bool {
 			return slices.Contains([]string{"extra-header", "not-yet-valid", "signature", "credential"}, p.Rule) // STS checks these
 		})
@@ -60,7 +61,7 @@ func TestInspectAgreesWithTheVerifier(t *testing.T) {
 
 func variantsOf(t *testing.T, good string) map[string]string {
 	decoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(good, tokenPrefix))
-	must(t, err)
+	check.NoError(t, err)
 	url := string(decoded)
 	encode := func(url string) string { return tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(url)) }
 	variants := map[string]string{
@@ -124,7 +125,7 @@ func TestInspectReadsTheAWSCLI(t *testing.T) {
 	// The lab sets AWS_ENDPOINT_URL, which the AWS CLI signs into its token.
 	result := user.Run(lab.Plugin, "inspect", output, "-o", "json")
 	var report inspect.Report
-	must(t, json.Unmarshal([]byte(result.Stdout), &report))
+	check.NoError(t, json.Unmarshal([]byte(result.Stdout), &report))
 	wrongHost := slices.ContainsFunc(report.Problems, func(p inspect.Problem) bool { return p.Rule == "host" })
 	if result.Code != 4 || !wrongHost || report.EKS.AccessKeyID != dev.AccessKeyID || report.EKS.Region != "eu-west-1" {
 		t.Error(result)

@@ -72,17 +72,3 @@ func wantWorkingBinary(t *testing.T, path, version string) {
 		t.Errorf("the version is %q, want %s", got, version)
 	}
 }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}

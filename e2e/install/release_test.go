@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 const (
@@ -77,7 +78,7 @@ func TestRelease(t *testing.T) {
 	t.Run("Homebrew and Scoop", func(t *testing.T) {
 		for manifest, archive := range map[string]string{"homebrew/kube-cloud-auth.rb": artifact + ".tar.gz", "scoop/kube-cloud-auth.json": windowsArchive} {
 			wantFiles(t, dist, map[string]string{manifest: "/v" + version + "/" + archive})
-			wantFiles(t, dist, map[string]string{manifest: fmt.Sprintf("%x", sha256.Sum256([]byte(readFile(t, filepath.Join(dist, archive)))))})
+			wantFiles(t, dist, map[string]string{manifest: fmt.Sprintf("%x", sha256.Sum256([]byte(check.ReadFile(t, filepath.Join(dist, archive)))))})
 		}
 	})
 
@@ -96,8 +97,8 @@ func TestRelease(t *testing.T) {
 	t.Run("reproducible later and in another directory", func(t *testing.T) {
 		secondDist := release(t, second)
 		for _, checksums := range []string{"checksums.txt", "terraform-provider/" + provider + "_SHA256SUMS"} {
-			want := readFile(t, filepath.Join(dist, checksums))
-			if got := readFile(t, filepath.Join(secondDist, checksums)); got != want {
+			want := check.ReadFile(t, filepath.Join(dist, checksums))
+			if got := check.ReadFile(t, filepath.Join(secondDist, checksums)); got != want {
 				t.Errorf("first:\n%ssecond:\n%s", want, got)
 			}
 		}
@@ -110,9 +111,9 @@ func limitTargets(t *testing.T, checkout string) {
 	t.Helper()
 	for file, systems := range map[string]string{".goreleaser.yaml": "linux, windows", "terraform-provider/.goreleaser.yaml": "linux"} {
 		path := filepath.Join(checkout, file)
-		config := regexp.MustCompile(`goos: \[.*\]`).ReplaceAllString(readFile(t, path), "goos: ["+systems+"]")
+		config := regexp.MustCompile(`goos: \[.*\]`).ReplaceAllString(check.ReadFile(t, path), "goos: ["+systems+"]")
 		config = regexp.MustCompile(`goarch: \[.*\]`).ReplaceAllString(config, "goarch: ["+runtime.GOARCH+"]")
-		check(t, os.WriteFile(path, []byte(config), 0o600))
+		check.NoError(t, os.WriteFile(path, []byte(config), 0o600))
 	}
 	run(t, checkout, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--all", "--message", "Limit the targets")
 }
@@ -122,8 +123,8 @@ func release(t *testing.T, checkout string) (dist string) {
 	t.Helper()
 	lab.Tool(t, "goreleaser")
 	tools := filepath.Join(checkout, ".tools")
-	check(t, os.Mkdir(tools, 0o700))
-	check(t, os.Symlink(filepath.Join(lab.Root(t), ".tools/dist"), filepath.Join(tools, "dist")))
+	check.NoError(t, os.Mkdir(tools, 0o700))
+	check.NoError(t, os.Symlink(filepath.Join(lab.Root(t), ".tools/dist"), filepath.Join(tools, "dist")))
 
 	run(t, checkout, "git", "tag", "v"+version)
 	run(t, checkout, filepath.Join(checkout, "scripts/dist.sh"))
@@ -141,7 +142,7 @@ func wantChecksums(t *testing.T, dir, checksums string, files ...string) {
 func wantStatic(t *testing.T, path string) {
 	t.Helper()
 	binary, err := elf.Open(path)
-	check(t, err)
+	check.NoError(t, err)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the binary needs a dynamic loader")
@@ -152,7 +153,7 @@ func wantStatic(t *testing.T, path string) {
 func wantFiles(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
 	for name, text := range files {
-		if !strings.Contains(readFile(t, filepath.Join(dir, name)), text) {
+		if !strings.Contains(check.ReadFile(t, filepath.Join(dir, name)), text) {
 			t.Errorf("%s does not contain %q", name, text)
 		}
 	}

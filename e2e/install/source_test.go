@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 func TestGoInstallFromAClone(t *testing.T) {
@@ -14,7 +15,7 @@ func TestGoInstallFromAClone(t *testing.T) {
 	run(t, checkout, "git", "tag", "v0.99.0")
 	t.Setenv("GOBIN", bin)
 	run(t, checkout, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/kube-cloud-auth")
-	check(t, os.RemoveAll(checkout))
+	check.NoError(t, os.RemoveAll(checkout))
 
 	wantWorkingBinary(t, filepath.Join(bin, lab.Plugin), "v0.99.0")
 }
@@ -22,15 +23,15 @@ func TestGoInstallFromAClone(t *testing.T) {
 func TestAnotherModuleImportsTheLibrary(t *testing.T) {
 	const library = "github.com/kube-cloud-auth/kube-cloud-auth"
 	checkout, module := clone(t), t.TempDir()
-	if strings.Contains(readFile(t, filepath.Join(checkout, "go.mod")), "replace") {
+	if strings.Contains(check.ReadFile(t, filepath.Join(checkout, "go.mod")), "replace") {
 		t.Error("go.mod has a replace directive, which importers and `go install` do not follow")
 	}
 
-	check(t, os.CopyFS(module, os.DirFS("testdata/importer")))
+	check.NoError(t, os.CopyFS(module, os.DirFS("testdata/importer")))
 	run(t, module, "go", "mod", "init", "example.com/importer")
 	run(t, module, "go", "mod", "edit", "-require="+library+"@v0.0.0", "-replace="+library+"="+checkout)
 	// The checksum database is unreachable, so the sums come from the clone.
-	check(t, os.WriteFile(filepath.Join(module, "go.sum"), []byte(readFile(t, filepath.Join(checkout, "go.sum"))), 0o600))
+	check.NoError(t, os.WriteFile(filepath.Join(module, "go.sum"), []byte(check.ReadFile(t, filepath.Join(checkout, "go.sum"))), 0o600))
 	t.Setenv("GONOSUMDB", "*")
 	run(t, module, "go", "build", "-trimpath", "-mod=mod", ".")
 

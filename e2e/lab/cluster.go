@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // ClusterOptions says how to start a cluster. The zero value works.
@@ -63,7 +65,7 @@ func (l *Lab) StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	c.Authenticator = l.NewAuthenticator(t, c.Name, cmp.Or(options.Partition, "aws"))
 
 	host, port, err := net.SplitHostPort(c.Address)
-	check(t, err)
+	check.NoError(t, err)
 	var key []byte
 	c.CAData, key = NewCertificate(t, append([]string{host}, options.ExtraNames...)...)
 	writeFile(t, c.CAFile, string(c.CAData))
@@ -138,7 +140,7 @@ func (c *Cluster) client(t testing.TB, token string) *http.Client {
 	config := c.Admin()
 	config.BearerToken, config.Timeout = token, Timeout
 	client, err := rest.HTTPClientFor(config)
-	check(t, err)
+	check.NoError(t, err)
 	return client
 }
 
@@ -156,7 +158,7 @@ func NewCertificate(t testing.TB, names ...string) (chain, key []byte) {
 		}
 	}
 	chain, key, err := cert.GenerateSelfSignedCertKey(names[0], addresses, hosts)
-	check(t, err)
+	check.NoError(t, err)
 	return chain, key
 }
 
@@ -181,7 +183,7 @@ func writeWebhookConfig(t testing.TB, dir, url string) string {
 	t.Helper()
 	webhook := Cluster{Name: "webhook", Server: url}
 	path := filepath.Join(dir, "webhook.yaml")
-	check(t, clientcmd.WriteToFile(*webhook.Kubeconfig(nil), path))
+	check.NoError(t, clientcmd.WriteToFile(*webhook.Kubeconfig(nil), path))
 	return path
 }
 

@@ -20,6 +20,7 @@ import (
 	"net"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -34,7 +35,7 @@ func New(t testing.TB) *Lab {
 	t.Helper()
 	requireIsolation(t)
 	cloud, err := fakecloud.Start()
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 	return &Lab{Cloud: cloud}
 }
@@ -43,7 +44,7 @@ func requireIsolation(t testing.TB) {
 	t.Helper()
 	Root(t)
 	interfaces, err := net.Interfaces()
-	check(t, err)
+	check.NoError(t, err)
 	for _, device := range interfaces {
 		// Some kernels put tunnel devices, which are down, in every namespace.
 		if device.Flags&net.FlagUp != 0 && device.Flags&net.FlagLoopback == 0 {

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Timeout bounds every command and wait. It is long because machines that run
@@ -41,10 +43,10 @@ type Daemon struct {
 func StartDaemon(t testing.TB, cmd *exec.Cmd) *Daemon {
 	t.Helper()
 	log, err := os.Create(filepath.Join(TempDir(t), "log"))
-	check(t, err)
+	check.NoError(t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	check(t, cmd.Start())
+	check.NoError(t, cmd.Start())
 
 	d := &Daemon{Process: cmd.Process, name: filepath.Base(cmd.Path), log: log.Name(), exited: make(chan struct{})}
 	go func() {

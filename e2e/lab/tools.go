@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // pinnedGroups maps each program that scripts/tools.sh installs to its group.
@@ -70,7 +72,7 @@ func Build(t testing.TB, dir, name string) string {
 func TempDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "")
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
@@ -82,11 +84,4 @@ func fromScript(t testing.TB, variable string) string {
 		t.Fatalf("%s is not set; run these tests with scripts/e2e.sh", variable)
 	}
 	return value
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

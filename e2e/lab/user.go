@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Plugin is the name under which every [User] has the binary on PATH.
@@ -76,8 +78,8 @@ func (l *Lab) NewUser(t testing.TB, tools ...string) *User {
 func (u *User) Install(name, path string) {
 	u.t.Helper()
 	link := filepath.Join(u.Bin, name)
-	check(u.t, os.RemoveAll(link))
-	check(u.t, os.Symlink(path, link))
+	check.NoError(u.t, os.RemoveAll(link))
+	check.NoError(u.t, os.Symlink(path, link))
 }
 
 // Setenv sets variables, each given as NAME=VALUE.
@@ -112,7 +114,7 @@ func (u *User) WriteFile(name, content string) string {
 func (u *User) WriteKubeconfig(config *clientcmdapi.Config) string {
 	u.t.Helper()
 	data, err := clientcmd.Write(*config)
-	check(u.t, err)
+	check.NoError(u.t, err)
 	return u.WriteFile(".kube/config", string(data))
 }
 
@@ -121,7 +123,7 @@ func (u *User) WriteKubeconfig(config *clientcmdapi.Config) string {
 func (u *User) RESTConfig() *rest.Config {
 	u.t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(u.Home, ".kube/config"))
-	check(u.t, err)
+	check.NoError(u.t, err)
 	if entry := config.ExecProvider; entry != nil {
 		entry.Command = u.lookPath(entry.Command)
 		var inherited []clientcmdapi.ExecEnvVar
@@ -201,7 +203,7 @@ func (u *User) lookPath(name string) string {
 
 func writeFile(t testing.TB, path, content string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+	check.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	check.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }

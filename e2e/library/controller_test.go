@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -43,7 +44,7 @@ type controller struct {
 // shell script as each tenant's command.
 func startController(t *testing.T, user *lab.User, management *lab.Cluster, script string) controller {
 	program := lab.Build(t, "examples/controller", "controller")
-	must(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
+	check.NoError(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
 	kubeconfig := management.Kubeconfig(nil)
 	kubeconfig.AuthInfos[management.Name].Token = management.AdminToken
 	user.WriteKubeconfig(kubeconfig)
@@ -217,9 +218,9 @@ func (tn tenant) applySecret(t *testing.T, management *lab.Cluster) {
 		"roleARN":         []byte(tn.roleARN),
 		"secretAccessKey": []byte(tn.keys.SecretAccessKey + "\n"),
 	})
-	must(t, err)
+	check.NoError(t, err)
 	const manifest = `{"apiVersion": "v1", "kind": "Secret", "type": "example.com/eks-tenant", "metadata": {"name": %q}, "data": %s}`
-	must(t, restClient(t, management.Admin()).Patch(types.ApplyPatchType).
+	check.NoError(t, restClient(t, management.Admin()).Patch(types.ApplyPatchType).
 		AbsPath("/api/v1/namespaces/default/secrets", tn.name).Param("fieldManager", "test").
 		Body(fmt.Appendf(nil, manifest, tn.name, data)).Do(t.Context()).Error())
 }
@@ -256,10 +257,10 @@ func (tn tenant) checkChild(t *testing.T, forbidden ...string) {
 func wantMisses(t *testing.T, address string, want int) {
 	t.Helper()
 	resp, err := http.Get("http://" + address + "/metrics")
-	must(t, err)
+	check.NoError(t, err)
 	defer resp.Body.Close()
 	metrics, err := io.ReadAll(resp.Body)
-	must(t, err)
+	check.NoError(t, err)
 	_, rest, _ := strings.Cut(string(metrics), `cluster_token_events_total{kind="miss"} `)
 	if got, _, _ := strings.Cut(rest, "\n"); got != fmt.Sprint(want) {
 		t.Errorf("the controller counts %q misses, want %d", got, want)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -16,11 +17,11 @@ func TestModulePinnedLikeTheHelmProvider(t *testing.T) {
 	program := lab.Build(t, "e2e/library/testdata/helm-provider", "helm-provider")
 	cluster := sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{Name: "prod"})
 	chart, err := filepath.Abs("testdata/chart")
-	must(t, err)
+	check.NoError(t, err)
 
 	t.Run("keeps its versions", func(t *testing.T) {
 		info, err := buildinfo.ReadFile(program)
-		must(t, err)
+		check.NoError(t, err)
 		linked := map[string]string{}
 		for _, module := range info.Deps {
 			linked[module.Path] = module.Version
@@ -37,7 +38,7 @@ func TestModulePinnedLikeTheHelmProvider(t *testing.T) {
 	// install runs the program as a user whose exec entry has args and a bastion.
 	install := func(t *testing.T, user *lab.User, release string, mint fakecloud.Op, args ...string) {
 		bastion := sshlab.Start(t, sshlab.Options{})
-		must(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
+		check.NoError(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
 		user.WriteKubeconfig(cluster.TunnelKubeconfig(lab.Exec(append(args, bastion.Flags()...)...), sshlab.ProxyURL()))
 		before := len(cluster.Reviews())
 

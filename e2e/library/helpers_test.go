@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -40,26 +41,19 @@ func configMap(t *testing.T, cluster *lab.Cluster, name string) map[string]strin
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	must(t, err)
+	check.NoError(t, err)
 	var object struct{ Data map[string]string }
-	must(t, json.Unmarshal(body, &object))
+	check.NoError(t, json.Unmarshal(body, &object))
 	return object.Data
 }
 
 func restClient(t *testing.T, cfg *rest.Config) *rest.RESTClient {
 	t.Helper()
 	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(cfg))
-	must(t, err)
+	check.NoError(t, err)
 	return client
 }
 
 func core(resource string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Version: "v1", Resource: resource}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

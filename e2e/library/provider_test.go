@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -70,7 +71,7 @@ func TestProviderUnderOpenTofu(t *testing.T) {
 	// A hosted runner: no plugin and no cloud CLI.
 	newRunner := func(t *testing.T, clusterName string) *lab.User {
 		user := l.NewUser(t, "tofu", "sleep")
-		must(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
+		check.NoError(t, os.Remove(filepath.Join(user.Bin, lab.Plugin)))
 		user.AddProvider("example.com/examples/kubecloud", filepath.Dir(provider))
 		user.WriteFile("main.tf", providerConfig)
 		user.Setenv("TF_VAR_cluster="+clusterName, fmt.Sprint("TF_VAR_pause=", tokenLife.Seconds()+1))
@@ -132,7 +133,7 @@ func runLifecycle(t *testing.T, l *lab.Lab, cluster *lab.Cluster, user *lab.User
 	user.MustRun("tofu", "plan", "-detailed-exitcode")
 
 	state, err := os.ReadFile(filepath.Join(user.Home, "terraform.tfstate"))
-	must(t, err)
+	check.NoError(t, err)
 	secrets := slices.Concat(cluster.Tokens(), l.Cloud.Secrets())
 	for name, text := range map[string]string{
 		"the output":      output,
@@ -159,12 +160,12 @@ func runLifecycle(t *testing.T, l *lab.Lab, cluster *lab.Cluster, user *lab.User
 func unzip(t *testing.T, path string) string {
 	t.Helper()
 	archive, err := zip.OpenReader(path)
-	must(t, err)
+	check.NoError(t, err)
 	defer archive.Close()
 	var all strings.Builder
 	for _, file := range archive.File {
 		data, err := fs.ReadFile(archive, file.Name)
-		must(t, err)
+		check.NoError(t, err)
 		all.Write(data)
 	}
 	return all.String()

@@ -25,6 +25,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/kubelet"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
@@ -66,7 +67,7 @@ func TestEveryKindOfRequestRecoversFromARevokedToken(t *testing.T) {
 				found, src := signIn(t)
 				tokens := cache.New(src, cache.Options{})
 				first, err := tokens.Token(ctx)
-				must(t, err)
+				check.NoError(t, err)
 				cluster.Revoke(first.Value)
 				before := len(cluster.Reviews())
 
@@ -88,7 +89,7 @@ func TestConnectAgainstARealServer(t *testing.T) {
 	dev := l.Cloud.AddUser("arn:aws:iam::111122223333:user/dev")
 	cluster.Map(dev.ARN, lab.Admins)
 	conn, err := connect.Open(t.Context(), eksARN, connect.Options{EKS: eks.Config{Env: append(l.Cloud.Env(), dev.Env()...)}})
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
 
 	for name, request := range requests {
@@ -96,15 +97,15 @@ func TestConnectAgainstARealServer(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), lab.Timeout)
 			defer cancel()
 			path, err := conn.Kubeconfig()
-			must(t, err)
+			check.NoError(t, err)
 			cfg, err := clientcmd.BuildConfigFromFlags("", path)
-			must(t, err)
+			check.NoError(t, err)
 			request(ctx, t, cfg)
 		})
 	}
 
 	t.Run("a replaced WrapTransport is not anonymous", func(t *testing.T) {
-		must(t, restClient(t, rest.AnonymousClientConfig(conn.Config)).Get().AbsPath("/version").Do(t.Context()).Error())
+		check.NoError(t, restClient(t, rest.AnonymousClientConfig(conn.Config)).Get().AbsPath("/version").Do(t.Context()).Error())
 
 		cfg := rest.CopyConfig(conn.Config)
 		cfg.WrapTransport = func(next http.RoundTripper) http.RoundTripper { return next }
@@ -125,9 +126,9 @@ func signInToEKS(t *testing.T, l *lab.Lab, cluster *lab.Cluster) (token.Cluster,
 		WebIdentity: func(context.Context) (string, error) { return oidcToken, nil },
 		HTTPClient:  l.Cloud.Client(),
 	})
-	must(t, err)
+	check.NoError(t, err)
 	found, err := src.Cluster(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	return found, src
 }
 
@@ -136,16 +137,16 @@ func signInToGKE(t *testing.T, l *lab.Lab, cluster *lab.Cluster) (token.Cluster,
 	user.TokenURI = ""
 	cluster.Map(user.Email, lab.Admins)
 	src, err := gke.New(gke.Config{CredentialsJSON: user.JSON(), HTTPClient: l.Cloud.Client()})
-	must(t, err)
+	check.NoError(t, err)
 	found, err := src.Cluster(t.Context(), gkeName, gke.EndpointAuto)
-	must(t, err)
+	check.NoError(t, err)
 	return found, src
 }
 
 func createConfigMap(ctx context.Context, t *testing.T, cfg *rest.Config) {
 	const manifest = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "sent-twice-"}}`
 	created, err := restClient(t, cfg).Post().AbsPath(configMapsPath).Body([]byte(manifest)).DoRaw(ctx)
-	must(t, err)
+	check.NoError(t, err)
 	if !strings.Contains(string(created), `"name":"sent-twice-`) {
 		t.Errorf("created %s", created)
 	}
@@ -153,9 +154,9 @@ func createConfigMap(ctx context.Context, t *testing.T, cfg *rest.Config) {
 
 func watchPods(ctx context.Context, t *testing.T, cfg *rest.Config) {
 	client, err := dynamic.NewForConfig(cfg)
-	must(t, err)
+	check.NoError(t, err)
 	watcher, err := client.Resource(core("pods")).Namespace(kubelet.Namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
-	must(t, err)
+	check.NoError(t, err)
 	defer watcher.Stop()
 	event := <-watcher.ResultChan()
 	if pod, ok := event.Object.(metav1.Object); !ok || pod.GetName() != kubelet.Pod {
@@ -165,7 +166,7 @@ func watchPods(ctx context.Context, t *testing.T, cfg *rest.Config) {
 
 func readLog(ctx context.Context, t *testing.T, cfg *rest.Config) {
 	stream, err := restClient(t, cfg).Get().AbsPath(podPath, "log").Stream(ctx)
-	must(t, err)
+	check.NoError(t, err)
 	defer stream.Close()
 	if got, err := io.ReadAll(stream); err != nil || string(got) != kubelet.Log {
 		t.Errorf("the log is %q, %v", got, err)
@@ -185,9 +186,9 @@ func execWith(newExecutor func(*url.URL, *rest.Config) (remotecommand.Executor, 
 		target := restClient(t, cfg).Post().AbsPath(podPath, "exec").
 			Param("command", "cat").Param("stdin", "true").Param("stdout", "true").URL()
 		executor, err := newExecutor(target, cfg)
-		must(t, err)
+		check.NoError(t, err)
 		var stdout strings.Builder
-		must(t, executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: strings.NewReader(message), Stdout: &stdout}))
+		check.NoError(t, executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: strings.NewReader(message), Stdout: &stdout}))
 		if stdout.String() != message {
 			t.Errorf("cat printed %q, want %q", &stdout, message)
 		}
@@ -202,11 +203,11 @@ func spdyDialer(target *url.URL, cfg *rest.Config) (httpstream.Dialer, error) {
 func forwardWith(newDialer func(*url.URL, *rest.Config) (httpstream.Dialer, error)) func(context.Context, *testing.T, *rest.Config) {
 	return func(ctx context.Context, t *testing.T, cfg *rest.Config) {
 		dialer, err := newDialer(restClient(t, cfg).Post().AbsPath(podPath, "portforward").URL(), cfg)
-		must(t, err)
+		check.NoError(t, err)
 		port, ready, ended := lab.FreePort(), make(chan struct{}), make(chan error, 1)
 		forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"},
 			[]string{fmt.Sprintf("%d:%d", port, kubelet.EchoPort)}, ctx.Done(), ready, io.Discard, io.Discard)
-		must(t, err)
+		check.NoError(t, err)
 		go func() { ended <- forwarder.ForwardPorts() }()
 		select {
 		case <-ready:
@@ -219,11 +220,11 @@ func forwardWith(newDialer func(*url.URL, *rest.Config) (httpstream.Dialer, erro
 
 func wantEcho(t *testing.T, address string) {
 	conn, err := net.Dial("tcp", address)
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
+	check.NoError(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	_, err = io.WriteString(conn, message)
-	must(t, err)
+	check.NoError(t, err)
 	got := make([]byte, len(message))
 	if _, err := io.ReadFull(conn, got); err != nil || string(got) != message {
 		t.Errorf("the pod sent back %q, %v", got, err)

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // The fake has no Google sign-in page, so gcloud gets only as far as asking for the code.
@@ -17,7 +17,7 @@ func TestRealGcloudAcceptsOurLoginCommands(t *testing.T) {
 			user := l.NewUser(t, "gcloud")
 			user.Setenv("CLOUDSDK_CORE_CHECK_GCE_METADATA=false")
 			dev := l.Cloud.AddGoogleUser("dev@example.com")
-			testenv.Check(t, dev.WriteGcloud(user.Home+"/.config/gcloud", "default"))
+			check.NoError(t, dev.WriteGcloud(user.Home+"/.config/gcloud", "default"))
 			user.WriteFile(".config/gcloud/application_default_credentials.json", string(dev.JSON()))
 			user.WriteKubeconfig((&lab.Cluster{Name: "prod", Server: l.Cloud.TLSURL}).Kubeconfig(lab.Exec("gke", "--source", source)))
 

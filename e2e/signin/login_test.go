@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const startURL = "https://acme.awsapps.com/start"
@@ -23,7 +23,7 @@ const startURL = "https://acme.awsapps.com/start"
 func addBrowser(t *testing.T, l *lab.Lab, user *lab.User) (tabs func() int) {
 	log := user.WriteFile("tabs", "")
 	script := user.WriteFile("browser", "#!/bin/sh\necho \"$1\" >>\"$HOME/tabs\"\n")
-	testenv.Check(t, os.Chmod(script, 0o700))
+	check.NoError(t, os.Chmod(script, 0o700))
 	user.Setenv("BROWSER=" + script)
 	pages := func() []string {
 		data, _ := os.ReadFile(log)
@@ -125,7 +125,7 @@ func TestAWSCLIAndPluginShareALogin(t *testing.T) {
 			if tc.session != "" { // so that the AWS CLI has to renew it
 				ours["expiresAt"] = "2020-01-01T00:00:00Z"
 				data, _ := json.Marshal(ours)
-				testenv.Check(t, os.WriteFile(login.CachePath(user.Home), data, 0o600))
+				check.NoError(t, os.WriteFile(login.CachePath(user.Home), data, 0o600))
 			}
 			if got := user.MustRun("aws", "sts", "get-caller-identity", "--query", "Arn", "--output", "text"); got != login.ARN {
 				t.Errorf("with our login, the AWS CLI is %q", got)
@@ -158,7 +158,7 @@ func TestAWSCLIUsesTheSessionThatLoginAdds(t *testing.T) {
 func tokenFile(t *testing.T, path string) (fields map[string]string) {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	testenv.Check(t, err)
-	testenv.Check(t, json.Unmarshal(data, &fields))
+	check.NoError(t, err)
+	check.NoError(t, json.Unmarshal(data, &fields))
 	return fields
 }

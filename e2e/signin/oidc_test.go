@@ -9,8 +9,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 func docsSection(t *testing.T, heading string) string {
 	t.Helper()
 	page, err := os.ReadFile(lab.Root(t) + "/docs/ci.md")
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	return section
@@ -83,7 +83,7 @@ func TestArgoCDEntrySignsInWithPodIdentity(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	server, err := l.Cloud.StartAPIServer("prod")
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	role := l.Cloud.AddRole(fakecloud.Role{ARN: iam + "role/deploy", Trust: []string{iam + "role/argocd"}})
 
 	_, text, _ := strings.Cut(docsSection(t, "Argo CD"), "```json")
@@ -94,7 +94,7 @@ func TestArgoCDEntrySignsInWithPodIdentity(t *testing.T) {
 			Env                 map[string]string
 		}
 	}
-	testenv.Check(t, json.NewDecoder(strings.NewReader(text)).Decode(&secret))
+	check.NoError(t, json.NewDecoder(strings.NewReader(text)).Decode(&secret))
 	given := secret.ExecProviderConfig
 	entry := &clientcmdapi.ExecConfig{APIVersion: given.APIVersion, Command: given.Command, Args: given.Args, InteractiveMode: clientcmdapi.NeverExecInteractiveMode}
 	for name, value := range given.Env {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Options says how to start a bastion. The zero value is usable.
@@ -55,7 +56,7 @@ type Bastion struct {
 func Start(t testing.TB, options Options) *Bastion {
 	t.Helper()
 	account, err := user.Current()
-	check(t, err)
+	check.NoError(t, err)
 	b := &Bastion{
 		User: account.Username, Port: strconv.Itoa(lab.FreePort()),
 		t: t, dir: lab.TempDir(t), delay: options.Delay, sessions: map[*os.Process]bool{},
@@ -140,7 +141,7 @@ func (b *Bastion) Stop() {
 func (b *Bastion) Resume() {
 	b.t.Helper()
 	listener, err := net.Listen("tcp", b.Address)
-	check(b.t, err)
+	check.NoError(b.t, err)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.listener = listener
@@ -213,6 +214,6 @@ func processTree(pid int) []int {
 func (b *Bastion) write(name string, lines ...string) string {
 	b.t.Helper()
 	path := filepath.Join(b.dir, name)
-	check(b.t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	check.NoError(b.t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	return path
 }

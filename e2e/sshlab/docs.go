@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // DocBlock returns the code block that follows the line "<!-- tested: NAME -->",
@@ -16,7 +17,7 @@ func DocBlock(t testing.TB, name string) string {
 	t.Helper()
 	var blocks []string
 	for _, root := range []string{"README.md", "docs"} {
-		check(t, filepath.WalkDir(filepath.Join(lab.Root(t), root), func(path string, _ fs.DirEntry, err error) error {
+		check.NoError(t, filepath.WalkDir(filepath.Join(lab.Root(t), root), func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || filepath.Ext(path) != ".md" {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // NewKey makes a key pair with ssh-keygen, and returns the private key's file.
@@ -25,7 +26,7 @@ func NewKey(t testing.TB, keyType, passphrase string) string {
 func PublicKey(t testing.TB, keyFile string) string {
 	t.Helper()
 	data, err := os.ReadFile(keyFile + ".pub")
-	check(t, err)
+	check.NoError(t, err)
 	return strings.TrimSpace(string(data))
 }
 

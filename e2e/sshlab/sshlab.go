@@ -17,6 +17,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // PrivateHost is 127.0.0.1 to a [Bastion], and unknown to everyone else.
@@ -40,7 +41,7 @@ func StartPrivateCluster(t testing.TB, l *lab.Lab, options lab.ClusterOptions) *
 	options.ExtraNames = append(options.ExtraNames, PrivateHost)
 	c := &PrivateCluster{Cluster: l.StartCluster(t, options)}
 	_, port, err := net.SplitHostPort(c.Address)
-	check(t, err)
+	check.NoError(t, err)
 	c.PrivateAddress = net.JoinHostPort(PrivateHost, port)
 	c.PrivateServer = "https://" + c.PrivateAddress
 	return c
@@ -56,10 +57,3 @@ func (c *PrivateCluster) TunnelKubeconfig(exec *clientcmdapi.ExecConfig, proxyUR
 
 // ProxyURL returns a free proxy URL for a new tunnel.
 func ProxyURL() string { return fmt.Sprintf("http://127.0.0.1:%d", lab.FreePort()) }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -21,8 +21,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 // Longer than the ten seconds for which the API server caches a token's review.
@@ -34,7 +34,7 @@ func TestProviderIsThePlugin(t *testing.T) {
 		t.Run(tool+" on "+cloud, func(t *testing.T) {
 			t.Parallel()
 			r := newRunner(t, tool, cloud)
-			testenv.Check(t, os.CopyFS(r.Home+"/plan", os.DirFS("testdata")))
+			check.NoError(t, os.CopyFS(r.Home+"/plan", os.DirFS("testdata")))
 			r.WriteFile("plan/terraform.d/plugins/mirror.invalid/local/kubecloudauth/terraform-provider-kubecloudauth_0.1.0_linux_"+runtime.GOARCH+".zip", archive)
 			r.WriteFile("plan/providers.tf", r.providerBlock("terraform")+"\n"+r.providerBlock("terraform-helm"))
 			r.MustRun(tool, "-chdir=plan", "fmt", "-check")
@@ -42,8 +42,8 @@ func TestProviderIsThePlugin(t *testing.T) {
 			r.MustRun(tool, "-chdir=plan", "plan", "-out=saved")
 
 			// Another job gets the configuration and the plan, and installs the providers again.
-			testenv.Check(t, os.RemoveAll(r.Home+"/plan/.terraform"))
-			testenv.Check(t, os.Rename(r.Home+"/plan", r.Home+"/apply"))
+			check.NoError(t, os.RemoveAll(r.Home+"/plan/.terraform"))
+			check.NoError(t, os.Rename(r.Home+"/plan", r.Home+"/apply"))
 			r.initIn("apply", tool)
 			r.MustRun(tool, "-chdir=apply", "apply", "saved")
 			r.wantConfigMaps(true)
@@ -75,8 +75,8 @@ func providerArchive(t *testing.T) string {
 	binary := lab.Build(t, "terraform-provider", "terraform-provider-kubecloudauth_v0.1.0")
 	var archive strings.Builder
 	w := zip.NewWriter(&archive)
-	testenv.Check(t, w.AddFS(os.DirFS(filepath.Dir(binary))))
-	testenv.Check(t, w.Close())
+	check.NoError(t, w.AddFS(os.DirFS(filepath.Dir(binary))))
+	check.NoError(t, w.Close())
 	return archive.String()
 }
 
@@ -100,12 +100,12 @@ func newRunner(t *testing.T, tool, cloud string) *runner {
 		cluster: sshlab.StartPrivateCluster(t, l, lab.ClusterOptions{Name: "prod"}), bastion: sshlab.Start(t, sshlab.Options{}),
 	}
 	t.Cleanup(func() { r.Run(lab.Binary(t), "tunnel", "stop", "--all") })
-	testenv.Check(t, os.Remove(filepath.Join(r.Bin, lab.Plugin)))
+	check.NoError(t, os.Remove(filepath.Join(r.Bin, lab.Plugin)))
 
 	// HashiCorp's providers come from a mirror too, in place of the lab's overrides.
 	r.Unsetenv("TF_CLI_CONFIG_FILE")
-	testenv.Check(t, os.Mkdir(r.Home+"/.terraform.d", 0o700))
-	testenv.Check(t, os.Symlink(lab.Root(t)+"/.tools/lab/plugins", r.Home+"/.terraform.d/plugins"))
+	check.NoError(t, os.Mkdir(r.Home+"/.terraform.d", 0o700))
+	check.NoError(t, os.Symlink(lab.Root(t)+"/.tools/lab/plugins", r.Home+"/.terraform.d/plugins"))
 	r.Setenv("TF_VAR_name=app", fmt.Sprint("TF_VAR_pause=", tokenLifetime.Seconds()+1))
 
 	r.addArgs = slices.Concat([]string{"kubeconfig", "add", cloud, "prod"}, r.signIn(cloud), r.bastion.Flags(), []string{
@@ -153,7 +153,7 @@ func (r *runner) isValid(token string) bool {
 func (r *runner) wantConfigMaps(want bool) {
 	r.t.Helper()
 	admin, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(r.cluster.Admin()))
-	testenv.Check(r.t, err)
+	check.NoError(r.t, err)
 	for _, name := range []string{"app-before", "app-after", "app-chart"} {
 		err := admin.Get().AbsPath("/api/v1/namespaces/default/configmaps", name).Do(r.t.Context()).Error()
 		if want && err != nil || !want && !apierrors.IsNotFound(err) {
@@ -166,11 +166,11 @@ func (r *runner) wantConfigMaps(want bool) {
 func (r *runner) wantNoToken(path string) {
 	r.t.Helper()
 	contents, err := os.ReadFile(path)
-	testenv.Check(r.t, err)
+	check.NoError(r.t, err)
 	if plan, err := zip.NewReader(bytes.NewReader(contents), int64(len(contents))); err == nil {
 		for _, file := range plan.File {
 			data, err := fs.ReadFile(plan, file.Name)
-			testenv.Check(r.t, err)
+			check.NoError(r.t, err)
 			contents = append(contents, data...)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Run these with: scripts/e2e.sh ./tunnel -run '^$' -bench . -benchtime 300x
@@ -41,7 +42,7 @@ func newBenchEnv(b *testing.B) benchEnv {
 	l := lab.New(b)
 	chain, key := lab.NewCertificate(b, sshlab.PrivateHost)
 	pair, err := tls.X509KeyPair(chain, key)
-	must(b, err)
+	check.NoError(b, err)
 	small, bulk := make([]byte, 1<<10), make([]byte, bulkSize)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/bulk" {
@@ -116,7 +117,7 @@ func BenchmarkWarmTunnelAgainstAPlainCachedRun(b *testing.B) {
 func BenchmarkAgainstSSH(b *testing.B) {
 	r := newBenchEnv(b)
 	proxy, err := url.Parse(r.proxyURL)
-	must(b, err)
+	check.NoError(b, err)
 	// OpenSSH's default cipher is the slower one on most processors, so ours is tried too.
 	names := []string{"", "ssh -L", "ssh -L with AES-GCM"}
 	paths := [][]*series{
@@ -152,7 +153,7 @@ func (r benchEnv) requests(b *testing.B, addr string, proxy *url.URL) []*series 
 		}}
 		return func() {
 			response, err := client.Get("https://" + addr + path)
-			must(b, err)
+			check.NoError(b, err)
 			defer response.Body.Close()
 			if n, err := io.Copy(io.Discard, response.Body); n != size {
 				b.Fatalf("got %d of %d bytes, %v", n, size, err)

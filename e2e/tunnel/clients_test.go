@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 )
 
@@ -68,7 +69,7 @@ func TestTerraformWaitsForAJobWithKubectlOverOneConnection(t *testing.T) {
 	time.Sleep(tunnel.AdvertisedLife)
 	status := fmt.Appendf(nil, `{"status": {"startTime": %[1]q, "completionTime": %[1]q, "succeeded": 1, "conditions": [
 		{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}`, time.Now().UTC().Format(time.RFC3339))
-	must(t, admin.Patch(types.MergePatchType).AbsPath(job, "status").Body(status).Do(t.Context()).Error())
+	check.NoError(t, admin.Patch(types.MergePatchType).AbsPath(job, "status").Body(status).Do(t.Context()).Error())
 
 	if result := apply(); result.Code != 0 || !strings.Contains(result.Stdout, "condition met") {
 		t.Error(result)
@@ -78,14 +79,14 @@ func TestTerraformWaitsForAJobWithKubectlOverOneConnection(t *testing.T) {
 }
 
 func (s testEnv) writeModule(u *user, resources string) {
-	must(u.t, os.CopyFS(u.Home+"/chart", os.DirFS("testdata/chart")))
+	check.NoError(u.t, os.CopyFS(u.Home+"/chart", os.DirFS("testdata/chart")))
 	for _, name := range []string{"provider.tf", resources} {
 		text, err := os.ReadFile("testdata/" + name)
-		must(u.t, err)
+		check.NoError(u.t, err)
 		u.WriteFile("infra/"+name, string(text))
 	}
 	args, err := json.Marshal(u.args)
-	must(u.t, err)
+	check.NoError(u.t, err)
 	u.Setenv("TF_VAR_server="+s.cluster.PrivateServer, "TF_VAR_proxy_url="+u.proxyURL, "TF_VAR_ca_file="+s.cluster.CAFile,
 		"TF_VAR_plugin_args="+string(args), "TF_VAR_name="+u.name)
 }
@@ -159,7 +160,7 @@ func TestKubectl(t *testing.T) {
 		_, other := u.background("kubectl", "wait", "--for=create", "--timeout=5m", "configmap/"+u.name)
 		u.awaitStreams(2)
 
-		must(t, syscall.Kill(-starter, syscall.SIGINT))
+		check.NoError(t, syscall.Kill(-starter, syscall.SIGINT))
 		interrupted()
 		u.MustRun("kubectl", "create", "configmap", u.name)
 		wantSuccess(t, other())

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -84,7 +85,7 @@ type listed struct {
 func (u *user) tunnels() []listed {
 	u.t.Helper()
 	var report struct{ Tunnels []listed }
-	must(u.t, json.Unmarshal([]byte(u.MustRun(lab.Plugin, "tunnel", "list", "-o", "json")), &report))
+	check.NoError(u.t, json.Unmarshal([]byte(u.MustRun(lab.Plugin, "tunnel", "list", "-o", "json")), &report))
 	return report.Tunnels
 }
 
@@ -127,7 +128,7 @@ func (u *user) background(name string, args ...string) (pid int, wait func() lab
 	cmd := u.Command(name, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // as a shell starts a job
-	must(u.t, cmd.Start())
+	check.NoError(u.t, cmd.Start())
 	return cmd.Process.Pid, func() lab.Result {
 		_ = cmd.Wait()
 		return lab.Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
@@ -139,7 +140,7 @@ func restClient(t testing.TB, cfg *rest.Config) *rest.RESTClient {
 	cfg = dynamic.ConfigFor(cfg)
 	cfg.QPS = -1
 	client, err := rest.UnversionedRESTClientFor(cfg)
-	must(t, err)
+	check.NoError(t, err)
 	return client
 }
 
@@ -154,12 +155,5 @@ func wantFailure(t testing.TB, result lab.Result, text string) {
 	t.Helper()
 	if result.Code == 0 || !strings.Contains(result.Stderr, text) {
 		t.Errorf("want a failure with %q, got %v", text, result)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
@@ -53,7 +54,7 @@ func (u sshUser) wantTunnel(flags ...string) {
 		u.t.Fatal(result)
 	}
 	stream, err := sshtest.Connect(u.t, strings.TrimPrefix(u.proxyURL, "http://"), u.target)
-	must(u.t, err)
+	check.NoError(u.t, err)
 	sshtest.MustEcho(u.t, stream)
 }
 
@@ -65,19 +66,13 @@ func (u sshUser) wantExit(code int, text string, flags ...string) {
 }
 
 func (u sshUser) authorize(keyFile string) {
-	must(u.t, os.WriteFile(u.bastion.AuthorizedKeys, []byte(sshlab.PublicKey(u.t, keyFile)), 0o600))
-}
-
-func read(t *testing.T, file string) string {
-	data, err := os.ReadFile(file)
-	must(t, err)
-	return string(data)
+	check.NoError(u.t, os.WriteFile(u.bastion.AuthorizedKeys, []byte(sshlab.PublicKey(u.t, keyFile)), 0o600))
 }
 
 func TestAliasesIncludesAndTokens(t *testing.T) {
 	u := newSSHUser(t)
-	u.WriteFile("my keys/"+u.bastion.User+"@127.0.0.1", read(t, u.bastion.KeyFile))
-	hosts := u.WriteFile("my hosts/known", read(t, u.bastion.KnownHosts))
+	u.WriteFile("my keys/"+u.bastion.User+"@127.0.0.1", check.ReadFile(t, u.bastion.KeyFile))
+	hosts := u.WriteFile("my hosts/known", check.ReadFile(t, u.bastion.KnownHosts))
 	sshlab.Keygen(t, "-H", "-f", hosts)
 	u.configure("Include " + u.WriteFile("included", fmt.Sprintf("Match originalhost prod\nIdentityFile \"~/my keys/%%r@%%h\"\nUserKnownHostsFile %q\n", hosts)))
 	u.wantTunnel()
@@ -85,7 +80,7 @@ func TestAliasesIncludesAndTokens(t *testing.T) {
 	u.wantExit(6, "for the user nobody-here", "--bastion", "nobody-here@prod", "--ssh-key", u.bastion.KeyFile)
 	u.wantExit(6, "cannot reach the bastion 127.0.0.1:1", "--bastion", "prod:1")
 	elsewhere := filepath.Join(u.Home, "elsewhere")
-	must(t, os.Rename(filepath.Join(u.Home, ".ssh/config"), elsewhere))
+	check.NoError(t, os.Rename(filepath.Join(u.Home, ".ssh/config"), elsewhere))
 	u.wantTunnel("--ssh-config", "elsewhere")
 
 	u.wantExit(2, "line 1: Bad configuration option", "--ssh-config", u.WriteFile("bad", "Nonsense yes\n"))
@@ -158,7 +153,7 @@ func TestUserCertificates(t *testing.T) {
 	sshlab.Keygen(t, "-s", ca, "-I", "dev", "-n", u.bastion.User, "-V", "+1h", key+".pub")
 	u.wantTunnel()
 
-	must(t, os.Rename(key+"-cert.pub", filepath.Join(u.Home, "signed")))
+	check.NoError(t, os.Rename(key+"-cert.pub", filepath.Join(u.Home, "signed")))
 	u.configure("IdentityFile "+key, "CertificateFile ~/signed")
 	u.wantTunnel()
 }
@@ -254,7 +249,7 @@ func TestAStreamSurvivesRekeying(t *testing.T) {
 	u := newSSHUser(t, "RekeyLimit 16K")
 	u.wantTunnel(u.bastion.Flags()...)
 	stream, err := sshtest.Connect(t, strings.TrimPrefix(u.proxyURL, "http://"), u.target)
-	must(t, err)
+	check.NoError(t, err)
 	for range 1000 {
 		sshtest.MustEcho(t, stream)
 	}
@@ -265,14 +260,14 @@ func TestAConnectionThatSSHDDropsOverMaxStartupsIsRetried(t *testing.T) {
 	u := newSSHUser(t)
 	address := u.bastion.StartListening("-o", "MaxStartups=1")
 	other, err := net.Dial("tcp", address)
-	must(t, err)
+	check.NoError(t, err)
 	defer other.Close()
 	_, err = other.Read(make([]byte, 1)) // now it counts as logging in
-	must(t, err)
+	check.NoError(t, err)
 
 	_, wait := u.background(lab.Plugin, append(u.args, "--bastion", u.bastion.User+"@"+address,
 		"--ssh-key", u.bastion.KeyFile, "--ssh-host-key", u.bastion.HostKey, "--ssh-config", "none")...)
 	lab.Eventually(t, "sshd to drop a connection", func() bool { return strings.Contains(u.bastion.Log(), "MaxStartups") })
-	must(t, other.Close())
+	check.NoError(t, other.Close())
 	wantSuccess(t, wait())
 }

@@ -14,13 +14,14 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // newAdmin returns a user with AWS keys and nothing else: no kubeconfig and no SSH files.
 func (s testEnv) newAdmin(t *testing.T, tools ...string) *user {
 	u := s.newUser(t, "eks", sshlab.Options{}, tools...)
-	must(t, os.RemoveAll(filepath.Join(u.Home, ".kube")))
+	check.NoError(t, os.RemoveAll(filepath.Join(u.Home, ".kube")))
 	s.cluster.Map("arn:aws:iam::111122223333:user/"+u.name, lab.Admins)
 	return u
 }
@@ -31,17 +32,17 @@ func TestTheTerraformRecipeCreatesAndUsesAClusterInOneApply(t *testing.T) {
 	for _, tool := range []string{"terraform", "tofu"} { // in series, since the recipe has a fixed port
 		t.Run(tool, func(t *testing.T) {
 			u := s.newAdmin(t, tool)
-			must(t, os.CopyFS(u.Home+"/chart", os.DirFS("testdata/chart")))
-			must(t, os.CopyFS(u.Home+"/infra", os.DirFS("testdata/one-apply")))
+			check.NoError(t, os.CopyFS(u.Home+"/chart", os.DirFS("testdata/chart")))
+			check.NoError(t, os.CopyFS(u.Home+"/infra", os.DirFS("testdata/one-apply")))
 			u.WriteFile("infra/providers.tf", sshlab.DocBlock(t, "private-cluster-terraform"))
 			modules, err := json.Marshal(map[string]map[string]string{
 				"eks": {
 					"cluster_name": s.cluster.Name, "cluster_endpoint": s.cluster.PrivateServer,
 					"cluster_certificate_authority_data": base64.StdEncoding.EncodeToString(s.cluster.CAData),
 				},
-				"bastion": {"user": u.bastion.User, "address": u.bastion.Address, "host_key": u.bastion.HostKey, "private_key": read(t, u.bastion.KeyFile)},
+				"bastion": {"user": u.bastion.User, "address": u.bastion.Address, "host_key": u.bastion.HostKey, "private_key": check.ReadFile(t, u.bastion.KeyFile)},
 			})
-			must(t, err)
+			check.NoError(t, err)
 			u.WriteFile("infra/terraform.tfvars.json", string(modules))
 			u.Setenv("TF_VAR_name=" + u.name)
 			wantObjects := func(want bool) {
@@ -71,7 +72,7 @@ func TestCIJobs(t *testing.T) {
 	t.Run("the recipe", func(t *testing.T) {
 		s.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:eu-west-1:111122223333:cluster/prod", Endpoint: s.cluster.PrivateServer, CAPEM: s.cluster.CAData})
 		u := s.newAdmin(t, "sh")
-		u.Setenv("BASTION="+u.bastion.Destination(), "BASTION_HOST_KEY="+u.bastion.HostKey, "BASTION_PRIVATE_KEY="+read(t, u.bastion.KeyFile))
+		u.Setenv("BASTION="+u.bastion.Destination(), "BASTION_HOST_KEY="+u.bastion.HostKey, "BASTION_PRIVATE_KEY="+check.ReadFile(t, u.bastion.KeyFile))
 		if got := u.MustRun("sh", "-ec", sshlab.DocBlock(t, "private-cluster-ci")); !strings.Contains(got, "kube-system") {
 			t.Errorf("it printed %s", got)
 		}
@@ -83,9 +84,9 @@ func TestCIJobs(t *testing.T) {
 			u.Setenv("KUBECONFIG=" + filepath.Join(u.Home, job, "kubeconfig"))
 			u.MustRun(lab.Plugin, "kubeconfig", "add", "eks", "--name", s.cluster.Name, "--region", "eu-west-1",
 				"--server", s.cluster.PrivateServer, "--certificate-authority", s.cluster.CAFile, "--proxy-url", u.proxyURL,
-				"--bastion", u.bastion.Destination(), "--ssh-accept-new", "--ssh-key", u.WriteFile(job+"/key", read(t, u.bastion.KeyFile)))
+				"--bastion", u.bastion.Destination(), "--ssh-accept-new", "--ssh-key", u.WriteFile(job+"/key", check.ReadFile(t, u.bastion.KeyFile)))
 			u.MustRun("kubectl", "create", "configmap", u.name+"-"+job)
-			must(t, os.RemoveAll(filepath.Join(u.Home, job)))
+			check.NoError(t, os.RemoveAll(filepath.Join(u.Home, job)))
 			u.onlyTunnel()
 		}
 	})
@@ -93,7 +94,7 @@ func TestCIJobs(t *testing.T) {
 	t.Run("kubectl can follow the hint for an unknown host key", func(t *testing.T) {
 		const variable = "KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=true"
 		u := s.newUser(t, "eks", sshlab.Options{})
-		must(t, os.Remove(u.bastion.KnownHosts))
+		check.NoError(t, os.Remove(u.bastion.KnownHosts))
 		wantFailure(t, u.Run("kubectl", "get", "--raw", "/api"), variable)
 		u.Setenv(variable)
 		u.MustRun("kubectl", "get", "--raw", "/api")
@@ -126,7 +127,7 @@ func TestTheSSMProxyCommandRecipe(t *testing.T) {
 	// The script stands in for AWS's plugin, and for the instance behind it.
 	installPlugin := func(script string) {
 		path := u.WriteFile("plugin", fmt.Sprintf("#!%s\n[ \"$1\" = --version ] && echo 1.3.0.0 && exit\nprintf '\\nStarting session\\n'\n%s\n", lab.Tool(t, "bash"), script))
-		must(t, os.Chmod(path, 0o700))
+		check.NoError(t, os.Chmod(path, 0o700))
 		u.Install("session-manager-plugin", path)
 	}
 	flags := []string{"--profile", "prod", "--bastion", u.bastion.User + "@prod-ssm", "--ssh-key", u.bastion.KeyFile, "--ssh-host-key", u.bastion.HostKey}

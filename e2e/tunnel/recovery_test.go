@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 func restartSSHD(u *user) {
@@ -18,7 +19,7 @@ func restartSSHD(u *user) {
 
 func freezeSSHD(u *user) { u.bastion.Freeze() }
 
-func killTunnel(u *user) { must(u.t, syscall.Kill(u.onlyTunnel().PID, syscall.SIGKILL)) }
+func killTunnel(u *user) { check.NoError(u.t, syscall.Kill(u.onlyTunnel().PID, syscall.SIGKILL)) }
 
 // With -v, this logs how long each recovery takes.
 func TestRecovery(t *testing.T) {
@@ -73,7 +74,7 @@ func TestRecovery(t *testing.T) {
 			cfg.ExecProvider.Command, cfg.ExecProvider.Args = "/bin/sh", append([]string{counter}, u.args...)
 			client := restClient(t, cfg)
 			lab.Eventually(t, "the plugin to run four times", func() bool {
-				must(t, client.Get().AbsPath("/api").Do(t.Context()).Error())
+				check.NoError(t, client.Get().AbsPath("/api").Do(t.Context()).Error())
 				runs, _ := os.ReadFile(u.Home + "/runs")
 				return len(runs) >= 4
 			})

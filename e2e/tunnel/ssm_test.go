@@ -15,6 +15,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/ssmlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -54,14 +55,14 @@ func (u *ssmUser) wantSessionsStarted(want int) {
 func (u *ssmUser) pluginPID() int {
 	u.t.Helper()
 	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", u.onlyTunnel().PID))
-	must(u.t, err)
+	check.NoError(u.t, err)
 	var children string
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // a thread may have ended
 		children += string(text)
 	}
 	pid, err := strconv.Atoi(strings.TrimSpace(children))
-	must(u.t, err)
+	check.NoError(u.t, err)
 	return pid
 }
 
@@ -128,7 +129,7 @@ func TestSSMFromCold(t *testing.T) {
 		u.MustRun("kubectl", "get", "--raw", "/api")
 		read := func(pid int, name string) string {
 			text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-			must(t, err)
+			check.NoError(t, err)
 			return string(text)
 		}
 		public := read(u.pluginPID(), "cmdline") + read(u.onlyTunnel().PID, "cmdline") + read(u.onlyTunnel().PID, "environ")
@@ -184,7 +185,7 @@ func TestSSMRecovery(t *testing.T) {
 	endSession := func(u *ssmUser) { s.Cloud.EndSSMSessions(u.instance) }
 	for name, disrupt := range map[string]func(*ssmUser){
 		"the session ends":     endSession,
-		"the plugin is killed": func(u *ssmUser) { must(u.t, syscall.Kill(u.pluginPID(), syscall.SIGKILL)) },
+		"the plugin is killed": func(u *ssmUser) { check.NoError(u.t, syscall.Kill(u.pluginPID(), syscall.SIGKILL)) },
 	} {
 		t.Run("a long-lived client, after "+name, func(t *testing.T) {
 			t.Parallel()

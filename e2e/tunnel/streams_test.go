@@ -22,6 +22,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/kubelet"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
@@ -73,9 +74,9 @@ func TestExecAndPortForward(t *testing.T) {
 
 	t.Run("library deletes first, through a slow bastion", func(t *testing.T) {
 		manifest := []byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "to-delete"}}`)
-		must(t, restClient(t, s.cluster.Admin()).Post().AbsPath(configMaps).Body(manifest).Do(t.Context()).Error())
+		check.NoError(t, restClient(t, s.cluster.Admin()).Post().AbsPath(configMaps).Body(manifest).Do(t.Context()).Error())
 		cfg := s.libraryConfig(t, sshlab.Start(t, sshlab.Options{Delay: 3 * time.Second}))
-		must(t, restClient(t, cfg).Delete().AbsPath(configMaps, "to-delete").Do(t.Context()).Error())
+		check.NoError(t, restClient(t, cfg).Delete().AbsPath(configMaps, "to-delete").Do(t.Context()).Error())
 	})
 }
 
@@ -85,21 +86,21 @@ func (s testEnv) libraryConfig(t *testing.T, b *sshlab.Bastion) *rest.Config {
 	dev.TokenURI = ""
 	s.cluster.Map(dev.Email, lab.Admins)
 	src, err := gke.New(gke.Config{CredentialsJSON: dev.JSON(), HTTPClient: s.Cloud.Client()})
-	must(t, err)
+	check.NoError(t, err)
 	pem, err := os.ReadFile(b.KeyFile)
-	must(t, err)
+	check.NoError(t, err)
 	key, err := ssh.ParsePrivateKey(pem)
-	must(t, err)
+	check.NoError(t, err)
 
 	dialer, err := bastion.New(bastion.Config{
 		Bastion: bastion.Host{Addr: b.Address, User: b.User, Signers: []ssh.Signer{key}, HostKey: b.HostKey},
 		Timeout: lab.Timeout,
 	})
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = dialer.Close() })
 	cfg := restconfig.New(token.Cluster{Server: s.cluster.PrivateServer, CAData: s.cluster.CAData}, src)
 	proxy, err := dialer.Proxy(cfg.Host)
-	must(t, err)
+	check.NoError(t, err)
 	cfg.Proxy = http.ProxyURL(proxy.URL())
 	return cfg
 }
@@ -110,9 +111,9 @@ func execCat(ctx context.Context, t *testing.T, cfg *rest.Config, websocket bool
 	if websocket {
 		executor, err = remotecommand.NewWebSocketExecutor(cfg, http.MethodGet, target.String())
 	}
-	must(t, err)
+	check.NoError(t, err)
 	var stdout strings.Builder
-	must(t, executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: strings.NewReader("hello"), Stdout: &stdout}))
+	check.NoError(t, executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: strings.NewReader("hello"), Stdout: &stdout}))
 	if stdout.String() != "hello" {
 		t.Errorf("cat printed %q", &stdout)
 	}
@@ -124,11 +125,11 @@ func forwardEcho(ctx context.Context, t *testing.T, cfg *rest.Config, websocket 
 		newDialer = portforward.NewSPDYOverWebsocketDialer
 	}
 	dialer, err := newDialer(restClient(t, cfg).Post().AbsPath(podPath, "portforward").URL(), cfg)
-	must(t, err)
+	check.NoError(t, err)
 	port, ready, ended := lab.FreePort(), make(chan struct{}), make(chan error, 1)
 	forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"}, []string{fmt.Sprint(port, ":", kubelet.EchoPort)},
 		ctx.Done(), ready, io.Discard, io.Discard)
-	must(t, err)
+	check.NoError(t, err)
 	go func() { ended <- forwarder.ForwardPorts() }()
 	select {
 	case <-ready:
@@ -146,8 +147,8 @@ func spdyDialer(target *url.URL, cfg *rest.Config) (httpstream.Dialer, error) {
 func wantEcho(t *testing.T, port int) {
 	t.Helper()
 	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
+	check.NoError(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	sshtest.MustEcho(t, conn)
 }

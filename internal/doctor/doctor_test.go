@@ -15,6 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -104,7 +105,7 @@ func TestIdentityAndCacheFaults(t *testing.T) {
 			f.user.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "KUBE_CLOUD_AUTH_CACHE", Value: "keyring"}}
 			f.addArgs("--cache", "file")
 		}, "user", 0, "the keyring is not used"},
-		{"unusable cache", func(f *fixture) { must(f.t, os.WriteFile(f.cacheDir(), nil, 0o600)) }, "user", 0, "warn  cache"},
+		{"unusable cache", func(f *fixture) { check.NoError(f.t, os.WriteFile(f.cacheDir(), nil, 0o600)) }, "user", 0, "warn  cache"},
 	})
 }
 
@@ -174,7 +175,7 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 	f := newFixture(t)
 	f.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	at, err := targetOf(f.cluster)
-	must(t, err)
+	check.NoError(t, err)
 	e := &checker{target: at, inv: execentry.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
 	if err := e.checkTLS(t.Context(), &Step{}); err == nil || !strings.Contains(err.Error(), "no answer in 50ms") {
 		t.Error(err)
@@ -204,7 +205,7 @@ func TestFlagsReplaceTheEntry(t *testing.T) {
 func TestLastFailuresAreShownRedactedEvenWithNoKubeconfig(t *testing.T) {
 	f := newFixture(t)
 	f.config = clientcmdapi.NewConfig()
-	must(t, faillog.Add(f.cacheDir(), faillog.Failure{
+	check.NoError(t, faillog.Add(f.cacheDir(), faillog.Failure{
 		Time: time.Unix(0, 0).UTC(), Target: "eks prod", ExitCode: 3, Cause: "an MFA code is needed", Remedy: "run: x --external-id " + testSecret + " >out",
 	}))
 	f.want("kubeconfig", 2, "1970-01-01T00:00:00Z  eks prod  exit 3: an MFA code is needed\n    hint: run: x --external-id [redacted] >out\n")

@@ -8,18 +8,19 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // useGcloud makes the entry one for GKE, with a gcloud login.
 func (f *fixture) useGcloud() {
 	dir := filepath.Join(f.home, "gcloud")
-	must(f.t, f.cloud.AddGoogleUser("dev@example.com").WriteGcloud(dir, "default"))
+	check.NoError(f.t, f.cloud.AddGoogleUser("dev@example.com").WriteGcloud(dir, "default"))
 	f.env, f.user.Exec.Args = f.env.With("CLOUDSDK_CONFIG="+dir), []string{"gke"}
 }
 
 func (f *fixture) useADC(data []byte) {
 	path := filepath.Join(f.home, "adc.json")
-	must(f.t, os.WriteFile(path, data, 0o600))
+	check.NoError(f.t, os.WriteFile(path, data, 0o600))
 	f.env = f.env.With("GOOGLE_APPLICATION_CREDENTIALS=" + path)
 }
 

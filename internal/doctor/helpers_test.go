@@ -15,6 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
@@ -35,19 +36,19 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	cloud, err := fakecloud.Start()
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 	server, err := cloud.StartAPIServer("prod")
-	must(t, err)
+	check.NoError(t, err)
 
 	f := &fixture{t: t, cloud: cloud, dev: cloud.AddUser("arn:aws:iam::111122223333:user/dev"), home: t.TempDir()}
 	f.env = environ.Env(cloud.Env()).With(f.dev.Env()...).With("HOME="+f.home, "USERPROFILE="+f.home,
 		"KUBE_CLOUD_AUTH_CACHE=file", "KUBE_CLOUD_AUTH_CACHE_DIR="+f.cacheDir(), "KUBECONFIG="+filepath.Join(f.home, "config"))
 	self, err := os.Executable()
-	must(t, err)
+	check.NoError(t, err)
 	command := filepath.Join(f.home, "kube-cloud-auth.exe") // only ever looked for
 	if os.Symlink(self, command) != nil {
-		must(t, os.WriteFile(command, nil, 0o700))
+		check.NoError(t, os.WriteFile(command, nil, 0o700))
 	}
 
 	f.cluster = &clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: cloud.CAPEM}
@@ -75,7 +76,7 @@ func (f *fixture) serve(handler http.HandlerFunc) {
 // run also requires that the report holds no secret.
 func (f *fixture) run() (Report, string) {
 	f.t.Helper()
-	must(f.t, clientcmd.WriteToFile(*f.config, f.env.Get("KUBECONFIG")))
+	check.NoError(f.t, clientcmd.WriteToFile(*f.config, f.env.Get("KUBECONFIG")))
 	var text strings.Builder
 	printer := Printer{Out: &text}
 	f.opts.Host, f.opts.OnStep = plugin.Host{Env: f.env}, printer.Step
@@ -85,7 +86,7 @@ func (f *fixture) run() (Report, string) {
 		f.t.Errorf("exit code %d for %v", report.ExitCode, err)
 	}
 	encoded, err := json.Marshal(report)
-	must(f.t, err)
+	check.NoError(f.t, err)
 	for _, secret := range append(f.cloud.Secrets(), testSecret, "k8s-aws-v1.", f.dev.AccessKeyID) {
 		if both := text.String() + string(encoded); strings.Contains(both, secret) {
 			f.t.Errorf("%q is in:\n%s", secret, both)
@@ -106,10 +107,3 @@ func (f *fixture) want(name string, code int, text string) Report {
 }
 
 const testSecret = "planted-secret"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

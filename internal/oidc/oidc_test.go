@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -17,7 +18,7 @@ const subject = "repo:acme/app:ref:refs/heads/main"
 func load(s *testenv.Sandbox, spec, audience string) oidc.Source {
 	s.T.Helper()
 	src, err := oidc.Load(spec, audience, s.Env)
-	testenv.Check(s.T, err)
+	check.NoError(s.T, err)
 	s.WantNoSecret(src.String())
 	return src
 }
@@ -25,7 +26,7 @@ func load(s *testenv.Sandbox, spec, audience string) oidc.Source {
 func fetch(s *testenv.Sandbox, src oidc.Source) string {
 	s.T.Helper()
 	value, err := src.Token(s.T.Context(), nil)
-	testenv.Check(s.T, err)
+	check.NoError(s.T, err)
 	return value
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -68,7 +69,7 @@ func TestWhichSettingsShareATunnel(t *testing.T) {
 		flags := Options{Bastion: "jump", Server: "https://api.test", ProxyURL: "http://127.0.0.1:8443", SSHKey: "~/key"}
 		change(&flags)
 		s, err := parseSettings(flags, homeEnv(home))
-		must(t, err)
+		check.NoError(t, err)
 		return s.digest()
 	}
 	base := digest(func(*Options) {})
@@ -97,10 +98,3 @@ func TestWhichSettingsShareATunnel(t *testing.T) {
 }
 
 func homeEnv(home string) environ.Env { return environ.Env{"HOME=" + home, "USERPROFILE=" + home} }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // These messages were recorded from the first release, with the key, flags and
@@ -43,8 +45,8 @@ func releasedRequest(t *testing.T, addr string) Request {
 		".ssh/known_hosts": "* ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDtqJ7zOtqQtYqOo0CpvDXNlMhV3HeJDpjrASKGLWdop\n",
 	} {
 		path := filepath.Join(home, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte(text), 0o600))
+		check.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		check.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	}
 	return Request{
 		Flags: Options{Bastion: "dev@127.0.0.1:22022", SSHConfig: "none", Server: "https://" + target, ProxyURL: "http://" + addr},
@@ -68,9 +70,9 @@ func TestATunnelOfTheFirstReleaseIsSharedListedAndStopped(t *testing.T) {
 	defer released.Close()
 	req := releasedRequest(t, released.Listener.Addr().String())
 
-	must(t, Ensure(t.Context(), req))
+	check.NoError(t, Ensure(t.Context(), req))
 	req.Flags.SSHConfig = "" // other flags, and the same route
-	must(t, Ensure(t.Context(), req))
+	check.NoError(t, Ensure(t.Context(), req))
 
 	listed := List(t.Context(), req.Dir, req.Env)
 	if len(listed) != 1 || stopped.Load() {
@@ -90,18 +92,18 @@ func TestATunnelOfTheFirstReleaseIsSharedListedAndStopped(t *testing.T) {
 
 func TestAPluginOfTheFirstReleaseGetsTheReplyThatItExpects(t *testing.T) {
 	c, err := newClient(t.Context(), releasedRequest(t, releasedAddr))
-	must(t, err)
+	check.NoError(t, err)
 	r, err := resolveRoute(t.Context(), c.settings, c.Env)
-	must(t, err)
+	check.NoError(t, err)
 	s := &server{spec: spec{Listen: releasedAddr, Target: target, Settings: c.digest, Dir: c.dir, Route: r}}
 	request, err := http.ReadRequest(bufio.NewReader(strings.NewReader(releasedQuery)))
-	must(t, err)
+	check.NoError(t, err)
 	response := httptest.NewRecorder()
 	s.ServeHTTP(response, request)
 
 	var got, want map[string]json.RawMessage
-	must(t, json.Unmarshal(response.Body.Bytes(), &got))
-	must(t, json.Unmarshal([]byte(releasedReply), &want))
+	check.NoError(t, json.Unmarshal(response.Body.Bytes(), &got))
+	check.NoError(t, json.Unmarshal([]byte(releasedReply), &want))
 	for field, value := range want {
 		mustMatch := field == "protocol" || field == "settings" || field == "target"
 		if field != "route" && got[field] == nil || mustMatch && string(got[field]) != string(value) {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -40,19 +41,19 @@ func newTestEnv(t *testing.T) *testEnv {
 		},
 		Dir: t.TempDir(), Env: homeEnv(t.TempDir()).With("TMPDIR="+t.TempDir(), "TMP="+t.TempDir()), Timeout: sshtest.Timeout,
 	})
-	must(t, err)
+	check.NoError(t, err)
 	return &testEnv{client: c, bastion: b, exited: make(chan struct{})}
 }
 
 // serve runs the tunnel after calling before, while no timer runs yet.
 func (r *testEnv) serve(t *testing.T, idle time.Duration, before func()) *testEnv {
 	route, err := resolveRoute(t.Context(), r.settings, r.Env)
-	must(t, err)
+	check.NoError(t, err)
 	route.SSH.KeepAlive = time.Hour
 	input, err := json.Marshal(spec{Listen: r.control.addr, Target: target, Settings: r.settings.digest(), Dir: r.dir, Idle: idle, Route: route})
-	must(t, err)
+	check.NoError(t, err)
 	r.server, err = listen(bytes.NewReader(input))
-	must(t, err)
+	check.NoError(t, err)
 	before()
 	go func() {
 		defer close(r.exited)
@@ -76,7 +77,7 @@ func (r *testEnv) hasExited() bool {
 func TestEnsureDoesNotDialThroughAReadyTunnel(t *testing.T) {
 	r := startTunnel(t)
 	for range 10 {
-		must(t, Ensure(t.Context(), r.Request))
+		check.NoError(t, Ensure(t.Context(), r.Request))
 	}
 	if connections, opens := r.bastion.Connections.Load(), r.bastion.Opens.Load(); connections != 1 || opens != 1 {
 		t.Errorf("%d connections and %d streams, want one of each", connections, opens)
@@ -88,7 +89,7 @@ func TestExitsWhenIdleButNotWithAnOpenStream(t *testing.T) {
 	r := newTestEnv(t)
 	r.serve(t, idle, func() { r.server.count(&r.server.checks, 1) }) // until the stream is open
 	stream, err := sshtest.Connect(t, r.control.addr, target)
-	must(t, err)
+	check.NoError(t, err)
 	r.server.count(&r.server.checks, -1)
 
 	time.Sleep(10 * idle)
@@ -96,7 +97,7 @@ func TestExitsWhenIdleButNotWithAnOpenStream(t *testing.T) {
 	if infos := List(t.Context(), r.Dir, r.Env); len(infos) != 1 || infos[0].Streams != 1 {
 		t.Errorf("list = %+v", infos)
 	}
-	must(t, stream.Close())
+	check.NoError(t, stream.Close())
 	sshtest.Eventually(t, "the tunnel to exit, although it is being listed", func() bool {
 		List(t.Context(), r.Dir, r.Env)
 		return r.hasExited()
@@ -127,7 +128,7 @@ func TestOnlyASignedStopForThisInstanceIsAccepted(t *testing.T) {
 	if _, err := (controlClient{addr: forwarder, key: r.control.key}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("by way of another port: %v", err)
 	}
-	must(t, Ensure(t.Context(), r.Request))
+	check.NoError(t, Ensure(t.Context(), r.Request))
 
 	if answer, err := r.control.send(t.Context(), stop); err != nil || !answer.Closing {
 		t.Fatalf("got %+v, %v", answer, err)
@@ -162,14 +163,14 @@ func TestStatusRequestOfProtocol1(t *testing.T) {
 	const body = `{"op":"status","nonce":"n"}`
 	signature := sign(r.control.key, "query\n"+r.control.addr+"\n", []byte(body))
 	conn, err := net.Dial("tcp", r.control.addr)
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST /kube-cloud-auth/tunnel HTTP/1.1\r\nHost: x\r\nTunnel-Signature: %s\r\nContent-Length: %d\r\n\r\n%s", signature, len(body), body)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must(t, err)
+	check.NoError(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	must(t, err)
+	check.NoError(t, err)
 	if response.Header.Get("Tunnel-Signature") != sign(r.control.key, "reply\n"+signature+"\n", answer) {
 		t.Error("the reply is signed in another way")
 	}
@@ -186,7 +187,7 @@ func TestChooseProxyURL(t *testing.T) {
 	r.Flags.Server, r.settings.target = "https://"+r.bastion.Addr, r.bastion.Addr
 	choose := func(taken ...string) string {
 		proxyURL, err := ChooseProxyURL(context.Background(), r.Request, taken)
-		must(t, err)
+		check.NoError(t, err)
 		return proxyURL
 	}
 	first := choose()
@@ -237,10 +238,10 @@ func TestNewSSHDialerNeedsNoBackgroundTunnel(t *testing.T) {
 	r := newTestEnv(t)
 	r.Flags.Server, r.Flags.ProxyURL = "", ""
 	d, err := NewSSHDialer(t.Context(), r.Request)
-	must(t, err)
+	check.NoError(t, err)
 	defer d.Close()
 	conn, err := d.DialContext(t.Context(), "tcp", target)
-	must(t, err)
+	check.NoError(t, err)
 	sshtest.MustEcho(t, conn)
 }
 
@@ -248,9 +249,9 @@ func TestATunnelThatGetsAStreamWhileItIsBeingReplacedStays(t *testing.T) {
 	t.Parallel()
 	r := startTunnel(t)
 	status, err := r.status(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	stream, err := sshtest.Connect(t, r.control.addr, target)
-	must(t, err)
+	check.NoError(t, err)
 	if err := r.replace(t.Context(), status, "with other settings"); err == nil || !strings.Contains(err.Error(), "is in use") {
 		t.Errorf("got %v", err)
 	}

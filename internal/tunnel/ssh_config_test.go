@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 func TestSplitPathsKeepsSpacesInAPath(t *testing.T) {
@@ -41,7 +42,7 @@ func TestTheHomeInTheEnvironmentGetsNewHostKeys(t *testing.T) {
 func TestWindowsPath(t *testing.T) {
 	git := t.TempDir()
 	for _, dir := range []string{"usr/bin/msys-2.0.dll", "etc/ssh"} {
-		must(t, os.MkdirAll(filepath.Join(git, dir), 0o700))
+		check.NoError(t, os.MkdirAll(filepath.Join(git, dir), 0o700))
 	}
 	if got := posixRoot(filepath.Join(git, "usr/bin/ssh.exe")); got != git || posixRoot(filepath.Join(git, "bin/ssh.exe")) != "" {
 		t.Errorf("the root is %q", got)

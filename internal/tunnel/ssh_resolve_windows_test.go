@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 )
@@ -27,11 +28,11 @@ func TestAChangedHostKeyIsRefusedWhateverPathSSHPrints(t *testing.T) {
 		host := r.host(opts, r.expander(destination{}, opts))
 		host.Addr = server.Addr
 		d, err := bastion.New((&sshTransport{Hosts: []sshHost{host}}).config())
-		must(t, err)
+		check.NoError(t, err)
 		_, err = d.DialContext(t.Context(), "tcp", target)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", knownHosts, err, want)
 		}
-		must(t, d.Close())
+		check.NoError(t, d.Close())
 	}
 }

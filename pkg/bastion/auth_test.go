@@ -12,15 +12,16 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 func listenAsAgent(t *testing.T, handle func(net.Conn)) string {
 	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket
-	must(t, err)
+	check.NoError(t, err)
 	listener, err := net.Listen("unix", filepath.Join(dir, "agent"))
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() {
 		_ = listener.Close()
 		_ = os.RemoveAll(dir)
@@ -32,7 +33,7 @@ func listenAsAgent(t *testing.T, handle func(net.Conn)) string {
 func startAgent(t *testing.T, keys ...agent.AddedKey) string {
 	inAgent := agent.NewKeyring()
 	for _, key := range keys {
-		must(t, inAgent.Add(key))
+		check.NoError(t, inAgent.Add(key))
 	}
 	return listenAsAgent(t, func(conn net.Conn) { _ = agent.ServeAgent(inAgent, conn) })
 }
@@ -60,7 +61,7 @@ func TestKeys(t *testing.T) {
 	cert := certify(t, ca, holder.PublicKey(), ssh.UserCert, sshtest.User, time.Now().Add(time.Hour))
 	expired := certify(t, ca, holder.PublicKey(), ssh.UserCert, sshtest.User, time.Now().Add(-time.Hour))
 	withCert := files(holder.PEM(t, ""))
-	must(t, os.WriteFile(withCert[0]+"-cert.pub", []byte(line(cert)), 0o600))
+	check.NoError(t, os.WriteFile(withCert[0]+"-cert.pub", []byte(line(cert)), 0o600))
 
 	for _, tt := range []struct {
 		name string
@@ -105,7 +106,7 @@ func TestKeyFileIsReadForEachConnection(t *testing.T) {
 	d := newDialer(t, Config{Bastion: host})
 	_, err := d.DialContext(t.Context(), "tcp", target)
 	wantError(t, err, token.ErrTunnel, "refused the key")
-	must(t, os.WriteFile(host.KeyFiles[0], []byte(server.Key.PEM(t, "")), 0o600))
+	check.NoError(t, os.WriteFile(host.KeyFiles[0], []byte(server.Key.PEM(t, "")), 0o600))
 	mustDial(t, d)
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -66,7 +67,7 @@ func TestNextDialReconnectsAfterAnIdleConnectionFails(t *testing.T) {
 			t.Parallel()
 			server, host := start(t, sshtest.Options{})
 			d := newDialer(t, Config{Bastion: host, KeepAlive: 3 * time.Second})
-			must(t, mustDial(t, d).Close())
+			check.NoError(t, mustDial(t, d).Close())
 			fail(server)
 			mustDial(t, d)
 			if n := server.Connections.Load(); n < 2 {
@@ -199,7 +200,7 @@ func TestCloseEndsStreamsAndLaterDials(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})
 	conn := mustDial(t, d)
-	must(t, d.Close())
+	check.NoError(t, d.Close())
 	if _, err := conn.Read(make([]byte, 1)); err == nil {
 		t.Error("a stream outlived its dialer")
 	}
@@ -228,7 +229,7 @@ func TestProxyCommand(t *testing.T) {
 	server, host := start(t, sshtest.Options{})
 	host.Addr = "i-0123456789.test"
 	self, err := os.Executable()
-	must(t, err)
+	check.NoError(t, err)
 	via := func(role string, args ...string) Config {
 		return Config{Bastion: host, ProxyCommand: append([]string{self}, args...), Env: append(os.Environ(), roleVar+"="+role)}
 	}
@@ -253,9 +254,9 @@ func TestProxyCommand(t *testing.T) {
 	})
 	t.Run("may write known_hosts before it connects", func(t *testing.T) {
 		private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		must(t, err)
+		check.NoError(t, err)
 		lessPreferred, err := ssh.NewSignerFromKey(private)
-		must(t, err)
+		check.NoError(t, err)
 		server, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{sshtest.NewKey(t), lessPreferred}})
 		host.HostKey, host.KnownHosts = "", []string{filepath.Join(t.TempDir(), "known_hosts")}
 		cfg := via("scan", server.Addr, host.KnownHosts[0], server.KnownHostsLine(lessPreferred.PublicKey()))
@@ -273,7 +274,7 @@ func TestProxyCommand(t *testing.T) {
 			alive.Store(false)
 		})))
 		wantError(t, dialUntil(t, d, alive.Load), token.ErrTunnel, "no answer from the bastion")
-		must(t, d.Close())
+		check.NoError(t, d.Close())
 		sshtest.Eventually(t, "the command to end", func() bool { return !alive.Load() })
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -72,7 +73,7 @@ func newDialer(t *testing.T, cfg Config) *Dialer {
 		cfg.KeepAlive = time.Hour // a loaded machine must not look like a frozen server
 	}
 	d, err := New(cfg)
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -80,7 +81,7 @@ func newDialer(t *testing.T, cfg Config) *Dialer {
 func mustDial(t *testing.T, d *Dialer) net.Conn {
 	t.Helper()
 	conn, err := d.DialContext(t.Context(), "tcp", target)
-	must(t, err)
+	check.NoError(t, err)
 	sshtest.MustEcho(t, conn)
 	return conn
 }
@@ -126,15 +127,8 @@ func dialUntil(t *testing.T, d *Dialer, stuck func() bool) error {
 func certify(t *testing.T, ca ssh.Signer, key ssh.PublicKey, kind uint32, principal string, until time.Time) *ssh.Certificate {
 	t.Helper()
 	cert := &ssh.Certificate{Key: key, CertType: kind, ValidPrincipals: []string{principal}, ValidBefore: uint64(until.Unix())}
-	must(t, cert.SignCert(rand.Reader, ca))
+	check.NoError(t, cert.SignCert(rand.Reader, ca))
 	return cert
 }
 
 func line(key ssh.PublicKey) string { return string(ssh.MarshalAuthorizedKey(key)) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

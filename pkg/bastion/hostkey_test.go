@@ -16,14 +16,15 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 func TestKnownHosts(t *testing.T) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	check.NoError(t, err)
 	second, err := ssh.NewSignerFromKey(private)
-	must(t, err)
+	check.NoError(t, err)
 	server, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{sshtest.NewKey(t), second}})
 	name, key, other := knownhosts.Normalize(server.Addr), line(server.HostKey), line(sshtest.NewKey(t).PublicKey())
 	good := name + " " + key
@@ -143,7 +144,7 @@ func TestHostCertificates(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			certified, err := ssh.NewCertSigner(certify(t, ca, key.PublicKey(), ssh.HostCert, tt.principal, tt.until), key)
-			must(t, err)
+			check.NoError(t, err)
 			_, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{key, certified}})
 			host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, tt.file)}
 			expect(t, Config{Bastion: host}, tt.want)
@@ -153,15 +154,15 @@ func TestHostCertificates(t *testing.T) {
 
 func TestAHostCertificateSignedWithSHA1IsRefused(t *testing.T) {
 	private, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	check.NoError(t, err)
 	signer, err := ssh.NewSignerFromKey(private)
-	must(t, err)
+	check.NoError(t, err)
 	for algorithm, want := range map[string]string{ssh.KeyAlgoRSA: "signed with SHA-1", ssh.KeyAlgoRSASHA256: ""} {
 		ca, err := ssh.NewSignerWithAlgorithms(signer.(ssh.AlgorithmSigner), []string{algorithm})
-		must(t, err)
+		check.NoError(t, err)
 		key := sshtest.NewKey(t)
 		certified, err := ssh.NewCertSigner(certify(t, ca, key.PublicKey(), ssh.HostCert, "127.0.0.1", time.Now().Add(time.Hour)), key)
-		must(t, err)
+		check.NoError(t, err)
 		_, host := start(t, sshtest.Options{HostKeys: []ssh.Signer{certified}})
 		host.HostKey, host.KnownHosts = "", []string{sshtest.File(t, "@cert-authority * "+line(ca.PublicKey()))}
 		expect(t, Config{Bastion: host}, want)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -27,7 +28,7 @@ func TestProxy(t *testing.T) {
 
 	proxyTo := func(server string) *Proxy {
 		p, err := d.Proxy(server)
-		must(t, err)
+		check.NoError(t, err)
 		return p
 	}
 	get := func(proxy *url.URL, page string) string {
@@ -82,23 +83,23 @@ func TestClosingAProxyEndsItsStreamsButNotTheDialer(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})
 	p, err := d.Proxy("https://" + target)
-	must(t, err)
+	check.NoError(t, err)
 	conn, err := net.Dial("tcp", p.URL().Host)
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
 
 	// The first bytes of the stream arrive together with the request.
 	login := http.Request{Header: http.Header{}}
 	login.SetBasicAuth(proxyUser, p.password)
 	_, err = io.WriteString(conn, "CONNECT "+target+" HTTP/1.1\r\nProxy-Authorization: "+login.Header.Get("Authorization")+"\r\n\r\nearly")
-	must(t, err)
+	check.NoError(t, err)
 	const want = "HTTP/1.1 200 Connection established\r\n\r\nearly"
 	got := make([]byte, len(want))
 	if _, err := io.ReadFull(conn, got); err != nil || string(got) != want {
 		t.Fatalf("got %q, %v", got, err)
 	}
 
-	must(t, p.Close())
+	check.NoError(t, p.Close())
 	if _, err := conn.Read(got); err == nil {
 		t.Error("a stream outlived its proxy")
 	}

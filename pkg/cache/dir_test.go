@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -18,17 +19,10 @@ func entryFile(directory, who string) string {
 	return filepath.Join(directory, keyOf(who).String()+".entry")
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func names(t *testing.T, directory string) (all []string) {
 	t.Helper()
 	listing, err := os.ReadDir(directory)
-	must(t, err)
+	check.NoError(t, err)
 	for _, item := range listing {
 		all = append(all, item.Name())
 	}
@@ -40,13 +34,13 @@ func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
 	dir := cache.NewDir(directory)
 	expect(t, i.cached(dir), "a-1")
 	whole, err := os.ReadFile(entryFile(directory, "a"))
-	must(t, err)
+	check.NoError(t, err)
 
 	for offset := range whole {
 		changed := bytes.Clone(whole)
 		changed[offset] ^= 0x20
 		for _, damaged := range [][]byte{whole[:offset], changed} {
-			must(t, os.WriteFile(entryFile(directory, "a"), damaged, 0o600))
+			check.NoError(t, os.WriteFile(entryFile(directory, "a"), damaged, 0o600))
 			if _, found, err := dir.Load(t.Context(), keyOf("a")); found || err != nil {
 				t.Fatalf("found %v, error %v, in %q", found, err, damaged)
 			}
@@ -59,7 +53,7 @@ func TestDamagedEntryIsAMissAndIsRepaired(t *testing.T) {
 func TestRenamedEntryIsAMiss(t *testing.T) {
 	i, directory := newFakeSource(), newDirectory(t)
 	expect(t, i.cached(cache.NewDir(directory)), "a-1")
-	must(t, os.Rename(entryFile(directory, "a"), entryFile(directory, "b")))
+	check.NoError(t, os.Rename(entryFile(directory, "a"), entryFile(directory, "b")))
 	i.who = "b"
 	expect(t, i.cached(cache.NewDir(directory)), "b-2")
 }
@@ -68,7 +62,7 @@ func TestHitTakesNoLock(t *testing.T) {
 	i, dir := newFakeSource(), cache.NewDir(newDirectory(t))
 	expect(t, i.cached(dir), "a-1")
 	unlock, err := dir.Lock(t.Context(), keyOf("a"))
-	must(t, err)
+	check.NoError(t, err)
 	defer unlock()
 	expect(t, i.cached(dir), "a-1")
 }
@@ -80,7 +74,7 @@ func TestDirectoryThatOthersCanWriteIsNotTrusted(t *testing.T) {
 	i, directory := newFakeSource(), newDirectory(t)
 	expect(t, i.cached(cache.NewDir(directory)), "a-1")
 	before, _ := os.ReadFile(entryFile(directory, "a"))
-	must(t, os.Chmod(directory, 0o770))
+	check.NoError(t, os.Chmod(directory, 0o770))
 
 	src, log := i.logged(cache.NewDir(directory))
 	expect(t, src, "a-2")
@@ -96,16 +90,16 @@ func TestSaveRemovesOnlyExpiredAndStaleFiles(t *testing.T) {
 	directory := newDirectory(t)
 	dir := cache.NewDir(directory)
 	save := func(who string, left time.Duration) {
-		must(t, dir.Save(t.Context(), cache.Entry{Token: token.Token{Value: "v", Key: keyOf(who), Expiry: time.Now().Add(left)}}))
+		check.NoError(t, dir.Save(t.Context(), cache.Entry{Token: token.Token{Value: "v", Key: keyOf(who), Expiry: time.Now().Add(left)}}))
 	}
 	save("live", time.Hour)
 	save("dead", -time.Second)
 	stale, notes := entryFile(directory, "killed")+".tmp-123", filepath.Join(directory, "notes.entry")
 	for _, path := range []string{stale, notes, entryFile(directory, "writing") + ".tmp-456"} {
-		must(t, os.WriteFile(path, nil, 0o600))
+		check.NoError(t, os.WriteFile(path, nil, 0o600))
 	}
 	for _, path := range []string{stale, notes, entryFile(directory, "live")} {
-		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
+		check.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
 	save("new", time.Hour)
 
@@ -122,7 +116,7 @@ func TestListAndClear(t *testing.T) {
 	expect(t, i.cached(dir), "a-1")
 	foreign := []string{keyOf("a").String() + ".entry.bak", "notes.txt"}
 	for _, name := range foreign {
-		must(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
+		check.NoError(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
 	}
 
 	entries, err := dir.List(t.Context())

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/clustertest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 )
@@ -16,12 +16,12 @@ import (
 func get(t *testing.T, cfg *rest.Config) (status int, body string) {
 	t.Helper()
 	client, err := rest.HTTPClientFor(cfg)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	resp, err := client.Get(cfg.Host + "/api")
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	return resp.StatusCode, string(data)
 }
 
@@ -33,7 +33,7 @@ func TestHandlerGetsOnlyRequestsWithAValidToken(t *testing.T) {
 
 	for _, name := range []string{server.EKSCluster, server.GKECluster} {
 		conn, err := connect.Open(t.Context(), name, opts)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if status, body := get(t, conn.Config); body != "hello" {
 			t.Errorf("%s: got %d %q", name, status, body)
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -148,7 +149,7 @@ func TestEveryWayToChooseAnIdentityWorksInProcess(t *testing.T) {
 	}
 
 	login := e.AddSSOLogin(fakecloud.SSOLogin{Session: "acme"})
-	check(t, login.WriteCache(e.Home))
+	check.NoError(t, login.WriteCache(e.Home))
 	e.Write(".aws/config", login.Config("unused"))
 	wantUser(login.ARN, "kube-cloud-auth eks --cluster-name prod --sso-session acme --sso-account "+login.AccountID+" --sso-role "+login.RoleName)
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 )
 
@@ -16,7 +17,7 @@ func TestProfileWithAHelperWorksAsWithThePlugin(t *testing.T) {
 
 	e.wantUser(e.fromRESTConfig(e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod"), connect.Options{}).Config, devARN)
 	e.wantUser(e.open(eksARN, connect.Options{}).Config, devARN)
-	if got := readFile(t, e.Path("runs")); got != "run\nrun\n" {
+	if got := check.ReadFile(t, e.Path("runs")); got != "run\nrun\n" {
 		t.Errorf("want one run of the helper for each connection, got %q", got)
 	}
 }

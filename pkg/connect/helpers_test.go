@@ -3,7 +3,6 @@ package connect_test
 import (
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
@@ -24,8 +24,6 @@ const (
 	roleARN     = "arn:aws:iam::111122223333:role/deploy"
 	privateHost = testenv.PrivateHost
 )
-
-var check = testenv.Check
 
 // A testEnv is a cluster that is registered in both clouds. The process's own
 // environment is the sandbox's, which has no credentials and nothing on PATH.
@@ -84,8 +82,8 @@ func (e *testEnv) fromRESTConfig(cfg *rest.Config, opts connect.Options) *connec
 // keep closes conn when the test ends.
 func (e *testEnv) keep(conn *connect.Conn, err error) *connect.Conn {
 	e.t.Helper()
-	check(e.t, err)
-	e.t.Cleanup(func() { check(e.t, conn.Close()) })
+	check.NoError(e.t, err)
+	e.t.Cleanup(func() { check.NoError(e.t, conn.Close()) })
 	return conn
 }
 
@@ -111,11 +109,4 @@ func get(cfg *rest.Config) (status int, body string, err error) {
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
 	return resp.StatusCode, string(data), err
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
 }

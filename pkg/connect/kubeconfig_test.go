@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -25,9 +26,9 @@ import (
 func childConfig(t *testing.T, conn *connect.Conn) *rest.Config {
 	t.Helper()
 	path, err := conn.Kubeconfig()
-	check(t, err)
+	check.NoError(t, err)
 	cfg, err := clientcmd.BuildConfigFromFlags("", path)
-	check(t, err)
+	check.NoError(t, err)
 	return cfg
 }
 
@@ -46,7 +47,7 @@ func TestChildOutlastsTheTokenOfACallbackIdentity(t *testing.T) {
 	e.wantUser(child, role.SessionARN("me"))
 
 	path, _ := conn.Kubeconfig()
-	text := readFile(t, path)
+	text := check.ReadFile(t, path)
 	e.WantNoSecret(text)
 	if strings.Contains(text, "k8s-aws-v1") || strings.Contains(text, "exec:") {
 		t.Errorf("the kubeconfig has a token or a plugin:\n%s", text)
@@ -103,7 +104,7 @@ func TestChildGetsNoMoreThanTheConnectionHas(t *testing.T) {
 	cfg.Host, cfg.Impersonate.UserName = cfg.Host+"/gateway", "reader"
 	child := childConfig(t, e.fromRESTConfig(cfg, connect.Options{}))
 	transport, err := rest.TransportFor(child)
-	check(t, err)
+	check.NoError(t, err)
 
 	for name, change := range map[string]func(*http.Request){
 		"another user":     func(r *http.Request) { r.Header.Set("Impersonate-User", "admin") },
@@ -112,11 +113,11 @@ func TestChildGetsNoMoreThanTheConnectionHas(t *testing.T) {
 		"no path":          func(r *http.Request) { r.URL.Opaque = "https:other" },
 	} {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, child.Host+"/version", nil)
-		check(t, err)
+		check.NoError(t, err)
 		change(req)
 		resp, err := transport.RoundTrip(req)
-		check(t, err)
-		check(t, resp.Body.Close())
+		check.NoError(t, err)
+		check.NoError(t, resp.Body.Close())
 		if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusBadRequest || len(e.server.Accepted()) > 0 {
 			t.Errorf("%s: got %s, and %d requests reached the cluster", name, resp.Status, len(e.server.Accepted()))
 		}
@@ -132,9 +133,9 @@ func TestChildsWriteSurvivesARejectedToken(t *testing.T) {
 	e.server.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }))
 
 	client, err := rest.HTTPClientFor(child)
-	check(t, err)
+	check.NoError(t, err)
 	resp, err := client.Post(child.Host+"/api", "text/plain", strings.NewReader("an object"))
-	check(t, err)
+	check.NoError(t, err)
 	defer resp.Body.Close()
 	if body, err := io.ReadAll(resp.Body); string(body) != "an object" {
 		t.Errorf("got %s %q, %v", resp.Status, body, err)
@@ -160,25 +161,25 @@ func TestCloseEndsStreamsAndLeavesNothing(t *testing.T) {
 	path, _ := conn.Kubeconfig()
 
 	client, err := rest.HTTPClientFor(child)
-	check(t, err)
+	check.NoError(t, err)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, child.Host+"/exec", nil)
-	check(t, err)
+	check.NoError(t, err)
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"SPDY/3.1"}}
 	resp, err := client.Do(req)
-	check(t, err)
+	check.NoError(t, err)
 	defer resp.Body.Close()
 	stream, ok := resp.Body.(io.ReadWriter)
 	if !ok {
 		t.Fatalf("the connection was not upgraded: %s", resp.Status)
 	}
 	_, err = io.WriteString(stream, "ping\n")
-	check(t, err)
+	check.NoError(t, err)
 	replies := bufio.NewReader(stream)
 	if got, err := replies.ReadString('\n'); got != "ping\n" {
 		t.Fatalf("got %q, %v", got, err)
 	}
 
-	check(t, conn.Close())
+	check.NoError(t, conn.Close())
 	if _, err := replies.ReadByte(); err == nil {
 		t.Error("the stream is still open")
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/oauth2"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
@@ -47,7 +48,7 @@ func TestOpenSignsForTheIDOfAClusterOnOutposts(t *testing.T) {
 	e := newTestEnv(t)
 	var err error
 	e.server, err = e.StartAPIServer(id)
-	check(t, err)
+	check.NoError(t, err)
 	e.AddEKSCluster(fakecloud.EKSCluster{ARN: eksARN, Endpoint: e.server.URL, OutpostID: id})
 	role := e.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{e.addAWSUser()}})
 
@@ -62,9 +63,9 @@ func TestOpenSignsForTheIDOfAClusterOnOutposts(t *testing.T) {
 	}
 
 	byName, err := eks.New(eks.Config{Cluster: eksARN, Logger: logger})
-	check(t, err)
+	check.NoError(t, err)
 	_, err = byName.Cluster(t.Context())
-	check(t, err)
+	check.NoError(t, err)
 	_, err = byName.Token(t.Context())
 	if err != nil || !strings.Contains(log.String(), id) {
 		t.Errorf("a token for the name gave %v, and the log %q", err, &log)
@@ -74,16 +75,16 @@ func TestOpenSignsForTheIDOfAClusterOnOutposts(t *testing.T) {
 func TestExpiredSSOAccessTokenIsRenewed(t *testing.T) {
 	e := newTestEnv(t)
 	login := e.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", Lifetime: -time.Minute})
-	check(t, login.WriteCache(e.Home))
+	check.NoError(t, login.WriteCache(e.Home))
 	e.Write(".aws/config", login.Config("default"))
 
 	src, err := eks.New(eks.Config{Cluster: eksARN})
-	check(t, err)
+	check.NoError(t, err)
 	_, err = src.Cluster(t.Context())
 	e.WantError(err, token.ErrLogin, "SaveLogins")
 
 	e.wantUser(e.open(eksARN, connect.Options{}).Config, login.ARN)
-	if strings.Contains(readFile(t, login.CachePath(e.Home)), login.AccessToken) {
+	if strings.Contains(check.ReadFile(t, login.CachePath(e.Home)), login.AccessToken) {
 		t.Error("the renewed login was not saved")
 	}
 }
@@ -195,7 +196,7 @@ func TestOpenThroughABastion(t *testing.T) {
 	})
 	e.wantUser(conn.Config, user)
 
-	check(t, conn.Close())
+	check.NoError(t, conn.Close())
 	if _, _, err := get(conn.Config); !errors.Is(err, token.ErrConfig) || server.Connections.Load() != 1 {
 		t.Errorf("after Close: got %v, and %d SSH connections in all", err, server.Connections.Load())
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
@@ -25,14 +25,14 @@ func BenchmarkKey(b *testing.B) {
 				fmt.Fprintf(&config, "\n[profile team-%d]\nrole_arn = %s\nsource_profile = default\nregion = eu-west-1\n", i, roleARN("admin"))
 			}
 			path := filepath.Join(b.TempDir(), "config")
-			testenv.Check(b, os.WriteFile(path, []byte(config.String()), 0o600))
+			check.NoError(b, os.WriteFile(path, []byte(config.String()), 0o600))
 			src, err := eks.New(eks.Config{Cluster: "prod", Profile: "team-0", Env: []string{"AWS_CONFIG_FILE=" + path}})
-			testenv.Check(b, err)
+			check.NoError(b, err)
 			b.ReportAllocs()
 			for b.Loop() {
 				_, err = src.Key()
 			}
-			testenv.Check(b, err)
+			check.NoError(b, err)
 		})
 	}
 }
@@ -50,10 +50,10 @@ func BenchmarkTenant(b *testing.B) {
 	for b.Loop() {
 		keys := credentials.NewStaticCredentialsProvider(fmt.Sprint("AKID", len(tenants)), "example", "")
 		src, err := eks.New(eks.Config{Cluster: "prod", Credentials: keys})
-		testenv.Check(b, err)
+		check.NoError(b, err)
 		tenant := cache.New(src, cache.Options{})
 		_, err = tenant.Token(b.Context())
-		testenv.Check(b, err)
+		check.NoError(b, err)
 		tenants = append(tenants, tenant)
 	}
 	b.ReportMetric((heap()-before)/float64(len(tenants)), "B/tenant")

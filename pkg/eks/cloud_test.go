@@ -13,8 +13,8 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -31,7 +31,7 @@ func TestClusterLookUp(t *testing.T) {
 	prod := e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
 	for name, region := range map[string]string{"prod": "eu-west-1", prod.ARN: ""} {
 		got, err := lookUp(name, region)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got.Name != "prod" || got.Audience != "prod" || got.ID != prod.ARN || got.Server != prod.Endpoint || !bytes.Equal(got.CAData, prod.CAPEM) {
 			t.Errorf("got %+v", got)
 		}

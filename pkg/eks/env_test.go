@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -85,14 +86,14 @@ func (e *testEnv) withDefaults(cfg eks.Config) eks.Config {
 func (e *testEnv) source(cfg eks.Config) *eks.Source {
 	e.T.Helper()
 	src, err := eks.New(e.withDefaults(cfg))
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return src
 }
 
 func (e *testEnv) key(cfg eks.Config) token.Key {
 	e.T.Helper()
 	key, err := e.source(cfg).Key()
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return key
 }
 
@@ -101,7 +102,7 @@ func (e *testEnv) wantSigner(cfg eks.Config, want string) token.Token {
 	e.T.Helper()
 	src := e.source(cfg)
 	tok, err := src.Token(e.T.Context())
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	if got := e.verify(tok, e.withDefaults(cfg).Cluster).Name; got != want {
 		e.T.Errorf("signed by %s, want %s", got, want)
 	}
@@ -115,7 +116,7 @@ func (e *testEnv) wantSigner(cfg eks.Config, want string) token.Token {
 func (e *testEnv) verify(tok token.Token, cluster string) fakecloud.Identity {
 	e.T.Helper()
 	identity, err := e.VerifyEKS(tok.Value, cluster)
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return identity
 }
 

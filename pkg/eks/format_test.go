@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -94,11 +94,11 @@ func TestStoredCredentialsAreStable(t *testing.T) {
 
 	old := e.AddSession(role.SessionARN("stored"), time.Hour)
 	value := `{"accessKeyId":"` + old.AccessKeyID + `","secretAccessKey":"` + old.SecretAccessKey + `","sessionToken":"` + old.SessionToken + `"}`
-	testenv.Check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: value, Expiry: old.Expiry}, Minted: time.Now().Add(-20 * time.Minute)}))
+	check.NoError(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: value, Expiry: old.Expiry}, Minted: time.Now().Add(-20 * time.Minute)}))
 	e.wantSigner(cfg, old.ARN)
 	e.WantCalls(fakecloud.AssumeRole, 1)
 
 	// An entry in any other form is a miss.
-	testenv.Check(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: "{}", Expiry: old.Expiry}, Minted: time.Now()}))
+	check.NoError(t, store.Save(t.Context(), cache.Entry{Token: token.Token{Key: key, Value: "{}", Expiry: old.Expiry}, Minted: time.Now()}))
 	e.wantSigner(cfg, role.SessionARN(optionSession))
 }

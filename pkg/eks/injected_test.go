@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"go.uber.org/goleak"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -44,9 +44,9 @@ func TestInjectedIdentityIgnoresTheProcessAndItsFiles(t *testing.T) {
 	}
 	role := e.role("admin")
 	src, err := eks.New(eks.Config{Cluster: "prod", Credentials: static(e.user("dev")), RoleARNs: []string{role.ARN}, HTTPClient: e.Client()})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	tok, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	const host = "sts.us-east-1.amazonaws.com"
 	if who := e.verify(tok, "prod"); who.Name != role.SessionARN(optionSession) || who.Host != host {
 		t.Errorf("got %+v", who)
@@ -79,9 +79,9 @@ func TestAWSConfigIsFollowedAndLeftUnchanged(t *testing.T) {
 	before := fmt.Sprintf("%#v %#v", cfg, *client.Client)
 
 	src, err := eks.New(eks.Config{Cluster: "prod", AWS: &cfg, RoleARNs: []string{role.ARN}})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	tok, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	const host = "sts-fips.us-west-2.amazonaws.com"
 	if e.verify(tok, "prod").Host != host || e.Calls(fakecloud.AssumeRole)[0].Host != host || client.requests.Load() != 1 {
 		t.Error("the region, the FIPS setting or the client was not used")
@@ -131,7 +131,7 @@ func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
 	src := e.source(eks.Config{Credentials: dynamic(&current), RoleARNs: []string{e.role("admin").ARN}})
 	for _, current = range []fakecloud.Credentials{current, current, e.user("b")} {
 		_, err := src.Token(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 	}
 	e.WantCalls(fakecloud.AssumeRole, 2)
 }
@@ -149,13 +149,13 @@ func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
 			cfg.Credentials = aws.NewCredentialsCache(dynamic(&current))
 			src := e.source(cfg)
 			rejected, err := src.Token(t.Context())
-			testenv.Check(t, err)
+			check.NoError(t, err)
 			e.Revoke(e.verify(rejected, "prod").AccessKeyID)
 			e.Revoke(current.AccessKeyID)
 			current = e.session("dev")
 
 			renewed, err := src.Renew(t.Context(), rejected)
-			testenv.Check(t, err)
+			check.NoError(t, err)
 			e.verify(renewed, "prod")
 		})
 	}
@@ -169,10 +169,10 @@ func TestLateRejectionLeavesTheSDKsCacheAlone(t *testing.T) {
 		return static(e.session("dev")).Retrieve(ctx)
 	}))})
 	rejected, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	for range 3 {
 		_, err = src.Renew(t.Context(), rejected)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 	}
 	if retrievals != 2 {
 		t.Errorf("%d retrievals, want 2", retrievals)

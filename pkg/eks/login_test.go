@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -19,7 +19,7 @@ import (
 
 func (e *testEnv) ssoLogin(l fakecloud.SSOLogin) fakecloud.SSOLogin {
 	l = e.AddSSOLogin(l)
-	testenv.Check(e.T, l.WriteCache(e.Home))
+	check.NoError(e.T, l.WriteCache(e.Home))
 	e.config(l.Config("dev"))
 	return l
 }
@@ -27,7 +27,7 @@ func (e *testEnv) ssoLogin(l fakecloud.SSOLogin) fakecloud.SSOLogin {
 func (e *testEnv) read(path string) string {
 	e.T.Helper()
 	data, err := os.ReadFile(path)
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return string(data)
 }
 
@@ -48,7 +48,7 @@ func forEachLogin(t *testing.T, lifetime time.Duration, test func(*testing.T, *t
 	t.Run("console", func(t *testing.T) {
 		e := newTestEnv(t)
 		l := e.AddLogin("arn:aws:iam::"+account+":user/dev", lifetime)
-		testenv.Check(t, l.WriteCache(e.Home))
+		check.NoError(t, l.WriteCache(e.Home))
 		e.config("[profile dev]", "login_session = "+l.ARN)
 		test(t, e, savedLogin{l.ARN, l.CachePath(e.Home), l.RefreshToken, "run: aws login --profile dev", `"idToken"`, fakecloud.SigninCreateToken})
 	})
@@ -89,7 +89,7 @@ func TestExpiredLoginIsRenewedOnceAndStaysUsable(t *testing.T) {
 		// The refresh token that was saved also works.
 		const field = `"expiresAt":"`
 		year := strings.Index(text, field) + len(field)
-		testenv.Check(t, os.WriteFile(l.path, []byte(text[:year]+"2000"+text[year+4:]), 0o600))
+		check.NoError(t, os.WriteFile(l.path, []byte(text[:year]+"2000"+text[year+4:]), 0o600))
 		e.wantSigner(eks.Config{Profile: "dev", SaveLogins: true}, l.arn)
 		e.WantCalls(l.renewal, 2)
 	})
@@ -141,7 +141,7 @@ func TestRenewalDoesNotUndoALogout(t *testing.T) {
 			done <- err
 		}()
 		e.waitForCall(l.renewal)
-		testenv.Check(t, os.Remove(l.path)) // as `aws logout` does
+		check.NoError(t, os.Remove(l.path)) // as `aws logout` does
 		e.Restore(l.renewal)
 		e.WantError(<-done, token.ErrLogin, l.command)
 		if _, err := os.Stat(l.path); err == nil {
@@ -201,8 +201,8 @@ func TestConsoleLoginIsRenewedInTheRegionThatMadeIt(t *testing.T) {
 		e := newTestEnv(t)
 		e.Env = append(e.ProxyEnv(), "HOME="+e.Home, "USERPROFILE="+e.Home)
 		l := e.AddLogin("arn:aws:iam::"+account+":user/dev", -time.Hour)
-		testenv.Check(t, l.WriteCache(e.Home))
-		testenv.Check(t, os.WriteFile(l.CachePath(e.Home), []byte("{"+field+e.read(l.CachePath(e.Home))[1:]), 0o600))
+		check.NoError(t, l.WriteCache(e.Home))
+		check.NoError(t, os.WriteFile(l.CachePath(e.Home), []byte("{"+field+e.read(l.CachePath(e.Home))[1:]), 0o600))
 		e.config("[default]", "login_session = "+l.ARN, "region = eu-west-1")
 		e.wantSigner(eks.Config{Region: "us-west-2", SaveLogins: true}, l.ARN)
 		if host := e.Calls(fakecloud.SigninCreateToken)[0].Host; !strings.HasPrefix(host, region+".") {
@@ -223,7 +223,7 @@ func (e *testEnv) waitForCall(op fakecloud.Op) {
 func TestRenewalKeepsASymbolicLink(t *testing.T) {
 	forEachLogin(t, -time.Hour, func(t *testing.T, e *testEnv, l savedLogin) {
 		target := filepath.Join(t.TempDir(), "login.json")
-		testenv.Check(t, os.Rename(l.path, target))
+		check.NoError(t, os.Rename(l.path, target))
 		if err := os.Symlink(target, l.path); err != nil {
 			t.Skip(err)
 		}
@@ -239,7 +239,7 @@ func TestRefreshTokenIsNotUsedIfTheNewOneCannotBeSaved(t *testing.T) {
 		t.Skip("a file's mode does not bind this user")
 	}
 	forEachLogin(t, -time.Hour, func(t *testing.T, e *testEnv, l savedLogin) {
-		testenv.Check(t, os.Chmod(l.path, 0o400))
+		check.NoError(t, os.Chmod(l.path, 0o400))
 		e.wantFailure(eks.Config{Profile: "dev", SaveLogins: true}, token.ErrLogin, "cannot save")
 		e.WantCalls(l.renewal, 0)
 	})
@@ -249,10 +249,10 @@ func TestMissingOrDamagedLogin(t *testing.T) {
 	forEachLogin(t, time.Hour, func(t *testing.T, e *testEnv, l savedLogin) {
 		whole := e.read(l.path)
 		for _, text := range []string{"", "null", "{}", whole[:len(whole)-9]} {
-			testenv.Check(t, os.WriteFile(l.path, []byte(text), 0o600))
+			check.NoError(t, os.WriteFile(l.path, []byte(text), 0o600))
 			e.wantFailure(eks.Config{Profile: "dev"}, token.ErrLogin, "damaged", l.path, l.command)
 		}
-		testenv.Check(t, os.Remove(l.path))
+		check.NoError(t, os.Remove(l.path))
 		e.wantFailure(eks.Config{Profile: "dev"}, token.ErrLogin, "not found", l.command)
 	})
 }
@@ -289,18 +289,18 @@ func TestRoleOnARenewedLoginIsStoredUnderTheNewFile(t *testing.T) {
 func TestMFASessionOutlivesTheRenewalOfAConsoleLoginButNotANewOne(t *testing.T) {
 	e := newTestEnv(t)
 	const user = "arn:aws:iam::" + account + ":user/dev"
-	testenv.Check(t, e.AddLogin(user, time.Hour).WriteCache(e.Home))
+	check.NoError(t, e.AddLogin(user, time.Hour).WriteCache(e.Home))
 	admin := e.mfaProfile("login_session = " + user)
 	cfg := eks.Config{SaveLogins: true, Store: cache.NewMemory(0), MFA: e.mfa}
 	e.wantSigner(cfg, admin)
 
 	_, err := e.source(eks.Config{Profile: "base", SaveLogins: true}).Renew(t.Context(), token.Token{})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.WantCalls(fakecloud.SigninCreateToken, 1)
 	e.wantSigner(cfg, admin)
 	e.wantPrompts(1)
 
-	testenv.Check(t, e.AddLogin(user, time.Hour).WriteCache(e.Home))
+	check.NoError(t, e.AddLogin(user, time.Hour).WriteCache(e.Home))
 	e.wantSigner(cfg, admin)
 	e.wantPrompts(2)
 }
@@ -308,7 +308,7 @@ func TestMFASessionOutlivesTheRenewalOfAConsoleLoginButNotANewOne(t *testing.T) 
 func TestLoginDirectoryExpandsVariables(t *testing.T) {
 	e := newTestEnv(t)
 	l := e.AddLogin("arn:aws:iam::"+account+":user/dev", time.Hour)
-	testenv.Check(t, l.WriteCache(filepath.Join(e.Home, "work")))
+	check.NoError(t, l.WriteCache(filepath.Join(e.Home, "work")))
 	e.config("[default]", "login_session = "+l.ARN)
 	e.Setenv("TEAM=work", "AWS_LOGIN_CACHE_DIRECTORY=~/$TEAM/.aws/login/cache")
 	e.wantSigner(eks.Config{}, l.ARN)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
@@ -20,7 +20,7 @@ func TestRenewalByRootKeepsTheFilesOwner(t *testing.T) {
 		}
 		e.wantSigner(eks.Config{Profile: "dev", SaveLogins: true}, l.arn)
 		var info syscall.Stat_t
-		testenv.Check(t, syscall.Stat(l.path, &info))
+		check.NoError(t, syscall.Stat(l.path, &info))
 		if info.Uid != uid || info.Gid != gid {
 			t.Errorf("the file now belongs to %d:%d", info.Uid, info.Gid)
 		}

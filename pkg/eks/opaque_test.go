@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -46,7 +46,7 @@ func credentialHelper(dir string) error {
 // helper returns the setting for a credential_process that prints reply.
 func (e *testEnv) helper(reply []byte) string {
 	self, err := os.Executable()
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	e.Setenv("GORACE=atexit_sleep_ms=0", "GOCOVERDIR="+e.Home)
 	path := e.Write("my $helper/reply", string(reply)) // a shell would expand it
 	return `credential_process = "` + self + `" credential-helper "` + filepath.Dir(path) + `"`
@@ -90,9 +90,9 @@ func TestCacheOpaqueReusesAHelpersResult(t *testing.T) {
 	unattended := cfg
 	unattended.Helpers = nil
 	_, err := e.source(unattended).Renew(t.Context(), rejected)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	_, err = e.source(cfg).Renew(t.Context(), rejected)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.wantHelperRuns(2)
 
 	e.Setenv("AWS_VAULT=other")
@@ -142,7 +142,7 @@ func TestHelperFailures(t *testing.T) {
 	e.helper(e.AddSession(dev.ARN, -time.Hour).ProcessJSON())
 	e.wantFailure(cfg, token.ErrLogin, "expired 60m ago")
 
-	testenv.Check(t, os.Remove(filepath.Join(e.Home, "my $helper", "reply")))
+	check.NoError(t, os.Remove(filepath.Join(e.Home, "my $helper", "reply")))
 	e.wantFailure(cfg, token.ErrLogin, "exit status 1")
 
 	e.config("[default]", "credential_process = no-such-helper --password "+dev.SecretAccessKey)

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -203,7 +203,7 @@ func TestOriginExplainsTheChoice(t *testing.T) {
 	e.Setenv("AWS_PROFILE=admin")
 
 	origin, err := e.source(eks.Config{}).Origin()
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if want := `the keys in profile "base", then role ` + roleARN("admin") + " with MFA"; origin.Source != want ||
 		!strings.Contains(origin.Reason, "AWS_PROFILE") || origin.Profile != "admin" || origin.Region != "eu-west-1" || origin.Notes != nil {
 		t.Errorf("got %+v", origin)
@@ -211,7 +211,7 @@ func TestOriginExplainsTheChoice(t *testing.T) {
 
 	e.Setenv(e.user("env").Env()...)
 	origin, err = e.source(eks.Config{}).Origin()
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if origin.Source != "the keys in the environment" || len(origin.Notes) != 1 || !strings.Contains(origin.Notes[0], `override profile "admin"`) {
 		t.Errorf("got %+v", origin)
 	}

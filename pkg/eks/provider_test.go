@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -34,7 +34,7 @@ func TestEachRoleHasItsOwnParameters(t *testing.T) {
 	}}})
 	tags["team"] = "changed after New"
 	tok, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if got := e.verify(tok, "prod").Name; got != tenant.SessionARN("deploy") {
 		t.Errorf("signed by %s", got)
 	}
@@ -102,7 +102,7 @@ func TestEndpointFieldsWin(t *testing.T) {
 		e.ResetCalls()
 		cfg := eks.Config{AWS: base, Region: "eu-west-1", RoleARNs: []string{role.ARN}, Endpoints: eks.Endpoints{STS: "https://sts.example", EKS: "https://eks.example"}}
 		_, err := e.source(cfg).Cluster(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got := e.Calls(fakecloud.AssumeRole)[0].Host + " " + e.Calls(fakecloud.EKSDescribeCluster)[0].Host; got != "sts.example eks.example" {
 			t.Errorf("called %s", got)
 		}
@@ -141,7 +141,7 @@ func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
 	e := newTestEnv(t)
 	admin := e.mfaProfile(e.user("dev").INI())
 	src, err := eks.NewWithoutCluster(eks.Config{Env: e.Env, MFA: e.mfa})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	client := sts.New(sts.Options{Region: "eu-west-1", Credentials: src.Credentials(), HTTPClient: e.Client()})
 	if who, err := client.GetCallerIdentity(t.Context(), nil); err != nil || *who.Arn != admin {
 		t.Fatalf("got %v, %v", who, err)
@@ -154,9 +154,9 @@ func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
 	e.WantError(err, token.ErrConfig, "no cluster")
 	for cluster, host := range map[string]string{"prod": "sts.us-east-1.amazonaws.com", clusterARN("prod"): "sts.eu-west-1.amazonaws.com"} {
 		bound, err := src.WithCluster(cluster)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		tok, err := bound.Token(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if who := e.verify(tok, "prod"); who.Name != admin || who.Host != host {
 			t.Errorf("%s: got %+v", cluster, who)
 		}
@@ -242,7 +242,7 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 		Roles: []eks.Role{{ARN: roleARN("admin"), ExternalID: dev.SessionToken}},
 	}
 	src, err := eks.New(cfg)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	for _, value := range []any{cfg, &cfg, src, *src, struct{ Config eks.Config }{cfg}} {
 		var out strings.Builder
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {

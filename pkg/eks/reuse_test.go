@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -71,7 +71,7 @@ func TestOneSourceFollowsAnEdit(t *testing.T) {
 	for _, user := range []fakecloud.Credentials{e.user("a"), e.user("b")} {
 		e.credentials("[default]", user.INI())
 		tok, err := src.Token(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got := e.verify(tok, "prod").Name; got != user.ARN {
 			t.Errorf("signed by %s, want %s", got, user.ARN)
 		}
@@ -99,7 +99,7 @@ func TestWithoutAStoreASourceStillKeepsItsSession(t *testing.T) {
 	src := e.source(eks.Config{MFA: e.mfa})
 	for range 3 {
 		_, err := src.Token(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 	}
 	e.wantPrompts(1)
 }
@@ -137,18 +137,18 @@ func TestRenewReplacesRevokedSessionsOnce(t *testing.T) {
 	e.Setenv(e.user("dev").Env()...)
 	src := e.source(eks.Config{RoleARNs: []string{first.ARN, second.ARN}})
 	rejected, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.Revoke(e.verify(rejected, "prod").AccessKeyID)
 
 	renewed, err := src.Renew(t.Context(), rejected)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.verify(renewed, "prod")
 	e.WantCalls(fakecloud.AssumeRole, 4)
 
 	// Neither a late report nor a cluster that rejects everything costs a call.
 	for _, again := range []token.Token{rejected, renewed} {
 		_, err = src.Renew(t.Context(), again)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 	}
 	e.WantCalls(fakecloud.AssumeRole, 4)
 }
@@ -159,11 +159,11 @@ func TestRenewNeverPrompts(t *testing.T) {
 	cfg := eks.Config{MFA: e.mfa, RoleARNs: []string{e.role("further").ARN}}
 	src := e.source(cfg)
 	rejected, err := src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.Revoke(e.verify(rejected, "prod").AccessKeyID)
 
 	renewed, err := src.Renew(t.Context(), rejected)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.verify(renewed, "prod")
 	if _, err := e.source(cfg).Renew(t.Context(), rejected); !errors.Is(err, eks.ErrMFANeeded) {
 		t.Errorf("with no stored session: %v", err)
@@ -172,6 +172,6 @@ func TestRenewNeverPrompts(t *testing.T) {
 
 	// With no live token to replace, it is a first sign-in.
 	_, err = e.source(cfg).Renew(t.Context(), token.Token{})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.wantPrompts(2)
 }

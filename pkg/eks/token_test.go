@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -18,9 +18,9 @@ import (
 func decodeToken(t *testing.T, tok token.Token) *url.URL {
 	t.Helper()
 	text, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(tok.Value, "k8s-aws-v1."))
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	u, err := url.Parse(string(text))
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	return u
 }
 
@@ -39,7 +39,7 @@ func TestTokenHoldsOnlyWhatTheVerifierAllows(t *testing.T) {
 		t.Errorf("signed headers %q, expires %q", query.Get("X-Amz-SignedHeaders"), query.Get("X-Amz-Expires"))
 	}
 	signed, err := time.Parse("20060102T150405Z", query.Get("X-Amz-Date"))
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if life := tok.Expiry.Sub(signed); life != 15*time.Minute {
 		t.Errorf("the token expires %s after its signing", life)
 	}
@@ -90,7 +90,7 @@ func TestRegionOrder(t *testing.T) {
 	want := func(region string) {
 		t.Helper()
 		tok, err := e.source(cfg).Token(t.Context())
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got := e.verify(tok, "prod").Host; got != "sts."+region+".amazonaws.com" {
 			t.Errorf("host %s, want region %s", got, region)
 		}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -39,7 +39,7 @@ func TestClusterPicksTheEndpointAndItsCA(t *testing.T) {
 		{ipv6, gke.EndpointAuto, "[2001:db8::1]", e.CAPEM},
 	} {
 		got, err := e.source(gke.Config{}).Cluster(t.Context(), tc.id, tc.endpoint)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got.ID != tc.id || !strings.HasSuffix(tc.id, "/"+got.Name) || got.Server != "https://"+tc.host || !bytes.Equal(got.CAData, tc.ca) {
 			t.Errorf("%s, endpoint %q: got %s at %s with %d bytes of CA", tc.id, tc.endpoint, got.ID, got.Server, len(got.CAData))
 		}
@@ -82,7 +82,7 @@ func TestListClustersWarnsOfWhatItLeavesOut(t *testing.T) {
 	src := e.source(gke.Config{Project: "shop", Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	list := func(location string, endpoint gke.Endpoint) []token.Cluster {
 		clusters, err := src.ListClusters(t.Context(), "", location, endpoint)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		return clusters
 	}
 
@@ -102,7 +102,7 @@ func TestLookUpsAreBilledToTheQuotaProject(t *testing.T) {
 	e := newTestEnv(t)
 	e.writeADC(with(t, e.AddGoogleUser(dev).JSON(), "quota_project_id", "billing"))
 	_, err := e.source(gke.Config{}).Cluster(t.Context(), e.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if got := e.Calls(fakecloud.GKEGetCluster)[0].Header.Get("X-Goog-User-Project"); got != "billing" {
 		t.Errorf("billed to %q", got)
 	}

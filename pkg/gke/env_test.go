@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
@@ -34,7 +35,7 @@ func (e *testEnv) configure(text string) {
 func (e *testEnv) login(email string) fakecloud.GoogleUser {
 	e.T.Helper()
 	user := e.AddGoogleUser(email)
-	testenv.Check(e.T, user.WriteGcloud(e.gcloudDir(), "default"))
+	check.NoError(e.T, user.WriteGcloud(e.gcloudDir(), "default"))
 	return user
 }
 
@@ -46,14 +47,14 @@ func (e *testEnv) source(cfg gke.Config) *gke.Source {
 	e.T.Helper()
 	cfg.Env = e.Env
 	src, err := gke.New(cfg)
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return src
 }
 
 func (e *testEnv) key(cfg gke.Config) token.Key {
 	e.T.Helper()
 	key, err := e.source(cfg).Key()
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return key
 }
 
@@ -61,9 +62,9 @@ func (e *testEnv) key(cfg gke.Config) token.Key {
 func (e *testEnv) wantToken(src token.Source, principal string) token.Token {
 	e.T.Helper()
 	minted, err := src.Token(e.T.Context())
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	who, err := e.VerifyGoogle(minted.Value)
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	if who.Name != principal {
 		e.T.Fatalf("the token is for %s, want %s", who.Name, principal)
 	}
@@ -82,9 +83,9 @@ type object = map[string]any
 func with(t testing.TB, data []byte, field string, value any) []byte {
 	t.Helper()
 	var fields object
-	testenv.Check(t, json.Unmarshal(data, &fields))
+	check.NoError(t, json.Unmarshal(data, &fields))
 	fields[field] = value
 	data, err := json.Marshal(fields)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	return data
 }

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/oauth2"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -33,7 +33,7 @@ func (e *testEnv) inject(cfg gke.Config) *gke.Source {
 	e.T.Helper()
 	cfg.HTTPClient = e.Client()
 	src, err := gke.New(cfg)
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	return src
 }
 

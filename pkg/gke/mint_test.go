@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -222,7 +222,7 @@ func TestGcloudsProxyAndCASettingsApply(t *testing.T) {
 
 	// Only the fake's proxy knows the name google.test.
 	proxy, err := url.Parse(e.ProxyURL)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	unused := httptest.NewServer(http.NotFoundHandler())
 	defer unused.Close()
 	e.Setenv("HTTPS_PROXY="+unused.URL, "CLOUDSDK_AUTH_TOKEN_HOST=https://google.test/token")

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -15,7 +15,7 @@ import (
 func (e *testEnv) origin(cfg gke.Config) gke.Origin {
 	e.T.Helper()
 	origin, err := e.source(cfg).Origin()
-	testenv.Check(e.T, err)
+	check.NoError(e.T, err)
 	for _, secret := range e.Secrets() {
 		if strings.Contains(fmt.Sprint(origin), secret) {
 			e.T.Errorf("a secret is in %v", origin)
@@ -90,7 +90,7 @@ func TestPrincipalGivesTheNameAndTheSkew(t *testing.T) {
 		}
 		e.SetClockOffset(4 * time.Minute)
 		got, err := e.source(gke.Config{}).Principal(e.T.Context())
-		testenv.Check(e.T, err)
+		check.NoError(e.T, err)
 		if got.Name != principal || (got.ClockSkew+4*time.Minute).Abs() > time.Minute {
 			e.T.Errorf("got %+v, want %s and -4m", got, principal)
 		}

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -62,7 +62,7 @@ func TestReauthenticationIsLeftToGcloud(t *testing.T) {
 		t.Error("a cache would not find this token")
 	}
 	_, err = e.source(cfg).Renew(t.Context(), minted)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	wantRuns(t, runs(), configHelper+" ["+dev+"] []", configHelper+" --force-auth-refresh ["+dev+"] []")
 }
 

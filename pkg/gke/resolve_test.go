@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -60,7 +60,7 @@ func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 		},
 		"login removed": {
 			func(e *testEnv, _ fakecloud.GoogleUser) {
-				testenv.Check(e.T, os.Remove(filepath.Join(e.Home, loginFile)))
+				check.NoError(e.T, os.Remove(filepath.Join(e.Home, loginFile)))
 			},
 			token.ErrLogin, "no login for " + dev,
 		},
@@ -109,7 +109,7 @@ func TestABrokenLoginNeverFallsThrough(t *testing.T) {
 func TestWithNoActiveAccountOnlyAutoGoesOnToADC(t *testing.T) {
 	for name, leave := range map[string]func(*testEnv){
 		"logged out": func(e *testEnv) {
-			testenv.Check(e.T, os.RemoveAll(filepath.Join(e.gcloudDir(), "legacy_credentials", dev)))
+			check.NoError(e.T, os.RemoveAll(filepath.Join(e.gcloudDir(), "legacy_credentials", dev)))
 			e.configure("[core]\n")
 		},
 		"account unset":  func(e *testEnv) { e.configure("[core]\nproject = shop\n") },

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -29,7 +29,7 @@ func TestReconcilesWithALookUpAndASharedStoreMintOnce(t *testing.T) {
 					t.Error("the token does not have the source's key")
 				}
 				_, err := src.Cluster(t.Context(), id, "")
-				testenv.Check(t, err)
+				check.NoError(t, err)
 			}
 			e.WantCalls(fakecloud.GoogleToken, 1)
 
@@ -45,12 +45,12 @@ func TestARevokedTokenInTheStoreIsReplaced(t *testing.T) {
 	src := e.source(gke.Config{Store: cache.NewMemory(8)})
 	e.Revoke(e.wantToken(src, dev).Value)
 	_, err := src.Cluster(t.Context(), e.addCluster(fakecloud.GKECluster{Name: "prod"}), "")
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.wantToken(src, dev)
 	e.WantCalls(fakecloud.GoogleToken, 2)
 
 	_, err = cache.New(src, cache.Options{}).Refresh(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	e.WantCalls(fakecloud.GoogleToken, 3)
 }
 
@@ -85,7 +85,7 @@ func TestEndpointsWinOverTheEnvironment(t *testing.T) {
 		cfg.Impersonate = []string{deploy}
 		cfg.Endpoints = gke.Endpoints{Token: e.URL + "/token", STS: e.URL, IAMCredentials: e.URL + "/", Container: e.URL}
 		_, err := e.source(cfg).Cluster(t.Context(), id, "")
-		testenv.Check(t, err)
+		check.NoError(t, err)
 	}
 	_, err := gke.New(gke.Config{Endpoints: gke.Endpoints{STS: "sts.example.com"}})
 	e.WantError(err, token.ErrConfig, "not an http or https URL")

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 // awsHelper has a credential_process that adds a line to the file "runs", runs the
@@ -29,7 +29,7 @@ func awsHelper(t *testing.T, script string) signIn {
 
 func (s signIn) helperRuns() int {
 	runs, err := os.ReadFile(s.Path("runs"))
-	testenv.Check(s.T, err)
+	check.NoError(s.T, err)
 	return len(runs)
 }
 
@@ -40,8 +40,8 @@ func (s signIn) startWaiting() (wait func() clitest.Result) {
 	var stdout strings.Builder
 	cmd.Stdout = &stdout
 	stderr, err := cmd.StderrPipe()
-	testenv.Check(s.T, err)
-	testenv.Check(s.T, cmd.Start())
+	check.NoError(s.T, err)
+	check.NoError(s.T, cmd.Start())
 	if line, _ := bufio.NewReader(stderr).ReadString('\n'); !strings.Contains(line, "waiting for another command") {
 		s.T.Errorf("stderr: %s", line)
 	}
@@ -138,7 +138,7 @@ func TestHelpersExpirationIsReadInAnyUsualFormOrElseIgnored(t *testing.T) {
 			AccessKeyID, SecretAccessKey, SessionToken string
 			Expiration                                 json.RawMessage
 		}{1, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken, json.RawMessage(date)})
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		s.Write("reply", string(reply))
 		r := s.Run(s.args...)
 		cred, _ := s.WantPrincipal(r, s.who)

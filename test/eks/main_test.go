@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const (
@@ -72,7 +72,7 @@ func (u user) ssoProfile(login fakecloud.SSOLogin) fakecloud.SSOLogin {
 
 func (u user) check(err error) {
 	u.T.Helper()
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 }
 
 // runInParallel starts n runs at once, and requires each to sign in as want.

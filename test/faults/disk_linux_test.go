@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
@@ -31,7 +32,7 @@ func userOnSmallDisk(t testing.TB) *clitest.User {
 	if err != nil {
 		t.Skipf("cannot mount a small disk: %v", err)
 	}
-	t.Cleanup(func() { check(t, syscall.Unmount(u.Home, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { check.NoError(t, syscall.Unmount(u.Home, syscall.MNT_DETACH)) })
 	return u
 }
 
@@ -41,12 +42,12 @@ func TestLoginThatIsMountedByItselfSurvivesRenewal(t *testing.T) {
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(userOnSmallDisk(t))
 		path := loginFile(s)
-		check(t, syscall.Mount(path, path, "", syscall.MS_BIND, ""))
-		check(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+		check.NoError(t, syscall.Mount(path, path, "", syscall.MS_BIND, ""))
+		check.NoError(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
 		s.WantFailure(s.run(), exitLogin, "cannot save", "make that file writable")
 		s.WantCalls(s.op, 0)
 
-		check(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT, ""))
+		check.NoError(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT, ""))
 		wantTwoRenewals(s, func() clitest.Result { return s.run() })
 	})
 }

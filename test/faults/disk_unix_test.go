@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -27,7 +28,7 @@ func runUnprivileged(s signIn, prelude string) clitest.Result {
 	cmd := s.Command(s.args...)
 	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", prelude + "\n" + `exec "$@"`, "sh"}, cmd.Args...)
 	if os.Geteuid() == 0 {
-		check(s.T, os.Chmod(filepath.Dir(s.Home), 0o755))
+		check.NoError(s.T, os.Chmod(filepath.Dir(s.Home), 0o755))
 		for path := range tree(s.T, s.Home) {
 			if err := os.Chown(path, nobody, nobody); err != nil {
 				s.T.Skipf("there is no other user to become: %v", err)
@@ -43,7 +44,7 @@ type writeFailure func(signIn) clitest.Result
 
 func readOnlyHome(s signIn) clitest.Result {
 	for path, mode := range tree(s.T, s.Home) {
-		check(s.T, os.Chmod(path, mode&^0o222))
+		check.NoError(s.T, os.Chmod(path, mode&^0o222))
 		defer os.Chmod(path, mode) //nolint:errcheck // a failure shows in the next run
 	}
 	return runUnprivileged(s, "")
@@ -73,7 +74,7 @@ func testWriteFailure(t *testing.T, newUser func(testing.TB) *clitest.User, run 
 
 func wantTokenDespite(s signIn, run writeFailure) {
 	elsewhere := s.T.TempDir()
-	check(s.T, os.Chmod(elsewhere, 0o777))
+	check.NoError(s.T, os.Chmod(elsewhere, 0o777))
 	s.Setenv("TMPDIR="+elsewhere, clitest.ExecInfo("v1"))
 
 	cold := run(s)
@@ -124,8 +125,8 @@ func TestLoginInAReadOnlyDirectorySurvivesRenewal(t *testing.T) {
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		dir := filepath.Dir(loginFile(s))
-		check(t, os.Chmod(dir, 0o500))
-		defer func() { check(t, os.Chmod(dir, 0o700)) }()
+		check.NoError(t, os.Chmod(dir, 0o500))
+		defer func() { check.NoError(t, os.Chmod(dir, 0o700)) }()
 		wantTwoRenewals(s, func() clitest.Result { return runUnprivileged(s, "") })
 	})
 }
@@ -134,7 +135,7 @@ func TestReadOnlyLoginInAWritableDirectoryIsRenewed(t *testing.T) {
 	t.Parallel()
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
-		check(t, os.Chmod(loginFile(s), 0o400))
+		check.NoError(t, os.Chmod(loginFile(s), 0o400))
 		wantTwoRenewals(s, func() clitest.Result { return runUnprivileged(s, "") })
 	})
 }

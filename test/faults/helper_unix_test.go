@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -27,7 +28,7 @@ var helpers = map[string]helper{
 	},
 	"gcloud": func(u *clitest.User, script string) signIn {
 		s := gcloudUser(u)
-		check(u.T, os.RemoveAll(u.Path("gcloud/legacy_credentials")))
+		check.NoError(u.T, os.RemoveAll(u.Path("gcloud/legacy_credentials")))
 		u.Write("gcloud/credentials.db", "") // a login that only gcloud can read
 		install(u, "gcloud", script)
 		return s
@@ -41,7 +42,7 @@ var helpers = map[string]helper{
 			"token_url":          u.URL + "/v1/token",
 			"credential_source":  map[string]any{"executable": map[string]string{"command": command}},
 		})
-		check(u.T, err)
+		check.NoError(u.T, err)
 		u.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1")
 		return adc(u, file, "", fakecloud.GoogleExchange)
 	},
@@ -52,20 +53,20 @@ func install(u *clitest.User, name, script string) string {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	path := filepath.Join(u.Bin, name)
-	check(u.T, os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o755))
+	check.NoError(u.T, os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o755))
 	return path
 }
 
 func TestHangingHelperIsKilledWithItsChildren(t *testing.T) {
 	t.Parallel()
 	sleep, err := exec.LookPath("sleep")
-	check(t, err)
+	check.NoError(t, err)
 	runEach(t, helpers, func(t *testing.T, helper helper) {
 		u := clitest.New(t)
 		// Every process of the helper holds this pipe open, so its end shows theirs.
-		check(t, syscall.Mkfifo(u.Path("alive"), 0o600))
+		check.NoError(t, syscall.Mkfifo(u.Path("alive"), 0o600))
 		alive, err := syscall.Open(u.Path("alive"), syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-		check(t, err)
+		check.NoError(t, err)
 		defer syscall.Close(alive)
 
 		s := helper(u, fmt.Sprintf(`trap '' HUP INT TERM

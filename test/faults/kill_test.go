@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -23,7 +24,7 @@ func TestKilledMintLeavesNoDamageAndNoLock(t *testing.T) {
 			span, afterCall := 10*time.Millisecond, 0
 			for kills := 0; kills < killsPerLogin && !t.Failed(); {
 				if random.IntN(4) == 0 {
-					check(t, os.RemoveAll(u.CacheDir()))
+					check.NoError(t, os.RemoveAll(u.CacheDir()))
 				}
 				s := login(u) // a new one each time, so that there is something to mint
 				// The span follows the length of a run, however busy the machine is.
@@ -68,7 +69,7 @@ func wantRecovery(s signIn) {
 		wantUnlocked(s.T, path)
 	}
 	for _, path := range glob(s.T, s.Home, ".aws/sso/cache/*.json") {
-		if !json.Valid([]byte(read(s.T, path))) {
+		if !json.Valid([]byte(check.ReadFile(s.T, path))) {
 			s.T.Errorf("%s is damaged", path)
 		}
 	}
@@ -95,5 +96,5 @@ func wantUnlocked(t testing.TB, path string) {
 	if locked, err := lock.TryLockContext(ctx, 10*time.Millisecond); !locked {
 		t.Fatalf("%s is still locked: %v", path, err)
 	}
-	check(t, lock.Unlock())
+	check.NoError(t, lock.Unlock())
 }

@@ -14,6 +14,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -91,17 +92,17 @@ func TestDamagedCredentialFilesLeakNothing(t *testing.T) {
 
 // damage applies each corruption at each secret in a file, and returns what was printed.
 func damage(s signIn, path string) (shown []string) {
-	original := read(s.T, path)
+	original := check.ReadFile(s.T, path)
 	for _, secret := range s.Secrets() {
 		before, after, found := strings.Cut(original, secret)
 		if !found {
 			continue
 		}
 		for _, corrupt := range corruptions {
-			check(s.T, os.WriteFile(path, []byte(corrupt(before, secret, after)), 0o600))
+			check.NoError(s.T, os.WriteFile(path, []byte(corrupt(before, secret, after)), 0o600))
 			shown = append(shown, s.run("-v").Stderr)
 		}
-		check(s.T, os.WriteFile(path, []byte(original), 0o600))
+		check.NoError(s.T, os.WriteFile(path, []byte(original), 0o600))
 		shown = append(shown, output(s.Run("inspect", path)), output(s.Run("doctor", "--kubeconfig", path)))
 	}
 	return shown
@@ -199,8 +200,8 @@ func wantFailureWithoutLeak(s signIn) string {
 func runDoctor(s signIn) clitest.Result {
 	s.T.Helper()
 	server, err := s.StartAPIServer(clitest.Cluster)
-	check(s.T, err)
-	check(s.T, clientcmd.WriteToFile(clientcmdapi.Config{
+	check.NoError(s.T, err)
+	check.NoError(s.T, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "prod",
 		Contexts:       map[string]*clientcmdapi.Context{"prod": {Cluster: "prod", AuthInfo: "dev"}},
 		Clusters:       map[string]*clientcmdapi.Cluster{"prod": {Server: server.URL, CertificateAuthorityData: s.CAPEM}},

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -54,7 +55,7 @@ func TestFileIsReadUpToItsLimitAndRefusedPastIt(t *testing.T) {
 		path := glob(t, s.Home, in.file)[0]
 		pad(t, path, in.limit)
 		s.wantToken("--cache", "none")
-		check(t, os.Truncate(path, in.limit+1))
+		check.NoError(t, os.Truncate(path, in.limit+1))
 		s.WantFailure(s.run(), exitConfig, path, "limit of "+safefile.FormatSize(in.limit))
 	})
 }
@@ -62,15 +63,15 @@ func TestFileIsReadUpToItsLimitAndRefusedPastIt(t *testing.T) {
 // pad brings a file to the size with white space.
 func pad(t *testing.T, path string, size int64) {
 	t.Helper()
-	text := read(t, path)
-	check(t, os.WriteFile(path, []byte(text+strings.Repeat(" ", int(size)-len(text))), 0o600))
+	text := check.ReadFile(t, path)
+	check.NoError(t, os.WriteFile(path, []byte(text+strings.Repeat(" ", int(size)-len(text))), 0o600))
 }
 
 func TestOversizeKubeconfigAndInspectInputAreRefused(t *testing.T) {
 	t.Parallel()
 	u := clitest.New(t)
 	path := u.Write("large", "")
-	check(t, os.Truncate(path, 32*mib+1))
+	check.NoError(t, os.Truncate(path, 32*mib+1))
 	u.WantFailure(u.Run("kubeconfig", "convert", "--kubeconfig", path), exitConfig, path, "limit of 32 MiB")
 	if r := u.Run("doctor", "--kubeconfig", path); r.Code != exitConfig || !strings.Contains(output(r), "limit of 32 MiB") {
 		t.Errorf("doctor: %+v", r)
@@ -109,7 +110,7 @@ func TestOversizeCacheFilesAreReplaced(t *testing.T) {
 	s := awsRole(clitest.New(t))
 	s.wantToken()
 	for _, path := range glob(t, s.CacheDir(), "*.entry") {
-		check(t, os.Truncate(path, 32*mib))
+		check.NoError(t, os.Truncate(path, 32*mib))
 	}
 	s.wantToken()
 	s.wantToken()

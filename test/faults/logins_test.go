@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -109,13 +110,13 @@ func awsSSORenewal(u *clitest.User) signIn { return ssoFor(u, -time.Minute, fake
 
 func ssoFor(u *clitest.User, lifetime time.Duration, op fakecloud.Op) signIn {
 	sso := u.AddSSOLogin(fakecloud.SSOLogin{Session: "corp", Lifetime: lifetime})
-	check(u.T, sso.WriteCache(u.Home))
+	check.NoError(u.T, sso.WriteCache(u.Home))
 	u.Write(".aws/config", sso.Config("dev"))
 	return signIn{u, eks("--profile", "dev"), sso.ARN, op}
 }
 
 func awsLoginRenewal(u *clitest.User) signIn {
-	check(u.T, u.Cloud.AddLogin(devARN, -time.Minute).WriteCache(u.Home))
+	check.NoError(u.T, u.Cloud.AddLogin(devARN, -time.Minute).WriteCache(u.Home))
 	u.Write(".aws/config", "[default]\nregion = eu-west-1\nlogin_session = "+devARN+"\n")
 	return signIn{u, eks(), devARN, fakecloud.SigninCreateToken}
 }
@@ -134,7 +135,7 @@ func awsInstance(u *clitest.User) signIn {
 
 func gcloudUser(u *clitest.User) signIn {
 	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
-	check(u.T, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
+	check.NoError(u.T, u.Cloud.AddGoogleUser(devEmail).WriteGcloud(u.Path("gcloud"), "default"))
 	return signIn{u, gke(), devEmail, fakecloud.GoogleToken}
 }
 
@@ -171,13 +172,6 @@ func adc(u *clitest.User, file []byte, who string, op fakecloud.Op) signIn {
 // newSecret returns a text that the checks for leaks know about.
 func newSecret(u *clitest.User) string { return u.AddAccessToken("planted@example.com") }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Microsecond) {
@@ -191,7 +185,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 func tree(t testing.TB, root string) map[string]fs.FileMode {
 	t.Helper()
 	modes := map[string]fs.FileMode{}
-	check(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	check.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -207,16 +201,9 @@ func tree(t testing.TB, root string) map[string]fs.FileMode {
 func glob(t testing.TB, dir, pattern string) []string {
 	t.Helper()
 	names, err := fs.Glob(os.DirFS(dir), pattern)
-	check(t, err)
+	check.NoError(t, err)
 	for i, name := range names {
 		names[i] = filepath.Join(dir, name)
 	}
 	return names
-}
-
-func read(t testing.TB, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
 }

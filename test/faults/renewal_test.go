@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -21,7 +22,7 @@ func loginFile(s signIn) string { return glob(s.T, s.Home, ".aws/*/cache/*.json"
 // setLoginExpiry rewrites the login's file in place.
 func setLoginExpiry(s signIn, left time.Duration) {
 	path, field := loginFile(s), `"expiresAt":"`+time.Now().Add(left).UTC().Format(time.RFC3339)+`"`
-	check(s.T, os.WriteFile(path, []byte(expiresAt.ReplaceAllString(read(s.T, path), field)), 0o600))
+	check.NoError(s.T, os.WriteFile(path, []byte(expiresAt.ReplaceAllString(check.ReadFile(s.T, path), field)), 0o600))
 }
 
 // wantTwoRenewals shows that the first renewal saved a refresh token that works.
@@ -56,7 +57,7 @@ func TestLoginThatIsHeldOpenSurvivesRenewal(t *testing.T) {
 	runEach(t, renewingLogins, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		reader, err := os.Open(loginFile(s))
-		check(t, err)
+		check.NoError(t, err)
 		defer reader.Close()
 		wantTwoRenewals(s, func() clitest.Result { return s.run() })
 	})
@@ -86,7 +87,7 @@ func TestRenewedLoginIsDatedFromBeforeTheRequest(t *testing.T) {
 		s.Restore(s.op)
 		s.WantPrincipal(wait(), s.who)
 
-		saved, err := time.Parse(time.RFC3339, expiresAt.FindStringSubmatch(read(t, loginFile(s)))[1])
+		saved, err := time.Parse(time.RFC3339, expiresAt.FindStringSubmatch(check.ReadFile(t, loginFile(s)))[1])
 		if err != nil || saved.After(latest) {
 			t.Errorf("it expires at %v, after %v; %v", saved, latest, err)
 		}

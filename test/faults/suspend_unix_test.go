@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -24,13 +25,13 @@ func TestReplyThatExpiresWhileThePluginIsStoppedIsNotUsed(t *testing.T) {
 		cmd := s.Command(s.args...)
 		wait := s.Start(cmd)
 		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
-		check(t, cmd.Process.Signal(syscall.SIGSTOP))
+		check.NoError(t, cmd.Process.Signal(syscall.SIGSTOP))
 		setLifetime(lifetime)
 		s.Restore(s.op)
 		time.Sleep(time.Second) // for the reply to be made
 		setLifetime(time.Hour)
 		time.Sleep(lifetime + time.Second) // for it to expire, however late it was made
-		check(t, cmd.Process.Signal(syscall.SIGCONT))
+		check.NoError(t, cmd.Process.Signal(syscall.SIGCONT))
 
 		if r := wait(); r.Code == 0 {
 			s.WantPrincipal(r, s.who)
@@ -49,7 +50,7 @@ func TestInterruptIsNotReportedAsAnOutage(t *testing.T) {
 		cmd := s.Command(s.args...)
 		wait := s.Start(cmd)
 		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
-		check(t, cmd.Process.Signal(syscall.SIGINT))
+		check.NoError(t, cmd.Process.Signal(syscall.SIGINT))
 		if r := wait(); r.Code != 1 || r.Stdout != "" {
 			t.Errorf("got %+v", r)
 		}

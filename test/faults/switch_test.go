@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -58,7 +59,7 @@ func googleIdentities(u *clitest.User) identitySet {
 	for i := range identities {
 		name := fmt.Sprint("dev", i)
 		c.who[i], c.env[i], c.contents[i] = name+"@example.com", []string{"CLOUDSDK_ACTIVE_CONFIG_NAME=" + name}, name
-		check(u.T, u.Cloud.AddGoogleUser(c.who[i]).WriteGcloud(u.Path("gcloud"), name))
+		check.NoError(u.T, u.Cloud.AddGoogleUser(c.who[i]).WriteGcloud(u.Path("gcloud"), name))
 	}
 	return c
 }
@@ -118,11 +119,11 @@ func TestSwitchDuringAMintDoesNotMislabelItsToken(t *testing.T) {
 	runEach(t, map[string]func(*clitest.User) identitySet{"eks": awsIdentities, "gke": googleIdentities}, func(t *testing.T, newSet func(*clitest.User) identitySet) {
 		u := clitest.New(t)
 		c := newSet(u)
-		check(t, c.choose(0))
+		check.NoError(t, c.choose(0))
 		u.Break(fakecloud.Any, fakecloud.Hang())
 		wait := u.Start(u.Command(c.args...))
 		eventually(t, "the call to the cloud", func() bool { return u.Count(fakecloud.Any) > 0 })
-		check(t, c.choose(1))
+		check.NoError(t, c.choose(1))
 		u.Restore(fakecloud.Any)
 
 		u.WantPrincipal(wait(), c.who[0])

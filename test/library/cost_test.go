@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
@@ -26,7 +27,7 @@ const (
 func warmSource(t testing.TB) token.Source {
 	src := gkeTenant(startCloud(t), nil, 0).cached(t, cache.NewMemory(0))
 	_, err := src.Token(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	return src
 }
 
@@ -95,7 +96,7 @@ func BenchmarkMemoryPerTenant(b *testing.B) {
 // configurations become unreachable, which leaves out the fake cloud's own records.
 func bytesPerTenant(b *testing.B, newTenant tenantMaker, tenants int) float64 {
 	cloud, err := fakecloud.Start()
-	must(b, err)
+	check.NoError(b, err)
 	defer cloud.Close()
 	client := pooledClient()
 	defer client.CloseIdleConnections()
@@ -105,7 +106,7 @@ func bytesPerTenant(b *testing.B, newTenant tenantMaker, tenants int) float64 {
 	for n := range configs {
 		src := newTenant(cloud, client, n).cached(b, store)
 		_, err := src.Token(b.Context())
-		must(b, err)
+		check.NoError(b, err)
 		configs[n] = restconfig.New(token.Cluster{Server: "https://api.example.com", CAData: slices.Clone(cloud.CAPEM)}, src)
 	}
 	with := liveHeap()

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -25,13 +26,13 @@ import (
 
 func TestDocsSnippetsAreCompiled(t *testing.T) {
 	guide, err := os.ReadFile("../../docs/library.md")
-	must(t, err)
+	check.NoError(t, err)
 	reference, err := os.ReadFile("../../docs/reference/library.md")
-	must(t, err)
+	check.NoError(t, err)
 	readme, err := os.ReadFile("../../README.md")
-	must(t, err)
+	check.NoError(t, err)
 	compiled, err := os.ReadFile("snippets_test.go")
-	must(t, err)
+	check.NoError(t, err)
 	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 
 	sections := strings.Split(string(slices.Concat(guide, reference, readme)), "```go")[1:]
@@ -84,7 +85,7 @@ func (env testEnv) addGoogleLogin(t *testing.T) string {
 // addRenewableSSOLogin saves a login whose access token has expired.
 func (env testEnv) addRenewableSSOLogin(t *testing.T) string {
 	login := env.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", Lifetime: -time.Minute})
-	must(t, login.WriteCache(env.Home))
+	check.NoError(t, login.WriteCache(env.Home))
 	env.Write(".aws/config", login.Config("default"))
 	return login.ARN
 }
@@ -119,7 +120,7 @@ users:
       env: [{name: AWS_PROFILE, value: dev}]
 `
 	conn, err := fromKubeconfig(t.Context(), env.Write("kubeconfig", fmt.Sprintf(kubeconfig, env.server.URL, env.CAFile)))
-	must(t, err)
+	check.NoError(t, err)
 	request(t, conn.Config)
 	env.wantUsers(t, devARN)
 }
@@ -131,7 +132,7 @@ func TestRoleSnippet(t *testing.T) {
 	env.AllowImpersonation(serviceAccount, env.addGoogleLogin(t))
 	for _, name := range []string{eksARN, gkeName} {
 		conn, err := asDeployer(t.Context(), name)
-		must(t, err)
+		check.NoError(t, err)
 		request(t, conn.Config)
 	}
 	env.wantUsers(t, role.SessionARN("ci"), serviceAccount)
@@ -141,7 +142,7 @@ func TestFederationSnippet(t *testing.T) {
 	env := newTestEnv(t)
 	role := env.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
 	conn, err := federated(t.Context(), env.Write("token", oidcToken), env.Client())
-	must(t, err)
+	check.NoError(t, err)
 	request(t, conn.Config)
 	env.wantUsers(t, role.SessionARN("EKSGetTokenAuth"))
 }
@@ -155,7 +156,7 @@ func TestTenantsSnippet(t *testing.T) {
 	for _, user := range []fakecloud.GoogleUser{a, b, a} {
 		user.TokenURI = ""
 		conn, err := open(t.Context(), gkeName, map[string][]byte{"key.json": user.JSON()})
-		must(t, err)
+		check.NoError(t, err)
 		request(t, conn.Config)
 	}
 	_, err := open(t.Context(), gkeName, nil)
@@ -187,15 +188,15 @@ func TestErrorsSnippet(t *testing.T) {
 func TestTestServerAndChildSnippets(t *testing.T) {
 	if flag.Arg(0) == "child" {
 		cfg, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
-		must(t, err)
+		check.NoError(t, err)
 		request(t, cfg)
 		return
 	}
 	server, conn := openTestCluster(t)
 	defer conn.Close()
 	self, err := os.Executable()
-	must(t, err)
-	must(t, runChild(conn, exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "child")))
+	check.NoError(t, err)
+	check.NoError(t, runChild(conn, exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "child")))
 	if got := server.Users(); !slices.Equal(got, []string{server.GoogleUser}) {
 		t.Errorf("signed in as %q, want %s", got, server.GoogleUser)
 	}
@@ -206,7 +207,7 @@ func TestOneCloudSnippets(t *testing.T) {
 	awsUser, googleUser := env.addRenewableSSOLogin(t), env.addGoogleLogin(t)
 	for _, snippet := range []func(context.Context) (*rest.Config, error){eksOnly, gkeOnly} {
 		cfg, err := snippet(t.Context())
-		must(t, err)
+		check.NoError(t, err)
 		request(t, cfg)
 	}
 	env.wantUsers(t, awsUser, googleUser)

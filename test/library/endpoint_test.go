@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/restconfig"
@@ -18,7 +19,7 @@ func TestOnlyTheDNSEndpointOfGKEUsesPublicRoots(t *testing.T) {
 		PublicEndpoint: "192.0.2.1", PrivateEndpoint: "192.0.2.2", DNSEndpoint: dnsName,
 	}).ID()
 	src, err := gke.New(gke.Config{CredentialsJSON: cloud.AddGoogleUser("dev@example.com").JSON(), Env: cloud.Env()})
-	must(t, err)
+	check.NoError(t, err)
 
 	for endpoint, host := range map[gke.Endpoint]string{
 		gke.EndpointAuto:    "192.0.2.1",
@@ -26,10 +27,10 @@ func TestOnlyTheDNSEndpointOfGKEUsesPublicRoots(t *testing.T) {
 		gke.EndpointDNS:     dnsName,
 	} {
 		cluster, err := src.Cluster(t.Context(), name, endpoint)
-		must(t, err)
+		check.NoError(t, err)
 		cfg := restconfig.New(cluster, src)
 		settings, err := rest.TLSConfigFor(cfg)
-		must(t, err)
+		check.NoError(t, err)
 		publicRoots := settings == nil // Go's defaults
 		if cfg.Host != "https://"+host || publicRoots != (endpoint == gke.EndpointDNS) {
 			t.Errorf("%s: the host is %s; public roots: %t", endpoint, cfg.Host, publicRoots)

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
@@ -59,13 +60,13 @@ func TestInjectedIdentityReadsNoFileOrVariable(t *testing.T) {
 	}
 	cloud := startCloud(t)
 	server, err := cloud.StartAPIServer(clusterName)
-	must(t, err)
+	check.NoError(t, err)
 	ids, want := addIdentities(cloud, server)
 	input, err := json.Marshal(ids)
-	must(t, err)
+	check.NoError(t, err)
 
 	self, err := os.Executable()
-	must(t, err)
+	check.NoError(t, err)
 	home, log := t.TempDir(), filepath.Join(t.TempDir(), "log")
 	child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "-test.testlogfile="+log)
 	child.Dir, child.Env, child.Stdin = home, append(invalidEnv(t, home), childEnvVar+"=1"), bytes.NewReader(input)
@@ -77,7 +78,7 @@ func TestInjectedIdentityReadsNoFileOrVariable(t *testing.T) {
 	var got []string
 	for _, accepted := range server.Accepted() {
 		identity, err := cloud.Verify(accepted, clusterName)
-		must(t, err)
+		check.NoError(t, err)
 		got = append(got, identity.Name)
 	}
 	if !slices.Equal(got, want) {
@@ -121,7 +122,7 @@ func invalidEnv(t *testing.T, home string) []string {
 	}))
 	t.Cleanup(decoy.Close)
 	garbage := filepath.Join(home, "garbage")
-	must(t, os.WriteFile(garbage, []byte("\x00[not a file of any kind"), 0o600))
+	check.NoError(t, os.WriteFile(garbage, []byte("\x00[not a file of any kind"), 0o600))
 
 	env := []string{"SYSTEMROOT=" + os.Getenv("SYSTEMROOT")} // Windows has no sockets without it
 	for value, names := range map[string]string{
@@ -141,7 +142,7 @@ func invalidEnv(t *testing.T, home string) []string {
 }
 
 func listFiles(t *testing.T, dir string) (paths []string) {
-	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+	check.NoError(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		paths = append(paths, path)
 		return err
 	}))
@@ -151,7 +152,7 @@ func listFiles(t *testing.T, dir string) (paths []string) {
 // accesses returns what the child logged between its last two markers.
 func accesses(t *testing.T, log string) []string {
 	text, err := os.ReadFile(log)
-	must(t, err)
+	check.NoError(t, err)
 	parts := strings.Split(string(text), "getenv "+childEnvVar+"\n")
 	if len(parts) < 3 {
 		t.Fatalf("the log lacks the child's markers:\n%s", text)
@@ -180,9 +181,9 @@ func readByADependency(access string) bool {
 
 func useInjectedIdentities(t *testing.T) {
 	var ids identities
-	must(t, json.NewDecoder(os.Stdin).Decode(&ids))
+	check.NoError(t, json.NewDecoder(os.Stdin).Decode(&ids))
 	proxy, err := url.Parse(ids.ProxyURL)
-	must(t, err)
+	check.NoError(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ids.CAPEM)
 	client := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}}}
@@ -200,9 +201,9 @@ func useInjectedIdentities(t *testing.T) {
 	} {
 		cfg.Cluster, cfg.HTTPClient = ids.EKSCluster, client
 		src, err := eks.New(cfg)
-		must(t, err)
+		check.NoError(t, err)
 		cluster, err := src.Cluster(t.Context())
-		must(t, err)
+		check.NoError(t, err)
 		request(t, restconfig.New(cluster, src))
 	}
 	for _, cfg := range []gke.Config{
@@ -212,9 +213,9 @@ func useInjectedIdentities(t *testing.T) {
 	} {
 		cfg.HTTPClient = client
 		src, err := gke.New(cfg)
-		must(t, err)
+		check.NoError(t, err)
 		cluster, err := src.Cluster(t.Context(), ids.GKECluster, gke.EndpointAuto)
-		must(t, err)
+		check.NoError(t, err)
 		request(t, restconfig.New(cluster, src))
 	}
 }
@@ -223,8 +224,8 @@ func request(t *testing.T, cfg *rest.Config) {
 	t.Helper()
 	cfg.Proxy = http.ProxyURL(nil) // client-go's own default reads the environment
 	client, err := rest.HTTPClientFor(cfg)
-	must(t, err)
+	check.NoError(t, err)
 	resp, err := client.Get(cfg.Host + "/version")
-	must(t, err)
-	must(t, resp.Body.Close())
+	check.NoError(t, err)
+	check.NoError(t, resp.Body.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -33,25 +34,25 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 		},
 	}
 	eksSource, err := eks.New(opts.EKS)
-	must(t, err)
+	check.NoError(t, err)
 	gkeSource, err := gke.New(opts.GKE)
-	must(t, err)
+	check.NoError(t, err)
 	cached := cache.New(gkeSource, cache.Options{Store: opts.Store})
 	_, err = cached.Token(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	dialer, err := bastion.New(*opts.Bastion)
-	must(t, err)
+	check.NoError(t, err)
 	defer dialer.Close()
 	proxy, err := dialer.Proxy(env.server.URL)
-	must(t, err)
+	check.NoError(t, err)
 	proxyPassword, _ := proxy.URL().User.Password()
 	conn, err := connect.Open(t.Context(), eksARN, opts)
-	must(t, err)
+	check.NoError(t, err)
 	defer conn.Close()
 	kubeconfig, err := conn.Kubeconfig()
-	must(t, err)
+	check.NoError(t, err)
 	child, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	must(t, err)
+	check.NoError(t, err)
 
 	secrets := append(env.Secrets(), proxyPassword, child.BearerToken, string(key.Private))
 	for _, value := range []any{

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/clustertest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
@@ -99,7 +100,7 @@ func openTestCluster(t *testing.T) (*clustertest.Server, *connect.Conn) {
 	server := clustertest.NewServer(t, nil)
 	server.Setenv(t)
 	conn, err := connect.Open(t.Context(), server.GKECluster, connect.Options{})
-	must(t, err)
+	check.NoError(t, err)
 	return server, conn
 }
 

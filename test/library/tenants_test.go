@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"go.uber.org/goleak"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -60,7 +61,7 @@ func gkeTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 func (tn tenant) cached(t testing.TB, store cache.Store) *cache.Source {
 	t.Helper()
 	src, err := tn.newSource()
-	must(t, err)
+	check.NoError(t, err)
 	return cache.New(src, cache.Options{Store: store})
 }
 
@@ -183,14 +184,7 @@ func pooledClient() *http.Client {
 func startCloud(t testing.TB) *fakecloud.Cloud {
 	t.Helper()
 	cloud, err := fakecloud.Start()
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 	return cloud
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Importers get at least the versions in go.mod. Newer ones than these drop
@@ -61,9 +63,9 @@ type requirement struct {
 func requirements(t *testing.T, file string) map[string]requirement {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), "go", "mod", "edit", "-json", filepath.Join(root, file)).Output()
-	must(t, err)
+	check.NoError(t, err)
 	var parsed struct{ Require []requirement }
-	must(t, json.Unmarshal(out, &parsed))
+	check.NoError(t, json.Unmarshal(out, &parsed))
 	byPath := map[string]requirement{}
 	for _, r := range parsed.Require {
 		byPath[r.Path] = r

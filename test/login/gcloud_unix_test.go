@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 const (
@@ -36,7 +36,7 @@ func (u *user) wantGcloudRuns(want ...string) {
 func (u *user) saveExpiredGoogleLogins() {
 	expired := u.AddGoogleUser(email)
 	u.Revoke(expired.RefreshToken)
-	testenv.Check(u.T, expired.WriteGcloud(u.Path(".config/gcloud"), "default"))
+	check.NoError(u.T, expired.WriteGcloud(u.Path(".config/gcloud"), "default"))
 	u.Write(adcFile, string(expired.JSON()))
 }
 

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const acmeSection = "[sso-session acme]\nsso_start_url = " + startURL + "\nsso_region = eu-west-1\nsso_registration_scopes = sso:account:access\n"
@@ -92,14 +92,14 @@ func TestNoBrowserOnlyPrintsTheURL(t *testing.T) {
 	u := newUser(t)
 	cmd := u.Command(append(slices.Clone(firstLogin), "--no-browser")...)
 	stderr, err := cmd.StderrPipe()
-	testenv.Check(t, err)
-	testenv.Check(t, cmd.Start())
+	check.NoError(t, err)
+	check.NoError(t, cmd.Start())
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if line := strings.TrimSpace(lines.Text()); strings.HasPrefix(line, "http") {
 			u.visit(line)
 		}
 	}
-	testenv.Check(t, cmd.Wait())
+	check.NoError(t, cmd.Wait())
 	u.wantTabs(0)
 }
 
@@ -125,7 +125,7 @@ func TestConfigIsOnlyAppendedTo(t *testing.T) {
 	const clean = "# mine\n[default]\nregion = eu-west-1\n"
 	windows := strings.ReplaceAll(clean, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	for name, before := range map[string]string{
 		"no final newline": strings.TrimSpace(clean), "CRLF and BOM": "\ufeff" + windows, "UTF-16": utf16, "nested": clean + "s3 =\n  a = b",
 	} {

@@ -10,15 +10,15 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 )
 
 func (u *user) cachedSubjects(dir string) (subjects []string) {
 	u.T.Helper()
 	entries, err := cache.NewDir(dir).List(u.T.Context())
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	for _, entry := range entries {
 		subjects = append(subjects, entry.Token.Subject)
 	}
@@ -29,7 +29,7 @@ func TestLogoutEndsOneSessionAndRemovesItsCacheEntries(t *testing.T) {
 	u := newUser(t)
 	acme := u.saveLogin("acme", time.Hour)
 	other := u.AddSSOLogin(fakecloud.SSOLogin{Session: "not acme", User: "ops@example.com"})
-	testenv.Check(t, other.WriteCache(u.Home))
+	check.NoError(t, other.WriteCache(u.Home))
 	u.Write(".aws/config", acme.Config("dev")+strings.Replace(other.Config("other"), "not acme]", "'not acme']", 1))
 	admin := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{acme.ARN}})
 
@@ -48,7 +48,7 @@ func TestLogoutEndsOneSessionAndRemovesItsCacheEntries(t *testing.T) {
 	u.wantSuccess(u.Run("logout", "--profile", "dev"), "not logged in")
 	u.WantPrincipal(u.Run(eksArgs("--profile", "other", "--refresh")...), other.ARN)
 
-	testenv.Check(t, os.WriteFile(acme.CachePath(u.Home), []byte(saved), 0o600))
+	check.NoError(t, os.WriteFile(acme.CachePath(u.Home), []byte(saved), 0o600))
 	u.WantFailure(u.Run(asAcme...), exitcode.Login, "UnauthorizedException")
 }
 
@@ -56,7 +56,7 @@ func TestLogoutRenewsAnExpiredTokenToEndItsSession(t *testing.T) {
 	u := newUser(t)
 	login := u.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", Lifetime: -time.Hour})
 	u.Write(".aws/config", login.Config("dev"))
-	testenv.Check(t, login.WriteCache(u.Home))
+	check.NoError(t, login.WriteCache(u.Home))
 	u.wantSuccess(u.Run("logout"), "Logged out")
 	if calls := u.Calls(fakecloud.SSOLogout); len(calls) != 1 || calls[0].Status != http.StatusOK {
 		t.Errorf("AWS got %+v", calls)

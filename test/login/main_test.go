@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 // With this variable set, the test binary is a browser. It appends the URL to the
@@ -50,7 +50,7 @@ func newUser(t *testing.T) *user {
 	u := &user{User: clitest.New(t)}
 	u.portal = u.AddSSOPortal(fakecloud.SSOPortal{StartURL: startURL, Region: "eu-west-1"})
 	self, err := os.Executable()
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	u.Setenv("BROWSER="+self, tabsVariable+"="+u.Write("tabs", ""))
 	return u
 }
@@ -61,14 +61,14 @@ func (u *user) saveLogin(session string, lifetime time.Duration) fakecloud.SSOLo
 	login := u.AddSSOLogin(fakecloud.SSOLogin{Session: session, StartURL: startURL, Region: "eu-west-1", Lifetime: lifetime})
 	u.Revoke(login.RefreshToken)
 	u.Write(".aws/config", login.Config("dev"))
-	testenv.Check(u.T, login.WriteCache(u.Home))
+	check.NoError(u.T, login.WriteCache(u.Home))
 	return login
 }
 
 func (u *user) read(path string) string {
 	u.T.Helper()
 	data, err := os.ReadFile(path)
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	return string(data)
 }
 
@@ -88,7 +88,7 @@ func (u *user) nextTab() *url.URL {
 	u.T.Helper()
 	u.waitFor("a browser tab", func() bool { return len(u.tabs()) > u.visited })
 	page, err := url.Parse(u.tabs()[u.visited])
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	u.visited++
 	return page
 }
@@ -96,7 +96,7 @@ func (u *user) nextTab() *url.URL {
 func (u *user) visit(page string) (status int) {
 	u.T.Helper()
 	resp, err := u.Client().Get(page)
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	defer resp.Body.Close()
 	return resp.StatusCode
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 // startOnTerminal gives the binary a terminal as its input, as kubectl does.
 func (u *user) startOnTerminal(args ...string) (keyboard io.Writer, wait func() clitest.Result) {
 	master, tty, err := pty.Open()
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	u.T.Cleanup(func() { _, _ = tty.Close(), master.Close() })
 	go func() { _, _ = io.Copy(io.Discard, master) }()
 	cmd := u.Command(args...)
@@ -52,7 +52,7 @@ func TestCtrlCLeavesThePreviousLogin(t *testing.T) {
 			keyboard, wait := u.startOnTerminal("login", flag)
 			u.nextTab()
 			_, err := io.WriteString(keyboard, "\x03")
-			testenv.Check(t, err)
+			check.NoError(t, err)
 			u.WantFailure(wait(), exitcode.Login, "interrupted")
 			u.wantLoginUnchanged(login, before)
 		})
@@ -62,8 +62,8 @@ func TestCtrlCLeavesThePreviousLogin(t *testing.T) {
 func TestLoginFilesArePrivateAndALinkedConfigStaysALink(t *testing.T) {
 	u := newUser(t)
 	target := u.Write("dotfiles/aws", "")
-	testenv.Check(t, os.Mkdir(u.Path(".aws"), 0o700))
-	testenv.Check(t, os.Symlink(target, u.Path(".aws/config")))
+	check.NoError(t, os.Mkdir(u.Path(".aws"), 0o700))
+	check.NoError(t, os.Symlink(target, u.Path(".aws/config")))
 	u.wantSuccess(u.runWithBrowser(firstLogin...), "Logged in")
 
 	info, err := os.Stat(fakecloud.SSOLogin{Session: "acme"}.CachePath(u.Home))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
@@ -16,7 +17,7 @@ const keyDataVariable = "KUBE_CLOUD_AUTH_SSH_KEY_DATA"
 // useKeyData moves the user's key from its file to the variable. It returns the
 // key, and a line that is in no other key.
 func (u *user) useKeyData() (key, secret string) {
-	must(u.T, os.Remove(u.Path(".ssh/id_ed25519")))
+	check.NoError(u.T, os.Remove(u.Path(".ssh/id_ed25519")))
 	key = u.bastion.Key.PEM(u.T, "")
 	u.Setenv(keyDataVariable + "=" + key)
 	return key, strings.Split(key, "\n")[4]
@@ -44,7 +45,7 @@ func TestKeyDataIsUsedAndNeverWritten(t *testing.T) {
 	u.bastion.Drop()
 	u.stream() // with no plugin run, so the tunnel has kept the key
 	for _, dir := range []string{u.Home, u.CacheDir(), u.Env.Get("TMPDIR")} {
-		must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		check.NoError(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			if text, _ := os.ReadFile(path); strings.Contains(string(text), secret) {
 				t.Errorf("the key is in %s", path)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
@@ -32,7 +33,7 @@ func TestEquivalentFlagsShareOneTunnel(t *testing.T) {
 	u.mustSignIn(pin, "--ssh-key", "~/.ssh/id_ed25519", "--ssh-config", "none")
 
 	key, err := os.ReadFile(u.Path(".ssh/id_ed25519"))
-	must(t, err)
+	check.NoError(t, err)
 	for _, module := range []string{"network", "apps"} {
 		cmd := u.Command(u.args(pin, "--ssh-key", "key")...)
 		cmd.Dir = filepath.Dir(u.Write(module+"/key", string(key)))
@@ -106,8 +107,8 @@ func TestRecovers(t *testing.T) {
 		"from a frozen connection":  func(u *user) { u.bastion.Freeze() },
 		"from being killed": func(u *user) {
 			process, err := os.FindProcess(u.onlyTunnel().PID)
-			must(u.T, err)
-			must(u.T, process.Kill())
+			check.NoError(u.T, err)
+			check.NoError(u.T, process.Kill())
 			sshtest.Eventually(u.T, "the tunnel to go", func() bool { return len(u.tunnels("list")) == 0 })
 		},
 	} {
@@ -140,8 +141,8 @@ func TestATunnelWithAStaleEnvironmentIsReplaced(t *testing.T) {
 
 	// The cache stays, while the default key and known_hosts move with the home.
 	u.Setenv("KUBE_CLOUD_AUTH_CACHE_DIR=" + u.CacheDir())
-	must(t, os.MkdirAll(u.Path("new"), 0o700))
-	must(t, os.Rename(u.Path(".ssh"), u.Path("new/.ssh")))
+	check.NoError(t, os.MkdirAll(u.Path("new"), 0o700))
+	check.NoError(t, os.Rename(u.Path(".ssh"), u.Path("new/.ssh")))
 	u.Setenv("HOME="+u.Path("new"), "USERPROFILE="+u.Path("new"))
 	u.bastion.Drop()
 	sshtest.Eventually(t, "the tunnel to notice", func() bool { return u.onlyTunnel().State == "disconnected" })
@@ -174,7 +175,7 @@ func TestIdleTimeout(t *testing.T) {
 
 func TestAcceptNewIsNeededOnlyOnce(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
-	must(t, os.Remove(u.Path(".ssh/known_hosts")))
+	check.NoError(t, os.Remove(u.Path(".ssh/known_hosts")))
 	u.WantFailure(u.signIn(), 6, "is unknown")
 	u.mustSignIn("--ssh-accept-new")
 	u.mustSignIn()
@@ -192,7 +193,7 @@ func TestWorksWhateverTheCacheDirectory(t *testing.T) {
 		},
 		"after it is deleted": func(u *user) {
 			u.mustSignIn()
-			must(u.T, os.RemoveAll(u.CacheDir()))
+			check.NoError(u.T, os.RemoveAll(u.CacheDir()))
 		},
 		"after it is cleared": func(u *user) {
 			u.mustSignIn()
@@ -200,7 +201,7 @@ func TestWorksWhateverTheCacheDirectory(t *testing.T) {
 		},
 		"after its key is cut short": func(u *user) {
 			u.mustSignIn()
-			must(u.T, os.Truncate(u.CacheDir()+"/tunnels/key", 5))
+			check.NoError(u.T, os.Truncate(u.CacheDir()+"/tunnels/key", 5))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -260,8 +261,8 @@ func TestStopIgnoresAnotherUsersTunnelOnThePort(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
 	killed, err := os.FindProcess(u.onlyTunnel().PID)
-	must(t, err)
-	must(t, killed.Kill()) // which leaves its marker
+	check.NoError(t, err)
+	check.NoError(t, killed.Kill()) // which leaves its marker
 
 	otherUser := *u
 	otherUser.User = u.With("KUBE_CLOUD_AUTH_CACHE_DIR=" + t.TempDir())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
@@ -77,7 +78,7 @@ func (u *user) signInConcurrently(clients int, more ...string) {
 func (u *user) stream() net.Conn {
 	u.T.Helper()
 	conn, err := sshtest.Connect(u.T, u.proxy, target)
-	must(u.T, err)
+	check.NoError(u.T, err)
 	sshtest.MustEcho(u.T, conn)
 	return conn
 }
@@ -109,11 +110,4 @@ func (u *user) onlyTunnel() listed {
 		u.T.Fatalf("want one tunnel, got %+v", all)
 	}
 	return all[0]
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

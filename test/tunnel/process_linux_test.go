@@ -13,19 +13,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 func TestTheTunnelInheritsNothingFromTheClient(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	pipe, writeEnd, err := os.Pipe()
-	must(t, err)
+	check.NoError(t, err)
 	defer pipe.Close()
 	cmd := u.Command(u.args()...)
 	cmd.ExtraFiles = []*os.File{writeEnd} // as after 3>&1
 	u.WantCredential(u.Start(cmd)())
-	must(t, writeEnd.Close())
-	must(t, pipe.SetDeadline(time.Now().Add(sshtest.Timeout)))
+	check.NoError(t, writeEnd.Close())
+	check.NoError(t, pipe.SetDeadline(time.Now().Add(sshtest.Timeout)))
 	if _, err := io.ReadAll(pipe); err != nil {
 		t.Errorf("it holds a descriptor of the client's: %v", err)
 	}
@@ -46,21 +47,21 @@ func TestAFrozenTunnelIsReportedAndNotSignalled(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()
 	pid := u.onlyTunnel().PID
-	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	check.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
 	list, stop := u.Start(u.Command("tunnel", "list")), u.Start(u.Command("tunnel", "stop", "--all"))
 	u.WantFailure(u.signIn(), 6, "does not answer")
 	u.WantFailure(stop(), 6, "was left alone")
 	if got := list(); !strings.Contains(got.Stdout, "not answering") {
 		t.Errorf("list: %+v", got)
 	}
-	must(t, syscall.Kill(pid, syscall.SIGCONT))
+	check.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
 	u.mustSignIn()
 }
 
 func TestADirectoryThatOthersCanWriteToIsNotUsed(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
-	must(t, os.MkdirAll(u.CacheDir(), 0o700))
-	must(t, os.Chmod(u.CacheDir(), 0o777))
+	check.NoError(t, os.MkdirAll(u.CacheDir(), 0o700))
+	check.NoError(t, os.Chmod(u.CacheDir(), 0o777))
 	u.mustSignIn()
 	if files, _ := os.ReadDir(u.CacheDir()); len(files) != 0 {
 		t.Errorf("it holds %v", files)
@@ -81,9 +82,9 @@ func TestTheMemoryOfStalledReadersIsReleased(t *testing.T) {
 	statm := fmt.Sprintf("/proc/%d/statm", u.onlyTunnel().PID)
 	resident := func() (bytes int) {
 		text, err := os.ReadFile(statm)
-		must(t, err)
+		check.NoError(t, err)
 		pages, err := strconv.Atoi(strings.Fields(string(text))[1])
-		must(t, err)
+		check.NoError(t, err)
 		return pages * os.Getpagesize()
 	}
 	before := resident()
@@ -91,12 +92,12 @@ func TestTheMemoryOfStalledReadersIsReleased(t *testing.T) {
 	var streams []net.Conn
 	for range readers {
 		stream, err := sshtest.Connect(t, u.proxy, target)
-		must(t, err)
+		check.NoError(t, err)
 		streams = append(streams, stream)
 	}
 	sshtest.Eventually(t, "the buffers to fill", func() bool { return resident() > before+readers*megabyte*3/2 })
 	for _, stream := range streams {
-		must(t, stream.Close())
+		check.NoError(t, stream.Close())
 	}
 	sshtest.Eventually(t, "the memory to be released", func() bool { return resident() < before+40*megabyte })
 }

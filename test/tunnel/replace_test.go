@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
@@ -37,7 +38,7 @@ func TestAnUnusedTunnelIsReplacedAfterItsKeyFileIsDeleted(t *testing.T) {
 	for _, job := range []string{"first", "second"} {
 		file := u.Write(job+"/key", key)
 		u.WantCredential(u.signIn("--ssh-key", file))
-		must(t, os.Remove(file))
+		check.NoError(t, os.Remove(file))
 	}
 	u.stream()
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
@@ -23,7 +24,7 @@ const instance = "i-0123456789abcdef0"
 // end-to-end tests run the real one.
 func (u *user) installSSMPlugin(version, script string) {
 	text := "#!/bin/sh\n[ \"$1\" = --version ] && echo " + version + " && exit\n" + script + "\n"
-	must(u.T, os.Symlink(u.WriteExecutable("plugin", text), filepath.Join(u.Bin, "session-manager-plugin")))
+	check.NoError(u.T, os.Symlink(u.WriteExecutable("plugin", text), filepath.Join(u.Bin, "session-manager-plugin")))
 }
 
 // newSSMUser returns a user who may start a session, and whose plugin runs script.
@@ -39,7 +40,7 @@ func newSSMUser(t *testing.T, script string) *user {
 func opensPort(t *testing.T, serve func(net.Conn)) (script, exitFile string) {
 	_, port, _ := net.SplitHostPort(sshtest.StartServer(t, serve))
 	exitFile = filepath.Join(t.TempDir(), "exit")
-	must(t, syscall.Mkfifo(exitFile, 0o600))
+	check.NoError(t, syscall.Mkfifo(exitFile, 0o600))
 	return "echo Port " + port + " opened for sessionId s.; read -r line <'" + exitFile + "'; echo \"$line\"; exit 2", exitFile
 }
 
@@ -56,7 +57,7 @@ func TestTheSessionIsEndedIfTheTunnelCannotStart(t *testing.T) {
 	wait := u.Start(u.Command(u.args("--bastion", "ssm://"+instance)...))
 	sshtest.Eventually(t, "StartSession", func() bool { return len(u.Cloud.Calls(fakecloud.SSMStartSession)) > 0 })
 	other, err := net.Listen("tcp", u.proxy)
-	must(t, err)
+	check.NoError(t, err)
 	go func() { _ = http.Serve(other, http.NotFoundHandler()) }()
 	defer other.Close()
 	u.Cloud.Restore(fakecloud.SSMStartSession)
@@ -69,7 +70,7 @@ func TestTheSessionHasEndedWhenTunnelStopReturns(t *testing.T) {
 	script, _ := opensPort(t, sshtest.Echo)
 	u := newSSMUser(t, script)
 	// The tunnel's directory is not the client's.
-	must(t, os.Symlink(u.Cloud.CAFile, u.Path("ca.pem")))
+	check.NoError(t, os.Symlink(u.Cloud.CAFile, u.Path("ca.pem")))
 	u.Setenv("AWS_CA_BUNDLE=ca.pem")
 	u.mustSignIn("--bastion", "ssm://"+instance)
 	u.Cloud.Break(fakecloud.SSMTerminateSession, fakecloud.Delay(200*time.Millisecond))

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 func TestAddedEntrySignsInAndKeepsLineEndings(t *testing.T) {
@@ -23,12 +23,12 @@ func TestAddedEntrySignsInAndKeepsLineEndings(t *testing.T) {
 	mustRun(u, "kubeconfig", "add", "eks", clitest.Cluster, "--region", "eu-west-1")
 
 	text, err := os.ReadFile(path)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	if !strings.HasPrefix(string(text), original) || strings.Count(string(text), "\n") != strings.Count(string(text), "\r\n") {
 		t.Errorf("the text or its line endings changed: %q", text)
 	}
 	config, err := clientcmd.Load(text)
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	entry := config.AuthInfos[config.Contexts[arn].AuthInfo].Exec
 	u.Program = entry.Command
 	u.WantPrincipal(u.Run(entry.Args...), devARN)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 // signInToBoth gives u a role and a gcloud login, and requires that two runs for
@@ -19,7 +19,7 @@ func signInToBoth(u *clitest.User) (gkeToken string) {
 	role := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{dev.ARN}})
 	u.Write(".aws/credentials", strings.ReplaceAll("[default]\n"+dev.INI(), "\n", "\r\n"))
 	login := u.AddGoogleUser("dev@example.com")
-	testenv.Check(u.T, login.WriteGcloud(u.Path("AppData/Roaming/gcloud"), "default"))
+	check.NoError(u.T, login.WriteGcloud(u.Path("AppData/Roaming/gcloud"), "default"))
 
 	for range 2 {
 		u.WantPrincipal(u.Run(eksArgs("--role-arn", role.ARN, "--session-name", "dev")...), "arn:aws:sts::111122223333:assumed-role/admin/dev")
@@ -34,11 +34,11 @@ func signInToBoth(u *clitest.User) (gkeToken string) {
 func readCache(u *clitest.User) string {
 	u.T.Helper()
 	entries, err := os.ReadDir(u.CacheDir())
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	var all []byte
 	for _, entry := range entries {
 		data, err := os.ReadFile(u.CacheDir() + `\` + entry.Name())
-		testenv.Check(u.T, err)
+		check.NoError(u.T, err)
 		all = append(all, data...)
 	}
 	return string(all)

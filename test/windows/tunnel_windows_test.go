@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
 const target = "api.private.test:443" // only the bastion can resolve it
@@ -26,7 +26,7 @@ func newBastionUser(t *testing.T) (u *clitest.User, bastion *sshtest.Server, pro
 	t.Cleanup(func() {
 		stop := exec.Command(clitest.Binary(), "tunnel", "stop", "--all") // the test's context has ended
 		stop.Env = u.Env
-		testenv.Check(t, stop.Run())
+		check.NoError(t, stop.Run())
 	})
 	return u, bastion, proxy
 }
@@ -35,7 +35,7 @@ func wantTunnel(u *clitest.User, proxy string) {
 	u.T.Helper()
 	u.WantPrincipal(u.Run(eksArgs()...), devARN)
 	conn, err := sshtest.Connect(u.T, proxy, target)
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	sshtest.MustEcho(u.T, conn)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -20,9 +21,9 @@ func signIn(t *testing.T) (*testenv.Sandbox, *lookup.Client) {
 	t.Parallel()
 	s := testenv.New(t)
 	s.Setenv("CLOUDSDK_CONFIG="+s.Path("gcloud"), "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE="+s.CAFile)
-	testenv.Check(t, s.AddGoogleUser(dev).WriteGcloud(s.Path("gcloud"), "default"))
+	check.NoError(t, s.AddGoogleUser(dev).WriteGcloud(s.Path("gcloud"), "default"))
 	client, err := newLookup(cloud.Request{Env: s.Env})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	return s, client
 }
 
@@ -68,9 +69,9 @@ func TestTheGatewayIsAskedInTheMembershipsLocation(t *testing.T) {
 	for _, location := range []string{"global", "europe-west1"} {
 		added := s.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "europe-west1-b", Name: "prod", Membership: location})
 		cluster, err := client.Cluster(t.Context(), lookup.Name{Project: "shop", Location: "europe-west1-b", Name: "prod"})
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		got, err := client.Gateway(t.Context(), cluster)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if got.Server != added.GatewayURL() || got.CAData != nil || got.Name != "connectgateway_shop_"+location+"_prod" || !lookup.IsGateway(got.Server) {
 			t.Errorf("got %+v", got)
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -18,7 +18,7 @@ const ci = "ci@example-project.iam.gserviceaccount.com"
 func TestResolveSelectsTheIdentityOfTheSource(t *testing.T) {
 	s, _ := signIn(t)
 	s.Setenv("GOOGLE_CREDENTIALS="+string(s.AddServiceAccountKey(ci).JSON()), "ACTIONS_ID_TOKEN_REQUEST_URL="+s.URL, "ACTIONS_ID_TOKEN_REQUEST_TOKEN=job")
-	testenv.Check(t, s.AddGoogleUser("ops@example.com").WriteGcloud(s.Path("gcloud"), "ops"))
+	check.NoError(t, s.AddGoogleUser("ops@example.com").WriteGcloud(s.Path("gcloud"), "ops"))
 	for _, args := range [][]string{
 		{},
 		{"--account", dev},
@@ -28,12 +28,12 @@ func TestResolveSelectsTheIdentityOfTheSource(t *testing.T) {
 		{"--oidc", "github", "--oidc-audience", "a", "--workload-identity-provider", fakecloud.WorkloadAudience},
 	} {
 		inv, err := execentry.Parse("kube-cloud-auth", append([]string{"gke"}, args...), s.Env)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		cfg := Config(cloud.Request{Invocation: inv, Env: s.Env})
 		src, err := gke.New(cfg)
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		want, err := src.Key()
-		testenv.Check(t, err)
+		check.NoError(t, err)
 		if setup, err := resolve(cfg); err != nil || want.IsZero() || setup.Key() != want {
 			t.Errorf("%q: the keys differ, or: %v", args, err)
 		}
@@ -49,14 +49,14 @@ func TestASealedCopyIsNotTakenForAToken(t *testing.T) {
 	s.Setenv("CLOUDSDK_CORE_ACCOUNT=" + ci)
 	store := cache.NewMemory(8)
 	src, err := Provider{}.Source(cloud.Request{Env: s.Env, Store: store})
-	testenv.Check(t, err)
+	check.NoError(t, err)
 	_, err = src.Token(t.Context())
-	testenv.Check(t, err)
+	check.NoError(t, err)
 
-	testenv.Check(t, os.Remove(subjectFile))
+	check.NoError(t, os.Remove(subjectFile))
 	copied, err := src.Token(t.Context())
-	testenv.Check(t, err)
-	testenv.Check(t, store.Save(t.Context(), cache.Entry{Token: copied, Sealed: true}))
+	check.NoError(t, err)
+	check.NoError(t, store.Save(t.Context(), cache.Entry{Token: copied, Sealed: true}))
 	_, err = src.Token(t.Context())
 	s.WantError(err, token.ErrLogin, "has no subject token")
 }

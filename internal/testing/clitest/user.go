@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
 )
 
@@ -52,7 +53,7 @@ func (u *User) As(name string) *User {
 	u.T.Helper()
 	other := *u
 	other.Program = filepath.Join(u.T.TempDir(), name+exeSuffix())
-	testenv.Check(u.T, placeBinary(other.Program))
+	check.NoError(u.T, placeBinary(other.Program))
 	return &other
 }
 
@@ -60,7 +61,7 @@ func (u *User) As(name string) *User {
 func (u *User) CacheDir() string {
 	u.T.Helper()
 	dir, err := plugin.CacheDir("", u.Env)
-	testenv.Check(u.T, err)
+	check.NoError(u.T, err)
 	return dir
 }
 

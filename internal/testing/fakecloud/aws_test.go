@@ -21,6 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -47,7 +48,7 @@ func expectSigner(t *testing.T, cloud *fakecloud.Cloud, provider aws.Credentials
 	t.Helper()
 	client := sts.New(sts.Options{Region: "eu-west-1", HTTPClient: cloud.Client(), Credentials: provider})
 	who, err := client.GetCallerIdentity(t.Context(), nil)
-	check(t, err)
+	check.NoError(t, err)
 	if *who.Arn != want {
 		t.Errorf("signed for %s, want %s", *who.Arn, want)
 	}
@@ -113,7 +114,7 @@ func TestWebIdentityAndSessionLifetime(t *testing.T) {
 
 	cloud.SetSessionLifetime(5 * time.Minute)
 	out, err := assume("good")
-	check(t, err)
+	check.NoError(t, err)
 	k := out.Credentials
 	session := fakecloud.Credentials{AccessKeyID: *k.AccessKeyId, SecretAccessKey: *k.SecretAccessKey, SessionToken: *k.SessionToken}
 	config := sdkConfig(cloud, session)
@@ -136,12 +137,12 @@ func TestSSORefreshTokensWorkOnce(t *testing.T) {
 		&sso.GetRoleCredentialsInput{AccessToken: &login.AccessToken, AccountId: &login.AccountID, RoleName: &login.RoleName})
 	expect(t, "expired access token", err, "UnauthorizedException")
 
-	check(t, login.WriteCache(home))
+	check.NoError(t, login.WriteCache(home))
 	expectSigner(t, cloud, provider(login.RoleName), login.ARN)
 	_, err = provider("Administrator").Retrieve(t.Context())
 	expect(t, "another role", err, "ForbiddenException")
 
-	check(t, login.WriteCache(home))
+	check.NoError(t, login.WriteCache(home))
 	_, err = provider(login.RoleName).Retrieve(t.Context())
 	expect(t, "used refresh token", err, "InvalidGrantException")
 }
@@ -153,17 +154,17 @@ func TestLoginRefreshNeedsItsOwnKeyAndWorksOnce(t *testing.T) {
 
 	otherKey := cloud.AddLogin(devARN, -time.Minute)
 	otherKey.RefreshToken = login.RefreshToken
-	check(t, otherKey.WriteCache(home))
+	check.NoError(t, otherKey.WriteCache(home))
 	_, err := provider.Retrieve(t.Context())
 	expect(t, "proof by another key", err, "session is invalid")
 
-	check(t, login.WriteCache(home))
+	check.NoError(t, login.WriteCache(home))
 	expectSigner(t, cloud, provider, devARN)
 	if saved, err := os.ReadFile(login.CachePath(home)); err != nil || bytes.Contains(saved, []byte(login.RefreshToken)) {
 		t.Errorf("the refresh token was not replaced: %v", err)
 	}
 
-	check(t, login.WriteCache(home))
+	check.NoError(t, login.WriteCache(home))
 	_, err = provider.Retrieve(t.Context())
 	expect(t, "used refresh token", err, "session has expired")
 }
@@ -211,7 +212,7 @@ func TestEKSShowsTheCallersClusters(t *testing.T) {
 	var names []string
 	for pages := eks.NewListClustersPaginator(client, nil); pages.HasMorePages(); {
 		page, err := pages.NextPage(t.Context())
-		check(t, err)
+		check.NoError(t, err)
 		names = append(names, page.Clusters...)
 	}
 	if pages := cloud.Count(fakecloud.EKSListClusters); !slices.Equal(names, []string{"a", "b", "closed"}) || pages != 2 {

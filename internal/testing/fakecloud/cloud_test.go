@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -16,16 +17,9 @@ func start(t *testing.T) *fakecloud.Cloud {
 	t.Helper()
 	t.Parallel()
 	cloud, err := fakecloud.Start()
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 	return cloud
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // expect requires an error that contains wantErr, or no error if that is empty.
@@ -82,10 +76,10 @@ func TestDateHeaderFollowsTheClockOffset(t *testing.T) {
 	cloud := start(t)
 	cloud.SetClockOffset(-48 * time.Hour)
 	resp, err := cloud.Client().Get(cloud.URL)
-	check(t, err)
+	check.NoError(t, err)
 	defer resp.Body.Close()
 	date, err := http.ParseTime(resp.Header.Get("Date"))
-	check(t, err)
+	check.NoError(t, err)
 	if age := time.Since(date).Round(time.Hour); age != 48*time.Hour {
 		t.Errorf("the Date header is %v old, want 48h", age)
 	}
@@ -148,13 +142,13 @@ func TestRestoreReleasesDelayedRequests(t *testing.T) {
 	case <-time.After(50 * time.Millisecond):
 	}
 	cloud.Restore(fakecloud.Any)
-	check(t, <-done)
+	check.NoError(t, <-done)
 }
 
 func TestAPIServerTakesOnlyGoodTokens(t *testing.T) {
 	cloud := start(t)
 	server, err := cloud.StartAPIServer("prod")
-	check(t, err)
+	check.NoError(t, err)
 	dev := cloud.AddUser(devARN)
 	whoami := func(token string) (string, error) {
 		url := server.URL + "/apis/authentication.k8s.io/v1/selfsubjectreviews"

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -32,9 +33,9 @@ func mint(t *testing.T, cloud *fakecloud.Cloud, file []byte, scopes ...string) (
 		scopes = []string{fakecloud.ScopeCloudPlatform, fakecloud.ScopeEmail}
 	}
 	var kind struct{ Type google.CredentialsType }
-	check(t, json.Unmarshal(file, &kind))
+	check.NoError(t, json.Unmarshal(file, &kind))
 	creds, err := google.CredentialsFromJSONWithType(oauthContext(t, cloud), file, kind.Type, scopes...)
-	check(t, err)
+	check.NoError(t, err)
 	token, err := creds.TokenSource.Token()
 	if err != nil {
 		return "", err
@@ -45,9 +46,9 @@ func mint(t *testing.T, cloud *fakecloud.Cloud, file []byte, scopes ...string) (
 func nameOf(t *testing.T, cloud *fakecloud.Cloud, file []byte, scopes ...string) string {
 	t.Helper()
 	token, err := mint(t, cloud, file, scopes...)
-	check(t, err)
+	check.NoError(t, err)
 	who, err := cloud.VerifyGoogle(token)
-	check(t, err)
+	check.NoError(t, err)
 	return who.Name
 }
 
@@ -64,14 +65,14 @@ func TestEveryCredentialsFileSignsIn(t *testing.T) {
 	user, workforce := cloud.AddGoogleUser(devEmail), cloud.AddWorkforceUser("dev")
 	workload := cloud.AddFederation(fakecloud.WorkloadAudience, "job")
 	tokenFile := filepath.Join(t.TempDir(), "token")
-	check(t, os.WriteFile(tokenFile, []byte(workload.SubjectToken), 0o600))
+	check.NoError(t, os.WriteFile(tokenFile, []byte(workload.SubjectToken), 0o600))
 	cloud.AllowImpersonation(ciEmail, devEmail, workload.Principal)
 	cloud.AllowImpersonation(deployEmail, ciEmail)
 
 	gcloud := t.TempDir()
-	check(t, user.WriteGcloud(gcloud, "default"))
+	check.NoError(t, user.WriteGcloud(gcloud, "default"))
 	login, err := os.ReadFile(filepath.Join(gcloud, "legacy_credentials", devEmail, "adc.json"))
-	check(t, err)
+	check.NoError(t, err)
 
 	for _, tc := range []struct {
 		file []byte
@@ -106,7 +107,7 @@ func TestServiceAccountKeys(t *testing.T) {
 	expect(t, "bad scope", err, "invalid_scope")
 
 	config, err := google.JWTConfigFromJSON(key.JSON(), fakecloud.ScopeEmail)
-	check(t, err)
+	check.NoError(t, err)
 	config.TokenURL = cloud.URL + "/token" // a private endpoint
 	_, err = config.TokenSource(oauthContext(t, cloud)).Token()
 	expect(t, "another audience", err, "audience")
@@ -144,7 +145,7 @@ func TestTokensRepeatUntilTheyExpire(t *testing.T) {
 	file := cloud.AddGoogleUser(devEmail).JSON()
 	next := func() string {
 		token, err := mint(t, cloud, file)
-		check(t, err)
+		check.NoError(t, err)
 		return token
 	}
 	cloud.SetTokenLifetime(10 * time.Minute)
@@ -172,9 +173,9 @@ func TestMetadataServer(t *testing.T) {
 	expect(t, "no header", err, "403")
 
 	body, err := fetch(t.Context(), cloud, "GET", url, "", "Metadata-Flavor", "Google")
-	check(t, err)
+	check.NoError(t, err)
 	var token oauth2.Token
-	check(t, json.Unmarshal([]byte(body), &token))
+	check.NoError(t, json.Unmarshal([]byte(body), &token))
 	if who, err := cloud.VerifyGoogle(token.AccessToken); err != nil || who.Name != ciEmail {
 		t.Errorf("got %+v, %v", who, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 	"golang.org/x/oauth2"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -26,7 +27,7 @@ func TestSSOPortalPagesThrottlesAndLogsOut(t *testing.T) {
 	listed := 0
 	for pages := sso.NewListAccountsPaginator(client, list); pages.HasMorePages(); {
 		page, err := pages.NextPage(t.Context())
-		check(t, err)
+		check.NoError(t, err)
 		listed += len(page.AccountList)
 	}
 	if pages := cloud.Count(fakecloud.SSOListAccounts); listed != 12 || pages != 2 {
@@ -49,7 +50,7 @@ func TestSSOPortalPagesThrottlesAndLogsOut(t *testing.T) {
 	cloud.SetSSORateLimit(0)
 
 	_, err = client.Logout(t.Context(), &sso.LogoutInput{AccessToken: &login.AccessToken})
-	check(t, err)
+	check.NoError(t, err)
 	_, err = client.ListAccounts(t.Context(), list)
 	expect(t, "after the logout", err, "UnauthorizedException")
 }
@@ -62,7 +63,7 @@ func TestSSOCodeNeedsItsVerifierAndRedirectURI(t *testing.T) {
 		ClientName: new("test"), ClientType: new("public"), IssuerUrl: &portal.StartURL, Scopes: []string{"sso:account:access"},
 		GrantTypes: []string{"authorization_code"}, RedirectUris: []string{"http://127.0.0.1/oauth/callback"},
 	})
-	check(t, err)
+	check.NoError(t, err)
 	const redirectURI = "http://127.0.0.1:4000/oauth/callback"
 	verifier := oauth2.GenerateVerifier()
 	page := (&oauth2.Config{ClientID: *registered.ClientId, RedirectURL: redirectURI, Endpoint: oauth2.Endpoint{AuthURL: cloud.URL + "/authorize"}}).
@@ -76,10 +77,10 @@ func TestSSOCodeNeedsItsVerifierAndRedirectURI(t *testing.T) {
 		{"no port", verifier, "http://127.0.0.1/oauth/callback", "InvalidGrantException"},
 	} {
 		resp, err := browser.Get(page)
-		check(t, err)
-		check(t, resp.Body.Close())
+		check.NoError(t, err)
+		check.NoError(t, resp.Body.Close())
 		callback, err := url.Parse(resp.Header.Get("Location"))
-		check(t, err)
+		check.NoError(t, err)
 		_, err = client.CreateToken(t.Context(), &ssooidc.CreateTokenInput{
 			ClientId: registered.ClientId, ClientSecret: registered.ClientSecret, GrantType: new("authorization_code"),
 			Code: new(callback.Query().Get("code")), CodeVerifier: &tc.verifier, RedirectUri: &tc.redirectURI,

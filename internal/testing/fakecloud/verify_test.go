@@ -9,6 +9,7 @@ import (
 
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -37,10 +38,10 @@ func presign(t *testing.T, key fakecloud.Credentials, change func(*tokenSpec)) s
 		change(&spec)
 	}
 	req, err := http.NewRequest(http.MethodGet, spec.base+"?"+spec.query, nil)
-	check(t, err)
+	check.NoError(t, err)
 	req.Header = spec.header
 	url, _, err := v4.NewSigner().PresignHTTP(t.Context(), sdkKey(spec.key), req, emptySHA256, "sts", spec.region, spec.signedAt)
-	check(t, err)
+	check.NoError(t, err)
 	return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(url))
 }
 
@@ -114,7 +115,7 @@ func TestEKSTokenDiesWithItsSession(t *testing.T) {
 func TestSTSAnswersAPresignedRequestInJSON(t *testing.T) {
 	cloud := start(t)
 	url, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(presign(t, cloud.AddUser(devARN), nil), "k8s-aws-v1."))
-	check(t, err)
+	check.NoError(t, err)
 	body, err := fetch(t.Context(), cloud, "GET", string(url), "", "X-K8s-Aws-Id", "prod", "Accept", "application/json")
 	want := `{"GetCallerIdentityResponse":{"GetCallerIdentityResult":{"Account":"111122223333","Arn":"` + devARN
 	if err != nil || !strings.HasPrefix(strings.Join(strings.Fields(body), ""), want) {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // Timeout bounds a wait on a heavily loaded machine.
@@ -20,7 +22,7 @@ const Timeout = 2 * time.Minute
 func Listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
@@ -31,7 +33,7 @@ func FreeAddr(t testing.TB) string {
 	t.Helper()
 	for range 100 {
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(10000+rand.N(10000))); err == nil {
-			check(t, listener.Close())
+			check.NoError(t, listener.Close())
 			return listener.Addr().String()
 		}
 	}

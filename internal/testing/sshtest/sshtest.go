@@ -20,6 +20,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // User is the only name that may log in.
@@ -210,9 +212,9 @@ type Key struct {
 func NewKey(t testing.TB) Key {
 	t.Helper()
 	_, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
+	check.NoError(t, err)
 	signer, err := ssh.NewSignerFromKey(private)
-	check(t, err)
+	check.NoError(t, err)
 	return Key{Signer: signer, Private: private}
 }
 
@@ -223,7 +225,7 @@ func (k Key) PEM(t testing.TB, passphrase string) string {
 	if passphrase != "" {
 		block, err = ssh.MarshalPrivateKeyWithPassphrase(k.Private, "", []byte(passphrase))
 	}
-	check(t, err)
+	check.NoError(t, err)
 	return string(pem.EncodeToMemory(block))
 }
 
@@ -231,13 +233,6 @@ func (k Key) PEM(t testing.TB, passphrase string) string {
 func File(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	check.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -3,6 +3,7 @@ package testenv
 import (
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -19,7 +20,7 @@ const (
 func (s *Sandbox) StartClusterInBothClouds() *fakecloud.APIServer {
 	s.T.Helper()
 	server, err := s.StartAPIServer("prod")
-	Check(s.T, err)
+	check.NoError(s.T, err)
 	s.AddEKSCluster(fakecloud.EKSCluster{ARN: EKSCluster, Endpoint: server.URL})
 	s.AddGKECluster(fakecloud.GKECluster{
 		Project: "example-project", Location: "europe-west1", Name: "prod",

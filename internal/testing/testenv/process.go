@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // SetProcessEnv makes the sandbox's variables the process's own, with nothing on
@@ -21,7 +23,7 @@ func ReplaceCloudVariables(t testing.TB, env []string) {
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); IsCloudVariable(name) {
 			t.Setenv(name, "") // restores it afterwards
-			Check(t, os.Unsetenv(name))
+			check.NoError(t, os.Unsetenv(name))
 		}
 	}
 	for _, entry := range env {

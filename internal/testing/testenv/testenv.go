@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -36,20 +37,12 @@ type Sandbox struct {
 func New(t testing.TB) *Sandbox {
 	t.Helper()
 	cloud, err := fakecloud.Start()
-	Check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 
 	s := &Sandbox{Cloud: cloud, T: t, Home: t.TempDir(), Env: cloud.Env()}
 	s.Setenv("HOME="+s.Home, "USERPROFILE="+s.Home)
 	return s
-}
-
-// Check stops the test if err is not nil.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Setenv sets variables, each given as NAME=value.
@@ -81,8 +74,8 @@ func (s *Sandbox) WriteExecutable(name, contents string) string {
 func (s *Sandbox) write(name, contents string, mode os.FileMode) string {
 	s.T.Helper()
 	path := s.Path(name)
-	Check(s.T, os.MkdirAll(filepath.Dir(path), 0o700))
-	Check(s.T, os.WriteFile(path, []byte(contents), mode))
+	check.NoError(s.T, os.MkdirAll(filepath.Dir(path), 0o700))
+	check.NoError(s.T, os.WriteFile(path, []byte(contents), mode))
 	return path
 }
 

@@ -37,6 +37,8 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 	switch {
 	case errors.Is(err, execentry.ErrVersion):
 		return a.printVersion()
+	case errors.Is(err, execentry.ErrHelp) && program == execentry.Self && args[0] == "token":
+		return a.execute(ctx, a.rootCommand(), []string{"help", "token"})
 	case errors.Is(err, execentry.ErrHelp):
 		return a.execute(ctx, a.rootCommand(), []string{"help", string(inv.Cloud)})
 	case errors.Is(err, execentry.ErrOtherCommand) && program == execentry.IAMAuthenticator:

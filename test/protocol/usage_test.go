@@ -49,6 +49,16 @@ func TestHelpHasExamples(t *testing.T) {
 	}
 }
 
+func TestHelpFlagAndHelpCommandAgree(t *testing.T) {
+	t.Parallel()
+	u := clitest.New(t)
+	for _, command := range []string{"eks", "gke", "token"} {
+		if got, want := u.Run(command, "--help").Stdout, u.Run("help", command).Stdout; got != want {
+			t.Errorf("%s --help printed:\n%s\nwant:\n%s", command, got, want)
+		}
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	t.Parallel()
 	u := clitest.New(t)

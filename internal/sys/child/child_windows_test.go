@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -28,6 +29,12 @@ func TestMain(m *testing.M) {
 		cmd := exec.Command(os.Args[0])
 		cmd.Env, cmd.Stderr = append(os.Environ(), "TEST_HELPER=sleep"), os.Stderr
 		_ = cmd.Run()
+	case "shim":
+		cmd := exec.Command(os.Args[1])
+		cmd.Env, cmd.Stdout = append(os.Environ(), "TEST_HELPER=parent-id"), os.Stdout
+		_ = cmd.Run()
+	case "parent-id":
+		fmt.Print(ParentID())
 	case "sleep":
 		fmt.Fprintln(os.Stderr, "started")
 		time.Sleep(40 * time.Second)
@@ -127,5 +134,17 @@ func TestHelperIsKilledWithItsChildren(t *testing.T) {
 	case <-gone:
 	case <-time.After(30 * time.Second):
 		t.Error("the helper's child is still running")
+	}
+}
+
+func TestParentIDPassesOverAShim(t *testing.T) {
+	self := check.ReadFile(t, os.Args[0])
+	shim, plugin := check.TempFile(t, "plugin.exe", self), check.TempFile(t, "plugin.exe", self)
+	want := identify(uint32(os.Getpid()), false)
+	for helper, argv := range map[string][]string{"parent-id": {plugin}, "shim": {shim, plugin}} {
+		got, err := Output(t.Context(), token.Helpers{}, environ.Env{"TEST_HELPER=" + helper}, argv)
+		if string(got) != want || want == "" || err != nil {
+			t.Errorf("%s: got %q, %v; want %q", helper, got, err, want)
+		}
 	}
 }

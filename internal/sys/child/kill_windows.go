@@ -45,11 +45,3 @@ func killChildren(parent windows.Handle, parentID uint32) {
 		_ = windows.CloseHandle(process)
 	}
 }
-
-func startTime(process windows.Handle) int64 {
-	var created, unused windows.Filetime
-	if windows.GetProcessTimes(process, &created, &unused, &unused, &unused) != nil {
-		return 0
-	}
-	return created.Nanoseconds()
-}

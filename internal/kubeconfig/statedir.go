@@ -76,15 +76,11 @@ func (held *editLocks) release() {
 
 func makeStateDir(f *File) error {
 	dir := f.inStateDir("")
-	err := safefile.MakePrivateDir(dir)
-	// On a file system with no modes, such as a Windows drive under WSL, nothing
-	// is private, and the directory is as safe as the kubeconfig's own.
-	if parent, err := os.Stat(filepath.Dir(dir)); err == nil && os.Geteuid() >= 0 && parent.Mode() == os.ModeDir|os.ModePerm {
-		if info, err := os.Lstat(dir); err == nil && info.Mode() == parent.Mode() {
-			return nil
-		}
+	// Where nothing is private, the directory is as safe as the kubeconfig's own.
+	if err := safefile.MakePrivateDir(dir); err != nil && !safefile.LacksPermissions(dir) {
+		return err
 	}
-	return err
+	return nil
 }
 
 // cleanStateDir removes what a killed edit left, and keeps backups out of

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -43,4 +44,12 @@ func KeepOwner(path, old string) error {
 		return errors.New("it has hard links, which would be left with the old contents")
 	}
 	return nil
+}
+
+// LacksPermissions reports whether dir is on a file system in which nothing can be
+// private, such as a Windows drive under WSL. Every directory there has mode 0777.
+func LacksPermissions(dir string) bool {
+	parent, parentErr := os.Stat(filepath.Dir(dir))
+	info, err := os.Lstat(dir)
+	return parentErr == nil && err == nil && parent.Mode() == os.ModeDir|os.ModePerm && info.Mode() == parent.Mode()
 }

@@ -3,6 +3,7 @@ package safefile
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -76,16 +77,36 @@ func KeepOwner(path, old string) error {
 	if err != nil {
 		return fmt.Errorf("reading its permissions: %w", err)
 	}
-	acl, _, err := descriptor.DACL()
-	if err != nil {
-		return fmt.Errorf("reading its permissions: %w", err)
-	}
-	what := windows.SECURITY_INFORMATION(windows.DACL_SECURITY_INFORMATION | windows.UNPROTECTED_DACL_SECURITY_INFORMATION)
-	if control, _, err := descriptor.Control(); err == nil && control&windows.SE_DACL_PROTECTED != 0 {
-		what = windows.DACL_SECURITY_INFORMATION | windows.PROTECTED_DACL_SECURITY_INFORMATION
-	}
-	if err := windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, what, nil, nil, acl, nil); err != nil {
+	if err := setAccessList(path, descriptor); err != nil {
 		return fmt.Errorf("its permissions cannot be kept: %w", err)
 	}
 	return nil
+}
+
+// setAccessList copies the inherited entries too. SetNamedSecurityInfo would
+// replace them with those of the directory that the file is about to leave.
+func setAccessList(path string, descriptor *windows.SECURITY_DESCRIPTOR) error {
+	name, err := windows.UTF16PtrFromString(path)
+	if err != nil {
+		return err
+	}
+	handle, err := windows.CreateFile(name, windows.READ_CONTROL|windows.WRITE_DAC, windows.FILE_SHARE_READ, nil, windows.OPEN_EXISTING, 0, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = windows.CloseHandle(handle) }()
+	return windows.SetKernelObjectSecurity(handle, windows.DACL_SECURITY_INFORMATION, descriptor)
+}
+
+// LacksPermissions reports whether dir is on a file system in which nothing can be
+// private, such as exFAT.
+func LacksPermissions(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var flags uint32
+	err = windows.GetVolumeInformationByHandle(windows.Handle(f.Fd()), nil, 0, nil, nil, &flags, nil, 0)
+	return err == nil && flags&windows.FILE_PERSISTENT_ACLS == 0
 }

@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // A made-up account, such as a sandbox adds to AppData.
@@ -67,5 +70,40 @@ func TestNothingPrivateInheritsAnotherAccount(t *testing.T) {
 		if err != nil || strings.Contains(got.String(), otherAccount) {
 			t.Errorf("%s has %v, %v", path, got, err)
 		}
+	}
+}
+
+// Wine has no inheritance, so there this shows only that the list can be copied.
+func TestKeepOwnerKeepsInheritedAccess(t *testing.T) {
+	parent := t.TempDir()
+	acl, _, err := parseSDDL(t, "D:(A;OICI;FA;;;USER)(A;OICI;FR;;;OTHER)").DACL()
+	check.NoError(t, err)
+	check.NoError(t, windows.SetNamedSecurityInfo(parent, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, acl, nil))
+	old, staged := filepath.Join(parent, "config"), filepath.Join(parent, "private", "config")
+	check.NoError(t, errors.Join(Write(old, nil, 0o666), MakePrivateDir(filepath.Dir(staged)), Write(staged, nil, 0o666)))
+	entries := func() string {
+		descriptor, err := windows.GetNamedSecurityInfo(old, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+		check.NoError(t, err)
+		_, entries, _ := strings.Cut(descriptor.String(), "(")
+		return entries
+	}
+
+	want := entries()
+	check.NoError(t, errors.Join(KeepOwner(staged, old), Rename(staged, old)))
+	if got := entries(); got != want {
+		t.Errorf("the access list is %s, and was %s", got, want)
+	}
+	if LacksPermissions(parent) {
+		t.Error("the system's drive is taken to have no access lists")
+	}
+}
+
+func TestReadWaitsForAFileThatIsBrieflyExclusive(t *testing.T) {
+	path := check.TempFile(t, "file", "text")
+	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.DELETE, 0, nil, windows.OPEN_EXISTING, 0, 0)
+	check.NoError(t, err)
+	time.AfterFunc(time.Millisecond, func() { _ = windows.CloseHandle(handle) })
+	if got, err := Read(path, 10); string(got) != "text" || err != nil {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

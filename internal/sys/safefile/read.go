@@ -16,8 +16,12 @@ import (
 // Read returns the contents of a regular file of at most limit bytes. Its errors
 // are of kind [token.ErrConfig]; a missing file also matches [fs.ErrNotExist].
 func Read(path string, limit int64) ([]byte, error) {
-	// Without O_NONBLOCK, opening a pipe would wait for a writer forever.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	var f *os.File
+	err := retryOnWindows(func() (err error) {
+		// Without O_NONBLOCK, opening a pipe would wait for a writer forever.
+		f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		return err
+	})
 	if err != nil {
 		return nil, unreadable(path, err)
 	}

@@ -58,8 +58,7 @@ func writeTemp(path string, data []byte, perm fs.FileMode, sync bool) (string, e
 	return f.Name(), err
 }
 
-// Rename is [os.Rename], with a short retry on Windows, which refuses to replace
-// a file while anyone is reading it.
+// Rename is [os.Rename], with a short retry on Windows.
 func Rename(from, to string) error {
 	return retryOnWindows(func() error { return os.Rename(from, to) })
 }
@@ -69,11 +68,13 @@ func Remove(path string) error {
 	return retryOnWindows(func() error { return os.Remove(path) })
 }
 
-func retryOnWindows(change func() error) error {
-	err := change()
+// retryOnWindows retries for 200 ms. Windows refuses to replace a file while it is
+// being read, and to open one while it is being renamed.
+func retryOnWindows(do func() error) error {
+	err := do()
 	for try := 0; runtime.GOOS == "windows" && err != nil && !errors.Is(err, fs.ErrNotExist) && try < 20; try++ {
 		time.Sleep(10 * time.Millisecond)
-		err = change()
+		err = do()
 	}
 	return err
 }

@@ -15,11 +15,10 @@ import (
 )
 
 func main() {
-	ctx := context.Background()
 	// Terraform starts a provider with no arguments. Its variables would be no
 	// guide, since the plugin inherits them from the kubernetes provider.
 	if len(os.Args) > 1 {
-		os.Exit(cli.Run(ctx, os.Args, os.Environ(), os.Stdin, os.Stdout, os.Stderr))
+		os.Exit(cli.Main())
 	}
 
 	// Terraform rejects a saved plan if a function's result has changed. The path
@@ -28,7 +27,7 @@ func main() {
 	newProvider := func() provider.Provider { return pluginProvider{command: os.Args[0]} }
 
 	// The framework requires an address, and uses it only in logs.
-	if err := providerserver.Serve(ctx, newProvider, providerserver.ServeOpts{Address: "localhost/local/" + typeName}); err != nil {
+	if err := providerserver.Serve(context.Background(), newProvider, providerserver.ServeOpts{Address: "localhost/local/" + typeName}); err != nil {
 		log.Fatal(err)
 	}
 }

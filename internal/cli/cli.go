@@ -20,6 +20,13 @@ type app struct {
 	stderr io.Writer
 }
 
+// Main is [Run] for this process.
+func Main() int {
+	env := os.Environ()
+	_ = os.Unsetenv(environ.SSHKeyData) // libraries, such as the keyring's, start programs too
+	return Run(context.Background(), os.Args, env, os.Stdin, os.Stdout, os.Stderr)
+}
+
 // Run runs the command line argv, and returns the exit code.
 func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr}

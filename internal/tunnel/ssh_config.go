@@ -125,7 +125,7 @@ func windowsPath(path, root string) (native string, ok bool) {
 	if drive, below, _ := strings.Cut(strings.TrimPrefix(rest, "cygdrive/"), "/"); len(drive) == 1 {
 		return strings.ToUpper(drive) + ":/" + below, true
 	}
-	if root == "" {
+	if root == "" || strings.HasPrefix(rest, "tmp/") { // Git mounts /tmp from elsewhere
 		return path, false
 	}
 	native = filepath.Join(root, rest)

@@ -41,7 +41,7 @@ func TestTheHomeInTheEnvironmentGetsNewHostKeys(t *testing.T) {
 
 func TestWindowsPath(t *testing.T) {
 	git := t.TempDir()
-	for _, dir := range []string{"usr/bin/msys-2.0.dll", "etc/ssh"} {
+	for _, dir := range []string{"usr/bin/msys-2.0.dll", "etc/ssh", "tmp"} {
 		check.NoError(t, os.MkdirAll(filepath.Join(git, dir), 0o700))
 	}
 	if got := posixRoot(filepath.Join(git, "usr/bin/ssh.exe")); got != git || posixRoot(filepath.Join(git, "bin/ssh.exe")) != "" {
@@ -58,6 +58,7 @@ func TestWindowsPath(t *testing.T) {
 		{"~/.ssh/id_rsa", git, "~/.ssh/id_rsa", true},
 		{"/etc/ssh/ssh_known_hosts", git, filepath.Join(git, "etc/ssh/ssh_known_hosts"), true},
 		{"/etc/ssh/ssh_known_hosts", "", "/etc/ssh/ssh_known_hosts", false},
+		{"/tmp/hosts", git, "/tmp/hosts", false},
 		{"/home/me/.ssh/known_hosts", git, filepath.Join(git, "home/me/.ssh/known_hosts"), false},
 	} {
 		if got, ok := windowsPath(tt.path, tt.root); got != tt.want || ok != tt.ok {

@@ -54,6 +54,9 @@ func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport
 	r.home = cmp.Or(env.Home(), r.accountHome)
 
 	if path, err := child.LookPath(env, "ssh"); err == nil && s.SSHConfig != noSSHConfig {
+		if posixRoot(path) != "" { // Git's ssh follows HOME, even on Windows
+			r.home = cmp.Or(env.Get("HOME"), r.home)
+		}
 		r.ssh = &openSSH{path: path, config: r.configFile(), env: env}
 	} else if s.SSHConfig != "" && s.SSHConfig != noSSHConfig {
 		return nil, token.ErrConfig.Errorf("--ssh-config needs OpenSSH, and ssh is not on PATH").
@@ -145,7 +148,7 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 			return ""
 		}
 		value, _ = r.nativePath(expandVariables(expand(value), r.env))
-		return r.env.With("HOME=" + r.home).Abs(value)
+		return r.env.With("HOME="+r.home, "USERPROFILE="+r.home).Abs(value)
 	}
 	paths := func(values []string) (files []string) {
 		for _, value := range values {

@@ -77,3 +77,14 @@ func TestKnownHostsIsFoundByItsPOSIXPath(t *testing.T) {
 		})
 	}
 }
+
+func TestGitsSSHFindsKeysBelowHOME(t *testing.T) {
+	u, bastion, proxy := newBastionUser(t)
+	u.Setenv("HOME=" + u.Path("other home"))
+	u.Write("other home/.ssh/id_ed25519", bastion.Key.PEM(t, ""))
+	u.Write("other home/.ssh/known_hosts", bastion.KnownHostsLine(bastion.HostKey))
+	u.Write("Program Files/msys-2.0.dll", "")
+	host, port, _ := net.SplitHostPort(bastion.Addr)
+	writeBatchFile(u, "ssh", fmt.Sprintf("user %s\nhostname %s\nport %s\nidentityfile ~/.ssh/id_ed25519\n", sshtest.User, host, port))
+	wantTunnel(u, proxy)
+}

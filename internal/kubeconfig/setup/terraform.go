@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // TerraformOptions selects the form of a provider block.
@@ -24,7 +25,14 @@ func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (stri
 		return "", err
 	}
 	var blocks []string
+	contexts := map[string]string{} // by alias
 	for _, e := range entries {
+		alias := hclIdentifier(e.Context)
+		if other, taken := contexts[alias]; taken {
+			return "", token.ErrConfig.Errorf("%q and %q would both have the provider alias %s", other, e.Context, alias).
+				WithRemedy("give an --alias that differs in its letters or digits")
+		}
+		contexts[alias] = e.Context
 		blocks = append(blocks, e.providerBlock(opts))
 	}
 	return strings.Join(blocks, "\n"), nil

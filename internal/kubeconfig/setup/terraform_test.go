@@ -1,6 +1,10 @@
 package setup
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+)
 
 func TestHelmBlockThatUsesOurProvider(t *testing.T) {
 	got, err := Terraform([]Entry{entry("a")}, TerraformOptions{Helm: true, UseProvider: true, Aliased: true}, lowestPort)
@@ -21,4 +25,9 @@ func TestHelmBlockThatUsesOurProvider(t *testing.T) {
 	if err != nil || got != want {
 		t.Errorf("got %v:\n%s", err, got)
 	}
+}
+
+func TestProviderAliasesMustDiffer(t *testing.T) {
+	_, err := Terraform([]Entry{entry("a.b"), entry("a_b")}, TerraformOptions{Aliased: true}, lowestPort)
+	check.Error(t, err, `"a.b" and "a_b"`)
 }

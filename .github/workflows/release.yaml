@@ -28,6 +28,8 @@ jobs:
           cache: false # a release is built from source alone
       - uses: mamba-org/setup-micromamba@v2
       - run: make compat dist
+        env:
+          GORELEASER_CURRENT_TAG: ${{ github.ref_name }} # the commit may also have a release candidate's tag
 
       # The registries accept a provider only with this signature.
       - name: Sign the provider's checksums

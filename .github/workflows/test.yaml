@@ -27,4 +27,10 @@ jobs:
         with:
           go-version-file: go.mod
       - run: go vet ./...
-      - run: go test ./...
+      - run: go -C terraform-provider vet ./...
+      - if: runner.os != 'Windows'
+        run: go test ./... && make versions
+      # The same packages as in scripts/wine.sh, with the versions of a release.
+      - if: runner.os == 'Windows'
+        shell: bash
+        run: GOFLAGS="-modfile=$(pwd -W)/go.latest.mod" go test ./pkg/... ./internal/... ./test/windows

@@ -20,6 +20,9 @@ const (
 	bearerVariable = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 )
 
+// InGitHubJob reports whether env is that of a GitHub Actions or Forgejo job.
+func InGitHubJob(env environ.Env) bool { return env.Get(urlVariable, "GITHUB_ACTIONS") != "" }
+
 // github is the token endpoint of a GitHub Actions or Forgejo job.
 type github struct {
 	url    string // with the audience

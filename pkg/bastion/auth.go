@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -146,7 +147,7 @@ func (k *authKeys) loginError(cause error) error {
 		}
 		return remedy.WithCLI(token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
 			WithRemedy("name a private key (Host.KeyFiles), or add one to an SSH agent"),
-			"name a private key with --ssh-key, or add one to an SSH agent")
+			"name a private key with --ssh-key, put its text in %s, or add it to an SSH agent", environ.SSHKeyData)
 	}
 
 	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))

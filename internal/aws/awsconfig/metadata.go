@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -58,7 +59,13 @@ func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {
 		advice = "run: aws login --profile " + shellword.Join(p.name)
 	}
 	others := list(slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name }))
-	if others == "" {
+	switch sessions := list(r.files.ssoSessionNames()); {
+	case others != "":
+	case oidc.InGitHubJob(r.env) && !r.opts.GoSDK:
+		return remedy.WithCLI(err.WithRemedy("%s", advice), "to sign in as this job, pass --oidc github --role-arn ARN")
+	case sessions != "" && !r.opts.GoSDK:
+		return remedy.WithCLI(err.WithRemedy("%s", advice), "pass --sso-session with one of: %s", sessions)
+	default:
 		return err.WithRemedy("%s", advice)
 	}
 	field, flag := "Config.Profile or AWS_PROFILE", "--profile or AWS_PROFILE"

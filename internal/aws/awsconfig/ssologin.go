@@ -62,7 +62,11 @@ func ResolveSSOLogin(opts Options, env environ.Env) (SSO, Network, error) {
 		return SSO{}, Network{}, token.ErrConfig.Errorf("profile %q uses a console login, which needs the AWS CLI", root.Profile).
 			WithRemedy("run: aws login --profile %s, or aws logout", shellword.Join(root.Profile))
 	}
-	return SSO{}, Network{}, token.ErrConfig.Errorf("there is no SSO login to use: the identity is %s", setup.Root).
+	cause := fmt.Sprint("the identity is ", setup.Root)
+	if instance, ok := setup.Root.(Instance); ok && instance.LastResort {
+		cause = "no profile or sso-session is chosen"
+	}
+	return SSO{}, Network{}, token.ErrConfig.Errorf("there is no SSO login to use: %s", cause).
 		WithRemedy("pass --profile, --sso-session or --context; for a first login, pass --start-url and --sso-region")
 }
 

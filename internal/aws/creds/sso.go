@@ -94,7 +94,7 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	}
 	call := awsapi.Call{
 		Action:  "get " + s.root.String(),
-		Denied:  "check sso_account_id and sso_role_name, and that the role is assigned to you",
+		Denied:  "check the account's ID and the role's name, and that the role is assigned to you",
 		Login:   s.file().remedy,
 		Secrets: []string{login.AccessToken},
 	}

@@ -76,7 +76,7 @@ func (c *Chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oaut
 		return t, err
 	case denial.Code == "invalid_grant":
 		return nil, token.ErrLogin.Errorf("Google refused the subject token of %s: %w", c.Description, denial).
-			WithRemedy("get a fresh subject token, and check its issuer and audience against %s", cfg.Audience)
+			WithRemedy("check the name %s, and that it trusts the token's issuer and audience; or get a fresh subject token", cfg.Audience)
 	default:
 		return nil, token.ErrDenied.Errorf("Google refused %s: %w", c.Description, denial).
 			WithRemedy("check the settings of %s", cfg.Audience)

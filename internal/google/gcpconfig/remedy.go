@@ -3,14 +3,20 @@ package gcpconfig
 import (
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // NoCredentialsError reports that no source is set and no metadata server helps.
 func (s *Setup) NoCredentialsError(metadataState string) error {
-	return token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
+	err := token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
 		WithRemedy("%s", s.firstLogin().Remedy())
+	if oidc.InGitHubJob(s.Env) {
+		return remedy.WithCLI(err, "to sign in as this job, pass --oidc github --workload-identity-provider NAME")
+	}
+	return err
 }
 
 // LoginErrorf returns a [token.ErrLogin] with the [Setup.LoginRemedy].

@@ -121,7 +121,7 @@ func (c *Client) explain(r call, caller string, denial *gcpapi.APIError) error {
 		return token.ErrDenied.Errorf("cannot read %s: %w", r.resource, denial).WithRemedy("%s", remedy)
 	case r.project != "" && (denial.Status == http.StatusNotFound || denial.Status == http.StatusBadRequest):
 		return token.ErrConfig.Errorf("%w", token.ErrNotFound.Errorf("cannot find %s: %w", r.resource, denial)).
-			WithRemedy("check the name and location against: gcloud container clusters list --project %s", r.project)
+			WithRemedy("check the name and location against: kube-cloud-auth kubeconfig add gke --all --dry-run --project %[1]s; or: gcloud container clusters list --project %[1]s", r.project)
 	}
 	return token.ErrDenied.Errorf("%s may not read %s: %w", caller, r.resource, denial).WithRemedy("%s", r.grant)
 }

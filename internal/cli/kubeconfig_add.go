@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 { // as gcloud takes it
 			if q.Name != "" {
-				return token.ErrConfig.Errorf("unexpected argument %q", args[0]).WithRemedy("name one cluster, or give --all")
+				return token.ErrConfig.Errorf("unexpected argument %q", args[0]).WithRemedy("name one cluster, or give --all; put quotes around a flag's value that has a space")
 			}
 			q.Name = args[0]
 		}
@@ -92,6 +93,12 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	}
 	if len(found.Entries) == 0 && failure == nil {
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
+	}
+	if key := q.Invocation.Common.Tunnel.SSHKey; key != "" && !tunnel.IsSSM(q.Invocation.Common.Tunnel.Bastion) {
+		// Only a warning, since the entry may be for another machine. The path is left out, as it could be a key's text.
+		if _, err := os.Stat(a.env.Abs(key)); errors.Is(err, os.ErrNotExist) {
+			host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
+		}
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(q.Invocation, host).TunnelRequest()

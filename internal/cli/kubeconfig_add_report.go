@@ -10,6 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
 type additionReport struct {
@@ -23,7 +24,8 @@ type additionReport struct {
 	Skipped        []skippedPlace       `json:"skipped"`
 	Uncached       bool                 `json:"uncached,omitempty"`
 
-	noCurrent bool
+	noCurrent           bool
+	dropped, duplicates []string
 }
 
 type addedContext struct {
@@ -48,10 +50,11 @@ func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bo
 	report := additionReport{
 		DryRun: dryRun, Identity: found.Identity, CurrentContext: added.CurrentContext, Files: added.Files,
 		Contexts: []addedContext{}, Gone: append([]string{}, added.Gone...), Pruned: prune, Skipped: []skippedPlace{},
-		noCurrent: added.NoCurrent,
+		noCurrent: added.NoCurrent, duplicates: added.Duplicates,
 	}
 	for _, e := range added.Entries {
 		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note})
+		report.dropped = append(report.dropped, e.Dropped...)
 		report.Uncached = report.Uncached || found.Uncached && e.Note == "" && !e.Invocation.Common.CacheOpaque
 	}
 	for _, s := range found.Skipped {
@@ -72,6 +75,9 @@ func (r additionReport) describe(all bool) string {
 	if r.Identity != "" && slices.ContainsFunc(r.Contexts, func(c addedContext) bool { return c.Note == "" }) {
 		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(r.Identity))
 	}
+	if len(r.dropped) > 0 {
+		fmt.Fprintf(&out, "The context no longer has %s. To keep a flag, give it again.\n", oneline.Of(strings.Join(r.dropped, ", ")))
+	}
 	if r.Uncached {
 		fmt.Fprintf(&out, "These credentials are not cached. Adding %s\n", cloud.CacheOpaqueAdvice)
 	}
@@ -85,6 +91,9 @@ func (r additionReport) describe(all bool) string {
 		out.WriteString("The kubeconfig was up to date.\n")
 	}
 	describeWritten(&out, r.Files)
+	if len(r.duplicates) > 0 {
+		fmt.Fprintf(&out, "The old names still work too. To remove them, run: kube-cloud-auth kubeconfig remove %s\n", shellword.Join(r.duplicates...))
+	}
 	if r.noCurrent && len(r.Contexts) > 0 {
 		describeNoCurrent(&out, r.Contexts[0].Name)
 	}

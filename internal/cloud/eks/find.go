@@ -45,6 +45,9 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	flags := &q.Invocation.EKS
 	flags.Cluster = q.Name
 	err := cmp.Or(f.regions.One(&flags.Region), f.profiles.One(&flags.Profile), f.ssoAccounts.One(&flags.SSOAccount), f.ssoRoles.One(&flags.SSORole))
+	if err == nil && flags.SSOSession != "" && (flags.SSOAccount == "" || flags.SSORole == "") && !q.Offline {
+		err = q.WithLogin(q.Invocation, func() error { return completeRole(ctx, q.Request, flags) })
+	}
 	if err != nil {
 		return cloud.Found{}, err
 	}

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -140,35 +138,6 @@ func (f *finder) sessionAccounts(ctx context.Context, q cloud.Query, limiter *ra
 		a.alias.AccountName = name
 	})
 	return accounts, nil
-}
-
-func openPortal(ctx context.Context, req cloud.Request, limiter *rate.Limiter) (awsapi.Portal, error) {
-	root, network, err := awsconfig.ResolveSSOLogin(awsconfig.Options{SSOSession: req.Invocation.EKS.SSOSession}, req.Env)
-	if err != nil {
-		return awsapi.Portal{}, err
-	}
-	api := newLogin(req, root, network).API
-	accessToken, err := creds.SSOAccessToken(ctx, api, root)
-	return awsapi.Portal{API: api, Region: root.Region, AccessToken: accessToken, LoginRemedy: root.LoginRemedy(), Limiter: limiter}, err
-}
-
-var errNoRole = errors.New("no role was chosen")
-
-// chooseRole never guesses, since any role could be the most powerful one.
-func chooseRole(roles, wanted []string) (string, error) {
-	for _, role := range wanted {
-		if slices.Contains(roles, role) {
-			return role, nil
-		}
-	}
-	switch {
-	case len(roles) == 0:
-		return "", token.ErrDenied.Errorf("you have no role in it").WithRemedy("ask your administrator for access")
-	case len(roles) == 1 && len(wanted) == 0:
-		return roles[0], nil
-	}
-	return "", token.ErrConfig.Errorf("%w among %s", errNoRole, strings.Join(roles, ", ")).
-		WithRemedy("name one with --sso-role, which takes a list in order of preference")
 }
 
 // prepare pins the identity, and reports whether it is an SSO role that signs in

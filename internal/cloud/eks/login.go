@@ -16,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/browser"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -113,5 +114,6 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	}
 	fmt.Fprintf(opts.Messages, "Added %s to %s. To add its clusters, run:\n\n  kube-cloud-auth kubeconfig add eks --all --sso-session %s --region all\n\n",
 		l, oneline.Of(awsconfig.ConfigPath(env)), l.SSO.Session)
+	fmt.Fprintf(opts.Messages, "To name the contexts by account and not by ARN, add %s\n", shellword.Join("--alias", "{{.AccountName}}-{{.Name}}"))
 	return nil
 }

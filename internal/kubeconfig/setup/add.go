@@ -6,10 +6,12 @@ package setup
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -17,6 +19,7 @@ import (
 type Addition struct {
 	Entries        []Entry  // with their ports, users and statuses
 	Gone           []string // our contexts whose clusters no longer exist
+	Duplicates     []string // contexts with default names, which new ones with aliases repeat
 	CurrentContext string   // empty if it was left alone
 	NoCurrent      bool     // the kubeconfig has no current context
 	Files          []kubeconfig.Written
@@ -64,6 +67,7 @@ func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
 				return err
 			}
 			reserved[e.User] = true
+			e.Dropped = p.droppedFlags(*e)
 			if old := p.user(e.User).Exec; old != nil && e.command.FullPath != "" {
 				e.Command = e.command.inPlaceOf(old.Command)
 			}
@@ -82,6 +86,25 @@ func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
 		}
 	}
 	return nil
+}
+
+// droppedFlags returns the flags that e's context has now, and e lacks.
+func (p *plan) droppedFlags(e Entry) (dropped []string) {
+	old := p.asWritten(contextRef{user: orZero(p.Contexts[e.Context]).AuthInfo}).Invocation
+	if old.Program != execentry.Self {
+		return nil
+	}
+	old.Common.Tunnel.Server, old.Common.Tunnel.ProxyURL = "", ""
+	flags := func(args []string) (names []string) {
+		for _, arg := range args {
+			if name, _, _ := strings.Cut(arg, "="); strings.HasPrefix(name, "--") {
+				names = append(names, name)
+			}
+		}
+		return slices.Compact(names)
+	}
+	kept := flags(e.Args())
+	return slices.DeleteFunc(flags(old.Args()), func(name string) bool { return slices.Contains(kept, name) })
 }
 
 // addEntry keeps what the user has set by hand: a proxy, a TLS name and variables.
@@ -119,7 +142,7 @@ func (p *plan) shareTunnel(e Entry) error {
 		case p.byName[itemName{users, ref.user}] != nil, p.byName[itemName{contexts, ref.context}] != nil:
 		case ref.isTunnelled() != e.hasBastion() && (!e.refreshOnly || e.newBastion):
 			return token.ErrConfig.Errorf("the context %q shares the cluster %q and its proxy-url, so both or neither must have a bastion", ref.context, e.Cluster).
-				WithRemedy("remove that context first, or use another file with --kubeconfig")
+				WithRemedy("to change that context itself, add %s; or remove it, or use another file with --kubeconfig", shellword.Join("--alias", ref.context))
 		case ref.isTunnelled() && e.hasBastion():
 			other := p.asWritten(ref)
 			other.Server, other.ProxyURL, other.sharedUser = e.Server, e.ProxyURL, p.servesOtherClusters(other)

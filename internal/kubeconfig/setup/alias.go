@@ -13,8 +13,9 @@ import (
 // expandAlias replaces each field such as {{.Name}} in template. The linker could
 // drop no unused method if text/template ran here, and the binary would be far larger.
 func expandAlias(template string, f cloud.AliasFields) (string, error) {
+	accountName := strings.Join(strings.Fields(f.AccountName), "-")
 	values := map[string]string{
-		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(f.AccountName, f.Account), ".Project": f.Account,
+		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(accountName, f.Account), ".Project": f.Account,
 		".Region": f.Region, ".Location": f.Region, ".Profile": f.Profile, ".Role": f.Role,
 	}
 	var name strings.Builder

@@ -27,6 +27,9 @@ func AddAll(ctx context.Context, e kubeconfig.Editor, found Found, prune bool, c
 				return err
 			}
 			report.Entries = append(report.Entries, entries...)
+			if plain := p.Contexts[entry.Cluster]; plain != nil && !entries[0].refreshOnly && sameIdentity(p.user(plain.AuthInfo), entry.Invocation) {
+				report.Duplicates = append(report.Duplicates, entry.Cluster)
+			}
 		}
 		if err := p.checkNewBastions(report.Entries); err != nil {
 			return err

@@ -24,8 +24,9 @@ type Entry struct {
 	Command    string
 	Invocation execentry.Invocation // its Env holds the variables that are pinned
 
-	Status Status
-	Note   string // how an existing context differs from what was asked for
+	Status  Status
+	Dropped []string // the flags that the context had before, and has no longer
+	Note    string   // how an existing context differs from what was asked for
 
 	command       Command
 	endpoints     []cloud.Endpoint // all that the cloud reports

@@ -60,6 +60,11 @@ func (x existing) tunnelOf(cluster string) (execentry.Tunnel, bool) {
 // who another context signs in as. The reserved names are those of all the entries
 // that are being added.
 func (x existing) chooseUser(e Entry, reserved map[string]bool) (string, error) {
+	// "add --all" names a user after its context. Writing another would leave that one unused.
+	if refs := x.byUser[e.Context]; !e.userNamed && len(refs) == 1 && refs[0].context == e.Context && refs[0].cluster == e.Cluster &&
+		runsUs(x.user(e.Context).Exec) && !hasOwnCredentials(x.user(e.Context)) {
+		return e.Context, nil
+	}
 	if user := x.user(e.User); hasOwnCredentials(user) {
 		return "", token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
 			WithRemedy("choose another name with --user-alias, or delete that user first")

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -9,10 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
 // A command is one row of a comparison.
@@ -28,7 +29,7 @@ type command struct {
 
 type comparison struct {
 	b        *testing.B
-	programs map[string]string // the path of each Go program, by name
+	programs map[string][]string // the copies of each Go program, by name
 	commands []*command
 	runs     int
 }
@@ -43,11 +44,15 @@ func firstReleaseBinary(b *testing.B) string {
 	return path
 }
 
-// newComparison runs copies of the Go programs, as unpacking an archive would leave
-// them. A file fresh from the linker is in the page cache in smaller pieces, and
-// starts more slowly.
+// How a file lies in the page cache changes its start-up time by several percent,
+// so each program has many copies, which are run in rotation.
+const programCopies = 16
+
+// newComparison copies the Go programs, as unpacking an archive would. A file fresh
+// from the linker is in the page cache in smaller pieces, and starts more slowly.
 func newComparison(b *testing.B) *comparison {
-	r := &comparison{b: b, programs: map[string]string{}}
+	r := &comparison{b: b, programs: map[string][]string{}}
+	contents := map[string][]byte{}
 	for name, path := range map[string]string{
 		lab.Plugin:               lab.Binary(b),
 		firstRelease:             firstReleaseBinary(b),
@@ -55,19 +60,23 @@ func newComparison(b *testing.B) *comparison {
 		"aws-iam-authenticator":  lab.Tool(b, "aws-iam-authenticator"),
 		"empty":                  lab.Build(b, "e2e/bench/empty", "empty"),
 	} {
-		r.programs[name] = filepath.Join(lab.TempDir(b), name)
 		program, err := os.ReadFile(path)
-		if err := errors.Join(err, os.WriteFile(r.programs[name], program, 0o755)); err != nil {
-			b.Fatal(err)
+		check.NoError(b, err)
+		contents[name] = program
+	}
+	for range programCopies {
+		dir := lab.TempDir(b)
+		for name, program := range contents {
+			path := filepath.Join(dir, name)
+			check.NoError(b, os.WriteFile(path, program, 0o755))
+			r.programs[name] = append(r.programs[name], path)
 		}
 	}
+	syscall.Sync() // so that no run competes with writing them to disk
 	return r
 }
 
 func (r *comparison) add(name string, user *lab.User, argv ...string) *command {
-	for program, path := range r.programs {
-		user.Install(program, path)
-	}
 	r.commands = append(r.commands, &command{name: name, user: user, argv: argv, before: func() {}, every: 1, copies: 1})
 	return r.commands[len(r.commands)-1]
 }
@@ -94,6 +103,9 @@ func (r *comparison) run() {
 }
 
 func (r *comparison) time(c *command) time.Duration {
+	for name, paths := range r.programs {
+		c.user.Install(name, paths[len(c.times)%len(paths)])
+	}
 	c.before()
 	cmds, stderr := make([]*exec.Cmd, c.copies), make([]strings.Builder, c.copies)
 	for i := range cmds {

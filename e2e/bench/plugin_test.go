@@ -145,6 +145,7 @@ func BenchmarkHit(b *testing.B) {
 		atLeast("aws-iam-authenticator / "+hit.name, ratio(authenticator, hit), 3.5)
 		atLeast("AWS CLI / "+hit.name, ratio(cli, hit), 80)
 		atMost(hit.name+", peak memory in MiB", peakMiB(b, hit), 16)
+		fmt.Printf("  %-58s %8.2f\n", released[hit].name+", peak memory in MiB", peakMiB(b, released[hit]))
 	}
 	for _, hit := range others {
 		atMost(hit.name+" / empty program", ratio(hit, empty), 3.2)
@@ -169,6 +170,7 @@ func peakMiB(b *testing.B, c *command) float64 {
 func BenchmarkCold(b *testing.B) {
 	l := lab.New(b)
 	aws, google := l.NewUser(b), gcloudUser(b, l)
+	google.Unsetenv("REQUESTS_CA_BUNDLE") // with it, the system's roots are loaded, as for a real cloud
 	aws.Setenv(append(l.Cloud.AddUser(devARN).Env(), "AWS_REGION=eu-west-1")...)
 
 	r := newComparison(b)
@@ -176,6 +178,7 @@ func BenchmarkCold(b *testing.B) {
 	gke := r.add("GKE from a gcloud login, empty cache", google, gkeCommand...)
 	emptyCache(b, eks)
 	emptyCache(b, gke)
+	emptyCache(b, r.add("the same, loading the system's root certificates", gcloudUser(b, l), gkeCommand...))
 	authenticator := r.add("aws-iam-authenticator token", aws, "aws-iam-authenticator", "token", "-i", "lab", "--region", "eu-west-1")
 	gcloud := r.add("gcloud config config-helper", google, "gcloud", "config", "config-helper", "--format=json")
 	gcloud.every = slowEvery

@@ -101,6 +101,9 @@ func setAccessList(path string, descriptor *windows.SECURITY_DESCRIPTOR) error {
 // LacksPermissions reports whether dir is on a file system in which nothing can be
 // private, such as exFAT.
 func LacksPermissions(dir string) bool {
+	if info, err := os.Lstat(dir); err != nil || info.Mode().Type() != fs.ModeDir {
+		return false // a link could lead from a private volume to such a one
+	}
 	f, err := os.Open(dir)
 	if err != nil {
 		return false

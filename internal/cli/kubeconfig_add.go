@@ -127,6 +127,8 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	case editor.DryRun: // stdout is a kubeconfig
 		if _, err = io.WriteString(a.stdout, setup.Preview(added)); q.All {
 			fmt.Fprint(a.stderr, report.describe(true))
+		} else {
+			fmt.Fprint(a.stderr, report.describeDropped())
 		}
 	default:
 		_, err = io.WriteString(a.stdout, report.describe(q.All))

@@ -24,8 +24,8 @@ type additionReport struct {
 	Skipped        []skippedPlace       `json:"skipped"`
 	Uncached       bool                 `json:"uncached,omitempty"`
 
-	noCurrent           bool
-	dropped, duplicates []string
+	noCurrent  bool
+	duplicates []string
 }
 
 type addedContext struct {
@@ -38,6 +38,7 @@ type addedContext struct {
 	Args    []string     `json:"args"`
 	Status  setup.Status `json:"status"`
 	Note    string       `json:"note,omitempty"`
+	Dropped []string     `json:"droppedFlags,omitempty"`
 }
 
 type skippedPlace struct {
@@ -53,8 +54,7 @@ func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bo
 		noCurrent: added.NoCurrent, duplicates: added.Duplicates,
 	}
 	for _, e := range added.Entries {
-		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note})
-		report.dropped = append(report.dropped, e.Dropped...)
+		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note, e.Dropped})
 		report.Uncached = report.Uncached || found.Uncached && e.Note == "" && !e.Invocation.Common.CacheOpaque
 	}
 	for _, s := range found.Skipped {
@@ -75,9 +75,7 @@ func (r additionReport) describe(all bool) string {
 	if r.Identity != "" && slices.ContainsFunc(r.Contexts, func(c addedContext) bool { return c.Note == "" }) {
 		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(r.Identity))
 	}
-	if len(r.dropped) > 0 {
-		fmt.Fprintf(&out, "The context no longer has %s. To keep a flag, give it again.\n", oneline.Of(strings.Join(r.dropped, ", ")))
-	}
+	out.WriteString(r.describeDropped())
 	if r.Uncached {
 		fmt.Fprintf(&out, "These credentials are not cached. Adding %s\n", cloud.CacheOpaqueAdvice)
 	}
@@ -98,6 +96,15 @@ func (r additionReport) describe(all bool) string {
 		describeNoCurrent(&out, r.Contexts[0].Name)
 	}
 	return out.String()
+}
+
+func (r additionReport) describeDropped() (text string) {
+	for _, c := range r.Contexts {
+		if len(c.Dropped) > 0 {
+			text += fmt.Sprintf("The context loses %s. To keep a flag, give it again.\n", oneline.Of(strings.Join(c.Dropped, ", ")))
+		}
+	}
+	return text
 }
 
 func (c addedContext) route() string {

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -31,7 +33,7 @@ func TestAddingOneClusterFindsItsAccountAndItsOnlyRole(t *testing.T) {
 	}, "eu-west-1")
 	const line = "kubeconfig add eks app --region eu-west-1 --sso-session acme"
 	u.WantFailure(u.Run(strings.Fields(line)...), 2, "--sso-account", accountID(1)+" (bank)")
-	u.WantFailure(u.Run(strings.Fields(line+" --sso-account "+accountID(1))...), 2, "--sso-role", "Admin, Reader")
+	u.WantFailure(u.Run(strings.Fields(line+" --sso-account "+accountID(1))...), 2, "account "+accountID(1), "--sso-role", "Admin, Reader")
 	wantNoKubeconfig(u)
 
 	cluster := arnOf("eu-west-1", accountID(0), "app")
@@ -50,6 +52,7 @@ func TestShortNamesAndThenABastion(t *testing.T) {
 	cluster := arnOf("eu-west-1", accountID(0), "app")
 	kubeconfig(u, all)
 	check.Contains(t, kubeconfig(u, all, "--alias", "{{.AccountName}}-{{.Name}}").Stdout, "kubeconfig remove "+cluster)
+	u.WantFailure(u.Run(strings.Fields("kubeconfig "+byName+" --alias "+context)...), 2, "hint: remove that context first")
 	kubeconfig(u, "remove", cluster)
 
 	u.WantFailure(u.Run(strings.Fields("kubeconfig "+byName)...), 2, "--alias "+context)
@@ -59,5 +62,18 @@ func TestShortNamesAndThenABastion(t *testing.T) {
 		t.Errorf("there are %d users, want 1", len(users))
 	}
 
-	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--ssh-accept-new").Stdout, "no longer has --ssh-key.")
+	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--dry-run").Stderr, "loses --ssh-key.")
+	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--dry-run", "-o", "json").Stdout, `"droppedFlags"`)
+	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--ssh-accept-new").Stdout, "loses --ssh-key.")
+}
+
+func TestAContextWithANamespaceIsNotCalledADuplicate(t *testing.T) {
+	u := awsUser(t)
+	kubeconfig(u, "add eks --all")
+	edited := load(u)
+	edited.Contexts[prodARN].Namespace = "payments"
+	check.NoError(t, clientcmd.WriteToFile(*edited, u.Path(config)))
+	if out := kubeconfig(u, "add eks --all --alias {{.Name}}").Stdout; !strings.Contains(out, "1 added") || strings.Contains(out, "remove") {
+		t.Errorf("got %s", out)
+	}
 }

@@ -3,6 +3,7 @@ package eks
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -72,7 +73,10 @@ func completeRole(ctx context.Context, req cloud.Request, flags *execentry.EKS) 
 	if err == nil {
 		flags.SSORole, err = chooseRole(roles, nil)
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("account %.100s: %w", flags.SSOAccount, err)
+	}
+	return nil
 }
 
 func onlyAccount(ctx context.Context, portal awsapi.Portal) (id string, err error) {

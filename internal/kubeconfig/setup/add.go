@@ -89,12 +89,14 @@ func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
 }
 
 // droppedFlags returns the flags that e's context has now, and e lacks.
-func (p *plan) droppedFlags(e Entry) (dropped []string) {
-	old := p.asWritten(contextRef{user: orZero(p.Contexts[e.Context]).AuthInfo}).Invocation
-	if old.Program != execentry.Self {
+func (p *plan) droppedFlags(e Entry) []string {
+	user := orZero(p.Contexts[e.Context]).AuthInfo
+	old := p.asWritten(contextRef{user: user}).Invocation
+	if old.Cloud == "" || !runsUs(p.user(user).Exec) {
 		return nil
 	}
-	old.Common.Tunnel.Server, old.Common.Tunnel.ProxyURL = "", ""
+	c := &old.Common // "add" does not write these as they are given
+	c.Tunnel.Server, c.Tunnel.ProxyURL, c.Verbose, c.Refresh, c.TokenOnly = "", "", false, false, false
 	flags := func(args []string) (names []string) {
 		for _, arg := range args {
 			if name, _, _ := strings.Cut(arg, "="); strings.HasPrefix(name, "--") {
@@ -141,8 +143,12 @@ func (p *plan) shareTunnel(e Entry) error {
 		switch {
 		case p.byName[itemName{users, ref.user}] != nil, p.byName[itemName{contexts, ref.context}] != nil:
 		case ref.isTunnelled() != e.hasBastion() && (!e.refreshOnly || e.newBastion):
+			remedy := "remove that context first, or use another file with --kubeconfig"
+			if namedByUser := p.current == e.Context; namedByUser && len(p.byCluster[e.Cluster]) == 1 {
+				remedy = "to change that context itself, add " + shellword.Join("--alias", ref.context) + "; or " + remedy
+			}
 			return token.ErrConfig.Errorf("the context %q shares the cluster %q and its proxy-url, so both or neither must have a bastion", ref.context, e.Cluster).
-				WithRemedy("to change that context itself, add %s; or remove it, or use another file with --kubeconfig", shellword.Join("--alias", ref.context))
+				WithRemedy("%s", remedy)
 		case ref.isTunnelled() && e.hasBastion():
 			other := p.asWritten(ref)
 			other.Server, other.ProxyURL, other.sharedUser = e.Server, e.ProxyURL, p.servesOtherClusters(other)

@@ -27,7 +27,7 @@ func AddAll(ctx context.Context, e kubeconfig.Editor, found Found, prune bool, c
 				return err
 			}
 			report.Entries = append(report.Entries, entries...)
-			if plain := p.Contexts[entry.Cluster]; plain != nil && !entries[0].refreshOnly && sameIdentity(p.user(plain.AuthInfo), entry.Invocation) {
+			if !entries[0].refreshOnly && p.hasDefaultContextLike(entry) {
 				report.Duplicates = append(report.Duplicates, entry.Cluster)
 			}
 		}
@@ -74,6 +74,13 @@ func (x existing) contextsFor(found Entry) ([]Entry, error) {
 		found.Invocation.Common.Tunnel = tunnel
 	}
 	return []Entry{found}, nil
+}
+
+// hasDefaultContextLike reports whether the context that is named after e's cluster
+// differs from e only in its name.
+func (x existing) hasDefaultContextLike(e Entry) bool {
+	old := orZero(x.Contexts[e.Cluster])
+	return old.Cluster == e.Cluster && old.Namespace == "" && sameIdentity(x.user(old.AuthInfo), e.Invocation)
 }
 
 // checkNewBastions refuses a bastion for a user that also serves a cluster which

@@ -105,13 +105,13 @@ func usesExecEntry(cfg *rest.Config) bool {
 
 func sourceFor(req cloud.Request) (token.Source, error) {
 	provider := clouds.For(req.Invocation.Cloud)
-	// The entry's own command can prompt, or may have a session from an earlier prompt.
-	if prompter, ok := provider.(cloud.Prompter); ok && prompter.NeedsPrompt(req) {
-		return nil, unsupported("signing in needs a prompt")
-	}
 	src, err := provider.Source(req)
 	if err != nil {
 		return nil, err
+	}
+	// The entry's own command can prompt, or may have a session from an earlier prompt.
+	if prompter, ok := provider.(cloud.Prompter); ok && prompter.NeedsPrompt(req) {
+		return nil, unsupported("signing in needs a prompt")
 	}
 	// Any other error is the first request's to report, as with client-go.
 	if _, err := src.Key(); errors.Is(err, errors.ErrUnsupported) {

@@ -2,7 +2,6 @@ package eks
 
 import (
 	"context"
-	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
@@ -27,9 +26,6 @@ type Origin struct {
 
 	// Region is the region that tokens are signed for.
 	Region string
-
-	// MFA says that a role needs a code for each new session.
-	MFA bool
 }
 
 // Origin explains which identity s uses, without the network or a helper.
@@ -39,7 +35,6 @@ func (s *Source) Origin() (Origin, error) {
 		return Origin{}, err
 	}
 	origin := Origin{Source: snap.describe(), Reason: snap.Reason, Notes: append(snap.Warnings, snap.Notes...), Profile: snap.Profile, Region: snap.Network.Region}
-	origin.MFA = slices.ContainsFunc(snap.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" })
 	if _, onEC2 := snap.Root.(awsconfig.Instance); snap.RegionGuessed && onEC2 {
 		origin.Notes = append(origin.Notes, "no region is set, so tokens are signed for the instance's region if its metadata has one")
 	} else if snap.RegionGuessed {

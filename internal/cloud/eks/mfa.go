@@ -2,7 +2,9 @@ package eks
 
 import (
 	"errors"
+	"slices"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -12,8 +14,8 @@ import (
 
 // NeedsPrompt reports whether a role of req's identity asks for an MFA code.
 func (Provider) NeedsPrompt(req cloud.Request) bool {
-	origin, _ := originOf(req)
-	return origin.MFA
+	setup, err := resolve(Config(req))
+	return err == nil && slices.ContainsFunc(setup.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" })
 }
 
 // ExplainPrompt gives the command that caches the MFA session which this run

@@ -40,9 +40,7 @@ Its output holds no secret, and can be pasted into a bug report.`,
 	}
 	opts, format := bindDoctorFlags(cmd)
 	var common execentry.Common
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	common.Bind(all)
-	cmd.Flags().AddFlag(all.Lookup("timeout"))
+	addCommonFlags(cmd, &common, "timeout")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		opts.Timeout = common.Timeout
 		return a.runDoctor(cmd.Context(), *opts, *format == "json")

@@ -98,14 +98,12 @@ func bindLoginFlags(cmd *cobra.Command, create bool) *loginFlags {
 			f.all.AddFlagSet(own)
 		}
 	}
-	common := pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.common.Bind(common)
-	common.Lookup("timeout").Usage = "give up after this long (default 10m; 30s for each call to a cloud)"
-	f.all.AddFlag(common.Lookup("timeout"))
-	f.all.AddFlag(common.Lookup("verbose"))
+	names := []string{"timeout", "verbose"}
 	if !create {
-		f.all.AddFlag(common.Lookup("cache-dir"))
+		names = append(names, "cache-dir")
 	}
+	addCommonFlags(cmd, &f.common, names...)
+	f.all.Lookup("timeout").Usage = "give up after this long (default 10m; 30s for each call to a cloud)"
 	return f
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
@@ -69,4 +70,13 @@ func tokenCommand(provider cloud.Provider) *cobra.Command {
 			WithRemedy("put %s first", cmd.Name())
 	}
 	return cmd
+}
+
+// addCommonFlags gives another command the named flags of a token request.
+func addCommonFlags(cmd *cobra.Command, common *execentry.Common, names ...string) {
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	common.Bind(all)
+	for _, name := range names {
+		cmd.Flags().AddFlag(all.Lookup(name))
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
@@ -28,11 +27,7 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 	name := cmd.Flags().String("context", "", "the context's `name`")
 	path := addKubeconfigFlag(cmd)
 	var given execentry.Common
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	given.Bind(all)
-	for _, flag := range []string{"token-only", "refresh", "timeout", "verbose"} {
-		cmd.Flags().AddFlag(all.Lookup(flag))
-	}
+	addCommonFlags(cmd, &given, "token-only", "refresh", "timeout", "verbose")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		entry, err := setup.ReadContext(*path, *name, a.env)

@@ -2,13 +2,9 @@ package cache
 
 import (
 	"context"
-	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 )
-
-// Longer than the lock holder may spend at a prompt. After that, mint without the lock.
-const maxLockWait = 150 * time.Second
 
 func (f *fetch) shared() bool { return f.store != nil && !f.key.IsZero() }
 
@@ -30,7 +26,7 @@ func (f *fetch) load(ctx context.Context) *cachedToken {
 
 // lock reports busy if it timed out waiting for another holder.
 func (f *fetch) lock(ctx context.Context) (unlock func(), busy bool) {
-	bounded, cancel := context.WithTimeout(ctx, maxLockWait)
+	bounded, cancel := context.WithTimeout(ctx, wait.LockTimeout)
 	defer cancel()
 	defer wait.Announce(ctx, f.opts.Logger, "another command that is signing in as the same identity, and may be at a prompt")()
 	unlock, err := f.store.Lock(bounded, f.key)

@@ -12,13 +12,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const (
-	// Longer than the first run of a helper may spend at a prompt.
-	maxLockWait = 150 * time.Second
-
-	// For this long after it has succeeded, a helper is taken to need no prompt.
-	signedInFor = 5 * time.Second
-)
+// For this long after it has succeeded, a helper is taken to need no prompt.
+const signedInFor = 5 * time.Second
 
 // lockUserFile locks one of the user's own files, which commands share whatever
 // their caches. Such a lock does not show that its holder has stalled, so after
@@ -78,7 +73,7 @@ func (p process) waitForFirstRun(ctx context.Context) (finish func(ok bool), err
 // lockInCache has a lock for each command line. If the first run fails, the next
 // caller runs alone too.
 func (p process) lockInCache(ctx context.Context, successes notes.Store, awaited string) (finish func(ok bool), err error) {
-	ctx, cancel := context.WithTimeout(ctx, maxLockWait)
+	ctx, cancel := context.WithTimeout(ctx, wait.LockTimeout)
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, awaited)()
 	key := token.NewKey(append([]string{"aws/turn", "process"}, p.root.Argv...)...) // the same in every release

@@ -8,6 +8,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+// LockTimeout is how long to wait for another caller that is signing in. It is
+// longer than that one may spend at a prompt. After it, go on without the lock.
+const LockTimeout = 150 * time.Second
+
 // FallbackTimeout is how long to wait for a new token or login while the old one
 // still works.
 const FallbackTimeout = 3 * time.Second

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -93,12 +92,6 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	}
 	if len(found.Entries) == 0 && failure == nil {
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
-	}
-	if key := q.Invocation.Common.Tunnel.SSHKey; key != "" && !tunnel.IsSSM(q.Invocation.Common.Tunnel.Bastion) {
-		// Only a warning, since the entry may be for another machine. The path is left out, as it could be a key's text.
-		if _, err := os.Stat(a.env.Abs(key)); errors.Is(err, os.ErrNotExist) {
-			host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
-		}
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(q.Invocation, host).TunnelRequest()

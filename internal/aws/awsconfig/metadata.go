@@ -58,23 +58,29 @@ func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {
 		err = token.ErrLogin.Errorf("no AWS credentials: profile %q holds none, and %s", p.name, metadataOutcome)
 		advice = "run: aws login --profile " + shellword.Join(p.name)
 	}
-	others := list(slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name }))
-	switch sessions := list(r.files.ssoSessionNames()); {
-	case others != "":
-	case oidc.InGitHubJob(r.env) && !r.opts.GoSDK:
-		return remedy.WithCLI(err.WithRemedy("%s", advice), "to sign in as this job, pass --oidc github --role-arn ARN")
-	case sessions != "" && !r.opts.GoSDK:
-		return remedy.WithCLI(err.WithRemedy("%s", advice), "pass --sso-session with one of: %s", sessions)
-	default:
-		return err.WithRemedy("%s", advice)
+	if others := slices.DeleteFunc(r.files.profileNames(), func(name string) bool { return name == p.name }); len(others) > 0 {
+		return r.suggestProfiles(err, list(others))
 	}
+	err = err.WithRemedy("%s", advice)
+	switch sessions := r.files.ssoSessionNames(); {
+	case r.opts.GoSDK: // aws-iam-authenticator's arguments have neither flag
+		return err
+	case oidc.InGitHubJob(r.env):
+		return remedy.WithCLI(err, "to sign in as this job, pass --oidc github --role-arn ARN")
+	case len(sessions) > 0:
+		return remedy.WithCLI(err, "pass --sso-session with one of: %s", list(sessions))
+	}
+	return err
+}
+
+func (r *resolver) suggestProfiles(err *token.Error, names string) error {
 	field, flag := "Config.Profile or AWS_PROFILE", "--profile or AWS_PROFILE"
 	if r.opts.Profile != "" { // which wins over the variable
 		field, flag = "Config.Profile", "--profile"
 	} else if r.opts.GoSDK { // aws-iam-authenticator's arguments have no such flag
 		flag = "AWS_PROFILE"
 	}
-	return remedy.WithCLI(err.WithRemedy("set %s to one of: %s", field, others), "set %s to one of: %s", flag, others)
+	return remedy.WithCLI(err.WithRemedy("set %s to one of: %s", field, names), "set %s to one of: %s", flag, names)
 }
 
 // container returns nil if no variable names an endpoint.

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -85,6 +87,10 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return Found{}, err
 	}
+	if q.lacksSSHKey(host.Env) {
+		// The entry may be for another machine. The path is left out, as it could be a key's text.
+		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
+	}
 	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped}
 	advisor := cacheAdvisor{}
 	for _, cluster := range result.Clusters {
@@ -123,6 +129,15 @@ func (q Query) validate() error {
 		return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
 	}
 	return cmp.Or(checkAlias(q.Alias), checkAlias(q.UserAlias))
+}
+
+func (q Query) lacksSSHKey(env environ.Env) bool {
+	flags := q.Invocation.Common.Tunnel
+	if flags.SSHKey == "" || tunnel.IsSSM(flags.Bastion) {
+		return false
+	}
+	_, err := os.Stat(env.Abs(flags.SSHKey))
+	return errors.Is(err, os.ErrNotExist)
 }
 
 func isURL(text string, schemes ...string) bool {

@@ -25,7 +25,7 @@ func TestReplyThatExpiresWhileThePluginIsStoppedIsNotUsed(t *testing.T) {
 		cmd := s.Command(s.args...)
 		wait := s.Start(cmd)
 		eventually(t, "the call to the cloud", func() bool { return s.Count(s.op) > 0 })
-		check.NoError(t, cmd.Process.Signal(syscall.SIGSTOP))
+		s.Suspend(cmd)
 		setLifetime(lifetime)
 		s.Restore(s.op)
 		time.Sleep(time.Second) // for the reply to be made

@@ -25,7 +25,7 @@ func TestATokenThatExpiredWhileThePluginWasStoppedIsReplaced(t *testing.T) {
 			cmd := u.Command("gke")
 			wait := u.Start(cmd)
 			u.awaitCall(op)
-			u.check(cmd.Process.Signal(syscall.SIGSTOP))
+			u.Suspend(cmd)
 
 			u.SetTokenLifetime(time.Second)
 			u.Restore(op)

@@ -63,14 +63,7 @@ e2e:
 	scripts/tools.sh system lab peers authenticator ssm powershell dist
 	scripts/e2e.sh
 
-# The first release, which a cache hit is compared with. It is built as scripts/e2e.sh builds ours.
-bin/first-release/kube-cloud-auth:
-	mkdir -p $(@D)/src
-	git archive a09d1be | tar -x -C $(@D)/src
-	go -C $(@D)/src build -ldflags '-s -w' -o ../$(@F) ./cmd/kube-cloud-auth
-	rm -r $(@D)/src
-
-bench: bin/first-release/kube-cloud-auth
+bench:
 	scripts/tools.sh system lab peers authenticator
 	scripts/e2e.sh ./bench ./tunnel -run '^$$' -bench . -benchtime 500x
 	go test '$(LATEST)' ./test/library -run '^$$' -bench .

@@ -34,16 +34,6 @@ type comparison struct {
 	runs     int
 }
 
-const firstRelease = "first-release"
-
-func firstReleaseBinary(b *testing.B) string {
-	path := filepath.Join(lab.Root(b), "bin", firstRelease, lab.Plugin)
-	if _, err := os.Stat(path); err != nil {
-		b.Fatalf("%v; run: make bin/%s/%s", err, firstRelease, lab.Plugin)
-	}
-	return path
-}
-
 // How a file lies in the page cache changes its start-up time by several percent,
 // so each program has many copies, which are run in rotation.
 const programCopies = 16
@@ -55,7 +45,6 @@ func newComparison(b *testing.B) *comparison {
 	contents := map[string][]byte{}
 	for name, path := range map[string]string{
 		lab.Plugin:               lab.Binary(b),
-		firstRelease:             firstReleaseBinary(b),
 		"gke-gcloud-auth-plugin": lab.Binary(b),
 		"aws-iam-authenticator":  lab.Tool(b, "aws-iam-authenticator"),
 		"empty":                  lab.Build(b, "e2e/bench/empty", "empty"),

@@ -129,10 +129,6 @@ func BenchmarkHit(b *testing.B) {
 		r.add("EKS hit, helper with --cache-opaque", helperUser(b, l), eksWith("--cache-opaque")...),
 		r.add("EKS hit, --oidc github", job, eksWith("--oidc", "github", "--role-arn", jobRole)...),
 	}
-	released := map[*command]*command{
-		eks: r.add("EKS hit, first release", awsUser(b, l, 0), append([]string{firstRelease}, eksCommand[1:]...)...),
-		gke: r.add("GKE hit, first release", gcloudUser(b, l), firstRelease, "gke"),
-	}
 	authenticator := r.add("aws-iam-authenticator token --cache", aws, "aws-iam-authenticator", "token", "-i", "lab", "--region", "eu-west-1", "--cache")
 	cli := r.add("aws eks get-token", aws, "aws", "eks", "get-token", "--cluster-name", "lab")
 	cli.every = slowEvery
@@ -141,11 +137,9 @@ func BenchmarkHit(b *testing.B) {
 	fmt.Printf("  %-58s %8.2f\n", "start-up alone / empty program", ratio(startUp, empty))
 	for _, hit := range []*command{eks, gke} {
 		atMost(hit.name+" / empty program", ratio(hit, empty), 3.2)
-		atMost(hit.name+" / the first release's", ratio(hit, released[hit]), 1.05)
 		atLeast("aws-iam-authenticator / "+hit.name, ratio(authenticator, hit), 3.5)
 		atLeast("AWS CLI / "+hit.name, ratio(cli, hit), 80)
 		atMost(hit.name+", peak memory in MiB", peakMiB(b, hit), 16)
-		fmt.Printf("  %-58s %8.2f\n", released[hit].name+", peak memory in MiB", peakMiB(b, released[hit]))
 	}
 	for _, hit := range others {
 		atMost(hit.name+" / empty program", ratio(hit, empty), 3.2)

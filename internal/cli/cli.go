@@ -22,23 +22,9 @@ type app struct {
 
 // Main is [Run] for this process.
 func Main() int {
-	growStack(0)
 	env := os.Environ()
 	_ = os.Unsetenv(environ.SSHKeyData) // libraries, such as the keyring's, start programs too
 	return Run(context.Background(), os.Args, env, os.Stdin, os.Stdout, os.Stderr)
-}
-
-// growStack makes the runtime enlarge the stack now, while it is shallow. Growing
-// it later pages in the tables of every function on it, which is 3% of a cache hit.
-// With 0 the array is never touched, and only sets the size of the frame.
-//
-//go:noinline
-func growStack(i int) byte {
-	if i == 0 {
-		return 0
-	}
-	var frame [48 << 10]byte
-	return frame[i]
 }
 
 // Run runs the command line argv, and returns the exit code.

@@ -25,7 +25,7 @@ import (
 // signatures, the status and stop operations or the fields below; add fields.
 // Raise protocol for any other change, such as to a digest.
 const (
-	protocol = 1
+	protocol = 2
 
 	controlPath     = "/kube-cloud-auth/tunnel"
 	signatureHeader = "Tunnel-Signature"
@@ -60,7 +60,7 @@ type query struct {
 	// Idle, if set and Settings matches, becomes the idle timeout.
 	Idle time.Duration `json:"idle,omitempty"`
 
-	// IfUnused makes a stop spare a tunnel that is in use. The first release ignores it.
+	// IfUnused makes a stop spare a tunnel that is in use.
 	IfUnused bool `json:"ifUnused,omitempty"`
 
 	// Wait is the timeout of a check.
@@ -72,10 +72,8 @@ type reply struct {
 	Instance string `json:"instance"`
 	Settings string `json:"settings"`
 
-	// The result of [route.digests], sent if the query's Settings differ. The first
-	// release sends only Route.
-	Route      string            `json:"route,omitempty"`
-	RouteParts map[string]string `json:"routeParts,omitempty"`
+	// The result of [route.digests], sent if the query's Settings differ.
+	Route map[string]string `json:"routeParts,omitempty"`
 
 	Bastion string `json:"bastion"`
 	Target  string `json:"target"`

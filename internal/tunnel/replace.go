@@ -18,16 +18,12 @@ func (c *client) shareOrReplace(ctx context.Context, status reply) error {
 	if err != nil {
 		return err
 	}
-	whole, parts := r.digests(c.settings.target)
-	if whole == status.Route {
+	differing := differingKeys(r.digests(c.settings.target), status.Route)
+	if len(differing) == 0 {
 		c.digest = status.Settings
 		return c.ensureOnce(ctx)
 	}
-	which := "with other settings"
-	if status.RouteParts != nil {
-		which += " (" + strings.Join(differingKeys(parts, status.RouteParts), ", ") + ")"
-	}
-	return c.replace(ctx, status, which+", to "+status.Target+" through "+status.Bastion)
+	return c.replace(ctx, status, "with other settings ("+strings.Join(differing, ", ")+"), to "+status.Target+" through "+status.Bastion)
 }
 
 func differingKeys(a, b map[string]string) []string {

@@ -224,11 +224,10 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) handleQuery(ctx context.Context, q query) reply {
 	var failed error
-	var digest string
 	var parts map[string]string
 	switch {
 	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
-		digest, parts = s.Route.digests(s.Target)
+		parts = s.Route.digests(s.Target)
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
 	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:
@@ -247,7 +246,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted
 	}
 	return reply{
-		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: digest, RouteParts: parts,
+		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: parts,
 		Bastion: s.Name, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
 	}

@@ -144,7 +144,7 @@ func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 			var q query
 			_ = json.NewDecoder(req.Body).Decode(&q)
 			stopped.Store(q.Op == opStop && q.Instance == "other")
-			body := fmt.Appendf(nil, `{"protocol":2,"instance":"other","streams":%d,"ready":true,"closing":%t,"news":[]}`, streams, stopped.Load())
+			body := fmt.Appendf(nil, `{"protocol":1,"instance":"other","streams":%d,"ready":true,"closing":%t,"news":[]}`, streams, stopped.Load())
 			w.Header().Set(signatureHeader, signReply(r.control.key, req.Header.Get(signatureHeader), body))
 			_, _ = w.Write(body)
 		}))

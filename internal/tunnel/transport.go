@@ -64,13 +64,11 @@ func (r route) transport() Transport {
 	return r.SSH
 }
 
-// digests returns one digest of the whole route, and one for each setting's name.
-func (r route) digests(target string) (whole string, byName map[string]string) {
-	var values []string
-	byName = map[string]string{}
+// digests returns a digest for each name of a setting.
+func (r route) digests(target string) map[string]string {
+	byName := map[string]string{}
 	for _, s := range append([]setting{{"API server", target}}, r.transport().Describe()...) {
-		values = append(values, s.value)
 		byName[s.name] = token.NewKey(byName[s.name], s.value).String()
 	}
-	return token.NewKey(values...).String(), byName
+	return byName
 }

@@ -39,7 +39,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if !file.isEntry {
 			continue
 		}
-		if e, ok := d.read(file.key); ok && !isOldNote(e) {
+		if e, ok := d.read(file.key); ok {
 			e.Token.Value = ""
 			entries = append(entries, e)
 		}
@@ -57,7 +57,7 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		if e, _ := d.read(file.key); !file.isEntry || isOldNote(e) {
+		if !file.isEntry {
 			_ = os.Remove(file.path) // it may be in use, and holds no entry
 			continue
 		}

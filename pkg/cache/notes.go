@@ -45,8 +45,3 @@ func (m memoryNotes) Save(key token.Key, note notes.Note) {
 	}
 	m.notesByKey[key] = note
 }
-
-// isOldNote recognises the notes that the first release stored among the tokens.
-func isOldNote(e Entry) bool {
-	return e.Token.Subject == "note: the cloud was unreachable" || e.Token.Subject == "note: the keyring did not answer"
-}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // nearExpiry makes every entry due for a refresh, with 2 minutes left.
@@ -72,11 +71,6 @@ func TestSlowClockDoesNotProlongASession(t *testing.T) {
 
 func TestOutageAddsNothingToTheList(t *testing.T) {
 	bothClouds(t, func(t *testing.T, s signIn) {
-		// The first release left this after an outage.
-		note := token.Token{Key: token.NewKey("cache/outage"), Value: "hint\ncause", Expiry: time.Now().Add(time.Hour), Subject: "note: the cloud was unreachable"}
-		if err := cache.NewDir(s.CacheDir()).Save(t.Context(), cache.Entry{Token: note, Minted: time.Now()}); err != nil {
-			t.Fatal(err)
-		}
 		s.Break(s.op, fakecloud.Garbage())
 		s.WantFailure(s.Run(s.args...), 5)
 		if r := s.Run("cache", "list", "-o", "json"); r.Code != 0 || strings.Contains(r.Stdout, "expires") {

@@ -2,8 +2,8 @@
 //
 // Each step that costs a call or a prompt is cached on its own, under a key made
 // of the key of the step before it and of its own parameters. No key holds a
-// cluster or its region, so one session serves them all. The keys, and the JSON
-// that is stored under them, are a format that later versions must read.
+// cluster or its region, so one session serves them all. The JSON that is
+// stored under the keys is a format that later versions must read.
 package creds
 
 import (

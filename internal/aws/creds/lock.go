@@ -76,7 +76,7 @@ func (p process) lockInCache(ctx context.Context, successes notes.Store, awaited
 	ctx, cancel := context.WithTimeout(ctx, wait.LockTimeout)
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, awaited)()
-	key := token.NewKey(append([]string{"aws/turn", "process"}, p.root.Argv...)...) // the same in every release
+	key := token.NewKey(append([]string{"aws/process-lock"}, p.root.Argv...)...)
 	unlock, err := p.Shared.Lock(ctx, key)
 	if err != nil {
 		return nil, err

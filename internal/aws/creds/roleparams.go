@@ -11,11 +11,8 @@ import (
 )
 
 // sessionKeyParts lists a role's tags, source identity and policies for its cache
-// key. It is empty if there are none, so that other roles' keys stay the same.
+// key.
 func sessionKeyParts(r awsconfig.Role) []string {
-	if len(r.Tags)+len(r.TransitiveTagKeys)+len(r.PolicyARNs)+len(r.SourceIdentity)+len(r.Policy) == 0 {
-		return nil
-	}
 	parts := []string{r.SourceIdentity, r.Policy, strconv.Itoa(len(r.PolicyARNs)), strconv.Itoa(len(r.TransitiveTagKeys))}
 	parts = slices.Concat(parts, r.PolicyARNs, r.TransitiveTagKeys)
 	for _, tag := range sessionTags(r) {

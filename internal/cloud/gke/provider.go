@@ -66,3 +66,6 @@ func Config(req cloud.Request) gke.Config {
 		Helpers:                  req.Helpers,
 	}
 }
+
+// Source implements [cloud.Provider].
+func (Provider) Source(req cloud.Request) (token.Renewer, error) { return gke.New(Config(req)) }

@@ -1,9 +1,9 @@
 package credfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
-	"reflect"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -25,32 +25,27 @@ func Parse(name, text string) (*File, error) {
 	return f, nil
 }
 
-// parse goes through a map. Unmarshalling into File makes encoding/json analyse
-// all its types first, which adds a tenth to the instructions of a cache hit.
 func parse(data []byte, depth int) (*File, error) {
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(data, &object); err != nil {
-		if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, err
-		}
+	var parsed struct {
+		File
+		Source json.RawMessage `json:"source_credentials"`
+	}
+	err := json.Unmarshal(data, &parsed)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field == "" {
 		return nil, errors.New("it is not a JSON object")
+	} else if ok {
+		field, _, _ := strings.Cut(strings.TrimPrefix(wrong.Field, "File."), ".") // a header's name follows
+		return nil, errors.New(field + " holds the wrong type of value")
 	}
-	f := new(File)
-	for field, value := range reflect.ValueOf(f).Elem().Fields() {
-		name := field.Tag.Get("json")
-		if raw, ok := object[name]; ok && name != "-" && json.Unmarshal(raw, value.Addr().Interface()) != nil {
-			return nil, errors.New(name + " holds the wrong type of value")
-		}
-	}
-	err := f.check()
-	switch source := object["source_credentials"]; {
+	f := &parsed.File
+	switch err = cmp.Or(err, f.check()); {
 	case err != nil, f.Type != Impersonated:
-	case len(source) == 0 || source[0] != '{':
+	case len(parsed.Source) == 0 || parsed.Source[0] != '{':
 		err = errors.New("source_credentials is missing")
 	case depth == maxNesting:
 		err = errors.New("source_credentials is nested too deeply")
 	default:
-		f.Source, err = parse(source, depth+1)
+		f.Source, err = parse(parsed.Source, depth+1)
 	}
 	return f, err
 }

@@ -8,44 +8,48 @@ import (
 )
 
 // Key digests what selects the identity. It is zero for a callback with no
-// CacheKey, and for an opaque identity unless CacheOpaque is set. Its parts and
-// their order are part of the cache's format.
+// CacheKey, and for an opaque identity unless CacheOpaque is set.
 func (s *Setup) Key() token.Key {
-	var accessToken, metadataHost string
-	var extra []string
-	needsCacheKey := false
-	switch root := s.Root.(type) {
-	case AccessToken:
-		accessToken = string(root)
-	case Machine:
-		metadataHost = root.Metadata.Host
-	case AccountWithoutFile:
-		metadataHost, extra = root.Metadata.Host, []string{s.Gcloud.Dir}
-	case TokenSource:
-		needsCacheKey = true
-	case Federation:
-		needsCacheKey, extra = root.Job == nil, []string{root.Audience}
-		if root.Job != nil {
-			extra = append(extra, root.Job.Key().String())
-		}
-	}
-	if (needsCacheKey && s.CacheKey == "") || (s.IsOpaque() && !s.CacheOpaque) {
+	root, known := s.rootKey()
+	if !known || s.IsOpaque() && !s.CacheOpaque {
 		return token.Key{}
 	}
-	kind, file := s.Root.kind(), s.File()
+	parts := []string{"gke", s.Account, strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
+	return token.NewKey(append(parts, root...)...)
+}
+
+func (s *Setup) rootKey() (parts []string, known bool) {
+	switch root := s.Root.(type) {
+	case AccessToken:
+		return []string{"access token", string(root)}, true
+	case Machine:
+		return []string{"metadata server", root.Metadata.Host}, true
+	case AccountWithoutFile:
+		return []string{"account name", root.Metadata.Host, s.Gcloud.Dir}, true
+	case TokenSource:
+		return []string{"token source", s.CacheKey}, s.CacheKey != ""
+	case Federation:
+		if root.Job != nil {
+			return []string{"job", root.Audience, root.Job.Key().String()}, true
+		}
+		return []string{"federation", root.Audience, s.CacheKey}, s.CacheKey != ""
+	}
+	file := s.File()
+	parts = []string{"credentials", file.Text}
+	switch kind := file.SubjectKind(); {
+	case kind == credfile.FromAWS:
+		parts = append(parts, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
+	case kind == credfile.FromExecutable:
+		parts = append(parts, s.Env.Get("PATH"))
+	case kind == credfile.FromFile && s.Account != "" && (file.Target() != "" || len(s.Impersonate) > 0):
+		// The token is the service account's whatever the subject token is. As in
+		// gcloud, the login so goes on working after a job has deleted that file.
+		return append(parts, s.Gcloud.Dir), true
+	}
 	if s.NeedsGcloud != "" {
-		kind, extra = "gcloud", []string{s.Gcloud.Dir}
+		parts = append(parts, s.Gcloud.Dir)
 	}
-	switch file.SubjectKind() {
-	case credfile.FromAWS:
-		extra = append(extra, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
-	case credfile.FromExecutable:
-		extra = append(extra, s.Env.Get("PATH"))
-	}
-	return token.NewKey(append([]string{
-		"gke", kind, s.CacheKey, s.Account, accessToken, file.Text, file.SubjectToken, metadataHost,
-		strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value,
-	}, extra...)...)
+	return append(parts, file.SubjectToken), true
 }
 
 // IsOpaque reports whether the credentials come from a server or a program, so
@@ -60,18 +64,4 @@ func (s *Setup) IsOpaque() bool {
 		return !file.Base().Subject.HasBearerToken()
 	}
 	return true
-}
-
-// KeyWithoutSubjectToken returns the key that a gcloud login by federation from a
-// file has once that file is gone. It is zero unless the login goes on to a service
-// account, since otherwise only the subject token says whose token it is.
-func (s *Setup) KeyWithoutSubjectToken() token.Key {
-	file := s.File()
-	if s.Account == "" || file.SubjectKind() != credfile.FromFile || (file.Target() == "" && len(s.Impersonate) == 0) {
-		return token.Key{}
-	}
-	later := *s
-	file.SubjectToken = ""
-	later.Root, later.NeedsGcloud = file, "has no subject token"
-	return later.Key()
 }

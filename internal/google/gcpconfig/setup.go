@@ -39,10 +39,7 @@ type Setup struct {
 
 // A Root is the credentials that give the first token, before any impersonation.
 // It is one of the types below.
-type Root interface {
-	// kind is part of the cache key: changing it orphans the stored tokens.
-	kind() string
-}
+type Root interface{ isRoot() }
 
 type (
 	// AccessToken is a token from a variable or a file, with no known expiry.
@@ -74,12 +71,12 @@ type (
 	}
 )
 
-func (AccessToken) kind() string        { return "access token" }
-func (File) kind() string               { return "credentials" }
-func (Machine) kind() string            { return "metadata server" }
-func (AccountWithoutFile) kind() string { return "account name" }
-func (TokenSource) kind() string        { return "token source" }
-func (Federation) kind() string         { return "federation" }
+func (AccessToken) isRoot()        {}
+func (File) isRoot()               {}
+func (Machine) isRoot()            {}
+func (AccountWithoutFile) isRoot() {}
+func (TokenSource) isRoot()        {}
+func (Federation) isRoot()         {}
 
 // File returns the root if it is a file, and otherwise one with empty fields.
 func (s *Setup) File() File {

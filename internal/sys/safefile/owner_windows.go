@@ -52,11 +52,7 @@ func checkDescriptor(dir string, descriptor *windows.SECURITY_DESCRIPTOR) error 
 		if ace.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE || ace.Mask&writeAccess == 0 {
 			continue
 		}
-		switch sid := (*windows.SID)(unsafe.Pointer(&ace.SidStart)); {
-		case trusted(sid):
-		case ace.Header.AceFlags&windows.INHERITED_ACE != 0:
-			return fmt.Errorf("%s is not trusted: others can write to it (%s, %w)", dir, sid, errInheritedAccess)
-		default:
+		if sid := (*windows.SID)(unsafe.Pointer(&ace.SidStart)); !trusted(sid) {
 			return fmt.Errorf("%s is not trusted: others can write to it (%s)", dir, sid)
 		}
 	}

@@ -8,16 +8,10 @@ import (
 	"path/filepath"
 )
 
-var errInheritedAccess = errors.New("inherited from its parent")
-
 // MakePrivateDir creates dir for this user alone if it is missing, and checks it
 // with [CheckPrivateDir].
 func MakePrivateDir(dir string) error {
-	err := CheckPrivateDir(dir)
-	// On Windows, an earlier release may have created dir with its parent's
-	// access list, and then refused to use it. Such a directory is empty.
-	removed := errors.Is(err, errInheritedAccess) && os.Remove(dir) == nil
-	if !removed && !errors.Is(err, fs.ErrNotExist) {
+	if err := CheckPrivateDir(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o700); err != nil {

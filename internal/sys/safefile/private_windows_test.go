@@ -31,17 +31,17 @@ func parseSDDL(t *testing.T, sddl string) *windows.SECURITY_DESCRIPTOR {
 
 func TestWhichAccessListsAreTrusted(t *testing.T) {
 	for _, tt := range []struct {
-		sddl               string
-		trusted, inherited bool
+		sddl    string
+		trusted bool
 	}{
-		{"O:USERD:(A;OICI;FA;;;USER)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)", true, false},
-		{"O:USERD:(A;OICI;FA;;;USER)(A;OICIID;FR;;;OTHER)", true, false},
-		{"O:USERD:(A;OICI;FA;;;USER)(A;OICIID;FA;;;OTHER)", false, true},
-		{"O:USERD:(A;OICI;FA;;;USER)(A;OICI;FW;;;OTHER)", false, false},
-		{"O:OTHERD:(A;OICI;FA;;;USER)", false, false},
+		{"O:USERD:(A;OICI;FA;;;USER)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)", true},
+		{"O:USERD:(A;OICI;FA;;;USER)(A;OICIID;FR;;;OTHER)", true},
+		{"O:USERD:(A;OICI;FA;;;USER)(A;OICIID;FA;;;OTHER)", false},
+		{"O:USERD:(A;OICI;FA;;;USER)(A;OICI;FW;;;OTHER)", false},
+		{"O:OTHERD:(A;OICI;FA;;;USER)", false},
 	} {
 		err := checkDescriptor("dir", parseSDDL(t, tt.sddl))
-		if (err == nil) != tt.trusted || errors.Is(err, errInheritedAccess) != tt.inherited {
+		if (err == nil) != tt.trusted {
 			t.Errorf("%s: got %v", tt.sddl, err)
 		}
 	}

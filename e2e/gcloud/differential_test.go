@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -198,7 +198,7 @@ func TestAfterLoggingOutOnlyADCIsLeft(t *testing.T) {
 		t.Helper()
 		theirs := u.Run("gcloud", "config", "config-helper")
 		ours := u.Run(lab.Plugin, append([]string{"gke"}, ourFlags...)...)
-		if theirs.Code == 0 || ours.Code != exitcode.Login || !regexp.MustCompile(`hint: (.*; or )?run: gcloud auth`).MatchString(ours.Stderr) {
+		if theirs.Code == 0 || ours.Code != plugin.ExitLogin || !regexp.MustCompile(`hint: (.*; or )?run: gcloud auth`).MatchString(ours.Stderr) {
 			t.Errorf("gcloud: %v\nthe plugin with %q: %v", theirs, ourFlags, ours)
 		}
 	}

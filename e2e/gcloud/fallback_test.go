@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -53,7 +53,7 @@ func TestGcloudServesALoginThatGoogleWantsReauthenticated(t *testing.T) {
 	u.wantOneGcloudRun(dev)
 
 	result := u.Run(lab.Plugin, "gke", "--refresh")
-	if result.Code != exitcode.Login || !strings.HasSuffix(result.Stderr, "; or run: gcloud auth login "+dev+"\n") {
+	if result.Code != plugin.ExitLogin || !strings.HasSuffix(result.Stderr, "; or run: gcloud auth login "+dev+"\n") {
 		t.Errorf("when gcloud needs the user too: %v", result)
 	}
 }

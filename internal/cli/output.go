@@ -12,9 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 )
@@ -24,7 +23,7 @@ func (a *app) report(err error) int {
 	if _, shown := errors.AsType[alreadyShown](err); err != nil && !shown {
 		printWithRemedy(a.stderr, err.Error(), err)
 	}
-	return exitcode.Of(err)
+	return plugin.ExitCode(err)
 }
 
 // alreadyShown marks an error that is part of a command's report, and so only
@@ -51,7 +50,7 @@ func writeJSON[T any](w io.Writer, report T) error {
 func newLogger(w io.Writer, flags execentry.Common) *slog.Logger {
 	var mu sync.Mutex
 	start, warned := time.Now(), map[string]bool{}
-	return logline.New(flags.LogLevel(), func(line logline.Line) {
+	return oneline.NewLogger(flags.LogLevel(), func(line oneline.Record) {
 		mu.Lock()
 		defer mu.Unlock()
 		text, cause := oneline.Of(line.Text), line.Text

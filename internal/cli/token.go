@@ -9,11 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -41,10 +39,10 @@ func (a *app) recordFailure(inv execentry.Invocation, failure error) {
 	if err != nil || inv.Common.Cache == execentry.CacheNone {
 		return
 	}
-	_ = faillog.Add(dir, faillog.Failure{
+	_ = plugin.RecordFailure(dir, plugin.Failure{
 		Time:     time.Now().UTC().Truncate(time.Second),
 		Target:   strings.TrimSpace(string(inv.Cloud) + " " + inv.Cluster()),
-		ExitCode: exitcode.Of(failure),
+		ExitCode: plugin.ExitCode(failure),
 		Cause:    failure.Error(),
 		Remedy:   remedy.ForCLI(failure),
 	})

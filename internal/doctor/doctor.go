@@ -12,14 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/logline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -56,7 +54,7 @@ type checker struct {
 
 	// What the source and the tunnel log is shown under the step that logged it.
 	logMu  sync.Mutex
-	logged []logline.Line
+	logged []oneline.Record
 
 	inv     execentry.Invocation
 	env     environ.Env // as the plugin would have it
@@ -97,7 +95,7 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 			break
 		}
 	}
-	report.ExitCode = exitcode.Of(err)
+	report.ExitCode = plugin.ExitCode(err)
 	report.Principal = c.secrets.clean(c.principal.Name)
 	if c.user != nil {
 		report.User = &User{c.secrets.clean(c.user.Name), c.secrets.cleanAll(c.user.Groups)}
@@ -131,7 +129,7 @@ func (c *checker) open(host plugin.Host) {
 	for _, secret := range c.inv.Secrets() {
 		c.secrets.hide(secret, redacted)
 	}
-	host.Env, host.Logger = c.env, logline.New(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line logline.Line) {
+	host.Env, host.Logger = c.env, oneline.NewLogger(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line oneline.Record) {
 		c.logMu.Lock()
 		defer c.logMu.Unlock()
 		c.logged = append(c.logged, line)
@@ -142,13 +140,13 @@ func (c *checker) open(host plugin.Host) {
 func (c *checker) timeout() time.Duration { return cmp.Or(c.inv.Common.Timeout, httpx.DefaultTimeout) }
 
 // recentFailures works after any step, since Terraform's users may have no kubeconfig.
-func (c *checker) recentFailures() []faillog.Failure {
-	failures := []faillog.Failure{}
+func (c *checker) recentFailures() []plugin.Failure {
+	failures := []plugin.Failure{}
 	dir, err := plugin.CacheDir(cmp.Or(c.inv.Common.CacheDir, c.env.Get("KUBE_CLOUD_AUTH_CACHE_DIR")), c.env)
 	if err != nil {
 		return failures
 	}
-	for _, f := range faillog.Recent(dir) {
+	for _, f := range plugin.RecentFailures(dir) {
 		f.Target, f.Cause, f.Remedy = c.secrets.clean(f.Target), c.secrets.clean(f.Cause), c.secrets.clean(f.Remedy)
 		failures = append(failures, f)
 	}

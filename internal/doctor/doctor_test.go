@@ -14,7 +14,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -205,7 +205,7 @@ func TestFlagsReplaceTheEntry(t *testing.T) {
 func TestLastFailuresAreShownRedactedEvenWithNoKubeconfig(t *testing.T) {
 	f := newFixture(t)
 	f.config = clientcmdapi.NewConfig()
-	check.NoError(t, faillog.Add(f.cacheDir(), faillog.Failure{
+	check.NoError(t, plugin.RecordFailure(f.cacheDir(), plugin.Failure{
 		Time: time.Unix(0, 0).UTC(), Target: "eks prod", ExitCode: 3, Cause: "an MFA code is needed", Remedy: "run: x --external-id " + testSecret + " >out",
 	}))
 	f.want("kubeconfig", 2, "1970-01-01T00:00:00Z  eks prod  exit 3: an MFA code is needed\n    hint: run: x --external-id [redacted] >out\n")
@@ -214,7 +214,7 @@ func TestLastFailuresAreShownRedactedEvenWithNoKubeconfig(t *testing.T) {
 func TestJSONFormatIsKept(t *testing.T) {
 	got, err := json.Marshal(Report{
 		ExitCode: 4, Steps: []Step{{"user", StatusFailed, 1.5, "S", []string{"N"}, "R"}}, Principal: "P", User: &User{"U", []string{"G"}},
-		RecentFailures: []faillog.Failure{{Time: time.Unix(0, 0).UTC(), Target: "T", ExitCode: 3, Cause: "C", Remedy: "R"}},
+		RecentFailures: []plugin.Failure{{Time: time.Unix(0, 0).UTC(), Target: "T", ExitCode: 3, Cause: "C", Remedy: "R"}},
 	})
 	const want = `{"exitCode":4,"steps":[{"name":"user","status":"failed","milliseconds":1.5,"summary":"S","notes":["N"],"remedy":"R"}],` +
 		`"principal":"P","user":{"username":"U","groups":["G"]},` +

@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 )
 
 // A Report is the outcome of [Run]. Its JSON form is a promise: fields may be
 // added, and none is renamed or removed. Its sentences may change.
 type Report struct {
-	ExitCode       int               `json:"exitCode"`
-	Steps          []Step            `json:"steps"`
-	Principal      string            `json:"principal,omitempty"`
-	User           *User             `json:"user,omitempty"`
-	RecentFailures []faillog.Failure `json:"recentFailures"`
+	ExitCode       int              `json:"exitCode"`
+	Steps          []Step           `json:"steps"`
+	Principal      string           `json:"principal,omitempty"`
+	User           *User            `json:"user,omitempty"`
+	RecentFailures []plugin.Failure `json:"recentFailures"`
 }
 
 // A User is who the cluster takes the caller to be.

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -46,7 +46,7 @@ type Problem struct {
 // Explain reports on a token or an ExecCredential as of now. Input that is
 // neither is an error of kind [token.ErrConfig].
 func Explain(data []byte, now time.Time) (*Report, error) {
-	text, err := textfile.Decode(data)
+	text, err := safefile.DecodeText(data)
 	if err != nil {
 		return nil, errInput("the input is " + err.Error())
 	}

@@ -10,14 +10,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // explain replaces an error of client-go's loader, because some of those quote
 // the file: the one for a repeated name prints every token.
 func explain(path string, data []byte, loadErr error) error {
-	text, err := textfile.Decode(data)
+	text, err := safefile.DecodeText(data)
 	if err != nil {
 		return token.ErrConfig.Errorf("%s: %w", path, err).WithRemedy("save the file as UTF-8")
 	}

@@ -76,10 +76,7 @@ func (g github) request(ctx context.Context, client *http.Client) (string, error
 	req.Header.Set("Authorization", "Bearer "+g.bearer)
 	resp, err := client.Do(req)
 	if err != nil {
-		if strings.Contains(err.Error(), "malformed") {
-			return "", unreachable("the reply is not HTTP")
-		}
-		return "", unreachable(errors.Unwrap(err).Error())
+		return "", unreachable(httpx.Cause(err).Error())
 	}
 	defer resp.Body.Close()
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -72,7 +71,7 @@ func loadFile(path string) (Source, error) {
 		return nil, token.ErrConfig.Errorf("cannot read the OIDC token's file: %w", err).
 			WithRemedy("check the path after file:, and that the job writes the token first")
 	}
-	text, err := textfile.Read(path, maxToken)
+	text, err := safefile.ReadText(path, maxToken)
 	if err != nil {
 		return nil, err
 	}

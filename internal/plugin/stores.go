@@ -8,7 +8,6 @@ import (
 	"runtime"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -92,5 +91,5 @@ func ClearCache(ctx context.Context, dir string) (int, error) {
 	if err != nil {
 		return removed, err
 	}
-	return removed, errors.Join(os.RemoveAll(filepath.Join(dir, issuedFileName)), os.RemoveAll(filepath.Join(dir, faillog.FileName)))
+	return removed, errors.Join(os.RemoveAll(filepath.Join(dir, issuedFileName)), os.RemoveAll(filepath.Join(dir, failuresFileName)))
 }

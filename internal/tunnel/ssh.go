@@ -14,7 +14,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -110,8 +109,8 @@ func parseKeyData(data string) ([]ssh.Signer, error) {
 	if data == "" {
 		return nil, nil
 	}
-	text, _ := textfile.Decode([]byte(data)) // if it fails, so does the parser
-	signer, err := ssh.ParsePrivateKey([]byte(textfile.Unindent(text)))
+	text, _ := safefile.DecodeText([]byte(data)) // if it fails, so does the parser
+	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return nil, token.ErrConfig.Errorf("the key in %s has a passphrase", environ.SSHKeyData).
 			WithRemedy("use a key that has none, or add this one to an SSH agent and unset the variable")

@@ -13,8 +13,6 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -145,9 +143,8 @@ func (k *authKeys) loginError(cause error) error {
 		if len(k.unusable) > 0 {
 			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable[0], notes)
 		}
-		return remedy.WithCLI(token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
-			WithRemedy("name a private key (Host.KeyFiles), or add one to an SSH agent"),
-			"name a private key with --ssh-key, put its text in %s, or add it to an SSH agent", environ.SSHKeyData)
+		return token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
+			WithRemedy("name a private key with Host.KeyFiles, put one in Host.Signers, or add it to an SSH agent")
 	}
 
 	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
@@ -166,7 +163,6 @@ func (k *authKeys) loginError(cause error) error {
 		notes += "; " + excerpt(cause.Error())
 	}
 	const checkKey = "check the user name, and that the key is authorized there and needs no second factor"
-	return remedy.WithCLI(token.ErrTunnel.Errorf("%s%s", refused, notes).
-		WithRemedy(checkKey+"; Host.KeyFiles picks the key"),
-		checkKey+"; --ssh-key picks the key")
+	return token.ErrTunnel.Errorf("%s%s", refused, notes).
+		WithRemedy(checkKey + "; Host.KeyFiles picks the key")
 }

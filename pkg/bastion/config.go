@@ -20,7 +20,6 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -126,9 +125,8 @@ func newHop(h Host, role string) (*hop, error) {
 		return nil, token.ErrConfig.Errorf("no user name for the %s %s", role, h.Addr).
 			WithRemedy("give the name to log in under")
 	case h.HostKey == "" && len(h.KnownHosts) == 0:
-		return nil, remedy.WithCLI(token.ErrConfig.Errorf("nothing to check the host key of the %s %s against", role, h.Addr).
-			WithRemedy("pin its key (Host.HostKey), or name a known_hosts file (Host.KnownHosts)"),
-			"pin its key with --ssh-host-key, or name a file with --ssh-known-hosts")
+		return nil, token.ErrConfig.Errorf("nothing to check the host key of the %s %s against", role, h.Addr).
+			WithRemedy("pin its key with Host.HostKey, or name a known_hosts file with Host.KnownHosts")
 	}
 	checked := &hop{Host: h, name: name, port: port, role: role}
 	if h.HostKey != "" {

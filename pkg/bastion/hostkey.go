@@ -13,8 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -59,7 +58,7 @@ func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
 		c.name = "[" + c.principal + "]:" + h.port
 	}
 	if h.RevokedHostKeys != "" {
-		text, err := textfile.Read(h.RevokedHostKeys, maxKnownHosts)
+		text, err := safefile.ReadText(h.RevokedHostKeys, maxKnownHosts)
 		if err == nil {
 			c.revoked, err = parseRevoked(text, h.RevokedHostKeys)
 		}
@@ -71,7 +70,7 @@ func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
 		return c, nil
 	}
 	for _, file := range h.KnownHosts {
-		text, err := textfile.Read(file, maxKnownHosts)
+		text, err := safefile.ReadText(file, maxKnownHosts)
 		if strings.Contains(text, "\x00") { // or every host would count as new
 			err = token.ErrConfig.Errorf("%s is not text", file).WithRemedy("save the file as UTF-8")
 		}
@@ -205,9 +204,8 @@ func (c *hostKeyChecker) errUnexpected(key ssh.PublicKey, entries []knownKey) er
 		return token.ErrTunnel.Errorf("the key for %s at %s:%d is damaged", c.host, k.file, k.line).
 			WithRemedy("repair or remove that line")
 	case k.marker == markAuthority:
-		return remedy.WithCLI(token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", c.host, describe(key), k.file, k.line).
-			WithRemedy("this may be an attack; if its owner confirms that key, pin it (Host.HostKey)"),
-			"this may be an attack; if its owner confirms that key, pin it with --ssh-host-key")
+		return token.ErrTunnel.Errorf("the host key of %s, %s, is not certified by the authority at %s:%d", c.host, describe(key), k.file, k.line).
+			WithRemedy("this may be an attack; if its owner confirms that key, pin it with Host.HostKey")
 	}
 	return token.ErrTunnel.Errorf("the host key of %s has changed: it is %s, unlike %s:%d", c.host, describe(key), k.file, k.line).
 		WithRemedy("this may be an attack; if its owner confirms that key, replace that line")
@@ -216,14 +214,12 @@ func (c *hostKeyChecker) errUnexpected(key ssh.PublicKey, entries []knownKey) er
 func (c *hostKeyChecker) checkUnknown(key ssh.PublicKey) error {
 	file := c.host.KnownHosts[0]
 	if !c.host.AcceptNew {
-		return remedy.WithCLI(token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", c.host, describe(key), file).
-			WithRemedy("if that is its key, add it to that file, pin it (Host.HostKey) or trust it on first use (Host.AcceptNew)"),
-			"if that is its key, run your command once with the variable KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=true; to pin a bastion's key instead, pass --ssh-host-key %s to kubeconfig add or in the exec args", ssh.FingerprintSHA256(key))
+		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", c.host, describe(key), file).
+			WithRemedy("if that is its key, trust it on first use with Host.AcceptNew, or pin it with Host.HostKey %s", ssh.FingerprintSHA256(key))
 	}
 	if err := addKnown(file, c.name, key); err != nil {
-		return remedy.WithCLI(token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", c.host, file, err).
-			WithRemedy("name a file that can be written (Host.KnownHosts), or pin the key (Host.HostKey %s)", ssh.FingerprintSHA256(key)),
-			"name a file that can be written (--ssh-known-hosts), or pin the key (--ssh-host-key %s)", ssh.FingerprintSHA256(key))
+		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", c.host, file, err).
+			WithRemedy("name a file that can be written with Host.KnownHosts, or pin the key with Host.HostKey %s", ssh.FingerprintSHA256(key))
 	}
 	c.log.Warn("trusting "+c.host.String()+" on first use", "key", describe(key), "file", file)
 	return nil

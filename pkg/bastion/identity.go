@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -22,7 +22,7 @@ type identity struct {
 
 // readIdentity reports false if there is no such file.
 func readIdentity(file string) (identity, bool) {
-	text, err := textfile.Read(file, maxKeyFile)
+	text, err := safefile.ReadText(file, maxKeyFile)
 	id := identity{err: err}
 	if err == nil {
 		id = parseIdentity(file, text)
@@ -35,7 +35,7 @@ func readIdentity(file string) (identity, bool) {
 
 func parseIdentity(file, text string) identity {
 	var id identity
-	signer, err := ssh.ParsePrivateKey([]byte(textfile.Unindent(text)))
+	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if err == nil {
 		id.signer, id.public = signer, signer.PublicKey()
 		return id
@@ -58,7 +58,7 @@ func parseIdentity(file, text string) identity {
 
 // readPublic returns the public key or certificate in file, or nil.
 func readPublic(file string) ssh.PublicKey {
-	text, err := textfile.Read(file, maxKeyFile)
+	text, err := safefile.ReadText(file, maxKeyFile)
 	if err != nil {
 		return nil
 	}

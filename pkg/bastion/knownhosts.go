@@ -15,7 +15,6 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -131,7 +130,7 @@ func addKnown(file, name string, key ssh.PublicKey) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if text, _ := textfile.Decode(old); !strings.HasSuffix(string(old), text) {
+	if text, _ := safefile.DecodeText(old); !strings.HasSuffix(string(old), text) {
 		return errors.New("it is not in UTF-8")
 	}
 	line := fmt.Sprintf("%s %s", name, ssh.MarshalAuthorizedKey(key))

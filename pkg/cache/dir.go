@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -33,7 +33,7 @@ var _ Store = (*Dir)(nil)
 // there is something to put in it.
 func NewDir(path string) *Dir {
 	d := &Dir{path: path}
-	d.noteHolder = notes.Hold(dirNotes{d})
+	d.noteHolder = wait.HoldNotes(dirNotes{d})
 	return d
 }
 

@@ -103,12 +103,13 @@ func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 
 func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.want.forced())
-	start, asked := time.Now(), f.now()
-	t, err := f.callSource(ctx)
-	if err == nil && t.Expiry.After(asked) && checkValid(t, f.now()) != nil {
-		// It expired on its way here: this process was suspended.
+	start := time.Now()
+	var t token.Token
+	var err error
+	wait.AgainIfSuspended(f.now, func() time.Time {
 		t, err = f.callSource(ctx)
-	}
+		return t.Expiry
+	})
 	took, now := time.Since(start), f.now()
 	if err == nil {
 		err = checkValid(t, now)

@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -20,7 +20,7 @@ type Memory struct {
 	recent  list.List // of Entry, the last used first
 	locks   map[token.Key]*keyLock
 
-	notesByKey map[token.Key]notes.Note // made on first use
+	notesByKey map[token.Key]wait.Note // made on first use
 }
 
 // A keyLock exists only while someone holds it or waits for it.
@@ -42,7 +42,7 @@ func NewMemory(maxEntries int) *Memory {
 		entries:    map[token.Key]*list.Element{},
 		locks:      map[token.Key]*keyLock{},
 	}
-	m.noteHolder = notes.Hold(memoryNotes{m})
+	m.noteHolder = wait.HoldNotes(memoryNotes{m})
 	return m
 }
 

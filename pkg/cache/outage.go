@@ -6,21 +6,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // noteOutage tells the callers that wait for the lock that the cloud is
 // unreachable. Otherwise each would wait out its own timeout, one after another.
 func (f *fetch) noteOutage(ctx context.Context, err error) {
-	if store := notes.Of(f.store); store != nil && f.shared() && ctx.Err() == nil && token.KindOf(err) == token.ErrUnreachable {
-		store.Save(f.key, notes.Note{At: f.now(), Text: token.Remedy(err) + "\n" + err.Error()})
+	if store := wait.NotesOf(f.store); store != nil && f.shared() && ctx.Err() == nil && token.KindOf(err) == token.ErrUnreachable {
+		store.Save(f.key, wait.Note{At: f.now(), Text: token.Remedy(err) + "\n" + err.Error()})
 	}
 }
 
 // outageSince returns the failure of a lock holder that this fetch waited for.
 func (f *fetch) outageSince(queuedAt time.Time) error {
-	store := notes.Of(f.store)
+	store := wait.NotesOf(f.store)
 	if store == nil {
 		return nil
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -64,8 +63,8 @@ func (s *Source) newLookUp(ctx context.Context) (lookUp, error) {
 		return lookUp{}, err
 	}
 	if snap.RegionGuessed {
-		return lookUp{}, remedy.WithCLI(token.ErrConfig.Errorf("no AWS region is set").
-			WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN"), "add --region REGION, set AWS_REGION, or give the cluster's ARN")
+		return lookUp{}, token.ErrConfig.Errorf("no AWS region is set").
+			WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN")
 	}
 	session, err := s.session(ctx, &snap, creds.FetchOptions{})
 	return lookUp{snap.chain.API, session}, err

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -198,11 +197,11 @@ func (c *Config) checkSSO() error {
 	case given == "":
 		return nil
 	case c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == "":
-		return remedy.WithCLI(token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
-			WithRemedy("set SSOSession, SSOAccount and SSORole"), "give --sso-session, --sso-account and --sso-role")
+		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
+			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
 	case c.Profile != "" || c.OIDC != "" || c.injected():
-		return remedy.WithCLI(token.ErrConfig.Errorf("both an SSO role and another identity are given").
-			WithRemedy("leave SSOSession, SSOAccount and SSORole empty, or set no Profile or OIDC and inject nothing"), "give only one of --sso-session, --profile and --oidc")
+		return token.ErrConfig.Errorf("both an SSO role and another identity are given").
+			WithRemedy("give only one of Config.SSOSession, Config.Profile and Config.OIDC")
 	case len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != "":
 		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
 	}
@@ -214,8 +213,8 @@ func (c *Config) checkNetwork(cluster clusterRef) error {
 	case region != "" && !partition.IsRegion(region):
 		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
 	case cluster.region != "" && region != cluster.region:
-		return remedy.WithCLI(token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
-			WithRemedy("leave Region empty"), "remove --region")
+		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
+			WithRemedy("remove Config.Region")
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a duration such as 30s")
 	}

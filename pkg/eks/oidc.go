@@ -8,7 +8,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -17,14 +16,14 @@ func (c *Config) checkOIDC(roles []awsconfig.Role) error {
 	case c.OIDC == "" && c.OIDCAudience == "":
 		return nil
 	case c.OIDC == "":
-		return remedy.WithCLI(token.ErrConfig.Errorf("an OIDC audience is given, but no OIDC source").
-			WithRemedy("set OIDC too"), "give --oidc too")
+		return token.ErrConfig.Errorf("an OIDC audience is given, but no OIDC source").
+			WithRemedy("give Config.OIDC too")
 	case c.Profile != "" || c.injected():
-		return remedy.WithCLI(token.ErrConfig.Errorf("both an OIDC source and another identity are given").
-			WithRemedy("leave OIDC empty, or set no Profile and inject nothing"), "give only one of --oidc and --profile")
+		return token.ErrConfig.Errorf("both an OIDC source and another identity are given").
+			WithRemedy("give only one of Config.OIDC and Config.Profile")
 	case len(roles) == 0:
-		return remedy.WithCLI(token.ErrConfig.Errorf("the OIDC token has no role to be exchanged for").
-			WithRemedy("name the role in RoleARNs or Roles"), "give --role-arn")
+		return token.ErrConfig.Errorf("the OIDC token has no role to be exchanged for").
+			WithRemedy("give Config.RoleARNs")
 	}
 	return oidc.Check(c.OIDC)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -69,12 +68,11 @@ func (c *Config) checkRoles(roles []awsconfig.Role) error {
 	case len(roles) > awsconfig.MaxRoles:
 		return token.ErrConfig.Errorf("more roles are given than the limit of %d", awsconfig.MaxRoles).WithRemedy("shorten the chain")
 	case len(c.RoleARNs) == 0 && (c.ExternalID != "" || c.SessionName != "" || c.Duration != 0):
-		const inProfile = "for a profile's role, set external_id, role_session_name or duration_seconds there"
-		return remedy.WithCLI(token.ErrConfig.Errorf("an external ID, a session name or a duration is given, but no role").
-			WithRemedy("set RoleARNs too, or move it into Roles; %s", inProfile), "add --role-arn ARN; %s", inProfile)
+		return token.ErrConfig.Errorf("an external ID, a session name or a duration is given, but no role").
+			WithRemedy("add Config.RoleARNs; for a profile's role, set external_id, role_session_name or duration_seconds there")
 	case c.SessionName != "" && c.ForwardSessionName:
-		return remedy.WithCLI(token.ErrConfig.Errorf("a session name is both given and to be forwarded").
-			WithRemedy("set SessionName or ForwardSessionName"), "give --session-name or --forward-session-name")
+		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").
+			WithRemedy("give Config.SessionName or Config.ForwardSessionName")
 	}
 	for _, role := range roles {
 		if err := checkRole(role); err != nil {

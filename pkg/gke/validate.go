@@ -8,7 +8,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -29,8 +28,8 @@ func (c *Config) validate() error {
 		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
 			WithRemedy("use auto, gcloud, adc or terraform")
 	case c.Account != "" && (c.Login == LoginADC || c.Login == LoginTerraform):
-		return remedy.WithCLI(token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
-			WithRemedy("leave Account empty, or use LoginGcloud"), "remove --account, or pass --source gcloud")
+		return token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
+			WithRemedy("remove Config.Account, or set Config.Login to gcloud")
 	case c.Account != "" && !gcloud.IsAccount(c.Account):
 		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
 			WithRemedy("use a name from: gcloud auth list")
@@ -57,14 +56,14 @@ func (c *Config) validateOIDC() error {
 	case c.OIDC == "" && c.OIDCAudience == "" && c.WorkloadIdentityProvider == "":
 		return nil
 	case c.OIDC == "":
-		return remedy.WithCLI(token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
-			WithRemedy("set OIDC"), "pass --oidc github, --oidc env:NAME or --oidc file:PATH")
+		return token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
+			WithRemedy("set Config.OIDC to github, env:NAME or file:PATH")
 	case c.injections() > 0 || c.Login != LoginAuto || c.Account != "":
-		return remedy.WithCLI(token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
-			WithRemedy("leave Login, Account and the injected identities empty"), "remove --source and --account")
+		return token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
+			WithRemedy("remove Config.Login and Config.Account")
 	case gcpconfig.ProviderAudience(c.WorkloadIdentityProvider) == "":
-		return remedy.WithCLI(token.ErrConfig.Errorf("the name of the workload identity provider is missing or malformed").
-			WithRemedy("set WorkloadIdentityProvider to %s", form), "pass --workload-identity-provider %s", form)
+		return token.ErrConfig.Errorf("the name of the workload identity provider is missing or malformed").
+			WithRemedy("set Config.WorkloadIdentityProvider to %s", form)
 	}
 	return oidc.Check(c.OIDC)
 }

@@ -44,7 +44,7 @@ func TestLoginThatIsMountedByItselfSurvivesRenewal(t *testing.T) {
 		path := loginFile(s)
 		check.NoError(t, syscall.Mount(path, path, "", syscall.MS_BIND, ""))
 		check.NoError(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
-		s.WantFailure(s.run(), exitLogin, "cannot save", "make that file writable")
+		s.WantFailure(s.run(), ExitLogin, "cannot save", "make that file writable")
 		s.WantCalls(s.op, 0)
 
 		check.NoError(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT, ""))

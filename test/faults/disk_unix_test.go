@@ -65,7 +65,7 @@ func testWriteFailure(t *testing.T, newUser func(testing.TB) *clitest.User, run 
 		runEach(t, renewingLogins, func(t *testing.T, login login) {
 			s := login(newUser(t))
 			if r := run(s); r.Code != 0 {
-				s.WantFailure(r, exitLogin, "cannot save")
+				s.WantFailure(r, ExitLogin, "cannot save")
 			}
 			s.WantPrincipal(runUnprivileged(s, ""), s.who)
 		})

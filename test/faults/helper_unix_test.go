@@ -75,7 +75,7 @@ exec 3>"$HOME/alive" 2>/dev/null
 (%[1]s 120 & : >"$HOME/started"; wait) &
 wait`, shellword.Join(sleep)))
 		r := timeOut(s, func() bool { return len(glob(t, u.Home, "started")) > 0 })
-		u.WantFailure(r, exitUnreachable, "did not finish in time")
+		u.WantFailure(r, ExitUnreachable, "did not finish in time")
 
 		eventually(t, "the helper's processes to end", func() bool {
 			n, err := syscall.Read(alive, []byte{0})
@@ -88,9 +88,9 @@ func TestHelperThatPrintsWithoutEndIsRefused(t *testing.T) {
 	t.Parallel()
 	runEach(t, helpers, func(t *testing.T, helper helper) {
 		s := helper(clitest.New(t), "while :; do printf '%4096s' ''; done")
-		code := exitConfig
+		code := ExitConfig
 		if s.op == fakecloud.GoogleToken {
-			code = exitLogin // however gcloud fails, the way out is to log in again
+			code = ExitLogin // however gcloud fails, the way out is to log in again
 		}
 		s.WantFailure(s.run(), code, "limit of 1 MiB")
 	})

@@ -77,8 +77,8 @@ func wantRecovery(s signIn) {
 	r := s.run()
 	// A refresh token works once, so a kill between its use and the saving of the
 	// next one ends the login, whatever the client does.
-	if r.Code == exitLogin && s.Count(fakecloud.SSOCreateToken) > 1 {
-		s.WantFailure(r, exitLogin, "aws sso login")
+	if r.Code == ExitLogin && s.Count(fakecloud.SSOCreateToken) > 1 {
+		s.WantFailure(r, ExitLogin, "aws sso login")
 		return
 	}
 	s.WantPrincipal(r, s.who)

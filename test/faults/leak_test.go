@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin/faillog"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -186,7 +186,7 @@ func withPassword(s signIn, url string) string {
 func wantFailureWithoutLeak(s signIn) string {
 	s.T.Helper()
 	r, doctor := s.run("-v"), runDoctor(s)
-	if r.Code < exitConfig || doctor.Code < exitConfig {
+	if r.Code < ExitConfig || doctor.Code < ExitConfig {
 		s.T.Errorf("want failures of a known kind, got %+v\nand from doctor %+v", r, doctor)
 	}
 	if failureLog(s) == "" {
@@ -223,7 +223,7 @@ func output(r clitest.Result) string { return r.Stdout + r.Stderr }
 
 func failureLog(s signIn) string {
 	var log strings.Builder
-	for _, failure := range faillog.Recent(s.CacheDir()) {
+	for _, failure := range plugin.RecentFailures(s.CacheDir()) {
 		fmt.Fprintln(&log, failure)
 	}
 	return log.String()

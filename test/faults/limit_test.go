@@ -56,7 +56,7 @@ func TestFileIsReadUpToItsLimitAndRefusedPastIt(t *testing.T) {
 		pad(t, path, in.limit)
 		s.wantToken("--cache", "none")
 		check.NoError(t, os.Truncate(path, in.limit+1))
-		s.WantFailure(s.run(), exitConfig, path, "limit of "+safefile.FormatSize(in.limit))
+		s.WantFailure(s.run(), ExitConfig, path, "limit of "+safefile.FormatSize(in.limit))
 	})
 }
 
@@ -72,15 +72,15 @@ func TestOversizeKubeconfigAndInspectInputAreRefused(t *testing.T) {
 	u := clitest.New(t)
 	path := u.Write("large", "")
 	check.NoError(t, os.Truncate(path, 32*mib+1))
-	u.WantFailure(u.Run("kubeconfig", "convert", "--kubeconfig", path), exitConfig, path, "limit of 32 MiB")
-	if r := u.Run("doctor", "--kubeconfig", path); r.Code != exitConfig || !strings.Contains(output(r), "limit of 32 MiB") {
+	u.WantFailure(u.Run("kubeconfig", "convert", "--kubeconfig", path), ExitConfig, path, "limit of 32 MiB")
+	if r := u.Run("doctor", "--kubeconfig", path); r.Code != ExitConfig || !strings.Contains(output(r), "limit of 32 MiB") {
 		t.Errorf("doctor: %+v", r)
 	}
 
-	u.WantFailure(u.Run("inspect", path), exitConfig, path, "limit of 1 MiB")
+	u.WantFailure(u.Run("inspect", path), ExitConfig, path, "limit of 1 MiB")
 	cmd := u.Command("inspect")
 	cmd.Stdin = rand.Reader // which never ends
-	u.WantFailure(u.Start(cmd)(), exitConfig, "limit of 1 MiB")
+	u.WantFailure(u.Start(cmd)(), ExitConfig, "limit of 1 MiB")
 }
 
 func TestOversizeReplyIsRefusedByName(t *testing.T) {
@@ -88,7 +88,7 @@ func TestOversizeReplyIsRefusedByName(t *testing.T) {
 	runEach(t, map[string]login{"eks": awsRole, "gke": gcloudUser}, func(t *testing.T, login login) {
 		s := login(clitest.New(t))
 		s.Break(s.op, fakecloud.Endless())
-		s.WantFailure(s.run(), exitUnreachable, "limit of 16 MiB")
+		s.WantFailure(s.run(), ExitUnreachable, "limit of 16 MiB")
 	})
 }
 
@@ -97,12 +97,12 @@ func TestOversizeTokenIsNotHandedOut(t *testing.T) {
 	u := clitest.New(t)
 	keys := u.AddUser(devARN)
 	keys.SessionToken = strings.Repeat("x", 4*kib)
-	u.WantFailure(u.With(keys.Env()...).Run(eks()...), exitConfig, "4096")
+	u.WantFailure(u.With(keys.Env()...).Run(eks()...), ExitConfig, "4096")
 
 	s := gcloudUser(u)
 	reply := fmt.Sprintf(`{"access_token": %q, "expires_in": 3600}`, strings.Repeat("x", 32*kib+1))
 	u.Break(s.op, fakecloud.Reply(http.StatusOK, "application/json", reply))
-	u.WantFailure(s.run(), exitUnreachable)
+	u.WantFailure(s.run(), ExitUnreachable)
 }
 
 func TestOversizeCacheFilesAreReplaced(t *testing.T) {

@@ -28,10 +28,10 @@ const (
 
 // The exit codes.
 const (
-	exitConfig      = 2
-	exitLogin       = 3
-	exitDenied      = 4
-	exitUnreachable = 5
+	ExitConfig      = 2
+	ExitLogin       = 3
+	ExitDenied      = 4
+	ExitUnreachable = 5
 )
 
 func seeded(stream int) *rand.Rand { return rand.New(rand.NewPCG(20260101, uint64(stream))) }

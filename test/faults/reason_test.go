@@ -23,7 +23,7 @@ func TestHopLimitIsNamed(t *testing.T) {
 		s.Write(".aws/config", config)
 		s.Setenv("AWS_METADATA_SERVICE_TIMEOUT=2")
 		s.Break(fakecloud.IMDSToken, fakecloud.Hang())
-		s.WantFailure(s.run(), exitLogin, "hop limit", "--http-put-response-hop-limit 2")
+		s.WantFailure(s.run(), ExitLogin, "hop limit", "--http-put-response-hop-limit 2")
 	})
 }
 
@@ -39,23 +39,23 @@ func TestServicesReasonIsShownWithItsRemedy(t *testing.T) {
 		"a pod with no association": {
 			awsContainer,
 			fakecloud.Reply(http.StatusNotFound, "text/plain", "(ResourceNotFoundException): The token included in the request has no service account role association for it., fault: client\n"),
-			exitDenied, []string{"no service account role association", "Pod Identity association"},
+			ExitDenied, []string{"no service account role association", "Pod Identity association"},
 		},
 		"a task with no role": {
 			awsContainer,
 			fakecloud.Reply(http.StatusBadRequest, "application/json", `{"code":"InvalidIdInRequest","message":"CredentialsV2Request: Credentials not found","HTTPErrorCode":400}`),
-			exitDenied, []string{"InvalidIdInRequest: CredentialsV2Request", "the task has a role"},
+			ExitDenied, []string{"InvalidIdInRequest: CredentialsV2Request", "the task has a role"},
 		},
-		"an agent that is down": {awsContainer, fakecloud.Reset(), exitUnreachable, []string{"agent is running"}},
+		"an agent that is down": {awsContainer, fakecloud.Reset(), ExitUnreachable, []string{"agent is running"}},
 		"a role that EC2 may not assume": {
 			awsInstance,
 			fakecloud.Reply(http.StatusOK, "text/plain", `{"Code":"AssumeRoleUnauthorizedAccess","Message":"EC2 cannot assume the role admin.","LastUpdated":"2026-01-01T00:00:00Z"}`),
-			exitDenied, []string{"EC2 cannot assume the role", "ec2.amazonaws.com"},
+			ExitDenied, []string{"EC2 cannot assume the role", "ec2.amazonaws.com"},
 		},
 		"a login that may not be renewed": {
 			awsLoginRenewal,
 			fakecloud.Reply(http.StatusForbidden, "application/json", `{"__type":"AccessDeniedException","error":"INSUFFICIENT_PERMISSIONS","message":"Not authorized."}`),
-			exitDenied, []string{"INSUFFICIENT_PERMISSIONS", "signin:CreateOAuth2Token"},
+			ExitDenied, []string{"INSUFFICIENT_PERMISSIONS", "signin:CreateOAuth2Token"},
 		},
 	}, func(t *testing.T, c refusal) {
 		s := c.login(clitest.New(t))

@@ -178,7 +178,7 @@ func checkOutcomes(u *clitest.User, outcomes []outcome) {
 	answers, exact := 0, 0
 	for _, o := range outcomes {
 		// On a busy machine, so short a session can end before it is used.
-		if o.Code == exitLogin && strings.Contains(o.Stderr, "expired") {
+		if o.Code == ExitLogin && strings.Contains(o.Stderr, "expired") {
 			continue
 		}
 		who, err := u.Verify(u.WantCredential(o.Result).Token, clitest.Cluster)

@@ -86,7 +86,7 @@ func TestInvalidIdentityTokenIsRetried(t *testing.T) {
 	s.Break(s.op, refusal.Times(1))
 	s.wantToken("--cache", "none")
 	s.Break(s.op, refusal)
-	s.WantFailure(s.run(), exitDenied, "verification key", "trust policy")
+	s.WantFailure(s.run(), ExitDenied, "verification key", "trust policy")
 }
 
 func TestFailureToGetAMetadataSessionIsRetried(t *testing.T) {
@@ -124,7 +124,7 @@ func timeOut(s signIn, stuck func() bool) clitest.Result {
 
 func wantUnreachable(s signIn, r clitest.Result) {
 	s.T.Helper()
-	s.WantFailure(r, exitUnreachable)
+	s.WantFailure(r, ExitUnreachable)
 	lines := complaints(r)
 	if len(lines) != 2 || strings.Contains(lines[1], " login") {
 		s.T.Errorf("want a cause, and a remedy other than logging in: %s", r.Stderr)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -50,7 +50,7 @@ func TestDoctorSuggestsTheDNSEndpointOfAnUnreachableCluster(t *testing.T) {
 	wantAdvice := func(name string, want bool) {
 		t.Helper()
 		result := u.doctor(name, "https://"+cluster.PrivateEndpoint)
-		if result.Code != exitcode.Unreachable || strings.Contains(result.Stdout, "add gke --name "+cluster.ID()+" --dns-endpoint") != want {
+		if result.Code != plugin.ExitUnreachable || strings.Contains(result.Stdout, "add gke --name "+cluster.ID()+" --dns-endpoint") != want {
 			t.Errorf("%s: %v", name, result)
 		}
 	}
@@ -74,7 +74,7 @@ func TestDoctorNamesThePermissionThatAnEndpointChecks(t *testing.T) {
 		"https://gke-0123.us-east1.gke.goog": "container.clusters.connect",
 		"https://connectgateway.googleapis.com/v1/projects/1/locations/global/gkeMemberships/prod": "gkehub.gatewayEditor",
 	} {
-		if result := u.doctor("prod", server); result.Code != exitcode.Denied || !strings.Contains(result.Stdout, remedy) {
+		if result := u.doctor("prod", server); result.Code != plugin.ExitDenied || !strings.Contains(result.Stdout, remedy) {
 			t.Errorf("%s: %v", server, result)
 		}
 	}

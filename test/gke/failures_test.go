@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -19,11 +19,11 @@ func TestAnInvalidLoginIsNotRetriedAndNamesItsCommand(t *testing.T) {
 			application := u.AddGoogleUser(ops)
 			u.writeADC(application.JSON())
 			invalidate(u.Cloud, u.login(dev, "default").RefreshToken)
-			u.WantFailure(u.Run("gke"), exitcode.Login, code, "run: gcloud auth login "+dev+"\n")
+			u.WantFailure(u.Run("gke"), plugin.ExitLogin, code, "run: gcloud auth login "+dev+"\n")
 			u.wantCalls(fakecloud.Any, 1)
 
 			invalidate(u.Cloud, application.RefreshToken)
-			u.WantFailure(u.Run("gke", "--source", "adc"), exitcode.Login, code, "run: gcloud auth application-default login\n")
+			u.WantFailure(u.Run("gke", "--source", "adc"), plugin.ExitLogin, code, "run: gcloud auth application-default login\n")
 			u.wantCalls(fakecloud.Any, 2)
 		})
 	}
@@ -34,7 +34,7 @@ func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
 	u.login(dev, "default")
 	u.Break(fakecloud.GoogleToken, fakecloud.Status(500))
 	result := u.Run("gke")
-	u.WantFailure(result, exitcode.Unreachable, "500")
+	u.WantFailure(result, plugin.ExitUnreachable, "500")
 	u.wantCalls(fakecloud.GoogleToken, httpx.Attempts)
 	if strings.Contains(result.Stderr, "login") {
 		t.Errorf("stderr: %s", result.Stderr)
@@ -46,7 +46,7 @@ func TestAServerErrorIsRetriedWithNoAdviceToLogIn(t *testing.T) {
 
 func TestNoCredentialsIsALoginErrorAfterOneMetadataCall(t *testing.T) {
 	u := newUser(t)
-	u.WantFailure(u.Run("gke"), exitcode.Login, "no Google credentials", "run: gcloud auth login")
+	u.WantFailure(u.Run("gke"), plugin.ExitLogin, "no Google credentials", "run: gcloud auth login")
 	u.wantCalls(fakecloud.Any, 1)
 }
 
@@ -54,5 +54,5 @@ func TestImpersonationWithoutTheRoleIsDenied(t *testing.T) {
 	u := newUser(t)
 	u.login(dev, "default")
 	u.wantToken(dev)
-	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), exitcode.Denied, deploy, "serviceAccountTokenCreator")
+	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), plugin.ExitDenied, deploy, "serviceAccountTokenCreator")
 }

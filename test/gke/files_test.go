@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 )
 
 func encodings() map[string]func(string) string {
@@ -75,7 +75,7 @@ func TestAnUnclearConfigurationIsRefusedByLine(t *testing.T) {
 		"[auth]\nimpersonate_service_account = " + ci + ",": "line 2",
 	} {
 		path := u.Write(defaultConfig, text)
-		u.WantFailure(u.Run("gke"), exitcode.Config, path+", "+line)
+		u.WantFailure(u.Run("gke"), plugin.ExitConfig, path+", "+line)
 	}
 }
 
@@ -85,6 +85,6 @@ func TestAKeyThatIsCutShortOrTooLargeIsRefusedByName(t *testing.T) {
 	for _, text := range []string{"", key[:len(key)/2], key[:len(key)-1], key + strings.Repeat(" ", 1<<20)} {
 		path := u.Write("key.json", text)
 		u.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + path)
-		u.WantFailure(u.Run("gke", "--source", "adc"), exitcode.Config, path)
+		u.WantFailure(u.Run("gke", "--source", "adc"), plugin.ExitConfig, path)
 	}
 }

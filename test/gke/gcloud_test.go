@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -64,7 +64,7 @@ func TestAnAccountsNameMayHaveAnyPrintableCharacter(t *testing.T) {
 			u.wantToken(person.Principal, "--account", person.Principal)
 			u.Write(defaultConfig, "[core]\naccount = "+strings.ReplaceAll(person.Principal, "%", "%%"))
 			u.wantToken(person.Principal)
-			u.WantFailure(u.Run("gke", "--account", `a\..\..\b`), exitcode.Config, "not the name of an account")
+			u.WantFailure(u.Run("gke", "--account", `a\..\..\b`), plugin.ExitConfig, "not the name of an account")
 		})
 	}
 }
@@ -74,7 +74,7 @@ func TestPythonsCABundleIsTrusted(t *testing.T) {
 	u.login(dev, "default")
 	u.Unsetenv("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 	u.Setenv("CLOUDSDK_AUTH_TOKEN_HOST=" + u.TLSURL + "/token")
-	u.WantFailure(u.Run("gke"), exitcode.Unreachable, "cannot trust", "REQUESTS_CA_BUNDLE")
+	u.WantFailure(u.Run("gke"), plugin.ExitUnreachable, "cannot trust", "REQUESTS_CA_BUNDLE")
 	for _, name := range []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
 		user{u.With(name + "=" + u.CAFile)}.wantToken(dev, "--cache", "none")
 	}
@@ -95,7 +95,7 @@ func TestAProofOfReauthenticationIsSent(t *testing.T) {
 	u.wantToken(dev, "--source", "adc")
 
 	u.RequireReauth(login.RefreshToken)
-	u.WantFailure(u.Run("gke", "--refresh"), exitcode.Login, "reauthentication", "gcloud auth login "+dev)
+	u.WantFailure(u.Run("gke", "--refresh"), plugin.ExitLogin, "reauthentication", "gcloud auth login "+dev)
 }
 
 // federatedLogin does what gcloud auth login --cred-file does, for the account ci.
@@ -119,8 +119,8 @@ func TestAFederatedLoginsTokenOutlivesItsSubjectToken(t *testing.T) {
 		t.Error("it is not the cached token")
 	}
 	u.wantCalls(fakecloud.GoogleExchange, 1)
-	u.WantFailure(u.Run("gke", "--cache", "none"), exitcode.Login, subjectFile, "get a fresh subject token")
-	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), exitcode.Login, subjectFile)
+	u.WantFailure(u.Run("gke", "--cache", "none"), plugin.ExitLogin, subjectFile, "get a fresh subject token")
+	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), plugin.ExitLogin, subjectFile)
 }
 
 func TestADeletedSubjectTokenNeverLeavesAnotherSubjectsToken(t *testing.T) {
@@ -133,7 +133,7 @@ func TestADeletedSubjectTokenNeverLeavesAnotherSubjectsToken(t *testing.T) {
 		u.wantToken(job.Principal)
 	}
 	u.check(os.Remove(u.Path("subject")))
-	u.WantFailure(u.Run("gke"), exitcode.Login, "has no subject token")
+	u.WantFailure(u.Run("gke"), plugin.ExitLogin, "has no subject token")
 }
 
 func TestAMalformedActiveConfigMeansTheDefault(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -55,7 +55,7 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 				u.add("--name", "projects/shop/locations/us-east1/clusters/prod"),
 				u.Run("gke", "--impersonate-service-account", deploy),
 			} {
-				u.WantFailure(result, exitcode.Denied, reason, remedy)
+				u.WantFailure(result, plugin.ExitDenied, reason, remedy)
 				if strings.Contains(result.Stderr, "clusterViewer") || strings.Contains(result.Stderr, "TokenCreator") {
 					t.Errorf("it suggests a role that would not help: %s", result.Stderr)
 				}
@@ -102,15 +102,15 @@ func TestConnectGatewayFailuresNameTheirCause(t *testing.T) {
 	u.login(dev, "default")
 	alone := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "alone"}).ID()
 	member := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "member", Membership: "global"}).ID()
-	u.WantFailure(u.add(alone, "--connect-gateway"), exitcode.Config, "not in a fleet", "--enable-fleet")
-	u.WantFailure(u.add(member, "--connect-gateway", "--dns-endpoint"), exitcode.Config, "another endpoint")
-	u.WantFailure(u.add("--all", "--connect-gateway"), exitcode.Config, "one cluster at a time")
+	u.WantFailure(u.add(alone, "--connect-gateway"), plugin.ExitConfig, "not in a fleet", "--enable-fleet")
+	u.WantFailure(u.add(member, "--connect-gateway", "--dns-endpoint"), plugin.ExitConfig, "another endpoint")
+	u.WantFailure(u.add("--all", "--connect-gateway"), plugin.ExitConfig, "one cluster at a time")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Status(403))
-	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "gkehub.gatewayReader")
+	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitDenied, "gkehub.gatewayReader")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Forbid("SERVICE_DISABLED", "shop"))
-	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Denied, "enable connectgateway.googleapis.com --project shop")
+	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitDenied, "enable connectgateway.googleapis.com --project shop")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Reply(200, "application/json", `{"endpoint": "http://gateway.test"}`))
-	u.WantFailure(u.add(member, "--connect-gateway"), exitcode.Unreachable, "unexpected response")
+	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitUnreachable, "unexpected response")
 }
 
 func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -42,7 +42,7 @@ func TestAProviderMayWantAnotherAudience(t *testing.T) {
 	principal := u.TrustOIDC(fakecloud.WorkloadAudience, subject, "acme")
 	u.Setenv(u.AddGitHubJob(subject).Env()...)
 	u.wantToken(principal, oidcFlags("github", "--oidc-audience", "acme")...)
-	u.WantFailure(u.Run(append([]string{"gke"}, oidcFlags("github")...)...), exitcode.Login, "audience", provider)
+	u.WantFailure(u.Run(append([]string{"gke"}, oidcFlags("github")...)...), plugin.ExitLogin, "audience", provider)
 }
 
 func TestAnOIDCTokenMayBeInAVariableOrAFile(t *testing.T) {
@@ -73,8 +73,8 @@ func TestIncompleteOIDCFlagsNeverUseTheLogin(t *testing.T) {
 		"and --account":             oidcFlags("github", "--account", ops),
 		"not give the token itself": oidcFlags(secret),
 	} {
-		u.WantFailure(u.Run(append([]string{"gke"}, flags...)...), exitcode.Config, phrase)
+		u.WantFailure(u.Run(append([]string{"gke"}, flags...)...), plugin.ExitConfig, phrase)
 	}
-	u.WantFailure(u.Run(append([]string{"gke"}, oidcFlags("github")...)...), exitcode.Login, "id-token: write")
+	u.WantFailure(u.Run(append([]string{"gke"}, oidcFlags("github")...)...), plugin.ExitLogin, "id-token: write")
 	u.wantCalls(fakecloud.Any, 0)
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -103,5 +103,5 @@ func TestAFederationProgramsCommandMayHaveQuotes(t *testing.T) {
 	federate(`"` + path + `" --for='a b'`)
 	u.wantToken(job.Principal)
 	federate(`"` + path)
-	u.WantFailure(u.Run("gke"), exitcode.Config, "a quote is not closed")
+	u.WantFailure(u.Run("gke"), plugin.ExitConfig, "a quote is not closed")
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 )
 
 func TestTerraformsVariablesAreTriedInTheProvidersOrder(t *testing.T) {
@@ -52,22 +52,22 @@ func TestABadTerraformVariableIsNamedAndNotQuoted(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString(data)
 	for _, value := range []string{string(data[:len(data)-5]), encoded, u.Path("gone.json")} {
 		result := u.With("GOOGLE_CREDENTIALS="+value).Run("gke", "--source", "terraform")
-		if u.WantFailure(result, exitcode.Config, "GOOGLE_CREDENTIALS"); strings.Contains(result.Stderr, encoded[:20]) {
+		if u.WantFailure(result, plugin.ExitConfig, "GOOGLE_CREDENTIALS"); strings.Contains(result.Stderr, encoded[:20]) {
 			t.Errorf("the value is in: %s", result.Stderr)
 		}
 	}
-	u.WantFailure(u.With("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=a,b").Run("gke", "--source", "terraform"), exitcode.Config, "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
-	u.WantFailure(u.Run("gke", "--source", "terraform", "--account", dev), exitcode.Config, "remove --account")
+	u.WantFailure(u.With("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=a,b").Run("gke", "--source", "terraform"), plugin.ExitConfig, "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
+	u.WantFailure(u.Run("gke", "--source", "terraform", "--account", dev), plugin.ExitConfig, "remove --account")
 }
 
 func TestAMissingTokenFileIsNotTakenForAToken(t *testing.T) {
 	u := newUser(t)
 	u.Setenv("GOOGLE_OAUTH_ACCESS_TOKEN=" + u.Path("missing"))
-	u.WantFailure(u.Run("gke", "--source", "terraform"), exitcode.Config, "named by GOOGLE_OAUTH_ACCESS_TOKEN")
+	u.WantFailure(u.Run("gke", "--source", "terraform"), plugin.ExitConfig, "named by GOOGLE_OAUTH_ACCESS_TOKEN")
 }
 
 func TestAKeyInBase64WithAByteOrderMarkIsNotQuoted(t *testing.T) {
 	u := newUser(t)
 	u.Setenv("GOOGLE_CREDENTIALS=" + base64.StdEncoding.EncodeToString(append([]byte("\uFEFF"), u.AddServiceAccountKey(ci).JSON()...)))
-	u.WantFailure(u.Run("gke", "--source", "terraform"), exitcode.Config, "GOOGLE_CREDENTIALS seems to hold credentials")
+	u.WantFailure(u.Run("gke", "--source", "terraform"), plugin.ExitConfig, "GOOGLE_CREDENTIALS seems to hold credentials")
 }

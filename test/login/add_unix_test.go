@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
@@ -19,9 +19,9 @@ func TestAddLogsInOnATerminal(t *testing.T) {
 			u.AddEKSCluster(fakecloud.EKSCluster{ARN: "arn:aws:eks:eu-west-1:" + account + ":cluster/prod"})
 			args := strings.Fields("kubeconfig add eks --region eu-west-1 " + flags)
 
-			u.WantFailure(u.Run(args...), exitcode.Login, "kube-cloud-auth login")
+			u.WantFailure(u.Run(args...), plugin.ExitLogin, "kube-cloud-auth login")
 			_, wait := u.startOnTerminal(append(args, "--login", "never")...)
-			u.WantFailure(wait(), exitcode.Login)
+			u.WantFailure(wait(), plugin.ExitLogin)
 			_, wait = u.startOnTerminal(args...)
 			u.visit(u.nextTab().String())
 			u.wantSuccess(wait(), "cluster/prod")
@@ -44,7 +44,7 @@ func TestAMistypedSessionIsNotTheDefaultProfiles(t *testing.T) {
 	u := newUser(t)
 	login := u.saveLogin("acme", time.Hour)
 	u.Write(".aws/config", login.Config("dev")+"\n[default]\nsso_session = acme\n")
-	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "typo"), exitcode.Config, `"typo"`)
-	u.WantFailure(u.Run("logout", "--sso-session", "typo"), exitcode.Config, `"typo"`)
+	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
+	u.WantFailure(u.Run("logout", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
 	u.WantCalls(fakecloud.Any, 0)
 }

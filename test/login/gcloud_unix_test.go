@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
@@ -52,8 +52,8 @@ func TestGKELoginAndLogoutRunGcloud(t *testing.T) {
 			u := newUser(t)
 			u.saveExpiredGoogleLogins()
 			u.writeContext(tc.entry...)
-			u.WantFailure(u.Run(append(tc.entry, "--login", "always")...), exitcode.Login, "hint: run: kube-cloud-auth login --context CONTEXT; or run: gcloud auth")
-			u.WantFailure(u.Run("login", "--context", "prod"), exitcode.Config, "needs gcloud", "https://cloud.google.com/sdk/docs/install")
+			u.WantFailure(u.Run(append(tc.entry, "--login", "always")...), plugin.ExitLogin, "hint: run: kube-cloud-auth login --context CONTEXT; or run: gcloud auth")
+			u.WantFailure(u.Run("login", "--context", "prod"), plugin.ExitConfig, "needs gcloud", "https://cloud.google.com/sdk/docs/install")
 
 			u.installGcloud(tc.file)
 			u.wantSuccess(u.Run("login", "--context", "prod", "--no-browser"), "Logged in to Google")
@@ -71,7 +71,7 @@ func TestPluginRunsGcloudOnceForAnExpiredLogin(t *testing.T) {
 	u := newUser(t)
 	u.saveExpiredGoogleLogins()
 	u.installGcloud(gcloudLogin)
-	u.WantFailure(u.Run("gke"), exitcode.Login)
+	u.WantFailure(u.Run("gke"), plugin.ExitLogin)
 	for _, wait := range u.startMany(3, "gke", "--login", "always") {
 		u.WantPrincipal(wait(), email)
 	}
@@ -81,11 +81,11 @@ func TestPluginRunsGcloudOnceForAnExpiredLogin(t *testing.T) {
 func TestOnlyTheUserChoosesAFirstGoogleLogin(t *testing.T) {
 	u := newUser(t)
 	u.installGcloud("unused")
-	u.WantFailure(u.Run("gke", "--login", "always"), exitcode.Login, "no Google credentials")
+	u.WantFailure(u.Run("gke", "--login", "always"), plugin.ExitLogin, "no Google credentials")
 
 	u.writeContext("gke", "--source", "adc")
 	key := u.Write("key.json", string(u.AddServiceAccountKey("ci@acme.iam.gserviceaccount.com").JSON()))
-	u.WantFailure(u.With("GOOGLE_APPLICATION_CREDENTIALS="+key).Run("login"), exitcode.Config, "not a browser login")
+	u.WantFailure(u.With("GOOGLE_APPLICATION_CREDENTIALS="+key).Run("login"), plugin.ExitConfig, "not a browser login")
 
 	u.writeContext("gke")
 	u.wantSuccess(u.Run("logout"), "not logged in")

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -185,7 +185,7 @@ func TestBadLoginFlagsChangeNothing(t *testing.T) {
 		{[]string{"--context", "prod"}, "OIDC"},
 		{[]string{"--context", "prod", "--sso-session", "acme"}, "one of them"},
 	} {
-		u.WantFailure(u.Run(append([]string{"login"}, tc.flags...)...), exitcode.Config, tc.text)
+		u.WantFailure(u.Run(append([]string{"login"}, tc.flags...)...), plugin.ExitConfig, tc.text)
 	}
 	u.WantCalls(fakecloud.Any, 0)
 	if u.read(u.Path(".aws/config")) != config {
@@ -196,7 +196,7 @@ func TestBadLoginFlagsChangeNothing(t *testing.T) {
 func TestMistypedPortalIsNotSaved(t *testing.T) {
 	u := newUser(t)
 	u.Unsetenv("AWS_ENDPOINT_URL")
-	u.WantFailure(u.Run("login", "--start-url", startURL, "--sso-region", "us-east-1"), exitcode.Denied, "check the start URL", "region")
+	u.WantFailure(u.Run("login", "--start-url", startURL, "--sso-region", "us-east-1"), plugin.ExitDenied, "check the start URL", "region")
 	if _, err := os.Stat(u.Path(".aws")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("~/.aws was created: %v", err)
 	}
@@ -240,7 +240,7 @@ func TestFailedLoginLeavesThePreviousOne(t *testing.T) {
 			if tc.browser != nil {
 				tc.browser(u)
 			}
-			u.WantFailure(wait(), exitcode.Login, tc.text)
+			u.WantFailure(wait(), plugin.ExitLogin, tc.text)
 			u.wantLoginUnchanged(login, before)
 		})
 	}
@@ -259,7 +259,7 @@ func TestLoginErrorsQuoteNoSecret(t *testing.T) {
 		t.Run(string(op), func(t *testing.T) {
 			u := newUser(t)
 			u.Break(op, fakecloud.Echo(http.StatusServiceUnavailable))
-			u.WantFailure(u.Run(append(slices.Clone(firstLogin), "--use-device-code", "-v")...), exitcode.Unreachable, "InternalServerException")
+			u.WantFailure(u.Run(append(slices.Clone(firstLogin), "--use-device-code", "-v")...), plugin.ExitUnreachable, "InternalServerException")
 		})
 	}
 }

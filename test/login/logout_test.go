@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -44,12 +44,12 @@ func TestLogoutEndsOneSessionAndRemovesItsCacheEntries(t *testing.T) {
 	if left := u.cachedSubjects(u.CacheDir()); len(left) != len(kept) || strings.Contains(strings.Join(left, "\n"), `"acme"`) {
 		t.Errorf("the cache has %q, want %q", left, kept)
 	}
-	u.WantFailure(u.Run(asAcme...), exitcode.Login, "hint: run: kube-cloud-auth login --sso-session acme;")
+	u.WantFailure(u.Run(asAcme...), plugin.ExitLogin, "hint: run: kube-cloud-auth login --sso-session acme;")
 	u.wantSuccess(u.Run("logout", "--profile", "dev"), "not logged in")
 	u.WantPrincipal(u.Run(eksArgs("--profile", "other", "--refresh")...), other.ARN)
 
 	check.NoError(t, os.WriteFile(acme.CachePath(u.Home), []byte(saved), 0o600))
-	u.WantFailure(u.Run(asAcme...), exitcode.Login, "UnauthorizedException")
+	u.WantFailure(u.Run(asAcme...), plugin.ExitLogin, "UnauthorizedException")
 }
 
 func TestLogoutRenewsAnExpiredTokenToEndItsSession(t *testing.T) {
@@ -71,7 +71,7 @@ func TestLogoutRemovesEverythingLocalWhenAWSIsDown(t *testing.T) {
 	u.WantCredential(u.Run(args...))
 
 	u.Break(fakecloud.SSOLogout, fakecloud.Echo(http.StatusServiceUnavailable))
-	u.WantFailure(u.Run("logout", "--context", "prod"), exitcode.Unreachable, "the login is removed", "sign out at "+startURL)
+	u.WantFailure(u.Run("logout", "--context", "prod"), plugin.ExitUnreachable, "the login is removed", "sign out at "+startURL)
 	if _, err := os.Stat(login.CachePath(u.Home)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the login is still there: %v", err)
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
@@ -52,7 +52,7 @@ func TestOIDCIsCachedForOneJobOnly(t *testing.T) {
 			u.WantCalls(fakecloud.Any, 0)
 
 			startJob(u, pullRequest)
-			u.WantFailure(u.Run(args...), exitcode.Denied, "trust policy")
+			u.WantFailure(u.Run(args...), plugin.ExitDenied, "trust policy")
 		})
 	}
 }
@@ -90,14 +90,14 @@ func TestBadOIDCInputNeverFallsBackToTheRunnersKeys(t *testing.T) {
 		code  int
 		text  string
 	}{
-		{[]string{"--oidc", "github"}, exitcode.Config, "--role-arn"},
-		{[]string{"--oidc", ""}, exitcode.Config, "empty"},
-		{[]string{"--oidc-audience", "acme"}, exitcode.Config, "--oidc"},
-		{[]string{"--oidc", "github", "--role-arn", deployRole, "--profile", "dev"}, exitcode.Config, "--profile"},
-		{[]string{"--oidc", secret, "--role-arn", deployRole}, exitcode.Config, "env:NAME"},
-		{[]string{"--oidc", "file:" + secret, "--role-arn", deployRole}, exitcode.Config, "cannot read"},
-		{[]string{"--oidc", "github", "--role-arn", deployRole}, exitcode.Login, "id-token: write"},
-		{[]string{"--oidc", "env:ID_TOKEN", "--role-arn", deployRole}, exitcode.Login, "ID_TOKEN"},
+		{[]string{"--oidc", "github"}, plugin.ExitConfig, "--role-arn"},
+		{[]string{"--oidc", ""}, plugin.ExitConfig, "empty"},
+		{[]string{"--oidc-audience", "acme"}, plugin.ExitConfig, "--oidc"},
+		{[]string{"--oidc", "github", "--role-arn", deployRole, "--profile", "dev"}, plugin.ExitConfig, "--profile"},
+		{[]string{"--oidc", secret, "--role-arn", deployRole}, plugin.ExitConfig, "env:NAME"},
+		{[]string{"--oidc", "file:" + secret, "--role-arn", deployRole}, plugin.ExitConfig, "cannot read"},
+		{[]string{"--oidc", "github", "--role-arn", deployRole}, plugin.ExitLogin, "id-token: write"},
+		{[]string{"--oidc", "env:ID_TOKEN", "--role-arn", deployRole}, plugin.ExitLogin, "ID_TOKEN"},
 	} {
 		u.WantFailure(u.Run(eksArgs(tc.flags...)...), tc.code, tc.text)
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -14,11 +14,11 @@ import (
 func TestNoLoginStartsWithoutATerminal(t *testing.T) {
 	u := newUser(t)
 	u.saveLogin("acme", -time.Hour)
-	u.WantFailure(u.Run(eksArgs("--profile", "dev")...), exitcode.Login, "hint: run: kube-cloud-auth login --profile dev;")
+	u.WantFailure(u.Run(eksArgs("--profile", "dev")...), plugin.ExitLogin, "hint: run: kube-cloud-auth login --profile dev;")
 
 	// Not by doctor or the library either, whatever the entry says.
 	u.writeContext(eksArgs("--profile", "dev", "--login", "always")...)
-	if r := u.Run("doctor"); r.Code != exitcode.Login {
+	if r := u.Run("doctor"); r.Code != plugin.ExitLogin {
 		t.Errorf("doctor gave %+v", r)
 	}
 	src, _ := eks.New(eks.Config{Cluster: "prod", Profile: "dev", Env: u.Env.With("KUBE_CLOUD_AUTH_LOGIN=always"), SaveLogins: true, Helpers: &token.Helpers{}})
@@ -61,7 +61,7 @@ func TestRefusedLoginIsNotStartedAgainByOtherCommands(t *testing.T) {
 	waits := u.startMany(3, asAcme...)
 	u.visit(u.nextTab().String())
 	for _, wait := range waits {
-		u.WantFailure(wait(), exitcode.Login)
+		u.WantFailure(wait(), plugin.ExitLogin)
 	}
 	u.wantTabs(1)
 }
@@ -78,7 +78,7 @@ func TestPluginStartsNoLoginThatWouldNotHelp(t *testing.T) {
 	login := u.saveLogin("acme", time.Hour)
 	u.Write(".aws/config", login.Config("dev")+
 		"[profile mfa]\nsource_profile = dev\nrole_arn = arn:aws:iam::111122223333:role/admin\nmfa_serial = arn:aws:iam::111122223333:mfa/dev\n")
-	u.WantFailure(u.Run(eksArgs("--profile", "mfa", "--login", "always")...), exitcode.Login, "MFA")
-	u.WantFailure(u.Run(eksArgs("--sso-session", "acme", "--sso-account", account, "--sso-role", "Other", "--login", "always")...), exitcode.Denied)
+	u.WantFailure(u.Run(eksArgs("--profile", "mfa", "--login", "always")...), plugin.ExitLogin, "MFA")
+	u.WantFailure(u.Run(eksArgs("--sso-session", "acme", "--sso-account", account, "--sso-role", "Other", "--login", "always")...), plugin.ExitDenied)
 	u.WantCalls(fakecloud.SSORegisterClient, 0)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cli/exitcode"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -33,9 +33,9 @@ func TestPluginLogsInOnATerminal(t *testing.T) {
 	login := u.saveLogin("acme", -time.Hour)
 
 	_, wait := u.startOnTerminal(eksArgs("--profile", "dev", "--login", "never")...)
-	u.WantFailure(wait(), exitcode.Login, "expired")
+	u.WantFailure(wait(), plugin.ExitLogin, "expired")
 	_, wait = (&user{User: u.With(clitest.ExecInfo("v1"))}).startOnTerminal(asAcme...) // not interactive
-	u.WantFailure(wait(), exitcode.Login, "expired")
+	u.WantFailure(wait(), plugin.ExitLogin, "expired")
 	u.WantCalls(fakecloud.SSORegisterClient, 0)
 
 	_, wait = u.startOnTerminal(asAcme...)
@@ -53,7 +53,7 @@ func TestCtrlCLeavesThePreviousLogin(t *testing.T) {
 			u.nextTab()
 			_, err := io.WriteString(keyboard, "\x03")
 			check.NoError(t, err)
-			u.WantFailure(wait(), exitcode.Login, "interrupted")
+			u.WantFailure(wait(), plugin.ExitLogin, "interrupted")
 			u.wantLoginUnchanged(login, before)
 		})
 	}

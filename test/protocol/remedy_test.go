@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // goOnly lists the functions whose errors only a Go caller can cause.
@@ -37,7 +40,7 @@ func TestNoErrorOfTheBinaryNamesAGoField(t *testing.T) {
 			}
 			for _, text := range cliErrorTexts(decl) {
 				if name := field.FindString(text); name != "" {
-					t.Errorf("%s: %s names %q; add the flag with remedy.WithCLI", where, text, name)
+					t.Errorf("%s: %s names %q; add its flag to remedy.ForCLI", where, text, name)
 				}
 			}
 		}
@@ -90,22 +93,22 @@ func fieldPattern(files map[string]*ast.File) *regexp.Regexp {
 
 // cliErrorTexts returns the literals of the causes and remedies that the binary would show.
 func cliErrorTexts(root ast.Node) (texts []string) {
-	replaced := map[ast.Expr]bool{}
 	ast.Inspect(root, func(node ast.Node) bool {
 		call, ok := node.(*ast.CallExpr)
 		if !ok {
 			return true
 		}
 		method, ok := call.Fun.(*ast.SelectorExpr)
-		if !ok || replaced[call] || !slices.Contains([]string{"Errorf", "errorf", "WithRemedy", "WithCLI"}, method.Sel.Name) {
+		if !ok || !slices.Contains([]string{"Errorf", "errorf", "WithRemedy"}, method.Sel.Name) {
 			return true
-		}
-		if method.Sel.Name == "WithCLI" {
-			replaced[call.Args[0]] = true
 		}
 		for _, arg := range call.Args {
 			if literal, ok := arg.(*ast.BasicLit); ok {
-				texts = append(texts, literal.Value)
+				text := literal.Value
+				if method.Sel.Name == "WithRemedy" {
+					text = remedy.ForCLI(&token.Error{Remedy: text})
+				}
+				texts = append(texts, text)
 			}
 		}
 		return true

@@ -5,8 +5,6 @@ package awsapi
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -86,8 +84,7 @@ func (c Call) transient(err error) bool {
 			return verdict.Bool()
 		}
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return !untrusted && isRetryable(err)
+	return !httpx.IsUntrusted(err) && isRetryable(err)
 }
 
 // isRetryable is the SDK's standard policy, with the cases that single services add.
@@ -193,4 +190,12 @@ func (c *Client) setEndpoint(configured string, endpoint **string, fips *aws.FIP
 	if *endpoint == nil && c.Network.DualStack {
 		*dualStack = aws.DualStackEndpointStateEnabled
 	}
+}
+
+// Optional returns nil for an empty parameter, which AWS would refuse.
+func Optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }

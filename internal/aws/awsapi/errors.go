@@ -3,7 +3,6 @@ package awsapi
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -33,30 +33,21 @@ const (
 // ErrBadReply is for a reply that reports success but lacks what was asked for.
 var ErrBadReply = errors.New("the reply is incomplete")
 
-// A redactedError replaces the text of an SDK error, which can quote a whole
-// request or reply. [errors.As] still finds the SDK's error.
-type redactedError struct {
-	text string
-	err  error
-}
-
-func (c redactedError) Error() string { return c.text }
-func (c redactedError) Unwrap() error { return c.err }
-
+// wrap replaces the text of an SDK error, which can quote a whole request or reply.
 func (c Call) wrap(ctx context.Context, err error) error {
-	kind, why, remedy := c.classify(ctx, err)
+	kind, why, advice := c.classify(ctx, err)
 	if kind == token.ErrUnreachable && Code(err) == "" {
-		remedy = cmp.Or(c.Unreachable, remedy)
+		advice = cmp.Or(c.Unreachable, advice)
 	}
-	return &token.Error{Kind: kind, Err: redactedError{"cannot " + c.Action + ": " + why, err}, Remedy: remedy}
+	return &token.Error{Kind: kind, Err: remedy.WithText(err, "cannot "+c.Action+": "+why), Remedy: advice}
 }
 
 func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, remedy string) {
 	if ctx.Err() != nil {
 		return token.ErrUnreachable, "no answer in time", "check the network and HTTPS_PROXY, or allow a longer timeout"
 	}
-	if errors.Is(err, httpx.ErrReplyTooLarge) {
-		return token.ErrUnreachable, httpx.ErrReplyTooLarge.Error(), networkRemedy
+	if httpx.IsTooLarge(err) {
+		return token.ErrUnreachable, httpx.Cause(err).Error(), networkRemedy
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return c.classifyTransport(failed)
@@ -76,16 +67,8 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 }
 
 func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy string) {
-	host := "the server"
-	if u, err := url.Parse(failed.URL); err == nil {
-		host = u.Host
-	}
-	text := failed.Err.Error()
-	if strings.Contains(text, "malformed") {
-		text = "the reply is not HTTP" // and net/http quotes it
-	}
-	why = host + ": " + c.redact(text)
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](failed); ok {
+	why = httpx.Host(failed.URL) + ": " + c.redact(httpx.Cause(failed).Error())
+	if httpx.IsUntrusted(failed) {
 		return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
 	}
 	return token.ErrUnreachable, why, networkRemedy
@@ -145,10 +128,7 @@ func (c Call) redact(text string) string {
 		}
 	}
 	text, _, _ = strings.Cut(text, "\n")
-	if len(text) > maxMessage {
-		text = text[:maxMessage] + "..."
-	}
-	return oneline.Of(text)
+	return oneline.Of(oneline.Clip(text, maxMessage))
 }
 
 func response(err error) *smithyhttp.Response {

@@ -9,13 +9,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sso"
 	"golang.org/x/time/rate"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 )
 
-const (
-	portalPageSize = 100 // the most that it allows
-	maxPortalPages = 1000
-)
+const portalPageSize = 100 // the most that it allows
 
 // NewPortalLimiter returns a limiter that keeps within the access portal's quota
 // of 20 calls in any one second.
@@ -24,9 +23,8 @@ func NewPortalLimiter() *rate.Limiter { return rate.NewLimiter(16, 3) }
 // A Portal lists what a login of IAM Identity Center has been assigned.
 type Portal struct {
 	API         *Client
-	Region      string
+	SSO         awsconfig.SSO // its account and role are not used
 	AccessToken string
-	LoginRemedy string
 	Limiter     *rate.Limiter
 }
 
@@ -35,16 +33,17 @@ type Account struct{ ID, Name string }
 
 // Accounts returns the user's accounts, sorted by ID.
 func (p Portal) Accounts(ctx context.Context) ([]Account, error) {
-	accounts, err := listPortal(ctx, p, "list the SSO accounts", func(ctx context.Context, client *sso.Client, next *string) (page portalPage[Account], _ error) {
-		out, err := client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: next})
+	accounts, err := httpx.Pages("SSO accounts", func(page string) (accounts []Account, next string, _ error) {
+		out, err := askPortal(ctx, p, "list the SSO accounts", func(ctx context.Context, client *sso.Client) (*sso.ListAccountsOutput, error) {
+			return client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page)})
+		})
 		if err != nil {
-			return page, err
+			return nil, "", err
 		}
 		for _, account := range out.AccountList {
-			page.items = append(page.items, Account{aws.ToString(account.AccountId), aws.ToString(account.AccountName)})
+			accounts = append(accounts, Account{aws.ToString(account.AccountId), aws.ToString(account.AccountName)})
 		}
-		page.next = out.NextToken
-		return page, nil
+		return accounts, aws.ToString(out.NextToken), nil
 	})
 	slices.SortFunc(accounts, func(a, b Account) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.Compact(accounts), err
@@ -52,48 +51,29 @@ func (p Portal) Accounts(ctx context.Context) ([]Account, error) {
 
 // Roles returns the sorted names of the user's roles in an account.
 func (p Portal) Roles(ctx context.Context, accountID string) ([]string, error) {
-	roles, err := listPortal(ctx, p, "list the SSO roles", func(ctx context.Context, client *sso.Client, next *string) (page portalPage[string], _ error) {
-		out, err := client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
-			AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: next,
+	roles, err := httpx.Pages("SSO roles", func(page string) (roles []string, next string, _ error) {
+		out, err := askPortal(ctx, p, "list the SSO roles", func(ctx context.Context, client *sso.Client) (*sso.ListAccountRolesOutput, error) {
+			return client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
+				AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page),
+			})
 		})
 		if err != nil {
-			return page, err
+			return nil, "", err
 		}
 		for _, role := range out.RoleList {
-			page.items = append(page.items, aws.ToString(role.RoleName))
+			roles = append(roles, aws.ToString(role.RoleName))
 		}
-		page.next = out.NextToken
-		return page, nil
+		return roles, aws.ToString(out.NextToken), nil
 	})
 	slices.Sort(roles)
 	return slices.Compact(roles), err
 }
 
-type portalPage[T any] struct {
-	items []T
-	next  *string
-}
-
-func listPortal[T any](ctx context.Context, p Portal, action string, get func(context.Context, *sso.Client, *string) (portalPage[T], error)) ([]T, error) {
-	call := Call{Action: action, Denied: "ask your administrator for access", Login: p.LoginRemedy, Secrets: []string{p.AccessToken}}
-	var all portalPage[T]
-	for range maxPortalPages {
-		if err := p.Limiter.Wait(ctx); err != nil {
-			return nil, err
-		}
-		page, err := Do(ctx, p.API, call, func(ctx context.Context, cfg aws.Config) (portalPage[T], error) {
-			return get(ctx, p.API.SSO(cfg, p.Region), all.next)
-		})
-		if err != nil {
-			return nil, err
-		}
-		if all.items = append(all.items, page.items...); aws.ToString(page.next) == "" {
-			return all.items, nil
-		}
-		if *page.next == aws.ToString(all.next) {
-			break
-		}
-		all.next = page.next
+func askPortal[T any](ctx context.Context, p Portal, action string, ask func(context.Context, *sso.Client) (*T, error)) (*T, error) {
+	if err := p.Limiter.Wait(ctx); err != nil {
+		return nil, err
 	}
-	return nil, token.ErrUnreachable.Errorf("cannot %s: the list does not end", action).WithRemedy("check any AWS_ENDPOINT_URL, then try again")
+	call := Call{Action: action, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
+	out, err := Do(ctx, p.API, call, func(ctx context.Context, cfg aws.Config) (*T, error) { return ask(ctx, p.API.SSO(cfg, p.SSO.Region)) })
+	return out, remedy.NeedsLogin(err, p.SSO.TokenFile)
 }

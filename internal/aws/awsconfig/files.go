@@ -14,9 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -124,7 +122,7 @@ func sectionName(header, kind string) (string, bool) {
 	if name, ok := strings.CutPrefix(rest, " "); ok && needsNoQuoting(name) {
 		return name, true
 	}
-	parts, err := words.Posix(header)
+	parts, err := shellword.SplitPOSIX(header)
 	if err != nil || len(parts) != 2 {
 		return "", false
 	}
@@ -186,7 +184,7 @@ func (f files) noSuchProfile(name, namedBy string) error {
 		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(name))
 	}
 	if namedBy == "" {
-		return remedy.WithCLI(err.WithRemedy("set Config.Profile to one of: %s", list(names)), "set --profile to one of: %s", list(names))
+		return err.WithRemedy("set Config.Profile to one of: %s", list(names))
 	}
 	return err.WithRemedy("use one of: %s", list(names))
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -66,21 +65,21 @@ func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {
 	case r.opts.GoSDK: // aws-iam-authenticator's arguments have neither flag
 		return err
 	case oidc.InGitHubJob(r.env):
-		return remedy.WithCLI(err, "to sign in as this job, pass --oidc github --role-arn ARN")
+		return err.WithRemedy("to sign in as this job, use Config.OIDC=github Config.RoleARNs=ARN")
 	case len(sessions) > 0:
-		return remedy.WithCLI(err, "pass --sso-session with one of: %s", list(sessions))
+		return err.WithRemedy("set Config.SSOSession to one of: %s", list(sessions))
 	}
 	return err
 }
 
 func (r *resolver) suggestProfiles(err *token.Error, names string) error {
-	field, flag := "Config.Profile or AWS_PROFILE", "--profile or AWS_PROFILE"
+	setting := "Config.Profile or AWS_PROFILE"
 	if r.opts.Profile != "" { // which wins over the variable
-		field, flag = "Config.Profile", "--profile"
+		setting = "Config.Profile"
 	} else if r.opts.GoSDK { // aws-iam-authenticator's arguments have no such flag
-		flag = "AWS_PROFILE"
+		setting = "AWS_PROFILE"
 	}
-	return remedy.WithCLI(err.WithRemedy("set %s to one of: %s", field, names), "set %s to one of: %s", flag, names)
+	return err.WithRemedy("set %s to one of: %s", setting, names)
 }
 
 // container returns nil if no variable names an endpoint.

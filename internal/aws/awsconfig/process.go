@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
 func (r *resolver) process(p profile) (Root, error) {
 	command := p.get("credential_process")
-	argv, err := r.splitCommand(command)
+	argv, err := r.helperArgv(command)
 	root := Process{Profile: p.name, Argv: argv, File: command.file.Path, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}
 	// The Go SDK always uses a shell. A plain command gives the same result without
 	// one, which a container image may lack.
@@ -60,14 +60,10 @@ func needsShell(command string) bool {
 	return strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
 }
 
-// splitCommand splits as the AWS CLI does, but drops a trailing comment, which
+// helperArgv splits as the AWS CLI does, but drops a trailing comment, which
 // that would pass as arguments.
-func (r *resolver) splitCommand(command setting) ([]string, error) {
-	split := words.Posix
-	if runtime.GOOS == "windows" {
-		split = words.Windows
-	}
-	parts, err := split(command.raw)
+func (r *resolver) helperArgv(command setting) ([]string, error) {
+	parts, err := shellword.Split(command.raw)
 	var argv []string
 	for _, word := range parts {
 		rest := command.raw[word.Start:]

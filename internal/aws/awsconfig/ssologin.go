@@ -12,8 +12,6 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -155,7 +153,7 @@ func AddSSOSession(ctx context.Context, env environ.Env, s SSO) error {
 		return cannotAdd(err)
 	}
 	section := fmt.Sprintf("%s\nsso_start_url = %s\nsso_region = %s\nsso_registration_scopes = %s\n", header, s.StartURL, s.Region, DefaultSSOScope)
-	if _, err := file.WriteString(inStyleOf(old, section)); err != nil {
+	if _, err := file.Write(inStyleOf(old, section)); err != nil {
 		_ = os.Truncate(path, int64(len(old))) // half a section would break every profile
 		return cannotAdd(err)
 	}
@@ -163,17 +161,13 @@ func AddSSOSession(ctx context.Context, env environ.Env, s SSO) error {
 }
 
 // inStyleOf gives section the line endings and the encoding of the file that it follows.
-func inStyleOf(file []byte, section string) string {
+func inStyleOf(file []byte, section string) []byte {
 	if len(file) > 0 {
 		section = "\n" + section
 	}
 	if bytes.ContainsRune(file, '\r') {
 		section = strings.ReplaceAll(section, "\n", "\r\n")
 	}
-	for mark, order := range map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian} {
-		if bytes.HasPrefix(file, []byte(mark)) {
-			section, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(section)
-		}
-	}
-	return section
+	_, encode := safefile.Encoding(file)
+	return encode(section)
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -46,7 +45,7 @@ func lockLogin(ctx context.Context, api *awsapi.Client, path string) (unlock fun
 // The caller reports the end of its own run to finish.
 func (p process) waitForFirstRun(ctx context.Context) (finish func(ok bool), err error) {
 	awaited := "another command that is running " + p.root.String()
-	if store := notes.Of(p.Shared); store != nil && p.Shared != p.Private {
+	if store := wait.NotesOf(p.Shared); store != nil && p.Shared != p.Private {
 		switch finish, err := p.lockInCache(ctx, store, awaited); {
 		case err == nil:
 			return finish, nil
@@ -72,7 +71,7 @@ func (p process) waitForFirstRun(ctx context.Context) (finish func(ok bool), err
 
 // lockInCache has a lock for each command line. If the first run fails, the next
 // caller runs alone too.
-func (p process) lockInCache(ctx context.Context, successes notes.Store, awaited string) (finish func(ok bool), err error) {
+func (p process) lockInCache(ctx context.Context, successes wait.Notes, awaited string) (finish func(ok bool), err error) {
 	ctx, cancel := context.WithTimeout(ctx, wait.LockTimeout)
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, awaited)()
@@ -87,7 +86,7 @@ func (p process) lockInCache(ctx context.Context, successes notes.Store, awaited
 	}
 	return func(ok bool) {
 		if ok {
-			successes.Save(key, notes.Note{At: time.Now()})
+			successes.Save(key, wait.Note{At: time.Now()})
 		}
 		unlock()
 	}, nil

@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -39,7 +37,7 @@ type loginFile struct {
 }
 
 func (f loginFile) read() (string, error) {
-	text, err := textfile.Read(f.path, maxTokenFile)
+	text, err := safefile.ReadText(f.path, maxTokenFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", f.errorf("was not found")
 	}
@@ -76,19 +74,21 @@ func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Clien
 	}
 	if !mayRenew && due(l) && !time.Now().Before(l.expires()) {
 		expired := f.errorf("expired %s ago", awsapi.Roughly(time.Since(l.expires())))
-		return none, remedy.WithCLI(expired.WithRemedy("set Config.SaveLogins to renew it, or %s", f.remedy), "%s", f.remedy)
+		return none, expired.WithRemedy("set Config.SaveLogins to renew it, or %s", f.remedy)
 	}
 	var renewal error
-	// A second round is for a login that expired on its way here, while this process was suspended.
-	for round := 0; round < 2 && mayRenew && due(l); round++ {
-		renewal = renewLogin(ctx, api, f, l, refresh)
-		// Read the file again, since the AWS CLI may have renewed it first.
-		if l, err = loadLogin(f, parse); err != nil {
-			return none, err
+	wait.AgainIfSuspended(time.Now, func() time.Time {
+		if mayRenew && due(l) {
+			renewal = renewLogin(ctx, api, f, l, refresh)
+			// Read the file again, since the AWS CLI may have renewed it first.
+			if l, err = loadLogin(f, parse); err == nil && renewal == nil {
+				return l.expires()
+			}
 		}
-		if renewal != nil || time.Now().Before(l.expires()) {
-			break
-		}
+		return time.Time{}
+	})
+	if err != nil {
+		return none, err
 	}
 	if !time.Now().Before(l.expires()) {
 		return none, f.expired(l.expires(), renewal)

@@ -14,8 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -43,8 +42,8 @@ func (p process) key() (token.Key, error) {
 
 func (p process) get(ctx context.Context, _ FetchOptions) (Session, error) {
 	if p.Helpers == nil {
-		return Session{}, remedy.WithCLI(token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
-			WithRemedy("set Config.Helpers, or use another profile"), "run the command in a terminal, or use another --profile")
+		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
+			WithRemedy("set Config.Helpers, or use another profile")
 	}
 	output, err := p.run(ctx)
 	if err != nil {
@@ -88,7 +87,7 @@ func parseProcessOutput(output []byte) (keys aws.Credentials, badExpiry bool, er
 		AccessKeyID, SecretAccessKey, SessionToken string
 		Expiration                                 json.RawMessage
 	}
-	text, err := textfile.Decode(output)
+	text, err := safefile.DecodeText(output)
 	switch {
 	case err != nil || json.Unmarshal([]byte(text), &reply) != nil:
 		return keys, false, errors.New("printed something other than credentials in JSON")

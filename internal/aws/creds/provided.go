@@ -10,7 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -88,12 +88,7 @@ func callbackError(ctx context.Context, name string, err error) error {
 	case hasKind:
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
-		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, oneLine{err}).WithRemedy("try again, or allow a longer timeout")
+		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).WithRemedy("try again, or allow a longer timeout")
 	}
-	return token.ErrLogin.Errorf("%s failed: %w", name, oneLine{err}).WithRemedy("correct that, and try again")
+	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, err.Error())).WithRemedy("correct that, and try again")
 }
-
-type oneLine struct{ error }
-
-func (e oneLine) Error() string { return oneline.Of(e.error.Error()) }
-func (e oneLine) Unwrap() error { return e.error }

@@ -15,7 +15,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -49,8 +48,8 @@ func (c *Chain) roleKey(kind string, parent token.Key, r awsconfig.Role) token.K
 
 func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	if a.role.MFASerial != "" && a.MFA == nil {
-		return Session{}, remedy.WithCLI(token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
-			WithRemedy("set Config.MFA to a function that asks for it"), "sign in from a terminal, where the code can be asked for")
+		return Session{}, token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
+			WithRemedy("set Config.MFA to a function that asks for it")
 	}
 	parent, err := a.parent.get(ctx, opts)
 	if err != nil {
@@ -86,11 +85,11 @@ func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.As
 		RoleArn:           &a.role.ARN,
 		RoleSessionName:   &a.role.SessionName,
 		DurationSeconds:   new(seconds(a.role.Duration)),
-		ExternalId:        optional(a.role.ExternalID),
+		ExternalId:        awsapi.Optional(a.role.ExternalID),
 		Tags:              sessionTags(a.role),
 		TransitiveTagKeys: a.role.TransitiveTagKeys,
-		SourceIdentity:    optional(a.role.SourceIdentity),
-		Policy:            optional(a.role.Policy),
+		SourceIdentity:    awsapi.Optional(a.role.SourceIdentity),
+		Policy:            awsapi.Optional(a.role.Policy),
 		PolicyArns:        sessionPolicies(a.role),
 	}
 	if a.role.ForwardSessionName {

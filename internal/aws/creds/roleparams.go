@@ -34,11 +34,3 @@ func sessionPolicies(r awsconfig.Role) (policies []types.PolicyDescriptorType) {
 	}
 	return policies
 }
-
-// optional returns nil for an empty parameter, which STS would refuse.
-func optional(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}

@@ -13,7 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -66,7 +66,7 @@ func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
 			RoleSessionName:  &role.SessionName,
 			DurationSeconds:  new(seconds(role.Duration)),
 			WebIdentityToken: &oidc,
-			Policy:           optional(role.Policy),
+			Policy:           awsapi.Optional(role.Policy),
 			PolicyArns:       sessionPolicies(role),
 		})
 		if err != nil {
@@ -95,7 +95,7 @@ func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
 }
 
 func readTokenFile(file awsconfig.TokenFile) (string, error) {
-	text, err := textfile.Read(file.Path, maxTokenFile)
+	text, err := safefile.ReadText(file.Path, maxTokenFile)
 	if err != nil {
 		if _, statErr := os.Stat(file.Path); statErr != nil {
 			err = token.ErrConfig.Errorf("cannot read the file that %s names: %w", file.NamedBy, errors.Unwrap(statErr)).

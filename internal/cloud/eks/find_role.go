@@ -26,7 +26,7 @@ func openPortal(ctx context.Context, req cloud.Request, limiter *rate.Limiter) (
 	}
 	api := newLogin(req, root, network).API
 	accessToken, err := creds.SSOAccessToken(ctx, api, root)
-	return awsapi.Portal{API: api, Region: root.Region, AccessToken: accessToken, LoginRemedy: root.LoginRemedy(), Limiter: limiter}, err
+	return awsapi.Portal{API: api, SSO: root, AccessToken: accessToken, Limiter: limiter}, err
 }
 
 var errNoRole = errors.New("no role was chosen")

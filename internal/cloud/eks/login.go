@@ -13,7 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssologin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/browser"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -102,7 +102,7 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 		} else {
 			fmt.Fprintln(opts.Messages, "If your browser is on another machine, log in with --use-device-code.")
 		}
-		if !opts.NoBrowser && browser.Open(env, page) != nil {
+		if !opts.NoBrowser && child.OpenBrowser(env, page) != nil {
 			fmt.Fprintln(opts.Messages, "No browser could be started, so open the page yourself.")
 		}
 	})

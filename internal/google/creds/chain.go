@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -48,11 +49,14 @@ func (c *Chain) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
 // Token mints a token.
 func (c *Chain) Token(ctx context.Context) (token.Token, error) {
 	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
-	start := time.Now().Round(0)
-	t, err := c.finalToken(ctx)
-	if err == nil && isExpired(t) && t.Expiry.After(start) {
-		t, err = c.finalToken(ctx) // the process was suspended while the response was on its way
-	}
+	var t *oauth2.Token
+	var err error
+	wait.AgainIfSuspended(time.Now, func() (expiry time.Time) {
+		if t, err = c.finalToken(ctx); err == nil {
+			expiry = t.Expiry
+		}
+		return expiry
+	})
 	if err != nil {
 		return token.Token{}, err
 	}
@@ -144,4 +148,4 @@ func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string
 }
 
 // errNoHelpers is the cause of a failure that [token.Helpers] might have avoided.
-var errNoHelpers = gcpapi.WithText(errors.ErrUnsupported, "this source is not allowed to run programs")
+var errNoHelpers = remedy.WithText(errors.ErrUnsupported, "this source is not allowed to run programs")

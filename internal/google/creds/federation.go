@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -56,7 +57,7 @@ func (c *Chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string,
 	}
 	subjectToken := s.Format.Extract(string(resp.Body))
 	if subjectToken == "" || len(subjectToken) > credfile.MaxSize {
-		return "", gcpapi.BadResponse(gcpapi.Host(s.URL))
+		return "", gcpapi.BadResponse(httpx.Host(s.URL))
 	}
 	return subjectToken, nil
 }

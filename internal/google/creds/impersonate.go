@@ -13,6 +13,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -65,7 +66,7 @@ func (c *Chain) impersonate(ctx context.Context, caller *oauth2.Token, step impe
 	}
 	t := &oauth2.Token{AccessToken: response.AccessToken, Expiry: response.ExpireTime}
 	if !gcpapi.IsValidToken(t) {
-		return nil, gcpapi.BadResponse(gcpapi.Host(step.url))
+		return nil, gcpapi.BadResponse(httpx.Host(step.url))
 	}
 	if c.API.Skew < 0 || c.API.Skew > noticeableSkew { // that time is by Google's clock
 		t.Expiry = t.Expiry.Add(c.API.Skew)

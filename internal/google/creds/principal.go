@@ -9,6 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -61,7 +62,7 @@ func (c *Chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, e
 	}
 	name := cmp.Or(info.Email, info.Client)
 	if !gcpapi.IsWord(name) {
-		return "", gcpapi.BadResponse(gcpapi.Host(infoURL))
+		return "", gcpapi.BadResponse(httpx.Host(infoURL))
 	}
 	return name, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -95,7 +96,7 @@ func (i imdsClient) keys(ctx context.Context, rolesURL string) (keys externalacc
 	roleURL := strings.TrimSuffix(rolesURL, "/") + "/" + url.PathEscape(role)
 	keys, err = gcpapi.JSON[externalaccount.AwsSecurityCredentials](ctx, i.client, gcpapi.Request{URL: roleURL, Header: i.header})
 	if err == nil && (keys.AccessKeyID == "" || keys.SecretAccessKey == "") {
-		err = gcpapi.BadResponse(gcpapi.Host(rolesURL))
+		err = gcpapi.BadResponse(httpx.Host(rolesURL))
 	}
 	return keys, err
 }
@@ -107,7 +108,7 @@ func (i imdsClient) value(ctx context.Context, r gcpapi.Request) (string, error)
 	}
 	word := strings.TrimSpace(string(response.Body))
 	if !gcpapi.IsWord(word) {
-		return "", gcpapi.BadResponse(gcpapi.Host(r.URL))
+		return "", gcpapi.BadResponse(httpx.Host(r.URL))
 	}
 	return word, nil
 }

@@ -5,16 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/words"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -27,8 +25,12 @@ const (
 // that is still valid, and otherwise runs the program.
 func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
 	program := f.Subject.Executable
-	argv, err := splitCommand(program.Command)
-	if err != nil {
+	parts, err := shellword.Split(program.Command)
+	var argv []string
+	for _, word := range parts {
+		argv = append(argv, word.Text)
+	}
+	if err != nil { // package credfile has refused a blank one
 		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File().Name, err).WithRemedy("check its quotes")
 	}
 	if c.Env.Get(allowVariable) != "1" {
@@ -39,8 +41,8 @@ func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (st
 		return saved, nil
 	}
 	if c.Helpers == nil {
-		return "", remedy.WithCLI(token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
-			WithRemedy("set Helpers in its configuration"), "run kube-cloud-auth gke in a terminal, with the same flags")
+		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
+			WithRemedy("set Config.Helpers")
 	}
 
 	// The protocol's non-interactive mode has no input, and a limit of its own.
@@ -59,27 +61,11 @@ func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (st
 	return subjectToken, nil
 }
 
-// splitCommand follows gcloud, except that a Windows path keeps its backslashes.
-func splitCommand(line string) (argv []string, err error) {
-	split := words.Posix
-	if runtime.GOOS == "windows" {
-		split = words.Windows
-	}
-	found, err := split(line)
-	for _, word := range found {
-		argv = append(argv, word.Text)
-	}
-	if err == nil && len(argv) == 0 {
-		err = errors.New("it is empty")
-	}
-	return argv, err
-}
-
 func savedToken(path string) string {
 	if path == "" {
 		return ""
 	}
-	text, _ := textfile.Read(path, credfile.MaxSize)
+	text, _ := safefile.ReadText(path, credfile.MaxSize)
 	subjectToken, _ := parseResponse([]byte(text), time.Now(), true)
 	return subjectToken
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -99,7 +99,7 @@ func (c *Config) path() string {
 func activeName(env environ.Env, dir string) (string, error) {
 	name := env.Get(nameVariable)
 	if name == "" && dir != "" {
-		text, err := textfile.Read(filepath.Join(dir, "active_config"), maxNameFile)
+		text, err := safefile.ReadText(filepath.Join(dir, "active_config"), maxNameFile)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}

@@ -69,14 +69,14 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 	return retry(ctx, c, r.URL, func(ctx context.Context) (decoded T, err error) {
 		response, err := c.attempt(ctx, r)
 		if err == nil && json.Unmarshal(response.Body, &decoded) != nil {
-			err = BadResponse(Host(r.URL))
+			err = BadResponse(httpx.Host(r.URL))
 		}
 		return decoded, err
 	})
 }
 
 func retry[T any](ctx context.Context, c *Client, rawURL string, try func(context.Context) (T, error)) (T, error) {
-	return httpx.Do(ctx, httpx.Call{Name: Host(rawURL), Logger: c.Logger, Timeout: c.Timeout, Transient: c.isRetryable}, try)
+	return httpx.Do(ctx, httpx.Call{Name: httpx.Host(rawURL), Logger: c.Logger, Timeout: c.Timeout, Transient: c.isRetryable}, try)
 }
 
 func (c *Client) isRetryable(err error) bool {
@@ -86,7 +86,7 @@ func (c *Client) isRetryable(err error) bool {
 	if apiErr, ok := errors.AsType[*APIError](err); ok {
 		return apiErr.isTransient()
 	}
-	return errors.Is(err, token.ErrUnreachable) && !isUntrusted(err) && !errors.Is(err, httpx.ErrReplyTooLarge)
+	return errors.Is(err, token.ErrUnreachable) && !httpx.IsUntrusted(err) && !httpx.IsTooLarge(err)
 }
 
 func (c *Client) attempt(ctx context.Context, r Request) (Response, error) {
@@ -126,15 +126,6 @@ func skew(sent time.Time, header http.Header) time.Duration {
 		return 0
 	}
 	return sent.Sub(date).Truncate(time.Second)
-}
-
-// Host returns the part of a URL that is safe to show.
-func Host(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return u.Host
 }
 
 // IsURL reports whether text is an absolute http or https URL.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -49,7 +49,7 @@ func (s *Setup) findGcloud(opts Options) error {
 }
 
 func (s *Setup) useAccessTokenFile(path string) error {
-	text, err := textfile.Read(path, gcpapi.MaxToken)
+	text, err := safefile.ReadText(path, gcpapi.MaxToken)
 	if err != nil {
 		return err
 	}

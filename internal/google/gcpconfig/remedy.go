@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -14,7 +13,7 @@ func (s *Setup) NoCredentialsError(metadataState string) error {
 	err := token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
 		WithRemedy("%s", s.firstLogin().Remedy())
 	if oidc.InGitHubJob(s.Env) {
-		return remedy.WithCLI(err, "to sign in as this job, pass --oidc github --workload-identity-provider NAME")
+		return err.WithRemedy("to sign in as this job, use Config.OIDC=github Config.WorkloadIdentityProvider=NAME")
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -101,7 +101,7 @@ func (s *Setup) useInjected(opts Options) error {
 
 func (s *Setup) useInjectedJSON(opts Options) error {
 	const name = "CredentialsJSON"
-	text, err := textfile.Decode(opts.JSON)
+	text, err := safefile.DecodeText(opts.JSON)
 	if err != nil {
 		return token.ErrConfig.Errorf("%s: %w", name, err).WithRemedy("encode it as UTF-8")
 	}
@@ -141,7 +141,7 @@ func (s *Setup) useMachine() error {
 }
 
 func (s *Setup) useFile(path string) error {
-	text, err := textfile.Read(path, credfile.MaxSize)
+	text, err := safefile.ReadText(path, credfile.MaxSize)
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (s *Setup) readSubjectToken() error {
 	}
 	subject := file.Base().Subject
 	path := s.Env.ExpandHome(subject.File)
-	text, err := textfile.Read(path, credfile.MaxSize)
+	text, err := safefile.ReadText(path, credfile.MaxSize)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -36,9 +37,6 @@ func (c *Client) DefaultProject(ctx context.Context) (string, error) {
 	return c.Setup.Metadata().Project(ctx, c.API.Local())
 }
 
-// At 500 projects a page, far more than any organization has.
-const maxPages = 1000
-
 // Projects returns the sorted IDs of the active projects that the identity can see.
 func (c *Client) Projects(ctx context.Context) ([]string, error) {
 	type page struct {
@@ -47,29 +45,19 @@ func (c *Client) Projects(ctx context.Context) ([]string, error) {
 		} `json:"projects"`
 		Next string `json:"nextPageToken"`
 	}
-	var ids []string
-	query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}}
-	for range maxPages {
+	ids, err := httpx.Pages("projects", func(pageToken string) (ids []string, next string, _ error) {
+		query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}, "pageToken": {pageToken}}
 		found, err := get[page](ctx, c, call{
 			url: c.Setup.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
 			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
 		})
-		if err != nil {
-			return nil, err
-		}
 		for _, project := range found.Projects {
 			ids = append(ids, project.ID)
 		}
-		if found.Next == "" {
-			slices.Sort(ids)
-			return slices.Compact(ids), nil
-		}
-		if found.Next == query.Get("pageToken") {
-			break
-		}
-		query.Set("pageToken", found.Next)
-	}
-	return nil, token.ErrUnreachable.Errorf("the list of projects does not end").WithRemedy("check any endpoint override, then try again")
+		return ids, found.Next, err
+	})
+	slices.Sort(ids)
+	return slices.Compact(ids), err
 }
 
 // A call is a GET request, with the words for its errors.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -45,7 +46,7 @@ func (c *Client) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, 
 		return token.Cluster{}, err
 	}
 	if !gcpapi.IsURL(found.Endpoint) || !strings.HasPrefix(found.Endpoint, "https://") {
-		return token.Cluster{}, gcpapi.BadResponse(gcpapi.Host(r.url))
+		return token.Cluster{}, gcpapi.BadResponse(httpx.Host(r.url))
 	}
 	project := cluster.Fleet.Project
 	if strings.Trim(project, "0123456789") == "" { // gcloud's names have IDs, not numbers

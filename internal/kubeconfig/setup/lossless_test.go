@@ -16,7 +16,7 @@ import (
 	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
@@ -81,8 +81,8 @@ func checkNothingIsLost(t *testing.T, text string) {
 	if report := convert(t, e); len(report.Changed) != 4 {
 		t.Fatalf("got %+v for:\n%s", report, text)
 	}
-	before, _ := textfile.Decode([]byte(text))
-	after, err := textfile.Decode([]byte(check.ReadFile(t, e.Path)))
+	before, _ := safefile.DecodeText([]byte(text))
+	after, err := safefile.DecodeText([]byte(check.ReadFile(t, e.Path)))
 	check.NoError(t, err)
 	if json.Valid([]byte(before)) && !json.Valid([]byte(after)) {
 		t.Errorf("it is no longer JSON:\n%s", after)

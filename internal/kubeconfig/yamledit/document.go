@@ -8,27 +8,18 @@ package yamledit
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"reflect"
-	"strings"
-	"unicode/utf16"
 
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 // ErrLayout means that the text is written in a way that cannot be edited safely.
 var ErrLayout = errors.New("it uses a form of YAML that cannot be edited safely")
-
-const (
-	bomUTF8    = "\xef\xbb\xbf"
-	bomUTF16LE = "\xff\xfe"
-	bomUTF16BE = "\xfe\xff"
-)
 
 // A Document is the first one in a file, which is all that client-go reads.
 type Document struct {
@@ -40,7 +31,7 @@ type Document struct {
 
 // Parse reads a document that is a mapping, or empty. Its errors quote nothing.
 func Parse(original []byte) (*Document, error) {
-	text, err := textfile.Decode(original)
+	text, err := safefile.DecodeText(original)
 	if err != nil {
 		return nil, err
 	}
@@ -100,21 +91,6 @@ func readData(text []byte) (data any, err error) {
 }
 
 func (d *Document) encode(text string) []byte {
-	head := string(d.original[:min(len(d.original), len(bomUTF8))])
-	switch {
-	case strings.HasPrefix(head, bomUTF16LE):
-		return appendUTF16([]byte(bomUTF16LE), text, binary.LittleEndian)
-	case strings.HasPrefix(head, bomUTF16BE):
-		return appendUTF16([]byte(bomUTF16BE), text, binary.BigEndian)
-	case head == bomUTF8:
-		return append([]byte(bomUTF8), text...)
-	}
-	return []byte(text)
-}
-
-func appendUTF16(out []byte, text string, order binary.AppendByteOrder) []byte {
-	for _, unit := range utf16.Encode([]rune(text)) {
-		out = order.AppendUint16(out, unit)
-	}
-	return out
+	mark, encode := safefile.Encoding(d.original)
+	return append(mark, encode(text)...)
 }

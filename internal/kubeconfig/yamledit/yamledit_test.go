@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -41,7 +42,11 @@ func restoring(t *testing.T, in *Node, key, fragment string) Change {
 }
 
 func utf16File(mark, text string, order binary.AppendByteOrder) string {
-	return string(appendUTF16([]byte(mark), text, order))
+	file := []byte(mark)
+	for _, unit := range utf16.Encode([]rune(text)) {
+		file = order.AppendUint16(file, unit)
+	}
+	return string(file)
 }
 
 var (
@@ -80,9 +85,9 @@ var layouts = []struct {
 	{"CR", "a: 1\r", addC, "a: 1\rc:\r  d:\r  - e\r"},
 	{"four spaces", "a:\n    b:\n        - 1\n", addC, "a:\n    b:\n        - 1\nc:\n    d:\n        - e\n"},
 	{"JSON with tabs", "{\n\t\"a\": 1\n}", addC, "{\n\t\"a\": 1,\n\t\"c\": {\n\t\t\"d\": [\n\t\t\t\"e\"\n\t\t]\n\t}\n}"},
-	{"byte order mark", bomUTF8 + "a: old\n", setA, bomUTF8 + "a: new\n"},
-	{"UTF-16LE", utf16File(bomUTF16LE, "a: old # 🙂\r\n", binary.LittleEndian), setA, utf16File(bomUTF16LE, "a: new # 🙂\r\n", binary.LittleEndian)},
-	{"UTF-16BE", utf16File(bomUTF16BE, "a: old\n", binary.BigEndian), setA, utf16File(bomUTF16BE, "a: new\n", binary.BigEndian)},
+	{"byte order mark", "\xef\xbb\xbf" + "a: old\n", setA, "\xef\xbb\xbf" + "a: new\n"},
+	{"UTF-16LE", utf16File("\xff\xfe", "a: old # 🙂\r\n", binary.LittleEndian), setA, utf16File("\xff\xfe", "a: new # 🙂\r\n", binary.LittleEndian)},
+	{"UTF-16BE", utf16File("\xfe\xff", "a: old\n", binary.BigEndian), setA, utf16File("\xfe\xff", "a: new\n", binary.BigEndian)},
 	{"inner before outer", "a:\n  b: 1\n", merging(Map{{"z", Number("3")}, {"a", Map{{"c", Number("2")}}}}), "a:\n  b: 1\n  c: 2\nz: 3\n"},
 
 	{"append", "a:\n  - 1 # x\n# y\nb: 1\n", appending(entry), "a:\n  - 1 # x\n  - name: x\n    \"on\": true\n# y\nb: 1\n"},

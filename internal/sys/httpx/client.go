@@ -4,15 +4,18 @@ package httpx
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -41,7 +44,7 @@ func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.
 	}
 	var roots *x509.CertPool
 	if caBundle != "" {
-		pem, err := textfile.Read(caBundle, maxCABundle)
+		pem, err := safefile.ReadText(caBundle, maxCABundle)
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +55,7 @@ func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.
 		}
 	}
 	for _, path := range extraBundles {
-		pem, err := textfile.Read(path, maxCABundle)
+		pem, err := safefile.ReadText(path, maxCABundle)
 		if err == nil && roots == nil {
 			roots, err = x509.SystemCertPool()
 		}
@@ -75,4 +78,34 @@ func Proxy(env environ.Env) func(*http.Request) (*url.URL, error) {
 		CGI:        env.Get("REQUEST_METHOD") != "",
 	}).ProxyFunc()
 	return func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) }
+}
+
+// Host returns the part of a URL that is safe to show.
+func Host(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return "the server"
+	}
+	return u.Host
+}
+
+// Cause returns why a request got no answer. It leaves out the URL, and the bytes
+// that net/http quotes from a bad reply, since either may hold a secret.
+func Cause(err error) error {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	text, _, _ := strings.Cut(err.Error(), `"`)
+	if IsTooLarge(err) {
+		text = "the reply is larger than the limit of 16 MiB"
+	} else if strings.Contains(text, "malformed") {
+		text = "the reply is not HTTP"
+	}
+	return remedy.WithText(err, strings.TrimRight(text, ": "))
+}
+
+// IsUntrusted reports whether err means that a server's certificate was refused.
+func IsUntrusted(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
 }

@@ -38,7 +38,7 @@ func TestFollowsNoRedirectAndReadsNoEndlessBody(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	if _, err := io.Copy(io.Discard, resp.Body); resp.StatusCode != http.StatusTemporaryRedirect || !errors.Is(err, httpx.ErrReplyTooLarge) {
+	if _, err := io.Copy(io.Discard, resp.Body); resp.StatusCode != http.StatusTemporaryRedirect || !httpx.IsTooLarge(err) {
 		t.Errorf("got %s, %v", resp.Status, err)
 	}
 }

@@ -2,16 +2,12 @@ package httpx
 
 import (
 	"errors"
-	"io"
 	"net/http"
 )
 
 // MaxReply is the largest response body that is read. A list of a project's GKE
 // clusters is the largest real one, at some 20 KiB a cluster.
 const MaxReply = 16 << 20
-
-// ErrReplyTooLarge is returned by the body of a reply that exceeds [MaxReply].
-var ErrReplyTooLarge = errors.New("the reply is larger than the limit of 16 MiB")
 
 // Limit returns a copy of client that reads at most [MaxReply] bytes of a reply,
 // and follows no redirect, which would carry a secret to an unknown host.
@@ -31,20 +27,13 @@ func (t limitedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := next.RoundTrip(req)
 	if err == nil && resp.Body != nil {
-		resp.Body = &limitedBody{ReadCloser: resp.Body}
+		resp.Body = http.MaxBytesReader(nil, resp.Body, MaxReply)
 	}
 	return resp, err
 }
 
-type limitedBody struct {
-	io.ReadCloser
-	read int64
-}
-
-func (b *limitedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if b.read += int64(n); b.read > MaxReply {
-		return 0, ErrReplyTooLarge
-	}
-	return n, err
+// IsTooLarge reports whether err comes from a reply that exceeds [MaxReply].
+func IsTooLarge(err error) bool {
+	_, ok := errors.AsType[*http.MaxBytesError](err)
+	return ok
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Attempts is how often a call is made before its failure is reported. The delays
@@ -106,4 +107,27 @@ type offlineKey struct{}
 // Offline returns a context in which [Do] fails without sending anything.
 func Offline(ctx context.Context) context.Context {
 	return context.WithValue(ctx, offlineKey{}, true)
+}
+
+// At 100 items a page, far more than any quota of accounts, projects or clusters.
+const maxPages = 1000
+
+// Pages returns the items of every page of a list. It calls get with "", and then
+// with each token that get returns, until that is "".
+func Pages[T any](what string, get func(page string) (items []T, next string, err error)) (all []T, _ error) {
+	var page string
+	for range maxPages {
+		items, next, err := get(page)
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, items...); next == "" {
+			return all, nil
+		}
+		if next == page {
+			break
+		}
+		page = next
+	}
+	return nil, token.ErrUnreachable.Errorf("the list of %s does not end", what).WithRemedy("check any endpoint override, then try again")
 }

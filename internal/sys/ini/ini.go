@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -38,7 +38,7 @@ type Section struct {
 
 // Read parses the file at path. A missing file matches fs.ErrNotExist.
 func Read(path string) (*File, error) {
-	text, err := textfile.Read(path, MaxSize)
+	text, err := safefile.ReadText(path, MaxSize)
 	if err != nil {
 		return nil, err
 	}

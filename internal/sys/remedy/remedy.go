@@ -1,35 +1,81 @@
-// Package remedy lets an error carry one remedy for Go callers, which names
-// fields, and another for users of the binary, which names flags.
+// Package remedy helps to word errors, and to tell which login would fix one.
 package remedy
 
 import (
 	"errors"
-	"fmt"
+	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// withCLI wraps the cause of a [token.Error], so that the public type needs no
-// field that only the binary uses.
-type withCLI struct {
-	error
-	forGo, forCLI string
-}
-
-func (w withCLI) Unwrap() error { return w.error }
-
-// WithCLI returns a copy of e whose remedy in the binary is the formatted text.
-// [token.Remedy] still returns e's own.
-func WithCLI(e *token.Error, format string, args ...any) *token.Error {
-	return &token.Error{Kind: e.Kind, Err: withCLI{e.Err, e.Remedy, fmt.Sprintf(format, args...)}, Remedy: e.Remedy}
-}
-
-// ForCLI is [token.Remedy] for a user of the binary.
+// ForCLI is [token.Remedy] for a user of the binary. A remedy is written once, with
+// the library's fields, and here each of those becomes the flag that sets it.
 func ForCLI(err error) string {
-	forGo := token.Remedy(err)
-	// If they differ, a caller has since replaced the remedy.
-	if both, ok := errors.AsType[withCLI](err); ok && both.forGo == forGo {
-		return both.forCLI
+	return strings.NewReplacer(
+		" Config.Account", " --account",
+		" Config.ForwardSessionName", " --forward-session-name",
+		" Config.OIDC=", " --oidc ",
+		" Config.OIDC", " --oidc",
+		" Config.Profile", " --profile",
+		" Config.Region", " --region",
+		" Config.RoleARNs=", " --role-arn ",
+		" Config.RoleARNs", " --role-arn",
+		" Config.SessionName", " --session-name",
+		" Config.SSOAccount", " --sso-account",
+		" Config.SSORole", " --sso-role",
+		" Config.SSOSession", " --sso-session",
+		" Config.Timeout", " --timeout",
+		" Config.WorkloadIdentityProvider=", " --workload-identity-provider ",
+		" Config.WorkloadIdentityProvider", " --workload-identity-provider",
+		" Config.Login", " --source",
+		" Host.AcceptNew", " the variable KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=true",
+		" Host.HostKey", " --ssh-host-key",
+		" Host.KeyFiles", " --ssh-key",
+		" Host.KnownHosts", " --ssh-known-hosts",
+		" Host.Signers", " the variable "+environ.SSHKeyData,
+		"set Config.Helpers", "run the command in a terminal",
+		"set Config.MFA to a function that asks for it", "sign in from a terminal, where the code can be asked for",
+		"set Config.SaveLogins to renew it, or ", "",
+	).Replace(token.Remedy(err))
+}
+
+// WithText returns an error that has text as its one line, for when err quotes what
+// may be a secret. [errors.As] still finds err.
+func WithText(err error, text string) error { return textError{oneline.Of(text), err} }
+
+type textError struct {
+	text string
+	err  error
+}
+
+func (e textError) Error() string { return e.text }
+func (e textError) Unwrap() error { return e.err }
+
+// A LoginError is a [token.ErrLogin] that a person can fix by starting one login.
+type LoginError struct {
+	ID  string // the same for every identity that shares the login
+	Err error
+}
+
+func (e *LoginError) Error() string { return e.Err.Error() }
+
+// Unwrap returns Err.
+func (e *LoginError) Unwrap() error { return e.Err }
+
+// NeedsLogin makes err a [LoginError] if it is a [token.ErrLogin] and id is not empty.
+func NeedsLogin(err error, id string) error {
+	if id == "" || token.KindOf(err) != token.ErrLogin {
+		return err
 	}
-	return forGo
+	return &LoginError{id, err}
+}
+
+// LoginID returns the ID of the login that would fix err, or "".
+func LoginID(err error) string {
+	if needed, ok := errors.AsType[*LoginError](err); ok {
+		return needed.ID
+	}
+	return ""
 }

@@ -1,7 +1,6 @@
 package remedy_test
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"testing"
@@ -11,24 +10,32 @@ import (
 )
 
 func TestEachAudienceGetsItsRemedy(t *testing.T) {
-	both := remedy.WithCLI(token.ErrConfig.Errorf("cause: %w", io.EOF).WithRemedy("set Field"), "pass --%s", "flag")
-	if both.Error() != "cause: EOF" || !errors.Is(both, io.EOF) || !errors.Is(both, token.ErrConfig) {
-		t.Errorf("the cause or the kind changed: %v", both)
-	}
+	const field, flag = "set Config.Profile to dev", "set --profile to dev"
+	both := token.ErrConfig.Errorf("cause: %w", io.EOF).WithRemedy(field)
 	for name, tc := range map[string]struct {
 		err           error
 		forGo, forCLI string
 	}{
-		"as it is":               {both, "set Field", "pass --flag"},
-		"wrapped":                {fmt.Errorf("step: %w", both), "set Field", "pass --flag"},
-		"wrapped with no remedy": {token.ErrTunnel.Errorf("step: %w", both), "set Field", "pass --flag"},
+		"as it is":               {both, field, flag},
+		"wrapped":                {fmt.Errorf("step: %w", both), field, flag},
+		"wrapped with no remedy": {token.ErrTunnel.Errorf("step: %w", both), field, flag},
 		"wrapped with a remedy":  {token.ErrTunnel.Errorf("step: %w", both).WithRemedy("wait"), "wait", "wait"},
-		"remedy replaced":        {both.WithRemedy("wait"), "wait", "wait"},
-		"one remedy":             {token.ErrLogin.Errorf("cause").WithRemedy("wait"), "wait", "wait"},
+		"with a value":           {both.WithRemedy("use Config.OIDC=github"), "use Config.OIDC=github", "use --oidc github"},
+		"a user's path":          {both.WithRemedy("edit /a/Config.Profile"), "edit /a/Config.Profile", "edit /a/Config.Profile"},
 		"no remedy":              {io.EOF, "", ""},
 	} {
 		if forGo, forCLI := token.Remedy(tc.err), remedy.ForCLI(tc.err); forGo != tc.forGo || forCLI != tc.forCLI {
 			t.Errorf("%s: got %q and %q", name, forGo, forCLI)
 		}
+	}
+}
+
+func TestOnlyAMissingLoginNamesTheLogin(t *testing.T) {
+	expired := remedy.NeedsLogin(token.ErrLogin.Errorf("expired").WithRemedy("log in"), "acme")
+	if got := fmt.Errorf("step: %w", expired); remedy.LoginID(got) != "acme" || token.KindOf(got) != token.ErrLogin || token.Remedy(got) != "log in" {
+		t.Errorf("got %v", got)
+	}
+	if outage := remedy.NeedsLogin(token.ErrUnreachable.Errorf("down"), "acme"); remedy.LoginID(outage) != "" {
+		t.Error("a login would not fix an outage")
 	}
 }

@@ -1,5 +1,5 @@
-// Package shellword writes the commands that errors tell users to run: for a
-// POSIX shell, or on Windows for both cmd and PowerShell.
+// Package shellword splits command lines, and writes those that errors tell users
+// to run: for a POSIX shell, or on Windows for both cmd and PowerShell.
 package shellword
 
 import (

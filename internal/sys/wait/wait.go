@@ -1,4 +1,5 @@
-// Package wait reports long waits, and shortens those that have a fallback.
+// Package wait reports long waits, shortens those that have a fallback, and passes
+// notes between callers that wait for each other.
 package wait
 
 import (
@@ -21,5 +22,14 @@ func Announce(ctx context.Context, logger *slog.Logger, what string) (done func(
 		if !timer.Stop() {
 			<-logged
 		}
+	}
+}
+
+// AgainIfSuspended calls get, and once more if its result expired on the way here,
+// as it does when this process is suspended. A zero expiry never passes.
+func AgainIfSuspended(now func() time.Time, get func() (expiry time.Time)) {
+	asked := now().Round(0) // the monotonic clock stops during sleep
+	if expiry := get(); expiry.After(asked) && !now().Round(0).Before(expiry) {
+		get()
 	}
 }

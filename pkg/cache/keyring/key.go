@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -124,14 +124,14 @@ func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung"
 
 func (k *sealingKey) noteHang() {
 	k.hungAt = time.Now()
-	if store := notes.Of(k.inner); store != nil {
-		store.Save(k.hangKey(), notes.Note{At: k.hungAt})
+	if store := wait.NotesOf(k.inner); store != nil {
+		store.Save(k.hangKey(), wait.Note{At: k.hungAt})
 	}
 }
 
 func (k *sealingKey) hungRecently() bool {
 	hungAt := k.hungAt
-	if store := notes.Of(k.inner); store != nil {
+	if store := wait.NotesOf(k.inner); store != nil {
 		hungAt = cmp.Or(store.Load(k.hangKey()).At, hungAt)
 	}
 	since := time.Since(hungAt)

@@ -12,7 +12,7 @@ import (
 	"encoding/base64"
 	"fmt"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/notes"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -42,7 +42,7 @@ type Store struct {
 }
 
 // noteHolder makes the embedded field unexported.
-type noteHolder = notes.Holder
+type noteHolder = wait.NoteHolder
 
 var _ cache.Store = (*Store)(nil)
 
@@ -53,7 +53,7 @@ func New(inner cache.Store, opts Options) *Store {
 
 func newStore(inner cache.Store, opts Options, ring backend) *Store {
 	return &Store{
-		noteHolder: notes.Hold(notes.Of(inner)),
+		noteHolder: wait.HoldNotes(wait.NotesOf(inner)),
 		inner:      inner,
 		allowPlain: opts.AllowPlain,
 		key:        newSealingKey(inner, ring, opts.Account),

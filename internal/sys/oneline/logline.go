@@ -1,5 +1,4 @@
-// Package logline formats log records as single lines for people to read.
-package logline
+package oneline
 
 import (
 	"context"
@@ -10,22 +9,22 @@ import (
 	"time"
 )
 
-// A Line is "message (key value, key value): error".
-type Line struct {
+// A Record is "message (key value, key value): error".
+type Record struct {
 	Text    string
 	Err     error
 	Warning bool
 }
 
-// New returns a logger that calls write, from any goroutine, for each record of
+// NewLogger returns a logger that calls write, from any goroutine, for each record of
 // at least the given level.
-func New(level slog.Level, write func(Line)) *slog.Logger {
+func NewLogger(level slog.Level, write func(Record)) *slog.Logger {
 	return slog.New(handler{level: level, write: write})
 }
 
 type handler struct {
 	level slog.Level
-	write func(Line)
+	write func(Record)
 	attrs []slog.Attr
 }
 
@@ -37,7 +36,7 @@ func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {
-	line := Line{Text: r.Message, Warning: r.Level >= slog.LevelWarn}
+	line := Record{Text: r.Message, Warning: r.Level >= slog.LevelWarn}
 	var details []string
 	r.AddAttrs(h.attrs...)
 	for attr := range r.Attrs {

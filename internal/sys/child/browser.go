@@ -1,5 +1,4 @@
-// Package browser opens a web page for the user.
-package browser
+package child
 
 import (
 	"context"
@@ -8,20 +7,19 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
-// Open starts the program that BROWSER names, or else the system's default. It
+// OpenBrowser starts the program that BROWSER names, or else the system's default. It
 // is detached, so that it neither holds kubectl's pipe nor gets its Ctrl-C.
-func Open(env environ.Env, url string) error {
-	argv := command(env, url)
-	path, err := child.LookPath(env, argv[0])
+func OpenBrowser(env environ.Env, url string) error {
+	argv := browserCommand(env, url)
+	path, err := LookPath(env, argv[0])
 	if err != nil {
 		return err
 	}
-	cmd, err := child.StartDetached(func() *exec.Cmd {
-		cmd := child.Command(context.Background(), path, argv[1:]...)
+	cmd, err := StartDetached(func() *exec.Cmd {
+		cmd := Command(context.Background(), path, argv[1:]...)
 		cmd.Env = env.ForChild()
 		return cmd
 	})
@@ -31,9 +29,9 @@ func Open(env environ.Env, url string) error {
 	return cmd.Process.Release()
 }
 
-// command reads BROWSER as the cloud CLIs do: a list, whose entries are a
-// program or a command line with %s for the URL. Only the first is used.
-func command(env environ.Env, url string) []string {
+// browserCommand reads BROWSER as the cloud CLIs do: a list, whose entries are a
+// program or a browserCommand line with %s for the URL. Only the first is used.
+func browserCommand(env environ.Env, url string) []string {
 	switch browsers := filepath.SplitList(env.Get("BROWSER")); {
 	case len(browsers) > 0 && strings.Contains(browsers[0], "%s"):
 		argv := strings.Fields(browsers[0])

@@ -1,4 +1,4 @@
-package words
+package shellword
 
 import (
 	"slices"
@@ -24,13 +24,13 @@ func TestPosix(t *testing.T) {
 		`"a\"b\\c\d" 'e\'`:       {`a"b\c\d`, `e\`},
 		"$HOME ~ * | $(id) #a;b": {"$HOME", "~", "*", "|", "$(id)", "#a;b"},
 	} {
-		if got, err := Posix(line); err != nil || !slices.Equal(texts(got), want) {
-			t.Errorf("Posix(%q) = %q, %v; want %q", line, texts(got), err, want)
+		if got, err := SplitPOSIX(line); err != nil || !slices.Equal(texts(got), want) {
+			t.Errorf("SplitPOSIX(%q) = %q, %v; want %q", line, texts(got), err, want)
 		}
 	}
 	for _, line := range []string{`a "b`, `a 'b`, `a b\`} {
-		if got, err := Posix(line); err == nil || !slices.Equal(texts(got), []string{"a"}) {
-			t.Errorf("Posix(%q) = %q, %v; want the first word and an error", line, texts(got), err)
+		if got, err := SplitPOSIX(line); err == nil || !slices.Equal(texts(got), []string{"a"}) {
+			t.Errorf("SplitPOSIX(%q) = %q, %v; want the first word and an error", line, texts(got), err)
 		}
 	}
 }
@@ -41,11 +41,11 @@ func TestWindows(t *testing.T) {
 		`\\server\share\ 'a b'`:                   {`\\server\share\`, "'a", "b'"},
 		`a\"b "c\\" d\\\"e ""`:                    {`a"b`, `c\`, `d\"e`, ""},
 	} {
-		if got, err := Windows(line); err != nil || !slices.Equal(texts(got), want) {
-			t.Errorf("Windows(%q) = %q, %v; want %q", line, texts(got), err, want)
+		if got, err := SplitWindows(line); err != nil || !slices.Equal(texts(got), want) {
+			t.Errorf("SplitWindows(%q) = %q, %v; want %q", line, texts(got), err, want)
 		}
 	}
-	if _, err := Windows(`"open`); err == nil {
+	if _, err := SplitWindows(`"open`); err == nil {
 		t.Error("an open quote passed")
 	}
 }
@@ -55,7 +55,7 @@ func FuzzSplit(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		for _, split := range []func(string) ([]Word, error){Posix, Windows} {
+		for _, split := range []func(string) ([]Word, error){SplitPOSIX, SplitWindows} {
 			words, _ := split(line)
 			last := -1
 			for _, word := range words {
@@ -66,8 +66,8 @@ func FuzzSplit(f *testing.F) {
 			}
 		}
 		quoted := "'" + strings.ReplaceAll(line, "'", `'\''`) + "'"
-		if got, err := Posix(quoted); err != nil || !slices.Equal(texts(got), []string{line}) {
-			t.Fatalf("Posix(%q) = %q, %v", quoted, texts(got), err)
+		if got, err := SplitPOSIX(quoted); err != nil || !slices.Equal(texts(got), []string{line}) {
+			t.Fatalf("SplitPOSIX(%q) = %q, %v", quoted, texts(got), err)
 		}
 	})
 }

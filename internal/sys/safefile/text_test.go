@@ -1,16 +1,16 @@
-package textfile_test
+package safefile_test
 
 import (
 	"encoding/binary"
 	"testing"
 	"unicode/utf16"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/textfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 func TestLegacyEncodingPassesThrough(t *testing.T) {
 	for _, text := range []string{"", "a", "# caf\xe9\n"} {
-		if got, err := textfile.Decode([]byte(text)); got != text || err != nil {
+		if got, err := safefile.DecodeText([]byte(text)); got != text || err != nil {
 			t.Errorf("%q was read as %q, %v", text, got, err)
 		}
 	}
@@ -21,7 +21,7 @@ func FuzzEveryEncodingReadsTheSame(f *testing.F) {
 	f.Add("")
 	f.Fuzz(func(t *testing.T, text string) {
 		marked := "\uFEFF" + string([]rune(text))
-		want, wantErr := textfile.Decode([]byte(marked))
+		want, wantErr := safefile.DecodeText([]byte(marked))
 		if wantErr == nil && "\uFEFF"+want != marked {
 			t.Errorf("UTF-8: got %q", want)
 		}
@@ -30,7 +30,7 @@ func FuzzEveryEncodingReadsTheSame(f *testing.F) {
 			for _, unit := range utf16.Encode([]rune(marked)) {
 				data = order.AppendUint16(data, unit)
 			}
-			if got, err := textfile.Decode(data); got != want || (err == nil) != (wantErr == nil) {
+			if got, err := safefile.DecodeText(data); got != want || (err == nil) != (wantErr == nil) {
 				t.Errorf("%v: got %q, %v", order, got, err)
 			}
 		}

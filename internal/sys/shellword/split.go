@@ -1,13 +1,13 @@
-// Package words splits a line into words as the cloud CLIs do. Nothing is
-// expanded, and no character but a quote or a backslash is special.
-package words
+package shellword
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 )
 
-// A Word is one argument.
+// A Word is one argument, as the cloud CLIs split a line. Nothing is expanded, and
+// no character but a quote or a backslash is special.
 type Word struct {
 	Text  string
 	Start int // where it starts in the line
@@ -18,9 +18,9 @@ var (
 	errTrailingBackslash = errors.New("it ends with a backslash")
 )
 
-// Posix splits line as Python's shlex does. With an error, it also returns the
+// SplitPOSIX splits line as Python's shlex does. With an error, it also returns the
 // words that were complete.
-func Posix(line string) ([]Word, error) {
+func SplitPOSIX(line string) ([]Word, error) {
 	var s splitter
 	var quote byte
 	for i := 0; i < len(line); i++ {
@@ -50,9 +50,9 @@ func Posix(line string) ([]Word, error) {
 	return s.finish(quote != 0)
 }
 
-// Windows is [Posix] by the rules of Microsoft's C runtime, in which a
+// SplitWindows is [SplitPOSIX] by the rules of Microsoft's C runtime, in which a
 // backslash is special only before a double quote.
-func Windows(line string) ([]Word, error) {
+func SplitWindows(line string) ([]Word, error) {
 	var s splitter
 	quoted := false
 	for i := 0; i < len(line); i++ {
@@ -109,4 +109,12 @@ func (s *splitter) finish(quoted bool) ([]Word, error) {
 	}
 	s.end()
 	return s.words, nil
+}
+
+// Split splits line by the rules of this operating system.
+func Split(line string) ([]Word, error) {
+	if runtime.GOOS == "windows" {
+		return SplitWindows(line)
+	}
+	return SplitPOSIX(line)
 }

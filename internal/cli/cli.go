@@ -7,14 +7,17 @@ import (
 	"io"
 	"os"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 // An app is one run of the binary.
 type app struct {
 	env    environ.Env
+	files  safefile.Memo
 	stdin  *os.File
 	stdout io.Writer
 	stderr io.Writer
@@ -37,19 +40,20 @@ func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr
 // for help and for the other commands.
 func (a *app) run(ctx context.Context, command string, args []string) error {
 	program := execentry.ProgramOf(command)
-	if program != execentry.IAMAuthenticator && program != execentry.GKEPlugin {
+	replaced := entry.Replacing(program)
+	if replaced == nil {
 		program = execentry.Self
 	}
-	inv, err := execentry.Parse(string(program), args, a.env)
+	inv, err := entry.Parse(program, args, a.env)
 	switch {
 	case errors.Is(err, execentry.ErrVersion):
 		return a.printVersion()
 	case errors.Is(err, execentry.ErrHelp) && program == execentry.Self && args[0] == "token":
 		return a.execute(ctx, a.rootCommand(), []string{"help", "token"})
 	case errors.Is(err, execentry.ErrHelp):
-		return a.execute(ctx, a.rootCommand(), []string{"help", string(inv.Cloud)})
-	case errors.Is(err, execentry.ErrOtherCommand) && program == execentry.IAMAuthenticator:
-		return a.execute(ctx, a.authenticatorCommand(), args)
+		return a.execute(ctx, a.rootCommand(), []string{"help", inv.CloudName()})
+	case errors.Is(err, execentry.ErrOtherCommand) && replaced != nil:
+		return replaced.Emulate(args, currentVersion(), a.stdout)
 	case errors.Is(err, execentry.ErrOtherCommand):
 		return a.execute(ctx, a.rootCommand(), args)
 	case err == nil:
@@ -63,5 +67,5 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 
 // host describes this process to a session.
 func (a *app) host(flags execentry.Common) plugin.Host {
-	return plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: a.stderr, Logger: newLogger(a.stderr, flags)}
+	return plugin.Host{Env: a.env, Files: &a.files, Stdin: a.stdin, Stderr: a.stderr, Logger: newLogger(a.stderr, flags)}
 }

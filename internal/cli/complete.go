@@ -11,7 +11,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 )
 
@@ -42,8 +42,8 @@ func (a *app) valuesOf(cmd *cobra.Command, flag *pflag.Flag) (values []string) {
 	case "user":
 		return slices.Sorted(maps.Keys(a.kubeconfigOf(cmd).AuthInfos))
 	}
-	providers := clouds.All()
-	if i := slices.IndexFunc(providers, func(p cloud.Provider) bool { return string(p.Name()) == cmd.Name() }); i >= 0 {
+	providers := entry.Clouds()
+	if i := slices.IndexFunc(providers, func(p cloud.Cloud) bool { return p.Name() == cmd.Name() }); i >= 0 {
 		providers = providers[i : i+1]
 	}
 	for _, provider := range providers {

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/doctor"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -31,7 +31,8 @@ func (a *app) doctorCommand() *cobra.Command {
 one that fails, with a remedy and that step's exit code.
 
 It reads this plugin's entries and those of aws, aws-iam-authenticator and
-gke-gcloud-auth-plugin, and never runs a command that a kubeconfig names.
+gke-gcloud-auth-plugin. It never runs an entry's command, but like kubectl it
+runs the credential helpers that the entry leads to.
 Its output holds no secret, and can be pasted into a bug report.`,
 		Example: `  kube-cloud-auth doctor
   kube-cloud-auth doctor --context prod -o json
@@ -45,14 +46,14 @@ Its output holds no secret, and can be pasted into a bug report.`,
 		opts.Timeout = common.Timeout
 		return a.runDoctor(cmd.Context(), *opts, *format == "json")
 	}
-	for _, provider := range clouds.All() {
+	for _, provider := range entry.Clouds() {
 		cmd.AddCommand(a.doctorCloudCommand(provider))
 	}
 	return cmd
 }
 
-func (a *app) doctorCloudCommand(provider cloud.Provider) *cobra.Command {
-	name, usage := string(provider.Name()), provider.Help().Doctor
+func (a *app) doctorCloudCommand(provider cloud.Cloud) *cobra.Command {
+	name, usage := provider.Name(), provider.Help().Doctor
 	usage.Use = "[get-token] [flags]"
 	usage.Short = fmt.Sprintf("Check the flags of %q, as in a Terraform exec block", name)
 	usage.Long = fmt.Sprintf(`Check the flags of %q in place of a kubeconfig's exec entry.
@@ -66,16 +67,15 @@ The server comes from --server and --certificate-authority, or from --context.
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.AddFlagSet(cmd.Flags())
 
-	var forHelp execentry.Invocation
-	provider.BindFlags(cmd.Flags(), &forHelp)
-	forHelp.Common.Bind(cmd.Flags())
+	provider.BindFlags(cmd.Flags())
+	new(execentry.Common).Bind(cmd.Flags())
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ownArgs, pluginArgs := splitArgs(args, own, cmd.Flags())
 		if err := own.Parse(ownArgs); err != nil {
 			return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s --help", cmd.CommandPath())
 		}
-		inv, err := execentry.Parse(string(execentry.Self), slices.Insert(pluginArgs, 0, name), a.env)
+		inv, err := provider.Parse(execentry.Self, slices.Insert(pluginArgs, 0, name), a.env)
 		if errors.Is(err, execentry.ErrHelp) {
 			return cmd.Help()
 		}
@@ -132,7 +132,7 @@ type doctorReport struct {
 
 func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) error {
 	// A helper's messages are not redacted, so they go only to a terminal.
-	opts.Host = plugin.Host{Env: a.env, Stdin: a.stdin, Stderr: io.Discard}
+	opts.Host = plugin.Host{Env: a.env, Files: &a.files, Stdin: a.stdin, Stderr: io.Discard}
 	if showsOnTerminal(a.stderr) {
 		opts.Host.Stderr = a.stderr
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -14,7 +14,7 @@ import (
 
 func (a *app) kubeconfigCommand() *cobra.Command {
 	add := &cobra.Command{Use: "add", Short: "Look clusters up, and add them to a kubeconfig"}
-	for _, provider := range clouds.All() {
+	for _, provider := range entry.Clouds() {
 		add.AddCommand(a.addCommand(provider))
 	}
 

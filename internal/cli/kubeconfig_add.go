@@ -20,10 +20,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) addCommand(provider cloud.Provider) *cobra.Command {
+func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
-	q := &setup.Query{Invocation: execentry.Invocation{Program: execentry.Self, Cloud: provider.Name()}}
-	q.Finder = provider.BindFinder(cmd.Flags(), &q.Invocation)
+	q := &setup.Query{Invocation: cloud.Invocation{Program: execentry.Self}}
+	q.Finder = provider.BindFinder(cmd.Flags())
 	editor, command, format, fs := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform", "terraform-helm"), cmd.Flags()
 	fs.Lookup("output").Usage += " (the last two print a kubernetes or helm provider block, and write nothing)"
 	useProvider := fs.Bool("use-provider", false, "in a provider block, run the plugin that the kubecloudauth Terraform provider installs")
@@ -94,7 +94,7 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
-		request := plugin.Open(q.Invocation, host).TunnelRequest()
+		request := plugin.Open(q.Invocation, host).TunnelRequest(nil)
 		request.Flags = tunnel.Options(flags)
 		return tunnel.ChooseProxyURL(ctx, request, taken)
 	}

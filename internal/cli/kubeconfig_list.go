@@ -34,7 +34,7 @@ func (a *app) listContextsCommand() *cobra.Command {
 			if c.Current {
 				fmt.Fprint(table, "*")
 			}
-			for _, cell := range []string{c.Name, string(c.Plugin), string(c.Cloud), c.Bastion, c.Identity} {
+			for _, cell := range []string{c.Name, string(c.Plugin), c.Cloud, c.Bastion, c.Identity} {
 				fmt.Fprint(table, "\t", oneline.Of(cmp.Or(cell, "-")))
 			}
 			fmt.Fprintln(table)

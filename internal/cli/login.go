@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
@@ -42,8 +42,8 @@ AWS profile, or else of the only sso-session.`,
 func (a *app) logoutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logout",
-		Short: "End one login, and remove what was cached from it",
-		Long: `End one login, and remove the tokens and credentials that were cached from it.
+		Short: "End one login, and clear the cache",
+		Long: `End one login, and remove all cached tokens and credentials.
 The login is chosen as by the login command. For a GKE context, this runs gcloud.`,
 		Example: "  kube-cloud-auth logout --sso-session acme",
 	}
@@ -85,16 +85,16 @@ type loginFlags struct {
 
 type loginSelector struct {
 	flags *pflag.FlagSet
-	find  func(cloud.Request) (cloud.Login, error)
+	find  func(cloud.Options) (cloud.Login, error)
 }
 
 func bindLoginFlags(cmd *cobra.Command, create bool) *loginFlags {
 	f := &loginFlags{all: cmd.Flags(), kubeconfig: addKubeconfigFlag(cmd)}
 	f.context = f.all.String("context", "", "the login that the kubeconfig context of this `name` uses")
-	for _, provider := range clouds.All() {
-		if selector, ok := provider.(cloud.LoginSelector); ok {
-			own := pflag.NewFlagSet("", pflag.ContinueOnError)
-			f.selectors = append(f.selectors, loginSelector{own, selector.BindLogin(own, create)})
+	for _, provider := range entry.Clouds() {
+		own := pflag.NewFlagSet("", pflag.ContinueOnError)
+		if find := provider.BindLogin(own, create); find != nil {
+			f.selectors = append(f.selectors, loginSelector{own, find})
 			f.all.AddFlagSet(own)
 		}
 	}
@@ -131,10 +131,10 @@ func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
 		return nil, nil, err
 	}
 	if selector == nil {
-		entry, err := a.readContextOrCurrent(*f.kubeconfig, *f.context)
+		e, err := a.readContextOrCurrent(*f.kubeconfig, *f.context)
 		switch {
 		case err == nil:
-			session := a.openForLogin(entry, f.common)
+			session := a.openForLogin(e, f.common)
 			login, err := session.FindLogin()
 			return session, login, err
 		case *f.context != "" || *f.kubeconfig != "":
@@ -142,28 +142,29 @@ func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
 		}
 		selector = &f.selectors[0] // the current context is missing, or is not for a cloud
 	}
-	session := a.openForLogin(setup.ContextEntry{Env: a.env}, f.common)
-	login, err := selector.find(session.Request())
+	session := a.openForLogin(entry.Entry{Environ: a.env}, f.common)
+	login, err := selector.find(session.Options())
 	return session, login, err
 }
 
-func (a *app) readContextOrCurrent(path, name string) (setup.ContextEntry, error) {
+func (a *app) readContextOrCurrent(path, name string) (entry.Entry, error) {
 	if name == "" {
 		config, err := kubeconfig.Load(path, a.env)
 		if err != nil {
-			return setup.ContextEntry{}, err
+			return entry.Entry{}, err
 		}
 		name = config.CurrentContext
 	}
-	return setup.ReadContext(path, name, a.env)
+	e, _, err := setup.ReadContext(path, name, a.env)
+	return e, err
 }
 
 // openForLogin keeps only the cache directory of the entry's common flags: its
 // timeout is meant for a token, and entries may be left from before --cache none.
-func (a *app) openForLogin(entry setup.ContextEntry, given execentry.Common) *plugin.Session {
-	given.CacheDir = cmp.Or(given.CacheDir, entry.Invocation.Common.CacheDir)
-	entry.Invocation.Common = given
+func (a *app) openForLogin(e entry.Entry, given execentry.Common) *plugin.Session {
+	given.CacheDir = cmp.Or(given.CacheDir, e.Invocation.Common.CacheDir)
+	e.Invocation.Common = given
 	host := a.host(given)
-	host.Env = entry.Env
-	return plugin.Open(entry.Invocation, host)
+	host.Env = e.Environ
+	return plugin.Open(e.Invocation, host)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -28,7 +28,7 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
   kube-cloud-auth kubeconfig convert --dry-run
   kube-cloud-auth doctor`,
 	}
-	for _, provider := range clouds.All() {
+	for _, provider := range entry.Clouds() {
 		root.AddCommand(tokenCommand(provider))
 	}
 	root.AddCommand(
@@ -46,8 +46,8 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
 }
 
 // newCommand returns a subcommand that is named after a cloud.
-func newCommand(provider cloud.Provider, usage cloud.Usage) *cobra.Command {
-	use := strings.TrimSpace(string(provider.Name()) + " " + usage.Use)
+func newCommand(provider cloud.Cloud, usage cloud.Usage) *cobra.Command {
+	use := strings.TrimSpace(provider.Name() + " " + usage.Use)
 	return &cobra.Command{Use: use, Short: usage.Short, Long: usage.Long, Example: usage.Example}
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) printToken(ctx context.Context, inv execentry.Invocation) error {
+func (a *app) printToken(ctx context.Context, inv cloud.Invocation) error {
 	host := a.host(inv.Common)
 	request, err := execcred.ParseRequest(a.env.Get(execcred.EnvVar))
 	if errors.Is(err, execcred.ErrMalformed) {
@@ -34,14 +34,14 @@ func (a *app) printToken(ctx context.Context, inv execentry.Invocation) error {
 }
 
 // recordFailure ignores its own errors, since the user already has the error on stderr.
-func (a *app) recordFailure(inv execentry.Invocation, failure error) {
+func (a *app) recordFailure(inv cloud.Invocation, failure error) {
 	dir, err := plugin.CacheDir(inv.Common.CacheDir, a.env)
 	if err != nil || inv.Common.Cache == execentry.CacheNone {
 		return
 	}
 	_ = plugin.RecordFailure(dir, plugin.Failure{
 		Time:     time.Now().UTC().Truncate(time.Second),
-		Target:   strings.TrimSpace(string(inv.Cloud) + " " + inv.Cluster()),
+		Target:   strings.TrimSpace(inv.CloudName() + " " + inv.Config.ClusterName()),
 		ExitCode: plugin.ExitCode(failure),
 		Cause:    failure.Error(),
 		Remedy:   remedy.ForCLI(failure),
@@ -55,10 +55,10 @@ KUBE_CLOUD_AUTH_CACHE_DIR, and so on. The flag wins.`
 
 // tokenCommand is in the tree only for help and completion. [app.run] does its
 // work, with the parser that the library shares.
-func tokenCommand(provider cloud.Provider) *cobra.Command {
+func tokenCommand(provider cloud.Cloud) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Token)
 	cmd.Long += commonHelp
-	provider.BindFlags(cmd.Flags(), new(execentry.Invocation))
+	provider.BindFlags(cmd.Flags())
 	new(execentry.Common).Bind(cmd.Flags())
 	cmd.Flags().SortFlags = false
 	cmd.LocalFlags().SortFlags = false

@@ -30,16 +30,16 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 	addCommonFlags(cmd, &given, "token-only", "refresh", "timeout", "verbose")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		entry, err := setup.ReadContext(*path, *name, a.env)
+		e, request, err := setup.ReadContext(*path, *name, a.env)
 		if err != nil {
 			return err
 		}
-		flags := &entry.Invocation.Common
+		flags := &e.Common
 		flags.TokenOnly, flags.Timeout = given.TokenOnly, cmp.Or(given.Timeout, flags.Timeout)
 		flags.Refresh, flags.Verbose = flags.Refresh || given.Refresh, flags.Verbose || given.Verbose
 		host := a.host(*flags)
-		host.Env, host.Request = entry.Env, entry.Request
-		return plugin.Open(entry.Invocation, host).Answer(cmd.Context(), a.stdout)
+		host.Env, host.Request = e.Environ, request
+		return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
 	}
 	return cmd
 }

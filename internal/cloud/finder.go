@@ -4,19 +4,21 @@ import (
 	"context"
 	"sync"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
 // A Finder looks up clusters for "kubeconfig add".
 type Finder interface {
-	// Find pins the identity that it used in each cluster's invocation. With All,
+	// Find looks up one cluster, or all. With All,
 	// a failure in one account, region or project goes into Skipped.
 	Find(ctx context.Context, q Query) (Found, error)
 }
 
 // A Query says which clusters to look up, and as whom.
 type Query struct {
-	Request
+	Options
 	Name string
 	All  bool
 	// Offline says that the user gave the server and its CA, so that only the
@@ -24,9 +26,9 @@ type Query struct {
 	Offline bool
 	// Progress is told how far each step has come. Calls to it do not overlap.
 	Progress func(step string, done, total int)
-	// WithLogin calls try, and again after renewing inv's login if that has expired
+	// WithLogin calls try, and again after renewing the identity's login if that has expired
 	// and --login allows it.
-	WithLogin func(inv execentry.Invocation, try func() error) error
+	WithLogin func(identity Config, try func() error) error
 }
 
 // Found is the result of a look-up.
@@ -46,8 +48,12 @@ type Cluster struct {
 	EndpointNamed bool
 	// Alternatives are the cluster's other endpoints.
 	Alternatives []Endpoint
-	Invocation   execentry.Invocation
-	Alias        AliasFields
+
+	// Config and Env make an entry sign in as the identity that found the cluster.
+	Config Config
+	Env    environ.Env
+
+	Alias AliasFields
 }
 
 // An Endpoint is one address of an API server.
@@ -88,22 +94,21 @@ const maxParallel = 32
 // progress under the name step.
 func Parallel[T any](q Query, step string, items []T, do func(T)) {
 	var (
-		group sync.WaitGroup
-		slots = make(chan struct{}, maxParallel)
+		group errgroup.Group
 		mu    sync.Mutex
 		done  int
 	)
+	group.SetLimit(maxParallel)
 	q.Progress(step, 0, len(items))
 	for _, item := range items {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() { <-slots }()
+		group.Go(func() error {
 			do(item)
 			mu.Lock()
 			defer mu.Unlock()
 			done++
 			q.Progress(step, done, len(items))
+			return nil
 		})
 	}
-	group.Wait()
+	_ = group.Wait()
 }

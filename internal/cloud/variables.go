@@ -8,7 +8,7 @@ import (
 
 // Variables is a cloud's one list of environment variables. It decides which
 // are pinned in a new kubeconfig entry, which are removed from an entry that is
-// rewritten, and which doctor may take from an entry. The first match counts.
+// rewritten, and which may be shown. The first match counts.
 type Variables []Variable
 
 // A Variable is a name, or a prefix that ends in "*".
@@ -27,8 +27,11 @@ const (
 	Path
 	// Kept marks a user's own setting, which stays when an entry is rewritten.
 	Kept
-	// Harmless marks a variable that holds no secret and cannot choose a program.
+	// Harmless marks a variable that holds no secret.
 	Harmless
+
+	// Flag marks a variable that only a plugin which we replace reads, in place of a flag.
+	Flag
 )
 
 // Lookup returns the traits of a variable, and whether the list has it.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -26,7 +25,7 @@ func (c *checker) checkCache(ctx context.Context, s *Step) error {
 		return nil
 	}
 	s.summarize("%s %s; %s", dir, c.describeCached(ctx, dir), c.describeKeyring(ctx, s))
-	if clouds.For(c.inv.Cloud).CacheOpaqueHelps(c.session.Request()) {
+	if c.identity.NeedsCacheOpaque() {
 		s.note("these credentials are not cached; %s", cloud.CacheOpaqueAdvice)
 	}
 	return nil
@@ -45,7 +44,7 @@ func checkWritable(dir string) error {
 }
 
 func (c *checker) describeCached(ctx context.Context, dir string) string {
-	key, err := c.cloud.Key()
+	key, err := c.identity.Key()
 	if err != nil || key.IsZero() {
 		return "keeps no token for this identity without --cache-opaque"
 	}

@@ -1,8 +1,8 @@
 // Package doctor checks each step from a kubeconfig to a Kubernetes user, and
 // reports the first that fails.
 //
-// It does in this process what an exec entry asks for, so it never runs a command
-// that a kubeconfig names. All that it reports has passed through a redactor.
+// It does in this process what an exec entry asks for, by the rule of
+// [entry.Follow]. All that it reports has passed through a redactor.
 package doctor
 
 import (
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -29,7 +28,7 @@ type Options struct {
 
 	// Flags are the user's own, and replace a context's exec entry. The
 	// cluster is then that of Kubeconfig and Context if either is set.
-	Flags *execentry.Invocation
+	Flags *cloud.Invocation
 
 	// CAFile signs the certificate of the server that Flags name.
 	CAFile string
@@ -56,12 +55,11 @@ type checker struct {
 	logMu  sync.Mutex
 	logged []oneline.Record
 
-	inv     execentry.Invocation
-	env     environ.Env // as the plugin would have it
-	trust   entryTrust
-	target  target
-	session *plugin.Session
-	cloud   cloud.Diagnosis
+	inv      cloud.Invocation
+	env      environ.Env // as the plugin would have it
+	target   target
+	session  *plugin.Session
+	identity cloud.Snapshot
 
 	principal     token.Principal
 	wrongIdentity *cloud.Finding
@@ -126,7 +124,7 @@ func (c *checker) finish(s *Step, took time.Duration, err error) {
 // open starts the session that the plugin would have for c.inv.
 func (c *checker) open(host plugin.Host) {
 	c.inv.Common.Timeout = cmp.Or(c.Timeout, c.inv.Common.Timeout)
-	for _, secret := range c.inv.Secrets() {
+	for _, secret := range c.inv.Config.Secrets() {
 		c.secrets.hide(secret, redacted)
 	}
 	host.Env, host.Logger = c.env, oneline.NewLogger(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line oneline.Record) {

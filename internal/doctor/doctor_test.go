@@ -13,6 +13,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -176,7 +177,9 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 	f.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	at, err := targetOf(f.cluster)
 	check.NoError(t, err)
-	e := &checker{target: at, inv: execentry.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
+	identity, err := flagsOf("eks --cluster-name prod").Config.Snapshot(cloud.Options{Env: []string{"AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=secret"}})
+	check.NoError(t, err)
+	e := &checker{target: at, identity: identity, inv: cloud.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}
 	if err := e.checkTLS(t.Context(), &Step{}); err == nil || !strings.Contains(err.Error(), "no answer in 50ms") {
 		t.Error(err)
 	}
@@ -185,9 +188,7 @@ func TestSilentServerRunsOutOfTime(t *testing.T) {
 func TestFlagsReplaceTheEntry(t *testing.T) {
 	flags := func(f *fixture) {
 		f.user.Exec.Command = "aws-vault"
-		f.opts.Flags = &execentry.Invocation{
-			Cloud: execentry.CloudEKS, EKS: execentry.EKS{Cluster: "prod", Region: "eu-west-1"}, Common: execentry.Common{Cache: execentry.CacheNone},
-		}
+		f.opts.Flags = flagsOf("eks --cluster-name prod --region eu-west-1 --cache none")
 	}
 	runScenarios(t, []scenario{
 		{"with a context", func(f *fixture) { flags(f); f.opts.Context = "prod" }, "user", 0, "ok    user"},

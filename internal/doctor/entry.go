@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
@@ -38,7 +40,7 @@ func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 	if err := checkUserEntry(user, c.Host.Env); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s %w", chosen.AuthInfo, user.LocationOfOrigin, err)
 	}
-	if err := c.useEntry(user.Exec); err != nil {
+	if err := c.useEntry(user, config.Clusters[chosen.Cluster]); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s: %w", chosen.AuthInfo, user.LocationOfOrigin, err)
 	}
 	if err := clientcmd.ConfirmUsable(*config, config.CurrentContext); err != nil {
@@ -108,11 +110,11 @@ func checkUserEntry(user *clientcmdapi.AuthInfo, shell environ.Env) error {
 		}
 		return byHand
 	}
-	static := execentry.StaticCredential(user)
+	static := entry.OwnCredentials(user)
 	switch exec := user.Exec; {
-	case user.AuthProvider != nil && user.AuthProvider.Name == "gcp":
-		return token.ErrConfig.Errorf("has the gcp auth-provider, which kubectl 1.26 removed").
-			WithRemedy("%s", orConvert(`replace it with "`+runAdd+` gke"`))
+	case user.AuthProvider != nil && static == "":
+		return token.ErrConfig.Errorf("has the %s auth-provider, which kubectl 1.26 removed", user.AuthProvider.Name).
+			WithRemedy("%s", orConvert(`replace it with "`+runAdd+`"`))
 	case exec == nil:
 		return token.ErrConfig.Errorf("has no exec entry, so no plugin signs it in").
 			WithRemedy("write one with %q; to look at a pasted token, use: kube-cloud-auth inspect", runAdd)
@@ -129,27 +131,22 @@ func checkUserEntry(user *clientcmdapi.AuthInfo, shell environ.Env) error {
 	return nil
 }
 
-func (c *checker) useEntry(exec *clientcmdapi.ExecConfig) error {
-	for _, variable := range exec.Env {
-		if !isHarmless(variable.Name) {
-			c.secrets.hide(variable.Value, "$"+nameOf(variable))
+func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cluster) error {
+	for _, variable := range user.Exec.Env {
+		// A name may be written as NAME=value.
+		if name, _, _ := strings.Cut(variable.Name, "="); !entry.Variables().Has(variable.Name, cloud.Harmless) {
+			c.secrets.hide(variable.Value, "$"+name)
 		}
 	}
-	c.env = execentry.EntryEnv(c.Host.Env, exec)
-	var err error
-	if c.inv, err = execentry.Parse(exec.Command, exec.Args, c.env); err != nil {
-		return c.explainParseError(exec, err)
+	e, err := entry.Follow(user, c.Host.Env)
+	if c.inv, c.env = e.Invocation, execentry.Env(c.Host.Env, user.Exec); err != nil {
+		return c.explainParseError(user.Exec, err)
 	}
-	c.trust = trustOf(c.Host.Env, exec, c.inv)
-
 	host := c.Host
-	host.Request.NoStdin = exec.InteractiveMode == clientcmdapi.NeverExecInteractiveMode
-	if exec.ProvideClusterInfo {
-		host.Request.Server, host.Request.ProxyURL = c.target.Host, c.target.proxyURL()
-	}
+	host.Request = e.Request(cluster)
 	c.open(host)
 
-	ends := c.session.TunnelRequest().Flags
+	ends := c.session.TunnelRequest(nil).Flags
 	if err := tunnel.Validate(ends); err != nil {
 		return err
 	}

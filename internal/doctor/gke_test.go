@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
@@ -42,7 +41,7 @@ func TestOnePersonWithBothGoogleLoginsGetsNoNote(t *testing.T) {
 	f := newFixture(t)
 	f.useGcloud()
 	f.useADC(f.cloud.AddGoogleUser("dev@example.com").JSON())
-	f.opts.Flags = &execentry.Invocation{Cloud: execentry.CloudGKE, Common: execentry.Common{Cache: execentry.CacheNone}}
+	f.opts.Flags = flagsOf("gke --cache none")
 	report, text := f.run()
 	for _, step := range report.Steps {
 		if len(step.Notes) > 0 || report.ExitCode != 0 {

@@ -13,6 +13,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -107,3 +110,11 @@ func (f *fixture) want(name string, code int, text string) Report {
 }
 
 const testSecret = "planted-secret"
+
+func flagsOf(args string) *cloud.Invocation {
+	inv, err := entry.Parse(execentry.Self, strings.Fields(args), nil)
+	if err != nil {
+		panic(err)
+	}
+	return &inv
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -20,17 +19,10 @@ const (
 )
 
 func (c *checker) checkSource(_ context.Context, s *Step) (err error) {
-	req := c.session.Request()
-	if len(c.trust.untrusted) > 0 {
-		req.Helpers = nil
-	}
-	if c.cloud, err = clouds.For(c.inv.Cloud).Diagnose(req); err != nil {
+	if c.identity, err = c.session.Snapshot(); err != nil {
 		return err
 	}
-	description, err := c.cloud.Describe()
-	if err != nil {
-		return err
-	}
+	description := c.identity.Describe()
 	s.Summary, s.Notes = description.Summary, description.Notes
 	if description.Warning {
 		s.Status = StatusWarning
@@ -39,23 +31,21 @@ func (c *checker) checkSource(_ context.Context, s *Step) (err error) {
 }
 
 func (c *checker) checkPrincipal(ctx context.Context, s *Step) (err error) {
-	c.principal, err = c.cloud.Principal(ctx)
+	c.principal, err = c.identity.Principal(ctx)
 	switch {
 	case err != nil && c.principal.ClockSkew.Abs() >= failSkew:
 		// The next step fails, with the remedy that has to come first.
 		s.Status = StatusWarning
 		s.summarize("unknown, most likely because of the clock: %v", err)
 		return nil
-	case errors.Is(err, errors.ErrUnsupported) && len(c.trust.untrusted) > 0:
-		return c.trust.errHelperNotRun(err)
 	case errors.Is(err, token.ErrLogin), errors.Is(err, token.ErrDenied):
-		c.wrongIdentity = c.cloud.WrongIdentity(ctx, "")
+		c.wrongIdentity = c.identity.WrongIdentity(ctx, "")
 		return c.withWrongIdentity(err)
 	case err != nil:
 		return err
 	}
 	s.summarize("%s", c.principal.Name)
-	if c.wrongIdentity = c.cloud.WrongIdentity(ctx, c.principal.Name); c.wrongIdentity != nil {
+	if c.wrongIdentity = c.identity.WrongIdentity(ctx, c.principal.Name); c.wrongIdentity != nil {
 		s.warn("%s", c.wrongIdentity.Cause)
 	}
 	return nil
@@ -79,7 +69,7 @@ func (c *checker) checkClock(_ context.Context, s *Step) error {
 		skew, direction = -skew, "behind"
 	}
 	switch {
-	case skew >= warnSkew && !c.cloud.NeedsClock(c.principal.Name):
+	case skew >= warnSkew && !c.identity.NeedsClock(c.principal.Name):
 		s.warn("this sign-in works in spite of it, but others may not; %s", remedy)
 	case skew >= failSkew:
 		return token.ErrConfig.Errorf("this machine's clock is %s %s the cloud's, so what it signs is refused, at once or early",

@@ -7,19 +7,15 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
-	req := c.session.TunnelRequest()
+	req := c.session.TunnelRequest(c.identity)
 	if req.Flags.Bastion == "" {
 		s.skip("no bastion is set")
 		return nil
@@ -29,29 +25,11 @@ func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
 	}
 	req.Flags.Server = cmp.Or(req.Flags.Server, c.target.Host)
 
-	// ssh, and a proxy command from the user's own config, inherit this.
-	req.Env = c.Host.Env.With(c.trust.harmless...)
-	if len(c.trust.untrusted) > 0 {
-		s.note("the exec entry's %s played no part here, since a variable could choose a program", strings.Join(c.trust.untrusted, ", "))
-	}
-
-	req.StartSSM = plugin.SSMStarter(c.session.Request(), c.cloud)
-	if c.trust.sshConfig != "" && !tunnel.IsSSM(req.Flags.Bastion) {
-		if !isRunning(ctx, req) {
-			return c.trust.errTunnelNotStarted()
-		}
-	} else if err := tunnel.Ensure(ctx, req); err != nil {
+	if err := tunnel.Ensure(ctx, req); err != nil {
 		return err
 	}
 	s.summarize("%s leads through %s to %s", req.Flags.ProxyURL, req.Flags.Bastion, cloud.Address(req.Flags.Server))
 	return nil
-}
-
-func isRunning(ctx context.Context, req tunnel.Request) bool {
-	wanted, err := url.Parse(req.Flags.ProxyURL)
-	return err == nil && slices.ContainsFunc(tunnel.List(ctx, req.Dir, req.Env), func(running tunnel.Info) bool {
-		return strconv.Itoa(int(running.Port)) == wanted.Port() && running.Bastion == req.Flags.Bastion
-	})
 }
 
 // locate asks the cloud for what the user's flags do not say about the cluster.
@@ -61,7 +39,7 @@ func (c *checker) locate(ctx context.Context, s *Step) error {
 	if t.entryName != "" || t.Host != "" && len(t.CAData) > 0 {
 		return nil
 	}
-	switch cluster, err := c.cloud.Locate(ctx); {
+	switch cluster, err := c.identity.Locate(ctx); {
 	case errors.Is(err, cloud.ErrNoSuchCluster) && t.Host == "":
 		return c.withWrongIdentity(err)
 	case err != nil:
@@ -95,6 +73,20 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) (err error) {
 		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
 	}
 	return nil
+}
+
+// withOtherEndpoint adds the cloud's advice to the remedy for a server that
+// cannot be reached.
+func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
+	if !errors.Is(err, token.ErrUnreachable) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout())
+	defer cancel()
+	if advice := c.identity.OtherEndpoint(ctx, token.Cluster{Name: c.target.entryName, Server: c.target.Host}); advice != "" {
+		return token.ErrUnreachable.Errorf("%w", err).WithRemedy("%s; or %s", token.Remedy(err), advice)
+	}
+	return err
 }
 
 // explainConnection is for a request that got no answer.

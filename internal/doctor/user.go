@@ -16,7 +16,7 @@ const authorizationV1 = "authorization.k8s.io/v1"
 // checkUser signs a new token, so that it tests the identity and not
 // what an earlier run has cached.
 func (c *checker) checkUser(ctx context.Context, s *Step) error {
-	bearer, err := c.cloud.Token(ctx)
+	bearer, err := c.identity.Token(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (c *checker) checkRights(ctx context.Context, s *Step, who string) error {
 		return c.explainStatus(ctx, err)
 	case !allowed:
 		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
-			WithRemedy("pass --namespace with the one that you work in, or %s", c.cloud.GrantRemedy(c.principal.Name)))
+			WithRemedy("pass --namespace with the one that you work in, or %s", c.identity.GrantRemedy(c.principal.Name)))
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 	case code == http.StatusUnauthorized:
 		ctx, cancel := context.WithTimeout(ctx, c.timeout())
 		defer cancel()
-		why := c.cloud.ExplainUnauthorized(ctx, c.principal.Name, token.Cluster{Name: c.target.entryName, Server: c.target.Host, CAData: c.target.CAData})
+		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, token.Cluster{Name: c.target.entryName, Server: c.target.Host, CAData: c.target.CAData})
 		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.Cause).WithRemedy("%s", why.Remedy)
 		if why.AnyIdentity {
 			return err
@@ -72,7 +72,7 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 	case code == http.StatusForbidden && strings.Contains(err.Error(), `"system:anonymous"`):
 		return errAnonymous()
 	case code == http.StatusForbidden:
-		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.forbiddenRemedy()))
+		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.identity.ForbiddenRemedy(c.principal.Name, c.target.Host)))
 	}
 	return token.ErrUnreachable.Errorf("%s answered %w", c.target.address(), err).
 		WithRemedy("check that this is the API server and that it is healthy, then try again")

@@ -42,7 +42,7 @@ type Common struct {
 	Timeout     time.Duration // zero if it was not given
 	TokenOnly   bool
 	Verbose     bool
-	Quiet       bool // no warnings; only a peer's log level asks for this
+	Quiet       bool // no warnings; only another plugin's log level asks for this
 	Tunnel      Tunnel
 }
 
@@ -72,9 +72,9 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
 		fs.Var(OneOf(&c.Login, "auto", "always", "never"), "login", "start a login that has expired: auto (the default: only on a terminal), always or never")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
-		fs.Var((*positiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
+		fs.Var((*PositiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
 		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
-		fs.VarPF((*verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
+		fs.VarPF((*Verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
 	})
 	c.Tunnel.Bind(fs)
 }
@@ -98,14 +98,14 @@ func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record an unknown host key")
 		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
 		fs.StringVar(&t.SSMDocument, "ssm-document", "", "`name` of the Systems Manager document for an ssm:// bastion (default: AWS's for a remote host)")
-		fs.Var((*positiveDuration)(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
+		fs.Var((*PositiveDuration)(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
 	})
 }
 
 // bindWithEnv gives each flag that bind defines its variable, and adds it to fs
 // unless fs already has a flag of that name.
 func bindWithEnv(fs *pflag.FlagSet, bind func(*pflag.FlagSet)) {
-	group := newFlagSet()
+	group := NewFlagSet()
 	bind(group)
 	group.VisitAll(func(f *pflag.Flag) {
 		variable := "KUBE_CLOUD_AUTH_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
@@ -137,4 +137,32 @@ func (c Common) LogLevel() slog.Level {
 		return slog.LevelError
 	}
 	return slog.LevelWarn
+}
+
+// Args returns the flags that give c.
+func (c Common) Args() []string {
+	var bound Common // binding resets the fields, so they are filled in afterwards
+	fs := NewFlagSet()
+	bound.Bind(fs)
+	bound = c
+	return Args(fs)
+}
+
+// WithAbsolutePaths returns c as it has to be written into a kubeconfig, since
+// kubectl runs in any directory.
+func (c Common) WithAbsolutePaths(env environ.Env) Common {
+	for _, path := range []*string{&c.CacheDir, &c.Tunnel.SSHKey, &c.Tunnel.SSHKnownHosts} {
+		*path = env.Abs(*path)
+	}
+	if c.Tunnel.SSHConfig != "none" {
+		c.Tunnel.SSHConfig = env.Abs(c.Tunnel.SSHConfig)
+	}
+	return c
+}
+
+// BindOIDC adds the flags for signing in with a CI job's OIDC token. The source is
+// not checked here: pflag would quote a bad value, which may be the token itself.
+func BindOIDC(fs *pflag.FlagSet, source, audience *string) {
+	fs.Var((*NonEmpty)(source), "oidc", "sign in with a CI job's OIDC token from this `source`: github, env:NAME or file:PATH")
+	fs.StringVar(audience, "oidc-audience", "", "the `audience` to request with --oidc github (default: the one that the cloud expects)")
 }

@@ -9,31 +9,31 @@ import (
 // another identity than the one that the flag was meant to select.
 var errEmptyValue = errors.New("the value is empty; to do without it, leave the flag out")
 
-// A nonEmpty is a string flag that refuses an empty value.
-type nonEmpty string
+// A NonEmpty is a string flag that refuses an empty value.
+type NonEmpty string
 
-func (s *nonEmpty) Type() string   { return "string" }
-func (s *nonEmpty) String() string { return string(*s) }
+func (s *NonEmpty) Type() string   { return "string" }
+func (s *NonEmpty) String() string { return string(*s) }
 
-func (s *nonEmpty) Set(text string) error {
-	if *s = nonEmpty(text); text == "" {
+func (s *NonEmpty) Set(text string) error {
+	if *s = NonEmpty(text); text == "" {
 		return errEmptyValue
 	}
 	return nil
 }
 
-// A nonEmptyList is a [nonEmpty] that may be repeated.
-type nonEmptyList []string
+// A NonEmptyList is a [NonEmpty] that may be repeated.
+type NonEmptyList []string
 
-func (l *nonEmptyList) Type() string   { return "stringArray" }
-func (l *nonEmptyList) String() string { return strings.Join(*l, ",") }
+func (l *NonEmptyList) Type() string   { return "stringArray" }
+func (l *NonEmptyList) String() string { return strings.Join(*l, ",") }
 
-func (l *nonEmptyList) Set(text string) error {
+func (l *NonEmptyList) Set(text string) error {
 	*l = append(*l, text)
-	return new(nonEmpty).Set(text)
+	return new(NonEmpty).Set(text)
 }
 
 // These make it a [pflag.SliceValue].
-func (l *nonEmptyList) Append(text string) error     { return l.Set(text) }
-func (l *nonEmptyList) Replace(texts []string) error { *l = texts; return nil }
-func (l *nonEmptyList) GetSlice() []string           { return *l }
+func (l *NonEmptyList) Append(text string) error     { return l.Set(text) }
+func (l *NonEmptyList) Replace(texts []string) error { *l = texts; return nil }
+func (l *NonEmptyList) GetSlice() []string           { return *l }

@@ -3,7 +3,6 @@ package execentry
 import (
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -19,78 +18,8 @@ var (
 	ErrVersion      = errors.New("it asks for the version, not a token")
 )
 
-// Parse reads an exec entry's command and arguments. The environment supplies
-// the flags that have variables.
-//
-// The error matches [errors.ErrUnsupported] if the entry may well work, but not
-// through us: another program, a wrapper, or a flag that we cannot honour. The
-// Invocation then holds what is known of Program, Cloud and the cache's flags.
-func Parse(command string, args []string, env environ.Env) (Invocation, error) {
-	inv := Invocation{Program: ProgramOf(command)}
-	var err error
-	switch word := subcommand(args); {
-	case inv.Program == "":
-		program, _, _ := strings.Cut(command, " ") // the rest may be arguments, and secret
-		err = unsupported("%q is not a plugin that %s replaces", program, Self).
-			WithRemedy("if it wraps aws, aws-iam-authenticator or gke-gcloud-auth-plugin, change that word by hand")
-	case inv.Program == GKEPlugin:
-		err = inv.parseGKE(slices.Concat([]string{string(CloudGKE)}, args), env)
-	case word == string(CloudGKE) && inv.Program == Self:
-		err = inv.parseGKE(args, env)
-	case word == string(CloudEKS) && inv.Program != IAMAuthenticator:
-		err = inv.parseEKS(args, env)
-	case word == authenticatorCommand && inv.Program == Self && slices.ContainsFunc(args, isContextFlag):
-		err = errNoTokenCommand(inv.Program) // the token of another entry
-	case word == authenticatorCommand && inv.Program != AWSCLI:
-		err = inv.parseAuthenticator(args, env)
-	default:
-		err = errNoTokenCommand(inv.Program)
-	}
-	return inv, err
-}
-
-func isContextFlag(arg string) bool {
-	return arg == "--context" || strings.HasPrefix(arg, "--context=")
-}
-
-// subcommand returns the first word that is not a flag or a flag's value. The
-// AWS CLI and aws-iam-authenticator both allow flags before it.
-func subcommand(args []string) string {
-	var known *pflag.FlagSet
-	for i := 0; i < len(args); i++ {
-		if !strings.HasPrefix(args[i], "-") {
-			return args[i]
-		}
-		if known == nil {
-			known = new(Invocation).eksFlags(new(string))
-		}
-		if i+1 < len(args) && isValueOf(known, args[i], args[i+1]) {
-			i++
-		}
-	}
-	return ""
-}
-
-// isValueOf reports whether the word after flag is its value.
-func isValueOf(known *pflag.FlagSet, flag, word string) bool {
-	name, long := strings.CutPrefix(flag, "--")
-	switch {
-	case flag == "-v": // takes a value for one program, and none for another
-		return word != "" && new(Common).setLogLevel(word) == nil
-	case flag == "-h" || flag == "--help" || strings.Contains(flag, "="):
-		return false
-	case !long:
-		return len(flag) == 2
-	}
-	f := known.Lookup(name)
-	if f != nil && !isUnsupported(f) {
-		return f.NoOptDefVal == ""
-	}
-	// Parsing will fail on this flag, and has to reach it to say so.
-	return word != string(CloudEKS) && word != authenticatorCommand
-}
-
-func newFlagSet() *pflag.FlagSet {
+// NewFlagSet returns a set that keeps its order, and prints nothing.
+func NewFlagSet() *pflag.FlagSet {
 	fs := pflag.NewFlagSet("", pflag.ContinueOnError)
 	fs.SortFlags = false
 	fs.SetOutput(io.Discard)
@@ -98,8 +27,8 @@ func newFlagSet() *pflag.FlagSet {
 	return fs
 }
 
-// parseFlags returns the words that are not flags.
-func parseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud Cloud) ([]string, error) {
+// ParseFlags returns the words that are not flags.
+func ParseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud string) ([]string, error) {
 	err := fs.Parse(args)
 	if err != nil {
 		recoverCacheFlags(fs, args)
@@ -113,9 +42,9 @@ func parseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud Cloud) 
 	_, unknown := errors.AsType[*pflag.NotExistError](err)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		return nil, unsupported("%w", ErrHelp)
+		return nil, Unsupported("%w", ErrHelp)
 	case unknown:
-		return nil, unsupported("%w", err).WithRemedy("run: %s %s --help", Self, cloud)
+		return nil, Unsupported("%w", err).WithRemedy("run: %s %s --help", Self, cloud)
 	case err != nil:
 		return nil, token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s %s --help", Self, cloud)
 	}
@@ -136,21 +65,45 @@ func recoverCacheFlags(fs *pflag.FlagSet, args []string) {
 	}
 }
 
-// expectWords allows "CLOUD" and "CLOUD get-token".
-func expectWords(words []string, cloud Cloud) error {
+// ExpectWords allows "CLOUD" and "CLOUD get-token".
+func ExpectWords(words []string, cloud string) error {
 	for i, word := range words {
-		if (i == 0 && word == string(cloud)) || (i == 1 && word == "get-token") {
+		if (i == 0 && word == cloud) || (i == 1 && word == "get-token") {
 			continue
 		}
 		if word == "help" {
-			return unsupported("%w", ErrHelp)
+			return Unsupported("%w", ErrHelp)
 		}
-		return unsupported("unexpected argument %q", word).WithRemedy("run: %s %s --help", Self, cloud)
+		return Unsupported("unexpected argument %q", word).WithRemedy("run: %s %s --help", Self, cloud)
 	}
 	return nil
 }
 
-func errNoTokenCommand(program Program) error {
-	return unsupported("this %s command is not one that %s replaces: %w", program, Self, ErrOtherCommand).
-		WithRemedy(`only "aws eks get-token" and "aws-iam-authenticator token" are`)
+// NoTokenCommand is the error for a command line of program that matches [ErrOtherCommand].
+func NoTokenCommand(program Program) error {
+	return Unsupported("this %s command is not one that %s replaces: %w", program, Self, ErrOtherCommand).
+		WithRemedy("only the commands that print a token are")
+}
+
+// Args returns the flags of fs that differ from their defaults, as they would be typed.
+func Args(fs *pflag.FlagSet) (args []string) {
+	fs.VisitAll(func(f *pflag.Flag) {
+		values := []string{f.Value.String()}
+		if values[0] == f.DefValue {
+			return
+		} else if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			switch {
+			case f.NoOptDefVal != "":
+				args = append(args, "--"+f.Name)
+			case strings.HasPrefix(value, "-"):
+				args = append(args, "--"+f.Name+"="+value)
+			default:
+				args = append(args, "--"+f.Name, value)
+			}
+		}
+	})
+	return args
 }

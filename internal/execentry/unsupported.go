@@ -11,27 +11,33 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// An unsupportedFlag is a peer's flag that we cannot honour. To ignore it could give the
+// An unsupportedFlag is another plugin's flag that we cannot honour. To ignore it could give the
 // user something other than what they asked for.
 type unsupportedFlag struct {
-	spelling string // as the peer spells it, if that is not the flag's name
+	spelling string // as that plugin spells it, if that is not the flag's name
 	except   string // the one value that asks for what we do anyway
 	remedy   string
 }
 
-func isUnsupported(f *pflag.Flag) bool {
+// IsUnsupported reports whether giving f is an error, with any value or all but one.
+func IsUnsupported(f *pflag.Flag) bool {
 	_, ok := f.Value.(*unsupportedFlag)
 	return ok
 }
 
-func reject(fs *pflag.FlagSet, remedy string, names ...string) {
+// Refused returns the value of a flag that is an error to give.
+func Refused(remedy string) pflag.Value { return &unsupportedFlag{remedy: remedy} }
+
+// Reject adds flags that are an error to give.
+func Reject(fs *pflag.FlagSet, remedy string, names ...string) {
 	for _, name := range names {
 		// With or without a value, the error names this flag.
 		fs.VarPF(&unsupportedFlag{spelling: name, remedy: remedy}, name, "", "").NoOptDefVal = "true"
 	}
 }
 
-func acceptOnly(fs *pflag.FlagSet, name, value, remedy string) *pflag.Flag {
+// AcceptOnly adds a flag that is an error with any other value.
+func AcceptOnly(fs *pflag.FlagSet, name, value, remedy string) *pflag.Flag {
 	return fs.VarPF(&unsupportedFlag{except: value, remedy: remedy}, name, "", "")
 }
 
@@ -50,11 +56,11 @@ func (r *unsupportedFlag) explain(flag *pflag.Flag, value string) error {
 	if r.except != "" {
 		given = strings.TrimSpace(given + " " + value)
 	}
-	return unsupported("%s is not supported", given).WithRemedy("%s", r.remedy)
+	return Unsupported("%s is not supported", given).WithRemedy("%s", r.remedy)
 }
 
-// unsupported is a configuration error that also matches errors.ErrUnsupported.
-func unsupported(format string, args ...any) *token.Error {
+// Unsupported is a configuration error that also matches errors.ErrUnsupported.
+func Unsupported(format string, args ...any) *token.Error {
 	return &token.Error{Kind: token.ErrConfig, Err: unsupportedError{fmt.Errorf(format, args...)}}
 }
 

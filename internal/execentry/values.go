@@ -34,52 +34,52 @@ func (c choice[T]) Set(text string) error {
 	return nil
 }
 
-// A positiveDuration also takes a bare number of seconds, as cloud CLIs do.
-type positiveDuration time.Duration
+// A PositiveDuration also takes a bare number of seconds, as cloud CLIs do.
+type PositiveDuration time.Duration
 
-func (d *positiveDuration) Type() string { return "duration" }
+func (d *PositiveDuration) Type() string { return "duration" }
 
-func (d *positiveDuration) String() string {
+func (d *PositiveDuration) String() string {
 	if *d == 0 {
 		return ""
 	}
 	return time.Duration(*d).String()
 }
 
-func (d *positiveDuration) Set(text string) error {
-	if isNumber(text) {
+func (d *PositiveDuration) Set(text string) error {
+	if IsNumber(text) {
 		text += "s"
 	}
 	parsed, err := time.ParseDuration(text)
 	if err != nil || parsed <= 0 {
 		return errors.New("want a length of time such as 45s or 2h")
 	}
-	*d = positiveDuration(parsed)
+	*d = PositiveDuration(parsed)
 	return nil
 }
 
-// A verbosity is a switch that also takes the numeric levels of klog's -v.
-type verbosity bool
+// A Verbosity is a switch that also takes the numeric levels of klog's -v.
+type Verbosity bool
 
-func (v *verbosity) Type() string   { return "bool" }
-func (v *verbosity) String() string { return strconv.FormatBool(bool(*v)) }
+func (v *Verbosity) Type() string   { return "bool" }
+func (v *Verbosity) String() string { return strconv.FormatBool(bool(*v)) }
 
-func (v *verbosity) Set(text string) error {
+func (v *Verbosity) Set(text string) error {
 	on, err := strconv.ParseBool(text)
-	if isNumber(text) {
+	if IsNumber(text) {
 		on, err = strings.Trim(text, "0") != "", nil
 	}
-	*v = verbosity(on)
+	*v = Verbosity(on)
 	return err
 }
 
-// A commaList replaces its list each time it is set, as gcloud's flags do.
-type commaList []string
+// A CommaList replaces its list each time it is set, as gcloud's flags do.
+type CommaList []string
 
-func (l *commaList) Type() string   { return "list" }
-func (l *commaList) String() string { return strings.Join(*l, ",") }
+func (l *CommaList) Type() string   { return "list" }
+func (l *CommaList) String() string { return strings.Join(*l, ",") }
 
-func (l *commaList) Set(text string) error {
+func (l *CommaList) Set(text string) error {
 	*l = nil
 	if text == "" {
 		return nil
@@ -93,6 +93,7 @@ func (l *commaList) Set(text string) error {
 	return nil
 }
 
-func isNumber(text string) bool {
+// IsNumber reports whether text is one or more digits.
+func IsNumber(text string) bool {
 	return text != "" && strings.Trim(text, "0123456789") == ""
 }

@@ -15,18 +15,14 @@ type Wrapper struct {
 	oneArgument   bool // the plugin's whole command line is one argument
 }
 
-// Unwrap returns the plugin that exec runs through known wrappers, with the
+// unwrap returns the command that exec runs through known wrappers, with the
 // variables that they set. If there is none, it returns exec and a nil Wrapper.
 // An unknown wrapper may run its command on another machine, as ssh and docker do.
-func Unwrap(exec *clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, *Wrapper) {
+func unwrap(exec *clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, *Wrapper) {
 	inner, w := *exec, new(Wrapper)
 	inner.Env = slices.Clone(exec.Env)
-	for !w.oneArgument {
-		words := w.skip(&inner)
-		if len(words) == 0 {
-			break
-		}
-		if inner.Command, inner.Args = words[0], words[1:]; ProgramOf(inner.Command) != "" {
+	for words := w.skip(&inner); len(words) > 0; words = w.skip(&inner) {
+		if inner.Command, inner.Args = words[0], words[1:]; w.oneArgument || len(new(Wrapper).skip(inner.DeepCopy())) == 0 {
 			return &inner, w
 		}
 		w.before = append(w.before, inner.Command)
@@ -37,7 +33,7 @@ func Unwrap(exec *clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, *Wrapper) 
 // skip moves past one wrapper's own arguments, and returns the command that it runs.
 func (w *Wrapper) skip(exec *clientcmdapi.ExecConfig) []string {
 	args, start := exec.Args, 0
-	switch baseName(exec.Command) {
+	switch ProgramOf(exec.Command) {
 	case "env":
 		for ; start < len(args) && strings.Contains(args[start], "=") && args[start][0] != '-'; start++ {
 			name, value, _ := strings.Cut(args[start], "=")

@@ -99,3 +99,11 @@ func newFixed(value, name string) (Source, error) {
 func (f fixed) Token(context.Context, *http.Client) (string, error) { return f.value, nil }
 func (f fixed) Key() token.Key                                      { return token.NewKey("oidc/token", f.value) }
 func (f fixed) String() string                                      { return f.name }
+
+// WithAbsolutePath returns a spec that means the same in any directory.
+func WithAbsolutePath(spec string, env environ.Env) string {
+	if path, ok := strings.CutPrefix(spec, "file:"); ok {
+		return "file:" + env.Abs(path)
+	}
+	return spec
+}

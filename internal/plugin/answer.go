@@ -1,13 +1,11 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -53,19 +51,18 @@ func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 
 // tunnelAndToken gets the token last, so that it cannot expire while the tunnel starts.
 func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
-	req, tunnelReq := s.Request(), s.TunnelRequest()
-	src, err := clouds.For(s.inv.Cloud).Source(req)
-	if err = cmp.Or(err, CheckBastion(s.inv)); err != nil {
+	src, err := s.Snapshot()
+	if err != nil {
 		return token.Token{}, err
 	}
+	tunnelReq := s.TunnelRequest(src)
 	var early token.Token
 	if tunnel.IsSSM(tunnelReq.Flags.Bastion) {
 		// The session needs the same credentials, and a prompt for them must not
 		// count against the tunnel's timeout.
-		if early, err = s.token(ctx, req, src); err != nil {
+		if early, err = s.token(ctx, src); err != nil {
 			return early, err
 		}
-		tunnelReq.StartSSM = SSMStarter(req, src)
 	}
 	if tunnelReq.Flags.Bastion != "" {
 		if err := tunnel.Ensure(ctx, tunnelReq); err != nil {
@@ -75,17 +72,17 @@ func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
 	if time.Until(early.Expiry) > tunnel.AdvertisedLife {
 		return early, nil
 	}
-	return s.token(ctx, req, src)
+	return s.token(ctx, src)
 }
 
 // replace returns a token in place of one that seems to have been rejected. That
 // is only a guess, so it adds no prompt, and a failure leaves the first token.
 func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token {
 	s.host.Logger.DebugContext(ctx, "the same client asks again early, so its token was probably rejected")
-	req := s.Request()
+	opts := s.Options()
 	// A token that is kept only for this client stands in for a new run of its helper.
-	req.Unattended = rejected.Key != s.clientTokenKey()
-	src, err := clouds.For(s.inv.Cloud).Source(req)
+	opts.Unattended = rejected.Key != s.clientTokenKey()
+	src, err := s.inv.Config.Snapshot(opts)
 	if err != nil {
 		return rejected
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -35,9 +34,9 @@ func (s *Session) clientTokenKey() token.Key {
 	if client.IsZero() {
 		return token.Key{}
 	}
-	req := s.Request()
-	req.Invocation.Common.CacheOpaque = true
-	src, err := clouds.For(s.inv.Cloud).Source(req)
+	opts := s.Options()
+	opts.CacheOpaque = true
+	src, err := s.inv.Config.Snapshot(opts)
 	if err != nil {
 		return token.Key{}
 	}

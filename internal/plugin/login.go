@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -22,13 +22,7 @@ import (
 const loginCooldown = 10 * time.Second
 
 // FindLogin returns the login that the invocation's identity depends on.
-func (s *Session) FindLogin() (cloud.Login, error) {
-	provider, ok := clouds.For(s.inv.Cloud).(cloud.LoginProvider)
-	if !ok {
-		return nil, token.ErrConfig.Errorf("%s has no login to start or end", s.inv.Subject()).WithRemedy("use the cloud's own tools")
-	}
-	return provider.Login(s.Request())
-}
+func (s *Session) FindLogin() (cloud.Login, error) { return s.inv.Config.Login(s.Options()) }
 
 // StartLogin waits for the user until --timeout, or until a signal.
 func (s *Session) StartLogin(ctx context.Context, login cloud.Login, opts cloud.LoginOptions) error {
@@ -49,8 +43,8 @@ func (s *Session) StartLogin(ctx context.Context, login cloud.Login, opts cloud.
 	return token.ErrLogin.Errorf("the login was not finished within %s", timeout).WithRemedy("log in again, and approve the request in the browser")
 }
 
-// EndLogin also removes the tokens and credentials that came from the login,
-// whether or not the cloud could be told.
+// EndLogin also clears the cache, whether or not the cloud could be told. An entry
+// does not say which login it came from.
 func (s *Session) EndLogin(ctx context.Context, login cloud.Login) (found bool, err error) {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
@@ -58,14 +52,7 @@ func (s *Session) EndLogin(ctx context.Context, login cloud.Login) (found bool, 
 	if s.dir == "" {
 		return found, err
 	}
-	store := cache.NewDir(s.dir)
-	entries, cacheErr := store.List(context.WithoutCancel(ctx))
-	for _, entry := range entries {
-		if login.Issued(entry.Token.Subject) {
-			cacheErr = cmp.Or(cacheErr, store.Delete(ctx, entry.Token.Key))
-		}
-	}
-	if err == nil && cacheErr != nil {
+	if _, cacheErr := cache.NewDir(s.dir).Clear(context.WithoutCancel(ctx)); err == nil && cacheErr != nil {
 		err = token.ErrConfig.Errorf("the login has ended, but its cache entries remain: %w", cacheErr).WithRemedy("remove %s", s.dir)
 	}
 	return found, err
@@ -75,11 +62,11 @@ func (s *Session) EndLogin(ctx context.Context, login cloud.Login) (found bool, 
 // Of parallel commands, one starts the login and the others wait for it.
 func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	err := try()
-	if !errors.Is(err, token.ErrLogin) || !s.mayLogIn() {
+	if remedy.LoginID(err) == "" || !s.mayLogIn() {
 		return err
 	}
 	login, findErr := s.FindLogin()
-	if findErr != nil || !login.Fixes(err) {
+	if findErr != nil || login.ID() != remedy.LoginID(err) || !login.CanStart() {
 		return err
 	}
 	unlock, lockErr := s.lockLogin(ctx, login)
@@ -87,7 +74,8 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 		s.host.Logger.WarnContext(ctx, "not starting a login", "error", lockErr)
 		return err
 	}
-	if err = try(); !login.Fixes(err) { // another command has logged in
+	s.host.Files.Forget()
+	if err = try(); login.ID() != remedy.LoginID(err) { // another command has logged in
 		unlock()
 		return err
 	}
@@ -96,6 +84,7 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	if err != nil {
 		return err
 	}
+	s.host.Files.Forget()
 	return try()
 }
 

@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -23,9 +21,8 @@ const (
 // resignIfOld replaces a cached token that was signed long ago, if that needs
 // neither the network nor a prompt. Otherwise it returns t.
 func (s *Session) resignIfOld(ctx context.Context, t token.Token) token.Token {
-	provider := clouds.For(s.inv.Cloud)
-	signer, ok := provider.(cloud.LocalSigner)
-	if !ok || s.tokens == nil || t.Key.IsZero() || signer.TokenLifetime()-time.Until(t.Expiry) < maxSignatureAge {
+	lifetime := s.inv.Config.Cloud().SignedLifetime()
+	if lifetime == 0 || s.tokens == nil || t.Key.IsZero() || lifetime-time.Until(t.Expiry) < maxSignatureAge {
 		return t
 	}
 	entry, found, _ := s.tokens.Load(ctx, t.Key)
@@ -33,9 +30,9 @@ func (s *Session) resignIfOld(ctx context.Context, t token.Token) token.Token {
 		return t
 	}
 
-	req := s.Request()
-	req.Unattended, req.SaveLogins, req.Logger = true, false, slog.New(slog.DiscardHandler)
-	src, err := provider.Source(req)
+	opts := s.Options()
+	opts.Unattended, opts.SaveLogins, opts.Logger = true, false, slog.New(slog.DiscardHandler)
+	src, err := s.inv.Config.Snapshot(opts)
 	if err != nil {
 		return t
 	}

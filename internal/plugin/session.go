@@ -11,9 +11,8 @@ import (
 	"sync"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
@@ -23,21 +22,22 @@ import (
 // A Host is the process in which a session runs.
 type Host struct {
 	Env     environ.Env
-	Stdin   *os.File  // nil if it must not be read
-	Stderr  io.Writer // for helpers' messages, and prompts if there is no terminal device
+	Files   *safefile.Memo // shared by all sessions of one run
+	Stdin   *os.File       // nil if it must not be read
+	Stderr  io.Writer      // for helpers' messages, and prompts if there is no terminal device
 	Logger  *slog.Logger
 	Request execcred.Request
 }
 
 // A Session serves one invocation.
 type Session struct {
-	inv  execentry.Invocation
+	inv  cloud.Invocation
 	host Host
 	stores
 }
 
 // Open prepares a session. It reads no credentials and writes nothing.
-func Open(inv execentry.Invocation, host Host) *Session {
+func Open(inv cloud.Invocation, host Host) *Session {
 	if host.Logger == nil {
 		host.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -52,36 +52,42 @@ func Open(inv execentry.Invocation, host Host) *Session {
 	return &Session{inv: inv, host: host, stores: openStores(inv.Common, host)}
 }
 
-// Request returns the invocation, with permission to prompt, to run helpers and
-// to store credentials.
-func (s *Session) Request() cloud.Request {
-	req := cloud.Request{
-		Invocation: s.inv,
-		Env:        s.host.Env,
+// Options returns the permission to prompt, to run helpers and to store credentials.
+func (s *Session) Options() cloud.Options {
+	opts := cloud.Options{
+		Common:     s.inv.Common,
+		Env:        s.host.Env.With(s.inv.Env...),
+		Files:      s.host.Files,
 		Logger:     s.host.Logger,
 		Helpers:    &token.Helpers{Stdin: s.host.Stdin, Stderr: s.host.Stderr, Timeout: s.inv.Common.Timeout},
 		Store:      s.credentials,
 		SaveLogins: true,
 	}
 	if isTerminal(s.host.Stdin) {
-		req.MFA = s.promptMFA
+		opts.MFA = s.promptMFA
 	}
-	return req
+	return opts
 }
 
-// TunnelRequest describes the invocation's tunnel. Its Bastion may be empty.
-func (s *Session) TunnelRequest() tunnel.Request {
+// Snapshot decides who the session signs in as.
+func (s *Session) Snapshot() (cloud.Snapshot, error) { return s.inv.Config.Snapshot(s.Options()) }
+
+// TunnelRequest describes the invocation's tunnel. Its Bastion may be empty, and
+// so may identity unless the tunnel is to start.
+func (s *Session) TunnelRequest(identity cloud.Snapshot) tunnel.Request {
+	starter, _ := identity.(tunnel.SSMStarter) // a cloud without it refuses such a bastion
 	return tunnel.Request{
 		Flags:   tunnel.Options(s.inv.Common.Tunnel),
 		Dir:     s.dir,
 		Env:     s.host.Env,
 		Timeout: s.inv.Common.Timeout,
 		Logger:  s.host.Logger,
+		SSM:     starter,
 	}
 }
 
-// token returns a token of req's source, from the cache unless it says --refresh.
-func (s *Session) token(ctx context.Context, req cloud.Request, src token.Renewer) (token.Token, error) {
+// token returns a token of src, from the cache unless it says --refresh.
+func (s *Session) token(ctx context.Context, src token.Renewer) (token.Token, error) {
 	cached := s.cached(src)
 	get := cached.Token
 	if s.inv.Common.Refresh {
@@ -90,9 +96,6 @@ func (s *Session) token(ctx context.Context, req cloud.Request, src token.Renewe
 	t, err := get(ctx)
 	if err == nil {
 		return s.resignIfOld(ctx, t), nil
-	}
-	if explainer, ok := clouds.For(s.inv.Cloud).(cloud.PromptExplainer); ok {
-		err = explainer.ExplainPrompt(req, src, err)
 	}
 	return t, err
 }

@@ -44,8 +44,8 @@ type Request struct {
 	Timeout time.Duration // for everything; zero means 30 seconds
 	Logger  *slog.Logger
 
-	// StartSSM must be set for a bastion that [IsSSM].
-	StartSSM SSMStarter
+	// SSM must be set for a bastion that [IsSSM].
+	SSM SSMStarter
 }
 
 // Ensure returns once this user's tunnel, with these settings, holds the proxy's

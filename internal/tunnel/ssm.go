@@ -16,7 +16,9 @@ const ssmScheme = "ssm://"
 func IsSSM(bastion string) bool { return strings.HasPrefix(bastion, ssmScheme) }
 
 // An SSMStarter starts a session as the identity that signs in to the cluster.
-type SSMStarter func(context.Context, ssm.Target) (ssm.Session, error)
+type SSMStarter interface {
+	StartSSM(context.Context, ssm.Target) (ssm.Session, error)
+}
 
 // parseSSMSettings ignores the SSH options, which may come from variables that
 // are meant for other clusters.
@@ -50,7 +52,7 @@ func (t *ssmTransport) Prepare(ctx context.Context, req Request) (env []string, 
 		return nil, err
 	}
 	req.Logger.DebugContext(ctx, "starting a Systems Manager session", "instance", t.Session.Instance, "plugin", t.Plugin)
-	t.Session, err = req.StartSSM(ctx, t.Session.Target)
+	t.Session, err = req.SSM.StartSSM(ctx, t.Session.Target)
 	return ssm.InheritedEnv(req.Env), err
 }
 

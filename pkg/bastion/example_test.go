@@ -43,5 +43,5 @@ func ExampleNew() {
 	fmt.Println(token.Remedy(err))
 	// Output:
 	// nothing to check the host key of the bastion bastion.example.com against
-	// pin its key (Host.HostKey), or name a known_hosts file (Host.KnownHosts)
+	// pin its key with Host.HostKey, or name a known_hosts file with Host.KnownHosts
 }

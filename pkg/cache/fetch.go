@@ -75,8 +75,11 @@ func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
 	if err := f.outageSince(queuedAt); err != nil {
 		return f.fallBack(ctx, err, 0)
 	}
-	return f.mint(ctx)
+	return f.mint(context.WithValue(ctx, lockedKey{}, f.key))
 }
+
+// lockedKey is the context key of the [token.Key] whose lock the caller holds.
+type lockedKey struct{}
 
 func (f *fetch) hasFallback() bool { return !f.want.forced() && f.current.usable(f.now()) }
 
@@ -85,6 +88,9 @@ func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 	if f.key, err = f.src.Key(); err != nil {
 		f.emit(EventError, &token.Token{}, 0, err)
 		return false, err
+	}
+	if ctx.Value(lockedKey{}) == f.key {
+		f.store = nil // an outer cache holds this key's lock, and will store the token
 	}
 	if f.key != f.cachedKey {
 		f.cached.Store(nil) // another identity's token must not be a fallback

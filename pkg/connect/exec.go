@@ -13,7 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
@@ -56,14 +56,17 @@ func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn,
 
 // inProcess fails with [errors.ErrUnsupported] if only client-go can serve cfg.
 func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
-	if !usesExecEntry(cfg) {
-		return nil, unsupported("no exec entry is in effect")
+	e, err := entry.Follow(&clientcmdapi.AuthInfo{
+		Exec: cfg.ExecProvider, AuthProvider: cfg.AuthProvider, Token: cfg.BearerToken, TokenFile: cfg.BearerTokenFile,
+		Username: cfg.Username, Password: cfg.Password, ClientCertificate: cfg.CertFile, ClientCertificateData: cfg.CertData,
+	}, os.Environ())
+	if cfg.ExecProvider != nil && !wouldRunPlugin(cfg) {
+		return nil, unsupported("client-go would not run the plugin")
 	}
-	env := execentry.EntryEnv(os.Environ(), cfg.ExecProvider)
-	inv, err := execentry.Parse(cfg.ExecProvider.Command, cfg.ExecProvider.Args, env)
 	if err != nil {
 		return nil, err
 	}
+	inv, env := e.Invocation, e.Environ
 	route := &inv.Common.Tunnel
 	switch {
 	case strings.Contains(route.Bastion, "://"):
@@ -73,7 +76,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	}
 	route.Server = cmp.Or(route.Server, cfg.Host) // gives the region, if nothing else does
 
-	src, err := sourceFor(cloud.Request{Invocation: inv, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: opts.Store, SaveLogins: true})
+	src, err := sourceFor(inv.Config, cloud.Options{Common: inv.Common, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: opts.Store, SaveLogins: true})
 	if err != nil {
 		return nil, err
 	}
@@ -87,15 +90,10 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	return newConn(cfg, cache.New(src, opts.cacheOptions()), dialer)
 }
 
-// usesExecEntry reports whether client-go is certain to sign in with cfg's exec
-// entry. It prefers any other credential, and clientcmd drops them all for http.
-func usesExecEntry(cfg *rest.Config) bool {
-	hasCertificate := (cfg.CertFile != "" || len(cfg.CertData) > 0) && (cfg.KeyFile != "" || len(cfg.KeyData) > 0)
-	if cfg.ExecProvider == nil || cfg.AuthProvider != nil || !rest.IsConfigTransportTLS(*cfg) ||
-		cfg.BearerToken != "" || cfg.BearerTokenFile != "" || cfg.Username != "" || hasCertificate {
-		return false
-	}
-	if v := cfg.ExecProvider.APIVersion; v != execcred.V1 && v != execcred.V1beta1 {
+// wouldRunPlugin reports whether client-go accepts the exec entry. clientcmd drops
+// all credentials for http.
+func wouldRunPlugin(cfg *rest.Config) bool {
+	if v := cfg.ExecProvider.APIVersion; !rest.IsConfigTransportTLS(*cfg) || v != execcred.V1 && v != execcred.V1beta1 {
 		return false
 	}
 	// Newer versions of client-go can forbid a plugin, and older ones lack the field.
@@ -103,21 +101,15 @@ func usesExecEntry(cfg *rest.Config) bool {
 	return !policy.IsValid() || policy.IsZero()
 }
 
-func sourceFor(req cloud.Request) (token.Source, error) {
-	provider := clouds.For(req.Invocation.Cloud)
-	src, err := provider.Source(req)
-	if err != nil {
+func sourceFor(config cloud.Config, opts cloud.Options) (token.Source, error) {
+	switch snapshot, err := config.Snapshot(opts); {
+	case errors.Is(err, errors.ErrUnsupported):
 		return nil, err
-	}
-	// The entry's own command can prompt, or may have a session from an earlier prompt.
-	if prompter, ok := provider.(cloud.Prompter); ok && prompter.NeedsPrompt(req) {
+	case err == nil && snapshot.NeedsPrompt():
+		// The entry's own command can prompt, or may have a session from an earlier prompt.
 		return nil, unsupported("signing in needs a prompt")
 	}
-	// Any other error is the first request's to report, as with client-go.
-	if _, err := src.Key(); errors.Is(err, errors.ErrUnsupported) {
-		return nil, err
-	}
-	return src, nil
+	return config.Source(opts) // any other error of the snapshot is the first request's to report
 }
 
 func unsupported(reason string) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, reason) }

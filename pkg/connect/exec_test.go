@@ -117,7 +117,7 @@ func TestRepeatedWrappingWithOneStoreMintsOnce(t *testing.T) {
 	e := newTestEnv(t)
 	user, opts := e.addGoogleUser(), connect.Options{Store: cache.NewMemory(0)}
 	for range 5 {
-		conn := e.fromRESTConfig(e.restConfig("gke-gcloud-auth-plugin"), opts)
+		conn := e.fromRESTConfig(e.restConfig("gke-gcloud-auth-plugin", "--use_application_default_credentials"), opts)
 		e.wantUser(conn.Config, user)
 		e.wantUser(e.fromRESTConfig(conn.Config, opts).Config, user)
 	}

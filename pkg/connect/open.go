@@ -3,11 +3,16 @@ package connect
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Open looks up a cluster and returns a connection to it. The name is an EKS
@@ -17,7 +22,7 @@ import (
 // The context bounds only the look-up. Open sends nothing to the cluster.
 func Open(ctx context.Context, name string, opts Options) (*Conn, error) {
 	opts = opts.withDefaults()
-	cluster, tokens, err := clouds.Open(ctx, name, opts.cloudConfigs(), opts.cacheOptions())
+	cluster, tokens, err := opts.lookUp(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -34,13 +39,44 @@ func Open(ctx context.Context, name string, opts Options) (*Conn, error) {
 	return newConn(cfg, tokens, dialer)
 }
 
-// cloudConfigs applies the options that all clouds have in common to each.
-func (o Options) cloudConfigs() clouds.Configs {
-	c := clouds.Configs{EKS: o.EKS, GKE: o.GKE, GKEEndpoint: o.GKEEndpoint}
-	c.EKS.InjectedOnly, c.GKE.InjectedOnly = o.injectedOnly(), o.injectedOnly()
-	c.EKS.Store, c.GKE.Store = cmp.Or(c.EKS.Store, o.Store), cmp.Or(c.GKE.Store, o.Store)
-	c.EKS.Logger, c.GKE.Logger = cmp.Or(c.EKS.Logger, o.Logger), cmp.Or(c.GKE.Logger, o.Logger)
-	c.EKS.Helpers, c.GKE.Helpers = cmp.Or(c.EKS.Helpers, o.Helpers), cmp.Or(c.GKE.Helpers, o.Helpers)
-	c.EKS.SaveLogins = true
-	return c
+// lookUp finds a cluster in the cloud that its full name belongs to, and returns it
+// with the tokens that it accepts.
+func (o Options) lookUp(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
+	switch {
+	case strings.HasPrefix(name, "arn:"):
+		return o.lookUpEKS(ctx, name)
+	case strings.Contains(name, "projects/"):
+		return o.lookUpGKE(ctx, name)
+	}
+	return token.Cluster{}, nil, token.ErrConfig.Errorf("%.300q is not the full name of a cluster", name).
+		WithRemedy("give arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or projects/PROJECT/locations/LOCATION/clusters/NAME")
+}
+
+func (o Options) lookUpEKS(ctx context.Context, arn string) (token.Cluster, *cache.Source, error) {
+	cfg := o.EKS
+	cfg.Cluster, cfg.SaveLogins, cfg.InjectedOnly = arn, true, o.injectedOnly()
+	cfg.Store, cfg.Logger, cfg.Helpers = cmp.Or(cfg.Store, o.Store), cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
+	src, err := eks.New(cfg)
+	if err != nil {
+		return token.Cluster{}, nil, err
+	}
+	cluster, err := src.Cluster(ctx)
+	if err == nil && cluster.Audience != cluster.Name {
+		// A local cluster on Outposts accepts only tokens for its ID.
+		src, err = src.WithCluster(cluster.Audience)
+	}
+	return cluster, cache.New(src, o.cacheOptions()), err
+}
+
+// lookUpGKE uses the connection's own tokens, so the first request needs no other.
+func (o Options) lookUpGKE(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
+	cfg := gcpconfig.Config(o.GKE)
+	cfg.InjectedOnly, cfg.Logger, cfg.Helpers = o.injectedOnly(), cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
+	src, err := creds.New(cfg)
+	if err != nil {
+		return token.Cluster{}, nil, err
+	}
+	tokens := cache.New(src, o.cacheOptions())
+	cluster, err := src.Cluster(ctx, name, o.GKEEndpoint, tokens)
+	return cluster, tokens, err
 }

@@ -63,13 +63,13 @@ func TestListClustersReadsEveryPage(t *testing.T) {
 		e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN(want[i])})
 	}
 	cfg := eks.Config{Region: "eu-west-1", Env: e.Env}
-	got, err := eks.ListClusters(t.Context(), cfg)
+	got, err := e.snapshot(cfg).ClusterNames(t.Context())
 	if err != nil || !slices.Equal(got, want) || e.Count(fakecloud.EKSListClusters) < 2 {
 		t.Errorf("%d names in %d pages, %v", len(got), e.Count(fakecloud.EKSListClusters), err)
 	}
 
 	e.Break(fakecloud.EKSListClusters, fakecloud.Reply(http.StatusOK, "application/json", `{"clusters":["a"],"nextToken":"again"}`))
-	_, err = eks.ListClusters(t.Context(), cfg)
+	_, err = e.snapshot(cfg).ClusterNames(t.Context())
 	e.WantError(err, token.ErrUnreachable, "does not end")
 }
 
@@ -80,13 +80,13 @@ func TestPrincipalAndClockSkew(t *testing.T) {
 	near := func(got, want time.Duration) bool { return (got - want).Abs() < time.Minute }
 
 	e.SetClockOffset(-3 * time.Minute)
-	who, err := e.source(eks.Config{}).Principal(t.Context())
+	who, err := e.snapshot(eks.Config{}).Principal(t.Context())
 	if err != nil || who.Name != dev.ARN || !near(who.ClockSkew, 3*time.Minute) {
 		t.Errorf("got %+v, %v", who, err)
 	}
 	for offset, phrase := range map[time.Duration]string{3 * time.Hour: "3h behind", -3 * time.Hour: "3h ahead"} {
 		e.SetClockOffset(offset)
-		who, err = e.source(eks.Config{}).Principal(t.Context())
+		who, err = e.snapshot(eks.Config{}).Principal(t.Context())
 		e.WantError(err, token.ErrDenied, "clock skew", phrase)
 		if !near(who.ClockSkew, -offset) {
 			t.Errorf("skew %s, want %s", who.ClockSkew, -offset)

@@ -1,18 +1,15 @@
 package eks
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -132,7 +129,7 @@ type Config struct {
 
 // Endpoints are base URLs to call in place of AWS's public ones, where not empty.
 // They never go into a token, since clusters accept only public STS hosts.
-type Endpoints struct {
+type Endpoints = struct {
 	STS     string // assumes roles, and says who the caller is
 	SSO     string // gives the credentials of an SSO role
 	SSOOIDC string // renews an SSO login
@@ -140,91 +137,42 @@ type Endpoints struct {
 	EKS     string // looks clusters up
 }
 
-// Longer than EKS allows, since a self-managed cluster's ID can be a DNS name.
-const maxClusterName = 253
+// A Role is an IAM role to assume, with the parameters of STS's AssumeRole. Only
+// ARN is required. Printing it leaves out the external ID. Its fields are:
+//
+//	ARN, ExternalID    string
+//	SessionName        string            // by default EKSGetTokenAuth, as with the AWS CLI
+//	ForwardSessionName bool              // prefer the caller's own session name, if it has one
+//	Duration           time.Duration     // from 15 minutes to 12 hours; by default one hour
+//	MFASerial          string            // the device whose code Config.MFA is asked for
+//	Tags               map[string]string // session tags
+//	TransitiveTagKeys  []string          // the tags that pass on to later roles
+//	SourceIdentity     string
+//	Policy             string            // a JSON document that limits the session
+//	PolicyARNs         []string          // managed policies that limit it
+type Role = awsconfig.Role
 
-// A clusterRef is the parsed Config.Cluster. Only an ARN sets every field.
-type clusterRef struct {
-	name, region, arn string
-}
-
-func parseCluster(text string) (clusterRef, error) {
-	ref := clusterRef{name: text}
-	if strings.HasPrefix(text, "arn:") {
-		parsed, err := arn.Parse(text)
-		name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
-		if err != nil || parsed.Service != "eks" || !isCluster || !partition.IsRegion(parsed.Region) {
-			return clusterRef{}, token.ErrConfig.Errorf("%.300q is not the ARN of an EKS cluster", text).
-				WithRemedy("write it as arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or give just the name")
+// LogValue returns the settings that are never secret. It leaves out Env,
+// injected credentials and external IDs. The attributes are for people to read,
+// and may change.
+func (c Config) LogValue() slog.Value {
+	var attrs []slog.Attr
+	add := func(name, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(name, value))
 		}
-		ref = clusterRef{name: name, region: parsed.Region, arn: text}
 	}
-	switch {
-	case ref.name == "":
-		return clusterRef{}, errNoCluster()
-	case len(ref.name) > maxClusterName:
-		return clusterRef{}, token.ErrConfig.Errorf("the cluster's name is longer than the limit of %d bytes", maxClusterName).
-			WithRemedy("give the name as EKS lists it")
-	case strings.ContainsFunc(ref.name, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return clusterRef{}, token.ErrConfig.Errorf("the cluster name %+q holds a space or a character that is not ASCII", ref.name).
-			WithRemedy("give the name as EKS lists it")
+	add("cluster", c.Cluster)
+	add("region", c.Region)
+	add("profile", c.Profile)
+	add("ssoSession", c.SSOSession)
+	add("ssoAccount", c.SSOAccount)
+	add("ssoRole", c.SSORole)
+	for i, role := range (*awsconfig.Config)(&c).AllRoles() {
+		add(fmt.Sprint("role", i+1), role.ARN)
 	}
-	return ref, nil
+	return slog.GroupValue(append(attrs, slog.Bool("injected", (*awsconfig.Config)(&c).Injected()))...)
 }
 
-func errNoCluster() error {
-	return token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
-}
-
-func (c *Config) injected() bool { return c.AWS != nil || c.Credentials != nil || c.WebIdentity != nil }
-
-func (c *Config) checkIdentity() error {
-	switch {
-	case c.InjectedOnly && !c.injected():
-		return token.ErrConfig.Errorf("InjectedOnly is set, but no identity is injected").WithRemedy("set Credentials, WebIdentity or AWS")
-	case c.injected() && c.Profile != "":
-		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
-	case c.Credentials != nil && c.WebIdentity != nil:
-		return token.ErrConfig.Errorf("both Credentials and WebIdentity are given").WithRemedy("give one of the two")
-	case c.AWS != nil && c.AWS.Credentials == nil && c.Credentials == nil && c.WebIdentity == nil:
-		return token.ErrConfig.Errorf("the aws.Config has no credentials").WithRemedy("set its Credentials")
-	}
-	return nil
-}
-
-func (c *Config) checkSSO() error {
-	switch given := c.SSOSession + c.SSOAccount + c.SSORole; {
-	case given == "":
-		return nil
-	case c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == "":
-		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
-			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
-	case c.Profile != "" || c.OIDC != "" || c.injected():
-		return token.ErrConfig.Errorf("both an SSO role and another identity are given").
-			WithRemedy("give only one of Config.SSOSession, Config.Profile and Config.OIDC")
-	case len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != "":
-		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
-	}
-	return nil
-}
-
-func (c *Config) checkNetwork(cluster clusterRef) error {
-	switch region := c.region(cluster); {
-	case region != "" && !partition.IsRegion(region):
-		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
-	case cluster.region != "" && region != cluster.region:
-		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.region).
-			WithRemedy("remove Config.Region")
-	case c.Timeout < 0:
-		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a duration such as 30s")
-	}
-	return awsconfig.Endpoints(c.Endpoints).Check()
-}
-
-// region returns the region that c itself gives, or "".
-func (c *Config) region(cluster clusterRef) string {
-	if c.AWS != nil {
-		return cmp.Or(c.Region, cluster.region, c.AWS.Region)
-	}
-	return cmp.Or(c.Region, cluster.region)
-}
+// Format prints [Config.LogValue] for every verb, so that no secret is printed.
+func (c Config) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Config", c.LogValue()) }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
@@ -174,4 +176,15 @@ func (b *syncBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
+}
+
+// snapshot returns what the commands see of a configuration.
+func (e *testEnv) snapshot(cfg eks.Config) *creds.Snapshot {
+	e.T.Helper()
+	cfg = e.withDefaults(cfg)
+	src, err := creds.New(awsconfig.Config(cfg))
+	check.NoError(e.T, err)
+	snapshot, err := src.Snapshot(nil)
+	check.NoError(e.T, err)
+	return snapshot
 }

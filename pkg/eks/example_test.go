@@ -51,31 +51,3 @@ func ExampleSource_Cluster() {
 	}
 	fmt.Println(cluster.Server)
 }
-
-func ExampleSource_Origin() {
-	src, err := eks.New(eks.Config{
-		Cluster:  "prod",
-		RoleARNs: []string{"arn:aws:iam::111122223333:role/admin"},
-		Env:      []string{"AWS_ACCESS_KEY_ID=AKIDEXAMPLE", "AWS_SECRET_ACCESS_KEY=example", "AWS_REGION=eu-west-1"},
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	origin, err := src.Origin()
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(origin.Source)
-	fmt.Println(origin.Region)
-	// Output:
-	// the keys in the environment, then role arn:aws:iam::111122223333:role/admin
-	// eu-west-1
-}
-
-func ExampleListClusters() {
-	names, err := eks.ListClusters(context.Background(), eks.Config{Profile: "dev", Region: "eu-west-1"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(names)
-}

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -178,7 +177,7 @@ func TestBrokenVariablesStopAndAreNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newTestEnv(t)
 			e.Setenv(env...)
-			_, err := e.source(eks.Config{}).Origin()
+			_, err := e.source(eks.Config{}).Key()
 			e.WantError(err, token.ErrConfig, name)
 		})
 	}
@@ -202,17 +201,15 @@ func TestOriginExplainsTheChoice(t *testing.T) {
 		"[profile admin]", "region = eu-west-1", "role_arn = "+roleARN("admin"), "source_profile = base", "mfa_serial = "+mfaSerial)
 	e.Setenv("AWS_PROFILE=admin")
 
-	origin, err := e.source(eks.Config{}).Origin()
-	check.NoError(t, err)
-	if want := `the keys in profile "base", then role ` + roleARN("admin") + " with MFA"; origin.Source != want ||
-		!strings.Contains(origin.Reason, "AWS_PROFILE") || origin.Profile != "admin" || origin.Region != "eu-west-1" || origin.Notes != nil {
+	origin := e.snapshot(eks.Config{})
+	if want := `the keys in profile "base", then role ` + roleARN("admin") + " with MFA"; origin.String() != want ||
+		!strings.Contains(origin.Reason, "AWS_PROFILE") || origin.Profile != "admin" || origin.Network.Region != "eu-west-1" || origin.AllNotes() != nil {
 		t.Errorf("got %+v", origin)
 	}
 
 	e.Setenv(e.user("env").Env()...)
-	origin, err = e.source(eks.Config{}).Origin()
-	check.NoError(t, err)
-	if origin.Source != "the keys in the environment" || len(origin.Notes) != 1 || !strings.Contains(origin.Notes[0], `override profile "admin"`) {
+	origin = e.snapshot(eks.Config{})
+	if origin.String() != "the keys in the environment" || len(origin.AllNotes()) != 1 || !strings.Contains(origin.AllNotes()[0], `override profile "admin"`) {
 		t.Errorf("got %+v", origin)
 	}
 	e.WantCalls(fakecloud.Any, 0)

@@ -140,7 +140,7 @@ func TestEachWayToSelectAnIdentityHasItsOwnKey(t *testing.T) {
 func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
 	e := newTestEnv(t)
 	admin := e.mfaProfile(e.user("dev").INI())
-	src, err := eks.NewWithoutCluster(eks.Config{Env: e.Env, MFA: e.mfa})
+	src, err := eks.New(eks.Config{Cluster: "other", Env: e.Env, MFA: e.mfa})
 	check.NoError(t, err)
 	client := sts.New(sts.Options{Region: "eu-west-1", Credentials: src.Credentials(), HTTPClient: e.Client()})
 	if who, err := client.GetCallerIdentity(t.Context(), nil); err != nil || *who.Arn != admin {
@@ -150,8 +150,6 @@ func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
 		t.Errorf("the session has no expiry, or: %v", err)
 	}
 
-	_, err = src.Token(t.Context())
-	e.WantError(err, token.ErrConfig, "no cluster")
 	for cluster, host := range map[string]string{"prod": "sts.us-east-1.amazonaws.com", clusterARN("prod"): "sts.eu-west-1.amazonaws.com"} {
 		bound, err := src.WithCluster(cluster)
 		check.NoError(t, err)

@@ -9,7 +9,7 @@ import (
 )
 
 // An Endpoint is one of the addresses of a cluster's API server.
-type Endpoint string
+type Endpoint = lookup.Endpoint
 
 // The endpoints.
 const (
@@ -25,41 +25,21 @@ const (
 	EndpointDNS Endpoint = "dns"
 )
 
-func (e Endpoint) validate() error {
-	if e != "" && e != EndpointAuto && e != EndpointPrivate && e != EndpointDNS {
-		return token.ErrConfig.Errorf("unknown kind of endpoint %q", e).WithRemedy("use auto, private or dns")
-	}
-	return nil
-}
-
 // Cluster looks up the cluster projects/PROJECT/locations/LOCATION/clusters/NAME,
 // which may also be given as its self link. It needs the permission
 // container.clusters.get.
 func (s *Source) Cluster(ctx context.Context, name string, endpoint Endpoint) (token.Cluster, error) {
-	parsed, ok := lookup.ParseName(name)
-	if !ok {
-		return token.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
-			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
-	}
-	client, err := s.lookupClient(ctx, endpoint)
-	if err != nil {
-		return token.Cluster{}, err
-	}
-	found, err := client.Cluster(ctx, parsed)
-	if err != nil {
-		return token.Cluster{}, err
-	}
-	return found.Endpoint(lookup.Endpoint(endpoint))
+	return s.src.Cluster(ctx, name, endpoint, nil)
 }
 
 // ListClusters returns a project's clusters in one location, or in all if that
 // is "" or "-". It needs the permission container.clusters.list. The project ""
-// is [Origin.Project], or else that of the Google Cloud machine.
+// is that of the Config, of gcloud or of the credentials, or else that of the Google Cloud machine.
 //
 // A cluster that lacks the endpoint, as one that is being created does, is left
 // out with a warning; so are the zones that Google could not reach.
 func (s *Source) ListClusters(ctx context.Context, project, location string, endpoint Endpoint) ([]token.Cluster, error) {
-	client, err := s.lookupClient(ctx, endpoint)
+	client, err := s.src.Lookup(ctx, endpoint, nil)
 	if err == nil && project == "" {
 		project, err = client.DefaultProject(ctx)
 	}
@@ -71,27 +51,16 @@ func (s *Source) ListClusters(ctx context.Context, project, location string, end
 		return nil, err
 	}
 	if len(list.MissingZones) > 0 {
-		s.cfg.Logger.WarnContext(ctx, "the list of clusters may be incomplete", "unreachable zones", strings.Join(list.MissingZones, ","))
+		client.API.Logger.WarnContext(ctx, "the list of clusters may be incomplete", "unreachable zones", strings.Join(list.MissingZones, ","))
 	}
 	var clusters []token.Cluster
 	for _, found := range list.Clusters {
-		cluster, err := found.Endpoint(lookup.Endpoint(endpoint))
+		cluster, err := found.Endpoint(endpoint)
 		if err != nil {
-			s.cfg.Logger.WarnContext(ctx, "leaving out a cluster", "error", err)
+			client.API.Logger.WarnContext(ctx, "leaving out a cluster", "error", err)
 			continue
 		}
 		clusters = append(clusters, cluster)
 	}
 	return clusters, nil
-}
-
-func (s *Source) lookupClient(ctx context.Context, endpoint Endpoint) (*lookup.Client, error) {
-	if err := endpoint.validate(); err != nil {
-		return nil, err
-	}
-	chain, err := s.chain(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &lookup.Client{Setup: chain.Setup, API: *chain.API, Tokens: chain.Stored(s.cfg.Store)}, nil
 }

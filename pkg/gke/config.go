@@ -2,46 +2,45 @@ package gke
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Login says which tool's credentials to use.
-type Login string
+// A LoginKind says which tool's credentials to use.
+type LoginKind = gcpconfig.LoginKind
 
 // The logins.
 const (
 	// LoginAuto is LoginGcloud if gcloud is set to an account, a token or a
 	// credentials file, and otherwise LoginADC. The empty Login means the same.
-	LoginAuto Login = "auto"
+	LoginAuto LoginKind = "auto"
 
 	// LoginGcloud is the identity that gcloud itself would use.
-	LoginGcloud Login = "gcloud"
+	LoginGcloud LoginKind = "gcloud"
 
 	// LoginADC is Application Default Credentials: the file that
 	// GOOGLE_APPLICATION_CREDENTIALS names, else the one that gcloud wrote for
 	// applications, else the metadata server.
-	LoginADC Login = "adc"
+	LoginADC LoginKind = "adc"
 
 	// LoginTerraform is the identity that Terraform's Google provider takes from
 	// the environment: GOOGLE_OAUTH_ACCESS_TOKEN, else GOOGLE_CREDENTIALS or its
 	// two aliases, else LoginADC; and then GOOGLE_IMPERSONATE_SERVICE_ACCOUNT.
-	LoginTerraform Login = "terraform"
+	LoginTerraform LoginKind = "terraform"
 )
 
 // A Config selects a Google identity. The zero Config is the user's own.
 type Config struct {
 	// Login says where to look for credentials.
-	Login Login
+	Login LoginKind
 
 	// Account picks one of gcloud's accounts in place of the active one.
 	Account string
@@ -124,7 +123,7 @@ type Config struct {
 // Endpoints are URLs that win over gcloud's settings and their variables. An
 // empty one changes nothing. Credentials JSON keeps its own URLs for federation
 // and impersonation, and a token_uri that is not Google's.
-type Endpoints struct {
+type Endpoints = struct {
 	// Token is the whole URL of the OAuth token endpoint.
 	Token string
 
@@ -132,23 +131,9 @@ type Endpoints struct {
 	STS, IAMCredentials, Container string
 }
 
-// apply sets gcloud's variables, so that gcloud follows them too if it is run.
-func (e Endpoints) apply(env environ.Env) environ.Env {
-	const override = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
-	if e.Token != "" {
-		env = env.With("CLOUDSDK_AUTH_TOKEN_HOST=" + e.Token)
-	}
-	for _, api := range [...]struct{ name, url string }{{"STS", e.STS}, {"IAMCREDENTIALS", e.IAMCredentials}, {"CONTAINER", e.Container}} {
-		if api.url != "" {
-			env = env.With(override + api.name + "=" + strings.TrimSuffix(api.url, "/") + "/")
-		}
-	}
-	return env
-}
-
 // Federation exchanges an OIDC token for a Google one. To go on to a service
 // account, set [Config.Impersonate].
-type Federation struct {
+type Federation = struct {
 	// Audience is the provider's full name:
 	// //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/POOL/providers/ID.
 	Audience string
@@ -157,17 +142,14 @@ type Federation struct {
 	Token func(ctx context.Context) (string, error)
 }
 
-func (c *Config) options() gcpconfig.Options {
-	opts := gcpconfig.Options{
-		Login: gcpconfig.Login(c.Login), Account: c.Account, Project: c.Project, Impersonate: c.Impersonate,
-		CacheKey: c.CacheKey, CacheOpaque: c.CacheOpaque,
-		OIDC: c.OIDC, OIDCAudience: c.OIDCAudience, Provider: c.WorkloadIdentityProvider,
-		JSON: c.CredentialsJSON, TrustJSON: c.TrustCredentialsJSON,
-	}
-	if c.TokenSource != nil {
-		opts.Injected = gcpconfig.TokenSource{TokenSource: c.TokenSource}
-	} else if c.Federation != nil {
-		opts.Injected = gcpconfig.Federation{Audience: c.Federation.Audience, Token: c.Federation.Token}
-	}
-	return opts
+// LogValue returns the settings that are never secret. It leaves out Env and
+// injected credentials.
+func (c Config) LogValue() slog.Value {
+	return slog.GroupValue(
+		slog.String("login", string(c.Login)), slog.String("account", c.Account), slog.String("project", c.Project),
+		slog.Any("impersonate", c.Impersonate), slog.Bool("injected", (*gcpconfig.Config)(&c).Injections() > 0),
+	)
 }
+
+// Format prints [Config.LogValue] for every verb, so that no secret is printed.
+func (c Config) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "gke.Config", c.LogValue()) }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
@@ -88,4 +90,15 @@ func with(t testing.TB, data []byte, field string, value any) []byte {
 	data, err := json.Marshal(fields)
 	check.NoError(t, err)
 	return data
+}
+
+// snapshot returns what the commands see of a configuration.
+func (e *testEnv) snapshot(cfg gke.Config) creds.Snapshot {
+	e.T.Helper()
+	cfg.Env = e.Env
+	src, err := creds.New(gcpconfig.Config(cfg))
+	check.NoError(e.T, err)
+	snapshot, err := src.Snapshot(nil)
+	check.NoError(e.T, err)
+	return snapshot
 }

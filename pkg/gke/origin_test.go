@@ -12,10 +12,18 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (e *testEnv) origin(cfg gke.Config) gke.Origin {
+// An origin is what doctor shows of an identity, and what add writes.
+type origin struct {
+	Login                                      gke.LoginKind
+	Account, Source, Reason, Project, Location string
+	Impersonate, Notes                         []string
+}
+
+func (e *testEnv) origin(cfg gke.Config) origin {
 	e.T.Helper()
-	origin, err := e.source(cfg).Origin()
-	check.NoError(e.T, err)
+	s := e.snapshot(cfg)
+	project, location := s.Defaults()
+	origin := origin{s.Login, s.Account, s.Description, s.Reason, project, location, s.Impersonate, s.Notes()}
 	for _, secret := range e.Secrets() {
 		if strings.Contains(fmt.Sprint(origin), secret) {
 			e.T.Errorf("a secret is in %v", origin)
@@ -59,7 +67,7 @@ func TestOriginComparesGcloudWithADC(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newTestEnv(t)
-			logins := []gke.Login{gke.LoginAuto}
+			logins := []gke.LoginKind{gke.LoginAuto}
 			if user := e.login(dev); tc.adc != nil {
 				e.writeADC(tc.adc(e, user))
 				logins = append(logins, gke.LoginADC)
@@ -89,7 +97,7 @@ func TestPrincipalGivesTheNameAndTheSkew(t *testing.T) {
 			principal = fakecloud.WorkloadAudience
 		}
 		e.SetClockOffset(4 * time.Minute)
-		got, err := e.source(gke.Config{}).Principal(e.T.Context())
+		got, err := e.snapshot(gke.Config{}).Principal(e.T.Context())
 		check.NoError(e.T, err)
 		if got.Name != principal || (got.ClockSkew+4*time.Minute).Abs() > time.Minute {
 			e.T.Errorf("got %+v, want %s and -4m", got, principal)
@@ -101,7 +109,7 @@ func TestPrincipalGivesTheSkewThatMadeItFail(t *testing.T) {
 	e := newTestEnv(t)
 	e.writeADC(e.AddServiceAccountKey(ci).JSON())
 	e.SetClockOffset(-20 * time.Minute)
-	if got, err := e.source(gke.Config{}).Principal(t.Context()); err == nil || got.ClockSkew < 19*time.Minute {
+	if got, err := e.snapshot(gke.Config{}).Principal(t.Context()); err == nil || got.ClockSkew < 19*time.Minute {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -109,11 +117,11 @@ func TestPrincipalGivesTheSkewThatMadeItFail(t *testing.T) {
 func TestPrincipalTrustsGoogleOverALabel(t *testing.T) {
 	e := newTestEnv(t)
 	e.writeADC(with(t, e.AddGoogleUser(ops).JSON(), "account", dev))
-	if got, err := e.source(gke.Config{}).Principal(t.Context()); err != nil || got.Name != ops {
+	if got, err := e.snapshot(gke.Config{}).Principal(t.Context()); err != nil || got.Name != ops {
 		t.Errorf("got %+v, %v", got, err)
 	}
 
 	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=unknown")
-	_, err := e.source(gke.Config{}).Principal(t.Context())
+	_, err := e.snapshot(gke.Config{}).Principal(t.Context())
 	e.WantError(err, token.ErrLogin, "CLOUDSDK_AUTH_ACCESS_TOKEN")
 }

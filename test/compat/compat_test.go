@@ -20,6 +20,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
@@ -99,12 +100,12 @@ func (c command) wantFlag(flag string) {
 	}
 }
 
-func (c command) wantVariable(entry string) {
-	without, _ := execentry.Parse(c.program, c.args, nil)
-	with, err := execentry.Parse(c.program, c.args, []string{entry})
+func (c command) wantVariable(variable string) {
+	without, _ := entry.Parse(execentry.Program(c.program), c.args, nil)
+	with, err := entry.Parse(execentry.Program(c.program), c.args, []string{variable})
 	if err != nil {
-		c.user.T.Errorf("%s: %s is no longer accepted: %v", c, entry, err)
+		c.user.T.Errorf("%s: %s is no longer accepted: %v", c, variable, err)
 	} else if reflect.DeepEqual(with, without) {
-		c.user.T.Errorf("%s: %s no longer has an effect", c, entry)
+		c.user.T.Errorf("%s: %s no longer has an effect", c, variable)
 	}
 }

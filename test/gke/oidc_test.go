@@ -66,7 +66,7 @@ func TestIncompleteOIDCFlagsNeverUseTheLogin(t *testing.T) {
 	for phrase, flags := range map[string][]string{
 		"--workload-identity-provider projects/NUMBER": {"--oidc", "github"},
 		"project's number":          {"--oidc", "github", "--workload-identity-provider", strings.Replace(provider, "123456789012", "shop", 1)},
-		"pass --oidc":               {"--workload-identity-provider", provider},
+		"give --oidc":               {"--workload-identity-provider", provider},
 		"no OIDC source":            {"--oidc-audience", "acme"},
 		"empty":                     {"--oidc", "", "--workload-identity-provider", ""},
 		"remove --source":           oidcFlags("github", "--source", "adc"),

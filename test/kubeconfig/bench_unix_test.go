@@ -8,11 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
 var benchRegions = []string{"eu-west-1", "us-east-1", "ap-south-1"}
@@ -44,14 +45,13 @@ func lookUpInSeries(b *testing.B, accounts int) (seconds float64) {
 	u := slowUser(b, accounts)
 	start := time.Now()
 	for i := range accounts {
-		cfg := eks.Config{SSOSession: "acme", SSOAccount: accountID(i), SSORole: "Reader", Env: u.Env, Store: cache.NewMemory(8)}
+		cfg := awsconfig.Config{SSOSession: "acme", SSOAccount: accountID(i), SSORole: "Reader", Env: u.Env, Store: cache.NewMemory(8)}
 		for _, cfg.Region = range benchRegions {
-			names, err := eks.ListClusters(b.Context(), cfg)
+			source, err := creds.New(cfg)
 			check.NoError(b, err)
-			cfg.Cluster = names[0]
-			source, err := eks.New(cfg)
+			snapshot, err := source.Snapshot(nil)
 			check.NoError(b, err)
-			_, err = source.Cluster(b.Context())
+			_, err = snapshot.Clusters(b.Context())
 			check.NoError(b, err)
 		}
 	}

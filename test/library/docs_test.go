@@ -164,7 +164,7 @@ func TestTenantsSnippet(t *testing.T) {
 
 	env.wantUsers(t, a.Email, b.Email, a.Email)
 	env.WantCalls(fakecloud.GoogleToken, 2)
-	if want := []string{"miss", "miss", "hit"}; !slices.Equal(events, want) {
+	if want := []string{"miss", "hit", "miss", "hit", "hit", "hit"}; !slices.Equal(events, want) {
 		t.Errorf("the events were %q, want %q", events, want)
 	}
 }

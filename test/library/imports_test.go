@@ -15,8 +15,8 @@ const module = "github.com/kube-cloud-auth/kube-cloud-auth/"
 // Each path below stands for a package and all packages beneath it. Those of
 // this module are relative to its root.
 var (
-	awsCode        = []string{"github.com/aws", "pkg/eks", "internal/aws", "internal/cloud/eks"}
-	googleCode     = []string{"cloud.google.com", "google.golang.org", "golang.org/x/oauth2/google", "pkg/gke", "internal/google", "internal/cloud/gke"}
+	awsCode        = []string{"github.com/aws", "pkg/eks", "internal/aws"}
+	googleCode     = []string{"cloud.google.com", "google.golang.org", "golang.org/x/oauth2/google", "pkg/gke", "internal/google"}
 	clouds         = slices.Concat(awsCode, googleCode)
 	kubernetesCode = []string{"k8s.io", "sigs.k8s.io"}
 	keyringCode    = []string{"github.com/zalando/go-keyring", "github.com/godbus", "github.com/danieljoos/wincred", "pkg/cache/keyring"}
@@ -51,7 +51,8 @@ var importRules = []importRule{
 	{tree: "pkg/gke", except: []string{"pkg/gke/gkeexec"}, forbidden: kubernetesCode},
 
 	{tree: "internal/execentry", forbidden: clouds},
-	{tree: "internal/cloud", forbidden: slices.Concat(keyringCode, commandCode, []string{"internal/tunnel"})},
+	{tree: "internal/cloud", forbidden: clouds},
+	{tree: "internal/entry", forbidden: slices.Concat(keyringCode, commandCode, []string{"internal/tunnel"})},
 	{
 		tree: "internal/kubeconfig", except: []string{"internal/kubeconfig/setup"},
 		forbidden: slices.Concat(clouds, []string{"internal/cloud", "internal/plugin", "internal/tunnel"}),

@@ -38,7 +38,8 @@ func TestRefusesAPeersFlagByName(t *testing.T) {
 func TestActsAsThePluginWhoseNameItHas(t *testing.T) {
 	u := signedIn(t)
 	gke, aws := u.As("gke-gcloud-auth-plugin"), u.As("aws-iam-authenticator")
-	u.WantPrincipal(gke.Run(), devEmail)
+	u.WantPrincipal(gke.Run("--use_application_default_credentials"), devEmail)
+	u.WantFailure(gke.Run(), 3, "gcloud has no active account")
 	u.WantPrincipal(aws.Run("token", "-i", clitest.Cluster), devARN)
 	u.WantPrincipal(u.As("renamed").Run(eks...), devARN)
 	u.WantFailure(aws.Run("server", "--port", "1"), 2, `"server"`)

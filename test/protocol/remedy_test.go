@@ -20,9 +20,9 @@ var goOnly = []string{
 	"internal/google/gcpconfig.useInjectedJSON",
 	"pkg/bastion.New",
 	"pkg/connect.FromRESTConfig",
-	"pkg/eks.checkIdentity",
-	"pkg/eks.checkSessionOptions",
-	"pkg/gke.validateInjection",
+	"internal/aws/awsconfig.checkIdentity",
+	"internal/aws/awsconfig.checkSessionOptions",
+	"internal/google/gcpconfig.validateInjection",
 }
 
 // The binary's users know flags, not the fields of the library's options.
@@ -72,10 +72,14 @@ func fieldPattern(files map[string]*ast.File) *regexp.Regexp {
 	for path, file := range files {
 		ast.Inspect(file, func(node ast.Node) bool {
 			spec, ok := node.(*ast.TypeSpec)
-			if !ok || !strings.HasPrefix(path, "pkg/") || !slices.Contains([]string{"Config", "Options", "Host", "Role"}, spec.Name.Name) {
+			if !ok || !strings.HasPrefix(path, "pkg/") && spec.Name.Name != "Role" || !slices.Contains([]string{"Config", "Options", "Host", "Role"}, spec.Name.Name) {
 				return true
 			}
-			for _, field := range spec.Type.(*ast.StructType).Fields.List {
+			fields, ok := spec.Type.(*ast.StructType)
+			if !ok {
+				return false
+			}
+			for _, field := range fields.Fields.List {
 				for _, name := range field.Names {
 					// ProxyCommand is also an option of OpenSSH, which errors do name.
 					if severalWords.MatchString(name.Name) && name.Name != "ProxyCommand" {

@@ -43,10 +43,10 @@ func TestTunnelFailuresAreExit6WithTheirOwnCauseAndRemedy(t *testing.T) {
 				return nil
 			},
 		}, {
-			name: "host key is unknown", cause: "is unknown", remedy: "KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=true; to pin a bastion's key instead, pass --ssh-host-key SHA256:",
+			name: "host key is unknown", cause: "is unknown", remedy: "KUBE_CLOUD_AUTH_SSH_ACCEPT_NEW=true, or pin it with --ssh-host-key SHA256:",
 			setUp: func(_ *testing.T, u *user) []string { return []string{"--ssh-known-hosts", u.Path("missing")} },
 		}, {
-			name: "host key cannot be recorded", cause: "cannot record", remedy: "(--ssh-known-hosts), or pin the key (--ssh-host-key SHA256:",
+			name: "host key cannot be recorded", cause: "cannot record", remedy: "--ssh-known-hosts, or pin the key with --ssh-host-key SHA256:",
 			setUp: func(_ *testing.T, u *user) []string {
 				return []string{"--ssh-accept-new", "--ssh-known-hosts", u.Write("file", "") + "/known_hosts"}
 			},

@@ -24,7 +24,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 )
 
-// A Client holds what the calls for one setup share. The SDK's clients and the
+// A Client holds what the calls for one identity share. The SDK's clients and the
 // connections last for one call, so that an idle tenant costs nothing.
 type Client struct {
 	Network awsconfig.Network
@@ -33,6 +33,11 @@ type Client struct {
 	HTTP    *http.Client // the caller's client, or nil
 	Timeout time.Duration
 	Logger  *slog.Logger
+}
+
+// New returns the client for an identity's calls.
+func New(r awsconfig.Resolved) *Client {
+	return &Client{Network: r.Network, Env: r.Env, Base: r.Config.AWS, HTTP: r.Config.HTTPClient, Timeout: r.Config.Timeout, Logger: r.Config.Logger}
 }
 
 // A Call describes one request, for logs and errors.

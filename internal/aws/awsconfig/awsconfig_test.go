@@ -38,8 +38,8 @@ func TestUnsetHomeFallsBackToTheAccountsHome(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	try := func(profile string, env ...string) (Setup, error) {
-		return resolve(Options{Profile: profile}, append(env, "BOTO_CONFIG="+os.DevNull), func() string { return home })
+	try := func(profile string, env ...string) (Resolved, error) {
+		return resolve(Config{Profile: profile, Env: append(env, "BOTO_CONFIG="+os.DevNull)}, nil, func() string { return home })
 	}
 
 	write(config)
@@ -70,7 +70,7 @@ func TestLinkLocalAddresses(t *testing.T) {
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=http://[fd00:ec2::23]/v1":     "http://[fd00:ec2::23]/v1",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=https://credentials.example/": "https://credentials.example/",
 	} {
-		setup, err := Resolve(Options{}, environ.Env{variable, "HOME=" + t.TempDir(), "USERPROFILE=" + t.TempDir(), "BOTO_CONFIG=" + os.DevNull})
+		setup, err := Resolve(Config{Env: environ.Env{variable, "HOME=" + t.TempDir(), "USERPROFILE=" + t.TempDir(), "BOTO_CONFIG=" + os.DevNull}}, nil)
 		var got string
 		switch root := setup.Root.(type) {
 		case Instance:
@@ -104,8 +104,9 @@ func FuzzResolve(f *testing.F) {
 		); err != nil {
 			t.Fatal(err)
 		}
-		for _, opts := range []Options{{}, {GoSDK: true}, {SSOSession: "s"}} {
-			setup, err := Resolve(opts, environ.Env{"HOME=" + home, "USERPROFILE=" + home})
+		for _, opts := range []Config{{}, {GoSDKChain: true}, {SSOSession: "s"}} {
+			opts.Env = environ.Env{"HOME=" + home, "USERPROFILE=" + home}
+			setup, err := Resolve(opts, nil)
 			switch {
 			case err == nil && (setup.Root == nil || setup.Reason == "" || len(setup.Roles) > MaxRoles):
 				t.Fatalf("got %+v", setup)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -31,9 +32,9 @@ type files struct {
 }
 
 // readFiles leaves a file that it cannot read empty, and still reads the other.
-func readFiles(env environ.Env, goSDK bool) (files, error) {
-	config, err1 := readOptional(awsPath(env, "AWS_CONFIG_FILE", "config", goSDK))
-	credentials, err2 := readOptional(awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials", goSDK))
+func readFiles(memo *safefile.Memo, env environ.Env, goSDK bool) (files, error) {
+	config, err1 := readOptional(memo, awsPath(env, "AWS_CONFIG_FILE", "config", goSDK))
+	credentials, err2 := readOptional(memo, awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials", goSDK))
 	config.GoSDK, credentials.GoSDK = goSDK, goSDK
 	return files{config, credentials}, cmp.Or(err1, err2)
 }
@@ -42,8 +43,8 @@ func readFiles(env environ.Env, goSDK bool) (files, error) {
 func ConfigPath(env environ.Env) string { return awsPath(env, "AWS_CONFIG_FILE", "config", false) }
 
 // Profiles returns the sorted names of the user's profiles.
-func Profiles(env environ.Env) ([]string, error) {
-	f, err := readFiles(env, false)
+func Profiles(memo *safefile.Memo, env environ.Env) ([]string, error) {
+	f, err := readFiles(memo, env, false)
 	if err != nil {
 		return nil, err
 	}
@@ -88,11 +89,11 @@ func expandVariables(env environ.Env, path string) string {
 	})
 }
 
-func readOptional(path string) (*ini.File, error) {
+func readOptional(memo *safefile.Memo, path string) (*ini.File, error) {
 	if path == "" {
 		return &ini.File{}, nil
 	}
-	file, err := ini.Read(path)
+	file, err := ini.Read(memo, path)
 	if err == nil {
 		return file, nil
 	}

@@ -69,6 +69,6 @@ func (r *resolver) goSDKProfile(p profile, visited []string) (root Root, err err
 		return root, err
 	}
 	role, err := r.profileRole(p)
-	r.setup.Roles = append(r.setup.Roles, role)
+	r.result.Roles = append(r.result.Roles, role)
 	return root, err
 }

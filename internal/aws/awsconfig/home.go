@@ -20,7 +20,7 @@ func (r *resolver) checkUnsetHome(name string) error {
 }
 
 func (r *resolver) accountHasIdentity(name string) bool {
-	files, err := readFiles(r.accountEnv(), r.opts.GoSDK)
+	files, err := readFiles(r.memo, r.accountEnv(), r.cfg.GoSDKChain)
 	if err != nil {
 		return false // AWS's tools cannot read it either
 	}

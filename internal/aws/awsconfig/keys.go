@@ -8,7 +8,7 @@ import (
 
 func (r *resolver) sectionKeys(profileName string, s section) (Root, error) {
 	session := s.get("aws_session_token")
-	if older := s.get("aws_security_token"); older.text != "" && !r.opts.GoSDK {
+	if older := s.get("aws_security_token"); older.text != "" && !r.cfg.GoSDKChain {
 		session = older
 	}
 	k, err := keys(fmt.Sprintf("profile %q", profileName), s.get("aws_access_key_id"), s.get("aws_secret_access_key"), session)
@@ -19,7 +19,7 @@ func (r *resolver) sectionKeys(profileName string, s section) (Root, error) {
 
 // keyVariables returns the access key ID, the secret key and the session token.
 func (r *resolver) keyVariables() (id, secret, session setting) {
-	if r.opts.GoSDK {
+	if r.cfg.GoSDKChain {
 		return r.variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"), r.variable("AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"), r.variable("AWS_SESSION_TOKEN")
 	}
 	return r.variable("AWS_ACCESS_KEY_ID"), r.variable("AWS_SECRET_ACCESS_KEY"), r.variable("AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
@@ -30,7 +30,7 @@ func (r *resolver) environmentKeys() (Root, error) {
 	k, err := keys("the environment", id, secret, session)
 	// The AWS CLI enforces this variable. The Go SDK does not read it.
 	expiry := r.variable("AWS_CREDENTIAL_EXPIRATION")
-	if !expiry.set || r.opts.GoSDK {
+	if !expiry.set || r.cfg.GoSDKChain {
 		r.applyRecordedExpiry(&k, expiry.or(r.variable("AWS_SESSION_EXPIRATION")))
 		return k, err
 	}
@@ -79,13 +79,13 @@ func (r *resolver) legacyKeys() (Root, error) {
 		paths = []string{r.env.ExpandHome(v.text)}
 	}
 	for _, path := range paths {
-		file, err := readOptional(path)
+		file, err := readOptional(r.memo, path)
 		if err != nil {
 			continue // gsutil keeps its own settings there
 		}
 		values, _ := file.Section("Credentials")
 		if s := (section{file: file, values: values}); s.get("aws_access_key_id").set {
-			r.setup.Reason = "no variable or profile has credentials"
+			r.result.Reason = "no variable or profile has credentials"
 			return keys(path, s.get("aws_access_key_id"), s.get("aws_secret_access_key"), setting{})
 		}
 	}

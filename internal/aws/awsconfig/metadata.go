@@ -37,10 +37,10 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 		r.note("no home directory is set, so ~/.aws was not read")
 	}
 	if root, err := r.container(); root != nil || err != nil {
-		r.setup.Reason = "the container's variables name it, and no keys or profile come before it"
+		r.result.Reason = "the container's variables name it, and no keys or profile come before it"
 		return root, err
 	}
-	r.setup.Reason = "nothing else is configured"
+	r.result.Reason = "nothing else is configured"
 	instance, err := r.instance(p)
 	instance.LastResort = true
 	instance.NoCredentials = func(outcome string) error { return r.errNoCredentials(p, outcome) }
@@ -62,21 +62,21 @@ func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {
 	}
 	err = err.WithRemedy("%s", advice)
 	switch sessions := r.files.ssoSessionNames(); {
-	case r.opts.GoSDK: // aws-iam-authenticator's arguments have neither flag
+	case r.cfg.GoSDKChain: // aws-iam-authenticator's arguments have neither flag
 		return err
 	case oidc.InGitHubJob(r.env):
 		return err.WithRemedy("to sign in as this job, use Config.OIDC=github Config.RoleARNs=ARN")
 	case len(sessions) > 0:
-		return err.WithRemedy("set Config.SSOSession to one of: %s", list(sessions))
+		return err.WithRemedy("give Config.SSOSession with one of: %s", list(sessions))
 	}
 	return err
 }
 
 func (r *resolver) suggestProfiles(err *token.Error, names string) error {
 	setting := "Config.Profile or AWS_PROFILE"
-	if r.opts.Profile != "" { // which wins over the variable
+	if r.cfg.Profile != "" { // which wins over the variable
 		setting = "Config.Profile"
-	} else if r.opts.GoSDK { // aws-iam-authenticator's arguments have no such flag
+	} else if r.cfg.GoSDKChain { // aws-iam-authenticator's arguments have no such flag
 		setting = "AWS_PROFILE"
 	}
 	return err.WithRemedy("set %s to one of: %s", setting, names)

@@ -9,25 +9,25 @@ import (
 
 func (r *resolver) resolveNetwork(p profile) error {
 	var named setting
-	if r.opts.Region == "" {
+	if r.cfg.Region == "" {
 		named = r.variable("AWS_REGION", "AWS_DEFAULT_REGION").or(p.get("region"))
 	}
-	region := cmp.Or(r.opts.Region, named.text)
+	region := cmp.Or(r.cfg.Region, named.text)
 	if region == "" {
-		region = partition.RegionOfServer(r.opts.Server)
+		region = partition.RegionOfServer(r.cfg.Server)
 	}
 	caBundle := r.variableOrSetting(p, "ca_bundle")
-	if !r.opts.GoSDK {
+	if !r.cfg.GoSDKChain {
 		caBundle = caBundle.or(r.variable("REQUESTS_CA_BUNDLE"))
 	}
-	r.setup.RegionGuessed = region == ""
-	r.setup.Network = Network{
+	r.result.RegionGuessed = region == ""
+	r.result.Network = Network{
 		Region:    cmp.Or(region, fallbackRegion),
 		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
 		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
 		CABundle:  r.env.ExpandHome(caBundle.text),
 	}
-	return cmp.Or(checkRegion(named), r.endpoints(p, &r.setup.Network))
+	return cmp.Or(checkRegion(named), r.endpoints(p, &r.result.Network))
 }
 
 // variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
@@ -64,13 +64,7 @@ func (r *resolver) endpoints(p profile, n *Network) (err error) {
 	return nil
 }
 
-// Or fills the empty URLs of e from other.
-func (e Endpoints) Or(other Endpoints) Endpoints {
-	return Endpoints{cmp.Or(e.STS, other.STS), cmp.Or(e.SSO, other.SSO), cmp.Or(e.SSOOIDC, other.SSOOIDC), cmp.Or(e.Signin, other.Signin), cmp.Or(e.EKS, other.EKS)}
-}
-
-// Check fails if one of the URLs is malformed.
-func (e Endpoints) Check() error {
+func checkEndpoints(e Endpoints) error {
 	for _, each := range []struct{ service, url string }{{"STS", e.STS}, {"SSO", e.SSO}, {"SSO OIDC", e.SSOOIDC}, {"sign-in", e.Signin}, {"EKS", e.EKS}} {
 		if _, err := optionalURL(setting{name: "the " + each.service + " endpoint", text: each.url}); err != nil {
 			return err

@@ -16,7 +16,7 @@ func (r *resolver) process(p profile) (Root, error) {
 	root := Process{Profile: p.name, Argv: argv, File: command.file.Path, Where: fmt.Sprintf("%s, line %d", command.file.Path, command.line)}
 	// The Go SDK always uses a shell. A plain command gives the same result without
 	// one, which a container image may lack.
-	if !r.opts.GoSDK || command.text == "" || err == nil && !needsShell(command.text) {
+	if !r.cfg.GoSDKChain || command.text == "" || err == nil && !needsShell(command.text) {
 		return root, err
 	}
 	if runtime.GOOS == "windows" {
@@ -67,7 +67,7 @@ func (r *resolver) helperArgv(command setting) ([]string, error) {
 	var argv []string
 	for _, word := range parts {
 		rest := command.raw[word.Start:]
-		if (rest[0] == '#' || rest[0] == ';') && (r.opts.GoSDK || len(word.Text) == 1) && !strings.Contains(rest, "\n") {
+		if (rest[0] == '#' || rest[0] == ';') && (r.cfg.GoSDKChain || len(word.Text) == 1) && !strings.Contains(rest, "\n") {
 			err = nil // it was in the comment
 			break
 		}

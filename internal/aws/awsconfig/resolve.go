@@ -8,81 +8,88 @@ import (
 	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 // Clusters accept a token from any region of their partition.
 const fallbackRegion = "us-east-1"
 
-// Options override the environment.
-type Options struct {
-	Profile, Region string
-
-	// Server is the API server's URL. Its region is used if nothing else names one.
-	Server string
-
-	// These three select an SSO role without a profile.
-	SSOSession, SSOAccount, SSORole string
-
-	// GoSDK follows the rules of the AWS SDK for Go in place of the AWS CLI's.
-	GoSDK bool
-}
-
 type resolver struct {
-	opts        Options
+	cfg         Config
 	env         environ.Env
+	memo        *safefile.Memo
 	accountHome func() string
 	files       files
-	setup       Setup
+	result      Resolved
 }
 
-// Resolve reads env and the config and credentials files.
-func Resolve(opts Options, env environ.Env) (Setup, error) { return resolve(opts, env, accountHome) }
+// Resolve decides what a [Config.Checked] configuration selects. It reads the
+// config and credentials files through memo.
+func Resolve(cfg Config, memo *safefile.Memo) (Resolved, error) {
+	return resolve(cfg, memo, accountHome)
+}
 
-func resolve(opts Options, env environ.Env, accountHome func() string) (Setup, error) {
-	r := &resolver{opts: opts, env: env, accountHome: accountHome}
-	err := r.resolve()
-	if errors.Is(err, errHomeUnset) {
-		return resolve(opts, r.accountEnv(), accountHome)
+func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolved, error) {
+	r, use := newResolver(cfg, memo), (*resolver).useFiles
+	if r.accountHome = accountHome; cfg.Injected() {
+		use = (*resolver).useInjected
+	} else if cfg.OIDC != "" {
+		use = (*resolver).useOIDC
 	}
-	if err != nil {
-		return Setup{}, err
+	switch err := use(r); {
+	case errors.Is(err, errHomeUnset):
+		cfg.Env = r.accountEnv()
+		return resolve(cfg, memo, accountHome)
+	case err != nil:
+		return Resolved{}, err
 	}
-	return r.setup, nil
+	given, found := cfg.Endpoints, r.result.Network.Endpoints
+	r.result.Network.Endpoints = Endpoints{
+		cmp.Or(given.STS, found.STS), cmp.Or(given.SSO, found.SSO), cmp.Or(given.SSOOIDC, found.SSOOIDC), cmp.Or(given.Signin, found.Signin), cmp.Or(given.EKS, found.EKS),
+	}
+	return r.result, nil
 }
 
-// ResolveNetwork is [Resolve] for a caller that has its own identity. It reads no
-// file, and leaves Root nil.
-func ResolveNetwork(opts Options, env environ.Env) (Setup, error) {
-	r := &resolver{opts: opts, env: env}
-	err := r.resolveNetwork(profile{})
-	return r.setup, err
+func newResolver(cfg Config, memo *safefile.Memo) *resolver {
+	r := &resolver{cfg: cfg, env: cfg.Env, memo: memo}
+	if !cfg.Injected() {
+		r.env = environ.OrProcess(cfg.Env)
+	}
+	r.result = Resolved{Config: cfg, Env: r.env}
+	if cfg.Cluster != "" {
+		r.result.Cluster, _ = ParseCluster(cfg.Cluster)
+	}
+	r.cfg.Region = cfg.region(r.result.Cluster)
+	return r
 }
 
-func (r *resolver) resolve() (err error) {
-	r.files, err = readFiles(r.env, r.opts.GoSDK)
-	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.set && secret.set && r.opts.Profile+r.opts.SSOSession == "" {
+// useFiles follows the environment and the files under ~/.aws.
+func (r *resolver) useFiles() (err error) {
+	r.files, err = readFiles(r.memo, r.env, r.cfg.GoSDKChain)
+	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.set && secret.set && r.cfg.Profile+r.cfg.SSOSession == "" {
 		// AWS's tools skip such a file, and nothing in it could win over these keys.
 		r.warn("%v", err)
 	} else if err != nil {
 		return err
 	}
-	if r.opts.SSOSession != "" {
+	if r.cfg.SSOSession != "" {
 		// No profile is read, so the result does not depend on which one is current.
-		r.setup.Root, err = r.ssoFromOptions()
+		r.result.Root, err = r.ssoFromConfig()
+		r.result.Roles = r.cfg.AllRoles()
 		return cmp.Or(err, r.resolveNetwork(profile{}))
 	}
 
 	named := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
-	if r.opts.Profile != "" {
-		named = setting{set: true, text: r.opts.Profile}
+	if r.cfg.Profile != "" {
+		named = setting{set: true, text: r.cfg.Profile}
 	}
 	p, err := r.profile(cmp.Or(named.text, defaultProfile))
 	switch {
 	case err != nil:
 		return err
 	case p.exists():
-		r.setup.Profile = p.name
-	case r.opts.GoSDK && named.set && named.name == "AWS_DEFAULT_PROFILE":
+		r.result.Profile = p.name
+	case r.cfg.GoSDKChain && named.set && named.name == "AWS_DEFAULT_PROFILE":
 		r.warn("the profile %q, named by %s, does not exist", p.name, named.name)
 	case named.set:
 		return cmp.Or(r.checkUnsetHome(p.name), r.files.noSuchProfile(p.name, named.name))
@@ -90,24 +97,25 @@ func (r *resolver) resolve() (err error) {
 	if err := r.resolveNetwork(p); err != nil {
 		return err
 	}
-	r.setup.Root, err = r.identity(p, named)
+	r.result.Root, err = r.identity(p, named)
+	r.result.Roles = append(r.result.Roles, r.cfg.AllRoles()...)
 	return err
 }
 
 // identity tries the sources in order. An explicit profile hides the keys and the
 // web identity in the environment.
 func (r *resolver) identity(p profile, named setting) (Root, error) {
-	explicit := r.opts.Profile != ""
+	explicit := r.cfg.Profile != ""
 	switch id, secret, _ := r.keyVariables(); {
 	case !id.set:
 	case explicit:
 		r.note("the keys in the environment are not used, because the profile is given explicitly")
-	case r.opts.GoSDK && !secret.set:
+	case r.cfg.GoSDKChain && !secret.set:
 		r.warn("%s is ignored, because %s is not set", id.name, secret.name)
 	default:
-		r.setup.Reason = id.name + " is set, and no profile is given explicitly"
+		r.result.Reason = id.name + " is set, and no profile is given explicitly"
 		if named.set {
-			r.setup.OverriddenProfile, r.setup.OverriddenBy = p.name, id.name
+			r.result.OverriddenProfile, r.result.OverriddenBy = p.name, id.name
 			r.note("the keys in the environment override profile %q, which %s names; to use the profile, unset %s", p.name, named.name, id.name)
 		}
 		return r.environmentKeys()
@@ -115,13 +123,13 @@ func (r *resolver) identity(p profile, named setting) (Root, error) {
 
 	switch {
 	case explicit:
-		r.setup.Reason = fmt.Sprintf("profile %q is given explicitly", p.name)
+		r.result.Reason = fmt.Sprintf("profile %q is given explicitly", p.name)
 	case named.set:
-		r.setup.Reason = fmt.Sprintf("%s names profile %q", named.name, p.name)
+		r.result.Reason = fmt.Sprintf("%s names profile %q", named.name, p.name)
 	default:
-		r.setup.Reason = "it is the default profile"
+		r.result.Reason = "it is the default profile"
 	}
-	if r.opts.GoSDK {
+	if r.cfg.GoSDKChain {
 		return r.goSDKIdentity(p, explicit)
 	}
 	if p.assumesRole() {
@@ -137,11 +145,11 @@ func (r *resolver) identity(p profile, named setting) (Root, error) {
 }
 
 func (r *resolver) note(format string, args ...any) {
-	r.setup.Notes = append(r.setup.Notes, fmt.Sprintf(format, args...))
+	r.result.Notes = append(r.result.Notes, fmt.Sprintf(format, args...))
 }
 
 func (r *resolver) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(r.setup.Warnings, text) {
-		r.setup.Warnings = append(r.setup.Warnings, text)
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.result.Warnings, text) {
+		r.result.Warnings = append(r.result.Warnings, text)
 	}
 }

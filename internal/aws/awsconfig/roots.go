@@ -46,7 +46,7 @@ func errSecretWithoutID(p profile) error {
 func (r *resolver) webIdentity(file, roleARN, session setting) (Root, error) {
 	advice := "add role_arn beside it"
 	if file.file == nil {
-		r.setup.Reason, advice = file.name+" is set", "set AWS_ROLE_ARN too"
+		r.result.Reason, advice = file.name+" is set", "set AWS_ROLE_ARN too"
 	}
 	if !roleARN.set {
 		return nil, file.errorf("is set, but no role is").WithRemedy("%s", advice)
@@ -66,12 +66,12 @@ func (r *resolver) login(p profile) (Root, error) {
 	if err := cmp.Or(checkRequiredIDs(session), checkRegion(region)); err != nil {
 		return nil, err
 	}
-	dir := awsPath(r.env, "AWS_LOGIN_CACHE_DIRECTORY", filepath.Join("login", "cache"), r.opts.GoSDK)
+	dir := awsPath(r.env, "AWS_LOGIN_CACHE_DIRECTORY", filepath.Join("login", "cache"), r.cfg.GoSDKChain)
 	if dir == "" {
 		return nil, errNoHome()
 	}
 	name := sha256.Sum256([]byte(session.text))
-	return Login{Profile: p.name, Session: session.text, Region: region.text, TokenFile: filepath.Join(dir, hex.EncodeToString(name[:])+".json")}, nil
+	return ConsoleLogin{Profile: p.name, Session: session.text, Region: region.text, TokenFile: filepath.Join(dir, hex.EncodeToString(name[:])+".json")}, nil
 }
 
 func errNoHome() error {

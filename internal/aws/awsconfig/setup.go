@@ -9,10 +9,16 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
-// A Setup says how to get the credentials of the selected identity.
-type Setup struct {
+// Resolved says how to get the credentials of the selected identity.
+type Resolved struct {
+	Config  Config      // what was asked for
+	Cluster ClusterName // zero if Config names none
+	Env     environ.Env // empty for an injected identity, unless Config has one
+
 	Root    Root
 	Roles   []Role // assumed in order, starting from Root
 	Network Network
@@ -82,15 +88,15 @@ func (s SSO) String() string {
 	return "SSO role " + s.RoleName + " in account " + s.AccountID
 }
 
-// Login is a console session that `aws login` has saved.
-type Login struct {
+// ConsoleLogin is a console session that `aws login` has saved.
+type ConsoleLogin struct {
 	Profile   string
 	Session   string
 	Region    string // the profile's own, or ""
 	TokenFile string
 }
 
-func (l Login) String() string { return "the console login " + l.Session }
+func (l ConsoleLogin) String() string { return "the console login " + l.Session }
 
 // Process is a credential_process.
 type Process struct {
@@ -139,35 +145,6 @@ type Provider struct {
 
 func (Provider) String() string { return "the caller's credentials provider" }
 
-// A Role is one call to assume a role.
-type Role struct {
-	ARN         string
-	ExternalID  string
-	SessionName string
-	MFASerial   string
-	Duration    time.Duration
-
-	// ForwardSessionName prefers the caller's own session name, if it has one.
-	ForwardSessionName bool
-
-	Tags              map[string]string
-	TransitiveTagKeys []string
-	SourceIdentity    string
-	Policy            string
-	PolicyARNs        []string
-}
-
-// STS's limits and default for the duration of a role session.
-const (
-	MinDuration     = 15 * time.Minute
-	DefaultDuration = time.Hour
-	MaxDuration     = 12 * time.Hour
-)
-
-// DefaultSessionName has no timestamp, unlike the AWS CLI's: clusters put the
-// session's name into user names.
-const DefaultSessionName = "kube-cloud-auth"
-
 // Network selects the AWS endpoints to call.
 type Network struct {
 	Region          string
@@ -178,6 +155,18 @@ type Network struct {
 }
 
 // Endpoints are the URLs that replace the public ones, where not empty.
-type Endpoints struct {
+type Endpoints = struct {
 	STS, SSO, SSOOIDC, Signin, EKS string
+}
+
+// String names the root and each role. It holds no secret.
+func (r Resolved) String() string {
+	text := r.Root.String()
+	for _, role := range r.Roles {
+		text += ", then role " + role.ARN
+		if role.MFASerial != "" {
+			text += " with MFA"
+		}
+	}
+	return text
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -17,8 +18,8 @@ import (
 var errNoSSOSession = errors.New("the AWS config file has no sso-session")
 
 // SSOSessionNames returns the sorted names of the user's sso-sessions.
-func SSOSessionNames(env environ.Env) ([]string, error) {
-	f, err := readFiles(env, false)
+func SSOSessionNames(memo *safefile.Memo, env environ.Env) ([]string, error) {
+	f, err := readFiles(memo, env, false)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +32,7 @@ func (f files) ssoSessionNames() []string {
 
 // lookupSSOSession reads the named sso-session. The result has no account or role.
 func lookupSSOSession(env environ.Env, name string) (SSO, error) {
-	f, err := readFiles(env, false)
+	f, err := readFiles(nil, env, false)
 	if err != nil {
 		return SSO{}, err
 	}
@@ -60,11 +61,11 @@ func (r *resolver) ssoSession(name string) (SSO, error) {
 		cmp.Or(checkNotEmpty(startURL, region), checkRegion(region), err)
 }
 
-// ssoFromOptions returns the role that the options select without a profile.
-func (r *resolver) ssoFromOptions() (Root, error) {
-	r.setup.Reason = "the sso-session, the account and the role are given explicitly"
-	root, err := r.ssoSession(r.opts.SSOSession)
-	root.AccountID, root.RoleName = r.opts.SSOAccount, r.opts.SSORole
+// ssoFromConfig returns the role that the configuration selects without a profile.
+func (r *resolver) ssoFromConfig() (Root, error) {
+	r.result.Reason = "the sso-session, the account and the role are given explicitly"
+	root, err := r.ssoSession(r.cfg.SSOSession)
+	root.AccountID, root.RoleName = r.cfg.SSOAccount, r.cfg.SSORole
 	return root, err
 }
 

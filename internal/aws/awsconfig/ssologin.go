@@ -30,9 +30,6 @@ func (s SSO) LoginName() string {
 	return fmt.Sprintf("sso-session %q", s.Session)
 }
 
-// SubjectSuffix ends the subject of each session and token that comes from the login.
-func (s SSO) SubjectSuffix() string { return " from " + s.LoginName() }
-
 // LoginRemedy gives the commands that start the login.
 func (s SSO) LoginRemedy() string {
 	flag := shellword.Join("--profile", s.Profile)
@@ -42,44 +39,50 @@ func (s SSO) LoginRemedy() string {
 	return "run: kube-cloud-auth login " + flag + "; or run: aws sso login " + flag
 }
 
-// ResolveSSOLogin returns the SSO login that the selected identity depends on. It
-// also takes a profile that names a portal but no role, as `aws sso login` does.
-func ResolveSSOLogin(opts Options, env environ.Env) (SSO, Network, error) {
-	setup, err := Resolve(opts, env)
-	if root, ok := setup.Root.(SSO); ok {
-		return root, setup.Network, nil
+// ResolveSSOLogin is [Resolve] for an identity that must start from an SSO login.
+// It also takes a profile that names a portal but no role, as `aws sso login` does.
+func ResolveSSOLogin(cfg Config, memo *safefile.Memo) (Resolved, error) {
+	resolved, err := Resolve(cfg, memo)
+	if _, ok := resolved.Root.(SSO); ok {
+		return resolved, nil
 	}
-	name := cmp.Or(opts.Profile, env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), defaultProfile)
-	if root, network, ok := portalOfProfile(name, env); ok && opts.SSOSession == "" {
-		return root, network, nil
+	if r := newResolver(cfg, memo); cfg.SSOSession == "" && r.usePortalOfProfile() {
+		return r.result, nil
 	}
-	switch root := setup.Root.(type) {
+	switch root := resolved.Root.(type) {
 	case nil:
-		return SSO{}, Network{}, err
-	case Login:
-		return SSO{}, Network{}, token.ErrConfig.Errorf("profile %q uses a console login, which needs the AWS CLI", root.Profile).
+		return Resolved{}, err
+	case ConsoleLogin:
+		return Resolved{}, token.ErrConfig.Errorf("profile %q uses a console login, which needs the AWS CLI", root.Profile).
 			WithRemedy("run: aws login --profile %s, or aws logout", shellword.Join(root.Profile))
 	}
-	cause := fmt.Sprint("the identity is ", setup.Root)
-	if instance, ok := setup.Root.(Instance); ok && instance.LastResort {
+	cause := fmt.Sprint("the identity is ", resolved.Root)
+	if instance, ok := resolved.Root.(Instance); ok && instance.LastResort {
 		cause = "no profile or sso-session is chosen"
 	}
-	return SSO{}, Network{}, token.ErrConfig.Errorf("there is no SSO login to use: %s", cause).
+	return Resolved{}, token.ErrConfig.Errorf("there is no SSO login to use: %s", cause).
 		WithRemedy("pass --profile, --sso-session or --context; for a first login, pass --start-url and --sso-region")
 }
 
-func portalOfProfile(name string, env environ.Env) (_ SSO, _ Network, ok bool) {
-	f, err := readFiles(env, false)
-	r := &resolver{env: env, files: f}
-	if err != nil {
-		return SSO{}, Network{}, false
+func (r *resolver) usePortalOfProfile() (ok bool) {
+	var err error
+	if r.files, err = readFiles(r.memo, r.env, false); err != nil {
+		return false
 	}
-	p, err := r.profile(name)
+	p, err := r.profile(cmp.Or(r.cfg.Profile, r.env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), defaultProfile))
 	if err != nil || p.hasSSORole() || r.resolveNetwork(p) != nil {
-		return SSO{}, Network{}, false
+		return false
 	}
-	root, _, err := r.ssoPortal(p)
-	return root, r.setup.Network, err == nil
+	r.result.Root, _, err = r.ssoPortal(p)
+	return err == nil
+}
+
+// ResolveSSOSession is [ResolveSSOLogin] for a session from [NewSSOSession].
+func ResolveSSOSession(cfg Config, session SSO) (Resolved, error) {
+	r := newResolver(cfg, nil)
+	r.result.Root = session
+	err := r.resolveNetwork(profile{})
+	return r.result, err
 }
 
 // NewSSOSession returns the sso-session for a portal, and whether the config file

@@ -18,16 +18,16 @@ const subjectPrefix = "AWS credentials for "
 // cached is a step whose result is reused for most of its life.
 type cached struct {
 	step
-	chain   *Chain
-	store   cache.Store
-	noRenew bool // renewing would prompt, or is not possible
+	snapshot *Snapshot
+	store    cache.Store
+	noRenew  bool // renewing would prompt, or is not possible
 }
 
-func (c cached) get(ctx context.Context, opts FetchOptions) (Session, error) {
+func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	s := &stepSource{step: c.step}
-	source := cache.New(s, cache.Options{Store: c.store, Logger: c.chain.API.Logger.With("tier", "credentials")})
-	renew := opts.Renew && !c.noRenew
-	if renew && opts.RejectedID == "" {
+	source := cache.New(s, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
+	renew := opts.renew && !c.noRenew
+	if renew && opts.rejectedID == "" {
 		return decode(source.Refresh(ctx))
 	}
 	stored, err := source.Token(ctx)
@@ -38,7 +38,7 @@ func (c cached) get(ctx context.Context, opts FetchOptions) (Session, error) {
 	switch {
 	case err != nil: // the entry is not credentials, so replace it
 		return decode(source.Refresh(ctx))
-	case renew && !s.ran && session.Keys.AccessKeyID == opts.RejectedID:
+	case renew && !s.ran && session.Keys.AccessKeyID == opts.rejectedID:
 		return decode(source.Renew(ctx, stored))
 	}
 	return session, nil
@@ -54,11 +54,11 @@ func (s *stepSource) Key() (token.Key, error) { return s.step.key() }
 
 func (s *stepSource) Token(ctx context.Context) (token.Token, error) {
 	s.ran = true
-	return encode(s.step.get(ctx, FetchOptions{}))
+	return encode(s.step.get(ctx, fetchOptions{}))
 }
 
 func (s *stepSource) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return encode(s.step.get(ctx, FetchOptions{Renew: true}))
+	return encode(s.step.get(ctx, fetchOptions{renew: true}))
 }
 
 type storedKeys struct {

@@ -1,4 +1,5 @@
-// Package creds gets the credentials that an [awsconfig.Setup] describes.
+// Package creds gets the credentials that an [awsconfig.Resolved] describes, signs
+// EKS tokens with them, and looks clusters up.
 //
 // Each step that costs a call or a prompt is cached on its own, under a key made
 // of the key of the step before it and of its own parameters. No key holds a
@@ -13,26 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-// A Chain gets the root credentials, then assumes each role. It serves one call.
-type Chain struct {
-	Root  awsconfig.Root
-	Roles []awsconfig.Role
-	API   *awsapi.Client
-
-	Shared  cache.Store // for what other sources and processes may reuse
-	Private cache.Store // for the rest
-
-	MFA         func(ctx context.Context, serial string) (string, error)
-	Helpers     *token.Helpers
-	SaveLogins  bool
-	CacheOpaque bool
-}
 
 // A Session is a set of credentials and the identity that they belong to.
 type Session struct {
@@ -41,68 +26,68 @@ type Session struct {
 	Subject string
 }
 
-// FetchOptions says which cached credentials to refuse. The zero value accepts any.
-type FetchOptions struct {
-	// Renew replaces those that can be replaced with no prompt.
-	Renew bool
+// fetchOptions says which cached credentials to refuse. The zero value accepts any.
+type fetchOptions struct {
+	// renew replaces those that can be replaced with no prompt.
+	renew bool
 
-	// RejectedID, if set, limits Renew to the credentials with this access key ID.
-	RejectedID string
+	// rejectedID, if set, limits renew to the credentials with this access key ID.
+	rejectedID string
 }
 
-func (opts FetchOptions) rejects(keys aws.Credentials) bool {
-	return opts.Renew && (opts.RejectedID == "" || opts.RejectedID == keys.AccessKeyID)
+func (opts fetchOptions) rejects(keys aws.Credentials) bool {
+	return opts.renew && (opts.rejectedID == "" || opts.rejectedID == keys.AccessKeyID)
 }
 
 // A step yields credentials. Its key comes from local inputs alone.
 type step interface {
 	key() (token.Key, error)
-	get(ctx context.Context, opts FetchOptions) (Session, error)
+	get(ctx context.Context, opts fetchOptions) (Session, error)
 }
 
-// Key returns the key of the last step, or the zero Key if the root is opaque.
-func (c *Chain) Key() (token.Key, error) {
-	if c.opaque() {
+// identityKey returns the key of the last step, or the zero Key if the root is opaque.
+func (s *Snapshot) identityKey() (token.Key, error) {
+	if s.opaque() {
 		return token.Key{}, nil
 	}
-	return c.withRoles(c.root(c.Shared), c.Shared).key()
+	return s.withRoles(s.root(s.Config.Store), s.Config.Store).key()
 }
 
-// Get returns credentials that have not expired.
-func (c *Chain) Get(ctx context.Context, opts FetchOptions) (Session, error) {
-	if !c.opaque() {
-		return c.withRoles(c.root(c.Shared), c.Shared).get(ctx, opts)
+// chain returns credentials that have not expired.
+func (s *Snapshot) chain(ctx context.Context, opts fetchOptions) (Session, error) {
+	if !s.opaque() {
+		return s.withRoles(s.root(s.Config.Store), s.Config.Store).get(ctx, opts)
 	}
-	session, err := c.getOpaque(ctx, opts)
+	session, err := s.getOpaque(ctx, opts)
 	session.Key = token.Key{}
 	return session, err
 }
 
 // getOpaque asks the root first, and keys the roles on the credentials that it
 // really gives. They go in the shared store only where that saves an MFA prompt.
-func (c *Chain) getOpaque(ctx context.Context, opts FetchOptions) (Session, error) {
-	root := c.root(c.Private)
-	if len(c.Roles) == 0 {
+func (s *Snapshot) getOpaque(ctx context.Context, opts fetchOptions) (Session, error) {
+	root := s.root(s.Source.private)
+	if len(s.Roles) == 0 {
 		return root.get(ctx, opts)
 	}
-	store, rootOpts := c.Private, FetchOptions{Renew: opts.Renew}
-	if slices.ContainsFunc(c.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" }) {
-		store, rootOpts = c.Shared, FetchOptions{}
+	store, rootOpts := cache.Store(s.Source.private), fetchOptions{renew: opts.renew}
+	if slices.ContainsFunc(s.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" }) {
+		store, rootOpts = s.Config.Store, fetchOptions{}
 	}
 	first, err := root.get(ctx, rootOpts)
 	if err != nil {
 		return Session{}, err
 	}
-	return c.withRoles(static{first.Keys, first.Subject}, store).get(ctx, opts)
+	return s.withRoles(static{first.Keys, first.Subject}, store).get(ctx, opts)
 }
 
 // opaque reports whether the root's identity can change without a change in any
 // file or variable, as a helper's or a metadata server's can, and the user has not
 // opted in to caching it.
-func (c *Chain) opaque() bool {
-	switch root := c.Root.(type) {
+func (s *Snapshot) opaque() bool {
+	switch root := s.Root.(type) {
 	case awsconfig.Process, awsconfig.Container, awsconfig.Instance:
-		return !c.CacheOpaque
+		return !s.Config.CacheOpaque
 	case awsconfig.Provider:
 		return root.CacheKey == ""
 	case awsconfig.WebIdentity:
@@ -111,31 +96,31 @@ func (c *Chain) opaque() bool {
 	return false
 }
 
-func (c *Chain) root(store cache.Store) step {
-	switch root := c.Root.(type) {
+func (s *Snapshot) root(store cache.Store) step {
+	switch root := s.Root.(type) {
 	case awsconfig.Keys:
 		return staticKeys(root)
 	case awsconfig.Provider:
-		return provider{c, root}
-	case awsconfig.Login:
-		return consoleLogin{c, root} // its file is its cache
+		return provider{s, root}
+	case awsconfig.ConsoleLogin:
+		return consoleLogin{s, root} // its file is its cache
 	case awsconfig.WebIdentity:
-		return cached{step: webIdentity{c, root}, chain: c, store: store}
+		return cached{step: webIdentity{s, root}, snapshot: s, store: store}
 	case awsconfig.SSO:
-		return cached{step: ssoRole{c, root}, chain: c, store: store}
+		return cached{step: ssoRole{s, root}, snapshot: s, store: store}
 	case awsconfig.Process:
-		return cached{step: process{c, root}, chain: c, store: store, noRenew: c.Helpers == nil}
+		return cached{step: process{s, root}, snapshot: s, store: store, noRenew: s.Config.Helpers == nil}
 	case awsconfig.Container:
-		return cached{step: container{c, root}, chain: c, store: store}
+		return cached{step: container{s, root}, snapshot: s, store: store}
 	case awsconfig.Instance:
-		return cached{step: instance{c, root}, chain: c, store: store}
+		return cached{step: instance{s, root}, snapshot: s, store: store}
 	}
-	panic(fmt.Sprintf("creds: unknown root %T", c.Root))
+	panic(fmt.Sprintf("creds: unknown root %T", s.Root))
 }
 
-func (c *Chain) withRoles(last step, store cache.Store) step {
-	for _, role := range c.Roles {
-		last = cached{step: assumedRole{c, last, role}, chain: c, store: store, noRenew: role.MFASerial != ""}
+func (s *Snapshot) withRoles(last step, store cache.Store) step {
+	for _, role := range s.Roles {
+		last = cached{step: assumedRole{s, last, role}, snapshot: s, store: store, noRenew: role.MFASerial != ""}
 	}
 	return last
 }

@@ -20,7 +20,7 @@ import (
 )
 
 type container struct {
-	*Chain
+	*Snapshot
 	root awsconfig.Container
 }
 
@@ -43,7 +43,7 @@ func (c container) keyFor(authorization string) token.Key {
 	return token.NewKey("aws/container", c.root.URL, authorization)
 }
 
-func (c container) get(ctx context.Context, _ FetchOptions) (Session, error) {
+func (c container) get(ctx context.Context, _ fetchOptions) (Session, error) {
 	authorization, err := c.authorization()
 	if err != nil {
 		return Session{}, err

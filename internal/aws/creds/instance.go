@@ -35,13 +35,13 @@ func directClient(timeout time.Duration) *http.Client {
 }
 
 type instance struct {
-	*Chain
+	*Snapshot
 	root awsconfig.Instance
 }
 
 func (i instance) key() (token.Key, error) { return token.NewKey("aws/instance", i.root.URL), nil }
 
-func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
+func (i instance) get(ctx context.Context, _ fetchOptions) (Session, error) {
 	service := &metadataService{root: i.root}
 	call := awsapi.Call{
 		Action:      "get credentials from instance metadata",
@@ -75,12 +75,12 @@ func (i instance) get(ctx context.Context, _ FetchOptions) (Session, error) {
 
 // extendIfExpired follows the AWS CLI and the SDKs: when EC2 cannot renew an
 // instance's credentials, it serves the expired ones, and AWS still accepts them.
-func (c *Chain) extendIfExpired(ctx context.Context, s Session, asked time.Time) Session {
-	if s.Keys.CanExpire && s.Keys.Expires.Before(asked) {
-		c.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", s.Subject, "expired", s.Keys.Expires)
-		s.Keys.Expires = time.Now().Add(outageExtension)
+func (s *Snapshot) extendIfExpired(ctx context.Context, session Session, asked time.Time) Session {
+	if session.Keys.CanExpire && session.Keys.Expires.Before(asked) {
+		s.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", session.Subject, "expired", session.Keys.Expires)
+		session.Keys.Expires = time.Now().Add(outageExtension)
 	}
-	return s
+	return session
 }
 
 // A metadataService is the SDK's client. It records how far the last attempt

@@ -45,7 +45,7 @@ func lockLogin(ctx context.Context, api *awsapi.Client, path string) (unlock fun
 // The caller reports the end of its own run to finish.
 func (p process) waitForFirstRun(ctx context.Context) (finish func(ok bool), err error) {
 	awaited := "another command that is running " + p.root.String()
-	if store := wait.NotesOf(p.Shared); store != nil && p.Shared != p.Private {
+	if store := wait.NotesOf(p.Config.Store); store != nil && p.Config.Store != p.Source.private {
 		switch finish, err := p.lockInCache(ctx, store, awaited); {
 		case err == nil:
 			return finish, nil
@@ -76,7 +76,7 @@ func (p process) lockInCache(ctx context.Context, successes wait.Notes, awaited 
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, awaited)()
 	key := token.NewKey(append([]string{"aws/process-lock"}, p.root.Argv...)...)
-	unlock, err := p.Shared.Lock(ctx, key)
+	unlock, err := p.Config.Store.Lock(ctx, key)
 	if err != nil {
 		return nil, err
 	}

@@ -21,8 +21,8 @@ import (
 
 // consoleLogin is a session that `aws login` has saved.
 type consoleLogin struct {
-	*Chain
-	root awsconfig.Login
+	*Snapshot
+	root awsconfig.ConsoleLogin
 }
 
 // consoleGrant is the part of the login's file that a renewal replaces.
@@ -86,11 +86,11 @@ func (l consoleLogin) keyFor(s consoleSession) token.Key {
 	return token.NewKey("aws/login", l.root.Session, s.DPoPKey)
 }
 
-func (l consoleLogin) get(ctx context.Context, opts FetchOptions) (Session, error) {
+func (l consoleLogin) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	due := func(s consoleSession) bool {
 		return (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && s.renewable()
 	}
-	s, err := currentLogin(ctx, l.API, l.file(), l.SaveLogins, parseConsoleSession, due, l.refresh)
+	s, err := currentLogin(ctx, l.API, l.file(), l.Config.SaveLogins, parseConsoleSession, due, l.refresh)
 	if err != nil {
 		return Session{}, err
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 type process struct {
-	*Chain
+	*Snapshot
 	root awsconfig.Process
 }
 
@@ -40,8 +40,8 @@ func (p process) key() (token.Key, error) {
 	return token.NewKey(slices.Concat(head, p.root.Argv, slices.Compact(variables))...), nil
 }
 
-func (p process) get(ctx context.Context, _ FetchOptions) (Session, error) {
-	if p.Helpers == nil {
+func (p process) get(ctx context.Context, _ fetchOptions) (Session, error) {
+	if p.Config.Helpers == nil {
 		return Session{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", p.root, errors.ErrUnsupported).
 			WithRemedy("set Config.Helpers, or use another profile")
 	}
@@ -67,7 +67,7 @@ func (p process) run(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	start, done := time.Now(), wait.Announce(ctx, p.API.Logger, p.root.String())
-	output, err := child.Output(ctx, *p.Helpers, p.API.Env, p.root.Argv)
+	output, err := child.Output(ctx, *p.Config.Helpers, p.API.Env, p.root.Argv)
 	done()
 	finish(err == nil)
 	p.API.Logger.DebugContext(ctx, "ran credential_process", "profile", p.root.Profile, "took", time.Since(start), "ok", err == nil)

@@ -29,7 +29,7 @@ func (f static) key() (token.Key, error) {
 	return token.NewKey("aws/keys", f.keys.AccessKeyID, f.keys.SecretAccessKey, f.keys.SessionToken), nil
 }
 
-func (f static) get(context.Context, FetchOptions) (Session, error) {
+func (f static) get(context.Context, fetchOptions) (Session, error) {
 	key, _ := f.key()
 	return checkExpiry(Session{Keys: f.keys, Key: key, Subject: f.subject}, "get new keys")
 }
@@ -45,13 +45,13 @@ func checkExpiry(s Session, remedy string) (Session, error) {
 
 // provider is the caller's own source, which does its own caching.
 type provider struct {
-	*Chain
+	*Snapshot
 	root awsconfig.Provider
 }
 
 func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
 
-func (p provider) get(ctx context.Context, opts FetchOptions) (Session, error) {
+func (p provider) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
 	defer cancel()
 	defer wait.Announce(ctx, p.API.Logger, p.root.String())()

@@ -12,21 +12,22 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
-// InstanceRegion returns the EC2 instance's region. It returns "" if the root is
-// not the instance's role, or if metadata has no region, as behind kube2iam.
-func (c *Chain) InstanceRegion(ctx context.Context) (string, error) {
-	root, ok := c.Root.(awsconfig.Instance)
-	if !ok {
-		return "", nil
+// withInstanceRegion replaces a guessed region if the identity is the EC2 instance's
+// role, whose partition may not be that of the guess. Only the calls and the token
+// change: keys must come from local inputs alone. Behind kube2iam there is no region.
+func (s *Snapshot) withInstanceRegion(ctx context.Context) (*Snapshot, error) {
+	root, ok := s.Root.(awsconfig.Instance)
+	if !ok || !s.RegionGuessed {
+		return s, nil
 	}
 	// The credentials come first and are cached, so that off EC2 only one request fails.
-	rootOnly := *c
-	rootOnly.Roles = nil
-	if _, err := rootOnly.Get(ctx, FetchOptions{}); err != nil {
-		return "", err
+	other := *s
+	other.Roles = nil
+	if _, err := other.chain(ctx, fetchOptions{}); err != nil {
+		return nil, err
 	}
 	call := awsapi.Call{Action: "get the region from instance metadata"}
-	region, err := awsapi.Do(ctx, c.API, call, func(ctx context.Context, _ aws.Config) ([]byte, error) {
+	region, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, _ aws.Config) ([]byte, error) {
 		service := &metadataService{root: root}
 		out, err := service.newClient().GetMetadata(ctx, &imds.GetMetadataInput{Path: "placement/region"})
 		if err != nil {
@@ -36,8 +37,10 @@ func (c *Chain) InstanceRegion(ctx context.Context) (string, error) {
 		return io.ReadAll(out.Content)
 	})
 	if !partition.IsRegion(string(region)) {
-		c.API.Logger.DebugContext(ctx, "instance metadata has no region", "error", err)
-		return "", ctx.Err()
+		s.API.Logger.DebugContext(ctx, "instance metadata has no region", "error", err)
+		return s, ctx.Err()
 	}
-	return string(region), nil
+	other.Roles, other.API, other.RegionGuessed = s.Roles, new(*s.API), false
+	other.API.Network.Region = string(region)
+	return &other, nil
 }

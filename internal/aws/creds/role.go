@@ -24,7 +24,7 @@ var ErrMFANeeded = errors.New("an MFA code is needed")
 
 // assumedRole is a role that is assumed with the credentials of its parent.
 type assumedRole struct {
-	*Chain
+	*Snapshot
 	parent step
 	role   awsconfig.Role
 }
@@ -38,16 +38,16 @@ func (a assumedRole) key() (token.Key, error) {
 }
 
 // roleKey has no region: a session is good throughout the partition in the ARN.
-func (c *Chain) roleKey(kind string, parent token.Key, r awsconfig.Role) token.Key {
+func (s *Snapshot) roleKey(kind string, parent token.Key, r awsconfig.Role) token.Key {
 	parts := []string{
-		kind, parent.String(), c.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
+		kind, parent.String(), s.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
 		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName),
 	}
 	return token.NewKey(append(parts, sessionKeyParts(r)...)...)
 }
 
-func (a assumedRole) get(ctx context.Context, opts FetchOptions) (Session, error) {
-	if a.role.MFASerial != "" && a.MFA == nil {
+func (a assumedRole) get(ctx context.Context, opts fetchOptions) (Session, error) {
+	if a.role.MFASerial != "" && a.Config.MFA == nil {
 		return Session{}, token.ErrLogin.Errorf("%w to assume role %s", ErrMFANeeded, a.role.ARN).
 			WithRemedy("set Config.MFA to a function that asks for it")
 	}
@@ -112,7 +112,7 @@ func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.As
 }
 
 func (a assumedRole) askForCode(ctx context.Context) (string, error) {
-	typed, err := a.MFA(ctx, a.role.MFASerial)
+	typed, err := a.Config.MFA(ctx, a.role.MFASerial)
 	if err != nil {
 		return "", callbackError(ctx, "the MFA prompt", err)
 	}

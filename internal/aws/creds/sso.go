@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,12 +15,13 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 type ssoRole struct {
-	*Chain
+	*Snapshot
 	root awsconfig.SSO
 }
 
@@ -66,18 +68,25 @@ func (s ssoRole) file() loginFile {
 }
 
 // subject ends a session's subject with the SSO login that it comes from, if any.
-// That is how a logout finds its cache entries, whose keys change with each renewal.
-func (c *Chain) subject(session string) string {
-	if root, ok := c.Root.(awsconfig.SSO); ok {
-		return session + root.SubjectSuffix()
+func (s *Snapshot) subject(session string) string {
+	if root, ok := s.Root.(awsconfig.SSO); ok {
+		return session + " from " + root.LoginName()
 	}
 	return session
+}
+
+// needsLogin marks an error that a new login would fix.
+func (s ssoRole) needsLogin(err error) error {
+	if errors.Is(err, errCannotSave) {
+		return err
+	}
+	return remedy.NeedsLogin(err, s.root.TokenFile)
 }
 
 func (s ssoRole) key() (token.Key, error) {
 	text, err := s.file().read()
 	if err != nil {
-		return token.Key{}, err
+		return token.Key{}, s.needsLogin(err)
 	}
 	return s.keyFor(text), nil
 }
@@ -87,7 +96,7 @@ func (s ssoRole) keyFor(text string) token.Key {
 	return token.NewKey("aws/sso", text, s.API.Network.Endpoints.SSO, s.root.Region, s.root.AccountID, s.root.RoleName)
 }
 
-func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
+func (s ssoRole) get(ctx context.Context, _ fetchOptions) (Session, error) {
 	login, err := s.validLogin(ctx)
 	if err != nil {
 		return Session{}, err
@@ -115,7 +124,7 @@ func (s ssoRole) get(ctx context.Context, _ FetchOptions) (Session, error) {
 		expiry := sent.ExpiresAt(time.UnixMilli(c.Expiration), awsapi.Date(out.ResultMetadata))
 		return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), expiry))
 	})
-	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.subject(s.root.String())}, err
+	return Session{Keys: keys, Key: s.keyFor(login.text), Subject: s.subject(s.root.String())}, s.needsLogin(err)
 }
 
 // validLogin returns a login that has not expired, and renews it if that is near.
@@ -123,13 +132,16 @@ func (s ssoRole) validLogin(ctx context.Context) (ssoLogin, error) {
 	due := func(l ssoLogin) bool {
 		return time.Until(l.expiry) < loginMargin && s.root.Renewable && l.renewable()
 	}
-	return currentLogin(ctx, s.API, s.file(), s.SaveLogins, parseSSOLogin, due, s.refresh)
+	login, err := currentLogin(ctx, s.API, s.file(), s.Config.SaveLogins, parseSSOLogin, due, s.refresh)
+	return login, s.needsLogin(err)
 }
 
 // SSOAccessToken returns the access token of root's login, which it renews and
 // saves if that is due. The account and the role in root are not used.
 func SSOAccessToken(ctx context.Context, api *awsapi.Client, root awsconfig.SSO) (string, error) {
-	login, err := ssoRole{&Chain{API: api, SaveLogins: true}, root}.validLogin(ctx)
+	s := &Snapshot{API: api}
+	s.Config.SaveLogins = true
+	login, err := ssoRole{s, root}.validLogin(ctx)
 	return login.AccessToken, err
 }
 

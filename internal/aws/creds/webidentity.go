@@ -22,7 +22,7 @@ import (
 const maxTokenFile = 1 << 20
 
 type webIdentity struct {
-	*Chain
+	*Snapshot
 	root awsconfig.WebIdentity
 }
 
@@ -45,7 +45,7 @@ func (w webIdentity) keyFor(oidc string) token.Key {
 	return w.roleKey("aws/web-identity", proof, w.root.Role)
 }
 
-func (w webIdentity) get(ctx context.Context, _ FetchOptions) (Session, error) {
+func (w webIdentity) get(ctx context.Context, _ fetchOptions) (Session, error) {
 	oidc, err := w.oidcToken(ctx)
 	if err != nil {
 		return Session{}, err

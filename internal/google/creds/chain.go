@@ -1,5 +1,6 @@
 // Package creds obtains an access token for the identity that package gcpconfig
 // has selected: first from its root credentials, then through any impersonation.
+// It also looks clusters up with that token.
 package creds
 
 import (
@@ -25,29 +26,17 @@ func scopes() []string {
 	return []string{"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"}
 }
 
-// A Chain mints tokens from one snapshot. It is not safe for concurrent use.
-type Chain struct {
-	*gcpconfig.Setup
+// A chain is one run from the root credentials to the final token.
+type chain struct {
+	*gcpconfig.Resolved
 	API *gcpapi.Client
 
-	Helpers *token.Helpers
-
-	renewing       bool
+	renewing       bool // gcloud may neither prompt nor use its token cache
 	ranGcloud      bool
 	machineAccount string // set if the metadata server gave the token
 }
 
-// Key returns the snapshot's key.
-func (c *Chain) Key() (token.Key, error) { return c.Setup.Key(), nil }
-
-// Renew is Token, except that gcloud may neither prompt nor use its token cache.
-func (c *Chain) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	c.renewing = true
-	return c.Token(ctx)
-}
-
-// Token mints a token.
-func (c *Chain) Token(ctx context.Context) (token.Token, error) {
+func (c *chain) mint(ctx context.Context) (token.Token, error) {
 	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
 	var t *oauth2.Token
 	var err error
@@ -65,8 +54,8 @@ func (c *Chain) Token(ctx context.Context) (token.Token, error) {
 			WithRemedy("check this machine's clock; if it is right, %s", c.LoginRemedy())
 	}
 	minted := token.Token{Value: t.AccessToken, Expiry: t.Expiry.Round(0), Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
-	if c.machineAccount == "" || c.CacheOpaque {
-		minted.Key = c.Setup.Key()
+	if c.machineAccount == "" || c.Config.CacheOpaque {
+		minted.Key = c.Key()
 	}
 	return minted, nil
 }
@@ -76,7 +65,7 @@ func isExpired(t *oauth2.Token) bool {
 	return !t.Expiry.IsZero() && !t.Expiry.After(time.Now().Round(0))
 }
 
-func (c *Chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
+func (c *chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
 	c.ranGcloud = false
 	t, err := c.rootToken(ctx)
 	for _, step := range c.impersonations() {
@@ -87,7 +76,7 @@ func (c *Chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
 	return t, err
 }
 
-func (c *Chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
+func (c *chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
 	if c.NeedsGcloud != "" {
 		return c.fromGcloud(ctx, c.NeedsGcloud, c.Impersonate)
 	}
@@ -96,7 +85,7 @@ func (c *Chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
 		return &oauth2.Token{AccessToken: string(root)}, nil
 	case gcpconfig.TokenSource:
 		return c.fromTokenSource(ctx, root)
-	case gcpconfig.Federation:
+	case gcpconfig.Exchange:
 		return c.fromFederation(ctx, root)
 	case gcpconfig.Machine:
 		return c.fromMachine(ctx, root.Metadata)
@@ -109,7 +98,7 @@ func (c *Chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
 
 // fromMachine asks the metadata server. If a gcloud account was selected and the
 // machine has another, the login can only be in gcloud's database.
-func (c *Chain) fromMachine(ctx context.Context, server metadata.Server) (*oauth2.Token, error) {
+func (c *chain) fromMachine(ctx context.Context, server metadata.Server) (*oauth2.Token, error) {
 	local := c.API.Local()
 	account, err := server.Account(ctx, local)
 	isOtherAccount := c.Account != "" && account != c.Account
@@ -129,18 +118,18 @@ func (c *Chain) fromMachine(ctx context.Context, server metadata.Server) (*oauth
 }
 
 // fromGcloud runs gcloud for a login that cannot be used without it.
-func (c *Chain) fromGcloud(ctx context.Context, why string, impersonate []string) (*oauth2.Token, error) {
-	if c.Helpers == nil {
+func (c *chain) fromGcloud(ctx context.Context, why string, impersonate []string) (*oauth2.Token, error) {
+	if c.Config.Helpers == nil {
 		return nil, c.LoginErrorf("%s %s; that needs gcloud, but %w", c.Description, why, errNoHelpers)
 	}
-	helpers := *c.Helpers
+	helpers := *c.Config.Helpers
 	if c.renewing {
 		helpers.Stdin = nil
 	}
 	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
 	defer wait.Announce(ctx, c.API.Logger, "gcloud")()
 	c.ranGcloud = true
-	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Project, Impersonate: impersonate, Force: c.renewing})
+	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Config.Project, Impersonate: impersonate, Force: c.renewing})
 	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
 		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)
 	}

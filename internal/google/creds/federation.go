@@ -16,7 +16,7 @@ import (
 
 // fromExternalAccount fetches the subject token here. x/oauth2 would read the
 // process's environment, run a program unasked, and quote the token in errors.
-func (c *Chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *oauth2.Token, err error) {
+func (c *chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *oauth2.Token, err error) {
 	cfg := externalaccount.Config{
 		Audience:                 f.Audience,
 		SubjectTokenType:         f.SubjectTokenType,
@@ -42,7 +42,7 @@ func (c *Chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *o
 	return c.exchange(ctx, cfg)
 }
 
-func (c *Chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string, error) {
+func (c *chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string, error) {
 	header := http.Header{}
 	for name, value := range s.Headers {
 		header.Set(name, value)
@@ -64,7 +64,7 @@ func (c *Chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string,
 
 // exchange has Google's Security Token Service turn a subject token into an
 // access token.
-func (c *Chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oauth2.Token, error) {
+func (c *chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oauth2.Token, error) {
 	cfg.TokenURL, cfg.Scopes = c.TokenURL(), scopes()
 	t, err := c.API.OAuth(ctx, cfg.TokenURL, nil, func(ctx context.Context) (oauth2.TokenSource, error) {
 		return externalaccount.NewTokenSource(ctx, cfg)

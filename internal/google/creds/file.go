@@ -18,10 +18,10 @@ import (
 // Google refuses a signed assertion from a clock that is about this far off.
 const maxSkew = 5 * time.Minute
 
-func (c *Chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, error) {
+func (c *chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, error) {
 	if f.Type == credfile.External {
 		t, err := c.fromExternalAccount(ctx, f)
-		if errors.Is(err, token.ErrLogin) && c.Account != "" && c.Helpers != nil {
+		if errors.Is(err, token.ErrLogin) && c.Account != "" && c.Config.Helpers != nil {
 			// gcloud keeps its access token for an hour, which outlasts most subject tokens.
 			return c.fromGcloud(ctx, "could not be renewed ("+err.Error()+")", nil)
 		}
@@ -59,7 +59,7 @@ func (c *Chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, 
 
 // googleSource returns x/oauth2's source for a key or a user's login. It gets f
 // encoded again, so that it sees our endpoint and no field that we did not check.
-func (c *Chain) googleSource(ctx context.Context, f credfile.File) (oauth2.TokenSource, error) {
+func (c *chain) googleSource(ctx context.Context, f credfile.File) (oauth2.TokenSource, error) {
 	f.TokenURI, f.TokenURL = c.TokenURL(), c.TokenURL()
 	f.Audience = google.JWTTokenURL // even a private endpoint accepts no other in a key's JWT
 	data, err := json.Marshal(f)

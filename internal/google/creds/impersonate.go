@@ -34,7 +34,7 @@ type impersonation struct {
 }
 
 // impersonations lists the calls in order: those of the file, then the caller's.
-func (c *Chain) impersonations() (steps []impersonation) {
+func (c *chain) impersonations() (steps []impersonation) {
 	if c.NeedsGcloud != "" {
 		return nil // gcloud makes them
 	}
@@ -50,7 +50,7 @@ func (c *Chain) impersonations() (steps []impersonation) {
 	return steps
 }
 
-func (c *Chain) impersonate(ctx context.Context, caller *oauth2.Token, step impersonation) (*oauth2.Token, error) {
+func (c *chain) impersonate(ctx context.Context, caller *oauth2.Token, step impersonation) (*oauth2.Token, error) {
 	type generated struct {
 		AccessToken string    `json:"accessToken"`
 		ExpireTime  time.Time `json:"expireTime"`
@@ -87,7 +87,7 @@ func (step impersonation) body() string {
 	return string(body)
 }
 
-func (c *Chain) impersonationError(step impersonation, denial *gcpapi.APIError) error {
+func (c *chain) impersonationError(step impersonation, denial *gcpapi.APIError) error {
 	if denial.Status == http.StatusUnauthorized {
 		return c.TokenRejected(denial)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // fromTokenSource cannot cancel its call, so after a timeout it stops waiting.
-func (c *Chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) (*oauth2.Token, error) {
+func (c *chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) (*oauth2.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
 	defer cancel()
 	type result struct {
@@ -42,7 +42,7 @@ func (c *Chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) 
 	}
 }
 
-func (c *Chain) fromFederation(ctx context.Context, f gcpconfig.Federation) (*oauth2.Token, error) {
+func (c *chain) fromFederation(ctx context.Context, f gcpconfig.Exchange) (*oauth2.Token, error) {
 	subjectToken, err := c.oidcToken(ctx, f)
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func (c *Chain) fromFederation(ctx context.Context, f gcpconfig.Federation) (*oa
 	})
 }
 
-func (c *Chain) oidcToken(ctx context.Context, f gcpconfig.Federation) (string, error) {
+func (c *chain) oidcToken(ctx context.Context, f gcpconfig.Exchange) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
 	defer cancel()
 	defer wait.Announce(ctx, c.API.Logger, "the OIDC token")()

@@ -13,9 +13,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Principal mints a token, and returns the name that Google knows its bearer by.
-func (c *Chain) Principal(ctx context.Context) (string, error) {
-	t, err := c.Token(ctx)
+// principal mints a token, and returns the name that Google knows its bearer by.
+func (c *chain) principal(ctx context.Context) (string, error) {
+	t, err := c.mint(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -27,9 +27,9 @@ func (c *Chain) Principal(ctx context.Context) (string, error) {
 
 // confirmedName returns the name that minting has confirmed, or "". The account in a
 // user's login file is only a label.
-func (c *Chain) confirmedName() string {
+func (c *chain) confirmedName() string {
 	base := c.File().Base()
-	federation, isFederation := c.Root.(gcpconfig.Federation)
+	federation, isFederation := c.Root.(gcpconfig.Exchange)
 	switch {
 	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == credfile.ServiceAccount:
 		return c.Name()
@@ -42,7 +42,7 @@ func (c *Chain) confirmedName() string {
 	}
 }
 
-func (c *Chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, error) {
+func (c *chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, error) {
 	type tokenInfo struct {
 		Email  string `json:"email"`
 		Client string `json:"azp"`
@@ -68,7 +68,7 @@ func (c *Chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, e
 }
 
 // tokenInfoURL follows an override of the token endpoint.
-func (c *Chain) tokenInfoURL() string {
+func (c *chain) tokenInfoURL() string {
 	endpoint, err := url.Parse(c.TokenURL())
 	if err != nil || credfile.IsGoogle(c.TokenURL()) {
 		return "https://oauth2.googleapis.com/tokeninfo"

@@ -29,7 +29,7 @@ func (a *awsSubject) AwsSecurityCredentials(context.Context, externalaccount.Sup
 }
 
 // subjectFromAWS reads the variables, and asks instance metadata for the rest.
-func (c *Chain) subjectFromAWS(ctx context.Context, s credfile.Subject) (*awsSubject, error) {
+func (c *chain) subjectFromAWS(ctx context.Context, s credfile.Subject) (*awsSubject, error) {
 	a := &awsSubject{Region: c.Env.Get("AWS_REGION", "AWS_DEFAULT_REGION"), Keys: externalaccount.AwsSecurityCredentials{
 		AccessKeyID:     c.Env.Get("AWS_ACCESS_KEY_ID"),
 		SecretAccessKey: c.Env.Get("AWS_SECRET_ACCESS_KEY"),

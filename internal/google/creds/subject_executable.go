@@ -23,7 +23,7 @@ const (
 
 // subjectFromExecutable returns the token that the program of f last saved, if
 // that is still valid, and otherwise runs the program.
-func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
+func (c *chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
 	program := f.Subject.Executable
 	parts, err := shellword.Split(program.Command)
 	var argv []string
@@ -40,14 +40,14 @@ func (c *Chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (st
 	if saved := savedToken(program.OutputFile); saved != "" {
 		return saved, nil
 	}
-	if c.Helpers == nil {
+	if c.Config.Helpers == nil {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
 			WithRemedy("set Config.Helpers")
 	}
 
 	// The protocol's non-interactive mode has no input, and a limit of its own.
 	limit := time.Duration(cmp.Or(program.TimeoutMillis, defaultTimeoutMillis)) * time.Millisecond
-	h := token.Helpers{Stderr: c.Helpers.Stderr, Timeout: min(limit, cmp.Or(c.Helpers.Timeout, limit))}
+	h := token.Helpers{Stderr: c.Config.Helpers.Stderr, Timeout: min(limit, cmp.Or(c.Config.Helpers.Timeout, limit))}
 	defer wait.Announce(ctx, c.API.Logger, argv[0])()
 	output, err := child.Output(ctx, h, programEnv(c.Env, f), argv)
 	if err != nil {

@@ -58,18 +58,18 @@ func FromEnv(env environ.Env) (*Config, error) {
 
 // Load returns what the variables say, over the active configuration, over the
 // installation's properties.
-func Load(env environ.Env) (*Config, error) {
+func Load(memo *safefile.Memo, env environ.Env) (*Config, error) {
 	c := &Config{Dir: Dir(env)}
 	var err error
-	if c.Name, err = activeName(env, c.Dir); err != nil {
+	if c.Name, err = activeName(memo, env, c.Dir); err != nil {
 		return nil, err
 	}
-	active, err := readIfPresent(c.path())
+	active, err := readIfPresent(memo, c.path())
 	if err != nil {
 		return nil, err
 	}
 	c.Missing = active == nil && c.Name != defaultName && c.Name != noName
-	installation, err := readIfPresent(installationProperties(env))
+	installation, err := readIfPresent(memo, installationProperties(env))
 	if err != nil {
 		return nil, err
 	}
@@ -96,10 +96,10 @@ func (c *Config) path() string {
 	return filepath.Join(c.Dir, "configurations", filePrefix+c.Name)
 }
 
-func activeName(env environ.Env, dir string) (string, error) {
+func activeName(memo *safefile.Memo, env environ.Env, dir string) (string, error) {
 	name := env.Get(nameVariable)
 	if name == "" && dir != "" {
-		text, err := safefile.ReadText(filepath.Join(dir, "active_config"), maxNameFile)
+		text, err := memo.ReadText(filepath.Join(dir, "active_config"), maxNameFile)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
@@ -135,11 +135,11 @@ func installationProperties(env environ.Env) string {
 	return filepath.Join(root, "properties")
 }
 
-func readIfPresent(path string) (*ini.File, error) {
+func readIfPresent(memo *safefile.Memo, path string) (*ini.File, error) {
 	if path == "" {
 		return nil, nil
 	}
-	file, err := ini.Read(path)
+	file, err := ini.Read(memo, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Universe returns the domain of the Google cloud that the identity belongs to.
-func (s *Setup) Universe() string {
+func (s *Resolved) Universe() string {
 	domain := cmp.Or(s.File().Base().Universe, credfile.DefaultUniverse)
 	if s.Login == LoginGcloud && domain == credfile.DefaultUniverse {
 		return cmp.Or(s.Gcloud.Universe.Value, domain)
@@ -21,9 +21,9 @@ func (s *Setup) Universe() string {
 // TokenURL returns the endpoint that issues the first token. auth/token_host
 // overrides the token_uri of gcloud's own logins, and of other files only if
 // they name Google's server.
-func (s *Setup) TokenURL() string {
+func (s *Resolved) TokenURL() string {
 	base := s.File().Base()
-	_, isFederation := s.Root.(Federation)
+	_, isFederation := s.Root.(Exchange)
 	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
 	switch {
 	case base.Type == credfile.External, isFederation:
@@ -38,23 +38,23 @@ func (s *Setup) TokenURL() string {
 }
 
 // IAMURL returns the URL of path in the IAM Service Account Credentials API.
-func (s *Setup) IAMURL(path string) string {
+func (s *Resolved) IAMURL(path string) string {
 	return apiURL(cmp.Or(s.Gcloud.IAMURL.Value, "https://iamcredentials.googleapis.com"), path)
 }
 
 // ContainerURL returns the URL of path in the GKE API.
-func (s *Setup) ContainerURL(path string) string {
+func (s *Resolved) ContainerURL(path string) string {
 	return apiURL(cmp.Or(s.Gcloud.ContainerURL.Value, "https://container."+s.Universe()), path)
 }
 
 // ResourceManagerURL returns the URL of path in the Resource Manager API.
-func (s *Setup) ResourceManagerURL(path string) string {
+func (s *Resolved) ResourceManagerURL(path string) string {
 	return apiURL(cmp.Or(s.Gcloud.ResourceManagerURL.Value, "https://cloudresourcemanager."+s.Universe()), path)
 }
 
 // GatewayURL returns the URL of path in a location's Connect Gateway API. As in
 // gcloud, the location goes before the host even if that is an override.
-func (s *Setup) GatewayURL(location, path string) string {
+func (s *Resolved) GatewayURL(location, path string) string {
 	server := cmp.Or(s.Gcloud.GatewayURL.Value, "https://connectgateway."+s.Universe())
 	if location != "global" && !strings.Contains(server, location) {
 		server = strings.Replace(server, "://", "://"+location+"-", 1)
@@ -65,7 +65,7 @@ func (s *Setup) GatewayURL(location, path string) string {
 func apiURL(server, path string) string { return strings.TrimSuffix(server, "/") + "/v1/" + path }
 
 // QuotaProject returns the project that the user has chosen to bill calls to.
-func (s *Setup) QuotaProject() string {
+func (s *Resolved) QuotaProject() string {
 	// gcloud also takes words such as CURRENT_PROJECT, which ask for the default.
 	if chosen := s.Gcloud.QuotaProject.Value; chosen != "" && chosen == strings.ToLower(chosen) {
 		return chosen

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -15,7 +14,7 @@ const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 
 // findGcloud tries gcloud's sources in gcloud's order. If none is set, LoginAuto
 // goes on to Application Default Credentials.
-func (s *Setup) findGcloud(opts Options) error {
+func (s *Resolved) findGcloud() error {
 	g := s.Gcloud
 	s.Login = LoginGcloud
 	if len(s.Impersonate) == 0 {
@@ -31,15 +30,15 @@ func (s *Setup) findGcloud(opts Options) error {
 	case g.CredentialFile.Value != "":
 		s.Reason = "auth/credential_file_override is set by " + g.CredentialFile.From
 		return s.readSetting(g.CredentialFile.From, g.CredentialFile.Value, s.useFile)
-	case opts.Account != "":
+	case s.Config.Account != "":
 		s.Reason = "that account was asked for"
-		return s.useAccount(opts.Account)
+		return s.useAccount(s.Config.Account)
 	case g.Account.Value != "":
 		s.Reason = "core/account is set by " + g.Account.From
 		return s.useAccount(g.Account.Value)
 	case g.Missing:
 		return g.MissingError()
-	case opts.Login == LoginAuto:
+	case s.Config.Login == LoginAuto:
 		s.Login = LoginADC
 		return s.findADC("gcloud has no active account and ")
 	default:
@@ -48,15 +47,15 @@ func (s *Setup) findGcloud(opts Options) error {
 	}
 }
 
-func (s *Setup) useAccessTokenFile(path string) error {
-	text, err := safefile.ReadText(path, gcpapi.MaxToken)
+func (s *Resolved) useAccessTokenFile(path string) error {
+	text, err := s.memo.ReadText(path, gcpapi.MaxToken)
 	if err != nil {
 		return err
 	}
 	return s.useAccessToken(path, text)
 }
 
-func (s *Setup) useAccessToken(from, text string) error {
+func (s *Resolved) useAccessToken(from, text string) error {
 	text = strings.TrimSpace(text)
 	if !gcpapi.IsWord(text) || len(text) > gcpapi.MaxToken {
 		return token.ErrConfig.Errorf("%s does not hold an access token, which is one word of at most 32 KiB", from).
@@ -66,7 +65,7 @@ func (s *Setup) useAccessToken(from, text string) error {
 	return nil
 }
 
-func (s *Setup) useAccount(account string) error {
+func (s *Resolved) useAccount(account string) error {
 	err := fs.ErrNotExist
 	if path := s.Gcloud.LoginFile(account); path != "" {
 		err = s.useFile(path)
@@ -88,7 +87,7 @@ func (s *Setup) useAccount(account string) error {
 	return nil
 }
 
-func (s *Setup) whyGcloudIsNeeded() string {
+func (s *Resolved) whyGcloudIsNeeded() string {
 	base, isGcloud := s.File().Base(), s.Login == LoginGcloud
 	switch {
 	case s.IsPlainAccessToken():

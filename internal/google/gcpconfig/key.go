@@ -9,16 +9,16 @@ import (
 
 // Key digests what selects the identity. It is zero for a callback with no
 // CacheKey, and for an opaque identity unless CacheOpaque is set.
-func (s *Setup) Key() token.Key {
+func (s *Resolved) Key() token.Key {
 	root, known := s.rootKey()
-	if !known || s.IsOpaque() && !s.CacheOpaque {
+	if !known || s.IsOpaque() && !s.Config.CacheOpaque {
 		return token.Key{}
 	}
 	parts := []string{"gke", s.Account, strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
 	return token.NewKey(append(parts, root...)...)
 }
 
-func (s *Setup) rootKey() (parts []string, known bool) {
+func (s *Resolved) rootKey() (parts []string, known bool) {
 	switch root := s.Root.(type) {
 	case AccessToken:
 		return []string{"access token", string(root)}, true
@@ -27,12 +27,12 @@ func (s *Setup) rootKey() (parts []string, known bool) {
 	case AccountWithoutFile:
 		return []string{"account name", root.Metadata.Host, s.Gcloud.Dir}, true
 	case TokenSource:
-		return []string{"token source", s.CacheKey}, s.CacheKey != ""
-	case Federation:
+		return []string{"token source", s.Config.CacheKey}, s.Config.CacheKey != ""
+	case Exchange:
 		if root.Job != nil {
 			return []string{"job", root.Audience, root.Job.Key().String()}, true
 		}
-		return []string{"federation", root.Audience, s.CacheKey}, s.CacheKey != ""
+		return []string{"federation", root.Audience, s.Config.CacheKey}, s.Config.CacheKey != ""
 	}
 	file := s.File()
 	parts = []string{"credentials", file.Text}
@@ -54,7 +54,7 @@ func (s *Setup) rootKey() (parts []string, known bool) {
 
 // IsOpaque reports whether the credentials come from a server or a program, so
 // that the identity can change while every local file and variable stays the same.
-func (s *Setup) IsOpaque() bool {
+func (s *Resolved) IsOpaque() bool {
 	_, isMachine := s.Root.(Machine)
 	switch file := s.File(); file.SubjectKind() {
 	case "", credfile.FromFile:

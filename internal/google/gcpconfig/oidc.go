@@ -21,13 +21,13 @@ func ProviderAudience(provider string) string {
 	return host + name
 }
 
-func (s *Setup) useOIDC(opts Options) error {
-	audience := ProviderAudience(opts.Provider)
+func (s *Resolved) useOIDC() error {
+	audience := ProviderAudience(s.Config.WorkloadIdentityProvider)
 	// Unless a provider lists audiences of its own, it accepts its URL.
-	job, err := oidc.Load(opts.OIDC, cmp.Or(opts.OIDCAudience, "https:"+audience), s.Env)
+	job, err := oidc.Load(s.Config.OIDC, cmp.Or(s.Config.OIDCAudience, "https:"+audience), s.Env)
 	if err != nil {
 		return err
 	}
-	s.Root, s.Description, s.Reason = Federation{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
+	s.Root, s.Description, s.Reason = Exchange{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
 	return nil
 }

@@ -4,12 +4,13 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // NoCredentialsError reports that no source is set and no metadata server helps.
-func (s *Setup) NoCredentialsError(metadataState string) error {
+func (s *Resolved) NoCredentialsError(metadataState string) error {
 	err := token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
 		WithRemedy("%s", s.firstLogin().Remedy())
 	if oidc.InGitHubJob(s.Env) {
@@ -18,13 +19,18 @@ func (s *Setup) NoCredentialsError(metadataState string) error {
 	return err
 }
 
-// LoginErrorf returns a [token.ErrLogin] with the [Setup.LoginRemedy].
-func (s *Setup) LoginErrorf(format string, args ...any) error {
-	return token.ErrLogin.Errorf(format, args...).WithRemedy("%s", s.LoginRemedy())
+// LoginErrorf returns a [token.ErrLogin] with the [Resolved.LoginRemedy].
+func (s *Resolved) LoginErrorf(format string, args ...any) error {
+	var id string
+	// Which login to start is for the user to choose, if none has been chosen yet.
+	if login, ok := s.UserLogin(); ok && (s.Account != "" || s.File().Name != "") {
+		id = s.LoginFile(login)
+	}
+	return remedy.NeedsLogin(token.ErrLogin.Errorf(format, args...).WithRemedy("%s", s.LoginRemedy()), id)
 }
 
 // LoginRemedy says how to replace the credentials.
-func (s *Setup) LoginRemedy() string {
+func (s *Resolved) LoginRemedy() string {
 	if login, ok := s.UserLogin(); ok {
 		return login.Remedy()
 	}
@@ -59,6 +65,6 @@ func (s *Setup) LoginRemedy() string {
 }
 
 // TokenRejected is the error for an API that does not accept the token at all.
-func (s *Setup) TokenRejected(denial error) error {
+func (s *Resolved) TokenRejected(denial error) error {
 	return s.LoginErrorf("Google does not accept %s: %w", s.Description, denial)
 }

@@ -16,58 +16,29 @@ import (
 
 const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 
-// A Login says where to look for credentials. Package gke documents the values.
-type Login string
-
-// The logins.
-const (
-	LoginAuto      Login = "auto"
-	LoginGcloud    Login = "gcloud"
-	LoginADC       Login = "adc"
-	LoginTerraform Login = "terraform"
-)
-
-// Options are the caller's choices, already validated.
-type Options struct {
-	Login       Login
-	Account     string
-	Project     string
-	Impersonate []string
-	CacheKey    string
-	CacheOpaque bool
-
-	// OIDC replaces the user's logins with federation through Provider.
-	OIDC, OIDCAudience, Provider string
-
-	// Injected or JSON replaces the user's logins. Unless TrustJSON is set, JSON
-	// may not name local files, programs, or servers other than Google's.
-	Injected  Root
-	JSON      []byte
-	TrustJSON bool
-}
-
-// Resolve takes a snapshot of the identity that opts and env select. It runs on
-// every cache hit, so it reads as few files as it can. If a login is missing, it
-// returns the setup along with the error, for [Setup.UserLogin].
-func Resolve(opts Options, env environ.Env) (*Setup, error) {
-	s := &Setup{Env: env, Impersonate: opts.Impersonate, Project: opts.Project, CacheKey: opts.CacheKey, CacheOpaque: opts.CacheOpaque}
-	load, find := gcloud.Load, s.findGcloud
+// Resolve decides what a [Config.Checked] configuration selects. It runs on every
+// cache hit, so it reads as few files as it can, through memo. If a login is missing,
+// it returns its result along with the error, for [Resolved.UserLogin].
+func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
+	s := &Resolved{Config: cfg, Env: withEndpoints(cfg.Endpoints, environ.OrProcess(cfg.Env)), Impersonate: cfg.Impersonate, memo: memo}
+	load, find := gcloud.FromEnv, s.findGcloud
 	switch {
-	case opts.Injected != nil, opts.JSON != nil:
-		load, find = gcloud.FromEnv, s.useInjected
-	case opts.OIDC != "":
-		load, find = gcloud.FromEnv, s.useOIDC
-	case opts.Login == LoginTerraform:
-		load, find = gcloud.FromEnv, s.findTerraform
-	case opts.Login == LoginADC:
-		s.Login = LoginADC
-		load, find = gcloud.FromEnv, func(Options) error { return s.findADC("") }
+	case cfg.Injections() > 0:
+		find = s.useInjected
+	case cfg.OIDC != "":
+		find = s.useOIDC
+	case cfg.Login == LoginTerraform:
+		find = s.findTerraform
+	case cfg.Login == LoginADC:
+		s.Login, find = LoginADC, func() error { return s.findADC("") }
+	default:
+		load = func(env environ.Env) (*gcloud.Config, error) { return gcloud.Load(memo, env) }
 	}
 	var err error
-	if s.Gcloud, err = load(env); err != nil {
+	if s.Gcloud, err = load(s.Env); err != nil {
 		return nil, err
 	}
-	if err := find(opts); errors.Is(err, token.ErrLogin) {
+	if err := find(); errors.Is(err, token.ErrLogin) {
 		return s, err
 	} else if err != nil {
 		return nil, err
@@ -86,37 +57,37 @@ func Resolve(opts Options, env environ.Env) (*Setup, error) {
 	return s, nil
 }
 
-func (s *Setup) useInjected(opts Options) error {
-	s.Root, s.Reason = opts.Injected, "the caller supplied it"
-	switch root := s.Root.(type) {
-	case TokenSource:
-		s.Description = "the injected token source"
-	case Federation:
-		s.Description = "the federation through " + root.Audience
+func (s *Resolved) useInjected() error {
+	s.Reason = "the caller supplied it"
+	switch cfg := s.Config; {
+	case cfg.TokenSource != nil:
+		s.Root, s.Description = TokenSource{cfg.TokenSource}, "the injected token source"
+	case cfg.Federation != nil:
+		s.Root, s.Description = Exchange{Audience: cfg.Federation.Audience, Token: cfg.Federation.Token}, "the federation through "+cfg.Federation.Audience
 	default:
-		return s.useInjectedJSON(opts)
+		return s.useInjectedJSON()
 	}
 	return nil
 }
 
-func (s *Setup) useInjectedJSON(opts Options) error {
+func (s *Resolved) useInjectedJSON() error {
 	const name = "CredentialsJSON"
-	text, err := safefile.DecodeText(opts.JSON)
+	text, err := safefile.DecodeText(s.Config.CredentialsJSON)
 	if err != nil {
 		return token.ErrConfig.Errorf("%s: %w", name, err).WithRemedy("encode it as UTF-8")
 	}
-	if err := s.useJSON(name, text); err != nil || opts.TrustJSON {
+	if err := s.useJSON(name, text); err != nil || s.Config.TrustCredentialsJSON {
 		return err
 	}
 	if err := s.File().CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
 		return token.ErrConfig.Errorf("%s is refused: %w", name, err).
-			WithRemedy("use a key or Federation; or, if no tenant can write this JSON, set TrustCredentialsJSON")
+			WithRemedy("use a key or Exchange; or, if no tenant can write this JSON, set TrustCredentialsJSON")
 	}
 	return nil
 }
 
 // findADC looks for Application Default Credentials.
-func (s *Setup) findADC(reasonPrefix string) error {
+func (s *Resolved) findADC(reasonPrefix string) error {
 	if path := s.Env.Get(adcVariable); path != "" {
 		s.Reason = reasonPrefix + adcVariable + " names it"
 		return s.readSetting(adcVariable, path, s.useFile)
@@ -131,7 +102,7 @@ func (s *Setup) findADC(reasonPrefix string) error {
 	return s.useMachine()
 }
 
-func (s *Setup) useMachine() error {
+func (s *Resolved) useMachine() error {
 	server := s.Metadata()
 	s.Root, s.Description = Machine{server}, "the metadata server at "+server.Host
 	if server.Host == "" {
@@ -140,15 +111,15 @@ func (s *Setup) useMachine() error {
 	return nil
 }
 
-func (s *Setup) useFile(path string) error {
-	text, err := safefile.ReadText(path, credfile.MaxSize)
+func (s *Resolved) useFile(path string) error {
+	text, err := s.memo.ReadText(path, credfile.MaxSize)
 	if err != nil {
 		return err
 	}
 	return s.useJSON(path, text)
 }
 
-func (s *Setup) useJSON(name, text string) error {
+func (s *Resolved) useJSON(name, text string) error {
 	file, err := credfile.Parse(name, text)
 	if err == nil {
 		s.Root, s.Description = File{File: file, Name: name, Text: text}, file.Describe()+" in "+name
@@ -158,7 +129,7 @@ func (s *Setup) useJSON(name, text string) error {
 
 // readSetting calls read with the path that a setting holds, and names the
 // setting in any error.
-func (s *Setup) readSetting(setting, path string, read func(path string) error) error {
+func (s *Resolved) readSetting(setting, path string, read func(path string) error) error {
 	err := read(s.Env.ExpandHome(path))
 	failure, ok := errors.AsType[*token.Error](err)
 	switch {
@@ -182,14 +153,14 @@ func looksSecret(path string) bool {
 
 // readSubjectToken reads the token of federation from a file. That token selects
 // the identity, so it belongs in the snapshot.
-func (s *Setup) readSubjectToken() error {
+func (s *Resolved) readSubjectToken() error {
 	file := s.File()
 	if file.SubjectKind() != credfile.FromFile {
 		return nil
 	}
 	subject := file.Base().Subject
 	path := s.Env.ExpandHome(subject.File)
-	text, err := safefile.ReadText(path, credfile.MaxSize)
+	text, err := s.memo.ReadText(path, credfile.MaxSize)
 	if err != nil {
 		return err
 	}

@@ -13,11 +13,12 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
-// A Setup is one snapshot of everything local that selects the identity. The
+// Resolved is one reading of everything local that selects the identity. The
 // cache key and the token both come from it, so they cannot disagree.
-type Setup struct {
+type Resolved struct {
 	Root        Root
 	Impersonate []string // applied after any impersonation in a credentials file
 	Account     string   // the gcloud account, if one selected Root
@@ -25,16 +26,15 @@ type Setup struct {
 	// NeedsGcloud is the reason that only gcloud can use Root, or "".
 	NeedsGcloud string
 
-	Login       Login  // "" for an injected identity or an OIDC source
-	Description string // what the credentials are, for messages
-	Reason      string // why they were chosen
+	Login       LoginKind // "" for an injected identity or an OIDC source
+	Description string    // what the credentials are, for messages
+	Reason      string    // why they were chosen
 
-	// These are copied from the Options.
-	Project, CacheKey string
-	CacheOpaque       bool
-
+	Config Config // what was asked for
 	Env    environ.Env
 	Gcloud *gcloud.Config
+
+	memo *safefile.Memo
 }
 
 // A Root is the credentials that give the first token, before any impersonation.
@@ -62,9 +62,9 @@ type (
 	// TokenSource is the caller's own source.
 	TokenSource struct{ oauth2.TokenSource }
 
-	// Federation exchanges the OIDC token that either the caller's function or a CI
+	// Exchange is federation with the OIDC token that either the caller's function or a CI
 	// job gives.
-	Federation struct {
+	Exchange struct {
 		Audience string
 		Token    func(context.Context) (string, error)
 		Job      oidc.Source
@@ -76,10 +76,10 @@ func (File) isRoot()               {}
 func (Machine) isRoot()            {}
 func (AccountWithoutFile) isRoot() {}
 func (TokenSource) isRoot()        {}
-func (Federation) isRoot()         {}
+func (Exchange) isRoot()           {}
 
 // File returns the root if it is a file, and otherwise one with empty fields.
-func (s *Setup) File() File {
+func (s *Resolved) File() File {
 	if file, ok := s.Root.(File); ok {
 		return file
 	}
@@ -87,21 +87,21 @@ func (s *Setup) File() File {
 }
 
 // IsPlainAccessToken reports whether the token is a given one, passed on as it is.
-func (s *Setup) IsPlainAccessToken() bool {
+func (s *Resolved) IsPlainAccessToken() bool {
 	_, ok := s.Root.(AccessToken)
 	return ok && len(s.Impersonate) == 0
 }
 
 // Name returns whom the final token is for, or "" if only Google can tell.
-func (s *Setup) Name() string {
+func (s *Resolved) Name() string {
 	if n := len(s.Impersonate); n > 0 {
 		return s.Impersonate[n-1]
 	}
 	return s.RootName()
 }
 
-// RootName is [Setup.Name] without [Setup.Impersonate].
-func (s *Setup) RootName() string {
+// RootName is [Resolved.Name] without [Resolved.Impersonate].
+func (s *Resolved) RootName() string {
 	file := s.File()
 	if file.Type == credfile.ServiceAccount {
 		return file.ClientEmail
@@ -110,22 +110,22 @@ func (s *Setup) RootName() string {
 }
 
 // Defaults returns the project and location to look for a cluster in, if any.
-func (s *Setup) Defaults() (project, location string) {
+func (s *Resolved) Defaults() (project, location string) {
 	settings := s.Gcloud
 	if s.Login != "" && settings.Name == "" {
 		// gcloud's files have not been read, as this login must work if they are broken.
-		if loaded, err := gcloud.Load(s.Env); err == nil {
+		if loaded, err := gcloud.Load(s.memo, s.Env); err == nil {
 			settings = loaded
 		}
 	}
 	if s.Login == LoginTerraform {
 		project = s.Env.Get("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
 	}
-	return cmp.Or(s.Project, project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
+	return cmp.Or(s.Config.Project, project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
 }
 
 // Metadata returns the metadata server that this login may ask, if there is one.
-func (s *Setup) Metadata() metadata.Server {
+func (s *Resolved) Metadata() metadata.Server {
 	if s.Login == "" || (s.Login == LoginGcloud && s.Gcloud.CheckMetadata.Is(false)) {
 		return metadata.Server{}
 	}

@@ -29,7 +29,7 @@ func TerraformVariables(env environ.Env) (set []string) {
 
 // findTerraform follows that provider, in which each variable holds either the
 // credentials or the path of a file with them.
-func (s *Setup) findTerraform(Options) error {
+func (s *Resolved) findTerraform() error {
 	s.Login = LoginTerraform
 	if target := strings.TrimSpace(s.Env.Get(terraformImpersonateVariable)); target != "" && len(s.Impersonate) == 0 {
 		if !credfile.IsServiceAccount(target) {

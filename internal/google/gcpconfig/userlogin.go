@@ -17,7 +17,7 @@ type UserLogin struct {
 // UserLogin returns the login that would replace the credentials, or supply them
 // if there are none. There is none for a key, a token, federation, or a file that
 // gcloud does not write.
-func (s *Setup) UserLogin() (_ UserLogin, ok bool) {
+func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 	file := s.File()
 	if file.Name != "" && file.Type != credfile.User || s.Gcloud.Dir == "" {
 		return UserLogin{}, false
@@ -34,7 +34,7 @@ func (s *Setup) UserLogin() (_ UserLogin, ok bool) {
 
 // firstLogin is the login for a user who has none. A configuration with no name
 // means that gcloud's own login was not looked for.
-func (s *Setup) firstLogin() UserLogin {
+func (s *Resolved) firstLogin() UserLogin {
 	return UserLogin{ADC: s.Gcloud.Name == ""}
 }
 
@@ -52,4 +52,12 @@ func (l UserLogin) Command(action string) []string {
 // Remedy gives the commands that start the login.
 func (l UserLogin) Remedy() string {
 	return "run: kube-cloud-auth login --context CONTEXT; or run: " + shellword.Join(l.Command("login")...)
+}
+
+// LoginFile returns the file in which gcloud saves a login.
+func (s *Resolved) LoginFile(l UserLogin) string {
+	if l.ADC {
+		return s.Gcloud.ADCFile()
+	}
+	return s.Gcloud.LoginFile(l.Account)
 }

@@ -23,18 +23,18 @@ var ErrAPIDisabled = errors.New("the API is not enabled")
 // A Client makes look-ups as one identity. It is safe for concurrent use if
 // Tokens is.
 type Client struct {
-	Setup  *gcpconfig.Setup
-	API    gcpapi.Client // copied for each call
-	Tokens token.Renewer
+	Identity *gcpconfig.Resolved
+	API      gcpapi.Client // copied for each call
+	Tokens   token.Renewer
 }
 
 // DefaultProject returns the project of the options, the settings or the
 // credentials; or else, as in gcloud, that of the machine; or else "".
 func (c *Client) DefaultProject(ctx context.Context) (string, error) {
-	if project, _ := c.Setup.Defaults(); project != "" {
+	if project, _ := c.Identity.Defaults(); project != "" {
 		return project, nil
 	}
-	return c.Setup.Metadata().Project(ctx, c.API.Local())
+	return c.Identity.Metadata().Project(ctx, c.API.Local())
 }
 
 // Projects returns the sorted IDs of the active projects that the identity can see.
@@ -48,7 +48,7 @@ func (c *Client) Projects(ctx context.Context) ([]string, error) {
 	ids, err := httpx.Pages("projects", func(pageToken string) (ids []string, next string, _ error) {
 		query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}, "pageToken": {pageToken}}
 		found, err := get[page](ctx, c, call{
-			url: c.Setup.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
+			url: c.Identity.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
 			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
 		})
 		for _, project := range found.Projects {
@@ -72,7 +72,7 @@ type call struct {
 func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
 	send := func(t token.Token) (T, error) {
 		api, header := c.API, http.Header{"Authorization": {"Bearer " + t.Value}}
-		if quota := c.Setup.QuotaProject(); quota != "" {
+		if quota := c.Identity.QuotaProject(); quota != "" {
 			header.Set("X-Goog-User-Project", quota)
 		}
 		return gcpapi.JSON[T](ctx, &api, gcpapi.Request{URL: r.url, Header: header})
@@ -99,10 +99,10 @@ func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
 }
 
 func (c *Client) explain(r call, caller string, denial *gcpapi.APIError) error {
-	remedy := denial.Remedy(r.service, cmp.Or(c.Setup.QuotaProject(), r.project))
+	remedy := denial.Remedy(r.service, cmp.Or(c.Identity.QuotaProject(), r.project))
 	switch {
 	case denial.Status == http.StatusUnauthorized:
-		return c.Setup.TokenRejected(denial)
+		return c.Identity.TokenRejected(denial)
 	case denial.Reason == gcpapi.ServiceDisabled:
 		return token.ErrDenied.Errorf("cannot read %s: %w: %w", r.resource, ErrAPIDisabled, denial).WithRemedy("%s", remedy)
 	case remedy != "":

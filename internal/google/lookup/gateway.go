@@ -38,7 +38,7 @@ func (c *Client) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, 
 		Endpoint string `json:"endpoint"`
 	}
 	r := call{
-		url: c.Setup.GatewayURL(id.Location, membership+":generateCredentials"), resource: membership,
+		url: c.Identity.GatewayURL(id.Location, membership+":generateCredentials"), resource: membership,
 		service: "connectgateway", project: id.Project, grant: "grant roles/gkehub.gatewayReader in the fleet's project",
 	}
 	found, err := get[credentials](ctx, c, r)

@@ -86,7 +86,7 @@ func (c *Client) Clusters(ctx context.Context, project, location string) (List, 
 
 func (c *Client) gkeCall(project, path string) call {
 	return call{
-		url: c.Setup.ContainerURL(path), resource: path, service: "container", project: project,
+		url: c.Identity.ContainerURL(path), resource: path, service: "container", project: project,
 		grant: "check the project's ID, and grant roles/container.clusterViewer in it",
 	}
 }

@@ -92,7 +92,7 @@ func (p *plan) addEntries(entries []Entry, choose PortChooser) (err error) {
 func (p *plan) droppedFlags(e Entry) []string {
 	user := orZero(p.Contexts[e.Context]).AuthInfo
 	old := p.asWritten(contextRef{user: user}).Invocation
-	if old.Cloud == "" || !runsUs(p.user(user).Exec) {
+	if old.Config == nil || !runsUs(p.user(user).Exec) {
 		return nil
 	}
 	c := &old.Common // "add" does not write these as they are given
@@ -116,7 +116,7 @@ func (p *plan) addEntry(e Entry) {
 		p.refreshUser(e)
 	} else {
 		if old := p.user(e.User).Exec; old != nil {
-			e.Invocation.Env = slices.Concat(keptVariables(execentry.EntryEnv(nil, old)), e.Invocation.Env)
+			e.Invocation.Env = slices.Concat(keptVariables(execentry.Env(nil, old)), e.Invocation.Env)
 		}
 		p.add(itemEdit{itemName: itemName{contexts, e.Context}, cluster: e.Cluster, fields: e.contextFields()})
 		p.add(itemEdit{itemName: itemName{users, e.User}, cluster: e.Cluster, fields: execFields(e.exec()), exec: e.exec()})

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -17,14 +18,14 @@ import (
 
 func TestAddCreatesAValidKubeconfig(t *testing.T) {
 	e := kubeconfig.Editor{Path: filepath.Join(t.TempDir(), ".kube", "config")}
-	report := add(t, e, entry("a"), withBastion(entry("b")))
+	report := add(t, e, newEntry("a"), withBastion(newEntry("b")))
 	check.File(t, e.Path, Preview(report))
 	config := load(t, e)
 	check.NoError(t, clientcmd.Validate(*config))
 	if config.CurrentContext != "a" || config.Clusters["b"].ProxyURL == "" || !config.AuthInfos["b"].Exec.ProvideClusterInfo {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
-	if again := add(t, e, entry("a"), withBastion(entry("b"))); len(again.Files) != 0 {
+	if again := add(t, e, newEntry("a"), withBastion(newEntry("b"))); len(again.Files) != 0 {
 		t.Errorf("a second run wrote %v", again.Files)
 	}
 }
@@ -51,12 +52,12 @@ users:
       - {name: AWS_USE_FIPS_ENDPOINT, value: "true"}
       - {name: AWS_CA_BUNDLE, value: /ca.pem}
 `)
-	report := add(t, e, entry("a"))
+	report := add(t, e, newEntry("a"))
 	config := load(t, e)
 	check.NoError(t, clientcmd.Validate(*config))
 	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
 	if cluster.Server != "https://a.example.com" || cluster.ProxyURL == "" || config.Contexts["a"].Namespace != "web" ||
-		user.Impersonate != "auditor" || strings.Join(execentry.EntryEnv(nil, user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
+		user.Impersonate != "auditor" || strings.Join(execentry.Env(nil, user.Exec), " ") != "HTTPS_PROXY=planted AWS_USE_FIPS_ENDPOINT=true AWS_CA_BUNDLE=/ca.pem" ||
 		!strings.Contains(check.ReadFile(t, e.Path), "# the first one") {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
@@ -67,12 +68,12 @@ users:
 
 func TestAddLeavesEachEntryInItsFile(t *testing.T) {
 	first, second := editorOf(t, "# mine\n"), editorOf(t, "")
-	add(t, second, entry("old"), entry("other"))
+	add(t, second, newEntry("old"), newEntry("other"))
 	both := kubeconfig.Editor{Env: listOf(first.Path, second.Path)}
 
-	moved := entry("other")
+	moved := newEntry("other")
 	moved.Server, moved.Context = "https://moved.example.com", "alias"
-	add(t, both, moved, entry("new"))
+	add(t, both, moved, newEntry("new"))
 	one, two := load(t, first), load(t, second)
 	if one.CurrentContext != "alias" || len(one.Clusters) != 1 || one.AuthInfos["new"] == nil {
 		t.Errorf("the first file holds:\n%s", check.ReadFile(t, first.Path))
@@ -85,11 +86,11 @@ func TestAddLeavesEachEntryInItsFile(t *testing.T) {
 func TestATunnelKeepsItsPortUntilItIsDropped(t *testing.T) {
 	e := editorOf(t, "")
 	portOf := func(name string) string { return load(t, e).Clusters[name].ProxyURL }
-	add(t, e, withBastion(entry("a")))
-	add(t, e, withBastion(entry("b")))
+	add(t, e, withBastion(newEntry("a")))
+	add(t, e, withBastion(newEntry("b")))
 	port := portOf("b")
-	add(t, e, entry("a"))
-	add(t, e, withBastion(entry("b")))
+	add(t, e, newEntry("a"))
+	add(t, e, withBastion(newEntry("b")))
 	if portOf("a") != "" || portOf("b") != port || port != "http://127.0.0.1:20001" {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
@@ -101,13 +102,13 @@ func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
 		return e
 	}
 	e := editorOf(t, userFile("{token: planted}"))
-	add(t, e, as(entry("a"), "a", "dev"), withBastion(entry("b")))
+	add(t, e, as(newEntry("a"), "a", "dev"), withBastion(newEntry("b")))
 	before := check.ReadFile(t, e.Path)
 	for want, entry := range map[string]Entry{
-		"credentials of its own": as(entry("c"), "c", "u"),
-		"for another cluster":    as(entry("c"), "c", "dev"),
-		`context "a" shares`:     withBastion(as(entry("a"), "c", "c")),
-		`context "b" shares`:     as(entry("b"), "c", "c"),
+		"credentials of its own": as(newEntry("c"), "c", "u"),
+		"for another cluster":    as(newEntry("c"), "c", "dev"),
+		`context "a" shares`:     withBastion(as(newEntry("a"), "c", "c")),
+		`context "b" shares`:     as(newEntry("b"), "c", "c"),
 	} {
 		_, err := Add(t.Context(), e, []Entry{entry}, true, lowestPort)
 		check.Error(t, err, want)
@@ -138,7 +139,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		{execUser(self, getToken+", --role-arn, r"), "eks --role-arn r --session-name admin", false},
 		{execUser("aws-iam-authenticator", "token, -i, u"), "eks", false},
 		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
-		{strings.Replace(execUser("as-reader", getToken), "]}}", "], installHint: '"+installHint+"'}}", 1), "eks", false},
+		{strings.Replace(execUser("as-reader", getToken), "]}}", "], installHint: '"+execentry.InstallHint+"'}}", 1), "eks", false},
 		{gcpUser(""), "gke --source gcloud", false},
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud", true},
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --account dev@example.com", false},
@@ -146,8 +147,8 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		{execUser("gke-gcloud-auth-plugin", ""), "gke --source gcloud --impersonate-service-account admin@example.com", false},
 		{execUser(self, "gke, --account, dev@example.com"), "gke --account admin@example.com", false},
 	} {
-		e, added := editorOf(t, context+userFile(tt.user)), entry("u")
-		inv, err := execentry.Parse(self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
+		e, added := editorOf(t, context+userFile(tt.user)), newEntry("u")
+		inv, err := entry.Parse(execentry.Self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
 		check.NoError(t, err)
 		added.Invocation, added.userNamed = inv, true
 		if _, err := Add(t.Context(), e, []Entry{added}, true, lowestPort); (err == nil) != tt.shared {
@@ -170,7 +171,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 }
 
 func TestTerraformBlock(t *testing.T) {
-	e := withBastion(entry("a"))
+	e := withBastion(newEntry("a"))
 	e.Context, e.Invocation.Env = "1:a/b", []string{"AWS_CONFIG_FILE=/x"}
 	got, err := Terraform([]Entry{e}, TerraformOptions{Aliased: true}, lowestPort)
 	const want = `provider "kubernetes" {
@@ -210,7 +211,7 @@ func TestConcurrentAddsAreAllSaved(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 12 {
 		group.Go(func() {
-			if _, err := Add(t.Context(), e, []Entry{withBastion(entry(fmt.Sprint("c", i)))}, true, lowestPort); err != nil {
+			if _, err := Add(t.Context(), e, []Entry{withBastion(newEntry(fmt.Sprint("c", i)))}, true, lowestPort); err != nil {
 				t.Error(err)
 			}
 		})

@@ -21,14 +21,14 @@ func AddAll(ctx context.Context, e kubeconfig.Editor, found Found, prune bool, c
 	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
 		p := newPlan(files)
 		report = Addition{Gone: p.gone(found)}
-		for _, entry := range found.Entries {
-			entries, err := p.contextsFor(entry)
+		for _, e := range found.Entries {
+			entries, err := p.contextsFor(e)
 			if err != nil {
 				return err
 			}
 			report.Entries = append(report.Entries, entries...)
-			if !entries[0].refreshOnly && p.hasDefaultContextLike(entry) {
-				report.Duplicates = append(report.Duplicates, entry.Cluster)
+			if !entries[0].refreshOnly && p.hasDefaultContextLike(e) {
+				report.Duplicates = append(report.Duplicates, e.Cluster)
 			}
 		}
 		if err := p.checkNewBastions(report.Entries); err != nil {
@@ -102,10 +102,10 @@ func (x existing) checkNewBastions(entries []Entry) error {
 func (x existing) asWritten(ref contextRef) Entry {
 	e := Entry{Cluster: ref.cluster, User: ref.user, Context: ref.context, refreshOnly: true}
 	if user := x.user(ref.user); user.Exec != nil && !hasOwnCredentials(user) {
-		if inv, err := translated(user, nil); err == nil {
-			env := execentry.EntryEnv(nil, user.Exec)
+		if inv, ok := direct(user); ok {
+			env := execentry.Env(nil, user.Exec)
 			e.Command, e.Invocation = user.Exec.Command, inv
-			e.Invocation.Env = slices.Concat(showableVariables(env), inv.Env)
+			e.Invocation.Env = showableVariables(env)
 			e.hasSecret = hasSecretIdentity(env) || !slices.Equal(maskArgs(user.Exec.Args), user.Exec.Args)
 		}
 	}
@@ -121,10 +121,10 @@ func (x existing) refreshed(ref contextRef, found Entry) (Entry, error) {
 		e.addNote("keeps a server that the cloud does not report")
 	}
 	switch {
-	case e.Invocation.Cloud == "" && e.newBastion:
+	case e.Invocation.Config == nil && e.newBastion:
 		return Entry{}, token.ErrConfig.Errorf("the context %q does not run %s itself, so it cannot be given a bastion", ref.context, execentry.Self).
 			WithRemedy("add its cluster by name, which replaces its user")
-	case e.Invocation.Cloud == "":
+	case e.Invocation.Config == nil:
 		e.addNote("keeps its own credentials")
 		return e, nil
 	case !sameIdentity(x.user(ref.user), found.Invocation):
@@ -158,16 +158,15 @@ func (e *Entry) addNote(note string) { e.Note = strings.TrimPrefix(e.Note+"; "+n
 
 // refreshUser writes the command and arguments of an existing user, if they differ.
 func (p *plan) refreshUser(e Entry) {
-	if e.Invocation.Cloud == "" || e.peerArgs != nil {
+	if e.Invocation.Config == nil || e.peerArgs != nil {
 		return
 	}
 	exec := *p.user(e.User).Exec
-	old, err := translated(p.user(e.User), nil)
-	if err != nil || e.Command == exec.Command && slices.Equal(e.Args(), old.Args()) {
+	old, ok := direct(p.user(e.User))
+	if !ok || e.Command == exec.Command && slices.Equal(e.Args(), old.Args()) {
 		return
 	}
-	exec.Command, exec.Args, exec.InstallHint = e.Command, e.Args(), installHint
-	exec.Env = slices.Concat(exec.Env, newExec("", nil, old.Env).Env) // flags that we express as variables
+	exec.Command, exec.Args, exec.InstallHint = e.Command, e.Args(), execentry.InstallHint
 	fields := slices.DeleteFunc(execFields(&exec), func(field yamledit.Field) bool {
 		return !slices.Contains([]string{"command", "args", "env", "installHint"}, field.Key)
 	})

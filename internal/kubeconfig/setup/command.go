@@ -7,6 +7,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -46,35 +47,17 @@ func (c Command) inPlaceOf(old string) string {
 	return c.Name
 }
 
-// runsUs reports whether exec runs this plugin directly, under any name.
+// runsUs reports whether exec runs this plugin with no wrapper, under any name.
 func runsUs(exec *clientcmdapi.ExecConfig) bool {
 	if exec == nil {
 		return false
 	}
-	program := execentry.ProgramOf(exec.Command)
-	if _, wrapper := execentry.Unwrap(exec); program == "" && wrapper == nil {
-		return exec.InstallHint == installHint
-	}
-	return program == execentry.Self
+	plugin := entry.PluginOf(exec)
+	return plugin.Program == execentry.Self && plugin.Wrapper == nil
 }
 
-// mayBeScript reports whether exec has our arguments and a command that is not known
-// to be this binary.
-func mayBeScript(exec *clientcmdapi.ExecConfig) bool {
-	self, _ := os.Executable()
-	return runsUs(exec) && execentry.ProgramOf(exec.Command) == "" && filepath.Base(exec.Command) != filepath.Base(self)
-}
-
-// withKnownName returns exec, with our usual name if it runs us under another.
-func withKnownName(exec *clientcmdapi.ExecConfig) *clientcmdapi.ExecConfig {
-	named := *exec
-	if runsUs(exec) {
-		named.Command = string(execentry.Self)
-	}
-	return &named
-}
-
-// parse reads exec, with the variables that it inherits from shell.
-func parse(exec *clientcmdapi.ExecConfig, shell environ.Env) (execentry.Invocation, error) {
-	return execentry.Parse(withKnownName(exec).Command, exec.Args, execentry.EntryEnv(shell, exec))
+// isPlugin reports whether command has the name of this plugin, or of one that it replaces.
+func isPlugin(command string) bool {
+	program := execentry.ProgramOf(command)
+	return program == execentry.Self || entry.Replacing(program) != nil
 }

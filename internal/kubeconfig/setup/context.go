@@ -1,13 +1,12 @@
 package setup
 
 import (
-	"fmt"
+	"errors"
 	"maps"
 	"net/url"
 	"slices"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -16,57 +15,29 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A ContextEntry is what client-go would run to sign a context in.
-type ContextEntry struct {
-	Invocation execentry.Invocation
-	Env        environ.Env      // the shell's variables, and then the entry's
-	Request    execcred.Request // what client-go would tell the plugin
-}
-
-// ReadContext parses the exec entry of the named context, which is ours or that
-// of a plugin which we replace. It runs nothing. The path may be empty.
-func ReadContext(path, name string, shell environ.Env) (ContextEntry, error) {
+// ReadContext returns what client-go would run to sign the named context in, and what
+// it would tell that plugin. It runs nothing. The path may be empty.
+func ReadContext(path, name string, shell environ.Env) (e entry.Entry, _ execcred.Request, err error) {
 	config, err := kubeconfig.Load(path, shell)
 	if err != nil {
-		return ContextEntry{}, err
+		return e, execcred.Request{}, err
 	}
 	context := config.Contexts[name]
 	if context == nil {
-		return ContextEntry{}, errNoContext(name)
+		return e, execcred.Request{}, errNoContext(name)
 	}
-	user := orZero(config.AuthInfos[context.AuthInfo])
-	if user.Exec == nil || hasOwnCredentials(user) {
-		return ContextEntry{}, token.ErrConfig.Errorf("the context %q does not sign in through an exec entry", name).
-			WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
+	e, err = entry.Follow(orZero(config.AuthInfos[context.AuthInfo]), shell)
+	switch failure := token.ErrConfig.Errorf("the context %q: %w", name, err); {
+	case err == nil:
+		return e, e.Request(config.Clusters[context.Cluster]), nil
+	case errors.Is(err, entry.ErrNoExec):
+		err = failure.WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
+	case errors.Is(err, entry.ErrWrapped):
+		err = failure.WithRemedy("run the entry's command yourself; this shows it: %s", shellword.Join("kubectl", "config", "view", "--minify", "--context", name))
+	default:
+		err = failure
 	}
-	if _, wrapper := execentry.Unwrap(user.Exec); wrapper != nil || mayBeScript(user.Exec) {
-		return ContextEntry{}, token.ErrConfig.Errorf("the context %q runs its plugin through a wrapper, which may choose the identity", name).
-			WithRemedy("run the entry's command yourself; this shows it: %s", shellword.Join("kubectl", "config", "view", "--minify", "--context", name))
-	}
-	entry := ContextEntry{Env: execentry.EntryEnv(shell, user.Exec)}
-	if entry.Invocation, err = parse(user.Exec, shell); err != nil {
-		return ContextEntry{}, fmt.Errorf("the context %q: %w", name, err)
-	}
-	if entry.Invocation.Program == execentry.GKEPlugin {
-		// Unlike us, it never falls back to other credentials.
-		if entry.Invocation, err = translated(user, shell); err != nil {
-			return ContextEntry{}, token.ErrConfig.Errorf("the context %q: %w", name, err).WithRemedy("correct its exec entry")
-		}
-	}
-	entry.Request = execcred.Request{APIVersion: user.Exec.APIVersion, NoStdin: user.Exec.InteractiveMode == clientcmdapi.NeverExecInteractiveMode}
-	if cluster := config.Clusters[context.Cluster]; cluster != nil && user.Exec.ProvideClusterInfo {
-		entry.Request.Server, entry.Request.ProxyURL = cluster.Server, cluster.ProxyURL
-	}
-	return entry, nil
-}
-
-// translated returns our own request for the identity that user's exec entry gives.
-func translated(user *clientcmdapi.AuthInfo, shell environ.Env) (execentry.Invocation, error) {
-	args, err := execentry.Translate(&clientcmdapi.AuthInfo{Exec: withKnownName(user.Exec)}, shell)
-	if err != nil {
-		return execentry.Invocation{}, err
-	}
-	return execentry.Parse(string(execentry.Self), args, execentry.EntryEnv(shell, user.Exec))
+	return e, execcred.Request{}, err
 }
 
 func errNoContext(name string) error {
@@ -85,7 +56,7 @@ type ListedContext struct {
 
 	// Plugin is empty unless it is this one, or one that we replace.
 	Plugin execentry.Program `json:"plugin,omitempty"`
-	Cloud  execentry.Cloud   `json:"cloud,omitempty"`
+	Cloud  string            `json:"cloud,omitempty"`
 	// Identity has the flags and variables by which the entry chooses who signs in.
 	Identity string `json:"identity,omitempty"`
 	Bastion  string `json:"bastion,omitempty"`
@@ -108,12 +79,10 @@ func List(path string, shell environ.Env) ([]ListedContext, error) {
 			item.Server = server.Redacted()
 		}
 		if exec := orZero(config.AuthInfos[context.AuthInfo]).Exec; exec != nil {
-			exec, _ = execentry.Unwrap(exec)
-			inv, err := parse(exec, nil)
-			item.Plugin, item.Cloud = inv.Program, inv.Cloud
-			if err == nil {
-				inv.Env = showableVariables(execentry.EntryEnv(nil, exec))
-				item.Identity, item.Bastion = describeIdentity(inv), inv.Common.Tunnel.Bastion
+			e, err := entry.Read(exec, nil)
+			if item.Plugin, item.Cloud = e.Program, e.CloudName(); err == nil {
+				e.Env = showableVariables(e.Environ)
+				item.Identity, item.Bastion = describeIdentity(e.Invocation), e.Common.Tunnel.Bastion
 			}
 		}
 		list = append(list, item)

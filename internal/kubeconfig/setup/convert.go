@@ -6,15 +6,16 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -67,53 +68,46 @@ type ConvertOptions struct {
 // Convert makes the users of the plugins that we replace run this one instead, as
 // the same identity.
 func Convert(ctx context.Context, e kubeconfig.Editor, opts ConvertOptions) (Conversion, error) {
-	c := converter{opts, e.Env, cacheAdvisor{}}
+	c := converter{opts, e.Env, new(safefile.Memo)}
 	return editUsers(ctx, e, opts.Only, c.convert, nil)
 }
 
 // CanConvert reports whether [Convert] understands a user.
 func CanConvert(user *clientcmdapi.AuthInfo, shell environ.Env) bool {
-	inner, _ := unwrapUser(user)
-	_, err := execentry.Translate(inner, shell)
+	_, err := entry.Translate(user, shell)
 	return err == nil
-}
-
-// unwrapUser returns user with the plugin in place of any wrapper.
-func unwrapUser(user *clientcmdapi.AuthInfo) (inner *clientcmdapi.AuthInfo, wrapper *execentry.Wrapper) {
-	inner = new(*user)
-	if user.Exec != nil {
-		inner.Exec, wrapper = execentry.Unwrap(user.Exec)
-	}
-	return inner, wrapper
 }
 
 type converter struct {
 	ConvertOptions
-	shell   environ.Env
-	advisor cacheAdvisor
+	shell environ.Env
+	files *safefile.Memo
 }
 
 func (c converter) convert(user userEntry) (userEdit, error) {
-	inner, wrapper := unwrapUser(user.info)
-	if inner.Exec == nil && inner.AuthProvider == nil {
+	var inner execentry.Plugin
+	if user.info.Exec != nil {
+		inner = entry.PluginOf(user.info.Exec)
+	} else if user.info.AuthProvider == nil {
 		return userEdit{}, nil
 	}
+	wrapper := inner.Wrapper
 	// A converted entry that still has its arguments is ours, whatever its command.
 	saved, recordErr := readRecord(user)
-	ours := runsUs(inner.Exec) || (recordErr == nil && saved.isCurrent(user))
+	ours := inner.Program == execentry.Self || (recordErr == nil && saved.isCurrent(user))
 	if ours && !c.CacheOpaque && recordErr == nil {
 		return userEdit{}, nil
 	}
 
-	plugin, err := c.plugin(inner, wrapper != nil, ours)
+	plugin, err := c.plugin(user.info, inner, ours)
 	if err != nil {
 		return userEdit{}, err
 	}
-	inv, err := execentry.Parse(string(execentry.Self), plugin.Args, execentry.EntryEnv(nil, plugin))
+	inv, err := entry.Parse(execentry.Self, plugin.Args, execentry.Env(nil, plugin))
 	if err == nil && c.CacheOpaque && !inv.Common.CacheOpaque {
 		plugin.Args, inv.Common.CacheOpaque = append(slices.Clip(plugin.Args), "--cache-opaque"), true
 	}
-	uncached := err == nil && wrapper == nil && c.advisor.opaqueHelps(inv, c.shell, execentry.EntryEnv(nil, plugin))
+	uncached := err == nil && wrapper == nil && needsCacheOpaque(inv, execentry.Env(c.shell, plugin), c.files)
 
 	var edit userEdit
 	switch _, hasRecord := user.info.Extensions[recordName]; {
@@ -130,22 +124,22 @@ func (c converter) convert(user userEntry) (userEdit, error) {
 	return edit, err
 }
 
-// plugin returns the exec entry that takes the place of an unwrapped user's.
-func (c converter) plugin(user *clientcmdapi.AuthInfo, wrapped, ours bool) (*clientcmdapi.ExecConfig, error) {
+// plugin returns the exec entry that takes the place of a user's, inside any wrapper.
+func (c converter) plugin(user *clientcmdapi.AuthInfo, inner execentry.Plugin, ours bool) (*clientcmdapi.ExecConfig, error) {
 	if ours { // migrated by hand, and perhaps still on v1alpha1
-		return new(*user.Exec), nil
+		return new(*inner.Exec), nil
 	}
-	args, err := execentry.Translate(user, c.shell)
+	inv, err := entry.Translate(user, c.shell)
 	switch {
 	case err != nil:
 		return nil, err
 	case user.Exec == nil:
-		command, _, _ := strings.Cut(user.AuthProvider.Config["cmd-path"], " ")
-		return newExec(c.Command.inPlaceOf(command), args, nil), nil
+		_, command, _ := entry.ReadAuthProvider(user.AuthProvider)
+		return newExec(c.Command.inPlaceOf(command), inv.Args(), nil), nil
 	}
-	exec := *user.Exec
-	exec.Command, exec.Args, exec.InstallHint = c.Command.inPlaceOf(exec.Command), args, installHint
-	if wrapped && execentry.EntryEnv(nil, &exec).Get("PATH") != "" { // the wrapper searches that PATH
+	exec := *inner.Exec
+	exec.Command, exec.Args, exec.InstallHint = c.Command.inPlaceOf(exec.Command), inv.Args(), execentry.InstallHint
+	if inner.Wrapper != nil && execentry.Env(nil, &exec).Get("PATH") != "" { // the wrapper searches that PATH
 		exec.Command = cmp.Or(c.Command.FullPath, exec.Command)
 	}
 	return &exec, nil

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -50,7 +51,7 @@ func TestAReportHoldsValuesAsJSONNotAsStringsOfIt(t *testing.T) {
 	got, err := json.Marshal(report.Changed[0].Diff)
 	const want = `[{"field":"exec.command","before":"gke-gcloud-auth-plugin","after":"kube-cloud-auth"},` +
 		`{"field":"exec.args","before":["--account=\u001b😀"],"after":["gke","--source","gcloud","--account","\u001b😀"]},` +
-		`{"field":"exec.installHint","after":"` + installHint + `"}]`
+		`{"field":"exec.installHint","after":"` + execentry.InstallHint + `"}]`
 	if err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
@@ -62,7 +63,7 @@ func TestADryRunTouchesNothing(t *testing.T) {
 	if report := convert(t, e); len(report.Changed) != 4 || len(report.Files) != 1 {
 		t.Errorf("got %+v", report)
 	}
-	add(t, e, entry("new"))
+	add(t, e, newEntry("new"))
 	check.File(t, e.Path, fixture(t, "peers.yaml"))
 	if entries, _ := os.ReadDir(strings.TrimSuffix(e.Path, "config")); len(entries) != 1 {
 		t.Errorf("the directory holds %v", entries)
@@ -82,7 +83,7 @@ const gcloudToken = "cmd-path: gcloud, token-key: '{.credential.access_token}', 
 func TestConvertKeepsTheIdentity(t *testing.T) {
 	for user, want := range map[string]string{
 		execUser("aws", "--profile, dev, eks, get-token, --cluster-id, c1"):               "eks --cluster-name c1 --profile dev",
-		execUser("aws", "eks, get-token, --cluster-name, c, --ca-bundle, /ca.pem"):        "eks --cluster-name c --ca-bundle=/ca.pem",
+		execUser("aws", "eks, get-token, --cluster-name, c, --ca-bundle, /ca.pem"):        "eks --cluster-name c --ca-bundle /ca.pem",
 		execUser("aws-iam-authenticator", "token, -i, c, -r, role, -s, me, --cache"):      "eks --cluster-name c --go-sdk-chain --role-arn role --session-name me --cache-opaque",
 		execUser(`'C:\bin\gke-gcloud-auth-plugin.exe'`, ""):                               "gke --source gcloud",
 		execUser("gke-gcloud-auth-plugin", "--use_application_default_credentials"):       "gke --source adc",

@@ -22,7 +22,7 @@ type Entry struct {
 	ProxyURL      string // with a bastion, the tunnel's local address
 
 	Command    string
-	Invocation execentry.Invocation // its Env holds the variables that are pinned
+	Invocation cloud.Invocation // its Env holds the variables that are pinned
 
 	Status  Status
 	Dropped []string // the flags that the context had before, and has no longer
@@ -85,7 +85,7 @@ func finish(entries []Entry, taken []string, choose PortChooser) error {
 // include the ends of a tunnel, since some clients send no cluster info.
 func (e Entry) Args() []string {
 	switch flags := &e.Invocation.Common.Tunnel; {
-	case e.Invocation.Cloud == "":
+	case e.Invocation.Config == nil:
 		return []string{}
 	case e.peerArgs != nil:
 		return e.peerArgs
@@ -120,7 +120,7 @@ func (e Entry) validate() error {
 		Contexts:  map[string]*clientcmdapi.Context{e.Context: {Cluster: e.Cluster, AuthInfo: e.User}},
 	})
 	if err != nil {
-		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", execentry.Self, e.Invocation.Cloud)
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", execentry.Self, e.Invocation.CloudName())
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func Preview(addition Addition) string {
 	for _, e := range addition.Entries {
 		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: e.clusterFields()})
 		p.add(itemEdit{itemName: itemName{contexts, e.Context}, fields: e.contextFields()})
-		if e.Invocation.Cloud != "" && !e.hasSecret {
+		if e.Invocation.Config != nil && !e.hasSecret {
 			p.add(itemEdit{itemName: itemName{users, e.User}, fields: execFields(e.exec())})
 		}
 	}

@@ -7,20 +7,19 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const installHint = "Install kube-cloud-auth, or correct its path in the kubeconfig."
-
 func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecConfig {
 	exec := &clientcmdapi.ExecConfig{
 		APIVersion:         execcred.V1beta1, // the version that clients in every language support
 		Command:            command,
 		Args:               args,
-		InstallHint:        installHint,
+		InstallHint:        execentry.InstallHint,
 		InteractiveMode:    clientcmdapi.IfAvailableExecInteractiveMode,
 		ProvideClusterInfo: true,
 	}

@@ -7,6 +7,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -32,8 +33,8 @@ func indexContexts(config *clientcmdapi.Config) existing {
 		ref := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
 		if exec := x.user(ref.user).Exec; exec != nil && orZero(config.Clusters[ref.cluster]).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
-			exec, _ = execentry.Unwrap(exec)
-			if inv, err := execentry.Parse(string(execentry.Self), exec.Args, execentry.EntryEnv(nil, exec)); err == nil {
+			exec = entry.PluginOf(exec).Exec
+			if inv, err := entry.Parse(execentry.Self, exec.Args, execentry.Env(nil, exec)); err == nil {
 				ref.tunnel = inv.Common.Tunnel
 			}
 		}
@@ -94,7 +95,7 @@ func (x existing) chooseUser(e Entry, reserved map[string]bool) (string, error) 
 func (x existing) otherContextOf(name string, e Entry) (contextRef, bool) {
 	// A command that we do not know could be a script that chooses the identity.
 	old := orZero(x.user(name).Exec).Command
-	sameProgram := old == e.Command || execentry.ProgramOf(old) != "" && execentry.ProgramOf(e.Command) != ""
+	sameProgram := old == e.Command || isPlugin(old) && isPlugin(e.Command)
 	same := sameProgram && sameIdentity(x.user(name), e.Invocation)
 	for _, ref := range x.byUser[name] {
 		// The user also decides which bastion leads to another context's cluster.

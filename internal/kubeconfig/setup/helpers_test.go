@@ -10,6 +10,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -48,10 +49,11 @@ func revert(t testing.TB, e kubeconfig.Editor) Conversion {
 	return report
 }
 
-func entry(name string) Entry {
+func newEntry(name string) Entry {
+	inv, _ := entry.Parse(execentry.Self, []string{"eks", "--cluster-name", name}, nil)
 	return Entry{
 		Cluster: name, User: name, Context: name, Server: "https://" + name + ".example.com", CAData: []byte("ca"), Command: self,
-		Invocation: execentry.Invocation{Cloud: execentry.CloudEKS, EKS: execentry.EKS{Cluster: name}},
+		Invocation: inv,
 	}
 }
 

@@ -7,16 +7,16 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/clouds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // withoutSettings clears the flags that are known to have no effect on who signs
 // in. Any other flag, including one that is added later, counts as identity.
-func withoutSettings(inv execentry.Invocation) execentry.Invocation {
+func withoutSettings(inv cloud.Invocation) cloud.Invocation {
 	c := &inv.Common
 	c.Cache, c.CacheDir, c.CacheOpaque, c.Refresh, c.Login = "", "", false, false, ""
 	c.Timeout, c.TokenOnly, c.Verbose, c.Tunnel = 0, false, false, execentry.Tunnel{}
@@ -25,19 +25,17 @@ func withoutSettings(inv execentry.Invocation) execentry.Invocation {
 
 // sameIdentity reports whether user and inv sign in alike in every shell. So an
 // entry that follows the shell's profile differs from one that pins it.
-func sameIdentity(user *clientcmdapi.AuthInfo, inv execentry.Invocation) bool {
-	if user.Exec == nil {
-		return false
-	}
-	old, err := translated(user, nil)
-	return err == nil && slices.Equal(withoutSettings(old).Args(), withoutSettings(inv).Args()) &&
-		slices.Equal(identityVariables(execentry.EntryEnv(nil, user.Exec)), identityVariables(inv.Env))
+func sameIdentity(user *clientcmdapi.AuthInfo, inv cloud.Invocation) bool {
+	old, ok := direct(user)
+	return ok && slices.Equal(withoutSettings(old).Args(), withoutSettings(inv).Args()) &&
+		slices.Equal(identityVariables(execentry.Env(nil, user.Exec)), identityVariables(inv.Env))
 }
 
 // describeIdentity writes inv's identity as it would be typed, with no secret.
-func describeIdentity(inv execentry.Invocation) string {
+func describeIdentity(inv cloud.Invocation) string {
 	words := identityVariables(inv.Env)
-	return shellword.Join(append(words, maskArgs(withoutSettings(inv).WithoutCluster().Args()[1:])...)...)
+	inv.Config = inv.Config.WithoutCluster()
+	return shellword.Join(append(words, maskArgs(withoutSettings(inv).Args()[1:])...)...)
 }
 
 func identityVariables(env environ.Env) environ.Env {
@@ -63,28 +61,26 @@ func hasSecretIdentity(env environ.Env) bool {
 }
 
 func filterVariables(env environ.Env, keep func(traits cloud.Trait, listed bool) bool) environ.Env {
-	known := clouds.Variables()
+	known := entry.Variables()
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !keep(known.Lookup(name))
 	})
 }
 
-func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool {
-	return execentry.StaticCredential(user) != "" || user.Password != "" || user.AuthProvider != nil && user.AuthProvider.Name != "gcp"
+func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool { return entry.OwnCredentials(user) != "" }
+
+// needsCacheOpaque reports whether inv is cached only with that flag in env.
+func needsCacheOpaque(inv cloud.Invocation, env environ.Env, files *safefile.Memo) bool {
+	snapshot, err := inv.Config.Snapshot(cloud.Options{Common: inv.Common, Env: env, Files: files})
+	return err == nil && snapshot.NeedsCacheOpaque()
 }
 
-// A cacheAdvisor remembers its answers, as each reads the cloud's configuration
-// and many entries have the same identity.
-type cacheAdvisor map[token.Key]bool
-
-// opaqueHelps reports whether inv is cached only with --cache-opaque, given the
-// entry's own variables.
-func (a cacheAdvisor) opaqueHelps(inv execentry.Invocation, shell, own environ.Env) bool {
-	inv.Common.Tunnel = execentry.Tunnel{} // its ends differ for each cluster
-	key := token.NewKey(slices.Concat(inv.WithoutCluster().Args(), own)...)
-	if _, known := a[key]; !known {
-		a[key] = clouds.For(inv.Cloud).CacheOpaqueHelps(cloud.Request{Invocation: inv, Env: shell.With(own...)})
+// direct returns what a user asks of a plugin that it runs with no wrapper.
+func direct(user *clientcmdapi.AuthInfo) (cloud.Invocation, bool) {
+	if user.Exec == nil {
+		return cloud.Invocation{}, false
 	}
-	return a[key]
+	e, err := entry.Read(user.Exec, nil)
+	return e.Invocation, err == nil && e.Plugin.Wrapper == nil
 }

@@ -27,9 +27,9 @@ const maxCASize = 64 << 10
 
 // A Query says which clusters to look up, and how their entries should sign in.
 type Query struct {
-	// Invocation holds the identity, and the cache's and tunnel's flags. Its
+	// Invocation holds the cache's and tunnel's flags. Its
 	// Server replaces the cluster's own, and its ProxyURL need not be a tunnel's.
-	Invocation execentry.Invocation
+	Invocation cloud.Invocation
 
 	Name             string
 	All              bool
@@ -67,7 +67,7 @@ func (f Found) Err() error {
 
 // LookUp asks the cloud for the clusters, and pins the identity that it asked as.
 func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
-	if err := cmp.Or(q.validate(), plugin.CheckBastion(q.Invocation)); err != nil {
+	if err := q.validate(); err != nil {
 		return Found{}, err
 	}
 	ca, err := readCA(q.CAFile)
@@ -75,13 +75,13 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		return Found{}, err
 	}
 	result, err := q.Finder.Find(ctx, cloud.Query{
-		Request:  plugin.Open(q.Invocation, host).Request(),
+		Options:  plugin.Open(q.Invocation, host).Options(),
 		Name:     q.Name,
 		All:      q.All,
 		Progress: q.Progress,
 		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
-		WithLogin: func(inv execentry.Invocation, try func() error) error {
-			return plugin.Open(inv, host).WithLogin(ctx, try)
+		WithLogin: func(identity cloud.Config, try func() error) error {
+			return plugin.Open(cloud.Invocation{Config: identity, Common: q.Invocation.Common}, host).WithLogin(ctx, try)
 		},
 	})
 	if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -92,7 +92,6 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
 	}
 	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped}
-	advisor := cacheAdvisor{}
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
 		if err == nil && e.ProxyURL != "" {
@@ -102,7 +101,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 			return Found{}, err
 		}
 		found.Entries = append(found.Entries, e)
-		found.Uncached = found.Uncached || advisor.opaqueHelps(e.Invocation, host.Env, e.Invocation.Env)
+		found.Uncached = found.Uncached || needsCacheOpaque(e.Invocation, host.Env.With(e.Invocation.Env...), host.Files)
 	}
 	return found, checkCollisions(found.Entries)
 }
@@ -151,8 +150,9 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
 	e := Entry{
 		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, cluster.Name),
-		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, Invocation: cluster.Invocation.WithAbsolutePaths(env),
-		command: q.Command, endpoints: slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives),
+		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name,
+		Invocation: cloud.Invocation{Program: execentry.Self, Config: cluster.Config.WithAbsolutePaths(env), Common: q.Invocation.Common.WithAbsolutePaths(env), Env: cluster.Env},
+		command:    q.Command, endpoints: slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives),
 		endpointNamed: cluster.EndpointNamed, userNamed: userAlias != "",
 	}
 	if q.All {

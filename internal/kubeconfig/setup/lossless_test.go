@@ -93,7 +93,7 @@ func checkNothingIsLost(t *testing.T, text string) {
 	revert(t, e)
 	check.File(t, e.Path, text)
 
-	_, err = Add(t.Context(), e, []Entry{entry("new")}, false, lowestPort)
+	_, err = Add(t.Context(), e, []Entry{newEntry("new")}, false, lowestPort)
 	check.NoError(t, err)
 	wantOnlyInsertions(t, text, check.ReadFile(t, e.Path))
 	config := load(t, e)
@@ -153,7 +153,7 @@ func FuzzConvert(f *testing.F) {
 	f.Add(userFile(gcpUser(gcloudToken)))
 	f.Add(userFile("\n    auth-provider: # old\n      name: gcp\n    extensions:"))
 	f.Fuzz(func(t *testing.T, text string) {
-		converted, err := editInMemory(text, converter{convertOptions(), nil, cacheAdvisor{}}.convert)
+		converted, err := editInMemory(text, converter{convertOptions(), nil, nil}.convert)
 		if err != nil || strings.Contains(text, "revert") {
 			return
 		}

@@ -63,7 +63,7 @@ func (o originals) check(exec *clientcmdapi.ExecConfig) string {
 		parts = append(parts, string(exec.InteractiveMode))
 	}
 	if _, ok := o[authProviderKey]; ok {
-		parts = append(parts, execentry.EntryEnv(nil, exec)...)
+		parts = append(parts, execentry.Env(nil, exec)...)
 	}
 	return digest(parts)
 }
@@ -74,7 +74,7 @@ func (o originals) checkEnv(exec *clientcmdapi.ExecConfig) string {
 	if _, ok := o[execPrefix+"env"]; !ok {
 		return ""
 	}
-	return digest(execentry.EntryEnv(nil, exec))
+	return digest(execentry.Env(nil, exec))
 }
 
 func digest(parts []string) string { return "sha256:" + token.NewKey(parts...).String()[:16] }

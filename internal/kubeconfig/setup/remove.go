@@ -68,7 +68,7 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 		}
 		switch info := p.AuthInfos[user.name]; {
 		case needed[user] || info == nil:
-		case hasOwnCredentials(info), hasSecretIdentity(execentry.EntryEnv(nil, orZero(info.Exec))):
+		case hasOwnCredentials(info), hasSecretIdentity(execentry.Env(nil, orZero(info.Exec))):
 			report.KeptUsers = append(report.KeptUsers, user.name)
 		default:
 			p.add(itemEdit{itemName: user})

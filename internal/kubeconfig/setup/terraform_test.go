@@ -7,7 +7,7 @@ import (
 )
 
 func TestHelmBlockThatUsesOurProvider(t *testing.T) {
-	got, err := Terraform([]Entry{entry("a")}, TerraformOptions{Helm: true, UseProvider: true, Aliased: true}, lowestPort)
+	got, err := Terraform([]Entry{newEntry("a")}, TerraformOptions{Helm: true, UseProvider: true, Aliased: true}, lowestPort)
 	const want = `provider "helm" {
   alias = "a"
   kubernetes = {
@@ -28,6 +28,6 @@ func TestHelmBlockThatUsesOurProvider(t *testing.T) {
 }
 
 func TestProviderAliasesMustDiffer(t *testing.T) {
-	_, err := Terraform([]Entry{entry("a.b"), entry("a_b")}, TerraformOptions{Aliased: true}, lowestPort)
+	_, err := Terraform([]Entry{newEntry("a.b"), newEntry("a_b")}, TerraformOptions{Aliased: true}, lowestPort)
 	check.Error(t, err, `"a.b" and "a_b"`)
 }

@@ -37,8 +37,8 @@ type Section struct {
 }
 
 // Read parses the file at path. A missing file matches fs.ErrNotExist.
-func Read(path string) (*File, error) {
-	text, err := safefile.ReadText(path, MaxSize)
+func Read(memo *safefile.Memo, path string) (*File, error) {
+	text, err := memo.ReadText(path, MaxSize)
 	if err != nil {
 		return nil, err
 	}

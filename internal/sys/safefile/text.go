@@ -2,6 +2,7 @@ package safefile
 
 import (
 	"bytes"
+	"sync"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -38,4 +39,24 @@ func Encoding(data []byte) (mark []byte, encode func(text string) []byte) {
 		}
 	}
 	return nil, func(text string) []byte { return []byte(text) }
+}
+
+// A Memo keeps each file as it was first read, so that all that one command decides
+// rests on the same bytes. It is safe for concurrent use. A nil Memo keeps nothing.
+type Memo struct{ files sync.Map }
+
+// ReadText is [ReadText] the first time for each path.
+func (m *Memo) ReadText(path string, limit int64) (string, error) {
+	if m == nil {
+		return ReadText(path, limit)
+	}
+	read, _ := m.files.LoadOrStore(path, sync.OnceValues(func() (string, error) { return ReadText(path, limit) }))
+	return read.(func() (string, error))()
+}
+
+// Forget has the files read again, as after a login.
+func (m *Memo) Forget() {
+	if m != nil {
+		m.files.Clear()
+	}
 }

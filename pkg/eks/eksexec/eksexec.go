@@ -10,9 +10,7 @@ package eksexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	ekscloud "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/eks"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekscmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
@@ -28,9 +26,6 @@ import (
 // one with a bastion, or one with a flag that cannot be honoured. Leave such an
 // entry to client-go.
 func Config(exec *clientcmdapi.ExecConfig) (eks.Config, error) {
-	inv, env, err := execentry.ParseInProcess(exec, execentry.CloudEKS)
-	if err != nil {
-		return eks.Config{}, err
-	}
-	return ekscloud.Config(cloud.Request{Invocation: inv, Env: env}), nil
+	cfg, err := ekscmd.ReadExec(exec)
+	return eks.Config(cfg), err
 }

@@ -10,9 +10,7 @@ package gkeexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	gkecloud "github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud/gke"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 )
 
@@ -28,9 +26,6 @@ import (
 // bastion, or one with a flag that cannot be honoured. Leave such an entry to
 // client-go.
 func Config(exec *clientcmdapi.ExecConfig) (gke.Config, error) {
-	inv, env, err := execentry.ParseInProcess(exec, execentry.CloudGKE)
-	if err != nil {
-		return gke.Config{}, err
-	}
-	return gkecloud.Config(cloud.Request{Invocation: inv, Env: env}), nil
+	cfg, err := gkecmd.ReadExec(exec)
+	return gke.Config(cfg), err
 }

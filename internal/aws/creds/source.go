@@ -1,0 +1,190 @@
+package creds
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Source is a configuration, and the credentials that its snapshots share. As a
+// [token.Renewer] it takes a new snapshot for each call.
+type Source struct {
+	cfg       awsconfig.Config
+	private   *cache.Memory           // the credentials that stay within this Source
+	outpostID *atomic.Pointer[string] // set once a look-up has found a local cluster on Outposts
+}
+
+// New checks cfg, whose Cluster may be empty. It does no I/O.
+func New(cfg awsconfig.Config) (*Source, error) {
+	cfg, err := cfg.Checked()
+	if err != nil {
+		return nil, err
+	}
+	// Space for a profile's roles and the given ones, each with its root.
+	private := cache.NewMemory(awsconfig.MaxRoles + len(cfg.RoleARNs) + len(cfg.Roles) + 2)
+	if cfg.Store == nil {
+		cfg.Store = private
+	}
+	return &Source{cfg, private, new(atomic.Pointer[string])}, nil
+}
+
+// For returns a source with the same credentials for another cluster or region.
+// Either may be empty.
+func (s *Source) For(cluster, region string) (*Source, error) {
+	cfg := s.cfg
+	cfg.Cluster, cfg.Region = cluster, region
+	cfg, err := cfg.Checked()
+	return &Source{cfg, s.private, new(atomic.Pointer[string])}, err
+}
+
+// Snapshot reads the environment, and the files through memo.
+func (s *Source) Snapshot(memo *safefile.Memo) (*Snapshot, error) {
+	resolved, err := awsconfig.Resolve(s.cfg, memo)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{resolved, awsapi.New(resolved), s}, nil
+}
+
+// Key implements [token.Source].
+func (s *Source) Key() (token.Key, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Key{}, err
+	}
+	return snapshot.Key()
+}
+
+// Token implements [token.Source].
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return snapshot.Token(ctx)
+}
+
+// Renew implements [token.Renewer].
+func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return snapshot.Renew(ctx, rejected)
+}
+
+// A Snapshot is one reading of a configuration, the environment and the files. The
+// key and the token both come from it, so they cannot disagree. It is safe for
+// concurrent use.
+type Snapshot struct {
+	awsconfig.Resolved
+	API    *awsapi.Client
+	Source *Source
+}
+
+// Key implements [token.Source].
+func (s *Snapshot) Key() (token.Key, error) {
+	identity, err := s.identityKey()
+	return s.tokenKey(identity), err
+}
+
+func (s *Snapshot) tokenKey(identity token.Key) token.Key {
+	if identity.IsZero() {
+		return token.Key{}
+	}
+	n := s.Network
+	return token.NewKey("eks/token", identity.String(), s.Cluster.Name, n.Region, strconv.FormatBool(n.FIPS), strconv.FormatBool(n.DualStack))
+}
+
+// Token implements [token.Source].
+func (s *Snapshot) Token(ctx context.Context) (token.Token, error) {
+	return s.mint(ctx, fetchOptions{})
+}
+
+// Renew asks for an MFA code only if rejected is the zero Token or has expired anyway.
+func (s *Snapshot) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	renewing := *s
+	if rejected.Value != "" && (rejected.Expiry.IsZero() || time.Now().Before(rejected.Expiry)) {
+		renewing.Config.MFA = nil
+	}
+	return renewing.mint(ctx, fetchOptions{renew: true, rejectedID: accessKeyIDOf(rejected.Value)})
+}
+
+func (s *Snapshot) mint(ctx context.Context, opts fetchOptions) (token.Token, error) {
+	name := s.Cluster.Name
+	if name == "" {
+		return token.Token{}, awsconfig.ErrNoCluster()
+	}
+	if id := s.Source.outpostID.Load(); id != nil {
+		s.API.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", name, "id", *id)
+	}
+	api, session, err := s.signIn(ctx, opts)
+	if err != nil {
+		return token.Token{}, err
+	}
+	signed := time.Now().Truncate(time.Second) // as the token states it
+	value, err := presign(ctx, session.Keys, name, api.Network, signed)
+	if err != nil {
+		return token.Token{}, err
+	}
+	expiry := signed.Add(TokenLifetime)
+	if end := session.Expiry(); !end.IsZero() && end.Before(expiry) {
+		expiry = end
+	}
+	api.Logger.DebugContext(ctx, "signed a token", "cluster", name, "region", api.Network.Region, "expires", expiry)
+	return token.Token{Value: value, Expiry: expiry, Key: s.tokenKey(session.Key), Subject: "EKS cluster " + name + " with " + session.Subject}, nil
+}
+
+// Credentials returns the keys that sign the tokens, and the client to use them with.
+func (s *Snapshot) Credentials(ctx context.Context) (*awsapi.Client, aws.Credentials, error) {
+	api, session, err := s.signIn(ctx, fetchOptions{})
+	return api, session.Keys, err
+}
+
+func (s *Snapshot) signIn(ctx context.Context, opts fetchOptions) (*awsapi.Client, Session, error) {
+	s.API.Logger.DebugContext(ctx, "chose AWS credentials", "source", s.String(), "because", s.Reason)
+	for _, warning := range s.Warnings {
+		s.API.Logger.WarnContext(ctx, warning)
+	}
+	s, err := s.withInstanceRegion(ctx)
+	if err != nil {
+		return nil, Session{}, err
+	}
+	session, err := s.chain(ctx, opts)
+	return s.API, session, err
+}
+
+// Principal asks STS who signs the tokens. ClockSkew is set along with an error
+// too, if AWS answered, since a wrong clock is one reason for STS to reject a request.
+func (s *Snapshot) Principal(ctx context.Context) (token.Principal, error) {
+	var identity awsapi.Identity
+	api, keys, err := s.Credentials(ctx)
+	if err == nil {
+		identity, err = api.CallerIdentity(ctx, keys)
+	}
+	if err != nil {
+		return token.Principal{ClockSkew: awsapi.SkewOfError(err)}, err
+	}
+	return token.Principal{Name: identity.ARN, ClockSkew: identity.ClockSkew}, nil
+}
+
+// AllNotes returns the likely surprises, such as settings that have no effect.
+func (s *Snapshot) AllNotes() []string {
+	notes := slices.Concat(s.Warnings, s.Notes)
+	if _, onEC2 := s.Root.(awsconfig.Instance); s.RegionGuessed && onEC2 {
+		return append(notes, "no region is set, so tokens are signed for the instance's region if its metadata has one")
+	} else if s.RegionGuessed {
+		return append(notes, "no region is set, so tokens are signed for "+s.Network.Region)
+	}
+	return notes
+}

@@ -1,0 +1,114 @@
+package ekscmd
+
+import (
+	"github.com/spf13/pflag"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// config implements [cloud.Config].
+type config struct {
+	awsconfig.Config
+	caBundle string // the AWS CLI's flag for AWS_CA_BUNDLE
+
+	// authenticatorForm says that the arguments were aws-iam-authenticator's, so a
+	// hint has to name its flags.
+	authenticatorForm bool
+}
+
+// BindFlags implements [cloud.Cloud].
+func (Cloud) BindFlags(fs *pflag.FlagSet) { new(config).bind(fs) }
+
+func (c *config) bind(fs *pflag.FlagSet) {
+	fs.StringVar(&c.Cluster, "cluster-name", "", "the cluster's `name` or ARN")
+	fs.StringVar(&c.Cluster, "cluster-id", "", "the `ID` of a local cluster on Outposts, in place of its name")
+	c.bindIdentity(fs)
+}
+
+// bindIdentity adds all flags but those that name the cluster.
+func (c *config) bindIdentity(fs *pflag.FlagSet) {
+	fs.StringVar(&c.Region, "region", "", "AWS `region`")
+	fs.StringVar(&c.Profile, "profile", "", "AWS `profile`; it takes precedence over keys in the environment")
+	fs.Var((*execentry.NonEmpty)(&c.SSOSession), "sso-session", "sign in through the sso-session of this `name`, with no profile")
+	fs.Var((*execentry.NonEmpty)(&c.SSOAccount), "sso-account", "the account's `ID`, for --sso-session")
+	fs.Var((*execentry.NonEmpty)(&c.SSORole), "sso-role", "the role's `name`, for --sso-session")
+	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
+	fs.BoolVar(&c.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
+	fs.Var((*execentry.NonEmptyList)(&c.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
+	fs.StringVar(&c.ExternalID, "external-id", "", "external `ID` for --role-arn")
+	fs.StringVar(&c.SessionName, "session-name", "", "session `name` for --role-arn")
+	fs.Var((*execentry.PositiveDuration)(&c.Duration), "duration", "session length for --role-arn (default 1h)")
+	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
+}
+
+func (c config) Args() []string {
+	var bound config // binding resets the fields, so they are filled in afterwards
+	fs := execentry.NewFlagSet()
+	fs.StringVar(&bound.Cluster, "cluster-name", "", "")
+	bound.bindIdentity(fs)
+	fs.StringVar(&bound.caBundle, "ca-bundle", "", "")
+	bound = c
+	return execentry.Args(fs)
+}
+
+func (config) Cloud() cloud.Cloud    { return Cloud{} }
+func (c config) ClusterName() string { return c.Cluster }
+func (c config) Secrets() []string   { return []string{c.ExternalID} }
+
+func (c config) WithoutCluster() cloud.Config {
+	c.Cluster, c.Region = "", ""
+	return c
+}
+
+func (c config) WithAbsolutePaths(env environ.Env) cloud.Config {
+	c.OIDC, c.caBundle = oidc.WithAbsolutePath(c.OIDC, env), env.Abs(c.caBundle)
+	return c
+}
+
+func (c config) withoutRoles() config {
+	c.RoleARNs, c.ExternalID, c.SessionName, c.Duration, c.ForwardSessionName = nil, "", "", 0, false
+	return c
+}
+
+// with returns the configuration for one run.
+func (c config) with(opts cloud.Options) awsconfig.Config {
+	cfg := c.Config
+	cfg.Server, cfg.CacheOpaque, cfg.Timeout = opts.Tunnel.Server, opts.CacheOpaque, opts.Timeout
+	cfg.Env, cfg.Logger, cfg.Store, cfg.SaveLogins = opts.Env.With(), opts.Logger, opts.Store, opts.SaveLogins
+	if c.caBundle != "" {
+		cfg.Env = append(cfg.Env, "AWS_CA_BUNDLE="+c.caBundle)
+	}
+	if !opts.Unattended { // a credential helper may open a dialog, whatever its input is
+		cfg.Helpers, cfg.MFA = opts.Helpers, opts.MFA
+	}
+	return cfg
+}
+
+// ReadExec returns the library's configuration for an exec entry.
+func ReadExec(exec *clientcmdapi.ExecConfig) (awsconfig.Config, error) {
+	c, opts, err := cloud.ReadExec(Cloud{}, exec)
+	if err != nil {
+		return awsconfig.Config{}, err
+	}
+	return c.(config).with(opts), nil
+}
+
+func (c config) Source(opts cloud.Options) (token.Renewer, error) { return creds.New(c.with(opts)) }
+
+func (c config) Snapshot(opts cloud.Options) (cloud.Snapshot, error) { return c.snapshot(opts) }
+
+func (c config) snapshot(opts cloud.Options) (*snapshot, error) {
+	src, err := creds.New(c.with(opts))
+	if err != nil {
+		return nil, err
+	}
+	s, err := src.Snapshot(opts.Files)
+	return &snapshot{s, c, opts}, err
+}

@@ -1,0 +1,166 @@
+package ekscmd
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// The programs whose arguments we read.
+const (
+	awsCLI              execentry.Program = "aws"
+	authenticator       execentry.Program = "aws-iam-authenticator"
+	heptioAuthenticator execentry.Program = "heptio-authenticator-aws" // its first name
+)
+
+// Replaces implements [cloud.Cloud].
+func (Cloud) Replaces() []execentry.Program {
+	return []execentry.Program{awsCLI, authenticator, heptioAuthenticator}
+}
+
+// ParseAuthProvider implements [cloud.Cloud]. AWS never had one.
+func (Cloud) ParseAuthProvider(*clientcmdapi.AuthProviderConfig) (cloud.Config, string, error) {
+	return nil, "", nil
+}
+
+// Parse implements [cloud.Cloud].
+func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
+	if inv.Program = program; program == heptioAuthenticator {
+		inv.Program = authenticator
+	}
+	var c config
+	switch word := subcommand(args); {
+	case word == "eks" && inv.Program != authenticator:
+		err = c.parseCLI(&inv, args, env)
+	case word == "token" && program != awsCLI && (program != execentry.Self || !slices.ContainsFunc(args, isContextFlag)):
+		err = c.parseAuthenticator(&inv.Common, args, env)
+	default:
+		return inv, execentry.NoTokenCommand(inv.Program)
+	}
+	inv.Config = c
+	return inv, err
+}
+
+// isContextFlag recognises our own token command, which prints that of another entry.
+func isContextFlag(arg string) bool {
+	return arg == "--context" || strings.HasPrefix(arg, "--context=")
+}
+
+// subcommand returns the first word that is not a flag or a flag's value. The
+// AWS CLI and aws-iam-authenticator both allow flags before it.
+func subcommand(args []string) string {
+	var known *pflag.FlagSet
+	for i := 0; i < len(args); i++ {
+		if !strings.HasPrefix(args[i], "-") {
+			return args[i]
+		}
+		if known == nil {
+			known = new(config).cliFlags(new(execentry.Common))
+		}
+		if i+1 < len(args) && isValueOf(known, args[i], args[i+1]) {
+			i++
+		}
+	}
+	return ""
+}
+
+// isValueOf reports whether the word after flag is its value.
+func isValueOf(known *pflag.FlagSet, flag, word string) bool {
+	name, long := strings.CutPrefix(flag, "--")
+	switch {
+	case flag == "-v": // takes a value for one program, and none for another
+		return word != "" && setLogLevel(new(execentry.Common), word) == nil
+	case flag == "-h" || flag == "--help" || strings.Contains(flag, "="):
+		return false
+	case !long:
+		return len(flag) == 2
+	}
+	f := known.Lookup(name)
+	if f != nil && !execentry.IsUnsupported(f) {
+		return f.NoOptDefVal == ""
+	}
+	// Parsing will fail on this flag, and has to reach it to say so.
+	return word != "eks" && word != "token"
+}
+
+// parseCLI reads "eks [get-token] ...", which is ours and the AWS CLI's.
+func (c *config) parseCLI(inv *cloud.Invocation, args []string, env environ.Env) error {
+	fs := c.cliFlags(&inv.Common)
+	words, err := execentry.ParseFlags(fs, args, env, "eks")
+	if err != nil {
+		return err
+	}
+	if inv.Program == awsCLI && !slices.Equal(words, []string{"eks", "get-token"}) {
+		return execentry.NoTokenCommand(inv.Program)
+	}
+	switch err := execentry.ExpectWords(words, "eks"); {
+	case err != nil:
+		return err
+	case fs.Changed("cluster-name") && fs.Changed("cluster-id"):
+		return token.ErrConfig.Errorf("--cluster-name and --cluster-id are both given").WithRemedy("give one of them")
+	case c.Cluster == "":
+		return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add --cluster-name NAME")
+	case inv.Program == awsCLI && len(c.RoleARNs) > 1:
+		return execentry.Unsupported("--role-arn is repeated: the AWS CLI keeps the last, and %s would chain them", execentry.Self).
+			WithRemedy("keep the one that you mean")
+	}
+	return nil
+}
+
+// cliFlags returns our flags and the AWS CLI's global ones.
+func (c *config) cliFlags(common *execentry.Common) *pflag.FlagSet {
+	fs := execentry.NewFlagSet()
+	c.bind(fs)
+	common.Bind(fs)
+	fs.StringVar(&c.caBundle, "ca-bundle", "", "")
+	fs.BoolVar(&common.Verbose, "debug", false, "")
+	execentry.AcceptOnly(fs, "output", "json", "the answer is always JSON; use --token-only for the bare token")
+
+	// These ask for what we do anyway.
+	fs.Bool("no-cli-pager", false, "")
+	fs.Bool("no-cli-auto-prompt", false, "")
+	fs.Bool("no-paginate", false, "")
+	fs.Var(execentry.OneOf(new(string), "on", "off", "auto"), "color", "")
+	fs.Var(execentry.OneOf(new(string), "base64", "raw-in-base64-out"), "cli-binary-format", "")
+
+	// These have no effect on the token of "aws eks get-token" either.
+	for _, name := range []string{"endpoint-url", "cli-read-timeout", "cli-connect-timeout", "cli-error-format"} {
+		fs.String(name, "", "")
+	}
+
+	execentry.Reject(fs, "use --token-only for the bare token", "query")
+	execentry.Reject(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
+	execentry.Reject(fs, "remove it", "no-sign-request", "cli-auto-prompt", "version")
+
+	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(unabbreviate(name))
+	})
+	return fs
+}
+
+// unabbreviate expands a prefix of exactly one flag, as the AWS CLI does; that
+// CLI itself writes --role for --role-arn. Our own flags have no short forms, so
+// that a new one can never make an old command line ambiguous.
+func unabbreviate(name string) string {
+	full := name
+	for _, flag := range [...]string{
+		"ca-bundle", "cluster-id", "cluster-name", "color", "debug", "endpoint-url",
+		"no-cli-pager", "no-paginate", "output", "profile", "query", "region", "role-arn",
+	} {
+		if !strings.HasPrefix(flag, name) {
+			continue
+		}
+		if full != name {
+			return name
+		}
+		full = flag
+	}
+	return full
+}

@@ -1,0 +1,185 @@
+// Package cloud defines what the commands need from a cloud. Packages ekscmd and
+// gkecmd implement it, and package entry has the table of them.
+package cloud
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Cloud is all that the commands know about one cloud. Its errors, and those of
+// the values that it returns, are [*token.Error] values with a remedy.
+type Cloud interface {
+	// Name is the cloud's subcommand.
+	Name() string
+
+	// Help has the texts of the commands that exist once for each cloud.
+	Help() Help
+
+	// Variables lists the environment variables that the cloud reads.
+	Variables() Variables
+
+	// Replaces lists the other plugins whose arguments Parse reads.
+	Replaces() []execentry.Program
+
+	// Parse reads the arguments of this program or of one that it replaces. The error
+	// matches [execentry.ErrOtherCommand] if they do not ask this cloud for a token, and
+	// [errors.ErrUnsupported] if they may well work, but not through us. The Invocation
+	// then holds what is known.
+	Parse(program execentry.Program, args []string, env environ.Env) (Invocation, error)
+
+	// ParseAuthProvider reads one of the auth-providers that client-go has dropped.
+	// It returns a nil Config for one that is not this cloud's.
+	ParseAuthProvider(*clientcmdapi.AuthProviderConfig) (_ Config, command string, _ error)
+
+	// Emulate answers a command line that asks for no token, such as for the version,
+	// when the binary has the name of a program that it replaces.
+	Emulate(args []string, version string, stdout io.Writer) error
+
+	// BindFlags adds the cloud's flags of a token request to fs, for help and completion.
+	BindFlags(fs *pflag.FlagSet)
+
+	// BindFinder adds the cloud's flags of "kubeconfig add" to fs.
+	BindFinder(fs *pflag.FlagSet) Finder
+
+	// BindLogin adds the flags that select a login without a context, and returns the
+	// function that reads them, or nil if there are none. With create, they may also
+	// describe a login that is not configured yet.
+	BindLogin(fs *pflag.FlagSet, create bool) func(Options) (Login, error)
+
+	// Complete returns the values that this machine suggests for one of the cloud's flags.
+	Complete(flag string, env environ.Env) []string
+
+	// SignedLifetime is how long a token lasts if this machine signs it, and so dates
+	// it by its own clock. It is zero if the cloud issues the tokens.
+	SignedLifetime() time.Duration
+}
+
+// A Config is a cloud's configuration, as flags have set it. It never changes, and
+// none of its methods uses the network.
+type Config interface {
+	Cloud() Cloud
+
+	// Args returns our flags for it.
+	Args() []string
+
+	// ClusterName returns the cluster that the flags name. Not every cloud's do.
+	ClusterName() string
+
+	// WithoutCluster leaves out the flags that say where the cluster is.
+	WithoutCluster() Config
+
+	// WithAbsolutePaths makes it mean the same in any directory.
+	WithAbsolutePaths(environ.Env) Config
+
+	// Secrets returns the values of the flags that some people treat as secret.
+	Secrets() []string
+
+	// Snapshot reads the environment and the files, and decides on the identity.
+	Snapshot(Options) (Snapshot, error)
+
+	// Source takes a new snapshot for each token, for a process that outlives a login.
+	Source(Options) (token.Renewer, error)
+
+	// Login returns the login that the identity depends on, whether or not it is
+	// valid. It fails for an identity that has none.
+	Login(Options) (Login, error)
+}
+
+// Options are what one run may use and do. With only Env set, it starts no process
+// and writes no file.
+type Options struct {
+	execentry.Common
+
+	Env environ.Env
+
+	// Files keeps the configuration files as this run first read them.
+	Files *safefile.Memo
+
+	Logger *slog.Logger
+
+	// Helpers allows the user's credential helpers to run.
+	Helpers *token.Helpers
+
+	// Store keeps the credentials that tokens are made from.
+	Store cache.Store
+
+	// MFA asks the user for a code.
+	MFA func(ctx context.Context, serial string) (string, error)
+
+	// SaveLogins allows a login to be renewed in its file.
+	SaveLogins bool
+
+	// Unattended rules out whatever could prompt the user or open a window.
+	Unattended bool
+}
+
+// An Invocation is a request for a token, whichever way it was spelled.
+type Invocation struct {
+	Program execentry.Program
+	Config  Config // nil if the cloud is not known
+	Common  execentry.Common
+
+	// Env holds the variables that an entry for it has to set.
+	Env environ.Env
+}
+
+// CloudName returns the name of the cloud, or "".
+func (inv Invocation) CloudName() string {
+	if inv.Config == nil {
+		return ""
+	}
+	return inv.Config.Cloud().Name()
+}
+
+// Args returns the arguments that ask this binary for the same.
+func (inv Invocation) Args() []string {
+	return slices.Concat([]string{inv.CloudName()}, inv.Config.Args(), inv.Common.Args())
+}
+
+// Subject says what the token is for, as in "EKS cluster prod".
+func (inv Invocation) Subject() string {
+	return strings.TrimSuffix(strings.ToUpper(inv.CloudName())+" cluster "+inv.Config.ClusterName(), " cluster ")
+}
+
+// ReadExec reads an entry that a token source for c is to replace, in a program that
+// links no other cloud. It also returns the entry's environment.
+func ReadExec(c Cloud, exec *clientcmdapi.ExecConfig) (Config, Options, error) {
+	if exec == nil {
+		return nil, Options{}, execentry.Unsupported("the user has no exec entry").WithRemedy("use the config as it is")
+	}
+	plugin, env := execentry.PluginOf(exec, c.Replaces()), execentry.Env(os.Environ(), exec)
+	if !plugin.IsDirect() || plugin.Program != execentry.Self && !slices.Contains(c.Replaces(), plugin.Program) {
+		return nil, Options{}, execentry.Unsupported("the exec entry does not run a plugin for %s itself", c.Name()).WithRemedy("leave it to client-go")
+	}
+	inv, err := c.Parse(plugin.Program, exec.Args, env)
+	if err == nil && inv.Common.Tunnel.Bastion != "" {
+		err = execentry.Unsupported("the exec entry also starts a tunnel, which a token source cannot do").
+			WithRemedy("keep the exec entry, or dial with package bastion")
+	}
+	return inv.Config, Options{Common: inv.Common, Env: env}, err
+}
+
+// Help describes a cloud's commands.
+type Help struct {
+	Token, Add, Doctor Usage
+}
+
+// A Usage is the help text of one command. Use follows the command's name.
+type Usage struct {
+	Use, Short, Long, Example string
+}

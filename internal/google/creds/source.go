@@ -1,0 +1,166 @@
+package creds
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A Source is a checked configuration. As a [token.Renewer] it takes a new snapshot
+// for each call, and shares its tokens through the configuration's store.
+type Source struct{ cfg gcpconfig.Config }
+
+// New checks cfg. It does no I/O.
+func New(cfg gcpconfig.Config) (*Source, error) {
+	cfg, err := cfg.Checked()
+	if err != nil {
+		return nil, err
+	}
+	return &Source{cfg}, nil
+}
+
+// Snapshot reads the environment, and the files through memo. If a login is
+// missing, it returns the snapshot along with the error.
+func (s *Source) Snapshot(memo *safefile.Memo) (Snapshot, error) {
+	resolved, err := gcpconfig.Resolve(s.cfg, memo)
+	return Snapshot{resolved}, err
+}
+
+// Key implements [token.Source].
+func (s *Source) Key() (token.Key, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Key{}, err
+	}
+	return snapshot.Key()
+}
+
+// Token implements [token.Source].
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return snapshot.stored().Token(ctx)
+}
+
+// Renew implements [token.Renewer].
+func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return token.Token{}, err
+	}
+	tokens := snapshot.stored()
+	if cached, ok := tokens.(*cache.Source); ok && rejected.Value == "" {
+		return cached.Refresh(ctx)
+	}
+	return tokens.Renew(ctx, rejected)
+}
+
+// Lookup is [Snapshot.Lookup] for a new snapshot, once endpoint is known to be valid.
+func (s *Source) Lookup(ctx context.Context, endpoint lookup.Endpoint, tokens *cache.Source) (*lookup.Client, error) {
+	if !slices.Contains([]lookup.Endpoint{"", lookup.Auto, lookup.Private, lookup.DNS}, endpoint) {
+		return nil, token.ErrConfig.Errorf("unknown kind of endpoint %q", endpoint).WithRemedy("use auto, private or dns")
+	}
+	snapshot, err := s.Snapshot(nil)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Lookup(ctx, tokens)
+}
+
+// Cluster finds one endpoint of the cluster with this full name.
+func (s *Source) Cluster(ctx context.Context, name string, endpoint lookup.Endpoint, tokens *cache.Source) (token.Cluster, error) {
+	parsed, ok := lookup.ParseName(name)
+	if !ok {
+		return token.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
+			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
+	}
+	client, err := s.Lookup(ctx, endpoint, tokens)
+	if err != nil {
+		return token.Cluster{}, err
+	}
+	found, err := client.Cluster(ctx, parsed)
+	if err != nil {
+		return token.Cluster{}, err
+	}
+	return found.Endpoint(endpoint)
+}
+
+// A Snapshot mints tokens from one reading of a configuration, the environment and
+// the files. It is safe for concurrent use.
+type Snapshot struct{ *gcpconfig.Resolved }
+
+func (s Snapshot) stored() token.Renewer {
+	if s.Config.Store == nil {
+		return s
+	}
+	return cache.New(s, cache.Options{Store: s.Config.Store, Logger: s.Config.Logger})
+}
+
+// Key implements [token.Source].
+func (s Snapshot) Key() (token.Key, error) { return s.Resolved.Key(), nil }
+
+// Token implements [token.Source].
+func (s Snapshot) Token(ctx context.Context) (token.Token, error) { return s.mint(ctx, false) }
+
+// Renew is Token, except that gcloud may neither prompt nor use its token cache.
+func (s Snapshot) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+	return s.mint(ctx, true)
+}
+
+func (s Snapshot) mint(ctx context.Context, renewing bool) (token.Token, error) {
+	api, err := s.newClient(ctx)
+	if err != nil {
+		return token.Token{}, err
+	}
+	return (&chain{Resolved: s.Resolved, API: api, renewing: renewing}).mint(ctx)
+}
+
+// Principal signs in, and returns who Google takes the caller to be.
+// ClockSkew is set even with an error, if Google answered: it may be the cause.
+//
+// Google does not name a federated identity that impersonates no service
+// account; Name is then its gcloud account, or its provider. For a token without
+// the email scope, Name is a number, as it is in the cluster.
+func (s Snapshot) Principal(ctx context.Context) (token.Principal, error) {
+	api, err := s.newClient(ctx)
+	if err != nil {
+		return token.Principal{}, err
+	}
+	name, err := (&chain{Resolved: s.Resolved, API: api}).principal(ctx)
+	return token.Principal{Name: name, ClockSkew: api.Skew}, err
+}
+
+// Lookup returns a client whose calls share the tokens of a cache. A nil one means
+// a new cache, on the configuration's store.
+func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*lookup.Client, error) {
+	api, err := s.newClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if tokens == nil {
+		tokens = cache.New(s, cache.Options{Store: s.Config.Store, Logger: s.Config.Logger})
+	}
+	return &lookup.Client{Identity: s.Resolved, API: *api, Tokens: tokens}, nil
+}
+
+func (s Snapshot) newClient(ctx context.Context) (_ *gcpapi.Client, err error) {
+	if note := s.IgnoredAccountNote(); note != "" {
+		s.Config.Logger.WarnContext(ctx, note)
+	}
+	api := &gcpapi.Client{Timeout: s.Config.Timeout, Logger: s.Config.Logger}
+	if s.Config.HTTPClient != nil {
+		api.HTTP = httpx.Limit(s.Config.HTTPClient)
+	} else {
+		api.HTTP, err = s.Gcloud.HTTPClient(s.Env)
+	}
+	return api, err
+}

@@ -1,0 +1,174 @@
+package gcpconfig
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// A LoginKind says where to look for credentials. Package gke documents the values.
+type LoginKind string
+
+// The logins.
+const (
+	LoginAuto      LoginKind = "auto"
+	LoginGcloud    LoginKind = "gcloud"
+	LoginADC       LoginKind = "adc"
+	LoginTerraform LoginKind = "terraform"
+)
+
+// Config is gke.Config, which documents the fields and converts to it. The flags
+// bind to it too.
+type Config struct {
+	Login                    LoginKind
+	Account                  string
+	Project                  string
+	Impersonate              []string
+	OIDC                     string
+	WorkloadIdentityProvider string
+	OIDCAudience             string
+	TokenSource              oauth2.TokenSource
+	CredentialsJSON          []byte
+	Federation               *Federation
+	InjectedOnly             bool
+	TrustCredentialsJSON     bool
+	CacheKey                 string
+	CacheOpaque              bool
+	Store                    cache.Store
+	Endpoints                Endpoints
+	HTTPClient               *http.Client
+	Logger                   *slog.Logger
+	Env                      []string
+	Helpers                  *token.Helpers
+	Timeout                  time.Duration
+}
+
+// Endpoints is gke.Endpoints.
+type Endpoints = struct{ Token, STS, IAMCredentials, Container string }
+
+// Federation is gke.Federation.
+type Federation = struct {
+	Audience string
+	Token    func(ctx context.Context) (string, error)
+}
+
+// Checked returns c with its defaults, sharing no memory with the caller, or says
+// what is wrong with it. It does no I/O.
+func (c Config) Checked() (Config, error) {
+	c.Login, c.Timeout, c.Logger = cmp.Or(c.Login, LoginAuto), cmp.Or(c.Timeout, httpx.DefaultTimeout), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Impersonate, c.CredentialsJSON, c.Env = slices.Clone(c.Impersonate), slices.Clone(c.CredentialsJSON), slices.Clone(c.Env)
+	for i, name := range c.Impersonate {
+		c.Impersonate[i] = strings.TrimSpace(name)
+	}
+	if c.Env == nil && c.Injections() > 0 {
+		c.Env = []string{}
+	}
+	return c, c.validate()
+}
+
+// Injections counts the identities that the caller supplies.
+func (c *Config) Injections() int {
+	n := 0
+	for _, set := range [...]bool{c.TokenSource != nil, c.CredentialsJSON != nil, c.Federation != nil} {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.Login != LoginAuto && c.Login != LoginGcloud && c.Login != LoginADC && c.Login != LoginTerraform:
+		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
+			WithRemedy("use auto, gcloud, adc or terraform")
+	case c.Account != "" && (c.Login == LoginADC || c.Login == LoginTerraform):
+		return token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
+			WithRemedy("remove Config.Account, or set Config.Login to gcloud")
+	case c.Account != "" && !gcloud.IsAccount(c.Account):
+		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
+			WithRemedy("use a name from: gcloud auth list")
+	case c.Timeout < 0:
+		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
+	}
+	for _, url := range []string{c.Endpoints.Token, c.Endpoints.STS, c.Endpoints.IAMCredentials, c.Endpoints.Container} {
+		if url != "" && !gcpapi.IsURL(url) {
+			return token.ErrConfig.Errorf("one of the endpoints is not an http or https URL").WithRemedy("write it as https://HOST")
+		}
+	}
+	for _, name := range c.Impersonate {
+		if !credfile.IsServiceAccount(name) {
+			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
+				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
+		}
+	}
+	return cmp.Or(c.validateInjection(), c.validateOIDC())
+}
+
+func (c *Config) validateOIDC() error {
+	const form = "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID, with the project's number and not its ID"
+	switch {
+	case c.OIDC == "" && c.OIDCAudience == "" && c.WorkloadIdentityProvider == "":
+		return nil
+	case c.OIDC == "":
+		return token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
+			WithRemedy("give Config.OIDC: github, env:NAME or file:PATH")
+	case c.Injections() > 0 || c.Login != LoginAuto || c.Account != "":
+		return token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
+			WithRemedy("remove Config.Login and Config.Account")
+	case ProviderAudience(c.WorkloadIdentityProvider) == "":
+		return token.ErrConfig.Errorf("the name of the workload identity provider is missing or malformed").
+			WithRemedy("give Config.WorkloadIdentityProvider=%s", form)
+	}
+	return oidc.Check(c.OIDC)
+}
+
+func (c *Config) validateInjection() error {
+	switch {
+	case c.InjectedOnly && c.TokenSource == nil && c.Federation == nil && len(c.CredentialsJSON) == 0:
+		return token.ErrConfig.Errorf("only an injected identity is allowed, and none was given").
+			WithRemedy("set TokenSource, CredentialsJSON or Federation, and check that it is not empty")
+	case c.Injections() > 1:
+		return token.ErrConfig.Errorf("more than one identity was injected").
+			WithRemedy("set only one of TokenSource, CredentialsJSON and Federation")
+	case c.Injections() == 1 && (c.Login != LoginAuto || c.Account != ""):
+		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").
+			WithRemedy("leave Login and Account empty")
+	case c.Federation != nil && (!gcpapi.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
+		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
+	case len(c.CredentialsJSON) > credfile.MaxSize:
+		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(credfile.MaxSize)).
+			WithRemedy("check that it is the input you meant")
+	}
+	return nil
+}
+
+// withEndpoints sets gcloud's variables, so that gcloud follows them too if it is run.
+func withEndpoints(e Endpoints, env environ.Env) environ.Env {
+	const override = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
+	if e.Token != "" {
+		env = env.With("CLOUDSDK_AUTH_TOKEN_HOST=" + e.Token)
+	}
+	for _, api := range [...]struct{ name, url string }{{"STS", e.STS}, {"IAMCREDENTIALS", e.IAMCredentials}, {"CONTAINER", e.Container}} {
+		if api.url != "" {
+			env = env.With(override + api.name + "=" + strings.TrimSuffix(api.url, "/") + "/")
+		}
+	}
+	return env
+}

@@ -1,0 +1,167 @@
+package gkecmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+type finder struct {
+	flags                            config
+	projects, locations              *cloud.ListFlag
+	internalIP, dnsEndpoint, gateway bool
+}
+
+// BindFinder implements [cloud.Cloud].
+func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
+	f := new(finder)
+	f.flags.bind(fs)
+	fs.String("location", "", "the cluster's `region or zone` (default: gcloud's)")
+	f.projects = cloud.MakeList(fs, "project", `a list, or "all"`)
+	f.locations = cloud.MakeList(fs, "location", "a list (default: every one)")
+	fs.Var(f.locations, "region", "the same as --location")
+	fs.VarP(f.locations, "zone", "z", "the same as --location")
+	fs.BoolVar(&f.internalIP, "internal-ip", false, "use the cluster's private endpoint")
+	fs.BoolVar(&f.dnsEndpoint, "dns-endpoint", false, "use the cluster's DNS endpoint")
+	fs.BoolVar(&f.gateway, "connect-gateway", false, "reach the cluster through the Connect Gateway of its fleet")
+	return f
+}
+
+func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {
+	err = q.WithLogin(f.flags, func() (err error) {
+		found, err = f.find(ctx, q)
+		return err
+	})
+	return found, err
+}
+
+func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
+	server := q.Tunnel.Server
+	switch {
+	case f.internalIP && f.dnsEndpoint:
+		return cloud.Found{}, token.ErrConfig.Errorf("--internal-ip and --dns-endpoint are both given").WithRemedy("give one of them")
+	case f.gateway && (f.internalIP || f.dnsEndpoint || server != ""):
+		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway and another endpoint are both given").
+			WithRemedy("remove --internal-ip, --dns-endpoint and --server")
+	case f.gateway && q.All:
+		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway adds one cluster at a time").WithRemedy("give the cluster's name in place of --all")
+	}
+	flags, location := f.flags, ""
+	if !q.All {
+		if err := f.projects.One(&flags.Project); err != nil {
+			return cloud.Found{}, err
+		}
+		if f.locations.One(&location) != nil {
+			return cloud.Found{}, token.ErrConfig.Errorf("--location, --region and --zone name several places for one cluster").
+				WithRemedy("give one, or use --all in place of the cluster's name")
+		}
+	}
+	var found cloud.Found
+	var pinned environ.Env
+	var identity string
+	name := lookup.Name{Project: flags.Project, Location: location, Name: q.Name}
+	s, err := flags.snapshot(q.Options)
+	if err == nil {
+		project, place := s.Defaults()
+		name.Project, name.Location, identity = project, cmp.Or(location, place), s.Description
+		flags, pinned = s.pin(flags)
+	} else if !q.Offline || !errors.Is(err, token.ErrLogin) {
+		return cloud.Found{}, err
+	}
+	if q.All {
+		found, err = f.findAll(ctx, s, q)
+	} else {
+		found.Clusters = make([]cloud.Cluster, 1)
+		found.Clusters[0], err = f.findOne(ctx, s, q, name)
+	}
+	found.Identity = identity
+	for i := range found.Clusters {
+		found.Clusters[i].Config, found.Clusters[i].Env = flags, pinned
+	}
+	return found, err
+}
+
+// findOne takes the defaults for the parts of a name that the user left out.
+func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name lookup.Name) (cloud.Cluster, error) {
+	if full, ok := lookup.ParseName(q.Name); ok {
+		name = full
+	} else if strings.Contains(q.Name, "/") && !q.Offline {
+		return cloud.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", q.Name).
+			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
+	}
+	if server := q.Tunnel.Server; lookup.IsGateway(server) {
+		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
+		cluster.Server = server
+		return cluster, nil
+	} else if q.Offline {
+		return newCluster(name), nil
+	}
+	client, err := s.Lookup(ctx, nil)
+	if err == nil && name.Project == "" {
+		name.Project, err = defaultProject(ctx, client)
+	}
+	if err != nil {
+		return cloud.Cluster{}, err
+	}
+	if name.Location == "" {
+		return cloud.Cluster{}, token.ErrConfig.Errorf("no location is set for cluster %q", q.Name).WithRemedy("add --location REGION or --location ZONE")
+	}
+	resource, err := client.Cluster(ctx, name)
+	if err != nil {
+		return cloud.Cluster{}, err
+	}
+	if !f.gateway {
+		return f.describe(resource)
+	}
+	gateway, err := client.Gateway(ctx, resource)
+	cluster := newCluster(name)
+	cluster.Name, cluster.Server, cluster.EndpointNamed = gateway.Name, gateway.Server, true
+	return cluster, err
+}
+
+func defaultProject(ctx context.Context, client *lookup.Client) (string, error) {
+	project, err := client.DefaultProject(ctx)
+	if err == nil && project == "" {
+		return "", token.ErrConfig.Errorf("no Google Cloud project is set").WithRemedy("add --project PROJECT")
+	}
+	return project, err
+}
+
+// describe chooses the endpoint that the flags ask for.
+func (f *finder) describe(resource *lookup.Cluster) (cloud.Cluster, error) {
+	kind := lookup.Auto
+	if f.internalIP {
+		kind = lookup.Private
+	} else if f.dnsEndpoint {
+		kind = lookup.DNS
+	}
+	chosen, err := resource.Endpoint(kind)
+	cluster := newCluster(resource.ID())
+	cluster.Server, cluster.CAData, cluster.EndpointNamed = chosen.Server, chosen.CAData, kind != lookup.Auto
+	for _, other := range resource.Endpoints() {
+		cluster.Alternatives = append(cluster.Alternatives, cloud.Endpoint{Server: other.Server, CAData: other.CAData})
+	}
+	return cluster, err
+}
+
+// newCluster names a cluster as gcloud does, if its project and location are known.
+func newCluster(name lookup.Name) cloud.Cluster {
+	cluster := cloud.Cluster{Name: name.Name, Alias: cloud.AliasFields{Name: name.Name, Account: name.Project, Region: name.Location}}
+	if name.Project != "" && name.Location != "" {
+		cluster.Name = namePrefix(name.Project, name.Location) + name.Name
+	}
+	return cluster
+}
+
+// namePrefix starts the names of the clusters in a location, or in all for "".
+func namePrefix(project, location string) string {
+	return strings.TrimSuffix("gke_"+project+"_"+location, "_") + "_"
+}

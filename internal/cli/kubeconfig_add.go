@@ -94,7 +94,7 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
 	}
 	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
-		request := plugin.Open(q.Invocation, host).TunnelRequest(nil)
+		request := plugin.Open(q.Invocation, host).TunnelConfig(nil)
 		request.Flags = tunnel.Options(flags)
 		return tunnel.ChooseProxyURL(ctx, request, taken)
 	}

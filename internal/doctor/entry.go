@@ -146,7 +146,7 @@ func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cl
 	host.Request = e.Request(cluster)
 	c.open(host)
 
-	ends := c.session.TunnelRequest(nil).Flags
+	ends := c.session.TunnelConfig(nil).Flags
 	if err := tunnel.Validate(ends); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
-	req := c.session.TunnelRequest(c.identity)
+	req := c.session.TunnelConfig(c.identity)
 	if req.Flags.Bastion == "" {
 		s.skip("no bastion is set")
 		return nil

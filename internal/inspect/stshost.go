@@ -6,7 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 )
 
 // isPublicSTS reports whether the verifier of some partition accepts host. Like
@@ -16,10 +16,10 @@ func isPublicSTS(host string) bool {
 		return true
 	}
 	parts := strings.SplitN(host, ".", 3)
-	if len(parts) < 3 || !partition.IsRegion(parts[1]) {
+	if len(parts) < 3 || !awsconfig.IsRegion(parts[1]) {
 		return false
 	}
-	if _, inTokens := partition.IsDomain(parts[2]); !inTokens {
+	if _, inTokens := awsconfig.IsDomain(parts[2]); !inTokens {
 		return false
 	}
 	resolver := sts.NewDefaultEndpointResolverV2()

@@ -55,7 +55,7 @@ func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	tunnelReq := s.TunnelRequest(src)
+	tunnelReq := s.TunnelConfig(src)
 	var early token.Token
 	if tunnel.IsSSM(tunnelReq.Flags.Bastion) {
 		// The session needs the same credentials, and a prompt for them must not

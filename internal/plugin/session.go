@@ -72,11 +72,11 @@ func (s *Session) Options() cloud.Options {
 // Snapshot decides who the session signs in as.
 func (s *Session) Snapshot() (cloud.Snapshot, error) { return s.inv.Config.Snapshot(s.Options()) }
 
-// TunnelRequest describes the invocation's tunnel. Its Bastion may be empty, and
+// TunnelConfig describes the invocation's tunnel. Its Bastion may be empty, and
 // so may identity unless the tunnel is to start.
-func (s *Session) TunnelRequest(identity cloud.Snapshot) tunnel.Request {
+func (s *Session) TunnelConfig(identity cloud.Snapshot) tunnel.Config {
 	starter, _ := identity.(tunnel.SSMStarter) // a cloud without it refuses such a bastion
-	return tunnel.Request{
+	return tunnel.Config{
 		Flags:   tunnel.Options(s.inv.Common.Tunnel),
 		Dir:     s.dir,
 		Env:     s.host.Env,

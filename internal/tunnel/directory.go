@@ -38,7 +38,7 @@ func stateDirs(cacheDir string, env environ.Env) []stateDir {
 }
 
 // openStateDir returns the first directory that has a key or can be given one.
-func openStateDir(ctx context.Context, req Request) (d stateDir, key []byte, err error) {
+func openStateDir(ctx context.Context, req Config) (d stateDir, key []byte, err error) {
 	for _, d = range stateDirs(req.Dir, req.Env) {
 		if key, err = d.key(); err != nil {
 			key, err = d.makeKey(ctx)

@@ -31,8 +31,8 @@ const (
 // errRetry means that the tunnel has exited, and a new one should be started.
 var errRetry = errors.New("the tunnel exited")
 
-// A Request describes the tunnel that a client needs.
-type Request struct {
+// A Config describes the tunnel that a client needs.
+type Config struct {
 	// Flags has Server and ProxyURL filled in, if need be from the cluster info.
 	Flags Options
 
@@ -52,7 +52,7 @@ type Request struct {
 // port and can reach the API server. It starts the tunnel if there is none.
 //
 // Bad flags or files are a [token.ErrConfig], and all else a [token.ErrTunnel].
-func Ensure(ctx context.Context, req Request) error {
+func Ensure(ctx context.Context, req Config) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(req.Timeout, httpx.DefaultTimeout))
 	defer cancel()
 	c, err := newClient(ctx, req)
@@ -71,7 +71,7 @@ func Ensure(ctx context.Context, req Request) error {
 
 // A client is the plugin's side of one tunnel.
 type client struct {
-	Request
+	Config
 	settings settings
 	digest   string // of those settings, or of a running tunnel's equivalent ones
 	dir      stateDir
@@ -79,14 +79,14 @@ type client struct {
 	replaced bool // it has already replaced a failed tunnel
 }
 
-func newClient(ctx context.Context, req Request) (*client, error) {
+func newClient(ctx context.Context, req Config) (*client, error) {
 	s, err := parseSettings(req.Flags, req.Env)
 	if err != nil {
 		return nil, err
 	}
 	req.Logger = cmp.Or(req.Logger, slog.New(slog.DiscardHandler))
 	dir, key, err := openStateDir(ctx, req)
-	return &client{Request: req, settings: s, digest: s.digest(), dir: dir, control: controlClient{addr: s.proxy, key: key}}, err
+	return &client{Config: req, settings: s, digest: s.digest(), dir: dir, control: controlClient{addr: s.proxy, key: key}}, err
 }
 
 func (c *client) ensureOnce(ctx context.Context) error {

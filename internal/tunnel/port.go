@@ -23,7 +23,7 @@ const (
 // search starts from the server's name, so it gives the same answer each time.
 //
 // It writes nothing, and checks req's flags as [Validate] does.
-func ChooseProxyURL(ctx context.Context, req Request, taken []string) (string, error) {
+func ChooseProxyURL(ctx context.Context, req Config, taken []string) (string, error) {
 	req.Flags.ProxyURL = "http://127.0.0.1:" + strconv.Itoa(firstPort)
 	s, err := parseSettings(req.Flags, req.Env)
 	if err != nil {
@@ -50,7 +50,7 @@ func isFree(addr string) bool {
 }
 
 // isOwnTunnel only talks to a port where this user has started a tunnel.
-func isOwnTunnel(ctx context.Context, req Request, s settings, addr string) bool {
+func isOwnTunnel(ctx context.Context, req Config, s settings, addr string) bool {
 	return slices.ContainsFunc(probe(ctx, stateDirs(req.Dir, req.Env), 0), func(found probeResult) bool {
 		return found.control.addr == addr && found.status.Settings == s.digest()
 	})

@@ -34,7 +34,7 @@ type testEnv struct {
 
 func newTestEnv(t *testing.T) *testEnv {
 	b := sshtest.Start(t, sshtest.Options{Routes: map[string]string{target: sshtest.StartServer(t, sshtest.Echo)}})
-	c, err := newClient(t.Context(), Request{
+	c, err := newClient(t.Context(), Config{
 		Flags: Options{
 			Bastion: sshtest.User + "@" + b.Addr, Server: "https://" + target, ProxyURL: "http://" + sshtest.FreeAddr(t),
 			SSHKey: sshtest.File(t, b.Key.PEM(t, "")), SSHHostKey: b.Pin(),
@@ -77,7 +77,7 @@ func (r *testEnv) hasExited() bool {
 func TestEnsureDoesNotDialThroughAReadyTunnel(t *testing.T) {
 	r := startTunnel(t)
 	for range 10 {
-		check.NoError(t, Ensure(t.Context(), r.Request))
+		check.NoError(t, Ensure(t.Context(), r.Config))
 	}
 	if connections, opens := r.bastion.Connections.Load(), r.bastion.Opens.Load(); connections != 1 || opens != 1 {
 		t.Errorf("%d connections and %d streams, want one of each", connections, opens)
@@ -128,7 +128,7 @@ func TestOnlyASignedStopForThisInstanceIsAccepted(t *testing.T) {
 	if _, err := (controlClient{addr: forwarder, key: r.control.key}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("by way of another port: %v", err)
 	}
-	check.NoError(t, Ensure(t.Context(), r.Request))
+	check.NoError(t, Ensure(t.Context(), r.Config))
 
 	if answer, err := r.control.send(t.Context(), stop); err != nil || !answer.Closing {
 		t.Fatalf("got %+v, %v", answer, err)
@@ -186,7 +186,7 @@ func TestChooseProxyURL(t *testing.T) {
 	// The port follows from the server, so another run of this test must not share it.
 	r.Flags.Server, r.settings.target = "https://"+r.bastion.Addr, r.bastion.Addr
 	choose := func(taken ...string) string {
-		proxyURL, err := ChooseProxyURL(context.Background(), r.Request, taken)
+		proxyURL, err := ChooseProxyURL(context.Background(), r.Config, taken)
 		check.NoError(t, err)
 		return proxyURL
 	}
@@ -237,7 +237,7 @@ func TestATunnelWhoseSessionHasEndedIsReplacedEvenWithAStream(t *testing.T) {
 func TestNewSSHDialerNeedsNoBackgroundTunnel(t *testing.T) {
 	r := newTestEnv(t)
 	r.Flags.Server, r.Flags.ProxyURL = "", ""
-	d, err := NewSSHDialer(t.Context(), r.Request)
+	d, err := NewSSHDialer(t.Context(), r.Config)
 	check.NoError(t, err)
 	defer d.Close()
 	conn, err := d.DialContext(t.Context(), "tcp", target)

@@ -20,7 +20,7 @@ import (
 
 // NewSSHDialer returns a dialer for req's bastion that runs in this process. It
 // reads the SSH config as [Ensure] does, and needs no server, proxy URL or Dir.
-func NewSSHDialer(ctx context.Context, req Request) (*bastion.Dialer, error) {
+func NewSSHDialer(ctx context.Context, req Config) (*bastion.Dialer, error) {
 	s, err := parseSSHSettings(req.Flags, req.Env)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (t *sshTransport) config() bastion.Config {
 
 // Prepare passes the environment on only for a proxy command, which may need the
 // cloud's credentials.
-func (t *sshTransport) Prepare(ctx context.Context, req Request) (env []string, err error) {
+func (t *sshTransport) Prepare(ctx context.Context, req Config) (env []string, err error) {
 	t.Timeout = max(req.Timeout, httpx.DefaultTimeout)
 	cfg := t.config()
 	req.Logger.DebugContext(ctx, "starting a tunnel", "bastion", cfg.Bastion.User+"@"+cfg.Bastion.Addr,
@@ -78,7 +78,7 @@ func (t *sshTransport) Prepare(ctx context.Context, req Request) (env []string, 
 	return env, err
 }
 
-func (*sshTransport) Abort(Request) {}
+func (*sshTransport) Abort(Config) {}
 
 func (t *sshTransport) Open() (Dialer, error) { return bastion.New(t.config()) }
 

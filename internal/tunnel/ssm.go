@@ -47,7 +47,7 @@ func (t *ssmTransport) Describe() []setting {
 	return []setting{{"bastion", ssmScheme + t.Session.Instance}, {"SSM document", t.Session.Document}}
 }
 
-func (t *ssmTransport) Prepare(ctx context.Context, req Request) (env []string, err error) {
+func (t *ssmTransport) Prepare(ctx context.Context, req Config) (env []string, err error) {
 	if t.Plugin, err = ssm.FindPlugin(ctx, req.Env); err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (t *ssmTransport) Prepare(ctx context.Context, req Request) (env []string, 
 	return ssm.InheritedEnv(req.Env), err
 }
 
-func (t *ssmTransport) Abort(req Request) { t.Session.Terminate(req.Env) }
+func (t *ssmTransport) Abort(req Config) { t.Session.Terminate(req.Env) }
 
 func (t *ssmTransport) Open() (Dialer, error) {
 	return ssm.Forward(t.Session, t.Plugin, ssm.InheritedEnv(os.Environ()))

@@ -41,7 +41,7 @@ func (c *client) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	env, err := r.transport().Prepare(ctx, c.Request)
+	env, err := r.transport().Prepare(ctx, c.Config)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *client) start(ctx context.Context) error {
 	if err == nil && failed == nil {
 		return nil
 	}
-	r.transport().Abort(c.Request)
+	r.transport().Abort(c.Config)
 	if err != nil {
 		return token.ErrTunnel.Errorf("cannot start the tunnel's process: %w", cmp.Or(ctx.Err(), err)).
 			WithRemedy("check that this binary may run itself in the background, or allow a longer --timeout")

@@ -16,10 +16,10 @@ type Transport interface {
 
 	// Prepare runs in the one plugin process that is about to start the tunnel.
 	// It returns the variables that the tunnel process needs.
-	Prepare(ctx context.Context, req Request) (env []string, err error)
+	Prepare(ctx context.Context, req Config) (env []string, err error)
 
 	// Abort undoes Prepare, in the same process, if the tunnel did not start.
-	Abort(req Request)
+	Abort(req Config)
 
 	// Open runs in the tunnel process, and must not wait for the network.
 	Open() (Dialer, error)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // An Endpoint is one of the addresses of a cluster's API server.
-type Endpoint = lookup.Endpoint
+type Endpoint = creds.Endpoint
 
 // The endpoints.
 const (

@@ -19,7 +19,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 )
@@ -133,7 +132,7 @@ func (d doer) RoundTrip(req *http.Request) (*http.Response, error) { return d.Do
 // RegionalName returns the region in which the global STS host really is. Calls
 // go there, because a session from the global host is invalid in newer regions.
 func RegionalName(region string) string {
-	if region == partition.GlobalRegion {
+	if region == awsconfig.GlobalRegion {
 		return "us-east-1"
 	}
 	return region

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -90,7 +89,7 @@ func ParseCluster(text string) (ClusterName, error) {
 	if strings.HasPrefix(text, "arn:") {
 		parsed, err := arn.Parse(text)
 		name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
-		if err != nil || parsed.Service != "eks" || !isCluster || !partition.IsRegion(parsed.Region) {
+		if err != nil || parsed.Service != "eks" || !isCluster || !IsRegion(parsed.Region) {
 			return ClusterName{}, token.ErrConfig.Errorf("%.300q is not the ARN of an EKS cluster", text).
 				WithRemedy("write it as arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or give just the name")
 		}
@@ -149,7 +148,7 @@ func (c *Config) checkSSO() error {
 
 func (c *Config) checkNetwork(cluster ClusterName) error {
 	switch region := c.region(cluster); {
-	case region != "" && !partition.IsRegion(region):
+	case region != "" && !IsRegion(region):
 		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
 	case cluster.Region != "" && region != cluster.Region:
 		return token.ErrConfig.Errorf("the region is given as %s, but the cluster's ARN says %s", region, cluster.Region).

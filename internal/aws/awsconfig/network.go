@@ -3,8 +3,6 @@ package awsconfig
 import (
 	"cmp"
 	"strings"
-
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
 func (r *resolver) resolveNetwork(p profile) error {
@@ -14,7 +12,7 @@ func (r *resolver) resolveNetwork(p profile) error {
 	}
 	region := cmp.Or(r.cfg.Region, named.text)
 	if region == "" {
-		region = partition.RegionOfServer(r.cfg.Server)
+		region = RegionOfServer(r.cfg.Server)
 	}
 	caBundle := r.variableOrSetting(p, "ca_bundle")
 	if !r.cfg.GoSDKChain {
@@ -74,7 +72,7 @@ func checkEndpoints(e Endpoints) error {
 }
 
 func checkRegion(s setting) error {
-	if s.text != "" && !partition.IsRegion(s.text) {
+	if s.text != "" && !IsRegion(s.text) {
 		return s.errorf("is not the name of a region").WithRemedy("give one such as eu-west-1")
 	}
 	return nil

@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -96,7 +95,7 @@ func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exist
 	case host == "":
 		return SSO{}, false, token.ErrConfig.Errorf("the start URL is not a plain https URL").
 			WithRemedy("give your access portal's URL, such as https://acme.awsapps.com/start")
-	case !partition.IsRegion(region) || region == partition.GlobalRegion:
+	case !IsRegion(region) || region == GlobalRegion:
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q is not the name of a region", region).
 			WithRemedy("give the region of your IAM Identity Center, such as eu-west-1")
 	}

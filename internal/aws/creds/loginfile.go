@@ -44,13 +44,13 @@ func (f loginFile) read() (string, error) {
 	return text, err
 }
 
-// A login is the parsed text of a [loginFile].
-type login interface {
+// A savedLogin is the parsed text of a [loginFile].
+type savedLogin interface {
 	fileText() string
 	expires() time.Time
 }
 
-func loadLogin[Login login](f loginFile, parse func(text string) (Login, bool)) (none Login, _ error) {
+func loadLogin[L savedLogin](f loginFile, parse func(text string) (L, bool)) (none L, _ error) {
 	for range 2 {
 		text, err := f.read()
 		if err != nil {
@@ -65,9 +65,9 @@ func loadLogin[Login login](f loginFile, parse func(text string) (Login, bool)) 
 }
 
 // currentLogin returns a login that has not expired. It first renews one that is due.
-func currentLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, mayRenew bool, parse func(string) (Login, bool),
-	due func(Login) bool, refresh func(context.Context, Login) (Grant, error),
-) (none Login, _ error) {
+func currentLogin[L savedLogin, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, mayRenew bool, parse func(string) (L, bool),
+	due func(L) bool, refresh func(context.Context, L) (Grant, error),
+) (none L, _ error) {
 	l, err := loadLogin(f, parse)
 	if err != nil {
 		return none, err
@@ -121,7 +121,7 @@ func (f loginFile) expired(at time.Time, renewal error) error {
 // renewLogin saves what refresh returns in the file, under a lock. If the file no
 // longer holds old, someone else has renewed the login or signed in or out, and
 // it is left alone.
-func renewLogin[Login login, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, old Login, refresh func(context.Context, Login) (Grant, error)) (err error) {
+func renewLogin[L savedLogin, Grant any](ctx context.Context, api *awsapi.Client, f loginFile, old L, refresh func(context.Context, L) (Grant, error)) (err error) {
 	if time.Until(old.expires()) > minFallbackLife {
 		brief, cancel := wait.WithSoftTimeout(ctx, wait.FallbackTimeout)
 		defer func() { err = wait.Explain(brief, err); cancel() }()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 )
 
 // withInstanceRegion replaces a guessed region if the identity is the EC2 instance's
@@ -36,7 +35,7 @@ func (s *Snapshot) withInstanceRegion(ctx context.Context) (*Snapshot, error) {
 		defer out.Content.Close()
 		return io.ReadAll(out.Content)
 	})
-	if !partition.IsRegion(string(region)) {
+	if !awsconfig.IsRegion(string(region)) {
 		s.API.Logger.DebugContext(ctx, "instance metadata has no region", "error", err)
 		return s, ctx.Err()
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
@@ -51,7 +50,7 @@ func (Cloud) Complete(flag string, env environ.Env) (values []string) {
 	case "sso-session":
 		values, _ = awsconfig.SSOSessionNames(nil, env)
 	case "region", "sso-region":
-		_, values = partition.Of(env.Get("AWS_REGION", "AWS_DEFAULT_REGION"))
+		_, values = awsconfig.PartitionOf(env.Get("AWS_REGION", "AWS_DEFAULT_REGION"))
 	}
 	return values
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -106,7 +105,7 @@ func (s *snapshot) ExplainUnauthorized(ctx context.Context, principal string, at
 // or "" if this identity cannot see the cluster in EKS. To find no cluster under
 // the expected name proves nothing: it may be in another account.
 func (s *snapshot) audienceAt(ctx context.Context, at token.Cluster, expected, region string) string {
-	src, err := s.at(expected, cmp.Or(region, partition.RegionOfServer(at.Server), s.Network.Region))
+	src, err := s.at(expected, cmp.Or(region, awsconfig.RegionOfServer(at.Server), s.Network.Region))
 	if err != nil {
 		return ""
 	}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -40,7 +40,7 @@ type description struct {
 func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	named, everywhere := f.regions.List()
 	for _, region := range named {
-		if !partition.IsRegion(region) {
+		if !awsconfig.IsRegion(region) {
 			return cloud.Found{}, token.ErrConfig.Errorf("%q is not an AWS region", region).WithRemedy(`give regions such as eu-west-1, or "all"`)
 		}
 	}
@@ -88,7 +88,7 @@ func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error
 
 // regions returns those in which to search the account.
 func (a *account) regions(named []string, everywhere bool) []string {
-	switch _, known := partition.Of(a.homeRegion); {
+	switch _, known := awsconfig.PartitionOf(a.homeRegion); {
 	case a.err != nil:
 		return nil
 	case everywhere && len(known) == 0:
@@ -137,7 +137,7 @@ func completeListings(ctx context.Context, q cloud.Query, listings []*listing) (
 
 	for _, l := range listings {
 		// With a part unknown, the prefix matches no cluster.
-		name, _ := partition.Of(l.region)
+		name, _ := awsconfig.PartitionOf(l.region)
 		listed := cloud.Listing{Prefix: "arn:" + name + ":eks:" + l.region + ":" + l.account.alias.Account + ":cluster/"}
 		for _, d := range l.clusters {
 			listed.Clusters = append(listed.Clusters, listed.Prefix+d.name)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssologin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -21,7 +20,7 @@ import (
 
 // login is a login to IAM Identity Center.
 type login struct {
-	ssologin.Login
+	ssoLogin
 	isNew bool // the config file does not have its sso-session yet
 }
 
@@ -30,7 +29,7 @@ func newLogin(resolved awsconfig.Resolved) login {
 	api := awsapi.New(resolved)
 	// --timeout is for the whole login, so it can only shorten a call.
 	api.Timeout = min(cmp.Or(api.Timeout, httpx.DefaultTimeout), httpx.DefaultTimeout)
-	return login{Login: ssologin.Login{SSO: root, API: api}}
+	return login{ssoLogin: ssoLogin{SSO: root, API: api}}
 }
 
 // Login returns the SSO login at the root of the identity, below any roles.
@@ -89,7 +88,7 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	env := l.API.Env
 	// Over SSH, the user's browser cannot reach this machine's loopback.
 	useDeviceCode := opts.UseDeviceCode || env.Get("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY") != ""
-	err := l.Login.Start(ctx, useDeviceCode, func(page, userCode string) {
+	err := l.ssoLogin.Start(ctx, useDeviceCode, func(page, userCode string) {
 		fmt.Fprintf(opts.Messages, "To log in to %s, approve the request on this page:\n\n  %s\n\n", oneline.Of(l.String()), oneline.Of(page))
 		if userCode != "" {
 			fmt.Fprintf(opts.Messages, "Check that it shows the code %s.\n", oneline.Of(userCode))

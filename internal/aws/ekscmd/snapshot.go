@@ -8,7 +8,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/partition"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -50,7 +49,7 @@ func (s *snapshot) NeedsCacheOpaque() bool {
 // StartSSM starts a Systems Manager session as the identity.
 func (s *snapshot) StartSSM(ctx context.Context, target ssm.Target) (ssm.Session, error) {
 	identity := s.Snapshot
-	if region := partition.RegionOfServer("https://" + target.Address); s.RegionGuessed && region != "" {
+	if region := awsconfig.RegionOfServer("https://" + target.Address); s.RegionGuessed && region != "" {
 		var err error
 		if identity, err = s.at("", region); err != nil {
 			return ssm.Session{}, err

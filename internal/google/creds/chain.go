@@ -11,10 +11,8 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -98,12 +96,12 @@ func (c *chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
 
 // fromMachine asks the metadata server. If a gcloud account was selected and the
 // machine has another, the login can only be in gcloud's database.
-func (c *chain) fromMachine(ctx context.Context, server metadata.Server) (*oauth2.Token, error) {
+func (c *chain) fromMachine(ctx context.Context, server gcpapi.MetadataServer) (*oauth2.Token, error) {
 	local := c.API.Local()
 	account, err := server.Account(ctx, local)
 	isOtherAccount := c.Account != "" && account != c.Account
 	switch {
-	case err != nil && !errors.Is(err, metadata.ErrAbsent):
+	case err != nil && !errors.Is(err, gcpapi.ErrNoMetadata):
 		return nil, err
 	case isOtherAccount && c.Gcloud.HasDatabase():
 		return c.fromGcloud(ctx, "has no readable file", nil)
@@ -129,7 +127,7 @@ func (c *chain) fromGcloud(ctx context.Context, why string, impersonate []string
 	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
 	defer wait.Announce(ctx, c.API.Logger, "gcloud")()
 	c.ranGcloud = true
-	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcloud.Request{Account: c.Account, Project: c.Config.Project, Impersonate: impersonate, Force: c.renewing})
+	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcpconfig.GcloudToken{Account: c.Account, Project: c.Config.Project, Impersonate: impersonate, Force: c.renewing})
 	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
 		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)
 	}

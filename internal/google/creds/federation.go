@@ -8,15 +8,15 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google/externalaccount"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // fromExternalAccount fetches the subject token here. x/oauth2 would read the
 // process's environment, run a program unasked, and quote the token in errors.
-func (c *chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *oauth2.Token, err error) {
+func (c *chain) fromExternalAccount(ctx context.Context, f *gcpconfig.Credentials) (_ *oauth2.Token, err error) {
 	cfg := externalaccount.Config{
 		Audience:                 f.Audience,
 		SubjectTokenType:         f.SubjectTokenType,
@@ -26,11 +26,11 @@ func (c *chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *o
 	}
 	subjectToken := c.File().SubjectToken
 	switch f.Subject.Kind() {
-	case credfile.FromURL:
+	case gcpconfig.SubjectURL:
 		subjectToken, err = c.subjectFromURL(ctx, f.Subject)
-	case credfile.FromExecutable:
+	case gcpconfig.SubjectExecutable:
 		subjectToken, err = c.subjectFromExecutable(ctx, f)
-	case credfile.FromAWS:
+	case gcpconfig.SubjectAWS:
 		cfg.AwsSecurityCredentialsSupplier, err = c.subjectFromAWS(ctx, f.Subject)
 	}
 	if err != nil {
@@ -42,7 +42,7 @@ func (c *chain) fromExternalAccount(ctx context.Context, f *credfile.File) (_ *o
 	return c.exchange(ctx, cfg)
 }
 
-func (c *chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string, error) {
+func (c *chain) subjectFromURL(ctx context.Context, s gcpconfig.Subject) (string, error) {
 	header := http.Header{}
 	for name, value := range s.Headers {
 		header.Set(name, value)
@@ -56,7 +56,7 @@ func (c *chain) subjectFromURL(ctx context.Context, s credfile.Subject) (string,
 		return "", err
 	}
 	subjectToken := s.Format.Extract(string(resp.Body))
-	if subjectToken == "" || len(subjectToken) > credfile.MaxSize {
+	if subjectToken == "" || len(subjectToken) > gcpconfig.MaxCredentials {
 		return "", gcpapi.BadResponse(httpx.Host(s.URL))
 	}
 	return subjectToken, nil

@@ -10,16 +10,16 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Google refuses a signed assertion from a clock that is about this far off.
 const maxSkew = 5 * time.Minute
 
-func (c *chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, error) {
-	if f.Type == credfile.External {
+func (c *chain) fromFile(ctx context.Context, f *gcpconfig.Credentials) (*oauth2.Token, error) {
+	if f.Type == gcpconfig.TypeExternal {
 		t, err := c.fromExternalAccount(ctx, f)
 		if errors.Is(err, token.ErrLogin) && c.Account != "" && c.Config.Helpers != nil {
 			// gcloud keeps its access token for an hour, which outlasts most subject tokens.
@@ -28,11 +28,11 @@ func (c *chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, 
 		return t, err
 	}
 	var proof url.Values
-	if f.Type == credfile.User && f.ReauthToken != "" {
+	if f.Type == gcpconfig.TypeUser && f.ReauthToken != "" {
 		proof = url.Values{"rapt": {f.ReauthToken}}
 	}
 	t, err := c.API.OAuth(ctx, c.TokenURL(), proof, func(ctx context.Context) (oauth2.TokenSource, error) { return c.googleSource(ctx, *f) })
-	denial, isKey := gcpapi.AsDenied(err), f.Type == credfile.ServiceAccount
+	denial, isKey := gcpapi.AsDenied(err), f.Type == gcpconfig.TypeServiceAccount
 	switch {
 	case isKey && errors.Is(err, gcpapi.ErrNotSent):
 		return nil, token.ErrConfig.Errorf("%s: private_key is not an RSA key in PEM form", c.File().Name).
@@ -59,7 +59,7 @@ func (c *chain) fromFile(ctx context.Context, f *credfile.File) (*oauth2.Token, 
 
 // googleSource returns x/oauth2's source for a key or a user's login. It gets f
 // encoded again, so that it sees our endpoint and no field that we did not check.
-func (c *chain) googleSource(ctx context.Context, f credfile.File) (oauth2.TokenSource, error) {
+func (c *chain) googleSource(ctx context.Context, f gcpconfig.Credentials) (oauth2.TokenSource, error) {
 	f.TokenURI, f.TokenURL = c.TokenURL(), c.TokenURL()
 	f.Audience = google.JWTTokenURL // even a private endpoint accepts no other in a key's JWT
 	data, err := json.Marshal(f)

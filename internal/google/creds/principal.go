@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -31,11 +30,11 @@ func (c *chain) confirmedName() string {
 	base := c.File().Base()
 	federation, isFederation := c.Root.(gcpconfig.Exchange)
 	switch {
-	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == credfile.ServiceAccount:
+	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == gcpconfig.TypeServiceAccount:
 		return c.Name()
 	case isFederation:
 		return federation.Audience
-	case base.Type == credfile.External, base.Type == credfile.ExternalUser, c.NeedsGcloud != "":
+	case base.Type == gcpconfig.TypeExternal, base.Type == gcpconfig.TypeExternalUser, c.NeedsGcloud != "":
 		return cmp.Or(c.Name(), base.Audience, c.Description)
 	default:
 		return c.machineAccount
@@ -70,7 +69,7 @@ func (c *chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, e
 // tokenInfoURL follows an override of the token endpoint.
 func (c *chain) tokenInfoURL() string {
 	endpoint, err := url.Parse(c.TokenURL())
-	if err != nil || credfile.IsGoogle(c.TokenURL()) {
+	if err != nil || gcpconfig.IsGoogle(c.TokenURL()) {
 		return "https://oauth2.googleapis.com/tokeninfo"
 	}
 	return endpoint.ResolveReference(&url.URL{Path: "tokeninfo"}).String()

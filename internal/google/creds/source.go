@@ -6,7 +6,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -65,8 +64,8 @@ func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, 
 }
 
 // Lookup is [Snapshot.Lookup] for a new snapshot, once endpoint is known to be valid.
-func (s *Source) Lookup(ctx context.Context, endpoint lookup.Endpoint, tokens *cache.Source) (*lookup.Client, error) {
-	if !slices.Contains([]lookup.Endpoint{"", lookup.Auto, lookup.Private, lookup.DNS}, endpoint) {
+func (s *Source) Lookup(ctx context.Context, endpoint Endpoint, tokens *cache.Source) (*Lookup, error) {
+	if !slices.Contains([]Endpoint{"", EndpointAuto, EndpointPrivate, EndpointDNS}, endpoint) {
 		return nil, token.ErrConfig.Errorf("unknown kind of endpoint %q", endpoint).WithRemedy("use auto, private or dns")
 	}
 	snapshot, err := s.Snapshot(nil)
@@ -77,8 +76,8 @@ func (s *Source) Lookup(ctx context.Context, endpoint lookup.Endpoint, tokens *c
 }
 
 // Cluster finds one endpoint of the cluster with this full name.
-func (s *Source) Cluster(ctx context.Context, name string, endpoint lookup.Endpoint, tokens *cache.Source) (token.Cluster, error) {
-	parsed, ok := lookup.ParseName(name)
+func (s *Source) Cluster(ctx context.Context, name string, endpoint Endpoint, tokens *cache.Source) (token.Cluster, error) {
+	parsed, ok := ParseClusterName(name)
 	if !ok {
 		return token.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
 			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
@@ -141,7 +140,7 @@ func (s Snapshot) Principal(ctx context.Context) (token.Principal, error) {
 
 // Lookup returns a client whose calls share the tokens of a cache. A nil one means
 // a new cache, on the configuration's store.
-func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*lookup.Client, error) {
+func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*Lookup, error) {
 	api, err := s.newClient(ctx)
 	if err != nil {
 		return nil, err
@@ -149,7 +148,7 @@ func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*lookup.Cli
 	if tokens == nil {
 		tokens = cache.New(s, cache.Options{Store: s.Config.Store, Logger: s.Config.Logger})
 	}
-	return &lookup.Client{Identity: s.Resolved, API: *api, Tokens: tokens}, nil
+	return &Lookup{Identity: s.Resolved, API: *api, Tokens: tokens}, nil
 }
 
 func (s Snapshot) newClient(ctx context.Context) (_ *gcpapi.Client, err error) {

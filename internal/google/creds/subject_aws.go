@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/oauth2/google/externalaccount"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -29,7 +29,7 @@ func (a *awsSubject) AwsSecurityCredentials(context.Context, externalaccount.Sup
 }
 
 // subjectFromAWS reads the variables, and asks instance metadata for the rest.
-func (c *chain) subjectFromAWS(ctx context.Context, s credfile.Subject) (*awsSubject, error) {
+func (c *chain) subjectFromAWS(ctx context.Context, s gcpconfig.Subject) (*awsSubject, error) {
 	a := &awsSubject{Region: c.Env.Get("AWS_REGION", "AWS_DEFAULT_REGION"), Keys: externalaccount.AwsSecurityCredentials{
 		AccessKeyID:     c.Env.Get("AWS_ACCESS_KEY_ID"),
 		SecretAccessKey: c.Env.Get("AWS_SECRET_ACCESS_KEY"),
@@ -54,7 +54,7 @@ func (c *chain) subjectFromAWS(ctx context.Context, s credfile.Subject) (*awsSub
 	return a, err
 }
 
-func (a *awsSubject) complete(ctx context.Context, imds imdsClient, s credfile.Subject) (err error) {
+func (a *awsSubject) complete(ctx context.Context, imds imdsClient, s gcpconfig.Subject) (err error) {
 	if s.SessionTokenURL != "" {
 		if err := imds.openSession(ctx, s.SessionTokenURL); err != nil {
 			return err

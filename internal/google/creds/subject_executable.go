@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -23,7 +23,7 @@ const (
 
 // subjectFromExecutable returns the token that the program of f last saved, if
 // that is still valid, and otherwise runs the program.
-func (c *chain) subjectFromExecutable(ctx context.Context, f *credfile.File) (string, error) {
+func (c *chain) subjectFromExecutable(ctx context.Context, f *gcpconfig.Credentials) (string, error) {
 	program := f.Subject.Executable
 	parts, err := shellword.Split(program.Command)
 	var argv []string
@@ -65,12 +65,12 @@ func savedToken(path string) string {
 	if path == "" {
 		return ""
 	}
-	text, _ := safefile.ReadText(path, credfile.MaxSize)
+	text, _ := safefile.ReadText(path, gcpconfig.MaxCredentials)
 	subjectToken, _ := parseResponse([]byte(text), time.Now(), true)
 	return subjectToken
 }
 
-func programEnv(env environ.Env, f *credfile.File) environ.Env {
+func programEnv(env environ.Env, f *gcpconfig.Credentials) environ.Env {
 	const prefix = "GOOGLE_EXTERNAL_ACCOUNT_"
 	env = env.With(prefix+"AUDIENCE="+f.Audience, prefix+"TOKEN_TYPE="+f.SubjectTokenType, prefix+"INTERACTIVE=0")
 	if target := f.Target(); target != "" {

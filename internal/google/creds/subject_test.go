@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 )
 
 const (
@@ -52,10 +52,10 @@ func FuzzExtract(f *testing.F) {
 	f.Add(`{"value": {"value": 1}}`, "value")
 	f.Add(" token\r\n", "")
 	f.Fuzz(func(t *testing.T, text, field string) {
-		if got := (credfile.Format{}).Extract(text); !strings.Contains(text, got) || got != strings.TrimSpace(got) {
+		if got := (gcpconfig.Format{}).Extract(text); !strings.Contains(text, got) || got != strings.TrimSpace(got) {
 			t.Errorf("got %q as text", got)
 		}
-		got := credfile.Format{Type: "json", Field: field}.Extract(text)
+		got := gcpconfig.Format{Type: "json", Field: field}.Extract(text)
 		if got != "" && !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			t.Errorf("got %q from what is not an object", got)
 		}

@@ -11,8 +11,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -101,7 +99,7 @@ func (c *Config) validate() error {
 	case c.Account != "" && (c.Login == LoginADC || c.Login == LoginTerraform):
 		return token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
 			WithRemedy("remove Config.Account, or set Config.Login to gcloud")
-	case c.Account != "" && !gcloud.IsAccount(c.Account):
+	case c.Account != "" && !IsAccount(c.Account):
 		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
 			WithRemedy("use a name from: gcloud auth list")
 	case c.Timeout < 0:
@@ -113,7 +111,7 @@ func (c *Config) validate() error {
 		}
 	}
 	for _, name := range c.Impersonate {
-		if !credfile.IsServiceAccount(name) {
+		if !IsServiceAccount(name) {
 			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
@@ -152,8 +150,8 @@ func (c *Config) validateInjection() error {
 			WithRemedy("leave Login and Account empty")
 	case c.Federation != nil && (!gcpapi.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
 		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
-	case len(c.CredentialsJSON) > credfile.MaxSize:
-		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(credfile.MaxSize)).
+	case len(c.CredentialsJSON) > MaxCredentials:
+		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(MaxCredentials)).
 			WithRemedy("check that it is the input you meant")
 	}
 	return nil

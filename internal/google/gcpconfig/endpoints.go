@@ -5,14 +5,12 @@ import (
 	"strings"
 
 	"golang.org/x/oauth2/google"
-
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 )
 
 // Universe returns the domain of the Google cloud that the identity belongs to.
 func (s *Resolved) Universe() string {
-	domain := cmp.Or(s.File().Base().Universe, credfile.DefaultUniverse)
-	if s.Login == LoginGcloud && domain == credfile.DefaultUniverse {
+	domain := cmp.Or(s.File().Base().Universe, DefaultUniverse)
+	if s.Login == LoginGcloud && domain == DefaultUniverse {
 		return cmp.Or(s.Gcloud.Universe.Value, domain)
 	}
 	return domain
@@ -26,11 +24,11 @@ func (s *Resolved) TokenURL() string {
 	_, isFederation := s.Root.(Exchange)
 	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
 	switch {
-	case base.Type == credfile.External, isFederation:
+	case base.Type == TypeExternal, isFederation:
 		return cmp.Or(base.TokenURL, apiURL(sts, "token"))
-	case base.Type == credfile.ExternalUser:
+	case base.Type == TypeExternalUser:
 		return cmp.Or(base.TokenURL, apiURL(sts, "oauthtoken"))
-	case s.Login == LoginGcloud, credfile.IsGoogle(base.TokenURI):
+	case s.Login == LoginGcloud, IsGoogle(base.TokenURI):
 		return cmp.Or(s.Gcloud.TokenURL.Value, base.TokenURI, google.JWTTokenURL)
 	default:
 		return cmp.Or(base.TokenURI, s.Gcloud.TokenURL.Value, google.JWTTokenURL)

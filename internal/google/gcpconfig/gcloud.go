@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -92,11 +91,11 @@ func (s *Resolved) whyGcloudIsNeeded() string {
 	switch {
 	case s.IsPlainAccessToken():
 		return ""
-	case s.Universe() != credfile.DefaultUniverse:
+	case s.Universe() != DefaultUniverse:
 		return "belongs to the universe " + s.Universe()
-	case base.SubjectKind() == credfile.FromCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
+	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
 		return "needs a client certificate"
-	case isGcloud && base.SubjectKind() == credfile.FromExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
+	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
 		return "runs an interactive program"
 	case isGcloud && base.LacksWorkforceClient():
 		return "names no project to bill, so it needs gcloud's own OAuth client"

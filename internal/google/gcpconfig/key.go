@@ -3,7 +3,6 @@ package gcpconfig
 import (
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -37,11 +36,11 @@ func (s *Resolved) rootKey() (parts []string, known bool) {
 	file := s.File()
 	parts = []string{"credentials", file.Text}
 	switch kind := file.SubjectKind(); {
-	case kind == credfile.FromAWS:
+	case kind == SubjectAWS:
 		parts = append(parts, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
-	case kind == credfile.FromExecutable:
+	case kind == SubjectExecutable:
 		parts = append(parts, s.Env.Get("PATH"))
-	case kind == credfile.FromFile && s.Account != "" && (file.Target() != "" || len(s.Impersonate) > 0):
+	case kind == SubjectFile && s.Account != "" && (file.Target() != "" || len(s.Impersonate) > 0):
 		// The token is the service account's whatever the subject token is. As in
 		// gcloud, the login so goes on working after a job has deleted that file.
 		return append(parts, s.Gcloud.Dir), true
@@ -57,9 +56,9 @@ func (s *Resolved) rootKey() (parts []string, known bool) {
 func (s *Resolved) IsOpaque() bool {
 	_, isMachine := s.Root.(Machine)
 	switch file := s.File(); file.SubjectKind() {
-	case "", credfile.FromFile:
+	case "", SubjectFile:
 		return isMachine
-	case credfile.FromURL:
+	case SubjectURL:
 		// A bearer token in the file, such as a CI job's, says whose token is served.
 		return !file.Base().Subject.HasBearerToken()
 	}

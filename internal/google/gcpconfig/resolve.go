@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -21,7 +19,7 @@ const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 // it returns its result along with the error, for [Resolved.UserLogin].
 func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	s := &Resolved{Config: cfg, Env: withEndpoints(cfg.Endpoints, environ.OrProcess(cfg.Env)), Impersonate: cfg.Impersonate, memo: memo}
-	load, find := gcloud.FromEnv, s.findGcloud
+	load, find := gcloudFromEnv, s.findGcloud
 	switch {
 	case cfg.Injections() > 0:
 		find = s.useInjected
@@ -32,7 +30,7 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	case cfg.Login == LoginADC:
 		s.Login, find = LoginADC, func() error { return s.findADC("") }
 	default:
-		load = func(env environ.Env) (*gcloud.Config, error) { return gcloud.Load(memo, env) }
+		load = func(env environ.Env) (*Gcloud, error) { return LoadGcloud(memo, env) }
 	}
 	var err error
 	if s.Gcloud, err = load(s.Env); err != nil {
@@ -112,7 +110,7 @@ func (s *Resolved) useMachine() error {
 }
 
 func (s *Resolved) useFile(path string) error {
-	text, err := s.memo.ReadText(path, credfile.MaxSize)
+	text, err := s.memo.ReadText(path, MaxCredentials)
 	if err != nil {
 		return err
 	}
@@ -120,9 +118,9 @@ func (s *Resolved) useFile(path string) error {
 }
 
 func (s *Resolved) useJSON(name, text string) error {
-	file, err := credfile.Parse(name, text)
+	file, err := ParseCredentials(name, text)
 	if err == nil {
-		s.Root, s.Description = File{File: file, Name: name, Text: text}, file.Describe()+" in "+name
+		s.Root, s.Description = File{Credentials: file, Name: name, Text: text}, file.Describe()+" in "+name
 	}
 	return err
 }
@@ -155,12 +153,12 @@ func looksSecret(path string) bool {
 // the identity, so it belongs in the snapshot.
 func (s *Resolved) readSubjectToken() error {
 	file := s.File()
-	if file.SubjectKind() != credfile.FromFile {
+	if file.SubjectKind() != SubjectFile {
 		return nil
 	}
 	subject := file.Base().Subject
 	path := s.Env.ExpandHome(subject.File)
-	text, err := s.memo.ReadText(path, credfile.MaxSize)
+	text, err := s.memo.ReadText(path, MaxCredentials)
 	if err != nil {
 		return err
 	}

@@ -8,9 +8,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/metadata"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -32,7 +30,7 @@ type Resolved struct {
 
 	Config Config // what was asked for
 	Env    environ.Env
-	Gcloud *gcloud.Config
+	Gcloud *Gcloud
 
 	memo *safefile.Memo
 }
@@ -47,17 +45,17 @@ type (
 
 	// File is credentials JSON.
 	File struct {
-		*credfile.File
+		*Credentials
 		Name, Text   string
 		SubjectToken string // for federation from a file
 	}
 
 	// Machine is the service account of a metadata server.
-	Machine struct{ Metadata metadata.Server }
+	Machine struct{ Metadata gcpapi.MetadataServer }
 
 	// AccountWithoutFile is a gcloud account that has no readable login file. It
 	// is either the machine's service account, or only in gcloud's database.
-	AccountWithoutFile struct{ Metadata metadata.Server }
+	AccountWithoutFile struct{ Metadata gcpapi.MetadataServer }
 
 	// TokenSource is the caller's own source.
 	TokenSource struct{ oauth2.TokenSource }
@@ -83,7 +81,7 @@ func (s *Resolved) File() File {
 	if file, ok := s.Root.(File); ok {
 		return file
 	}
-	return File{File: &credfile.File{}}
+	return File{Credentials: &Credentials{}}
 }
 
 // IsPlainAccessToken reports whether the token is a given one, passed on as it is.
@@ -103,7 +101,7 @@ func (s *Resolved) Name() string {
 // RootName is [Resolved.Name] without [Resolved.Impersonate].
 func (s *Resolved) RootName() string {
 	file := s.File()
-	if file.Type == credfile.ServiceAccount {
+	if file.Type == TypeServiceAccount {
 		return file.ClientEmail
 	}
 	return cmp.Or(file.Target(), s.Account, file.Account)
@@ -114,7 +112,7 @@ func (s *Resolved) Defaults() (project, location string) {
 	settings := s.Gcloud
 	if s.Login != "" && settings.Name == "" {
 		// gcloud's files have not been read, as this login must work if they are broken.
-		if loaded, err := gcloud.Load(s.memo, s.Env); err == nil {
+		if loaded, err := LoadGcloud(s.memo, s.Env); err == nil {
 			settings = loaded
 		}
 	}
@@ -125,9 +123,9 @@ func (s *Resolved) Defaults() (project, location string) {
 }
 
 // Metadata returns the metadata server that this login may ask, if there is one.
-func (s *Resolved) Metadata() metadata.Server {
+func (s *Resolved) Metadata() gcpapi.MetadataServer {
 	if s.Login == "" || (s.Login == LoginGcloud && s.Gcloud.CheckMetadata.Is(false)) {
-		return metadata.Server{}
+		return gcpapi.MetadataServer{}
 	}
-	return metadata.Find(s.Env)
+	return gcpapi.FindMetadata(s.Env)
 }

@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -32,7 +30,7 @@ func TerraformVariables(env environ.Env) (set []string) {
 func (s *Resolved) findTerraform() error {
 	s.Login = LoginTerraform
 	if target := strings.TrimSpace(s.Env.Get(terraformImpersonateVariable)); target != "" && len(s.Impersonate) == 0 {
-		if !credfile.IsServiceAccount(target) {
+		if !IsServiceAccount(target) {
 			return token.ErrConfig.Errorf("%s does not hold the name of a service account", terraformImpersonateVariable).
 				WithRemedy("set it to one email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
@@ -40,7 +38,7 @@ func (s *Resolved) findTerraform() error {
 	}
 	set := TerraformVariables(s.Env)
 	if len(set) == 0 {
-		s.Gcloud.Dir = gcloud.Dir(s.Env.With("CLOUDSDK_CONFIG=")) // Google's Go libraries ignore that variable
+		s.Gcloud.Dir = GcloudDir(s.Env.With("CLOUDSDK_CONFIG=")) // Google's Go libraries ignore that variable
 		return s.findADC("no variable of Terraform's Google provider is set and ")
 	}
 	name, value := set[0], s.Env.Get(set[0])

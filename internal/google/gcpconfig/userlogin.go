@@ -3,8 +3,6 @@ package gcpconfig
 import (
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
@@ -19,12 +17,12 @@ type UserLogin struct {
 // gcloud does not write.
 func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 	file := s.File()
-	if file.Name != "" && file.Type != credfile.User || s.Gcloud.Dir == "" {
+	if file.Name != "" && file.Type != TypeUser || s.Gcloud.Dir == "" {
 		return UserLogin{}, false
 	}
 	if s.Account != "" {
 		isPerson := !strings.HasSuffix(s.Account, ".gserviceaccount.com") && !strings.HasPrefix(s.Account, "principal:")
-		return UserLogin{Account: s.Account}, isPerson && gcloud.IsAccount(s.Account)
+		return UserLogin{Account: s.Account}, isPerson && IsAccount(s.Account)
 	}
 	if _, isMachine := s.Root.(Machine); isMachine {
 		return s.firstLogin(), true

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -33,7 +33,7 @@ func (s snapshot) OtherEndpoint(ctx context.Context, unreachable token.Cluster) 
 		if hasName && cluster.Name != name[3] {
 			continue
 		}
-		if dns, err := cluster.Endpoint(lookup.DNS); err == nil && !isServer(dns) && slices.ContainsFunc(cluster.Endpoints(), isServer) {
+		if dns, err := cluster.Endpoint(creds.EndpointDNS); err == nil && !isServer(dns) && slices.ContainsFunc(cluster.Endpoints(), isServer) {
 			return "use the cluster's DNS endpoint, which needs no VPN or bastion: run: kube-cloud-auth kubeconfig add gke --name " + dns.ID + " --dns-endpoint"
 		}
 	}
@@ -42,7 +42,7 @@ func (s snapshot) OtherEndpoint(ctx context.Context, unreachable token.Cluster) 
 
 func (s snapshot) ForbiddenRemedy(principal, server string) string {
 	switch {
-	case lookup.IsGateway(server):
+	case creds.IsGateway(server):
 		return "Connect Gateway has permissions of its own: have an administrator give " + principal +
 			" roles/gkehub.gatewayEditor, or roles/gkehub.gatewayAdmin for exec and port-forward, as well as rights in the cluster"
 	case strings.HasSuffix(cloud.Address(server), ".gke.goog:443"):

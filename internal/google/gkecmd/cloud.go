@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
@@ -45,7 +45,7 @@ func (Cloud) Variables() cloud.Variables {
 
 // Complete implements [cloud.Cloud].
 func (Cloud) Complete(flag string, env environ.Env) []string {
-	config, err := gcloud.Load(nil, env)
+	config, err := gcpconfig.LoadGcloud(nil, env)
 	switch {
 	case err != nil:
 	case flag == "account":

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -67,7 +67,7 @@ func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	var found cloud.Found
 	var pinned environ.Env
 	var identity string
-	name := lookup.Name{Project: flags.Project, Location: location, Name: q.Name}
+	name := creds.ClusterName{Project: flags.Project, Location: location, Name: q.Name}
 	s, err := flags.snapshot(q.Options)
 	if err == nil {
 		project, place := s.Defaults()
@@ -90,14 +90,14 @@ func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 }
 
 // findOne takes the defaults for the parts of a name that the user left out.
-func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name lookup.Name) (cloud.Cluster, error) {
-	if full, ok := lookup.ParseName(q.Name); ok {
+func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name creds.ClusterName) (cloud.Cluster, error) {
+	if full, ok := creds.ParseClusterName(q.Name); ok {
 		name = full
 	} else if strings.Contains(q.Name, "/") && !q.Offline {
 		return cloud.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", q.Name).
 			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
 	}
-	if server := q.Tunnel.Server; lookup.IsGateway(server) {
+	if server := q.Tunnel.Server; creds.IsGateway(server) {
 		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
 		cluster.Server = server
 		return cluster, nil
@@ -127,7 +127,7 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name lo
 	return cluster, err
 }
 
-func defaultProject(ctx context.Context, client *lookup.Client) (string, error) {
+func defaultProject(ctx context.Context, client *creds.Lookup) (string, error) {
 	project, err := client.DefaultProject(ctx)
 	if err == nil && project == "" {
 		return "", token.ErrConfig.Errorf("no Google Cloud project is set").WithRemedy("add --project PROJECT")
@@ -136,16 +136,16 @@ func defaultProject(ctx context.Context, client *lookup.Client) (string, error) 
 }
 
 // describe chooses the endpoint that the flags ask for.
-func (f *finder) describe(resource *lookup.Cluster) (cloud.Cluster, error) {
-	kind := lookup.Auto
+func (f *finder) describe(resource *creds.Cluster) (cloud.Cluster, error) {
+	kind := creds.EndpointAuto
 	if f.internalIP {
-		kind = lookup.Private
+		kind = creds.EndpointPrivate
 	} else if f.dnsEndpoint {
-		kind = lookup.DNS
+		kind = creds.EndpointDNS
 	}
 	chosen, err := resource.Endpoint(kind)
 	cluster := newCluster(resource.ID())
-	cluster.Server, cluster.CAData, cluster.EndpointNamed = chosen.Server, chosen.CAData, kind != lookup.Auto
+	cluster.Server, cluster.CAData, cluster.EndpointNamed = chosen.Server, chosen.CAData, kind != creds.EndpointAuto
 	for _, other := range resource.Endpoints() {
 		cluster.Alternatives = append(cluster.Alternatives, cloud.Endpoint{Server: other.Server, CAData: other.CAData})
 	}
@@ -153,7 +153,7 @@ func (f *finder) describe(resource *lookup.Cluster) (cloud.Cluster, error) {
 }
 
 // newCluster names a cluster as gcloud does, if its project and location are known.
-func newCluster(name lookup.Name) cloud.Cluster {
+func newCluster(name creds.ClusterName) cloud.Cluster {
 	cluster := cloud.Cluster{Name: name.Name, Alias: cloud.AliasFields{Name: name.Name, Account: name.Project, Region: name.Location}}
 	if name.Project != "" && name.Location != "" {
 		cluster.Name = namePrefix(name.Project, name.Location) + name.Name

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -20,7 +20,7 @@ const listsPerSecond = 40
 type listing struct {
 	project, location string
 	discovered        bool // the user did not name the project
-	lookup.List
+	creds.ClusterList
 	err error
 }
 
@@ -57,7 +57,7 @@ func (f *finder) findAll(ctx context.Context, s snapshot, q cloud.Query) (cloud.
 	limiter := rate.NewLimiter(listsPerSecond, listsPerSecond)
 	cloud.Parallel(q, "Listing clusters", listings, func(l *listing) {
 		if l.err = limiter.Wait(ctx); l.err == nil {
-			l.List, l.err = client.Clusters(ctx, l.project, l.location)
+			l.ClusterList, l.err = client.Clusters(ctx, l.project, l.location)
 		}
 	})
 	var found cloud.Found

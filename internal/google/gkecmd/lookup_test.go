@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/lookup"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/testenv"
@@ -17,7 +17,7 @@ import (
 
 const dev = "dev@example.com"
 
-func signIn(t *testing.T) (*testenv.Sandbox, *lookup.Client) {
+func signIn(t *testing.T) (*testenv.Sandbox, *creds.Lookup) {
 	t.Parallel()
 	s := testenv.New(t)
 	s.Setenv("CLOUDSDK_CONFIG="+s.Path("gcloud"), "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE="+s.CAFile)
@@ -60,7 +60,7 @@ func TestADisabledAPIIsToldFromADenial(t *testing.T) {
 	for project, remedy := range map[string]string{"disabled": "enable container.googleapis.com --project disabled", "denied": "clusterViewer"} {
 		_, err := client.Clusters(t.Context(), project, "")
 		s.WantError(err, token.ErrDenied, remedy)
-		if errors.Is(err, lookup.ErrAPIDisabled) != (project == "disabled") {
+		if errors.Is(err, creds.ErrAPIDisabled) != (project == "disabled") {
 			t.Errorf("%s: %v", project, err)
 		}
 	}
@@ -70,11 +70,11 @@ func TestTheGatewayIsAskedInTheMembershipsLocation(t *testing.T) {
 	s, client := signIn(t)
 	for _, location := range []string{"global", "europe-west1"} {
 		added := s.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "europe-west1-b", Name: "prod", Membership: location})
-		cluster, err := client.Cluster(t.Context(), lookup.Name{Project: "shop", Location: "europe-west1-b", Name: "prod"})
+		cluster, err := client.Cluster(t.Context(), creds.ClusterName{Project: "shop", Location: "europe-west1-b", Name: "prod"})
 		check.NoError(t, err)
 		got, err := client.Gateway(t.Context(), cluster)
 		check.NoError(t, err)
-		if got.Server != added.GatewayURL() || got.CAData != nil || got.Name != "connectgateway_shop_"+location+"_prod" || !lookup.IsGateway(got.Server) {
+		if got.Server != added.GatewayURL() || got.CAData != nil || got.Name != "connectgateway_shop_"+location+"_prod" || !creds.IsGateway(got.Server) {
 			t.Errorf("got %+v", got)
 		}
 	}

@@ -1,4 +1,4 @@
-package gcloud
+package gcpconfig
 
 import (
 	"net"
@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -174,7 +173,7 @@ func (s section) find(env environ.Env, name string) Property {
 
 func isChain(text string) bool {
 	for _, name := range (Property{Value: text}).List() {
-		if !credfile.IsServiceAccount(name) {
+		if !IsServiceAccount(name) {
 			return false
 		}
 	}

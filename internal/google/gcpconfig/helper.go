@@ -1,4 +1,4 @@
-package gcloud
+package gcpconfig
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Request says whose token gcloud is to print.
-type Request struct {
+// A GcloudToken says whose token gcloud is to print.
+type GcloudToken struct {
 	Account     string
 	Project     string
 	Impersonate []string
@@ -27,7 +27,7 @@ type Request struct {
 const printedLifetime = 5 * 60 // seconds
 
 // Token has gcloud print a token.
-func (c *Config) Token(ctx context.Context, h token.Helpers, env environ.Env, r Request) (*oauth2.Token, error) {
+func (c *Gcloud) Token(ctx context.Context, h token.Helpers, env environ.Env, r GcloudToken) (*oauth2.Token, error) {
 	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
 	if r.Force {
 		argv = append(argv, "--force-auth-refresh")

@@ -1,4 +1,4 @@
-package metadata
+package gcpapi
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -23,33 +22,33 @@ func TestAServerIsFoundFromVariablesOrFirmware(t *testing.T) {
 	for _, tc := range []struct {
 		env     environ.Env
 		product string
-		want    Server
+		want    MetadataServer
 	}{
-		{nil, "ThinkPad", Server{}},
-		{nil, "Google Compute Engine\n", Server{Host: defaultHost, Certain: true}},
-		{environ.Env{"K_SERVICE=shop"}, "", Server{Host: defaultHost}},
-		{environ.Env{"GCE_METADATA_ROOT=root.test"}, "Google", Server{Host: "root.test"}},
-		{environ.Env{"GCE_METADATA_HOST=host.test", "GCE_METADATA_ROOT=root.test"}, "", Server{Host: "host.test"}},
+		{nil, "ThinkPad", MetadataServer{}},
+		{nil, "Google Compute Engine\n", MetadataServer{Host: metadataHost, Certain: true}},
+		{environ.Env{"K_SERVICE=shop"}, "", MetadataServer{Host: metadataHost}},
+		{environ.Env{"GCE_METADATA_ROOT=root.test"}, "Google", MetadataServer{Host: "root.test"}},
+		{environ.Env{"GCE_METADATA_HOST=host.test", "GCE_METADATA_ROOT=root.test"}, "", MetadataServer{Host: "host.test"}},
 	} {
-		if got := find(tc.env, func() string { return tc.product }); got != tc.want {
+		if got := findMetadata(tc.env, func() string { return tc.product }); got != tc.want {
 			t.Errorf("%q on %q: got %+v, want %+v", tc.env, tc.product, got, tc.want)
 		}
 	}
 }
 
-func newClient(transport http.RoundTripper) *gcpapi.Client {
-	return &gcpapi.Client{HTTP: &http.Client{Transport: transport}, Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+func newClient(transport http.RoundTripper) *Client {
+	return &Client{HTTP: &http.Client{Transport: transport}, Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 	for _, tc := range []struct {
-		server Server
+		server MetadataServer
 		want   error
 		dials  int
 	}{
-		{Server{}, ErrAbsent, 0},
-		{Server{Host: "metadata.test"}, ErrAbsent, 1 + int(startupTime/pollInterval) + 1},
-		{Server{Host: "metadata.test", Certain: true}, token.ErrUnreachable, httpx.Attempts},
+		{MetadataServer{}, ErrNoMetadata, 0},
+		{MetadataServer{Host: "metadata.test"}, ErrNoMetadata, 1 + int(metadataStartupTime/pollInterval) + 1},
+		{MetadataServer{Host: "metadata.test", Certain: true}, token.ErrUnreachable, httpx.Attempts},
 	} {
 		dials := 0
 		refusing := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
@@ -68,8 +67,8 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 func TestAnotherCloudsServerIsIgnored(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ci@example.com") }))
 	defer other.Close()
-	_, err := Server{Host: other.Listener.Addr().String()}.Account(t.Context(), newClient(other.Client().Transport))
-	if !errors.Is(err, ErrAbsent) {
+	_, err := MetadataServer{Host: other.Listener.Addr().String()}.Account(t.Context(), newClient(other.Client().Transport))
+	if !errors.Is(err, ErrNoMetadata) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,6 +1,6 @@
 //go:build !windows
 
-package metadata
+package gcpapi
 
 import "os"
 

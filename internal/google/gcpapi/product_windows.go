@@ -1,4 +1,4 @@
-package metadata
+package gcpapi
 
 import "golang.org/x/sys/windows/registry"
 

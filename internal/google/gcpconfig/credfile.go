@@ -1,6 +1,4 @@
-// Package credfile reads Google's credentials JSON. Its errors name the input
-// and the field at fault, and never quote a value.
-package credfile
+package gcpconfig
 
 import (
 	"strings"
@@ -9,23 +7,23 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
-// MaxSize is the size of the largest credentials or subject token.
-const MaxSize = 1 << 20
+// MaxCredentials is the size of the largest credentials or subject token.
+const MaxCredentials = 1 << 20
 
 // The types of credentials.
 const (
-	ServiceAccount = "service_account"
-	User           = "authorized_user"
-	External       = "external_account"
-	ExternalUser   = "external_account_authorized_user"
-	Impersonated   = "impersonated_service_account"
+	TypeServiceAccount = "service_account"
+	TypeUser           = "authorized_user"
+	TypeExternal       = "external_account"
+	TypeExternalUser   = "external_account_authorized_user"
+	TypeImpersonated   = "impersonated_service_account"
 )
 
 // DefaultUniverse is the domain of Google's public cloud.
 const DefaultUniverse = "googleapis.com"
 
-// A File holds the fields of every type of credentials.
-type File struct {
+// A Credentials holds the fields of every type of credentials.
+type Credentials struct {
 	Type         string `json:"type"`
 	Universe     string `json:"universe_domain"`
 	Project      string `json:"project_id"`
@@ -52,20 +50,20 @@ type File struct {
 	Impersonation    struct {
 		LifetimeSeconds int `json:"token_lifetime_seconds"`
 	} `json:"service_account_impersonation"`
-	Delegates []string `json:"delegates"`
-	Source    *File    `json:"-"` // source_credentials, only for the type Impersonated
+	Delegates []string     `json:"delegates"`
+	Source    *Credentials `json:"-"` // source_credentials, only for the type TypeImpersonated
 }
 
 // Describe returns a phrase for the type of f.
-func (f *File) Describe() string {
+func (f *Credentials) Describe() string {
 	switch f.Type {
-	case ServiceAccount:
+	case TypeServiceAccount:
 		return "the service account key"
-	case External:
+	case TypeExternal:
 		return "the federation from " + string(f.Subject.Kind())
-	case ExternalUser:
+	case TypeExternalUser:
 		return "the workforce login"
-	case Impersonated:
+	case TypeImpersonated:
 		return f.Base().Describe() + ", with impersonation,"
 	}
 	return "the user login"
@@ -73,24 +71,24 @@ func (f *File) Describe() string {
 
 // SubjectKind returns where federation gets its subject token, or "" if the base
 // credentials are not an external account.
-func (f *File) SubjectKind() SubjectKind {
-	if base := f.Base(); base.Type == External {
+func (f *Credentials) SubjectKind() SubjectKind {
+	if base := f.Base(); base.Type == TypeExternal {
 		return base.Subject.Kind()
 	}
 	return ""
 }
 
 // Base returns the credentials that sign in, before any impersonation.
-func (f *File) Base() *File {
-	if f.Type == Impersonated {
+func (f *Credentials) Base() *Credentials {
+	if f.Type == TypeImpersonated {
 		return f.Source.Base()
 	}
 	return f
 }
 
 // Target returns the service account that f impersonates, or "".
-func (f *File) Target() string {
-	if f.Type != Impersonated && f.Type != External {
+func (f *Credentials) Target() string {
+	if f.Type != TypeImpersonated && f.Type != TypeExternal {
 		return ""
 	}
 	_, rest, _ := strings.Cut(f.ImpersonationURL, "/serviceAccounts/")
@@ -103,8 +101,8 @@ func (f *File) Target() string {
 
 // LacksWorkforceClient reports whether f is for a workforce pool, and names
 // neither a project nor an OAuth client that Google can bill the exchange to.
-func (f *File) LacksWorkforceClient() bool {
-	return f.Type == External && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
+func (f *Credentials) LacksWorkforceClient() bool {
+	return f.Type == TypeExternal && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
 }
 
 // IsServiceAccount reports whether name could be a service account's email

@@ -1,4 +1,4 @@
-package lookup
+package creds
 
 import (
 	"context"
@@ -23,13 +23,13 @@ func IsGateway(server string) bool {
 
 // Gateway returns the Connect Gateway address of a cluster in a fleet. Its Name
 // is the one that gcloud gives to such a kubeconfig entry.
-func (c *Client) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, error) {
+func (c *Lookup) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, error) {
 	if cluster.Fleet.Membership == "" {
 		return token.Cluster{}, token.ErrConfig.Errorf("cluster %s is not in a fleet, which Connect Gateway needs", cluster.Name).
 			WithRemedy("run: gcloud container clusters update %s --location %s --project %s --enable-fleet", cluster.Name, cluster.Location, cluster.project)
 	}
 	_, membership, _ := strings.Cut(strings.TrimPrefix(cluster.Fleet.Membership, "//"), "/")
-	id, ok := ParseName(strings.Replace(membership, "/memberships/", "/clusters/", 1))
+	id, ok := ParseClusterName(strings.Replace(membership, "/memberships/", "/clusters/", 1))
 	if !ok {
 		return token.Cluster{}, malformedCluster(cluster.Name, "fleet membership")
 	}

@@ -1,4 +1,4 @@
-package gcloud
+package gcpconfig
 
 import (
 	"errors"
@@ -19,7 +19,7 @@ func FuzzProperties(f *testing.F) {
 		if err != nil {
 			return
 		}
-		c := &Config{Dir: "gcloud"}
+		c := &Gcloud{Dir: "gcloud"}
 		if err := c.read(nil, []*ini.File{file}); err != nil {
 			if !errors.Is(err, token.ErrConfig) || !strings.HasPrefix(err.Error(), "config_default, line ") {
 				t.Errorf("the error does not name the file and line: %v", err)

@@ -1,4 +1,4 @@
-package ssologin
+package ekscmd
 
 import (
 	"cmp"
@@ -25,7 +25,7 @@ const (
 )
 
 // authorizationCodeFlow is OAuth's flow for native apps, with PKCE (RFC 8252).
-func (l Login) authorizationCodeFlow(ctx context.Context, startURL string, prompt Prompt) (tokenFile, error) {
+func (l ssoLogin) authorizationCodeFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
 	listener, err := net.Listen("tcp", callbackHost+":0")
 	if err != nil {
 		return tokenFile{}, token.ErrConfig.Errorf("cannot listen for the browser's reply: %w", err).WithRemedy("log in with --use-device-code")

@@ -1,4 +1,4 @@
-package partition
+package awsconfig
 
 import (
 	"net/url"

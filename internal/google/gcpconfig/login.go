@@ -1,12 +1,10 @@
-package gcloud
+package gcpconfig
 
 import (
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/credfile"
 )
 
 const loginsDir = "legacy_credentials"
@@ -17,12 +15,12 @@ const loginsDir = "legacy_credentials"
 func IsAccount(name string) bool {
 	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
 	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
-	return credfile.IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
+	return IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
 }
 
 // LoginFile returns the path of the copy of an account's login that gcloud keeps
 // beside its database, or "" if it has no directory.
-func (c *Config) LoginFile(account string) string {
+func (c *Gcloud) LoginFile(account string) string {
 	if c.Dir == "" {
 		return ""
 	}
@@ -32,13 +30,13 @@ func (c *Config) LoginFile(account string) string {
 func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
 
 // HasDatabase reports whether gcloud could hold a login that has no file.
-func (c *Config) HasDatabase() bool {
+func (c *Gcloud) HasDatabase() bool {
 	return c.Dir != "" && exists(filepath.Join(c.Dir, "credentials.db"))
 }
 
 // ADCFile returns the path that `gcloud auth application-default login` writes,
 // or "" if gcloud has no directory.
-func (c *Config) ADCFile() string {
+func (c *Gcloud) ADCFile() string {
 	if c.Dir == "" {
 		return ""
 	}
@@ -46,7 +44,7 @@ func (c *Config) ADCFile() string {
 }
 
 // Accounts returns the email addresses that gcloud has a login file for.
-func (c *Config) Accounts() (accounts []string) {
+func (c *Gcloud) Accounts() (accounts []string) {
 	if c.Dir == "" {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package lookup
+package creds
 
 import (
 	"cmp"
@@ -16,9 +16,9 @@ type Endpoint string
 
 // The endpoints.
 const (
-	Auto    Endpoint = "auto"
-	Private Endpoint = "private"
-	DNS     Endpoint = "dns"
+	EndpointAuto    Endpoint = "auto"
+	EndpointPrivate Endpoint = "private"
+	EndpointDNS     Endpoint = "dns"
 )
 
 // A Cluster is the part of GKE's resource that says how to reach the API server.
@@ -51,7 +51,7 @@ type Cluster struct {
 }
 
 // ID returns the cluster's full name.
-func (c *Cluster) ID() Name { return Name{c.project, c.Location, c.Name} }
+func (c *Cluster) ID() ClusterName { return ClusterName{c.project, c.Location, c.Name} }
 
 // Endpoint returns one address with its CA, or an error if the cluster lacks it.
 func (c *Cluster) Endpoint(endpoint Endpoint) (token.Cluster, error) {
@@ -80,7 +80,7 @@ func (c *Cluster) Endpoint(endpoint Endpoint) (token.Cluster, error) {
 
 // Endpoints returns every address that the cluster has, each with its CA.
 func (c *Cluster) Endpoints() (all []token.Cluster) {
-	for _, endpoint := range []Endpoint{Auto, Private, DNS} {
+	for _, endpoint := range []Endpoint{EndpointAuto, EndpointPrivate, EndpointDNS} {
 		found, err := c.Endpoint(endpoint)
 		if err == nil && !slices.ContainsFunc(all, func(other token.Cluster) bool { return other.Server == found.Server }) {
 			all = append(all, found)
@@ -97,14 +97,14 @@ func (c *Cluster) host(endpoint Endpoint) (string, error) {
 		private = cmp.Or(ip.Private, private)
 	}
 	switch {
-	case endpoint == DNS && (dns.Endpoint == "" || !dns.Allowed):
+	case endpoint == EndpointDNS && (dns.Endpoint == "" || !dns.Allowed):
 		return "", token.ErrConfig.Errorf("the DNS endpoint of cluster %s is off", c.Name).
 			WithRemedy("run: gcloud container clusters update %s --location %s --enable-dns-access", c.Name, c.Location)
-	case endpoint == Private && (ipIsOff || private == ""):
+	case endpoint == EndpointPrivate && (ipIsOff || private == ""):
 		return "", token.ErrConfig.Errorf("cluster %s has no private endpoint", c.Name).WithRemedy("use its default or its DNS endpoint")
-	case endpoint == Private:
+	case endpoint == EndpointPrivate:
 		return private, nil
-	case endpoint == DNS, ipIsOff && dns.Endpoint != "":
+	case endpoint == EndpointDNS, ipIsOff && dns.Endpoint != "":
 		return dns.Endpoint, nil
 	case c.Address == "":
 		return "", token.ErrUnreachable.Errorf("cluster %s has no endpoint yet", c.Name).WithRemedy("wait until it has been created")

@@ -1,4 +1,4 @@
-package credfile
+package gcpconfig
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 )
 
-func (f *File) check() error {
+func (f *Credentials) check() error {
 	return cmp.Or(
 		f.checkType(),
 		optional("token_uri", f.TokenURI, gcpapi.IsURL),
@@ -23,20 +23,20 @@ func (f *File) check() error {
 	)
 }
 
-func (f *File) checkType() error {
+func (f *Credentials) checkType() error {
 	switch f.Type {
-	case ServiceAccount:
+	case TypeServiceAccount:
 		return cmp.Or(required("client_email", f.ClientEmail), required("private_key", f.PrivateKey))
-	case User, ExternalUser:
+	case TypeUser, TypeExternalUser:
 		return cmp.Or(required("refresh_token", f.RefreshToken), required("client_id", f.ClientID), required("client_secret", f.ClientSecret))
-	case External:
+	case TypeExternal:
 		return cmp.Or(required("audience", f.Audience), required("subject_token_type", f.SubjectTokenType), f.Subject.check())
-	case Impersonated:
+	case TypeImpersonated:
 		return required("service_account_impersonation_url", f.ImpersonationURL)
 	case "":
 		return errors.New("type is missing")
 	default:
-		return errors.New("its type is none of " + ServiceAccount + ", " + User + ", " + External + ", " + ExternalUser + " and " + Impersonated)
+		return errors.New("its type is none of " + TypeServiceAccount + ", " + TypeUser + ", " + TypeExternal + ", " + TypeExternalUser + " and " + TypeImpersonated)
 	}
 }
 
@@ -56,8 +56,8 @@ func optional(field, value string, valid func(string) bool) error {
 
 // CheckUntrusted returns an error if using f would read a file, run a program,
 // or call any server but Google's own and those of the allowed URLs.
-func (f *File) CheckUntrusted(allowed ...string) error {
-	if f.Type == External {
+func (f *Credentials) CheckUntrusted(allowed ...string) error {
+	if f.Type == TypeExternal {
 		return errors.New("its credential_source would read this machine's files, programs or network")
 	}
 	for _, field := range [...]struct{ name, url string }{
@@ -71,7 +71,7 @@ func (f *File) CheckUntrusted(allowed ...string) error {
 			return errors.New("its " + field.name + " is not one of Google's sign-in servers")
 		}
 	}
-	if f.Type == Impersonated {
+	if f.Type == TypeImpersonated {
 		return f.Source.CheckUntrusted(allowed...)
 	}
 	return nil

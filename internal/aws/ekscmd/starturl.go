@@ -1,4 +1,4 @@
-package ssologin
+package ekscmd
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 
 // resolveStartURL follows the redirect from a company's own address to its
 // portal, as the AWS CLI does. Any other URL is left for AWS to judge.
-func (l Login) resolveStartURL(ctx context.Context) string {
+func (l ssoLogin) resolveStartURL(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, l.API.Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.SSO.StartURL, nil)
@@ -27,7 +27,7 @@ func (l Login) resolveStartURL(ctx context.Context) string {
 	return "https://" + target.Host + strings.TrimRight(target.EscapedPath(), "/")
 }
 
-func (l Login) redirectOf(req *http.Request) (*url.URL, error) {
+func (l ssoLogin) redirectOf(req *http.Request) (*url.URL, error) {
 	client, err := httpx.NewClient(l.API.Env, l.API.Network.CABundle)
 	if err != nil {
 		return nil, err

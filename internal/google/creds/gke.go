@@ -1,4 +1,4 @@
-package lookup
+package creds
 
 import (
 	"cmp"
@@ -8,27 +8,27 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Name identifies a GKE cluster.
-type Name struct{ Project, Location, Name string }
+// A ClusterName identifies a GKE cluster.
+type ClusterName struct{ Project, Location, Name string }
 
-// ParseName reads projects/PROJECT/locations/LOCATION/clusters/NAME, alone or as
+// ParseClusterName reads projects/PROJECT/locations/LOCATION/clusters/NAME, alone or as
 // the end of a full resource name or a self link.
-func ParseName(text string) (Name, bool) {
+func ParseClusterName(text string) (ClusterName, bool) {
 	if rest, isLink := strings.CutPrefix(text, "https://container.googleapis.com/"); isLink {
 		_, text, _ = strings.Cut(rest, "/") // after the API's version
 	}
 	p := strings.Split(strings.TrimPrefix(text, "//container.googleapis.com/"), "/")
 	if len(p) != 6 || p[0] != "projects" || (p[2] != "locations" && p[2] != "zones") || p[4] != "clusters" {
-		return Name{}, false
+		return ClusterName{}, false
 	}
-	name := Name{p[1], p[3], p[5]}
+	name := ClusterName{p[1], p[3], p[5]}
 	return name, name.isValid()
 }
 
 // String returns the resource name.
-func (n Name) String() string { return clustersPath(n.Project, n.Location) + "/" + n.Name }
+func (n ClusterName) String() string { return clustersPath(n.Project, n.Location) + "/" + n.Name }
 
-func (n Name) isValid() bool {
+func (n ClusterName) isValid() bool {
 	return isSegment(n.Project) && isSegment(n.Location) && isSegment(n.Name)
 }
 
@@ -44,7 +44,7 @@ func isSegment(text string) bool {
 }
 
 // Cluster looks up one cluster.
-func (c *Client) Cluster(ctx context.Context, name Name) (*Cluster, error) {
+func (c *Lookup) Cluster(ctx context.Context, name ClusterName) (*Cluster, error) {
 	if !name.isValid() {
 		return nil, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
 			WithRemedy("check the project, the location and the name")
@@ -57,8 +57,8 @@ func (c *Client) Cluster(ctx context.Context, name Name) (*Cluster, error) {
 	return &found, nil
 }
 
-// A List is a project's clusters, including those that have no endpoint yet.
-type List struct {
+// A ClusterList is a project's clusters, including those that have no endpoint yet.
+type ClusterList struct {
 	Clusters []*Cluster `json:"clusters"`
 
 	// MissingZones could not be reached, so their clusters may be missing.
@@ -66,25 +66,25 @@ type List struct {
 }
 
 // Clusters lists a project's clusters in one location, or in all for "" or "-".
-func (c *Client) Clusters(ctx context.Context, project, location string) (List, error) {
+func (c *Lookup) Clusters(ctx context.Context, project, location string) (ClusterList, error) {
 	if location = cmp.Or(location, "-"); !isSegment(project) || !isSegment(location) {
-		return List{}, token.ErrConfig.Errorf("%q and %q are not a project and a location", project, location).
+		return ClusterList{}, token.ErrConfig.Errorf("%q and %q are not a project and a location", project, location).
 			WithRemedy("give a project's ID, and a region, a zone or none")
 	}
-	list, err := get[List](ctx, c, c.gkeCall(project, clustersPath(project, location)))
+	list, err := get[ClusterList](ctx, c, c.gkeCall(project, clustersPath(project, location)))
 	if err != nil {
-		return List{}, err
+		return ClusterList{}, err
 	}
 	for _, cluster := range list.Clusters {
 		if cluster == nil {
-			return List{}, malformedCluster("a cluster", "description")
+			return ClusterList{}, malformedCluster("a cluster", "description")
 		}
 		cluster.project = project
 	}
 	return list, nil
 }
 
-func (c *Client) gkeCall(project, path string) call {
+func (c *Lookup) gkeCall(project, path string) call {
 	return call{
 		url: c.Identity.ContainerURL(path), resource: path, service: "container", project: project,
 		grant: "check the project's ID, and grant roles/container.clusterViewer in it",

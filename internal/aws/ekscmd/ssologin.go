@@ -1,6 +1,4 @@
-// Package ssologin starts and ends a login to IAM Identity Center. The login is
-// the AWS CLI's own token file, so each tool accepts the other's.
-package ssologin
+package ekscmd
 
 import (
 	"cmp"
@@ -27,15 +25,15 @@ import (
 // clientName is shown on the page that asks for the user's consent.
 const clientName = "kube-cloud-auth"
 
-// A Login is the login of one sso-session or legacy profile.
-type Login struct {
+// An ssoLogin is the login of one sso-session or legacy profile.
+type ssoLogin struct {
 	API *awsapi.Client
 	SSO awsconfig.SSO // its account and role are not used
 }
 
-// A Prompt sends the user to a web page. In the device flow, the page shows
+// A showPage sends the user to a web page. In the device flow, the page shows
 // userCode, which is otherwise "".
-type Prompt func(pageURL, userCode string)
+type showPage func(pageURL, userCode string)
 
 // tokenFile is the AWS CLI's format.
 type tokenFile struct {
@@ -52,7 +50,7 @@ type tokenFile struct {
 // Start signs the user in, and waits for them until ctx ends. The previous login
 // is replaced only on success. As in the AWS CLI, a legacy profile always uses
 // the device flow.
-func (l Login) Start(ctx context.Context, useDeviceCode bool, prompt Prompt) error {
+func (l ssoLogin) Start(ctx context.Context, useDeviceCode bool, prompt showPage) error {
 	flow := l.authorizationCodeFlow
 	if useDeviceCode || l.SSO.Session == "" {
 		flow = l.deviceFlow
@@ -70,7 +68,7 @@ func (l Login) Start(ctx context.Context, useDeviceCode bool, prompt Prompt) err
 
 // End removes the token file and ends the session at AWS. It reports whether
 // there was a login. The file is removed even if AWS cannot be reached.
-func (l Login) End(ctx context.Context) (found bool, err error) {
+func (l ssoLogin) End(ctx context.Context) (found bool, err error) {
 	// Only a valid access token can end the session, so renew an expired one.
 	_, renewal := creds.SSOAccessToken(ctx, l.API, l.SSO)
 	accessToken, err := creds.RemoveSSOLogin(ctx, l.API, l.SSO.TokenFile)
@@ -93,41 +91,41 @@ func (l Login) End(ctx context.Context) (found bool, err error) {
 }
 
 // scopes returns none for a legacy profile, which so gets no refresh token.
-func (l Login) scopes() []string {
+func (l ssoLogin) scopes() []string {
 	if l.SSO.Session == "" || len(l.SSO.Scopes) > 0 {
 		return l.SSO.Scopes
 	}
 	return []string{awsconfig.DefaultSSOScope}
 }
 
-// A client is a registered OAuth client.
-type client struct {
+// A oauthClient is a registered OAuth client.
+type oauthClient struct {
 	id, secret string
 	expiry     time.Time
 	endpoint   *url.URL // that registered it
 }
 
-func (l Login) register(ctx context.Context, in ssooidc.RegisterClientInput) (client, error) {
+func (l ssoLogin) register(ctx context.Context, in ssooidc.RegisterClientInput) (oauthClient, error) {
 	in.ClientName, in.ClientType, in.Scopes = new(clientName), new("public"), l.scopes()
-	return awsapi.Do(ctx, l.API, l.startCall(), func(ctx context.Context, cfg aws.Config) (client, error) {
+	return awsapi.Do(ctx, l.API, l.startCall(), func(ctx context.Context, cfg aws.Config) (oauthClient, error) {
 		out, err := l.API.SSOOIDC(cfg, l.SSO.Region).RegisterClient(ctx, &in)
 		if err != nil {
-			return client{}, err
+			return oauthClient{}, err
 		}
 		resp, ok := middleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response)
 		if !ok || aws.ToString(out.ClientId) == "" || aws.ToString(out.ClientSecret) == "" {
-			return client{}, awsapi.ErrBadReply
+			return oauthClient{}, awsapi.ErrBadReply
 		}
-		return client{*out.ClientId, *out.ClientSecret, time.Unix(out.ClientSecretExpiresAt, 0), resp.Request.URL}, nil
+		return oauthClient{*out.ClientId, *out.ClientSecret, time.Unix(out.ClientSecretExpiresAt, 0), resp.Request.URL}, nil
 	})
 }
 
-func (l Login) startCall(secrets ...string) awsapi.Call {
+func (l ssoLogin) startCall(secrets ...string) awsapi.Call {
 	const remedy = "check the start URL, and that the SSO region is the one of your IAM Identity Center"
 	return awsapi.Call{Action: "start a login to " + l.SSO.StartURL + " in " + l.SSO.Region, Denied: remedy, Login: remedy, Secrets: secrets}
 }
 
-func (l Login) createToken(ctx context.Context, c client, in ssooidc.CreateTokenInput) (tokenFile, error) {
+func (l ssoLogin) createToken(ctx context.Context, c oauthClient, in ssooidc.CreateTokenInput) (tokenFile, error) {
 	in.ClientId, in.ClientSecret = &c.id, &c.secret
 	call := awsapi.Call{
 		Action:    "complete the login",

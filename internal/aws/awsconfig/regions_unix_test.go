@@ -1,6 +1,6 @@
 //go:build unix
 
-package partition
+package awsconfig
 
 import (
 	"os/exec"
@@ -24,7 +24,7 @@ func TestEveryRegionThatTheSDKKnowsForEKSIsListed(t *testing.T) {
 	}
 	for _, match := range matches {
 		region := strings.TrimPrefix(match[1], "fips-")
-		if name, regions := Of(region); name != "" && !slices.Contains(regions, region) {
+		if name, regions := PartitionOf(region); name != "" && !slices.Contains(regions, region) {
 			t.Errorf("%s is missing from the partition %s", region, name)
 		}
 	}

@@ -1,12 +1,10 @@
-package partition
+package awsconfig
 
-import (
-	"strings"
-)
+import "strings"
 
-// Of returns the name of region's partition and its regions, or "" for one of the
+// PartitionOf returns the name of region's partition and its regions, or "" for one of the
 // isolated partitions. To ask AWS for them would need EC2's client and a permission.
-func Of(region string) (name string, regions []string) {
+func PartitionOf(region string) (name string, regions []string) {
 	switch {
 	case strings.Contains(region, "-iso"):
 		return "", nil

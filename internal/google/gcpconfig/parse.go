@@ -1,4 +1,4 @@
-package credfile
+package gcpconfig
 
 import (
 	"cmp"
@@ -12,9 +12,9 @@ import (
 // gcloud never nests impersonation, and each level costs a call.
 const maxNesting = 4
 
-// Parse reads text, and checks that it has what its type needs. Errors call it name.
-func Parse(name, text string) (*File, error) {
-	f, err := parse([]byte(text), 1)
+// ParseCredentials reads text, and checks that it has what its type needs. Errors call it name.
+func ParseCredentials(name, text string) (*Credentials, error) {
+	f, err := parseCredentials([]byte(text), 1)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, syntaxError(name, text, syntax)
 	}
@@ -25,27 +25,27 @@ func Parse(name, text string) (*File, error) {
 	return f, nil
 }
 
-func parse(data []byte, depth int) (*File, error) {
+func parseCredentials(data []byte, depth int) (*Credentials, error) {
 	var parsed struct {
-		File
+		Credentials
 		Source json.RawMessage `json:"source_credentials"`
 	}
 	err := json.Unmarshal(data, &parsed)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field == "" {
 		return nil, errors.New("it is not a JSON object")
 	} else if ok {
-		field, _, _ := strings.Cut(strings.TrimPrefix(wrong.Field, "File."), ".") // a header's name follows
+		field, _, _ := strings.Cut(strings.TrimPrefix(wrong.Field, "Credentials."), ".") // a header's name follows
 		return nil, errors.New(field + " holds the wrong type of value")
 	}
-	f := &parsed.File
+	f := &parsed.Credentials
 	switch err = cmp.Or(err, f.check()); {
-	case err != nil, f.Type != Impersonated:
+	case err != nil, f.Type != TypeImpersonated:
 	case len(parsed.Source) == 0 || parsed.Source[0] != '{':
 		err = errors.New("source_credentials is missing")
 	case depth == maxNesting:
 		err = errors.New("source_credentials is nested too deeply")
 	default:
-		f.Source, err = parse(parsed.Source, depth+1)
+		f.Source, err = parseCredentials(parsed.Source, depth+1)
 	}
 	return f, err
 }

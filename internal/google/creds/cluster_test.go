@@ -1,4 +1,4 @@
-package lookup
+package creds
 
 import (
 	"encoding/json"
@@ -13,7 +13,7 @@ func FuzzClusterName(f *testing.F) {
 	f.Add("https://container.googleapis.com/v1/projects/shop/zones/us-east1-b/clusters/prod")
 	f.Add("projects/../locations/-/clusters/a?b")
 	f.Fuzz(func(t *testing.T, name string) {
-		parsed, ok := ParseName(name)
+		parsed, ok := ParseClusterName(name)
 		if !ok {
 			return
 		}
@@ -33,7 +33,7 @@ func FuzzClusterResource(f *testing.F) {
 		if json.Unmarshal([]byte(text), &resource) != nil {
 			return
 		}
-		for _, endpoint := range []Endpoint{Auto, Private, DNS} {
+		for _, endpoint := range []Endpoint{EndpointAuto, EndpointPrivate, EndpointDNS} {
 			cluster, err := resource.Endpoint(endpoint)
 			if err != nil {
 				continue

@@ -1,6 +1,4 @@
-// Package partition knows the form of AWS's region names and the DNS domains of
-// its partitions.
-package partition
+package awsconfig
 
 import (
 	"net/url"

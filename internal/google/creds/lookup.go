@@ -1,6 +1,4 @@
-// Package lookup finds Google projects, GKE clusters, and the addresses of their
-// API servers.
-package lookup
+package creds
 
 import (
 	"cmp"
@@ -20,9 +18,9 @@ import (
 // enabled the API, whatever the caller's permissions.
 var ErrAPIDisabled = errors.New("the API is not enabled")
 
-// A Client makes look-ups as one identity. It is safe for concurrent use if
+// A Lookup makes look-ups as one identity. It is safe for concurrent use if
 // Tokens is.
-type Client struct {
+type Lookup struct {
 	Identity *gcpconfig.Resolved
 	API      gcpapi.Client // copied for each call
 	Tokens   token.Renewer
@@ -30,7 +28,7 @@ type Client struct {
 
 // DefaultProject returns the project of the options, the settings or the
 // credentials; or else, as in gcloud, that of the machine; or else "".
-func (c *Client) DefaultProject(ctx context.Context) (string, error) {
+func (c *Lookup) DefaultProject(ctx context.Context) (string, error) {
 	if project, _ := c.Identity.Defaults(); project != "" {
 		return project, nil
 	}
@@ -38,7 +36,7 @@ func (c *Client) DefaultProject(ctx context.Context) (string, error) {
 }
 
 // Projects returns the sorted IDs of the active projects that the identity can see.
-func (c *Client) Projects(ctx context.Context) ([]string, error) {
+func (c *Lookup) Projects(ctx context.Context) ([]string, error) {
 	type page struct {
 		Projects []struct {
 			ID string `json:"projectId"`
@@ -69,7 +67,7 @@ type call struct {
 	grant    string // the remedy for a missing permission
 }
 
-func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
+func get[T any](ctx context.Context, c *Lookup, r call) (found T, err error) {
 	send := func(t token.Token) (T, error) {
 		api, header := c.API, http.Header{"Authorization": {"Bearer " + t.Value}}
 		if quota := c.Identity.QuotaProject(); quota != "" {
@@ -98,7 +96,7 @@ func get[T any](ctx context.Context, c *Client, r call) (found T, err error) {
 	return found, err
 }
 
-func (c *Client) explain(r call, caller string, denial *gcpapi.APIError) error {
+func (c *Lookup) explain(r call, caller string, denial *gcpapi.APIError) error {
 	remedy := denial.Remedy(r.service, cmp.Or(c.Identity.QuotaProject(), r.project))
 	switch {
 	case denial.Status == http.StatusUnauthorized:

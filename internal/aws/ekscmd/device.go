@@ -1,4 +1,4 @@
-package ssologin
+package ekscmd
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 const pollInterval = 5 * time.Second
 
 // deviceFlow has the user confirm a code, in a browser on any machine.
-func (l Login) deviceFlow(ctx context.Context, startURL string, prompt Prompt) (tokenFile, error) {
+func (l ssoLogin) deviceFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
 	c, err := l.register(ctx, ssooidc.RegisterClientInput{})
 	if err != nil {
 		return tokenFile{}, err
@@ -56,7 +56,7 @@ func (l Login) deviceFlow(ctx context.Context, startURL string, prompt Prompt) (
 
 type deviceAuthorization = ssooidc.StartDeviceAuthorizationOutput
 
-func (l Login) authorizeDevice(ctx context.Context, c client, startURL string) (*deviceAuthorization, error) {
+func (l ssoLogin) authorizeDevice(ctx context.Context, c oauthClient, startURL string) (*deviceAuthorization, error) {
 	return awsapi.Do(ctx, l.API, l.startCall(c.secret), func(ctx context.Context, cfg aws.Config) (*deviceAuthorization, error) {
 		out, err := l.API.SSOOIDC(cfg, l.SSO.Region).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
 			ClientId: &c.id, ClientSecret: &c.secret, StartUrl: &startURL,

@@ -1,4 +1,4 @@
-package credfile
+package gcpconfig
 
 import (
 	"cmp"
@@ -57,26 +57,26 @@ type SubjectKind string
 
 // The kinds of subject, in the order in which Google's libraries look for them.
 const (
-	FromAWS         SubjectKind = "AWS"
-	FromFile        SubjectKind = "a file"
-	FromURL         SubjectKind = "a URL"
-	FromExecutable  SubjectKind = "a program"
-	FromCertificate SubjectKind = "a client certificate"
+	SubjectAWS         SubjectKind = "AWS"
+	SubjectFile        SubjectKind = "a file"
+	SubjectURL         SubjectKind = "a URL"
+	SubjectExecutable  SubjectKind = "a program"
+	SubjectCertificate SubjectKind = "a client certificate"
 )
 
 // Kind returns the place that s names, or "".
 func (s Subject) Kind() SubjectKind {
 	switch {
 	case s.Environment != "":
-		return FromAWS
+		return SubjectAWS
 	case s.File != "":
-		return FromFile
+		return SubjectFile
 	case s.URL != "":
-		return FromURL
+		return SubjectURL
 	case s.Executable != nil:
-		return FromExecutable
+		return SubjectExecutable
 	case s.Certificate != nil:
-		return FromCertificate
+		return SubjectCertificate
 	}
 	return ""
 }

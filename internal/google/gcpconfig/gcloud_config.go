@@ -1,6 +1,4 @@
-// Package gcloud reads gcloud's settings and logins, and runs it for what cannot
-// be read. It writes nothing.
-package gcloud
+package gcpconfig
 
 import (
 	"cmp"
@@ -19,15 +17,15 @@ import (
 )
 
 const (
-	nameVariable = "CLOUDSDK_ACTIVE_CONFIG_NAME"
-	defaultName  = "default"
-	noName       = "NONE" // gcloud's name for using no configuration
-	filePrefix   = "config_"
-	maxNameFile  = 4 << 10
+	nameVariable         = "CLOUDSDK_ACTIVE_CONFIG_NAME"
+	defaultConfiguration = "default"
+	noName               = "NONE" // gcloud's name for using no configuration
+	filePrefix           = "config_"
+	maxNameFile          = 4 << 10
 )
 
-// A Config is what gcloud's variables and files say at one moment.
-type Config struct {
+// A Gcloud is what gcloud's variables and files say at one moment.
+type Gcloud struct {
 	Dir  string // gcloud's directory, or "" if there is no home
 	Name string // of the active configuration
 	Properties
@@ -36,8 +34,8 @@ type Config struct {
 	Missing bool
 }
 
-// Dir returns gcloud's directory, or "" if the user has no home.
-func Dir(env environ.Env) string {
+// GcloudDir returns gcloud's directory, or "" if the user has no home.
+func GcloudDir(env environ.Env) string {
 	if dir := env.Get("CLOUDSDK_CONFIG"); dir != "" {
 		return env.ExpandHome(dir)
 	}
@@ -50,16 +48,16 @@ func Dir(env environ.Env) string {
 	return filepath.Join(env.Home(), ".config", "gcloud")
 }
 
-// FromEnv returns what the CLOUDSDK variables alone say. It reads no file.
-func FromEnv(env environ.Env) (*Config, error) {
-	c := &Config{Dir: Dir(env)}
+// gcloudFromEnv returns what the CLOUDSDK variables alone say. It reads no file.
+func gcloudFromEnv(env environ.Env) (*Gcloud, error) {
+	c := &Gcloud{Dir: GcloudDir(env)}
 	return c, c.read(env, nil)
 }
 
-// Load returns what the variables say, over the active configuration, over the
+// LoadGcloud returns what the variables say, over the active configuration, over the
 // installation's properties.
-func Load(memo *safefile.Memo, env environ.Env) (*Config, error) {
-	c := &Config{Dir: Dir(env)}
+func LoadGcloud(memo *safefile.Memo, env environ.Env) (*Gcloud, error) {
+	c := &Gcloud{Dir: GcloudDir(env)}
 	var err error
 	if c.Name, err = activeName(memo, env, c.Dir); err != nil {
 		return nil, err
@@ -68,7 +66,7 @@ func Load(memo *safefile.Memo, env environ.Env) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Missing = active == nil && c.Name != defaultName && c.Name != noName
+	c.Missing = active == nil && c.Name != defaultConfiguration && c.Name != noName
 	installation, err := readIfPresent(memo, installationProperties(env))
 	if err != nil {
 		return nil, err
@@ -76,8 +74,8 @@ func Load(memo *safefile.Memo, env environ.Env) (*Config, error) {
 	return c, c.read(env, []*ini.File{active, installation})
 }
 
-// MissingError describes a configuration that is [Config.Missing].
-func (c *Config) MissingError() error {
+// MissingError describes a configuration that is [Gcloud.Missing].
+func (c *Gcloud) MissingError() error {
 	var names []string
 	entries, _ := os.ReadDir(filepath.Join(c.Dir, "configurations"))
 	for _, entry := range entries {
@@ -89,7 +87,7 @@ func (c *Config) MissingError() error {
 		WithRemedy("correct %s, or run: gcloud config configurations activate NAME", nameVariable)
 }
 
-func (c *Config) path() string {
+func (c *Gcloud) path() string {
 	if c.Dir == "" || c.Name == noName {
 		return ""
 	}
@@ -107,7 +105,7 @@ func activeName(memo *safefile.Memo, env environ.Env, dir string) (string, error
 			name = text
 		}
 	}
-	if name = cmp.Or(strings.TrimSpace(name), defaultName); !validName(name) {
+	if name = cmp.Or(strings.TrimSpace(name), defaultConfiguration); !validName(name) {
 		return "", token.ErrConfig.Errorf("%s does not hold the name of a gcloud configuration", nameVariable).
 			WithRemedy("use a name from: gcloud config configurations list")
 	}

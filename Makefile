@@ -53,7 +53,7 @@ lint:
 
 compat:
 	scripts/compat.sh
-	go test ./test/compat
+	go test ./test/release/compat
 
 wine:
 	scripts/tools.sh system wine

@@ -6,7 +6,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-baselines=$root/test/compat/testdata
+baselines=$root/test/release/compat/testdata
 apidiff=$root/.tools/apidiff/bin/apidiff
 packages=github.com/kube-cloud-auth/kube-cloud-auth/pkg
 

@@ -1,13 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
@@ -51,4 +58,89 @@ func describeWritten(out *strings.Builder, files []kubeconfig.Written) {
 		}
 		out.WriteString("\n")
 	}
+}
+
+func (a *app) listContextsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the contexts, and how each signs in", Args: cobra.NoArgs}
+	path, format := addKubeconfigFlag(cmd), addOutputFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		contexts, err := setup.List(*path, a.env)
+		switch {
+		case err != nil:
+			return err
+		case *format == "json":
+			return writeJSON(a.stdout, struct {
+				Contexts []setup.ListedContext `json:"contexts"`
+			}{contexts})
+		case len(contexts) == 0:
+			_, err := fmt.Fprintf(a.stdout, "There are no contexts. To add some, see: %s kubeconfig add --help\n", execentry.Self)
+			return err
+		}
+		table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "CURRENT\tNAME\tPLUGIN\tCLOUD\tBASTION\tIDENTITY")
+		for _, c := range contexts {
+			if c.Current {
+				fmt.Fprint(table, "*")
+			}
+			for _, cell := range []string{c.Name, string(c.Plugin), c.Cloud, c.Bastion, c.Identity} {
+				fmt.Fprint(table, "\t", oneline.Of(cmp.Or(cell, "-")))
+			}
+			fmt.Fprintln(table)
+		}
+		return table.Flush()
+	}
+	return cmd
+}
+
+func (a *app) removeContextsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove CONTEXT...",
+		Short: "Remove contexts, with the clusters and users that only they use",
+		Args:  cobra.MinimumNArgs(1),
+		ValidArgsFunction: func(cmd *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
+			names := slices.Sorted(maps.Keys(a.kubeconfigOf(cmd).Contexts))
+			return matching(slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) }), typed)
+		},
+	}
+	editor, format := a.addEditFlags(cmd), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		report, err := setup.Remove(cmd.Context(), *editor, names)
+		if err != nil {
+			return err
+		}
+		if *format == "json" {
+			return writeJSON(a.stdout, report)
+		}
+		_, err = io.WriteString(a.stdout, describeRemoval(report))
+		return err
+	}
+	return cmd
+}
+
+func describeRemoval(report setup.Removal) string {
+	var out strings.Builder
+	verb := "Removed"
+	if report.DryRun {
+		verb = "Would remove"
+	}
+	list := func(kind string, names []string) {
+		for _, name := range names {
+			fmt.Fprintf(&out, "%s the %s %q\n", verb, kind, name)
+		}
+	}
+	list("context", report.Contexts)
+	list("cluster", report.Clusters)
+	list("user", report.Users)
+	for _, name := range report.KeptUsers {
+		fmt.Fprintf(&out, "The user %q stays, as it may hold the only copy of its credentials. To delete it, run: %s\n",
+			name, oneline.Of(shellword.Join("kubectl", "config", "delete-user", name)))
+	}
+	if report.DryRun {
+		return out.String() + "Nothing was written.\n"
+	}
+	describeWritten(&out, report.Files)
+	if report.WasCurrent {
+		describeNoCurrent(&out, "NAME")
+	}
+	return out.String()
 }

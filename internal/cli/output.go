@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 )
 
 // report prints one line of cause and one of remedy, and returns the exit code.
@@ -70,5 +72,24 @@ func printWithRemedy(w io.Writer, text string, err error) {
 	fmt.Fprintf(w, "%s: %s\n", execentry.Self, oneline.Of(text))
 	if hint := remedy.ForCLI(err); hint != "" {
 		fmt.Fprintf(w, "hint: %s\n", oneline.Of(hint))
+	}
+}
+
+// progress returns a function that shows a counter on a terminal. Elsewhere it
+// only names a step that takes long.
+func (a *app) progress(ctx context.Context, logger *slog.Logger) func(step string, done, total int) {
+	onTerminal, finish := showsOnTerminal(a.stderr), func() {}
+	return func(step string, done, total int) {
+		switch {
+		case total == 0:
+		case onTerminal:
+			if fmt.Fprintf(a.stderr, "\r%s: %d/%d", step, done, total); done == total {
+				fmt.Fprintln(a.stderr)
+			}
+		case done == 0:
+			finish = wait.Announce(ctx, logger, fmt.Sprintf("the cloud (%s, %d in all)", strings.ToLower(step), total))
+		case done == total:
+			finish()
+		}
 	}
 }

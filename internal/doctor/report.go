@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"fmt"
+	"io"
 	"slices"
+	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 )
@@ -57,4 +59,63 @@ func (s *Step) note(format string, args ...any) {
 func (s *Step) warn(format string, args ...any) {
 	s.Status = StatusWarning
 	s.note(format, args...)
+}
+
+// A Printer writes a report for people, a step at a time.
+type Printer struct {
+	Out    io.Writer
+	Colour bool
+}
+
+// Select Graphic Rendition codes.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "1;31"
+	green  = "32"
+	yellow = "33"
+)
+
+// Step writes the step's line, and under it its notes and remedy.
+func (p Printer) Step(s Step) {
+	const indent = "                           " // up to the summary
+	fmt.Fprintf(p.Out, "%s  %-10s %6.0f ms   %s\n", p.mark(s.Status), s.Name, s.Milliseconds, s.Summary)
+	for _, note := range s.Notes {
+		fmt.Fprintf(p.Out, "%s %s\n", indent, note)
+	}
+	if s.Remedy != "" {
+		fmt.Fprintf(p.Out, "%s %s\n", p.paint(bold, "hint:"), s.Remedy)
+	}
+}
+
+// Failures writes the plugin's last failures, if there are any.
+func (p Printer) Failures(r Report) {
+	if len(r.RecentFailures) > 0 {
+		fmt.Fprintf(p.Out, "\n%s\n", p.paint(bold, "The plugin's last failures, the newest last:"))
+	}
+	for _, f := range r.RecentFailures {
+		fmt.Fprintf(p.Out, "  %s  %s  exit %d: %s\n", f.Time.Format(time.RFC3339), f.Target, f.ExitCode, f.Cause)
+		if f.Remedy != "" {
+			fmt.Fprintf(p.Out, "    hint: %s\n", f.Remedy)
+		}
+	}
+}
+
+func (p Printer) mark(status Status) string {
+	switch status {
+	case StatusFailed:
+		return p.paint(red, "FAIL")
+	case StatusWarning:
+		return p.paint(yellow, "warn")
+	case StatusSkipped:
+		return p.paint(faint, "skip")
+	}
+	return p.paint(green, "ok  ")
+}
+
+func (p Printer) paint(code, text string) string {
+	if !p.Colour {
+		return text
+	}
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }

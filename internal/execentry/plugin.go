@@ -4,6 +4,7 @@
 package execentry
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,4 +65,85 @@ func Env(base environ.Env, exec *clientcmdapi.ExecConfig) environ.Env {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
 	return env
+}
+
+// A Wrapper is the part of an exec entry's arguments around the plugin, in an
+// entry such as "aws-vault exec dev -- aws eks get-token ...".
+type Wrapper struct {
+	before, after []string
+	oneArgument   bool // the plugin's whole command line is one argument
+}
+
+// unwrap returns the command that exec runs through known wrappers, with the
+// variables that they set. If there is none, it returns exec and a nil Wrapper.
+// An unknown wrapper may run its command on another machine, as ssh and docker do.
+func unwrap(exec *clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, *Wrapper) {
+	inner, w := *exec, new(Wrapper)
+	inner.Env = slices.Clone(exec.Env)
+	for words := w.skip(&inner); len(words) > 0; words = w.skip(&inner) {
+		if inner.Command, inner.Args = words[0], words[1:]; w.oneArgument || len(new(Wrapper).skip(inner.DeepCopy())) == 0 {
+			return &inner, w
+		}
+		w.before = append(w.before, inner.Command)
+	}
+	return exec, nil
+}
+
+// skip moves past one wrapper's own arguments, and returns the command that it runs.
+func (w *Wrapper) skip(exec *clientcmdapi.ExecConfig) []string {
+	args, start := exec.Args, 0
+	switch ProgramOf(exec.Command) {
+	case "env":
+		for ; start < len(args) && strings.Contains(args[start], "=") && args[start][0] != '-'; start++ {
+			name, value, _ := strings.Cut(args[start], "=")
+			exec.Env = append(exec.Env, clientcmdapi.ExecEnvVar{Name: name, Value: value})
+		}
+	case "aws-vault", "aws-okta", "aws-sso", "saml2aws":
+		start = slices.Index(args, "--") + 1
+	case "op":
+		// "op plugin run" chooses the credentials by the name of the command.
+		if start = slices.Index(args, "--") + 1; slices.Contains(args[:start], "plugin") {
+			return nil
+		}
+	case "assume", "assumego":
+		start = slices.Index(args, "--exec") + 1
+		if w.oneArgument = start < len(args) && args[start] != "--"; !w.oneArgument {
+			start++
+		}
+	case "sh", "bash":
+		start, w.oneArgument = slices.Index(args, "-c")+1, true
+	default:
+		return nil
+	}
+	if start >= len(args) {
+		return nil
+	}
+	w.before = append(w.before, args[:start]...)
+	if !w.oneArgument {
+		return args[start:]
+	}
+	w.after = args[start+1:]
+	if words := strings.Fields(args[start]); arePlain(words) && !strings.Contains(strings.TrimSpace(args[start]), "\n") {
+		return words
+	}
+	return nil
+}
+
+// Args returns the wrapper's arguments with another plugin in place of the first.
+func (w *Wrapper) Args(command string, args []string) ([]string, error) {
+	words := slices.Concat([]string{command}, args)
+	if w.oneArgument {
+		if !arePlain(words) {
+			return nil, errors.New("its wrapper takes one command line, in which the new command would need quoting")
+		}
+		words = []string{strings.Join(words, " ")}
+	}
+	return slices.Concat(w.before, words, w.after), nil
+}
+
+// arePlain reports whether a shell would read the words as they are.
+func arePlain(words []string) bool {
+	return !slices.ContainsFunc(words, func(word string) bool {
+		return word == "" || strings.ContainsAny(word, " \t\n\"'`\\$&|;<>(){}[]*?~#!")
+	})
 }

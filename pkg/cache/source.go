@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -102,4 +103,164 @@ func (want fetchOptions) accepts(c *cachedToken, now time.Time) bool {
 		return false
 	}
 	return want.rejected == nil || want.rejected.Value != c.Token.Value || c.justRenewed(now)
+}
+
+// An EventKind says what a call led to. It suits a metric's label.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventHit     EventKind = "hit"     // a token was reused
+	EventMiss    EventKind = "miss"    // a token was minted, with none to replace
+	EventRefresh EventKind = "refresh" // a token was minted in place of an older one
+	EventError   EventKind = "error"   // minting failed, even if an older token then served
+)
+
+// An Event reports one use of a [Source]. It holds no secret.
+type Event struct {
+	Kind EventKind
+
+	// Key and Subject are the token's, where they are known.
+	Key     token.Key
+	Subject string
+
+	// Duration is how long minting took. It is zero for a hit.
+	Duration time.Duration
+
+	// Err is set for [EventError].
+	Err error
+}
+
+func (s *Source) emit(kind EventKind, t *token.Token, took time.Duration, err error) {
+	if s.opts.OnEvent != nil {
+		s.opts.OnEvent(Event{Kind: kind, Key: t.Key, Subject: t.Subject, Duration: took, Err: err})
+	}
+}
+
+// An inflight is one caller's fetch, for which the others wait.
+type inflight struct {
+	done chan struct{}
+
+	// Both are nil if that caller's context ended, which must not fail the others.
+	result *cachedToken
+	err    error
+}
+
+// fetchOnce lets concurrent callers share one fetch. The first caller fetches, under its
+// own context; if that ends first, one of those waiting takes over.
+func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token, error) {
+	for {
+		f, leader := s.join()
+		if leader {
+			return s.lead(ctx, f, want)
+		}
+		if cached := s.cached.Load(); !want.forced() && cached.usable(s.now()) {
+			return s.hit(cached), nil
+		}
+		select {
+		case <-ctx.Done():
+			return token.Token{}, waitError(ctx)
+		case <-f.done:
+		}
+		switch {
+		case f.err != nil:
+			return token.Token{}, f.err
+		case want.accepts(f.result, s.now()):
+			return s.hit(f.result), nil
+		}
+	}
+}
+
+func (s *Source) join() (f *inflight, leader bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inflight != nil {
+		return s.inflight, false
+	}
+	s.inflight = &inflight{done: make(chan struct{})}
+	return s.inflight, true
+}
+
+func (s *Source) lead(ctx context.Context, f *inflight, want fetchOptions) (token.Token, error) {
+	defer func() {
+		s.mu.Lock()
+		s.inflight = nil
+		s.mu.Unlock()
+		close(f.done)
+	}()
+
+	result, err := (&fetch{Source: s, want: want, store: s.opts.Store}).run(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			f.err = err
+		}
+		return token.Token{}, err
+	}
+	f.result = result
+	return result.Token, nil
+}
+
+// waitError is the error for a context that ended while waiting for another caller.
+func waitError(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return token.ErrUnreachable.Errorf("timed out while another caller was fetching the token: %w", ctx.Err()).
+		WithRemedy("answer its prompt if it has one, or allow a longer timeout")
+}
+
+const (
+	// A token is refreshed when a quarter of its life is left, but no earlier
+	// than this before its end: a new one may cost the user an MFA code.
+	maxRefreshMargin = 5 * time.Minute
+
+	// With less than this left, a token could expire on its way to the server.
+	minRemaining = 2 * time.Second
+
+	// How long a token of unknown expiry is reused.
+	unknownLifetime = time.Minute
+
+	// The longest delay between attempts to refresh a token that still works.
+	maxRetryDelay = 10 * time.Second
+
+	// A principal that the cluster does not know is rejected for ever, and must
+	// not cost a call to the cloud for each request.
+	renewInterval = 30 * time.Second
+)
+
+// wallClock drops the monotonic reading, which stands still while a laptop sleeps.
+func wallClock(t time.Time) time.Time { return t.Round(0) }
+
+// A cachedToken is an entry and the time at which to refresh it.
+type cachedToken struct {
+	Entry
+	refreshAt time.Time
+}
+
+func newCachedToken(e Entry) *cachedToken {
+	if e.Token.Expiry.IsZero() {
+		return &cachedToken{e, e.Minted.Add(unknownLifetime)}
+	}
+	margin := min(e.Token.Expiry.Sub(e.Minted)/4, maxRefreshMargin)
+	return &cachedToken{e, e.Token.Expiry.Add(-margin)}
+}
+
+// fresh reports whether the token needs no refresh yet. One minted in the
+// future is not fresh: the clock has moved, so its times are unreliable.
+func (c *cachedToken) fresh(now time.Time) bool {
+	return c != nil && !now.Before(c.Minted) && now.Before(c.refreshAt)
+}
+
+// usable reports whether the token can serve as a fallback.
+func (c *cachedToken) usable(now time.Time) bool {
+	return c != nil && !now.Before(c.Minted) && c.Token.Expiry.Sub(now) > minRemaining
+}
+
+// withRefreshDelayed postpones the next attempt to refresh a usable token.
+func (c *cachedToken) withRefreshDelayed(now time.Time) *cachedToken {
+	return &cachedToken{c.Entry, now.Add(min(c.Token.Expiry.Sub(now)/4, maxRetryDelay))}
+}
+
+func (c *cachedToken) justRenewed(now time.Time) bool {
+	return !now.Before(c.Renewed) && now.Sub(c.Renewed) < renewInterval
 }

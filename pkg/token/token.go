@@ -4,9 +4,13 @@ package token
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"time"
 )
 
@@ -95,4 +99,40 @@ type Principal struct {
 	// ClockSkew is how far the local clock is ahead of the cloud's, to about a
 	// second.
 	ClockSkew time.Duration
+}
+
+// A Key names an identity in a cache. It is a one-way digest, so it can be a
+// file's name although secrets went into it.
+type Key [sha256.Size]byte
+
+// NewKey digests parts. Different lists give different keys, even if they join
+// to the same string. The first part should name the kind of source.
+func NewKey(parts ...string) Key {
+	var buf []byte
+	for _, part := range parts {
+		buf = binary.BigEndian.AppendUint64(buf, uint64(len(part)))
+		buf = append(buf, part...)
+	}
+	return sha256.Sum256(buf)
+}
+
+// IsZero reports whether k is the key of an identity that cannot be known.
+func (k Key) IsZero() bool { return k == Key{} }
+
+// String returns k in hexadecimal.
+func (k Key) String() string { return hex.EncodeToString(k[:]) }
+
+// Helpers permits a source to start the programs that the user's configuration
+// calls for, such as a credential_process or gcloud. A source that is given no
+// Helpers starts no process.
+type Helpers struct {
+	// Stdin is the terminal on which a helper may prompt. Nil gives it no input.
+	Stdin *os.File
+
+	// Stderr receives a helper's messages as it writes them. Nil drops them.
+	Stderr io.Writer
+
+	// Timeout bounds one run, after which the helper is killed together with its
+	// children. Zero means 2 minutes.
+	Timeout time.Duration
 }

@@ -9,12 +9,20 @@ package creds
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -123,4 +131,169 @@ func (s *Snapshot) withRoles(last step, store cache.Store) step {
 		last = cached{step: assumedRole{s, last, role}, snapshot: s, store: store, noRenew: role.MFASerial != ""}
 	}
 	return last
+}
+
+// subjectPrefix tells credentials from tokens in a listing of the cache.
+const subjectPrefix = "AWS credentials for "
+
+// cached is a step whose result is reused for most of its life.
+type cached struct {
+	step
+	snapshot *Snapshot
+	store    cache.Store
+	noRenew  bool // renewing would prompt, or is not possible
+}
+
+func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
+	s := &stepSource{step: c.step}
+	source := cache.New(s, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
+	renew := opts.renew && !c.noRenew
+	if renew && opts.rejectedID == "" {
+		return decode(source.Refresh(ctx))
+	}
+	stored, err := source.Token(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	session, err := decode(stored, nil)
+	switch {
+	case err != nil: // the entry is not credentials, so replace it
+		return decode(source.Refresh(ctx))
+	case renew && !s.ran && session.Keys.AccessKeyID == opts.rejectedID:
+		return decode(source.Renew(ctx, stored))
+	}
+	return session, nil
+}
+
+// A stepSource adapts a step to [token.Source], so that it can be cached.
+type stepSource struct {
+	step step
+	ran  bool
+}
+
+func (s *stepSource) Key() (token.Key, error) { return s.step.key() }
+
+func (s *stepSource) Token(ctx context.Context) (token.Token, error) {
+	s.ran = true
+	return encode(s.step.get(ctx, fetchOptions{}))
+}
+
+func (s *stepSource) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+	return encode(s.step.get(ctx, fetchOptions{renew: true}))
+}
+
+type storedKeys struct {
+	AccessKeyID     string `json:"accessKeyId"`
+	SecretAccessKey string `json:"secretAccessKey"`
+	SessionToken    string `json:"sessionToken,omitempty"`
+}
+
+func encode(s Session, err error) (token.Token, error) {
+	if err != nil {
+		return token.Token{}, err
+	}
+	value, err := json.Marshal(storedKeys{s.Keys.AccessKeyID, s.Keys.SecretAccessKey, s.Keys.SessionToken})
+	return token.Token{Value: string(value), Expiry: s.Expiry(), Key: s.Key, Subject: subjectPrefix + s.Subject}, err
+}
+
+func decode(t token.Token, err error) (Session, error) {
+	if err != nil {
+		return Session{}, err
+	}
+	var stored storedKeys
+	if json.Unmarshal([]byte(t.Value), &stored) != nil || stored.AccessKeyID == "" || stored.SecretAccessKey == "" {
+		return Session{}, token.ErrConfig.Errorf("the cache holds an entry that is not AWS credentials").WithRemedy("clear the cache")
+	}
+	return Session{Keys: newKeys(stored.AccessKeyID, stored.SecretAccessKey, stored.SessionToken, t.Expiry), Key: t.Key, Subject: strings.TrimPrefix(t.Subject, subjectPrefix)}, nil
+}
+
+// newKeys takes the zero time for keys that do not expire.
+func newKeys(id, secret, sessionToken string, expiry time.Time) aws.Credentials {
+	return aws.Credentials{AccessKeyID: id, SecretAccessKey: secret, SessionToken: sessionToken, CanExpire: !expiry.IsZero(), Expires: expiry}
+}
+
+// Expiry returns the zero time for credentials that have no known expiry.
+func (s Session) Expiry() time.Time {
+	if !s.Keys.CanExpire {
+		return time.Time{}
+	}
+	return s.Keys.Expires
+}
+
+// static is credentials that need no call.
+type static struct {
+	keys    aws.Credentials
+	subject string
+}
+
+func staticKeys(k awsconfig.Keys) static {
+	return static{newKeys(k.ID, k.Secret, k.SessionToken, k.Expiry), k.String()}
+}
+
+func (f static) key() (token.Key, error) {
+	return token.NewKey("aws/keys", f.keys.AccessKeyID, f.keys.SecretAccessKey, f.keys.SessionToken), nil
+}
+
+func (f static) get(context.Context, fetchOptions) (Session, error) {
+	key, _ := f.key()
+	return checkExpiry(Session{Keys: f.keys, Key: key, Subject: f.subject}, "get new keys")
+}
+
+// checkExpiry refuses a session that has expired.
+func checkExpiry(s Session, remedy string) (Session, error) {
+	if expiry := s.Expiry(); !expiry.IsZero() && !time.Now().Before(expiry) {
+		return Session{}, token.ErrLogin.Errorf("the credentials from %s expired %s ago", s.Subject, awsapi.Roughly(time.Since(expiry))).
+			WithRemedy("%s, or check this machine's clock", remedy)
+	}
+	return s, nil
+}
+
+// provider is the caller's own source, which does its own caching.
+type provider struct {
+	*Snapshot
+	root awsconfig.Provider
+}
+
+func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
+
+func (p provider) get(ctx context.Context, opts fetchOptions) (Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
+	defer cancel()
+	defer wait.Announce(ctx, p.API.Logger, p.root.String())()
+	asked := time.Now()
+	keys, err := p.root.Provider.Retrieve(ctx)
+	// The SDK's cache would serve a revoked session until it expires. Its method
+	// InvalidateCredentials is no help: for most providers it does nothing, and
+	// for the rest it takes keys that come back unchanged for expired.
+	keyCache, isCache := p.root.Provider.(*aws.CredentialsCache)
+	if isCache && err == nil && opts.rejects(keys) {
+		keyCache.Invalidate()
+		keys, err = keyCache.Retrieve(ctx)
+	}
+	if err == nil && !keys.HasKeys() {
+		err = errors.New("it returned no keys")
+	}
+	if err != nil {
+		return Session{}, callbackError(ctx, p.root.String(), err)
+	}
+	key, _ := p.key()
+	session := Session{Keys: keys, Key: key, Subject: p.root.String()}
+	// These two serve expired credentials on purpose, to get through an outage.
+	if isCache || keys.Source == ec2rolecreds.ProviderName {
+		session = p.extendIfExpired(ctx, session, asked)
+	}
+	return checkExpiry(session, "make the provider refresh them")
+}
+
+// callbackError classifies a failure of the caller's code, unless it already has a kind.
+func callbackError(ctx context.Context, name string, err error) error {
+	switch _, hasKind := errors.AsType[*token.Error](err); {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return ctx.Err()
+	case hasKind:
+		return err
+	case errors.Is(err, context.DeadlineExceeded):
+		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).WithRemedy("try again, or allow a longer timeout")
+	}
+	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, err.Error())).WithRemedy("correct that, and try again")
 }

@@ -6,7 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -158,4 +161,41 @@ func (l ssoLogin) createToken(ctx context.Context, c oauthClient, in ssooidc.Cre
 
 func errRefused() error {
 	return token.ErrLogin.Errorf("the login was refused in the browser").WithRemedy("log in again, and allow the request")
+}
+
+// resolveStartURL follows the redirect from a company's own address to its
+// portal, as the AWS CLI does. Any other URL is left for AWS to judge.
+func (l ssoLogin) resolveStartURL(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, l.API.Timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.SSO.StartURL, nil)
+	if err != nil || req.URL.Scheme != "https" || isPortal(req.URL) {
+		return l.SSO.StartURL
+	}
+	target, err := l.redirectOf(req)
+	if err != nil || !isPortal(target) {
+		l.API.Logger.WarnContext(ctx, "the start URL does not lead to an AWS access portal", "url", l.SSO.StartURL, "error", err)
+		return l.SSO.StartURL
+	}
+	return "https://" + target.Host + strings.TrimRight(target.EscapedPath(), "/")
+}
+
+func (l ssoLogin) redirectOf(req *http.Request) (*url.URL, error) {
+	client, err := httpx.NewClient(l.API.Env, l.API.Network.CABundle)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return resp.Location()
+}
+
+func isPortal(u *url.URL) bool {
+	return u.Scheme == "https" && slices.ContainsFunc([]string{
+		".awsapps.com", ".awsapps.cn", ".app.aws", ".app.amazonwebservices.com.cn", ".api.amazonwebservices.eu",
+		".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu",
+	}, func(domain string) bool { return strings.HasSuffix(strings.ToLower(u.Hostname()), domain) })
 }

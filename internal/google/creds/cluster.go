@@ -2,14 +2,100 @@ package creds
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// A ClusterName identifies a GKE cluster.
+type ClusterName struct{ Project, Location, Name string }
+
+// ParseClusterName reads projects/PROJECT/locations/LOCATION/clusters/NAME, alone or as
+// the end of a full resource name or a self link.
+func ParseClusterName(text string) (ClusterName, bool) {
+	if rest, isLink := strings.CutPrefix(text, "https://container.googleapis.com/"); isLink {
+		_, text, _ = strings.Cut(rest, "/") // after the API's version
+	}
+	p := strings.Split(strings.TrimPrefix(text, "//container.googleapis.com/"), "/")
+	if len(p) != 6 || p[0] != "projects" || (p[2] != "locations" && p[2] != "zones") || p[4] != "clusters" {
+		return ClusterName{}, false
+	}
+	name := ClusterName{p[1], p[3], p[5]}
+	return name, name.isValid()
+}
+
+// String returns the resource name.
+func (n ClusterName) String() string { return clustersPath(n.Project, n.Location) + "/" + n.Name }
+
+func (n ClusterName) isValid() bool {
+	return isSegment(n.Project) && isSegment(n.Location) && isSegment(n.Name)
+}
+
+func clustersPath(project, location string) string {
+	return "projects/" + project + "/locations/" + location + "/clusters"
+}
+
+// isSegment reports whether text is a name that is safe in a URL and in a
+// command. A project's may be domain-scoped, as in example.com:shop.
+func isSegment(text string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
+	return text != "" && text[0] != '.' && strings.Trim(text, allowed) == ""
+}
+
+// Cluster looks up one cluster.
+func (c *Lookup) Cluster(ctx context.Context, name ClusterName) (*Cluster, error) {
+	if !name.isValid() {
+		return nil, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
+			WithRemedy("check the project, the location and the name")
+	}
+	found, err := get[Cluster](ctx, c, c.gkeCall(name.Project, name.String()))
+	if err != nil {
+		return nil, err
+	}
+	found.project, found.Location, found.Name = name.Project, name.Location, name.Name
+	return &found, nil
+}
+
+// A ClusterList is a project's clusters, including those that have no endpoint yet.
+type ClusterList struct {
+	Clusters []*Cluster `json:"clusters"`
+
+	// MissingZones could not be reached, so their clusters may be missing.
+	MissingZones []string `json:"missingZones"`
+}
+
+// Clusters lists a project's clusters in one location, or in all for "" or "-".
+func (c *Lookup) Clusters(ctx context.Context, project, location string) (ClusterList, error) {
+	if location = cmp.Or(location, "-"); !isSegment(project) || !isSegment(location) {
+		return ClusterList{}, token.ErrConfig.Errorf("%q and %q are not a project and a location", project, location).
+			WithRemedy("give a project's ID, and a region, a zone or none")
+	}
+	list, err := get[ClusterList](ctx, c, c.gkeCall(project, clustersPath(project, location)))
+	if err != nil {
+		return ClusterList{}, err
+	}
+	for _, cluster := range list.Clusters {
+		if cluster == nil {
+			return ClusterList{}, malformedCluster("a cluster", "description")
+		}
+		cluster.project = project
+	}
+	return list, nil
+}
+
+func (c *Lookup) gkeCall(project, path string) call {
+	return call{
+		url: c.Identity.ContainerURL(path), resource: path, service: "container", project: project,
+		grant: "check the project's ID, and grant roles/container.clusterViewer in it",
+	}
+}
 
 // An Endpoint is one of a cluster's addresses. Package gke documents the values.
 type Endpoint string
@@ -115,4 +201,49 @@ func (c *Cluster) host(endpoint Endpoint) (string, error) {
 
 func malformedCluster(name, part string) error {
 	return token.ErrUnreachable.Errorf("GKE gave no usable %s for %s", part, name).WithRemedy("wait until the cluster is running, and try again")
+}
+
+// IsGateway reports whether a server's URL is one of Connect Gateway's. Such a
+// server has a publicly trusted certificate, and not the cluster's.
+func IsGateway(server string) bool {
+	u, err := url.Parse(server)
+	if err != nil {
+		return false
+	}
+	label, domain, _ := strings.Cut(u.Hostname(), ".")
+	return strings.HasSuffix("-"+label, "-connectgateway") && strings.HasSuffix("."+domain, ".googleapis.com")
+}
+
+// Gateway returns the Connect Gateway address of a cluster in a fleet. Its Name
+// is the one that gcloud gives to such a kubeconfig entry.
+func (c *Lookup) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, error) {
+	if cluster.Fleet.Membership == "" {
+		return token.Cluster{}, token.ErrConfig.Errorf("cluster %s is not in a fleet, which Connect Gateway needs", cluster.Name).
+			WithRemedy("run: gcloud container clusters update %s --location %s --project %s --enable-fleet", cluster.Name, cluster.Location, cluster.project)
+	}
+	_, membership, _ := strings.Cut(strings.TrimPrefix(cluster.Fleet.Membership, "//"), "/")
+	id, ok := ParseClusterName(strings.Replace(membership, "/memberships/", "/clusters/", 1))
+	if !ok {
+		return token.Cluster{}, malformedCluster(cluster.Name, "fleet membership")
+	}
+	// The response also has a kubeconfig, which is ignored: it names a program to run.
+	type credentials struct {
+		Endpoint string `json:"endpoint"`
+	}
+	r := call{
+		url: c.Identity.GatewayURL(id.Location, membership+":generateCredentials"), resource: membership,
+		service: "connectgateway", project: id.Project, grant: "grant roles/gkehub.gatewayReader in the fleet's project",
+	}
+	found, err := get[credentials](ctx, c, r)
+	if err != nil {
+		return token.Cluster{}, err
+	}
+	if !gcpapi.IsURL(found.Endpoint) || !strings.HasPrefix(found.Endpoint, "https://") {
+		return token.Cluster{}, gcpapi.BadResponse(httpx.Host(r.url))
+	}
+	project := cluster.Fleet.Project
+	if strings.Trim(project, "0123456789") == "" { // gcloud's names have IDs, not numbers
+		project = cluster.project
+	}
+	return token.Cluster{Name: "connectgateway_" + project + "_" + id.Location + "_" + id.Name, ID: cluster.ID().String(), Server: found.Endpoint}, nil
 }

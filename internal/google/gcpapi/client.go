@@ -3,6 +3,7 @@
 package gcpapi
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +15,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/oauth2"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -138,4 +142,113 @@ func IsURL(text string) bool {
 // account names are.
 func IsWord(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// BadResponse is the error for a 2xx response that cannot be understood.
+func BadResponse(host string) error {
+	return token.ErrUnreachable.Errorf("%s sent an unexpected response", host).
+		WithRemedy("try again; if it keeps failing, check for a proxy or a captive portal")
+}
+
+// CannotConnect reports whether err means that nothing accepted the connection.
+func CannotConnect(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
+}
+
+func unreachable(host string, err error) error {
+	switch err = httpx.Cause(err); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return token.ErrUnreachable.Errorf("%s did not answer in time: %w", host, err).
+			WithRemedy("check the network and any proxy, or allow a longer Config.Timeout")
+	case httpx.IsUntrusted(err):
+		return token.ErrUnreachable.Errorf("cannot trust %s: %w", host, err).
+			WithRemedy("behind a proxy that inspects TLS, name its CA in CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE or REQUESTS_CA_BUNDLE")
+	default:
+		return token.ErrUnreachable.Errorf("cannot reach %s: %w", host, err).
+			WithRemedy("check the network and any proxy, then try again")
+	}
+}
+
+// Truncate wraps err in an error of one line, whose text stops before any of marks.
+func Truncate(err error, marks ...string) error {
+	text := err.Error()
+	for _, mark := range marks {
+		text, _, _ = strings.Cut(text, mark)
+	}
+	return remedy.WithText(err, strings.TrimRight(text, ": "))
+}
+
+// ErrNotSent means that x/oauth2 rejected the credentials before any request.
+var ErrNotSent = errors.New("the credentials are not usable")
+
+// OAuth gets a token from one of x/oauth2's sources. newSource must build a new
+// one from the context that it is given, since those sources cache their token.
+// The extra values are added to its form.
+//
+// They also turn their errors into text that quotes the response, and some ignore
+// the context. So this client sends their requests, and reports its own errors.
+func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, error) {
+	return retry(ctx, c, tokenURL, func(ctx context.Context) (*oauth2.Token, error) {
+		sent, transport := httpx.BeforeSending(), &recordingTransport{ctx: ctx, client: c, extra: extra}
+		source, err := newSource(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}))
+		if err != nil {
+			return nil, ErrNotSent
+		}
+		t, err := source.Token()
+		switch {
+		case transport.err != nil:
+			return nil, transport.err
+		case transport.host == "":
+			return nil, ErrNotSent
+		case err != nil || !IsValidToken(t) || lifetime(t) == 0:
+			return nil, BadResponse(transport.host)
+		}
+		// x/oauth2 counts from the response, which a suspended process reads late.
+		t.Expiry = sent.ExpiresIn(lifetime(t))
+		return t, nil
+	})
+}
+
+// lifetime returns the seconds that the response gave t, or 0 if it gave none.
+func lifetime(t *oauth2.Token) int64 {
+	seconds := time.Until(t.Expiry).Round(time.Second).Seconds()
+	// For a key, x/oauth2 prefers the expiry of an ID token, which is by Google's clock.
+	if stated, ok := t.Extra("expires_in").(float64); ok {
+		seconds = min(seconds, stated)
+	}
+	return int64(seconds)
+}
+
+// MaxToken is the size of the largest access token. Google's are at most 12 KiB.
+const MaxToken = 32 << 10
+
+// IsValidToken reports whether t is a well-formed token with a known expiry.
+func IsValidToken(t *oauth2.Token) bool {
+	return IsWord(t.AccessToken) && len(t.AccessToken) <= MaxToken && !t.Expiry.IsZero()
+}
+
+// A recordingTransport sends a request through a Client, and keeps the outcome.
+type recordingTransport struct {
+	ctx    context.Context
+	client *Client
+	extra  url.Values
+
+	host string
+	err  error
+}
+
+func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.host = req.URL.Host
+	req = req.Clone(t.ctx)
+	if len(t.extra) > 0 {
+		suffix := "&" + t.extra.Encode()
+		req.Body, req.GetBody = io.NopCloser(io.MultiReader(req.Body, strings.NewReader(suffix))), nil
+		req.ContentLength += int64(len(suffix))
+	}
+	var response Response
+	if response, t.err = t.client.send(req); t.err != nil {
+		return nil, t.err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Header: response.Header, Body: io.NopCloser(bytes.NewReader(response.Body))}, nil
 }

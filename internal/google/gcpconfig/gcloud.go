@@ -1,104 +1,278 @@
 package gcpconfig
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+const (
+	nameVariable         = "CLOUDSDK_ACTIVE_CONFIG_NAME"
+	defaultConfiguration = "default"
+	noName               = "NONE" // gcloud's name for using no configuration
+	filePrefix           = "config_"
+	maxNameFile          = 4 << 10
+)
 
-// findGcloud tries gcloud's sources in gcloud's order. If none is set, LoginAuto
-// goes on to Application Default Credentials.
-func (s *Resolved) findGcloud() error {
-	g := s.Gcloud
-	s.Login = LoginGcloud
-	if len(s.Impersonate) == 0 {
-		s.Impersonate = g.Impersonate.List()
-	}
-	switch {
-	case s.Env.Get(accessTokenVariable) != "":
-		s.Reason = "that variable comes before every other login"
-		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
-	case g.AccessTokenFile.Value != "":
-		s.Reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
-		return s.readSetting(g.AccessTokenFile.From, g.AccessTokenFile.Value, s.useAccessTokenFile)
-	case g.CredentialFile.Value != "":
-		s.Reason = "auth/credential_file_override is set by " + g.CredentialFile.From
-		return s.readSetting(g.CredentialFile.From, g.CredentialFile.Value, s.useFile)
-	case s.Config.Account != "":
-		s.Reason = "that account was asked for"
-		return s.useAccount(s.Config.Account)
-	case g.Account.Value != "":
-		s.Reason = "core/account is set by " + g.Account.From
-		return s.useAccount(g.Account.Value)
-	case g.Missing:
-		return g.MissingError()
-	case s.Config.Login == LoginAuto:
-		s.Login = LoginADC
-		return s.findADC("gcloud has no active account and ")
-	default:
-		s.Reason = "gcloud has no active account"
-		return s.useMachine()
-	}
+// A Gcloud is what gcloud's variables and files say at one moment.
+type Gcloud struct {
+	Dir  string // gcloud's directory, or "" if there is no home
+	Name string // of the active configuration
+	Properties
+
+	// Missing means that Name was chosen, but there is no such configuration.
+	Missing bool
 }
 
-func (s *Resolved) useAccessTokenFile(path string) error {
-	text, err := s.memo.ReadText(path, gcpapi.MaxToken)
-	if err != nil {
-		return err
+// GcloudDir returns gcloud's directory, or "" if the user has no home.
+func GcloudDir(env environ.Env) string {
+	if dir := env.Get("CLOUDSDK_CONFIG"); dir != "" {
+		return env.ExpandHome(dir)
 	}
-	return s.useAccessToken(path, text)
-}
-
-func (s *Resolved) useAccessToken(from, text string) error {
-	text = strings.TrimSpace(text)
-	if !gcpapi.IsWord(text) || len(text) > gcpapi.MaxToken {
-		return token.ErrConfig.Errorf("%s does not hold an access token, which is one word of at most 32 KiB", from).
-			WithRemedy("put there only what this prints: gcloud auth print-access-token")
+	if runtime.GOOS == "windows" && env.Get("APPDATA") != "" {
+		return filepath.Join(env.Get("APPDATA"), "gcloud")
 	}
-	s.Root, s.Description = AccessToken(text), "the access token in "+from
-	return nil
-}
-
-func (s *Resolved) useAccount(account string) error {
-	err := fs.ErrNotExist
-	if path := s.Gcloud.LoginFile(account); path != "" {
-		err = s.useFile(path)
-	}
-	s.Account, s.Description = account, "gcloud's login for "+account
-	if err == nil {
-		return nil
-	}
-	server := s.Metadata()
-	s.Root = AccountWithoutFile{server}
-	switch {
-	case s.Gcloud.HasDatabase():
-		return nil
-	case !errors.Is(err, fs.ErrNotExist):
-		return token.ErrConfig.Errorf("%w", err).WithRemedy("%s", s.LoginRemedy())
-	case server.Host == "":
-		return s.LoginErrorf("gcloud has no login for %s", account)
-	}
-	return nil
-}
-
-func (s *Resolved) whyGcloudIsNeeded() string {
-	base, isGcloud := s.File().Base(), s.Login == LoginGcloud
-	switch {
-	case s.IsPlainAccessToken():
+	if env.Home() == "" {
 		return ""
-	case s.Universe() != DefaultUniverse:
-		return "belongs to the universe " + s.Universe()
-	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
-		return "needs a client certificate"
-	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
-		return "runs an interactive program"
-	case isGcloud && base.LacksWorkforceClient():
-		return "names no project to bill, so it needs gcloud's own OAuth client"
 	}
-	return ""
+	return filepath.Join(env.Home(), ".config", "gcloud")
+}
+
+// gcloudFromEnv returns what the CLOUDSDK variables alone say. It reads no file.
+func gcloudFromEnv(env environ.Env) (*Gcloud, error) {
+	c := &Gcloud{Dir: GcloudDir(env)}
+	return c, c.read(env, nil)
+}
+
+// LoadGcloud returns what the variables say, over the active configuration, over the
+// installation's properties.
+func LoadGcloud(memo *safefile.Memo, env environ.Env) (*Gcloud, error) {
+	c := &Gcloud{Dir: GcloudDir(env)}
+	var err error
+	if c.Name, err = activeName(memo, env, c.Dir); err != nil {
+		return nil, err
+	}
+	active, err := readIfPresent(memo, c.path())
+	if err != nil {
+		return nil, err
+	}
+	c.Missing = active == nil && c.Name != defaultConfiguration && c.Name != noName
+	installation, err := readIfPresent(memo, installationProperties(env))
+	if err != nil {
+		return nil, err
+	}
+	return c, c.read(env, []*ini.File{active, installation})
+}
+
+// MissingError describes a configuration that is [Gcloud.Missing].
+func (c *Gcloud) MissingError() error {
+	var names []string
+	entries, _ := os.ReadDir(filepath.Join(c.Dir, "configurations"))
+	for _, entry := range entries {
+		if name, ok := strings.CutPrefix(entry.Name(), filePrefix); ok && validName(name) {
+			names = append(names, name)
+		}
+	}
+	return token.ErrConfig.Errorf("gcloud has no configuration %q (it has: %s)", c.Name, cmp.Or(strings.Join(names, ", "), "none")).
+		WithRemedy("correct %s, or run: gcloud config configurations activate NAME", nameVariable)
+}
+
+func (c *Gcloud) path() string {
+	if c.Dir == "" || c.Name == noName {
+		return ""
+	}
+	return filepath.Join(c.Dir, "configurations", filePrefix+c.Name)
+}
+
+func activeName(memo *safefile.Memo, env environ.Env, dir string) (string, error) {
+	name := env.Get(nameVariable)
+	if name == "" && dir != "" {
+		text, err := memo.ReadText(filepath.Join(dir, "active_config"), maxNameFile)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+		if validName(strings.TrimSpace(text)) { // gcloud deletes the file otherwise
+			name = text
+		}
+	}
+	if name = cmp.Or(strings.TrimSpace(name), defaultConfiguration); !validName(name) {
+		return "", token.ErrConfig.Errorf("%s does not hold the name of a gcloud configuration", nameVariable).
+			WithRemedy("use a name from: gcloud config configurations list")
+	}
+	return name, nil
+}
+
+func validName(name string) bool {
+	return name == noName || name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+}
+
+// installationProperties returns the file that `gcloud config set --installation`
+// writes, or "" if no installation is on PATH.
+func installationProperties(env environ.Env) string {
+	program, err := child.LookPath(env, "gcloud")
+	if err != nil {
+		return ""
+	}
+	if program, err = filepath.EvalSymlinks(program); err != nil {
+		return ""
+	}
+	root := filepath.Dir(filepath.Dir(program))
+	if !exists(filepath.Join(root, ".install")) {
+		return ""
+	}
+	return filepath.Join(root, "properties")
+}
+
+func readIfPresent(memo *safefile.Memo, path string) (*ini.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := ini.Read(memo, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return file, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+const loginsDir = "legacy_credentials"
+
+// IsAccount reports whether name could be one of gcloud's accounts: an email
+// address, or a federated principal's URL. The path of its login is then inside
+// gcloud's directory.
+func IsAccount(name string) bool {
+	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
+	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
+	return IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
+}
+
+// LoginFile returns the path of the copy of an account's login that gcloud keeps
+// beside its database, or "" if it has no directory.
+func (c *Gcloud) LoginFile(account string) string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, loginsDir, directoryName(account), "adc.json")
+}
+
+func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
+
+// HasDatabase reports whether gcloud could hold a login that has no file.
+func (c *Gcloud) HasDatabase() bool {
+	return c.Dir != "" && exists(filepath.Join(c.Dir, "credentials.db"))
+}
+
+// ADCFile returns the path that `gcloud auth application-default login` writes,
+// or "" if gcloud has no directory.
+func (c *Gcloud) ADCFile() string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, "application_default_credentials.json")
+}
+
+// Accounts returns the email addresses that gcloud has a login file for.
+func (c *Gcloud) Accounts() (accounts []string) {
+	if c.Dir == "" {
+		return nil
+	}
+	entries, _ := os.ReadDir(filepath.Join(c.Dir, loginsDir)) // it is missing before the first login
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), "@") {
+			accounts = append(accounts, entry.Name())
+		}
+	}
+	return accounts
+}
+
+// A GcloudToken says whose token gcloud is to print.
+type GcloudToken struct {
+	Account     string
+	Project     string
+	Impersonate []string
+	Force       bool // do not take the token from gcloud's own cache
+}
+
+// gcloud replaces a token that has less than 5 minutes left.
+const printedLifetime = 5 * 60 // seconds
+
+// Token has gcloud print a token.
+func (c *Gcloud) Token(ctx context.Context, h token.Helpers, env environ.Env, r GcloudToken) (*oauth2.Token, error) {
+	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
+	if r.Force {
+		argv = append(argv, "--force-auth-refresh")
+	}
+	// With a credentials file, config-helper would save it as the login of the
+	// active account. The other command changes nothing, but gives no expiry.
+	isBare := c.CredentialFile.Value != "" && len(r.Impersonate) == 0
+	if isBare {
+		argv = []string{"gcloud", "auth", "print-access-token"}
+	}
+	// Everything that selects the identity is pinned, in case the files have
+	// changed since they were read. Variables, unlike arguments, are safe from
+	// the batch file that gcloud is on Windows.
+	env = env.With(
+		"CLOUDSDK_CONFIG="+c.Dir,
+		nameVariable+"="+c.Name,
+		"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE="+env.ExpandHome(c.AccessTokenFile.Value),
+		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+env.ExpandHome(c.CredentialFile.Value),
+		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(r.Impersonate, ","),
+	)
+	if r.Account != "" { // an empty one would hide the machine's account
+		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + r.Account)
+	}
+	if r.Project != "" {
+		env = env.With("CLOUDSDK_CORE_PROJECT=" + r.Project)
+	}
+	started := httpx.BeforeSending()
+	output, err := child.Output(ctx, h, env, argv)
+	if err != nil {
+		return nil, err
+	}
+	if !isBare {
+		return parseHelperOutput(output)
+	}
+	t := &oauth2.Token{AccessToken: strings.TrimSpace(string(output)), Expiry: started.ExpiresIn(printedLifetime)}
+	if !gcpapi.IsValidToken(t) {
+		return nil, token.ErrConfig.Errorf("gcloud did not print a token").WithRemedy("check what this prints: gcloud auth print-access-token")
+	}
+	return t, nil
+}
+
+func parseHelperOutput(output []byte) (*oauth2.Token, error) {
+	var printed struct {
+		Credential struct {
+			AccessToken string    `json:"access_token"`
+			Expiry      time.Time `json:"token_expiry"`
+		} `json:"credential"`
+	}
+	err := json.Unmarshal(output, &printed)
+	t := &oauth2.Token{AccessToken: printed.Credential.AccessToken, Expiry: printed.Credential.Expiry}
+	if err != nil || !gcpapi.IsValidToken(t) {
+		return nil, token.ErrConfig.Errorf("gcloud did not print a token and its expiry").
+			WithRemedy("check what this prints: gcloud config config-helper --format=json")
+	}
+	return t, nil
 }

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -167,5 +171,170 @@ func (s *Resolved) readSubjectToken() error {
 			WithRemedy("check what writes that file, and the format in credential_source")
 	}
 	s.Root = file
+	return nil
+}
+
+const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+
+// findGcloud tries gcloud's sources in gcloud's order. If none is set, LoginAuto
+// goes on to Application Default Credentials.
+func (s *Resolved) findGcloud() error {
+	g := s.Gcloud
+	s.Login = LoginGcloud
+	if len(s.Impersonate) == 0 {
+		s.Impersonate = g.Impersonate.List()
+	}
+	switch {
+	case s.Env.Get(accessTokenVariable) != "":
+		s.Reason = "that variable comes before every other login"
+		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
+	case g.AccessTokenFile.Value != "":
+		s.Reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
+		return s.readSetting(g.AccessTokenFile.From, g.AccessTokenFile.Value, s.useAccessTokenFile)
+	case g.CredentialFile.Value != "":
+		s.Reason = "auth/credential_file_override is set by " + g.CredentialFile.From
+		return s.readSetting(g.CredentialFile.From, g.CredentialFile.Value, s.useFile)
+	case s.Config.Account != "":
+		s.Reason = "that account was asked for"
+		return s.useAccount(s.Config.Account)
+	case g.Account.Value != "":
+		s.Reason = "core/account is set by " + g.Account.From
+		return s.useAccount(g.Account.Value)
+	case g.Missing:
+		return g.MissingError()
+	case s.Config.Login == LoginAuto:
+		s.Login = LoginADC
+		return s.findADC("gcloud has no active account and ")
+	default:
+		s.Reason = "gcloud has no active account"
+		return s.useMachine()
+	}
+}
+
+func (s *Resolved) useAccessTokenFile(path string) error {
+	text, err := s.memo.ReadText(path, gcpapi.MaxToken)
+	if err != nil {
+		return err
+	}
+	return s.useAccessToken(path, text)
+}
+
+func (s *Resolved) useAccessToken(from, text string) error {
+	text = strings.TrimSpace(text)
+	if !gcpapi.IsWord(text) || len(text) > gcpapi.MaxToken {
+		return token.ErrConfig.Errorf("%s does not hold an access token, which is one word of at most 32 KiB", from).
+			WithRemedy("put there only what this prints: gcloud auth print-access-token")
+	}
+	s.Root, s.Description = AccessToken(text), "the access token in "+from
+	return nil
+}
+
+func (s *Resolved) useAccount(account string) error {
+	err := fs.ErrNotExist
+	if path := s.Gcloud.LoginFile(account); path != "" {
+		err = s.useFile(path)
+	}
+	s.Account, s.Description = account, "gcloud's login for "+account
+	if err == nil {
+		return nil
+	}
+	server := s.Metadata()
+	s.Root = AccountWithoutFile{server}
+	switch {
+	case s.Gcloud.HasDatabase():
+		return nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return token.ErrConfig.Errorf("%w", err).WithRemedy("%s", s.LoginRemedy())
+	case server.Host == "":
+		return s.LoginErrorf("gcloud has no login for %s", account)
+	}
+	return nil
+}
+
+func (s *Resolved) whyGcloudIsNeeded() string {
+	base, isGcloud := s.File().Base(), s.Login == LoginGcloud
+	switch {
+	case s.IsPlainAccessToken():
+		return ""
+	case s.Universe() != DefaultUniverse:
+		return "belongs to the universe " + s.Universe()
+	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
+		return "needs a client certificate"
+	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
+		return "runs an interactive program"
+	case isGcloud && base.LacksWorkforceClient():
+		return "names no project to bill, so it needs gcloud's own OAuth client"
+	}
+	return ""
+}
+
+const (
+	terraformTokenVariable       = "GOOGLE_OAUTH_ACCESS_TOKEN"
+	terraformImpersonateVariable = "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"
+)
+
+// TerraformVariables returns those of the credential variables of Terraform's
+// Google provider that env sets. The provider uses the first.
+func TerraformVariables(env environ.Env) (set []string) {
+	for _, name := range []string{terraformTokenVariable, "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON"} {
+		if env.Get(name) != "" {
+			set = append(set, name)
+		}
+	}
+	return set
+}
+
+// findTerraform follows that provider, in which each variable holds either the
+// credentials or the path of a file with them.
+func (s *Resolved) findTerraform() error {
+	s.Login = LoginTerraform
+	if target := strings.TrimSpace(s.Env.Get(terraformImpersonateVariable)); target != "" && len(s.Impersonate) == 0 {
+		if !IsServiceAccount(target) {
+			return token.ErrConfig.Errorf("%s does not hold the name of a service account", terraformImpersonateVariable).
+				WithRemedy("set it to one email address, such as deploy@PROJECT.iam.gserviceaccount.com")
+		}
+		s.Impersonate = []string{target}
+	}
+	set := TerraformVariables(s.Env)
+	if len(set) == 0 {
+		s.Gcloud.Dir = GcloudDir(s.Env.With("CLOUDSDK_CONFIG=")) // Google's Go libraries ignore that variable
+		return s.findADC("no variable of Terraform's Google provider is set and ")
+	}
+	name, value := set[0], s.Env.Get(set[0])
+	s.Reason = "Terraform's Google provider would use " + name
+	if name == terraformTokenVariable {
+		isPath := filepath.IsAbs(value) || value[0] == '.' || value[0] == '~'
+		if _, err := os.Stat(value); err != nil && !isPath {
+			return s.useAccessToken(name, value)
+		}
+		return s.readSetting(name, value, s.useAccessTokenFile)
+	}
+	if text := strings.TrimLeft(value, "\uFEFF \t\r\n"); strings.HasPrefix(text, "{") {
+		return s.useJSON(name, text)
+	}
+	return s.readSetting(name, value, s.useFile)
+}
+
+// ProviderAudience returns the name by which Google's Security Token Service knows
+// a workload identity provider, or "" if provider is not the name of one.
+func ProviderAudience(provider string) string {
+	const host = "//iam.googleapis.com/"
+	name := strings.TrimPrefix(strings.TrimPrefix(provider, "https:"), host)
+	p := strings.Split(name, "/")
+	if len(p) != 8 || p[0] != "projects" || p[2] != "locations" || p[4] != "workloadIdentityPools" || p[6] != "providers" ||
+		strings.Trim(p[1], "0123456789") != "" || strings.Contains(name+"/", "//") || !gcpapi.IsWord(name) {
+		return ""
+	}
+	return host + name
+}
+
+func (s *Resolved) useOIDC() error {
+	audience := ProviderAudience(s.Config.WorkloadIdentityProvider)
+	// Unless a provider lists audiences of its own, it accepts its URL.
+	job, err := oidc.Load(s.Config.OIDC, cmp.Or(s.Config.OIDCAudience, "https:"+audience), s.Env)
+	if err != nil {
+		return err
+	}
+	s.Root, s.Description, s.Reason = Exchange{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
 	return nil
 }

@@ -3,7 +3,10 @@ package gcpconfig
 import (
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // A UserLogin is a person's login that gcloud can start in a browser.
@@ -58,4 +61,64 @@ func (s *Resolved) LoginFile(l UserLogin) string {
 		return s.Gcloud.ADCFile()
 	}
 	return s.Gcloud.LoginFile(l.Account)
+}
+
+// NoCredentialsError reports that no source is set and no metadata server helps.
+func (s *Resolved) NoCredentialsError(metadataState string) error {
+	err := token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
+		WithRemedy("%s", s.firstLogin().Remedy())
+	if oidc.InGitHubJob(s.Env) {
+		return err.WithRemedy("to sign in as this job, use Config.OIDC=github Config.WorkloadIdentityProvider=NAME")
+	}
+	return err
+}
+
+// LoginErrorf returns a [token.ErrLogin] with the [Resolved.LoginRemedy].
+func (s *Resolved) LoginErrorf(format string, args ...any) error {
+	var id string
+	// Which login to start is for the user to choose, if none has been chosen yet.
+	if login, ok := s.UserLogin(); ok && (s.Account != "" || s.File().Name != "") {
+		id = s.LoginFile(login)
+	}
+	return remedy.NeedsLogin(token.ErrLogin.Errorf(format, args...).WithRemedy("%s", s.LoginRemedy()), id)
+}
+
+// LoginRemedy says how to replace the credentials.
+func (s *Resolved) LoginRemedy() string {
+	if login, ok := s.UserLogin(); ok {
+		return login.Remedy()
+	}
+	file := s.File()
+	_, isAccessToken := s.Root.(AccessToken)
+	switch {
+	case isAccessToken:
+		return "replace " + s.Description + " with a fresh one, or remove it"
+	case s.Account != "" && file.SubjectKind() != "":
+		return "get a fresh subject token for " + file.Base().Audience + ", or run: gcloud auth login --cred-file=FILE"
+	case strings.HasSuffix(s.Account, ".gserviceaccount.com"):
+		return "run: gcloud auth activate-service-account " + shellword.Join(s.Account) + " --key-file=KEY_FILE"
+	case strings.HasPrefix(s.Account, "principal:"):
+		return "run: gcloud auth login --login-config=LOGIN_CONFIG_FILE"
+	case s.Account != "":
+		return "run: gcloud auth login " + shellword.Join(s.Account)
+	case s.Login == "":
+		return "supply new credentials"
+	case file.Name == "":
+		return "run: gcloud auth login"
+	case file.Base().RefreshToken == "":
+		return "replace " + file.Name + " with working credentials"
+	}
+	command := "run: gcloud auth application-default login"
+	if target := file.Target(); target != "" {
+		command += " --impersonate-service-account=" + shellword.Join(target)
+	}
+	if file.Name != s.Gcloud.ADCFile() {
+		command += ", and copy the file that it writes to " + file.Name
+	}
+	return command
+}
+
+// TokenRejected is the error for an API that does not accept the token at all.
+func (s *Resolved) TokenRejected(denial error) error {
+	return s.LoginErrorf("Google does not accept %s: %w", s.Description, denial)
 }

@@ -7,10 +7,14 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
+	"net"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -191,4 +195,110 @@ func readCA(path string) ([]byte, error) {
 			WithRemedy("give the cluster's CA; if you have it in base64, decode it first")
 	}
 	return ca, nil
+}
+
+// expandAlias replaces each field such as {{.Name}} in template. The linker could
+// drop no unused method if text/template ran here, and the binary would be far larger.
+func expandAlias(template string, f cloud.AliasFields) (string, error) {
+	accountName := strings.Join(strings.Fields(f.AccountName), "-")
+	values := map[string]string{
+		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(accountName, f.Account), ".Project": f.Account,
+		".Region": f.Region, ".Location": f.Region, ".Profile": f.Profile, ".Role": f.Role,
+	}
+	var name strings.Builder
+	for {
+		literal, rest, opened := strings.Cut(template, "{{")
+		if name.WriteString(literal); !opened {
+			return name.String(), nil
+		}
+		field, rest, closed := strings.Cut(rest, "}}")
+		value, known := values[strings.TrimSpace(field)]
+		switch {
+		case !closed || !known:
+			return "", token.ErrConfig.Errorf("the alias has %q, which is not a field", "{{"+field).
+				WithRemedy("use any of {{%s}}", strings.Join(slices.Sorted(maps.Keys(values)), "}}, {{"))
+		case value == "":
+			return "", token.ErrConfig.Errorf("the alias has {{%s}}, which the cluster %s lacks", field, f.Name).
+				WithRemedy("leave that field out")
+		}
+		name.WriteString(value)
+		template = rest
+	}
+}
+
+// checkAlias finds a mistake in template before anything is looked up.
+func checkAlias(template string) error {
+	_, err := expandAlias(template, cloud.AliasFields{Name: "-", Account: "-", Region: "-", Profile: "-", Role: "-"})
+	return err
+}
+
+// checkCollisions refuses two entries that would overwrite each other.
+func checkCollisions(entries []Entry) error {
+	const remedy = "make the names differ with %s, as in '{{.Name}}-{{.Account}}-{{.Region}}'; {{.Profile}} tells profiles apart"
+	byContext, byUser := map[string]Entry{}, map[string]Entry{}
+	for _, e := range entries {
+		if other, ok := byContext[e.Context]; ok {
+			return token.ErrConfig.Errorf("two contexts would be named %q: %s and %s", e.Context, other.describe(), e.describe()).WithRemedy(remedy, "--alias")
+		}
+		if other, ok := byUser[e.User]; ok && !slices.Equal(e.Args(), other.Args()) {
+			return token.ErrConfig.Errorf("two users would be named %q: %s and %s", e.User, other.describe(), e.describe()).WithRemedy(remedy, "--user-alias")
+		}
+		byContext[e.Context], byUser[e.User] = e, e
+	}
+	return nil
+}
+
+func (e Entry) describe() string { return e.Cluster + " (" + describeIdentity(e.Invocation) + ")" }
+
+// useServer takes the user's address for the cluster. Unless the cloud reports
+// it too, it is a forwarded port or the like, which the certificate does not name.
+func (e *Entry) useServer(server string) {
+	e.Server, e.TLSServerName = server, hostOf(e.Server)
+	for _, endpoint := range e.endpoints {
+		if hostOf(endpoint.Server) == hostOf(server) {
+			e.CAData, e.TLSServerName = endpoint.CAData, ""
+		}
+	}
+}
+
+// keepEndpoint chooses the kind of endpoint that the cluster has in the kubeconfig.
+func (e *Entry) keepEndpoint(cluster *clientcmdapi.Cluster) {
+	host := cmp.Or(cluster.TLSServerName, hostOf(cluster.Server))
+	i := slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return hostOf(endpoint.Server) == host })
+	if i >= 0 { // the server may have a port of the user's
+		e.Server, e.CAData, e.TLSServerName = cluster.Server, e.endpoints[i].CAData, cluster.TLSServerName
+		return
+	}
+	i = slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return kindOf(hostOf(endpoint.Server)) == kindOf(host) })
+	switch {
+	case i < 0 || cluster.InsecureSkipTLSVerify: // as people set for a host that forwards to the cluster
+		e.Server, e.CAData, e.TLSServerName, e.ownEndpoint = cluster.Server, cluster.CertificateAuthorityData, cluster.TLSServerName, true
+	case cluster.TLSServerName != "":
+		e.Server, e.CAData, e.TLSServerName = cluster.Server, e.endpoints[i].CAData, hostOf(e.endpoints[i].Server)
+	default:
+		e.Server, e.CAData = e.endpoints[i].Server, e.endpoints[i].CAData
+	}
+}
+
+// kindOf returns what stays the same about an endpoint when a cluster is created
+// again: its domain, or the kind of its IP address.
+func kindOf(host string) string {
+	switch ip := net.ParseIP(host); {
+	case ip == nil:
+		labels := strings.Split(host, ".")
+		return strings.Join(labels[max(0, len(labels)-2):], ".")
+	case ip.IsLoopback():
+		return "loopback IP"
+	case ip.IsPrivate():
+		return "private IP"
+	}
+	return "public IP"
+}
+
+func hostOf(server string) string {
+	u, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	return strings.ToLower(u.Hostname())
 }

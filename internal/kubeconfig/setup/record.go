@@ -1,14 +1,17 @@
 package setup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -141,4 +144,185 @@ func readRecord(user userEntry) (originals, error) {
 		return nil, errDamagedRecord
 	}
 	return saved, nil
+}
+
+// rewriteExec writes those fields of exec, and any that it has to repair. The rest
+// stay as they are written. It adds the old text to saved, which is nil to keep
+// the record as it is.
+func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.Map, saved originals) (userEdit, error) {
+	if fields = append(fields, repairExec(&exec)...); len(fields) == 0 {
+		return userEdit{}, nil
+	}
+	if err := validateExec(user.name, &exec); err != nil {
+		return userEdit{}, err
+	}
+	node := user.node.Get("exec")
+	if node == nil {
+		return userEdit{}, errAliased
+	}
+
+	var edit userEdit
+	for _, field := range fields {
+		old := node.Get(field.Key)
+		changes := node.Merge(yamledit.Map{field})
+		if len(changes) == 0 {
+			continue
+		}
+		if err := saved.save(execPrefix+field.Key, old); err != nil {
+			return userEdit{}, err
+		}
+		edit.add(differ(execPrefix+field.Key, old.Value(), field.Value), changes...)
+	}
+	if saved == nil || len(edit.changes) == 0 {
+		return edit, nil
+	}
+	return edit.withRecord(user, saved, &exec)
+}
+
+func replaceAuthProvider(user userEntry, exec *clientcmdapi.ExecConfig) (userEdit, error) {
+	old := user.node.Get(authProviderKey)
+	if old == nil {
+		return userEdit{}, errAliased
+	}
+	if user.node.Get("exec") != nil {
+		return userEdit{}, errors.New("it has an empty exec beside its auth-provider; remove that first")
+	}
+	saved := originals{}
+	if err := saved.save(authProviderKey, old); err != nil {
+		return userEdit{}, err
+	}
+	var edit userEdit
+	edit.add(differ(authProviderKey, old.Value(), nil))
+	edit.add(differ("exec", nil, execFields(exec)), old.Replace(yamledit.Field{Key: "exec", Value: execFields(exec)}))
+	return edit.withRecord(user, saved, exec)
+}
+
+func (e *userEdit) add(diff Difference, changes ...yamledit.Change) {
+	e.diff, e.changes = append(e.diff, diff), append(e.changes, changes...)
+}
+
+// needsRecord reports whether add has to keep a user's old text for a revert.
+func needsRecord(user *clientcmdapi.AuthInfo) bool {
+	if user.Exec == nil {
+		return user.AuthProvider != nil
+	}
+	_, converted := user.Extensions[recordName]
+	return user.AuthProvider == nil && (converted || !runsUs(user.Exec))
+}
+
+// replacePlugin is add's change to a user that [needsRecord].
+func replacePlugin(user userEntry, edit itemEdit) (userEdit, error) {
+	old, exec, fields := user.info.Exec, edit.exec, edit.fields
+	if old == nil {
+		return replaceAuthProvider(user, exec)
+	}
+	saved := originals{}
+	if _, converted := user.info.Extensions[recordName]; converted {
+		switch earlier, err := readRecord(user); {
+		case edit.partial && runsUs(old) && !earlier.isCurrent(user):
+			saved = nil // a new record would let a revert lose the user's edits
+		case err != nil || runsUs(old) || earlier.isCurrent(user):
+			saved = earlier // it has the entry from before this plugin
+		}
+	}
+	// An env that is emptied keeps its place, so that a revert gives the same bytes.
+	if i := slices.IndexFunc(fields, func(f yamledit.Field) bool { return f.Key == "env" }); i >= 0 && len(exec.Env) == 0 {
+		if fields = slices.Delete(slices.Clone(fields), i, i+1); len(old.Env) > 0 {
+			fields = append(fields, yamledit.Field{Key: "env", Value: yamledit.List{}})
+		}
+	}
+	return rewriteExec(user, *exec, fields, saved)
+}
+
+// Revert undoes [Convert], or an [Add] over another plugin's user, and keeps
+// every edit that was made since.
+func Revert(ctx context.Context, e kubeconfig.Editor, only []string) (Conversion, error) {
+	return editUsers(ctx, e, only, revertUser, removeUnusedTunnels)
+}
+
+// removeUnusedTunnels removes the proxy-url of a cluster whose tunnel no user will
+// start once the report's users are reverted.
+func removeUnusedTunnels(files []*kubeconfig.File, report Conversion) error {
+	p, reverted := newPlan(files), map[string]bool{}
+	for _, user := range report.Changed {
+		// An entry that was ours before keeps its flags.
+		reverted[user.User] = user.File == p.user(user.User).LocationOfOrigin &&
+			slices.ContainsFunc(user.Diff, func(d Difference) bool { return d.Field == execPrefix+"command" || d.Field == authProviderKey })
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(p.byCluster)) {
+		_, tunnelled := p.tunnelOf(cluster)
+		if tunnelled && !slices.ContainsFunc(p.byCluster[cluster], func(ref contextRef) bool { return ref.isTunnelled() && !reverted[ref.user] }) {
+			p.add(itemEdit{itemName: itemName{clusters, cluster}, fields: yamledit.Map{{Key: "proxy-url"}}})
+		}
+	}
+	return p.apply()
+}
+
+func revertUser(user userEntry) (userEdit, error) {
+	if _, converted := user.info.Extensions[recordName]; !converted {
+		return userEdit{}, nil
+	}
+	record := findRecord(user)
+	if record == nil || (user.info.Exec != nil && user.node.Get("exec") == nil) {
+		return userEdit{}, errAliased
+	}
+	saved, err := readRecord(user)
+	if err != nil {
+		return userEdit{}, err
+	}
+	if !saved.isCurrent(user) {
+		return userEdit{}, token.ErrConfig.Errorf("its exec entry was edited after the conversion, and a revert would lose that").
+			WithRemedy("undo that edit, or restore the entry by hand from its extension %s", recordName)
+	}
+
+	var edit userEdit
+	for _, key := range slices.Sorted(maps.Keys(saved)) {
+		switch field, inExec := strings.CutPrefix(key, execPrefix); {
+		case inExec:
+			err = edit.restore(user.node.Get("exec"), field, key, saved[key])
+		case key == authProviderKey:
+			edit.add(differ("exec", execFields(user.info.Exec), nil))
+			err = edit.restore(user.node, "exec", key, saved[key])
+		case key != extensionsKey:
+			err = errDamagedRecord
+		}
+		if err != nil {
+			return userEdit{}, err
+		}
+	}
+	removal, err := removeRecord(user, record, saved[extensionsKey])
+	edit.changes = append(edit.changes, removal)
+	return edit, err
+}
+
+// restore puts the fragment that was saved as name in the place of key.
+func (e *userEdit) restore(in *yamledit.Node, key, name, fragment string) error {
+	now := in.Get(key)
+	if fragment == "" {
+		if now != nil {
+			e.add(differ(name, now.Value(), nil), now.Remove())
+		}
+		return nil
+	}
+	field, err := yamledit.ParseFragment(fragment)
+	if err != nil || field.Key != strings.TrimPrefix(name, execPrefix) {
+		return errDamagedRecord
+	}
+	e.add(differ(name, in.Get(field.Key).Value(), field.Value), in.Restore(key, field, fragment))
+	return nil
+}
+
+func removeRecord(user userEntry, record *yamledit.Node, emptyList string) (yamledit.Change, error) {
+	list := user.node.Get(extensionsKey)
+	switch {
+	case len(list.Items()) > 1:
+		return record.Remove(), nil
+	case emptyList == "":
+		return list.Remove(), nil
+	}
+	field, err := yamledit.ParseFragment(emptyList)
+	if err != nil || field.Key != extensionsKey {
+		return yamledit.Change{}, errDamagedRecord
+	}
+	return user.node.Restore(extensionsKey, field, emptyList), nil
 }

@@ -4,8 +4,11 @@ package wait
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const announceAfter = 2 * time.Second
@@ -32,4 +35,93 @@ func AgainIfSuspended(now func() time.Time, get func() (expiry time.Time)) {
 	if expiry := get(); expiry.After(asked) && !now().Round(0).Before(expiry) {
 		get()
 	}
+}
+
+// LockTimeout is how long to wait for another caller that is signing in. It is
+// longer than that one may spend at a prompt. After it, go on without the lock.
+const LockTimeout = 150 * time.Second
+
+// FallbackTimeout is how long to wait for a new token or login while the old one
+// still works.
+const FallbackTimeout = 3 * time.Second
+
+var errSoftTimeout = errors.New("no answer in time")
+
+type softTimeoutKey struct{}
+
+type softTimeout struct {
+	timer    *time.Timer
+	duration time.Duration
+	outer    context.Context
+}
+
+// WithSoftTimeout returns a context that is cancelled after d, unless [Suspend]
+// stops the timer. Pass the errors that it causes through [Explain].
+func WithSoftTimeout(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	soft := &softTimeout{time.AfterFunc(d, func() { cancel(errSoftTimeout) }), d, parent}
+	return context.WithValue(ctx, softTimeoutKey{}, soft), func() {
+		soft.timer.Stop()
+		cancel(nil)
+	}
+}
+
+// Suspend stops the soft timeouts of ctx during a step in which a person may
+// have to answer a prompt. Resuming starts them again from zero.
+func Suspend(ctx context.Context) (resume func()) {
+	soft, ok := ctx.Value(softTimeoutKey{}).(*softTimeout)
+	if !ok || !soft.timer.Stop() {
+		return func() {}
+	}
+	resumeOuter := Suspend(soft.outer)
+	return func() {
+		resumeOuter()
+		soft.timer.Reset(soft.duration)
+	}
+}
+
+// Explain replaces the cancellation that a soft timeout caused by an error of kind
+// [token.ErrUnreachable]. It returns any other error as it is.
+func Explain(ctx context.Context, err error) error {
+	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), errSoftTimeout) {
+		return token.ErrUnreachable.Errorf("%w", errSoftTimeout).WithRemedy("check the network")
+	}
+	return err
+}
+
+// A Note lets the callers that share a cache store tell each other things such as
+// "the cloud is unreachable". It holds no secret, is kept apart from the tokens, and
+// may be lost: its reader then finds out for itself.
+type Note struct {
+	At   time.Time `json:"at"`
+	Text string    `json:"text,omitzero"`
+}
+
+// Notes keeps the last note for each key. It is safe for concurrent use.
+type Notes interface {
+	// Load returns the zero Note if there is none.
+	Load(key token.Key) Note
+	Save(key token.Key, note Note)
+}
+
+// A NoteHolder is embedded in a cache store to give it notes. Its one method is
+// unexported, so that it adds nothing to the store's public API.
+type NoteHolder struct{ store Notes }
+
+// HoldNotes returns a NoteHolder for store, which may be nil.
+func HoldNotes(store Notes) NoteHolder { return NoteHolder{store} }
+
+func (h NoteHolder) notes() Notes { return h.store }
+
+// cacheStore stands for cache.Store, whose package imports this one.
+type cacheStore interface {
+	Lock(ctx context.Context, key token.Key) (unlock func(), err error)
+}
+
+// NotesOf returns the notes of a cache store, or nil if it embeds no [NoteHolder].
+func NotesOf(store cacheStore) Notes {
+	if holder, ok := store.(interface{ notes() Notes }); ok {
+		return holder.notes()
+	}
+	return nil
 }

@@ -9,9 +9,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
+
+	oskeyring "github.com/zalando/go-keyring"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -149,4 +153,44 @@ func parseItem(item string) cipher.AEAD {
 	block, _ := aes.NewCipher(secret)
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
+}
+
+const service = "kube-cloud-auth"
+
+type backend interface {
+	// get returns "" for an item that does not exist.
+	get(account string) (item string, err error)
+	set(account, item string) error
+}
+
+type systemKeyring struct{}
+
+func (systemKeyring) get(account string) (string, error) {
+	if err := checkSessionBus(); err != nil {
+		return "", err
+	}
+	item, err := oskeyring.Get(service, account)
+	if errors.Is(err, oskeyring.ErrNotFound) {
+		return "", nil
+	}
+	return item, err
+}
+
+func (systemKeyring) set(account, item string) error {
+	if err := checkSessionBus(); err != nil {
+		return err
+	}
+	return oskeyring.Set(service, account, item)
+}
+
+// checkSessionBus keeps the D-Bus library from searching for a bus: it would set
+// a variable in this process, or start a daemon that nothing ever stops.
+func checkSessionBus() error {
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		return nil
+	}
+	if address := os.Getenv("DBUS_SESSION_BUS_ADDRESS"); address == "" || strings.HasPrefix(address, "autolaunch:") {
+		return errors.New("there is no session bus (DBUS_SESSION_BUS_ADDRESS is not set)")
+	}
+	return nil
 }

@@ -126,3 +126,6 @@ func (s *Store) open(ctx context.Context, e cache.Entry) (cache.Entry, bool) {
 func boundTo(e cache.Entry) []byte {
 	return fmt.Appendf(nil, "%s %d", e.Token.Key, e.Token.Expiry.Unix())
 }
+
+// Format prints the inner store's type, and never the key.
+func (s *Store) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "keyring.Store{%T}", s.inner) }

@@ -1,0 +1,263 @@
+package gcpconfig
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+// MaxCredentials is the size of the largest credentials or subject token.
+const MaxCredentials = 1 << 20
+
+// The types of credentials.
+const (
+	TypeServiceAccount = "service_account"
+	TypeUser           = "authorized_user"
+	TypeExternal       = "external_account"
+	TypeExternalUser   = "external_account_authorized_user"
+	TypeImpersonated   = "impersonated_service_account"
+)
+
+// DefaultUniverse is the domain of Google's public cloud.
+const DefaultUniverse = "googleapis.com"
+
+// A Credentials holds the fields of every type of credentials.
+type Credentials struct {
+	Type         string `json:"type"`
+	Universe     string `json:"universe_domain"`
+	Project      string `json:"project_id"`
+	QuotaProject string `json:"quota_project_id"`
+	TokenURI     string `json:"token_uri"` // of keys and users
+
+	ClientEmail  string `json:"client_email"`
+	PrivateKey   string `json:"private_key"`
+	PrivateKeyID string `json:"private_key_id"`
+
+	Account      string `json:"account"`
+	ClientID     string `json:"client_id"`
+	ClientSecret string `json:"client_secret"`
+	RefreshToken string `json:"refresh_token"`
+	ReauthToken  string `json:"rapt_token"`
+
+	Audience         string  `json:"audience"`
+	SubjectTokenType string  `json:"subject_token_type"`
+	TokenURL         string  `json:"token_url"` // of federation
+	UserProject      string  `json:"workforce_pool_user_project"`
+	Subject          Subject `json:"credential_source"`
+
+	ImpersonationURL string `json:"service_account_impersonation_url"`
+	Impersonation    struct {
+		LifetimeSeconds int `json:"token_lifetime_seconds"`
+	} `json:"service_account_impersonation"`
+	Delegates []string     `json:"delegates"`
+	Source    *Credentials `json:"-"` // source_credentials, only for the type TypeImpersonated
+}
+
+// Describe returns a phrase for the type of f.
+func (f *Credentials) Describe() string {
+	switch f.Type {
+	case TypeServiceAccount:
+		return "the service account key"
+	case TypeExternal:
+		return "the federation from " + string(f.Subject.Kind())
+	case TypeExternalUser:
+		return "the workforce login"
+	case TypeImpersonated:
+		return f.Base().Describe() + ", with impersonation,"
+	}
+	return "the user login"
+}
+
+// SubjectKind returns where federation gets its subject token, or "" if the base
+// credentials are not an external account.
+func (f *Credentials) SubjectKind() SubjectKind {
+	if base := f.Base(); base.Type == TypeExternal {
+		return base.Subject.Kind()
+	}
+	return ""
+}
+
+// Base returns the credentials that sign in, before any impersonation.
+func (f *Credentials) Base() *Credentials {
+	if f.Type == TypeImpersonated {
+		return f.Source.Base()
+	}
+	return f
+}
+
+// Target returns the service account that f impersonates, or "".
+func (f *Credentials) Target() string {
+	if f.Type != TypeImpersonated && f.Type != TypeExternal {
+		return ""
+	}
+	_, rest, _ := strings.Cut(f.ImpersonationURL, "/serviceAccounts/")
+	target, ok := strings.CutSuffix(strings.Replace(rest, "%40", "@", 1), ":generateAccessToken")
+	if !ok || !IsServiceAccount(target) {
+		return ""
+	}
+	return target
+}
+
+// LacksWorkforceClient reports whether f is for a workforce pool, and names
+// neither a project nor an OAuth client that Google can bill the exchange to.
+func (f *Credentials) LacksWorkforceClient() bool {
+	return f.Type == TypeExternal && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
+}
+
+// IsServiceAccount reports whether name could be a service account's email
+// address or number. Such a name is safe in a URL's path.
+func IsServiceAccount(name string) bool {
+	return gcpapi.IsWord(name) && name[0] != '.' && !strings.ContainsAny(name, `/\?#%,;"'<>`)
+}
+
+// IsAccountName reports whether name could be a user's. A federated principal's
+// can have any printable character, but quotes are taken for a mistake.
+func IsAccountName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) && !strings.ContainsAny(name, `"“”`)
+}
+
+// gcloud never nests impersonation, and each level costs a call.
+const maxNesting = 4
+
+// ParseCredentials reads text, and checks that it has what its type needs. Errors call it name.
+func ParseCredentials(name, text string) (*Credentials, error) {
+	f, err := parseCredentials([]byte(text), 1)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, syntaxError(name, text, syntax)
+	}
+	if err != nil {
+		return nil, token.ErrConfig.Errorf("%s is not usable as Google credentials: %w", name, err).
+			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
+	}
+	return f, nil
+}
+
+func parseCredentials(data []byte, depth int) (*Credentials, error) {
+	var parsed struct {
+		Credentials
+		Source json.RawMessage `json:"source_credentials"`
+	}
+	err := json.Unmarshal(data, &parsed)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field == "" {
+		return nil, errors.New("it is not a JSON object")
+	} else if ok {
+		field, _, _ := strings.Cut(strings.TrimPrefix(wrong.Field, "Credentials."), ".") // a header's name follows
+		return nil, errors.New(field + " holds the wrong type of value")
+	}
+	f := &parsed.Credentials
+	switch err = cmp.Or(err, f.check()); {
+	case err != nil, f.Type != TypeImpersonated:
+	case len(parsed.Source) == 0 || parsed.Source[0] != '{':
+		err = errors.New("source_credentials is missing")
+	case depth == maxNesting:
+		err = errors.New("source_credentials is nested too deeply")
+	default:
+		f.Source, err = parseCredentials(parsed.Source, depth+1)
+	}
+	return f, err
+}
+
+func syntaxError(name, text string, err *json.SyntaxError) error {
+	line := 1 + strings.Count(text[:err.Offset], "\n")
+	if strings.Contains(err.Error(), "unexpected end") {
+		return token.ErrConfig.Errorf("%s, line %d: the JSON is empty or cut short", name, line).
+			WithRemedy("download or create the credentials again")
+	}
+	return token.ErrConfig.Errorf("%s, line %d: this is not valid JSON", name, line).
+		WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
+}
+
+func (f *Credentials) check() error {
+	return cmp.Or(
+		f.checkType(),
+		optional("token_uri", f.TokenURI, gcpapi.IsURL),
+		optional("token_url", f.TokenURL, gcpapi.IsURL),
+		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
+		optional("client_email", f.ClientEmail, IsServiceAccount),
+		optional("account", f.Account, IsAccountName),
+		optional("audience", f.Audience, gcpapi.IsWord),
+		optional("universe_domain", f.Universe, gcpapi.IsWord),
+		optional("quota_project_id", f.QuotaProject, gcpapi.IsWord),
+	)
+}
+
+func (f *Credentials) checkType() error {
+	switch f.Type {
+	case TypeServiceAccount:
+		return cmp.Or(required("client_email", f.ClientEmail), required("private_key", f.PrivateKey))
+	case TypeUser, TypeExternalUser:
+		return cmp.Or(required("refresh_token", f.RefreshToken), required("client_id", f.ClientID), required("client_secret", f.ClientSecret))
+	case TypeExternal:
+		return cmp.Or(required("audience", f.Audience), required("subject_token_type", f.SubjectTokenType), f.Subject.check())
+	case TypeImpersonated:
+		return required("service_account_impersonation_url", f.ImpersonationURL)
+	case "":
+		return errors.New("type is missing")
+	default:
+		return errors.New("its type is none of " + TypeServiceAccount + ", " + TypeUser + ", " + TypeExternal + ", " + TypeExternalUser + " and " + TypeImpersonated)
+	}
+}
+
+func required(field, value string) error {
+	if value == "" {
+		return errors.New(field + " is missing")
+	}
+	return nil
+}
+
+func optional(field, value string, valid func(string) bool) error {
+	if value != "" && !valid(value) {
+		return errors.New(field + " is malformed")
+	}
+	return nil
+}
+
+// CheckUntrusted returns an error if using f would read a file, run a program,
+// or call any server but Google's own and those of the allowed URLs.
+func (f *Credentials) CheckUntrusted(allowed ...string) error {
+	if f.Type == TypeExternal {
+		return errors.New("its credential_source would read this machine's files, programs or network")
+	}
+	for _, field := range [...]struct{ name, url string }{
+		{"token_uri", f.TokenURI},
+		{"token_url", f.TokenURL},
+		{"service_account_impersonation_url", f.ImpersonationURL},
+	} {
+		server := origin(field.url)
+		isAllowed := slices.ContainsFunc(allowed, func(u string) bool { return origin(u) == server })
+		if field.url != "" && !IsGoogle(field.url) && !isAllowed {
+			return errors.New("its " + field.name + " is not one of Google's sign-in servers")
+		}
+	}
+	if f.Type == TypeImpersonated {
+		return f.Source.CheckUntrusted(allowed...)
+	}
+	return nil
+}
+
+// IsGoogle reports whether rawURL is on one of Google's sign-in servers. The
+// list is exact because others, such as storage.googleapis.com, serve content
+// that anyone can upload.
+func IsGoogle(rawURL string) bool {
+	switch origin(rawURL) {
+	case "https://oauth2.googleapis.com", "https://accounts.google.com",
+		"https://sts.googleapis.com", "https://iamcredentials.googleapis.com":
+		return true
+	}
+	return false
+}
+
+func origin(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}

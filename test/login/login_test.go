@@ -31,18 +31,18 @@ func TestFirstLoginFromAnEmptyHome(t *testing.T) {
 	u := newUser(t)
 	u.Unsetenv("AWS_ENDPOINT_URL") // the real hosts, through the fake's proxy
 	wait := u.Start(u.Command("login", "-v", "--start-url", startURL+"/#/?tab=accounts", "--sso-region", "eu-west-1"))
-	page := u.nextTab()
+	page := u.NextTab()
 	callback := page.Query().Get("redirect_uri")
 	if page.Host != "oidc.eu-west-1.amazonaws.com" || !strings.HasPrefix(callback, "http://127.0.0.1:") {
 		t.Errorf("the browser was sent to %s", page)
 	}
 	// None of these ends the login.
 	for _, other := range []string{callback, callback + "?state=x", strings.TrimSuffix(callback, "oauth/callback") + "favicon.ico?code=x"} {
-		if status := u.visit(other); status != http.StatusNotFound {
+		if status := u.Visit(other); status != http.StatusNotFound {
 			t.Errorf("%s gave %d", other, status)
 		}
 	}
-	u.visit(page.String())
+	u.Visit(page.String())
 	u.wantSuccess(wait(), "kubeconfig add eks --all --sso-session acme")
 	u.WantPrincipal(u.Run(asAcme...), u.developer())
 
@@ -96,11 +96,11 @@ func TestNoBrowserOnlyPrintsTheURL(t *testing.T) {
 	check.NoError(t, cmd.Start())
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if line := strings.TrimSpace(lines.Text()); strings.HasPrefix(line, "http") {
-			u.visit(line)
+			u.Visit(line)
 		}
 	}
 	check.NoError(t, cmd.Wait())
-	u.wantTabs(0)
+	u.WantTabs(0)
 }
 
 func TestCompanyAddressIsFollowedToThePortal(t *testing.T) {
@@ -146,8 +146,8 @@ func TestConfigIsOnlyAppendedTo(t *testing.T) {
 func TestParallelFirstLoginsAddOneSection(t *testing.T) {
 	u := newUser(t)
 	waits := []func() clitest.Result{u.Start(u.Command(firstLogin...)), u.Start(u.Command(firstLogin...))}
-	for _, page := range []*url.URL{u.nextTab(), u.nextTab()} {
-		u.visit(page.String())
+	for _, page := range []*url.URL{u.NextTab(), u.NextTab()} {
+		u.Visit(page.String())
 	}
 	for _, wait := range waits {
 		u.wantSuccess(wait(), "Logged in")
@@ -161,7 +161,7 @@ func TestBadLoginFlagsChangeNothing(t *testing.T) {
 	u := newUser(t)
 	config := acmeSection + "[profile keys]\n" + u.AddUser("arn:aws:iam::111122223333:user/dev").INI()
 	u.Write(".aws/config", config)
-	u.writeContext(eksArgs("--oidc", "github", "--role-arn", deployRole)...)
+	u.writeContext(eksArgs("--oidc", "github", "--role-arn", "arn:aws:iam::111122223333:role/deploy")...)
 	portal := func(url string, more ...string) []string {
 		return append([]string{"--start-url", url, "--sso-region", "eu-west-1"}, more...)
 	}
@@ -203,11 +203,11 @@ func TestMistypedPortalIsNotSaved(t *testing.T) {
 }
 
 func TestFailedLoginLeavesThePreviousOne(t *testing.T) {
-	answer := func(u *user) { u.visit(u.nextTab().String()) }
+	answer := func(u *user) { u.Visit(u.NextTab().String()) }
 	reply := func(query string) func(*user) {
 		return func(u *user) {
-			asked := u.nextTab().Query()
-			if u.visit(asked.Get("redirect_uri")+"?"+strings.ReplaceAll(query, "STATE", asked.Get("state"))) >= http.StatusInternalServerError {
+			asked := u.NextTab().Query()
+			if u.Visit(asked.Get("redirect_uri")+"?"+strings.ReplaceAll(query, "STATE", asked.Get("state"))) >= http.StatusInternalServerError {
 				u.T.Error("the browser got no page")
 			}
 		}

@@ -78,3 +78,12 @@ func TestLogoutRemovesEverythingLocalWhenAWSIsDown(t *testing.T) {
 		t.Errorf("the cache has %q", left)
 	}
 }
+
+func TestAMistypedSessionIsNotTheDefaultProfiles(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.Write(".aws/config", login.Config("dev")+"\n[default]\nsso_session = acme\n")
+	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
+	u.WantFailure(u.Run("logout", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
+	u.WantCalls(fakecloud.Any, 0)
+}

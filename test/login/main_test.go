@@ -1,10 +1,7 @@
-// Package login_test runs the binary's ways to sign in from nothing: the login
-// command, the login that the plugin starts, and a CI job's OIDC token.
+// Package login_test runs login and logout, and the login that a token request starts.
 package login_test
 
 import (
-	"fmt"
-	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -15,19 +12,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// With this variable set, the test binary is a browser. It appends the URL to the
-// named file, and the test decides what to do with the page.
-const tabsVariable = "LOGIN_TEST_TABS"
-
-func TestMain(m *testing.M) {
-	if path := os.Getenv(tabsVariable); path != "" {
-		if tabs, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
-			fmt.Fprintln(tabs, os.Args[len(os.Args)-1])
-		}
-		return
-	}
-	clitest.Main(m)
-}
+func TestMain(m *testing.M) { clitest.Main(m) }
 
 const (
 	startURL = "https://acme.awsapps.com/start"
@@ -41,17 +26,15 @@ func eksArgs(flags ...string) []string {
 // A user has a browser, and a portal to log in to.
 type user struct {
 	*clitest.User
-	portal  fakecloud.SSOPortal
-	visited int // tabs
+	*clitest.Browser
+	portal fakecloud.SSOPortal
 }
 
 func newUser(t *testing.T) *user {
 	t.Parallel()
 	u := &user{User: clitest.New(t)}
 	u.portal = u.AddSSOPortal(fakecloud.SSOPortal{StartURL: startURL, Region: "eu-west-1"})
-	self, err := os.Executable()
-	check.NoError(t, err)
-	u.Setenv("BROWSER="+self, tabsVariable+"="+u.Write("tabs", ""))
+	u.Browser = u.InstallBrowser()
 	return u
 }
 
@@ -72,40 +55,11 @@ func (u *user) read(path string) string {
 	return string(data)
 }
 
-func (u *user) tabs() []string { return strings.Fields(u.read(u.Path("tabs"))) }
-
-func (u *user) waitFor(what string, done func() bool) {
-	u.T.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			u.T.Fatalf("timed out waiting for %s", what)
-		}
-	}
-}
-
-// nextTab waits for the browser to be opened.
-func (u *user) nextTab() *url.URL {
-	u.T.Helper()
-	u.waitFor("a browser tab", func() bool { return len(u.tabs()) > u.visited })
-	page, err := url.Parse(u.tabs()[u.visited])
-	check.NoError(u.T, err)
-	u.visited++
-	return page
-}
-
-func (u *user) visit(page string) (status int) {
-	u.T.Helper()
-	resp, err := u.Client().Get(page)
-	check.NoError(u.T, err)
-	defer resp.Body.Close()
-	return resp.StatusCode
-}
-
 // runWithBrowser runs the binary, and answers on the page that it opens.
 func (u *user) runWithBrowser(args ...string) clitest.Result {
 	u.T.Helper()
 	wait := u.Start(u.Command(args...))
-	u.visit(u.nextTab().String())
+	u.Visit(u.NextTab().String())
 	return wait()
 }
 
@@ -115,13 +69,6 @@ func (u *user) wantSuccess(r clitest.Result, text string) {
 		u.T.Fatalf("want success and %q, got %+v", text, r)
 	}
 	u.WantNoSecret(r.Stdout + r.Stderr)
-}
-
-func (u *user) wantTabs(want int) {
-	u.T.Helper()
-	if got := len(u.tabs()); got != want {
-		u.T.Errorf("%d tabs were opened, want %d", got, want)
-	}
 }
 
 // developer is who the portal's role signs in as.

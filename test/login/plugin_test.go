@@ -40,14 +40,14 @@ func TestParallelCommandsOpenOneTab(t *testing.T) {
 			u := newUser(t)
 			login := u.saveLogin("acme", -time.Hour)
 			waits := u.startMany(5, eksArgs("--profile", "dev", "--login", "always", "--cache", mode)...)
-			page := u.nextTab()
+			page := u.NextTab()
 			// Each has tried to renew the login, and the first has tried again.
-			u.waitFor("every command", func() bool { return u.Count(fakecloud.SSOCreateToken) > len(waits) })
-			u.visit(page.String())
+			u.WaitFor("every command", func() bool { return u.Count(fakecloud.SSOCreateToken) > len(waits) })
+			u.Visit(page.String())
 			for _, wait := range waits {
 				u.WantPrincipal(wait(), login.ARN)
 			}
-			u.wantTabs(1)
+			u.WantTabs(1)
 		})
 	}
 }
@@ -59,11 +59,11 @@ func TestRefusedLoginIsNotStartedAgainByOtherCommands(t *testing.T) {
 	u.AddSSOPortal(u.portal)
 	u.Setenv("KUBE_CLOUD_AUTH_LOGIN=always")
 	waits := u.startMany(3, asAcme...)
-	u.visit(u.nextTab().String())
+	u.Visit(u.NextTab().String())
 	for _, wait := range waits {
 		u.WantFailure(wait(), plugin.ExitLogin)
 	}
-	u.wantTabs(1)
+	u.WantTabs(1)
 }
 
 func TestPluginLogsInWhenAWSHasEndedTheSession(t *testing.T) {

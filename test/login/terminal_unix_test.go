@@ -5,11 +5,8 @@ package login_test
 import (
 	"io"
 	"os"
-	"syscall"
 	"testing"
 	"time"
-
-	"github.com/creack/pty"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -17,29 +14,18 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-// startOnTerminal gives the binary a terminal as its input, as kubectl does.
-func (u *user) startOnTerminal(args ...string) (keyboard io.Writer, wait func() clitest.Result) {
-	master, tty, err := pty.Open()
-	check.NoError(u.T, err)
-	u.T.Cleanup(func() { _, _ = tty.Close(), master.Close() })
-	go func() { _, _ = io.Copy(io.Discard, master) }()
-	cmd := u.Command(args...)
-	cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	return master, u.Start(cmd)
-}
-
 func TestPluginLogsInOnATerminal(t *testing.T) {
 	u := newUser(t)
 	login := u.saveLogin("acme", -time.Hour)
 
-	_, wait := u.startOnTerminal(eksArgs("--profile", "dev", "--login", "never")...)
+	_, wait := u.StartOnTerminal(eksArgs("--profile", "dev", "--login", "never")...)
 	u.WantFailure(wait(), plugin.ExitLogin, "expired")
-	_, wait = (&user{User: u.With(clitest.ExecInfo("v1"))}).startOnTerminal(asAcme...) // not interactive
+	_, wait = (&user{User: u.With(clitest.ExecInfo("v1"))}).StartOnTerminal(asAcme...) // not interactive
 	u.WantFailure(wait(), plugin.ExitLogin, "expired")
 	u.WantCalls(fakecloud.SSORegisterClient, 0)
 
-	_, wait = u.startOnTerminal(asAcme...)
-	u.visit(u.nextTab().String())
+	_, wait = u.StartOnTerminal(asAcme...)
+	u.Visit(u.NextTab().String())
 	u.WantPrincipal(wait(), login.ARN)
 }
 
@@ -49,8 +35,8 @@ func TestCtrlCLeavesThePreviousLogin(t *testing.T) {
 			u := newUser(t)
 			login := u.saveLogin("acme", time.Hour)
 			before := u.read(login.CachePath(u.Home))
-			keyboard, wait := u.startOnTerminal("login", flag)
-			u.nextTab()
+			keyboard, wait := u.StartOnTerminal("login", flag)
+			u.NextTab()
 			_, err := io.WriteString(keyboard, "\x03")
 			check.NoError(t, err)
 			u.WantFailure(wait(), plugin.ExitLogin, "interrupted")

@@ -29,6 +29,10 @@ func Binary() string { return binary }
 func Main(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	if path := os.Getenv(tabsVariable); path != "" {
+		recordTab(path)
+		return 0
+	}
 	if binary = os.Getenv("CLITEST_BINARY"); binary != "" { // built by scripts/wine.sh
 		return m.Run()
 	}

@@ -37,19 +37,12 @@ func TestRecordedExpiryCapsTheToken(t *testing.T) {
 	})
 }
 
-func TestPastRecordedExpiryIsAWarningAndDoctorsCause(t *testing.T) {
+func TestPastRecordedExpiryIsAWarning(t *testing.T) {
 	forEachExpirySetting(t, func(u user, name string, save func(fakecloud.Credentials, time.Time)) {
 		dev := u.iamUser("dev").ARN
 		expired := u.AddSession(dev, -time.Hour)
 		save(u.AddSession(dev, time.Hour), expired.Expiry) // left over from older keys
 		u.wantWarning(u.token(), dev, name)
-
-		save(expired, expired.Expiry)
-		if step := u.failedDoctorStep(3); step.Name != "principal" {
-			u.T.Errorf("got %+v", step)
-		} else {
-			u.wantText(step.Summary, name, "expired at")
-		}
 	})
 }
 

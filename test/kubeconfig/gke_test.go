@@ -1,4 +1,4 @@
-package gke_test
+package kubeconfig_test
 
 import (
 	"strings"
@@ -8,31 +8,40 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
-func (u user) add(args ...string) clitest.Result {
+// gcloudUser has a gcloud login, and no cluster yet.
+func gcloudUser(t *testing.T, email string) *clitest.User {
+	t.Parallel()
+	u := clitest.New(t)
+	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
+	check.NoError(t, u.AddGoogleUser(email).WriteGcloud(u.Path("gcloud"), "default"))
+	return u
+}
+
+func addGKE(u *clitest.User, args ...string) clitest.Result {
 	return u.Run(append([]string{"kubeconfig", "add", "gke", "--kubeconfig", u.Path("kubeconfig")}, args...)...)
 }
 
-// wantAdded runs add, and returns the kubeconfig that it writes.
-func (u user) wantAdded(args ...string) *clientcmdapi.Config {
+// wantAddedGKE runs add, and returns the kubeconfig that it writes.
+func wantAddedGKE(u *clitest.User, args ...string) *clientcmdapi.Config {
 	u.T.Helper()
-	if result := u.add(args...); result.Code != 0 {
+	if result := addGKE(u, args...); result.Code != 0 {
 		u.T.Fatal(result)
 	}
 	config, err := clientcmd.LoadFromFile(u.Path("kubeconfig"))
-	u.check(err)
+	check.NoError(u.T, err)
 	return config
 }
 
 func TestAClusterMayBeNamedByItsSelfLink(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
+	u := gcloudUser(t, devEmail)
 	u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1-b", Name: "prod"})
 	for _, link := range []string{"v1/projects/shop/zones", "v1beta1/projects/shop/locations"} {
-		if config := u.wantAdded("--name", "https://container.googleapis.com/"+link+"/us-east1-b/clusters/prod"); config.Clusters["gke_shop_us-east1-b_prod"] == nil {
+		if config := wantAddedGKE(u, "--name", "https://container.googleapis.com/"+link+"/us-east1-b/clusters/prod"); config.Clusters["gke_shop_us-east1-b_prod"] == nil {
 			t.Errorf("got %v", config.Clusters)
 		}
 	}
@@ -47,13 +56,12 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 		"SERVICE_DISABLED":                ".googleapis.com --project billing",
 	} {
 		t.Run(reason, func(t *testing.T) {
-			u := newUser(t)
-			u.login(dev, "default")
+			u := gcloudUser(t, devEmail)
 			u.Break(fakecloud.GKEGetCluster, fakecloud.Forbid(reason, "billing"))
 			u.Break(fakecloud.GenerateAccessToken, fakecloud.Forbid(reason, "billing"))
 			for _, result := range []clitest.Result{
-				u.add("--name", "projects/shop/locations/us-east1/clusters/prod"),
-				u.Run("gke", "--impersonate-service-account", deploy),
+				addGKE(u, "--name", "projects/shop/locations/us-east1/clusters/prod"),
+				u.Run("gke", "--impersonate-service-account", "deploy@example-project.iam.gserviceaccount.com"),
 			} {
 				u.WantFailure(result, plugin.ExitDenied, reason, remedy)
 				if strings.Contains(result.Stderr, "clusterViewer") || strings.Contains(result.Stderr, "TokenCreator") {
@@ -65,19 +73,19 @@ func TestEachCauseOfA403HasItsOwnRemedy(t *testing.T) {
 }
 
 func TestTheDefaultProjectIsTheMachines(t *testing.T) {
-	u := newUser(t)
-	u.SetGCEAccount(ci)
+	t.Parallel()
+	u := clitest.New(t)
+	u.SetGCEAccount("ci@example-project.iam.gserviceaccount.com")
 	u.AddGKECluster(fakecloud.GKECluster{Project: "example-project", Location: "us-east1", Name: "prod"})
 	for _, args := range [][]string{{"--name", "prod", "--location", "us-east1"}, {"--all"}} {
-		if config := u.wantAdded(args...); config.Clusters["gke_example-project_us-east1_prod"] == nil {
+		if config := wantAddedGKE(u, args...); config.Clusters["gke_example-project_us-east1_prod"] == nil {
 			t.Errorf("%q: got %v", args, config.Clusters)
 		}
 	}
 }
 
 func TestAClusterIsAddedThroughConnectGateway(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
+	u := gcloudUser(t, devEmail)
 	u.Setenv("CLOUDSDK_CORE_PROJECT=shop", "CLOUDSDK_COMPUTE_REGION=us-east1")
 	cluster := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod", Membership: "us-east1"})
 	wantGateway := func(config *clientcmdapi.Config, name string) {
@@ -86,52 +94,52 @@ func TestAClusterIsAddedThroughConnectGateway(t *testing.T) {
 			t.Errorf("%s is %+v", name, got)
 		}
 	}
-	config := u.wantAdded("prod", "--connect-gateway")
+	config := wantAddedGKE(u, "prod", "--connect-gateway")
 	wantGateway(config, "connectgateway_shop_us-east1_prod")
-	u.WantPrincipal(u.Run(config.AuthInfos["connectgateway_shop_us-east1_prod"].Exec.Args...), dev)
+	u.WantPrincipal(u.Run(config.AuthInfos["connectgateway_shop_us-east1_prod"].Exec.Args...), devEmail)
 
-	u.wantAdded("prod")
-	wantGateway(u.wantAdded("prod", "--server", cluster.GatewayURL()), "gke_shop_us-east1_prod")
-	config = u.wantAdded("--all", "--prune")
+	wantAddedGKE(u, "prod")
+	wantGateway(wantAddedGKE(u, "prod", "--server", cluster.GatewayURL()), "gke_shop_us-east1_prod")
+	config = wantAddedGKE(u, "--all", "--prune")
 	wantGateway(config, "gke_shop_us-east1_prod")
 	wantGateway(config, "connectgateway_shop_us-east1_prod")
 }
 
 func TestConnectGatewayFailuresNameTheirCause(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
+	u := gcloudUser(t, devEmail)
 	alone := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "alone"}).ID()
 	member := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "member", Membership: "global"}).ID()
-	u.WantFailure(u.add(alone, "--connect-gateway"), plugin.ExitConfig, "not in a fleet", "--enable-fleet")
-	u.WantFailure(u.add(member, "--connect-gateway", "--dns-endpoint"), plugin.ExitConfig, "another endpoint")
-	u.WantFailure(u.add("--all", "--connect-gateway"), plugin.ExitConfig, "one cluster at a time")
+	u.WantFailure(addGKE(u, alone, "--connect-gateway"), plugin.ExitConfig, "not in a fleet", "--enable-fleet")
+	u.WantFailure(addGKE(u, member, "--connect-gateway", "--dns-endpoint"), plugin.ExitConfig, "another endpoint")
+	u.WantFailure(addGKE(u, "--all", "--connect-gateway"), plugin.ExitConfig, "one cluster at a time")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Status(403))
-	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitDenied, "gkehub.gatewayReader")
+	u.WantFailure(addGKE(u, member, "--connect-gateway"), plugin.ExitDenied, "gkehub.gatewayReader")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Forbid("SERVICE_DISABLED", "shop"))
-	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitDenied, "enable connectgateway.googleapis.com --project shop")
+	u.WantFailure(addGKE(u, member, "--connect-gateway"), plugin.ExitDenied, "enable connectgateway.googleapis.com --project shop")
 	u.Break(fakecloud.GatewayCredentials, fakecloud.Reply(200, "application/json", `{"endpoint": "http://gateway.test"}`))
-	u.WantFailure(u.add(member, "--connect-gateway"), plugin.ExitUnreachable, "unexpected response")
+	u.WantFailure(addGKE(u, member, "--connect-gateway"), plugin.ExitUnreachable, "unexpected response")
 }
 
 func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {
-	u := newUser(t)
-	u.login(ops, "default")
+	u := gcloudUser(t, "ops@example.com")
 	id := u.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod"}).ID()
-	wantEntry := func(adder user, alias, principal string, flags ...string) {
+	wantEntry := func(adder *clitest.User, alias, principal string, flags ...string) {
 		t.Helper()
-		config := adder.wantAdded(append([]string{id, "--alias", alias}, flags...)...)
+		config := wantAddedGKE(adder, append([]string{id, "--alias", alias}, flags...)...)
 		exec, kubectl := config.AuthInfos[config.Contexts[alias].AuthInfo].Exec, u.With()
 		for _, variable := range exec.Env {
 			kubectl.Setenv(variable.Name + "=" + variable.Value)
 		}
 		u.WantPrincipal(kubectl.Run(exec.Args...), principal)
 	}
+	const subject = "repo:acme/app:ref:refs/heads/main"
 	u.Write("token", u.AddOIDCToken(subject, fakecloud.WorkloadAudience))
-	wantEntry(u, "job", u.TrustOIDC(fakecloud.WorkloadAudience, subject), oidcFlags("file:~/token")...)
+	wantEntry(u, "job", u.TrustOIDC(fakecloud.WorkloadAudience, subject), "--oidc", "file:~/token",
+		"--workload-identity-provider", "projects/123456789012/locations/global/workloadIdentityPools/pool/providers/oidc")
 
-	credentials := string(u.AddGoogleUser(dev).JSON())
-	wantEntry(user{u.With("GOOGLE_CREDENTIALS=" + u.Write("key.json", credentials))}, "file", dev, "--source", "terraform")
-	result := user{u.With("GOOGLE_CREDENTIALS=" + credentials)}.add(id, "--alias", "inline", "--source", "terraform", "--dry-run")
+	credentials := string(u.AddGoogleUser(devEmail).JSON())
+	wantEntry(u.With("GOOGLE_CREDENTIALS="+u.Write("key.json", credentials)), "file", devEmail, "--source", "terraform")
+	result := addGKE(u.With("GOOGLE_CREDENTIALS="+credentials), id, "--alias", "inline", "--source", "terraform", "--dry-run")
 	if u.WantNoSecret(result.Stdout + result.Stderr); result.Code != 0 || !strings.Contains(result.Stderr, "cannot be pinned") {
 		t.Error(result)
 	}

@@ -1,4 +1,4 @@
-package login_test
+package eks_test
 
 import (
 	"testing"
@@ -15,6 +15,10 @@ const (
 	deployRole  = "arn:aws:iam::111122223333:role/deploy"
 	deployer    = "arn:aws:sts::111122223333:assumed-role/deploy/EKSGetTokenAuth"
 )
+
+func oidcArgs(flags ...string) []string {
+	return tokenArgs(append([]string{"--region", "eu-west-1"}, flags...)...)
+}
 
 func newRunner(t *testing.T) *clitest.User {
 	t.Parallel()
@@ -44,7 +48,7 @@ func TestOIDCIsCachedForOneJobOnly(t *testing.T) {
 			u := newRunner(t)
 			u.Setenv(u.AddUser("arn:aws:iam::111122223333:user/runner").Env()...)
 			u.Setenv("AWS_PROFILE=missing")
-			args := eksArgs("--oidc", startJob(u, mainBranch), "--role-arn", deployRole)
+			args := oidcArgs("--oidc", startJob(u, mainBranch), "--role-arn", deployRole)
 			u.WantPrincipal(u.Run(args...), deployer)
 
 			u.ResetCalls()
@@ -60,7 +64,7 @@ func TestOIDCIsCachedForOneJobOnly(t *testing.T) {
 func TestOIDCRenewalFetchesANewToken(t *testing.T) {
 	u := newRunner(t)
 	u.Setenv(u.AddGitHubJob(mainBranch).Env()...)
-	args := eksArgs("--oidc", "github", "--role-arn", deployRole)
+	args := oidcArgs("--oidc", "github", "--role-arn", deployRole)
 	u.WantPrincipal(u.Run(args...), deployer)
 
 	u.SetClockOffset(6 * time.Minute) // the first OIDC token has expired
@@ -73,11 +77,11 @@ func TestOIDCAudienceAndRoleChain(t *testing.T) {
 	u := newRunner(t)
 	u.Setenv(u.AddGitHubJob(mainBranch).Env()...)
 	china := u.AddRole(fakecloud.Role{ARN: "arn:aws-cn:iam::111122223333:role/deploy", OIDCSubjects: []string{mainBranch}, OIDCAudience: "sts.amazonaws.com.cn"})
-	u.WantPrincipal(u.Run(eksArgs("--oidc", "github", "--role-arn", china.ARN, "--region", "cn-north-1")...), china.SessionARN("EKSGetTokenAuth"))
+	u.WantPrincipal(u.Run(oidcArgs("--oidc", "github", "--role-arn", china.ARN, "--region", "cn-north-1")...), china.SessionARN("EKSGetTokenAuth"))
 
 	hub := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/hub", OIDCSubjects: []string{mainBranch}, OIDCAudience: "acme"})
 	admin := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::444455556666:role/admin", Trust: []string{hub.ARN}})
-	u.WantPrincipal(u.Run(eksArgs("--oidc", "github", "--oidc-audience", "acme", "--role-arn", hub.ARN, "--role-arn", admin.ARN, "--session-name", "ci")...),
+	u.WantPrincipal(u.Run(oidcArgs("--oidc", "github", "--oidc-audience", "acme", "--role-arn", hub.ARN, "--role-arn", admin.ARN, "--session-name", "ci")...),
 		admin.SessionARN("ci"))
 }
 
@@ -99,7 +103,7 @@ func TestBadOIDCInputNeverFallsBackToTheRunnersKeys(t *testing.T) {
 		{[]string{"--oidc", "github", "--role-arn", deployRole}, plugin.ExitLogin, "id-token: write"},
 		{[]string{"--oidc", "env:ID_TOKEN", "--role-arn", deployRole}, plugin.ExitLogin, "ID_TOKEN"},
 	} {
-		u.WantFailure(u.Run(eksArgs(tc.flags...)...), tc.code, tc.text)
+		u.WantFailure(u.Run(oidcArgs(tc.flags...)...), tc.code, tc.text)
 	}
 	u.WantCalls(fakecloud.Any, 0)
 }

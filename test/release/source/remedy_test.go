@@ -1,4 +1,5 @@
-package protocol
+// Package source checks rules that hold for all of the product's source code.
+package source
 
 import (
 	"go/ast"

@@ -1,4 +1,4 @@
-package gke_test
+package doctor_test
 
 import (
 	"fmt"
@@ -8,14 +8,22 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
+func gcloudUser(t *testing.T) *clitest.User {
+	t.Parallel()
+	u := clitest.New(t)
+	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
+	check.NoError(t, u.AddGoogleUser("dev@example.com").WriteGcloud(u.Path("gcloud"), "default"))
+	return u
+}
+
 func TestDoctorWarnsOfTerraformsUnusedVariables(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
-	u.Setenv("GOOGLE_CREDENTIALS="+string(u.AddGoogleUser(ops).JSON()), "GOOGLE_OAUTH_ACCESS_TOKEN="+u.AddAccessToken(ops))
+	u := gcloudUser(t)
+	u.Setenv("GOOGLE_CREDENTIALS="+string(u.AddGoogleUser("ops@example.com").JSON()), "GOOGLE_OAUTH_ACCESS_TOKEN="+u.AddAccessToken("ops@example.com"))
 	for source, unused := range map[string]int{"auto": 2, "terraform": 1} {
 		result := u.Run("doctor", "gke", "--source", source)
 		u.WantNoSecret(result.Stdout)
@@ -30,8 +38,8 @@ func TestDoctorWarnsOfTerraformsUnusedVariables(t *testing.T) {
 	}
 }
 
-// doctor checks a kubeconfig with one cluster.
-func (u user) doctor(name, server string) clitest.Result {
+// checkGKE runs doctor on a kubeconfig with one cluster.
+func checkGKE(u *clitest.User, name, server string) clitest.Result {
 	return u.With("KUBECONFIG=" + u.Write("kubeconfig", fmt.Sprintf(`
 current-context: prod
 contexts: [{name: prod, context: {cluster: %[1]q, user: gke}}]
@@ -41,15 +49,14 @@ users: [{name: gke, user: {exec: {apiVersion: client.authentication.k8s.io/v1bet
 }
 
 func TestDoctorSuggestsTheDNSEndpointOfAnUnreachableCluster(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
+	u := gcloudUser(t)
 	closed, err := net.Listen("tcp", "127.0.0.1:0")
-	u.check(err)
-	u.check(closed.Close())
+	check.NoError(t, err)
+	check.NoError(t, closed.Close())
 	cluster := fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod", PrivateEndpoint: closed.Addr().String()}
 	wantAdvice := func(name string, want bool) {
 		t.Helper()
-		result := u.doctor(name, "https://"+cluster.PrivateEndpoint)
+		result := checkGKE(u, name, "https://"+cluster.PrivateEndpoint)
 		if result.Code != plugin.ExitUnreachable || strings.Contains(result.Stdout, "add gke --name "+cluster.ID()+" --dns-endpoint") != want {
 			t.Errorf("%s: %v", name, result)
 		}
@@ -66,15 +73,14 @@ func TestDoctorSuggestsTheDNSEndpointOfAnUnreachableCluster(t *testing.T) {
 }
 
 func TestDoctorNamesThePermissionThatAnEndpointChecks(t *testing.T) {
-	u := newUser(t)
-	u.login(dev, "default")
+	u := gcloudUser(t)
 	// The fake's proxy leads every host name to the fake.
 	u.Break(fakecloud.Unknown, fakecloud.Reply(http.StatusForbidden, "text/html", "<html>Forbidden</html>"))
 	for server, remedy := range map[string]string{
 		"https://gke-0123.us-east1.gke.goog": "container.clusters.connect",
 		"https://connectgateway.googleapis.com/v1/projects/1/locations/global/gkeMemberships/prod": "gkehub.gatewayEditor",
 	} {
-		if result := u.doctor("prod", server); result.Code != plugin.ExitDenied || !strings.Contains(result.Stdout, remedy) {
+		if result := checkGKE(u, "prod", server); result.Code != plugin.ExitDenied || !strings.Contains(result.Stdout, remedy) {
 			t.Errorf("%s: %v", server, result)
 		}
 	}

@@ -120,8 +120,8 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 }
 
 func (a *app) valuesOf(cmd *cobra.Command, flag *pflag.Flag) (values []string) {
-	if choice, ok := flag.Value.(interface{ Choices() []string }); ok {
-		return choice.Choices()
+	if choices := execentry.Choices(flag.Value); choices != nil {
+		return choices
 	}
 	switch flag.Name {
 	case "context":

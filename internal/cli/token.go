@@ -96,6 +96,7 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 		Args:    cobra.NoArgs,
 	}
 	name := cmd.Flags().String("context", "", "the context's `name`")
+	execentry.Strict(cmd.Flags(), "context")
 	path := addKubeconfigFlag(cmd)
 	var given execentry.Common
 	addCommonFlags(cmd, &given, "token-only", "refresh", "timeout", "verbose")

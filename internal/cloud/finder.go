@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -139,9 +140,14 @@ func (l *ListFlag) Type() string { return "string" }
 
 func (l *ListFlag) String() string { return strings.Join(l.values, ",") }
 
-// Set adds a value.
+// Set adds a value. An empty one would select the default, or everything.
 func (l *ListFlag) Set(value string) error {
-	if value != "" && !slices.Contains(l.values, value) {
+	for item := range strings.SplitSeq(value, ",") {
+		if strings.TrimSpace(item) == "" {
+			return execentry.ErrEmptyValue
+		}
+	}
+	if !slices.Contains(l.values, value) {
 		l.values = append(l.values, value)
 	}
 	return nil

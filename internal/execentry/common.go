@@ -163,6 +163,7 @@ func (c Common) WithAbsolutePaths(env environ.Env) Common {
 // BindOIDC adds the flags for signing in with a CI job's OIDC token. The source is
 // not checked here: pflag would quote a bad value, which may be the token itself.
 func BindOIDC(fs *pflag.FlagSet, source, audience *string) {
-	fs.Var((*NonEmpty)(source), "oidc", "sign in with a CI job's OIDC token from this `source`: github, env:NAME or file:PATH")
+	fs.StringVar(source, "oidc", "", "sign in with a CI job's OIDC token from this `source`: github, env:NAME or file:PATH")
 	fs.StringVar(audience, "oidc-audience", "", "the `audience` to request with --oidc github (default: the one that the cloud expects)")
+	Strict(fs, "oidc", "oidc-audience")
 }

@@ -22,8 +22,18 @@ func OneOf[T ~string](value *T, allowed ...string) pflag.Value { return choice[T
 func (c choice[T]) Type() string   { return "string" }
 func (c choice[T]) String() string { return string(*c.value) }
 
-// Choices is for shell completion.
-func (c choice[T]) Choices() []string { return c.allowed }
+func (c choice[T]) choices() []string { return c.allowed }
+
+// Choices returns the words that a [OneOf] flag takes, or nil.
+func Choices(value pflag.Value) []string {
+	switch v := value.(type) {
+	case *strict:
+		return Choices(v.Value)
+	case interface{ choices() []string }:
+		return v.choices()
+	}
+	return nil
+}
 
 func (c choice[T]) Set(text string) error {
 	if !slices.Contains(c.allowed, text) {
@@ -98,32 +108,54 @@ func IsNumber(text string) bool {
 	return text != "" && strings.Trim(text, "0123456789") == ""
 }
 
-// An empty value, as from an unset variable in a template, would sign in as
-// another identity than the one that the flag was meant to select.
-var errEmptyValue = errors.New("the value is empty; to do without it, leave the flag out")
+// ErrEmptyValue refuses a value such as an unset variable leaves in a template. It would
+// sign in as another identity than the one that the flag was meant to select.
+var ErrEmptyValue = errors.New("the value is empty; to do without it, leave the flag out")
 
-// A NonEmpty is a string flag that refuses an empty value.
-type NonEmpty string
-
-func (s *NonEmpty) Type() string   { return "string" }
-func (s *NonEmpty) String() string { return string(*s) }
-
-func (s *NonEmpty) Set(text string) error {
-	if *s = NonEmpty(text); text == "" {
-		return errEmptyValue
+// Strict makes the named flags of fs refuse an empty value, and a second one that differs.
+func Strict(fs *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		f := fs.Lookup(name)
+		f.Value = &strict{Value: f.Value}
 	}
-	return nil
 }
 
-// A NonEmptyList is a [NonEmpty] that may be repeated.
+// Lenient undoes [Strict], for the flags of a program that lets the last value win.
+func Lenient(fs *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		f := fs.Lookup(name)
+		f.Value = f.Value.(*strict).Value
+	}
+}
+
+type strict struct {
+	pflag.Value
+	given string
+}
+
+func (s *strict) Set(text string) error {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return ErrEmptyValue
+	case s.given != "" && s.given != text:
+		return errors.New("the flag is given twice; keep the one that you mean")
+	}
+	s.given = text
+	return s.Value.Set(text)
+}
+
+// A NonEmptyList is a flag that may be repeated, and refuses an empty value.
 type NonEmptyList []string
 
 func (l *NonEmptyList) Type() string   { return "stringArray" }
 func (l *NonEmptyList) String() string { return strings.Join(*l, ",") }
 
 func (l *NonEmptyList) Set(text string) error {
+	if text == "" {
+		return ErrEmptyValue
+	}
 	*l = append(*l, text)
-	return new(NonEmpty).Set(text)
+	return nil
 }
 
 // These make it a [pflag.SliceValue].

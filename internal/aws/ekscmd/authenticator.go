@@ -18,13 +18,13 @@ import (
 // parseAuthenticator reads aws-iam-authenticator's "token ...".
 func (c *config) parseAuthenticator(common *execentry.Common, args []string, env environ.Env) error {
 	c.authenticatorForm, c.GoSDKChain = true, true
-	var role, level string
+	var role, externalID, sessionName, level string
 	fs := execentry.NewFlagSet()
 	fs.StringVarP(&c.Cluster, "cluster-id", "i", env.Get("KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"), "")
 	fs.StringVar(&c.Region, "region", "", "")
 	fs.StringVarP(&role, "role", "r", env.Get("DEFAULT_ROLE"), "")
-	fs.StringVarP(&c.ExternalID, "external-id", "e", "", "")
-	fs.StringVarP(&c.SessionName, "session-name", "s", "", "")
+	fs.StringVarP(&externalID, "external-id", "e", "", "")
+	fs.StringVarP(&sessionName, "session-name", "s", "", "")
 	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "")
 	fs.StringVarP(&level, "log-verbosity", "v", env.Get("AWS_IAM_AUTHENTICATOR_LOG_VERBOSITY"), "")
 	// Its --cache keeps credentials from every source, helpers included.
@@ -57,13 +57,19 @@ func (c *config) parseAuthenticator(common *execentry.Common, args []string, env
 	}
 
 	common.CacheOpaque = common.CacheOpaque || *opaque
+	// There, the other three apply only with a role, and are no error without.
+	c.ForwardSessionName = c.ForwardSessionName && role != ""
 	if role != "" {
-		c.RoleARNs = []string{role}
-	} else {
-		// There, these three apply only with a role, and are no error without.
-		c.ExternalID, c.SessionName, c.ForwardSessionName = "", "", false
+		c.RoleARNs, c.externalIDs, c.sessionNames = []string{role}, listOf(externalID), listOf(sessionName)
 	}
 	return setLogLevel(common, level)
+}
+
+func listOf(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
 }
 
 func setLogLevel(c *execentry.Common, level string) error {

@@ -25,6 +25,9 @@ type config struct {
 	awsconfig.Config
 	caBundle string // the AWS CLI's flag for AWS_CA_BUNDLE
 
+	// These hold one value for all of RoleARNs, or one for each.
+	externalIDs, sessionNames []string
+
 	// authenticatorForm says that the arguments were aws-iam-authenticator's, so a
 	// hint has to name its flags.
 	authenticatorForm bool
@@ -43,16 +46,53 @@ func (c *config) bind(fs *pflag.FlagSet) {
 func (c *config) bindIdentity(fs *pflag.FlagSet) {
 	fs.StringVar(&c.Region, "region", "", "AWS `region`")
 	fs.StringVar(&c.Profile, "profile", "", "AWS `profile`; it takes precedence over keys in the environment")
-	fs.Var((*execentry.NonEmpty)(&c.SSOSession), "sso-session", "sign in through the sso-session of this `name`, with no profile")
-	fs.Var((*execentry.NonEmpty)(&c.SSOAccount), "sso-account", "the account's `ID`, for --sso-session")
-	fs.Var((*execentry.NonEmpty)(&c.SSORole), "sso-role", "the role's `name`, for --sso-session")
+	fs.StringVar(&c.SSOSession, "sso-session", "", "sign in through the sso-session of this `name`, with no profile")
+	fs.StringVar(&c.SSOAccount, "sso-account", "", "the account's `ID`, for --sso-session")
+	fs.StringVar(&c.SSORole, "sso-role", "", "the role's `name`, for --sso-session")
 	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
 	fs.BoolVar(&c.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
 	fs.Var((*execentry.NonEmptyList)(&c.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
-	fs.StringVar(&c.ExternalID, "external-id", "", "external `ID` for --role-arn")
-	fs.StringVar(&c.SessionName, "session-name", "", "session `name` for --role-arn")
+	fs.StringArrayVar(&c.externalIDs, "external-id", nil, "external `ID` for every --role-arn, or repeated, for each in turn")
+	fs.Var((*execentry.NonEmptyList)(&c.sessionNames), "session-name", "session `name` for every --role-arn, or repeated, for each in turn")
 	fs.Var((*execentry.PositiveDuration)(&c.Duration), "duration", "session length for --role-arn (default 1h)")
 	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
+	execentry.Strict(fs, "profile", "sso-session", "sso-account", "sso-role", "duration")
+}
+
+// checkRoleFlags refuses values that cannot be matched to the roles.
+func (c config) checkRoleFlags() error {
+	if slices.Equal(c.externalIDs, []string{""}) {
+		return token.ErrConfig.Errorf("--external-id is empty").WithRemedy("to do without it, leave the flag out")
+	}
+	for _, n := range []int{len(c.externalIDs), len(c.sessionNames)} {
+		if n > 1 && n != len(c.RoleARNs) {
+			return token.ErrConfig.Errorf("--external-id or --session-name is given %d times, and --role-arn %d", n, len(c.RoleARNs)).
+				WithRemedy(`give it once for all roles, or once for each, with --external-id "" for a role that has none`)
+		}
+	}
+	return nil
+}
+
+// forRole returns the value of the role at index i, which is -1 for one that is not in RoleARNs.
+func forRole(values []string, i int) string {
+	switch {
+	case len(values) == 1:
+		return values[0]
+	case i >= 0 && i < len(values):
+		return values[i]
+	}
+	return ""
+}
+
+// assuming returns c with other roles, each with the values that c gives it.
+func (c config) assuming(arns []string) config {
+	other := c
+	other.RoleARNs, other.externalIDs, other.sessionNames = arns, nil, nil
+	for _, arn := range arns {
+		i := slices.Index(c.RoleARNs, arn)
+		other.externalIDs, other.sessionNames = append(other.externalIDs, forRole(c.externalIDs, i)), append(other.sessionNames, forRole(c.sessionNames, i))
+	}
+	return other
 }
 
 func (c config) Args() []string {
@@ -67,7 +107,7 @@ func (c config) Args() []string {
 
 func (config) Cloud() cloud.Cloud    { return Cloud{} }
 func (c config) ClusterName() string { return c.Cluster }
-func (c config) Secrets() []string   { return []string{c.ExternalID} }
+func (c config) Secrets() []string   { return c.externalIDs }
 
 func (c config) WithoutCluster() cloud.Config {
 	c.Cluster, c.Region = "", ""
@@ -80,7 +120,7 @@ func (c config) WithAbsolutePaths(env environ.Env) cloud.Config {
 }
 
 func (c config) withoutRoles() config {
-	c.RoleARNs, c.ExternalID, c.SessionName, c.Duration, c.ForwardSessionName = nil, "", "", 0, false
+	c.RoleARNs, c.externalIDs, c.sessionNames, c.Duration, c.ForwardSessionName = nil, nil, nil, 0, false
 	return c
 }
 
@@ -89,6 +129,13 @@ func (c config) with(opts cloud.Options) awsconfig.Config {
 	cfg := c.Config
 	cfg.Server, cfg.CacheOpaque, cfg.Timeout = opts.Tunnel.Server, opts.CacheOpaque, opts.Timeout
 	cfg.Env, cfg.Logger, cfg.Store, cfg.SaveLogins = opts.Env.With(), opts.Logger, opts.Store, opts.SaveLogins
+	cfg.ExternalID, cfg.SessionName = forRole(c.externalIDs, -1), forRole(c.sessionNames, -1)
+	if len(c.externalIDs) > 1 || len(c.sessionNames) > 1 {
+		cfg.RoleARNs, cfg.ExternalID, cfg.SessionName, cfg.Duration = nil, "", "", 0
+		for i, arn := range c.RoleARNs {
+			cfg.Roles = append(cfg.Roles, awsconfig.Role{ARN: arn, ExternalID: forRole(c.externalIDs, i), SessionName: forRole(c.sessionNames, i), Duration: c.Duration})
+		}
+	}
 	if c.caBundle != "" {
 		cfg.Env = append(cfg.Env, "AWS_CA_BUNDLE="+c.caBundle)
 	}

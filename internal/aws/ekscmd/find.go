@@ -16,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -38,10 +39,14 @@ func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
 	f.ssoAccounts = cloud.MakeList(fs, "sso-account", "a list (default: every account)")
 	f.ssoRoles = cloud.MakeList(fs, "sso-role", "a list, of which each account takes the first that it has")
 	fs.StringVar(&f.assumeRoleARN, "assume-role-arn", "", "look the cluster up as the role with this `ARN`; --role-arn is for signing in")
+	execentry.Strict(fs, "assume-role-arn")
 	return f
 }
 
 func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
+	if err := f.flags.checkRoleFlags(); err != nil {
+		return cloud.Found{}, err
+	}
 	if q.All {
 		return f.findAll(ctx, q)
 	}
@@ -92,7 +97,7 @@ func (f *finder) newIdentity(flags config, opts cloud.Options) *identity {
 	}
 	switch {
 	case f.assumeRoleARN != "":
-		id.lookUp.RoleARNs = slices.Concat(ownRoles, []string{f.assumeRoleARN})
+		id.lookUp = flags.assuming(slices.Concat(ownRoles, []string{f.assumeRoleARN}))
 		if len(flags.RoleARNs) == 0 {
 			id.entry = flags.withoutRoles()
 		}

@@ -93,6 +93,9 @@ func isValueOf(known *pflag.FlagSet, flag, word string) bool {
 // parseCLI reads "eks [get-token] ...", which is ours and the AWS CLI's.
 func (c *config) parseCLI(inv *cloud.Invocation, args []string, env environ.Env) error {
 	fs := c.cliFlags(&inv.Common)
+	if inv.Program == awsCLI {
+		execentry.Lenient(fs, "profile")
+	}
 	words, err := execentry.ParseFlags(fs, args, env, "eks")
 	if err != nil {
 		return err
@@ -111,7 +114,7 @@ func (c *config) parseCLI(inv *cloud.Invocation, args []string, env environ.Env)
 		return execentry.Unsupported("--role-arn is repeated: the AWS CLI keeps the last, and %s would chain them", execentry.Self).
 			WithRemedy("keep the one that you mean")
 	}
-	return nil
+	return c.checkRoleFlags()
 }
 
 // cliFlags returns our flags and the AWS CLI's global ones.

@@ -27,7 +27,8 @@ func (c *config) bind(fs *pflag.FlagSet) {
 	fs.StringVar(&c.Project, "project", "", "Google Cloud `project`, as for gcloud")
 	fs.Var((*execentry.CommaList)(&c.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
 	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
-	fs.Var((*execentry.NonEmpty)(&c.WorkloadIdentityProvider), "workload-identity-provider", "the full `name` of the provider that accepts the token of --oidc")
+	fs.StringVar(&c.WorkloadIdentityProvider, "workload-identity-provider", "", "the full `name` of the provider that accepts the token of --oidc")
+	execentry.Strict(fs, "source", "account", "impersonate-service-account", "workload-identity-provider")
 }
 
 func (c config) Args() []string {

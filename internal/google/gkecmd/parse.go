@@ -48,6 +48,9 @@ func (c *config) parse(inv *cloud.Invocation, args []string, env environ.Env) er
 	})
 	c.bind(fs)
 	inv.Common.Bind(fs)
+	if inv.Program == gkePlugin {
+		execentry.Lenient(fs, "account", "impersonate-service-account")
+	}
 
 	useADC := fs.Bool("use_application_default_credentials", false, "")
 	version := fs.String("version", "false", "")
@@ -114,6 +117,7 @@ func (Cloud) ParseAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ clo
 	}
 	fs := execentry.NewFlagSet()
 	c.bind(fs)
+	execentry.Lenient(fs, "account", "impersonate-service-account")
 	format := fs.String("format", "", "")
 	if fs.Parse(args) != nil || *format != "json" || !slices.Equal(fs.Args(), []string{"config", "config-helper"}) {
 		return c, "", errors.New("its gcp auth-provider runs gcloud with arguments that have no counterpart")

@@ -23,7 +23,7 @@ func TestEmptyValueNeverSelectsAnotherIdentity(t *testing.T) {
 	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--name", clitest.Cluster, "--role-arn", ""), 2, "--role-arn")
 	u.WantCalls(fakecloud.Any, 0)
 
-	u.WantPrincipal(u.token("--profile", "", "--region", ""), dev.ARN)
+	u.WantPrincipal(u.token("--region", ""), dev.ARN)
 	u.WantPrincipal(u.Run("token", "-i", clitest.Cluster, "-r", "", "-e", "", "-s", "", "--region", ""), dev.ARN)
 }
 

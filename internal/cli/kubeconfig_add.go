@@ -30,6 +30,7 @@ func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("command", "use-provider")
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
+	fs.Var(&q.Exclude, "exclude", "with --all, leave out the clusters, regions, accounts or projects that match these `patterns`, such as 'sandbox-*'")
 	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
 	fs.StringVar(&q.Alias, "alias", "", "`name` for the context; a template such as '{{.Name}}-{{.Account}}' suits --all")
 	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user, or a template")

@@ -2,6 +2,8 @@ package cloud
 
 import (
 	"context"
+	"errors"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +28,12 @@ type Query struct {
 	Options
 	Name string
 	All  bool
+
+	// Exclude leaves places and clusters out of All.
+	Exclude Patterns
+
+	// Run shares what it has learnt among the queries of one command. It may be nil.
+	Run *Run
 	// Offline says that the user gave the server and its CA, so that only the
 	// cluster's name and the identity are left to work out.
 	Offline bool
@@ -179,4 +187,36 @@ func (l *ListFlag) List() (values []string, everything bool) {
 // Union returns named, followed by those of found that it lacks.
 func Union(named, found []string) []string {
 	return slices.Concat(named, slices.DeleteFunc(slices.Clone(found), func(value string) bool { return slices.Contains(named, value) }))
+}
+
+// Patterns is a flag that takes a list of globs, which ignore case.
+type Patterns []string
+
+// Type implements [pflag.Value].
+func (p *Patterns) Type() string { return "patterns" }
+
+func (p *Patterns) String() string { return strings.Join(*p, ",") }
+
+// Set adds the patterns in a comma-separated list.
+func (p *Patterns) Set(list string) error {
+	for pattern := range strings.SplitSeq(list, ",") {
+		pattern = strings.ToLower(strings.TrimSpace(pattern))
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
+			return errors.New("give names or patterns, such as sandbox-*")
+		}
+		*p = append(*p, pattern)
+	}
+	return nil
+}
+
+// Match reports whether any pattern matches any of the names that are not empty.
+func (p Patterns) Match(names ...string) bool {
+	for _, pattern := range p {
+		for _, name := range names {
+			if matched, _ := path.Match(pattern, strings.ToLower(name)); matched && name != "" {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -70,8 +70,10 @@ func (p Portal) Roles(ctx context.Context, accountID string) ([]string, error) {
 }
 
 func askPortal[T any](ctx context.Context, p Portal, action string, ask func(context.Context, *sso.Client) (*T, error)) (*T, error) {
-	if err := p.Limiter.Wait(ctx); err != nil {
-		return nil, err
+	if p.Limiter != nil {
+		if err := p.Limiter.Wait(ctx); err != nil {
+			return nil, err
+		}
 	}
 	call := Call{Action: action, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
 	out, err := Do(ctx, p.API, call, func(ctx context.Context, cfg aws.Config) (*T, error) { return ask(ctx, p.API.SSO(cfg, p.SSO.Region)) })

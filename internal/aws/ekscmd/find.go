@@ -10,7 +10,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/spf13/pflag"
-	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
@@ -124,12 +123,17 @@ func (id *identity) describe(ctx context.Context, name, region string) (cloud.Cl
 	if err != nil {
 		return cloud.Cluster{}, id.explain(err)
 	}
+	return id.cluster(found), nil
+}
+
+// cluster returns the entry that signs in to a cluster as the identity.
+func (id *identity) cluster(found token.Cluster) cloud.Cluster {
 	entry, alias := id.entry, id.alias
 	entry.Cluster, alias.Name = found.Audience, found.Name
 	if where, err := arn.Parse(found.ID); err == nil {
 		entry.Region, alias.Region, alias.Account = where.Region, where.Region, where.AccountID
 	}
-	return cloud.Cluster{Name: found.ID, Endpoint: cloud.Endpoint{Server: found.Server, CAData: found.CAData}, Config: entry, Env: id.env, Alias: alias}, nil
+	return cloud.Cluster{Name: found.ID, Endpoint: cloud.Endpoint{Server: found.Server, CAData: found.CAData}, Config: entry, Env: id.env, Alias: alias}
 }
 
 // explain offers the entries' role for a look-up that was denied without it.
@@ -169,13 +173,13 @@ func (id *identity) pin() error {
 	return nil
 }
 
-func openPortal(ctx context.Context, c config, opts cloud.Options, limiter *rate.Limiter) (awsapi.Portal, error) {
+func openPortal(ctx context.Context, c config, opts cloud.Options) (awsapi.Portal, error) {
 	l, err := config{Config: awsconfig.Config{SSOSession: c.SSOSession}}.login(opts)
 	if err != nil {
 		return awsapi.Portal{}, err
 	}
 	accessToken, err := creds.SSOAccessToken(ctx, l.API, l.SSO)
-	return awsapi.Portal{API: l.API, SSO: l.SSO, AccessToken: accessToken, Limiter: limiter}, err
+	return awsapi.Portal{API: l.API, SSO: l.SSO, AccessToken: accessToken}, err
 }
 
 var errNoRole = errors.New("no role was chosen")
@@ -203,7 +207,7 @@ func chooseRole(roles, wanted []string) (string, error) {
 // completeRole fills in the account and the role of an sso-session, where the
 // cluster's ARN or the portal leaves only one choice.
 func completeRole(ctx context.Context, flags *config, opts cloud.Options) error {
-	portal, err := openPortal(ctx, *flags, opts, awsapi.NewPortalLimiter())
+	portal, err := openPortal(ctx, *flags, opts)
 	if err != nil {
 		return err
 	}

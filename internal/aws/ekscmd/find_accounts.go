@@ -101,10 +101,11 @@ func (f *finder) profileAccounts(flags config, q cloud.Query) ([]*account, error
 }
 
 func (f *finder) sessionAccounts(ctx context.Context, flags config, q cloud.Query, limiter *rate.Limiter) ([]*account, error) {
-	portal, err := openPortal(ctx, flags, q.Options, limiter)
+	portal, err := openPortal(ctx, flags, q.Options)
 	if err != nil {
 		return nil, err
 	}
+	portal.Limiter = limiter
 	assigned, err := portal.Accounts(ctx)
 	if err != nil {
 		return nil, err

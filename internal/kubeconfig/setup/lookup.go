@@ -37,6 +37,7 @@ type Query struct {
 
 	Name             string
 	All              bool
+	Exclude          cloud.Patterns
 	Alias, UserAlias string // templates for the names of the context and the user
 	CAFile           string // with a Server, there is nothing left to look up
 	Command          Command
@@ -82,6 +83,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		Options:  plugin.Open(q.Invocation, host).Options(),
 		Name:     q.Name,
 		All:      q.All,
+		Exclude:  q.Exclude,
 		Progress: q.Progress,
 		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
 		WithLogin: func(identity cloud.Config, try func() error) error {
@@ -115,6 +117,8 @@ func (q Query) validate() error {
 	switch {
 	case q.All == (q.Name != ""):
 		return token.ErrConfig.Errorf("exactly one of --name and --all is needed").WithRemedy("give --name NAME, or --all")
+	case !q.All && len(q.Exclude) > 0:
+		return token.ErrConfig.Errorf("--exclude is only for --all").WithRemedy("leave it out, or give --all in place of the cluster's name")
 	case q.All && q.Alias != "" && !strings.Contains(q.Alias, "{{"):
 		return token.ErrConfig.Errorf("the alias %q can name only one cluster", q.Alias).
 			WithRemedy("with --all, give a template such as '{{.Name}}-{{.Account}}'")

@@ -121,10 +121,10 @@ func signInToEKS(t *testing.T, l *lab.Lab, cluster *lab.Cluster) (token.Cluster,
 	role := l.Cloud.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
 	cluster.Map(role.ARN, lab.Admins)
 	src, err := eks.New(eks.Config{
-		Cluster:     eksARN,
-		RoleARNs:    []string{role.ARN},
-		WebIdentity: func(context.Context) (string, error) { return oidcToken, nil },
-		HTTPClient:  l.Cloud.Client(),
+		Cluster:    eksARN,
+		RoleARNs:   []string{role.ARN},
+		Identity:   eks.FromWebIdentity(func(context.Context) (string, error) { return oidcToken, nil }),
+		HTTPClient: l.Cloud.Client(),
 	})
 	check.NoError(t, err)
 	found, err := src.Cluster(t.Context())
@@ -136,7 +136,7 @@ func signInToGKE(t *testing.T, l *lab.Lab, cluster *lab.Cluster) (token.Cluster,
 	user := l.Cloud.AddGoogleUser("dev@example.com")
 	user.TokenURI = ""
 	cluster.Map(user.Email, lab.Admins)
-	src, err := gke.New(gke.Config{CredentialsJSON: user.JSON(), HTTPClient: l.Cloud.Client()})
+	src, err := gke.New(gke.Config{Identity: gke.FromJSON(user.JSON()), HTTPClient: l.Cloud.Client()})
 	check.NoError(t, err)
 	found, err := src.Cluster(t.Context(), gkeName, gke.EndpointAuto)
 	check.NoError(t, err)

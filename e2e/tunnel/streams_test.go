@@ -85,7 +85,7 @@ func (s testEnv) libraryConfig(t *testing.T, b *sshlab.Bastion) *rest.Config {
 	dev := s.Cloud.AddGoogleUser("library@example.com")
 	dev.TokenURI = ""
 	s.cluster.Map(dev.Email, lab.Admins)
-	src, err := gke.New(gke.Config{CredentialsJSON: dev.JSON(), HTTPClient: s.Cloud.Client()})
+	src, err := gke.New(gke.Config{Identity: gke.FromJSON(dev.JSON()), HTTPClient: s.Cloud.Client()})
 	check.NoError(t, err)
 	pem, err := os.ReadFile(b.KeyFile)
 	check.NoError(t, err)

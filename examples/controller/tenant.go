@@ -34,10 +34,8 @@ func tenantOf(secret *corev1.Secret) (tenant, error) {
 		name:       secret.Name,
 		clusterARN: value("clusterARN"),
 		identity: eks.Config{
-			Credentials: credentials.NewStaticCredentialsProvider(value("accessKeyID"), value("secretAccessKey"), value("sessionToken")),
-			RoleARNs:    strings.Fields(value("roleARN")),
-			// Whatever the Secret says, the controller's own identity is never used.
-			InjectedOnly: true,
+			Identity: eks.FromProvider(credentials.NewStaticCredentialsProvider(value("accessKeyID"), value("secretAccessKey"), value("sessionToken"))),
+			RoleARNs: strings.Fields(value("roleARN")),
 			// The controller's proxy variables apply only through this client.
 			HTTPClient: http.DefaultClient,
 		},

@@ -54,8 +54,9 @@ type Options struct {
 	// cluster's cloud. It sets EKS.Cluster and EKS.SaveLogins, and takes a nil
 	// Store, Logger or Helpers from the fields above.
 	//
-	// InjectedOnly in either applies to both, so that a cluster's name cannot
-	// select the host's own identity in the other cloud.
+	// If only one of them says who signs in, a cluster in the other cloud is an error,
+	// so that a name cannot select the host's own identity. To allow that identity,
+	// give [eks.FromEnvironment] or [gke.FromEnvironment].
 	EKS eks.Config
 	GKE gke.Config
 
@@ -82,7 +83,27 @@ func (o Options) cacheOptions() cache.Options {
 	return cache.Options{Store: o.Store, Logger: o.Logger, OnEvent: o.OnEvent}
 }
 
-func (o Options) injectedOnly() bool { return o.EKS.InjectedOnly || o.GKE.InjectedOnly }
+// choices ranks how explicitly each cloud's configuration says who signs in. An
+// environment of its own may hold credentials, or only a proxy.
+func (o Options) choices() (aws, google int) {
+	rank := func(named bool, env []string) int {
+		switch {
+		case named:
+			return 2
+		case env != nil:
+			return 1
+		}
+		return 0
+	}
+	e, g := &o.EKS, &o.GKE
+	return rank(e.Identity != nil || e.RoleARNs != nil || e.Roles != nil || e.Profile+e.SSOSession+e.OIDC != "", e.Env),
+		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC != "" || g.Login != "" && g.Login != gke.LoginAuto, g.Env)
+}
+
+func errOtherCloud(name, cloud string) error {
+	return token.ErrConfig.Errorf("%.300q is in %s, but the options give an identity only for the other cloud", name, cloud).
+		WithRemedy("check the cluster's name, or set Options.%s.Identity; %s.FromEnvironment() is this process's own", cloud, strings.ToLower(cloud))
+}
 
 // A Conn gives access to one cluster as one identity. Its methods are safe for
 // concurrent use.
@@ -171,10 +192,17 @@ func Open(ctx context.Context, name string, opts Options) (*Conn, error) {
 // lookUp finds a cluster in the cloud that its full name belongs to, and returns it
 // with the tokens that it accepts.
 func (o Options) lookUp(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
+	aws, google := o.choices()
 	switch {
 	case strings.HasPrefix(name, "arn:"):
+		if aws < google {
+			return token.Cluster{}, nil, errOtherCloud(name, "EKS")
+		}
 		return o.lookUpEKS(ctx, name)
 	case strings.Contains(name, "projects/"):
+		if google < aws {
+			return token.Cluster{}, nil, errOtherCloud(name, "GKE")
+		}
 		return o.lookUpGKE(ctx, name)
 	}
 	return token.Cluster{}, nil, token.ErrConfig.Errorf("%.300q is not the full name of a cluster", name).
@@ -183,7 +211,7 @@ func (o Options) lookUp(ctx context.Context, name string) (token.Cluster, *cache
 
 func (o Options) lookUpEKS(ctx context.Context, arn string) (token.Cluster, *cache.Source, error) {
 	cfg := o.EKS
-	cfg.Cluster, cfg.SaveLogins, cfg.InjectedOnly = arn, true, o.injectedOnly()
+	cfg.Cluster, cfg.SaveLogins = arn, true
 	cfg.Store, cfg.Logger, cfg.Helpers = cmp.Or(cfg.Store, o.Store), cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
 	src, err := eks.New(cfg)
 	if err != nil {
@@ -200,7 +228,7 @@ func (o Options) lookUpEKS(ctx context.Context, arn string) (token.Cluster, *cac
 // lookUpGKE uses the connection's own tokens, so the first request needs no other.
 func (o Options) lookUpGKE(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
 	cfg := gcpconfig.Config(o.GKE)
-	cfg.InjectedOnly, cfg.Logger, cfg.Helpers = o.injectedOnly(), cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
+	cfg.Logger, cfg.Helpers = cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
 	src, err := creds.New(cfg)
 	if err != nil {
 		return token.Cluster{}, nil, err

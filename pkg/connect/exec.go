@@ -35,14 +35,14 @@ import (
 // An exec entry chooses among this host's identities, files and credential
 // helpers, and cfg chooses the server that gets the token.
 //
-// Of opts, only Store, OnEvent, Logger and Helpers apply. InjectedOnly is an error.
+// Of opts, only Store, OnEvent, Logger and Helpers may be set.
 func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
 	switch {
 	case cfg == nil:
 		return nil, token.ErrConfig.Errorf("the rest.Config is nil").WithRemedy("pass the one that clientcmd returned")
-	case opts.injectedOnly():
-		return nil, token.ErrConfig.Errorf("InjectedOnly is set, but a rest.Config can select this host's own identity").
-			WithRemedy("use connect.Open, or restconfig.Wrap with a source of your own")
+	case !reflect.DeepEqual(Options{}, opts.withoutShared()):
+		return nil, token.ErrConfig.Errorf("the options choose an identity or a route, but a rest.Config has its own").
+			WithRemedy("give FromRESTConfig only Store, OnEvent, Logger and Helpers, or use connect.Open")
 	}
 	opts = opts.withDefaults()
 	conn, err := inProcess(ctx, cfg, opts)
@@ -52,6 +52,11 @@ func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn,
 		return &Conn{Config: &same}, nil
 	}
 	return conn, err
+}
+
+func (o Options) withoutShared() Options {
+	o.Store, o.OnEvent, o.Logger, o.Helpers = nil, nil, nil, nil
+	return o
 }
 
 // inProcess fails with [errors.ErrUnsupported] if only client-go can serve cfg.

@@ -38,7 +38,7 @@ func TestChildOutlastsTheTokenOfACallbackIdentity(t *testing.T) {
 	role := e.AddRole(fakecloud.Role{ARN: roleARN, WebIdentityTokens: []string{oidcToken}})
 	conn := e.open(eksARN, connect.Options{EKS: eks.Config{
 		RoleARNs: []string{roleARN}, SessionName: "me", HTTPClient: e.Client(),
-		WebIdentity: func(context.Context) (string, error) { return oidcToken, nil },
+		Identity: eks.FromWebIdentity(func(context.Context) (string, error) { return oidcToken, nil }),
 	}})
 	child := childConfig(t, conn)
 

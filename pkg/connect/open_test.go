@@ -101,27 +101,27 @@ func TestEndedSSOLoginIsAnErrorAndStartsNoLogin(t *testing.T) {
 	e.WantCalls(fakecloud.Any, 0)
 }
 
-func TestInjectedOnlyNeverSignsInAsTheHost(t *testing.T) {
+func TestATenantNeverSignsInAsTheHost(t *testing.T) {
 	e := newTestEnv(t)
 	e.addAWSUser()
 	e.addGoogleUser()
 	var secret map[string][]byte // lacks the key
 	tenant := e.AddUser("arn:aws:iam::111122223333:user/tenant")
 	awsTenant := connect.Options{EKS: eks.Config{
-		Credentials:  credentials.NewStaticCredentialsProvider(tenant.AccessKeyID, tenant.SecretAccessKey, ""),
-		InjectedOnly: true, HTTPClient: e.Client(),
+		Identity:   eks.FromProvider(credentials.NewStaticCredentialsProvider(tenant.AccessKeyID, tenant.SecretAccessKey, "")),
+		HTTPClient: e.Client(),
 	}}
-	googleTenant := connect.Options{GKE: gke.Config{CredentialsJSON: secret["key.json"], InjectedOnly: true}}
+	googleTenant := connect.Options{GKE: gke.Config{Identity: gke.FromJSON(secret["key.json"])}}
 
 	for _, test := range []struct {
 		cluster string
 		opts    connect.Options
 	}{{gkeName, googleTenant}, {eksARN, googleTenant}, {gkeName, awsTenant}} {
 		_, err := connect.Open(t.Context(), test.cluster, test.opts)
-		e.WantError(err, token.ErrConfig, "njected")
+		e.WantError(err, token.ErrConfig, "identity")
 	}
 	_, err := connect.FromRESTConfig(t.Context(), e.restConfig("gke-gcloud-auth-plugin"), awsTenant)
-	e.WantError(err, token.ErrConfig, "njected")
+	e.WantError(err, token.ErrConfig, "identity")
 	e.WantCalls(fakecloud.Any, 0)
 
 	e.wantUser(e.open(eksARN, awsTenant).Config, tenant.ARN)
@@ -132,6 +132,7 @@ func TestReconcilesThatShareAStoreMintOnce(t *testing.T) {
 	role, googleUser := e.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{e.addAWSUser()}}), e.addGoogleUser()
 	var misses int
 	opts := connect.Options{Store: cache.NewMemory(0), EKS: eks.Config{RoleARNs: []string{roleARN}, SessionName: "me"}}
+	opts.GKE.Identity = gke.FromEnvironment()
 	for range 5 {
 		e.wantUser(e.open(gkeName, opts).Config, googleUser)
 	}
@@ -162,7 +163,7 @@ func TestCallbackIdentityMintsOnceAndSharesNothing(t *testing.T) {
 	store := cache.NewMemory(0)
 	for _, user := range []string{"one@example.com", "two@example.com"} {
 		tokens := countingTokenSource{next: func() string { return e.AddAccessToken(user) }}
-		conn := e.open(gkeName, connect.Options{Store: store, GKE: gke.Config{TokenSource: &tokens, Store: store, HTTPClient: e.Client()}})
+		conn := e.open(gkeName, connect.Options{Store: store, GKE: gke.Config{Identity: gke.FromTokenSource(&tokens), Store: store, HTTPClient: e.Client()}})
 		e.wantUser(conn.Config, user)
 		if tokens.calls != 1 {
 			t.Errorf("%d tokens for %s, want 1", tokens.calls, user)

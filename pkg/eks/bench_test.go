@@ -49,7 +49,7 @@ func BenchmarkTenant(b *testing.B) {
 	before := heap()
 	for b.Loop() {
 		keys := credentials.NewStaticCredentialsProvider(fmt.Sprint("AKID", len(tenants)), "example", "")
-		src, err := eks.New(eks.Config{Cluster: "prod", Credentials: keys})
+		src, err := eks.New(eks.Config{Cluster: "prod", Identity: eks.FromProvider(keys)})
 		check.NoError(b, err)
 		tenant := cache.New(src, cache.Options{})
 		_, err = tenant.Token(b.Context())

@@ -20,8 +20,8 @@ type Config struct {
 	// Cluster is the cluster's name, its ARN, or the ID of a local cluster on Outposts.
 	Cluster string
 
-	// Region defaults to the one in Cluster's ARN, in AWS, in the environment, in
-	// the profile or in Server, in that order. Then comes the EC2 instance's region,
+	// Region defaults to the one in Cluster's ARN, in Identity, in the environment,
+	// in the profile or in Server, in that order. Then comes the EC2 instance's region,
 	// if its role is the identity, and for tokens us-east-1.
 	Region string
 
@@ -66,26 +66,9 @@ type Config struct {
 	// for each role that has no SessionName.
 	ForwardSessionName bool
 
-	// AWS injects an identity, along with its region, endpoints and HTTP client.
-	// With an injected identity no file is read, and a nil Env is an empty one.
-	AWS *aws.Config
-
-	// Credentials injects an identity. It wins over the credentials in AWS.
-	Credentials aws.CredentialsProvider
-
-	// WebIdentity injects an identity: it returns an OIDC token, which is
-	// exchanged for the first role. It wins over the credentials in AWS.
-	WebIdentity func(ctx context.Context) (string, error)
-
-	// InjectedOnly makes it an error to inject no identity. Set it when acting for
-	// tenants, so that a missing secret cannot select this process's own identity.
-	// The credentials in AWS count as injected, so do not pass this process's there.
-	InjectedOnly bool
-
-	// CacheKey is the caller's name for an injected identity, under which caches
-	// may share its tokens. Two identities must never have the same one. Static
-	// credentials need none.
-	CacheKey string
+	// Identity gives the credentials. Nil means the user's own. With any but
+	// [FromEnvironment], no file is read, and a nil Env is an empty one.
+	Identity *Identity
 
 	// MFA asks for the code of the device that a profile names. If it is nil, a
 	// role that needs a code fails with [ErrMFANeeded].
@@ -111,7 +94,7 @@ type Config struct {
 	// Env is the environment, as NAME=value entries. Nil means the process's.
 	Env []string
 
-	// Endpoints win over those in AWS, in the environment and in the profile.
+	// Endpoints win over those in Identity, in the environment and in the profile.
 	Endpoints Endpoints
 
 	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
@@ -126,6 +109,37 @@ type Config struct {
 	// Logger receives steps at the debug level, and warnings. Nil drops them.
 	Logger *slog.Logger
 }
+
+// An Identity is where credentials come from. One that was made from an empty value
+// is not nil, and makes [New] or the first token fail. So a tenant's missing secret
+// never selects this process's own identity.
+//
+// Caches cannot see who is behind a callback, or a provider that is not static, and
+// so share none of its tokens. The method
+//
+//	WithCacheKey(key string) *Identity
+//
+// returns a copy that they share under key. Two identities must never have one key.
+type Identity = awsconfig.Identity
+
+// FromProvider returns the identity of the SDK's credentials.
+func FromProvider(provider aws.CredentialsProvider) *Identity {
+	return awsconfig.FromProvider(provider)
+}
+
+// FromAWSConfig is [FromProvider] for the credentials in cfg. Its region, endpoints
+// and HTTP client apply too.
+func FromAWSConfig(cfg aws.Config) *Identity { return awsconfig.FromAWSConfig(cfg) }
+
+// FromWebIdentity returns the identity of an OIDC token, which is exchanged for the
+// first role. The function is called for each new session.
+func FromWebIdentity(oidcToken func(context.Context) (string, error)) *Identity {
+	return awsconfig.FromWebIdentity(oidcToken)
+}
+
+// FromEnvironment asks explicitly for the identity that a nil one means: that of the
+// user, the pod or the machine.
+func FromEnvironment() *Identity { return awsconfig.FromEnvironment() }
 
 // Endpoints are base URLs to call in place of AWS's public ones, where not empty.
 // They never go into a token, since clusters accept only public STS hosts.

@@ -17,9 +17,9 @@ import (
 // Signing needs no network.
 func Example() {
 	src, err := eks.New(eks.Config{
-		Cluster:     "prod",
-		Region:      "eu-west-1",
-		Credentials: credentials.NewStaticCredentialsProvider("AKIDEXAMPLE", "example", ""),
+		Cluster:  "prod",
+		Region:   "eu-west-1",
+		Identity: eks.FromProvider(credentials.NewStaticCredentialsProvider("AKIDEXAMPLE", "example", "")),
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -36,9 +36,9 @@ func Example() {
 func ExampleSource_Cluster() {
 	jobToken := func(context.Context) (string, error) { return "from the CI system", nil }
 	src, err := eks.New(eks.Config{
-		Cluster:     "arn:aws:eks:eu-west-1:111122223333:cluster/prod",
-		WebIdentity: jobToken,
-		RoleARNs:    []string{"arn:aws:iam::111122223333:role/deploy"},
+		Cluster:  "arn:aws:eks:eu-west-1:111122223333:cluster/prod",
+		Identity: eks.FromWebIdentity(jobToken),
+		RoleARNs: []string{"arn:aws:iam::111122223333:role/deploy"},
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -43,7 +43,7 @@ func TestInjectedIdentityIgnoresTheProcessAndItsFiles(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	role := e.role("admin")
-	src, err := eks.New(eks.Config{Cluster: "prod", Credentials: static(e.user("dev")), RoleARNs: []string{role.ARN}, HTTPClient: e.Client()})
+	src, err := eks.New(eks.Config{Cluster: "prod", Identity: eks.FromProvider(static(e.user("dev"))), RoleARNs: []string{role.ARN}, HTTPClient: e.Client()})
 	check.NoError(t, err)
 	tok, err := src.Token(t.Context())
 	check.NoError(t, err)
@@ -78,7 +78,7 @@ func TestAWSConfigIsFollowedAndLeftUnchanged(t *testing.T) {
 	cfg := aws.Config{Region: "us-west-2", Credentials: aws.NewCredentialsCache(static(e.user("dev"))), HTTPClient: client, ConfigSources: []any{fipsSource{}}}
 	before := fmt.Sprintf("%#v %#v", cfg, *client.Client)
 
-	src, err := eks.New(eks.Config{Cluster: "prod", AWS: &cfg, RoleARNs: []string{role.ARN}})
+	src, err := eks.New(eks.Config{Cluster: "prod", Identity: eks.FromAWSConfig(cfg), RoleARNs: []string{role.ARN}})
 	check.NoError(t, err)
 	tok, err := src.Token(t.Context())
 	check.NoError(t, err)
@@ -103,14 +103,14 @@ func TestTenantsNeverShareASession(t *testing.T) {
 		caller  string // "" if the session is reused
 		keyless bool
 	}{
-		{cfg: eks.Config{Credentials: static(a)}, caller: a.ARN},
-		{cfg: eks.Config{Credentials: static(b)}, caller: b.ARN},
-		{cfg: eks.Config{Credentials: static(a), CacheKey: "b"}},
-		{cfg: eks.Config{Credentials: dynamic(&a)}, caller: a.ARN, keyless: true},
-		{cfg: eks.Config{Credentials: dynamic(&b), CacheOpaque: true}, caller: b.ARN, keyless: true},
-		{cfg: eks.Config{Credentials: dynamic(&a), CacheKey: "a"}, caller: a.ARN},
-		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}, caller: b.ARN},
-		{cfg: eks.Config{Credentials: dynamic(&b), CacheKey: "b"}},
+		{cfg: eks.Config{Identity: eks.FromProvider(static(a))}, caller: a.ARN},
+		{cfg: eks.Config{Identity: eks.FromProvider(static(b))}, caller: b.ARN},
+		{cfg: eks.Config{Identity: eks.FromProvider(static(a)).WithCacheKey("b")}},
+		{cfg: eks.Config{Identity: eks.FromProvider(dynamic(&a))}, caller: a.ARN, keyless: true},
+		{cfg: eks.Config{Identity: eks.FromProvider(dynamic(&b)), CacheOpaque: true}, caller: b.ARN, keyless: true},
+		{cfg: eks.Config{Identity: eks.FromProvider(dynamic(&a)).WithCacheKey("a")}, caller: a.ARN},
+		{cfg: eks.Config{Identity: eks.FromProvider(dynamic(&b)).WithCacheKey("b")}, caller: b.ARN},
+		{cfg: eks.Config{Identity: eks.FromProvider(dynamic(&b)).WithCacheKey("b")}},
 	} {
 		e.ResetCalls()
 		tc.cfg.Store, tc.cfg.RoleARNs = store, []string{role.ARN}
@@ -128,7 +128,7 @@ func TestTenantsNeverShareASession(t *testing.T) {
 func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
 	e := newTestEnv(t)
 	current := e.user("a")
-	src := e.source(eks.Config{Credentials: dynamic(&current), RoleARNs: []string{e.role("admin").ARN}})
+	src := e.source(eks.Config{Identity: eks.FromProvider(dynamic(&current)), RoleARNs: []string{e.role("admin").ARN}})
 	for _, current = range []fakecloud.Credentials{current, current, e.user("b")} {
 		_, err := src.Token(t.Context())
 		check.NoError(t, err)
@@ -137,17 +137,19 @@ func TestRoleFollowsAProviderThatChangesIdentity(t *testing.T) {
 }
 
 func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
-	for name, cfg := range map[string]eks.Config{
+	for name, tc := range map[string]struct {
+		roles    []string
+		cacheKey string
+	}{
 		"alone":             {},
-		"beneath a role":    {RoleARNs: []string{roleARN("admin")}},
-		"under a cache key": {RoleARNs: []string{roleARN("admin")}, CacheKey: "tenant"},
+		"beneath a role":    {roles: []string{roleARN("admin")}},
+		"under a cache key": {roles: []string{roleARN("admin")}, cacheKey: "tenant"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newTestEnv(t)
 			e.role("admin")
 			current := e.session("dev")
-			cfg.Credentials = aws.NewCredentialsCache(dynamic(&current))
-			src := e.source(cfg)
+			src := e.source(eks.Config{Identity: eks.FromProvider(aws.NewCredentialsCache(dynamic(&current))).WithCacheKey(tc.cacheKey), RoleARNs: tc.roles})
 			rejected, err := src.Token(t.Context())
 			check.NoError(t, err)
 			e.Revoke(e.verify(rejected, "prod").AccessKeyID)
@@ -164,10 +166,10 @@ func TestRenewInvalidatesTheSDKsCache(t *testing.T) {
 func TestLateRejectionLeavesTheSDKsCacheAlone(t *testing.T) {
 	e := newTestEnv(t)
 	var retrievals int
-	src := e.source(eks.Config{Credentials: aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+	src := e.source(eks.Config{Identity: eks.FromProvider(aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		retrievals++
 		return static(e.session("dev")).Retrieve(ctx)
-	}))})
+	})))})
 	rejected, err := src.Token(t.Context())
 	check.NoError(t, err)
 	for range 3 {
@@ -183,10 +185,10 @@ func TestWebIdentityCallback(t *testing.T) {
 	e := newTestEnv(t)
 	ci := e.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
 	deploy := e.AddRole(fakecloud.Role{ARN: roleARN("deploy"), Trust: []string{ci.ARN}})
-	cfg := eks.Config{WebIdentity: oidc("job.oidc.token"), RoleARNs: []string{ci.ARN, deploy.ARN}, SessionName: "job-7", Store: cache.NewMemory(0)}
+	cfg := eks.Config{Identity: eks.FromWebIdentity(oidc("job.oidc.token")), RoleARNs: []string{ci.ARN, deploy.ARN}, SessionName: "job-7", Store: cache.NewMemory(0)}
 	e.mintInParallel(2, cfg, deploy.SessionARN("job-7"))
 	e.WantCalls(fakecloud.AssumeRoleWithWebIdentity, 2)
-	cfg.CacheKey = "job-7"
+	cfg.Identity = cfg.Identity.WithCacheKey("job-7")
 	e.mintInParallel(2, cfg, deploy.SessionARN("job-7"))
 	e.WantCalls(fakecloud.AssumeRoleWithWebIdentity, 3)
 }
@@ -194,7 +196,7 @@ func TestWebIdentityCallback(t *testing.T) {
 func TestCallbackErrorsAreWrapped(t *testing.T) {
 	e := newTestEnv(t)
 	failing := func(err error) eks.Config {
-		return eks.Config{Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, err })}
+		return eks.Config{Identity: eks.FromProvider(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, err }))}
 	}
 	sealed := errors.New("the vault\nis sealed")
 	if err := e.failure(failing(sealed), token.ErrLogin, "the vault is sealed"); !errors.Is(err, sealed) {
@@ -205,16 +207,16 @@ func TestCallbackErrorsAreWrapped(t *testing.T) {
 		<-ctx.Done()
 		return aws.Credentials{}, ctx.Err()
 	})
-	e.wantFailure(eks.Config{Credentials: silent, Timeout: time.Millisecond}, token.ErrUnreachable, "no answer in time")
+	e.wantFailure(eks.Config{Identity: eks.FromProvider(silent), Timeout: time.Millisecond}, token.ErrUnreachable, "no answer in time")
 	e.wantFailure(failing(nil), token.ErrLogin, "no keys")
-	e.wantFailure(eks.Config{WebIdentity: oidc(" "), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
+	e.wantFailure(eks.Config{Identity: eks.FromWebIdentity(oidc(" ")), RoleARNs: []string{roleARN("ci")}}, token.ErrLogin, "empty token")
 }
 
 func TestSourceLeavesNoGoroutine(t *testing.T) {
 	e := newTestEnv(t)
 	role := e.role("admin")
 	before := goleak.IgnoreCurrent()
-	e.mintInParallel(20, eks.Config{Credentials: static(e.user("dev")), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
+	e.mintInParallel(20, eks.Config{Identity: eks.FromProvider(static(e.user("dev"))), RoleARNs: []string{role.ARN}}, role.SessionARN(optionSession))
 	for deadline := time.Now().Add(30 * time.Second); ; {
 		if err := goleak.Find(before); err == nil {
 			return

@@ -24,11 +24,11 @@ func TestExpiredCredentialsAreUsedOnlyFromAProviderThatServesThemOnPurpose(t *te
 		}
 	}
 	for _, provider := range []aws.CredentialsProvider{expired(ec2rolecreds.ProviderName), aws.NewCredentialsCache(expired(""))} {
-		if left := time.Until(e.wantSigner(eks.Config{Credentials: provider}, dev.ARN).Expiry); left <= 0 || left > 5*time.Minute {
+		if left := time.Until(e.wantSigner(eks.Config{Identity: eks.FromProvider(provider)}, dev.ARN).Expiry); left <= 0 || left > 5*time.Minute {
 			t.Errorf("the token from %T lasts %v", provider, left)
 		}
 	}
-	e.wantFailure(eks.Config{Credentials: expired("")}, token.ErrLogin, "expired 10m ago")
+	e.wantFailure(eks.Config{Identity: eks.FromProvider(expired(""))}, token.ErrLogin, "expired 10m ago")
 }
 
 func TestMissingClusterIsNotFoundAndStillDenied(t *testing.T) {

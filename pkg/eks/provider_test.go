@@ -82,7 +82,7 @@ func TestEveryRoleParameterIsInTheKey(t *testing.T) {
 func TestWebIdentityRoleTakesPoliciesButNoTags(t *testing.T) {
 	e := newTestEnv(t)
 	ci := e.AddRole(fakecloud.Role{ARN: roleARN("ci"), WebIdentityTokens: []string{"job.oidc.token"}})
-	cfg := eks.Config{WebIdentity: oidc("job.oidc.token"), Roles: []eks.Role{{ARN: ci.ARN, Policy: "{}", PolicyARNs: []string{policyARN}}}}
+	cfg := eks.Config{Identity: eks.FromWebIdentity(oidc("job.oidc.token")), Roles: []eks.Role{{ARN: ci.ARN, Policy: "{}", PolicyARNs: []string{policyARN}}}}
 	e.wantSigner(cfg, ci.SessionARN(optionSession))
 	if form := e.Calls(fakecloud.AssumeRoleWithWebIdentity)[0].Form; form.Get("Policy") != "{}" || form.Get("PolicyArns.member.1.arn") != policyARN {
 		t.Error("the session is not limited by the policies")
@@ -98,9 +98,9 @@ func TestEndpointFieldsWin(t *testing.T) {
 	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
 	e.Setenv(append(dev.Env(), "AWS_ENDPOINT_URL_STS=https://variable.example")...)
 	// Every name leads to the fake, through its proxy.
-	for _, base := range []*aws.Config{nil, {Credentials: static(dev), BaseEndpoint: new("https://base.example")}} {
+	for _, base := range []*eks.Identity{nil, eks.FromAWSConfig(aws.Config{Credentials: static(dev), BaseEndpoint: new("https://base.example")})} {
 		e.ResetCalls()
-		cfg := eks.Config{AWS: base, Region: "eu-west-1", RoleARNs: []string{role.ARN}, Endpoints: eks.Endpoints{STS: "https://sts.example", EKS: "https://eks.example"}}
+		cfg := eks.Config{Identity: base, Region: "eu-west-1", RoleARNs: []string{role.ARN}, Endpoints: eks.Endpoints{STS: "https://sts.example", EKS: "https://eks.example"}}
 		_, err := e.source(cfg).Cluster(t.Context())
 		check.NoError(t, err)
 		if got := e.Calls(fakecloud.AssumeRole)[0].Host + " " + e.Calls(fakecloud.EKSDescribeCluster)[0].Host; got != "sts.example eks.example" {
@@ -220,15 +220,15 @@ func TestMissingClusterAndCancellationHaveTheirOwnKinds(t *testing.T) {
 	}
 }
 
-func TestInjectedOnlyNeverUsesTheHostsIdentity(t *testing.T) {
+func TestAnEmptyIdentityNeverUsesTheHostsIdentity(t *testing.T) {
 	e := newTestEnv(t)
 	e.Setenv(e.user("host").Env()...)
 	e.SetInstance(roleARN("node"), "")
-	_, err := eks.New(e.withDefaults(eks.Config{InjectedOnly: true, RoleARNs: []string{e.role("admin").ARN}}))
-	e.WantError(err, token.ErrConfig, "no identity is injected")
-	e.wantFailure(eks.Config{InjectedOnly: true, Credentials: static(fakecloud.Credentials{})}, token.ErrLogin)
+	_, err := eks.New(e.withDefaults(eks.Config{Identity: eks.FromProvider(nil), RoleARNs: []string{e.role("admin").ARN}}))
+	e.WantError(err, token.ErrConfig, "is empty")
+	e.wantFailure(eks.Config{Identity: eks.FromProvider(static(fakecloud.Credentials{}))}, token.ErrLogin)
 	tenant := e.user("tenant")
-	e.wantSigner(eks.Config{InjectedOnly: true, Credentials: static(tenant)}, tenant.ARN)
+	e.wantSigner(eks.Config{Identity: eks.FromProvider(static(tenant))}, tenant.ARN)
 	e.WantCalls(fakecloud.Any, 0)
 }
 
@@ -236,7 +236,7 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 	e := newTestEnv(t)
 	dev := e.session("dev")
 	cfg := eks.Config{
-		Cluster: "prod", Env: dev.Env(), Credentials: static(dev), CacheKey: dev.SecretAccessKey, Store: cache.NewMemory(0),
+		Cluster: "prod", Env: dev.Env(), Identity: eks.FromProvider(static(dev)).WithCacheKey(dev.SecretAccessKey), Store: cache.NewMemory(0),
 		Roles: []eks.Role{{ARN: roleARN("admin"), ExternalID: dev.SessionToken}},
 	}
 	src, err := eks.New(cfg)

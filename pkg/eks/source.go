@@ -65,7 +65,7 @@ func (s *Source) WithCluster(cluster string) (*Source, error) {
 
 // Key hashes the cluster, the region and whatever selects the identity, down to
 // the contents of login and token files. It is zero for an injected identity
-// that is not static and has no CacheKey, and, unless CacheOpaque is set, for a
+// that is not static and has no cache key, and, unless CacheOpaque is set, for a
 // credential_process, a container's endpoint and instance metadata.
 func (s *Source) Key() (token.Key, error) { return s.src.Key() }
 

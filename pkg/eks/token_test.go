@@ -154,9 +154,8 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"is not JSON":           {Cluster: "prod", Roles: []eks.Role{{ARN: role[0], Policy: policyARN}}},
 		"http or https URL":     {Cluster: "prod", Endpoints: eks.Endpoints{STS: "sts.example"}},
 		"negative":              {Cluster: "prod", Timeout: -1},
-		"both a profile":        {Cluster: "prod", Profile: "dev", Credentials: static(fakecloud.Credentials{})},
-		"both Credentials":      {Cluster: "prod", RoleARNs: role, WebIdentity: oidc("t"), Credentials: static(fakecloud.Credentials{})},
-		"has no role":           {Cluster: "prod", WebIdentity: oidc("t")},
+		"both a profile":        {Cluster: "prod", Profile: "dev", Identity: eks.FromProvider(static(fakecloud.Credentials{}))},
+		"has no role":           {Cluster: "prod", Identity: eks.FromWebIdentity(oidc("t"))},
 	} {
 		_, err := eks.New(cfg)
 		e.WantError(err, token.ErrConfig, phrase)

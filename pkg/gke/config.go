@@ -63,29 +63,9 @@ type Config struct {
 	// OIDCAudience is what GitHub is asked for. It defaults to the provider's URL.
 	OIDCAudience string
 
-	// TokenSource, CredentialsJSON and Federation inject an identity. At most one
-	// may be set. With it no login is looked for, and a nil Env is an empty one.
-	//
-	// A TokenSource should have the cloud-platform and userinfo.email scopes.
-	// If it caches, as most of x/oauth2's do, a token that a cluster has rejected
-	// cannot be replaced until it expires.
-	TokenSource     oauth2.TokenSource
-	CredentialsJSON []byte
-	Federation      *Federation
-
-	// InjectedOnly makes it an error that none of those three is set, as when a
-	// tenant's Secret lacks its key. Without it, the host's own login is used then.
-	InjectedOnly bool
-
-	// TrustCredentialsJSON lets CredentialsJSON do all that a local file may:
-	// name files to read, programs to run, and any server. Without it, the JSON
-	// can name only Google's servers and the overridden endpoints. Never set it
-	// for JSON that a tenant supplies.
-	TrustCredentialsJSON bool
-
-	// CacheKey names the identity behind a TokenSource or Federation, so that
-	// sources can share its tokens. Two identities must never have one name.
-	CacheKey string
+	// Identity gives the credentials. Nil means the user's own. With any but
+	// [FromEnvironment], no login is looked for, and a nil Env is an empty one.
+	Identity *Identity
 
 	// CacheOpaque lets caches share the tokens of the metadata server, and of
 	// federation from a URL, a program or AWS. Those identities can change while
@@ -131,23 +111,48 @@ type Endpoints = struct {
 	STS, IAMCredentials, Container string
 }
 
-// Federation exchanges an OIDC token for a Google one. To go on to a service
-// account, set [Config.Impersonate].
-type Federation = struct {
-	// Audience is the provider's full name:
-	// //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/POOL/providers/ID.
-	Audience string
+// An Identity is where credentials come from. One that was made from an empty value
+// is not nil, and makes [New] or the first token fail. So a tenant's missing secret
+// never selects this process's own identity.
+//
+// Caches cannot see who is behind a token source or a callback, and so share none
+// of its tokens. The method
+//
+//	WithCacheKey(key string) *Identity
+//
+// returns a copy that they share under key. Two identities must never have one key.
+type Identity = gcpconfig.Identity
 
-	// Token returns the OIDC token. It is called for each new Google token.
-	Token func(ctx context.Context) (string, error)
+// FromJSON returns the identity in the contents of a credentials file, which a tenant
+// may have written. It can name only Google's servers and the overridden endpoints.
+func FromJSON(data []byte) *Identity { return gcpconfig.FromJSON(data, false) }
+
+// FromTrustedJSON lets data do all that a local file may: name files to read,
+// programs to run, and any server. Never use it for JSON that a tenant supplies.
+func FromTrustedJSON(data []byte) *Identity { return gcpconfig.FromJSON(data, true) }
+
+// FromTokenSource returns the identity of source, which should have the cloud-platform
+// and userinfo.email scopes. If it caches, as most of x/oauth2's do, a token that a
+// cluster has rejected cannot be replaced until it expires.
+func FromTokenSource(source oauth2.TokenSource) *Identity { return gcpconfig.FromTokenSource(source) }
+
+// FromFederation returns the identity of an OIDC token, for which the function is
+// called each time that a Google token is minted. The audience is the provider's name:
+// //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/POOL/providers/ID.
+func FromFederation(audience string, oidcToken func(context.Context) (string, error)) *Identity {
+	return gcpconfig.FromFederation(audience, oidcToken)
 }
+
+// FromEnvironment asks explicitly for the identity that a nil one means: that of the
+// user, the pod or the machine.
+func FromEnvironment() *Identity { return gcpconfig.FromEnvironment() }
 
 // LogValue returns the settings that are never secret. It leaves out Env and
 // injected credentials.
 func (c Config) LogValue() slog.Value {
 	return slog.GroupValue(
 		slog.String("login", string(c.Login)), slog.String("account", c.Account), slog.String("project", c.Project),
-		slog.Any("impersonate", c.Impersonate), slog.Bool("injected", (*gcpconfig.Config)(&c).Injections() > 0),
+		slog.Any("impersonate", c.Impersonate), slog.Bool("injected", (*gcpconfig.Config)(&c).Injected()),
 	)
 }
 

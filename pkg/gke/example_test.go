@@ -29,7 +29,7 @@ func Example() {
 }
 
 // A CI job trades its OIDC token for a service account's.
-func ExampleFederation() {
+func ExampleFromFederation() {
 	const deployer = "deploy@shop.iam.gserviceaccount.com"
 	google := startFakeGoogle()
 	defer google.Close()
@@ -37,10 +37,7 @@ func ExampleFederation() {
 	google.AllowImpersonation(deployer, job.Principal)
 
 	src, err := gke.New(gke.Config{
-		Federation: &gke.Federation{
-			Audience: job.Audience,
-			Token:    func(context.Context) (string, error) { return job.SubjectToken, nil },
-		},
+		Identity:    gke.FromFederation(job.Audience, func(context.Context) (string, error) { return job.SubjectToken, nil }),
 		Impersonate: []string{deployer},
 		HTTPClient:  google.Client(),
 	})
@@ -60,7 +57,7 @@ func ExampleSource_Cluster() {
 	key := google.AddServiceAccountKey("tenant@shop.iam.gserviceaccount.com")
 	key.TokenURI = "https://oauth2.googleapis.com/token"
 
-	src, err := gke.New(gke.Config{CredentialsJSON: key.JSON(), HTTPClient: google.Client()})
+	src, err := gke.New(gke.Config{Identity: gke.FromJSON(key.JSON()), HTTPClient: google.Client()})
 	if err != nil {
 		log.Panic(err)
 	}

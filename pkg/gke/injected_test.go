@@ -24,8 +24,8 @@ type tokenSourceFunc func() (*oauth2.Token, error)
 
 func (f tokenSourceFunc) Token() (*oauth2.Token, error) { return f() }
 
-func federation(job fakecloud.Federation) *gke.Federation {
-	return &gke.Federation{Audience: job.Audience, Token: func(context.Context) (string, error) { return job.SubjectToken, nil }}
+func federation(job fakecloud.Federation) *gke.Identity {
+	return gke.FromFederation(job.Audience, func(context.Context) (string, error) { return job.SubjectToken, nil })
 }
 
 // inject returns a source with no Env, whose client sends every request to the fake.
@@ -45,9 +45,9 @@ func TestAnInjectedIdentityIgnoresTheProcess(t *testing.T) {
 
 	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
 	for principal, cfg := range map[string]gke.Config{
-		dev:           {TokenSource: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: e.AddAccessToken(dev)})},
-		ci:            {CredentialsJSON: with(t, e.AddServiceAccountKey(ci).JSON(), "token_uri", googleTokenURL)},
-		job.Principal: {Federation: federation(job)},
+		dev:           {Identity: gke.FromTokenSource(oauth2.StaticTokenSource(&oauth2.Token{AccessToken: e.AddAccessToken(dev)}))},
+		ci:            {Identity: gke.FromJSON(with(t, e.AddServiceAccountKey(ci).JSON(), "token_uri", googleTokenURL))},
+		job.Principal: {Identity: federation(job)},
 	} {
 		e.wantToken(e.inject(cfg), principal)
 		e.AllowImpersonation(deploy, principal)
@@ -61,19 +61,19 @@ func TestInjectedIdentitiesShareTokensOnlyByName(t *testing.T) {
 	static := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "token"})
 	workload := federation(e.AddFederation(fakecloud.WorkloadAudience, "job"))
 	workforce := federation(e.AddFederation(fakecloud.WorkforceAudience, "job"))
-	if !e.key(gke.Config{TokenSource: static}).IsZero() || !e.key(gke.Config{Federation: workload, CacheOpaque: true}).IsZero() {
+	if !e.key(gke.Config{Identity: gke.FromTokenSource(static)}).IsZero() || !e.key(gke.Config{Identity: workload, CacheOpaque: true}).IsZero() {
 		t.Error("an identity with no name has a key")
 	}
 	seen := map[token.Key]bool{{}: true}
 	for i, cfg := range []gke.Config{
-		{TokenSource: static, CacheKey: "a"},
-		{TokenSource: static, CacheKey: "b"},
-		{TokenSource: static, CacheKey: "a", Impersonate: []string{deploy}},
-		{Federation: workload, CacheKey: "a"},
-		{Federation: workforce, CacheKey: "a"},
-		{CredentialsJSON: e.AddGoogleUser(dev).JSON()},
-		{CredentialsJSON: e.AddGoogleUser(dev).JSON(), CacheKey: "a"},
-		{CredentialsJSON: e.AddGoogleUser(ops).JSON(), CacheKey: "a"},
+		{Identity: gke.FromTokenSource(static).WithCacheKey("a")},
+		{Identity: gke.FromTokenSource(static).WithCacheKey("b")},
+		{Identity: gke.FromTokenSource(static).WithCacheKey("a"), Impersonate: []string{deploy}},
+		{Identity: workload.WithCacheKey("a")},
+		{Identity: workforce.WithCacheKey("a")},
+		{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON())},
+		{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON()).WithCacheKey("a")},
+		{Identity: gke.FromJSON(e.AddGoogleUser(ops).JSON()).WithCacheKey("a")},
 	} {
 		key := e.key(cfg)
 		if seen[key] || key != e.key(cfg) {
@@ -105,13 +105,13 @@ func TestUntrustedJSONMayNameOnlyGooglesServers(t *testing.T) {
 		e.ImpersonatedJSON(with(t, user, "token_uri", other.URL), deploy),
 		with(t, e.ImpersonatedJSON(user, deploy), "service_account_impersonation_url", other.URL+"/serviceAccounts/"+deploy+":generateAccessToken"),
 	} {
-		e.wantFailure(gke.Config{CredentialsJSON: data, Helpers: &token.Helpers{}}, token.ErrConfig, "is refused", "TrustCredentialsJSON")
+		e.wantFailure(gke.Config{Identity: gke.FromJSON(data), Helpers: &token.Helpers{}}, token.ErrConfig, "is refused", "FromTrustedJSON")
 	}
 	e.WantCalls(fakecloud.Any, 0)
 	if visits.Load() != 0 {
 		t.Error("the other server was called")
 	}
-	e.wantToken(e.source(gke.Config{CredentialsJSON: fromFile, TrustCredentialsJSON: true}), job.Principal)
+	e.wantToken(e.source(gke.Config{Identity: gke.FromTrustedJSON(fromFile)}), job.Principal)
 }
 
 func TestErrorsOfTheCallersCodeAreClassified(t *testing.T) {
@@ -131,12 +131,12 @@ func TestErrorsOfTheCallersCodeAreClassified(t *testing.T) {
 		{errors.New(`status code 400: {"token": "` + secret + `"}`), token.ErrLogin},
 		{token.ErrDenied.Errorf("suspended").WithRemedy("pay"), token.ErrDenied},
 	} {
-		e.wantFailure(gke.Config{TokenSource: tokenSourceFunc(func() (*oauth2.Token, error) { return nil, tc.err })}, tc.kind)
+		e.wantFailure(gke.Config{Identity: gke.FromTokenSource(tokenSourceFunc(func() (*oauth2.Token, error) { return nil, tc.err }))}, tc.kind)
 		failing := func(context.Context) (string, error) { return "", tc.err }
-		e.wantFailure(gke.Config{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: failing}}, tc.kind)
+		e.wantFailure(gke.Config{Identity: gke.FromFederation(fakecloud.WorkloadAudience, failing)}, tc.kind)
 	}
 	expired := &oauth2.Token{AccessToken: secret, Expiry: time.Now().Add(-time.Minute)}
-	e.wantFailure(gke.Config{TokenSource: oauth2.StaticTokenSource(expired)}, token.ErrLogin, "expired")
+	e.wantFailure(gke.Config{Identity: gke.FromTokenSource(oauth2.StaticTokenSource(expired))}, token.ErrLogin, "expired")
 }
 
 func TestAHungTokenSourceIsNotWaitedFor(t *testing.T) {
@@ -144,13 +144,13 @@ func TestAHungTokenSourceIsNotWaitedFor(t *testing.T) {
 		<-t.Context().Done()
 		return nil, t.Context().Err()
 	})
-	newTestEnv(t).wantFailure(gke.Config{TokenSource: hung, Timeout: time.Millisecond}, token.ErrUnreachable)
+	newTestEnv(t).wantFailure(gke.Config{Identity: gke.FromTokenSource(hung), Timeout: time.Millisecond}, token.ErrUnreachable)
 }
 
 func TestASourceLeavesNoGoroutineBehind(t *testing.T) {
 	e := newTestEnv(t)
 	e.AllowImpersonation(deploy, dev)
-	src := e.source(gke.Config{CredentialsJSON: e.AddGoogleUser(dev).JSON(), Impersonate: []string{deploy}})
+	src := e.source(gke.Config{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON()), Impersonate: []string{deploy}})
 	before := goleak.IgnoreCurrent()
 	e.wantToken(src, deploy)
 	deadline := time.Now().Add(time.Minute)
@@ -166,8 +166,8 @@ func TestACancelledCallbackIsNotRetryable(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, cfg := range []gke.Config{
-		{TokenSource: tokenSourceFunc(func() (*oauth2.Token, error) { return nil, ctx.Err() })},
-		{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: func(ctx context.Context) (string, error) { return "", ctx.Err() }}},
+		{Identity: gke.FromTokenSource(tokenSourceFunc(func() (*oauth2.Token, error) { return nil, ctx.Err() }))},
+		{Identity: gke.FromFederation(fakecloud.WorkloadAudience, func(ctx context.Context) (string, error) { return "", ctx.Err() })},
 	} {
 		if _, err := e.source(cfg).Token(ctx); !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
 			t.Errorf("got %v", err)

@@ -217,10 +217,9 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"not the name of a service":     {Impersonate: []string{"a/../b"}},
 		`cannot impersonate ""`:         {Impersonate: []string{deploy, ""}},
 		"negative":                      {Timeout: -1},
-		"more than one identity":        {CredentialsJSON: []byte("{}"), Federation: &gke.Federation{}},
-		"a login was chosen too":        {CredentialsJSON: []byte("{}"), Account: dev},
-		"the federation is incomplete":  {Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience}},
-		"larger than the limit of 1 Mi": {CredentialsJSON: make([]byte, 1<<20+1)},
+		"a login was chosen too":        {Identity: gke.FromJSON([]byte("{}")), Account: dev},
+		"empty or incomplete":           {Identity: gke.FromFederation(fakecloud.WorkloadAudience, nil)},
+		"larger than the limit of 1 Mi": {Identity: gke.FromJSON(make([]byte, 1<<20+1))},
 	} {
 		_, err := gke.New(cfg)
 		e.WantError(err, token.ErrConfig, phrase)

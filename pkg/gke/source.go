@@ -41,7 +41,7 @@ func New(cfg Config) (*Source, error) {
 }
 
 // Key digests the credentials and the chain of impersonation. It is zero for an
-// identity that local files and variables do not determine; see [Config.CacheKey] and
+// identity that local files and variables do not determine; see [Identity] and
 // [Config.CacheOpaque].
 func (s *Source) Key() (token.Key, error) { return s.src.Key() }
 

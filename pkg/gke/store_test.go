@@ -22,7 +22,7 @@ func TestReconcilesWithALookUpAndASharedStoreMintOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newTestEnv(t)
 			id := e.addCluster(fakecloud.GKECluster{Name: "prod"})
-			cfg := gke.Config{CredentialsJSON: e.AddServiceAccountKey(ci).JSON(), Store: cache.NewMemory(8)}
+			cfg := gke.Config{Identity: gke.FromJSON(e.AddServiceAccountKey(ci).JSON()), Store: cache.NewMemory(8)}
 			for range 5 {
 				src := e.source(cfg)
 				if got := e.wantToken(wrap(src, cfg.Store), ci); got.Key != e.key(cfg) {
@@ -33,7 +33,7 @@ func TestReconcilesWithALookUpAndASharedStoreMintOnce(t *testing.T) {
 			}
 			e.WantCalls(fakecloud.GoogleToken, 1)
 
-			cfg.CredentialsJSON = e.AddGoogleUser(dev).JSON()
+			cfg.Identity = gke.FromJSON(e.AddGoogleUser(dev).JSON())
 			e.wantToken(wrap(e.source(cfg), cfg.Store), dev)
 		})
 	}
@@ -81,7 +81,7 @@ func TestEndpointsWinOverTheEnvironment(t *testing.T) {
 	for _, name := range []string{"AUTH_TOKEN_HOST", "API_ENDPOINT_OVERRIDES_STS", "API_ENDPOINT_OVERRIDES_IAMCREDENTIALS", "API_ENDPOINT_OVERRIDES_CONTAINER"} {
 		e.Setenv("CLOUDSDK_" + name + "=" + e.URL + "/wrong/")
 	}
-	for _, cfg := range []gke.Config{{CredentialsJSON: e.AddGoogleUser(dev).JSON()}, {Federation: federation(job)}} {
+	for _, cfg := range []gke.Config{{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON())}, {Identity: federation(job)}} {
 		cfg.Impersonate = []string{deploy}
 		cfg.Endpoints = gke.Endpoints{Token: e.URL + "/token", STS: e.URL, IAMCredentials: e.URL + "/", Container: e.URL}
 		_, err := e.source(cfg).Cluster(t.Context(), id, "")
@@ -91,21 +91,21 @@ func TestEndpointsWinOverTheEnvironment(t *testing.T) {
 	e.WantError(err, token.ErrConfig, "not an http or https URL")
 }
 
-func TestInjectedOnlyNeverUsesTheHostsLogin(t *testing.T) {
+func TestAnEmptyIdentityNeverUsesTheHostsLogin(t *testing.T) {
 	e := newTestEnv(t)
 	e.login(ops)
 	secret := map[string][]byte{"empty": {}, "key.json": e.AddServiceAccountKey(ci).JSON()}
 	for _, name := range []string{"missing", "empty"} {
-		_, err := gke.New(gke.Config{CredentialsJSON: secret[name], InjectedOnly: true, Env: e.Env})
-		e.WantError(err, token.ErrConfig, "only an injected identity")
+		_, err := gke.New(gke.Config{Identity: gke.FromJSON(secret[name]), Env: e.Env})
+		e.WantError(err, token.ErrConfig, "is empty")
 	}
-	e.wantToken(e.source(gke.Config{CredentialsJSON: secret["key.json"], InjectedOnly: true}), ci)
+	e.wantToken(e.source(gke.Config{Identity: gke.FromJSON(secret["key.json"])}), ci)
 }
 
 func TestPrintingAConfigOrASourceShowsNoSecret(t *testing.T) {
 	e := newTestEnv(t)
 	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.AddAccessToken(ops))
-	cfg := gke.Config{CredentialsJSON: e.AddGoogleUser(dev).JSON(), Project: "shop", Env: e.Env}
+	cfg := gke.Config{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON()), Project: "shop", Env: e.Env}
 	src := e.source(cfg)
 	for _, value := range []any{cfg, &cfg, src, *src} {
 		var text strings.Builder

@@ -18,7 +18,7 @@ func TestOnlyTheDNSEndpointOfGKEUsesPublicRoots(t *testing.T) {
 		Project: "example-project", Location: "europe-west1", Name: clusterName,
 		PublicEndpoint: "192.0.2.1", PrivateEndpoint: "192.0.2.2", DNSEndpoint: dnsName,
 	}).ID()
-	src, err := gke.New(gke.Config{CredentialsJSON: cloud.AddGoogleUser("dev@example.com").JSON(), Env: cloud.Env()})
+	src, err := gke.New(gke.Config{Identity: gke.FromJSON(cloud.AddGoogleUser("dev@example.com").JSON()), Env: cloud.Env()})
 	check.NoError(t, err)
 
 	for endpoint, host := range map[gke.Endpoint]string{

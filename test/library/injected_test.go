@@ -195,9 +195,9 @@ func useInjectedIdentities(t *testing.T) {
 	_ = os.Getenv(childEnvVar)
 	defer os.Getenv(childEnvVar)
 	for _, cfg := range []eks.Config{
-		{Credentials: keys},
-		{AWS: &aws.Config{Credentials: keys}, RoleARNs: []string{roleARN}, SessionName: "chained"},
-		{WebIdentity: returning(oidcToken), RoleARNs: []string{roleARN}, SessionName: "federated"},
+		{Identity: eks.FromProvider(keys)},
+		{Identity: eks.FromAWSConfig(aws.Config{Credentials: keys}), RoleARNs: []string{roleARN}, SessionName: "chained"},
+		{Identity: eks.FromWebIdentity(returning(oidcToken)), RoleARNs: []string{roleARN}, SessionName: "federated"},
 	} {
 		cfg.Cluster, cfg.HTTPClient = ids.EKSCluster, client
 		src, err := eks.New(cfg)
@@ -207,9 +207,9 @@ func useInjectedIdentities(t *testing.T) {
 		request(t, restconfig.New(cluster, src))
 	}
 	for _, cfg := range []gke.Config{
-		{TokenSource: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: ids.AccessToken})},
-		{CredentialsJSON: ids.GoogleKey},
-		{Federation: &gke.Federation{Audience: fakecloud.WorkloadAudience, Token: returning(ids.SubjectToken)}, Impersonate: []string{serviceAccount}},
+		{Identity: gke.FromTokenSource(oauth2.StaticTokenSource(&oauth2.Token{AccessToken: ids.AccessToken}))},
+		{Identity: gke.FromJSON(ids.GoogleKey)},
+		{Identity: gke.FromFederation(fakecloud.WorkloadAudience, returning(ids.SubjectToken)), Impersonate: []string{serviceAccount}},
 	} {
 		cfg.HTTPClient = client
 		src, err := gke.New(cfg)

@@ -26,8 +26,8 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 	credentialsJSON := env.AddGoogleUser("dev@example.com").JSON()
 	opts := connect.Options{
 		Store: cache.NewMemory(0),
-		EKS:   eks.Config{Cluster: eksARN, Env: variables},
-		GKE:   gke.Config{Env: variables, CredentialsJSON: credentialsJSON},
+		EKS:   eks.Config{Cluster: eksARN, Env: variables, Identity: eks.FromEnvironment()},
+		GKE:   gke.Config{Env: variables, Identity: gke.FromJSON(credentialsJSON)},
 		Bastion: &bastion.Config{
 			Bastion:      bastion.Host{Addr: "bastion.example.com", User: "dev", Signers: []ssh.Signer{key.Signer}, KnownHosts: []string{"known_hosts"}},
 			ProxyCommand: []string{"never-started"}, Env: variables,
@@ -56,7 +56,7 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 
 	secrets := append(env.Secrets(), proxyPassword, child.BearerToken, string(key.Private))
 	for _, value := range []any{
-		opts, &opts, opts.EKS, opts.GKE, *opts.Bastion, opts.Bastion.Bastion, opts.Store, keyring.New(opts.Store, keyring.Options{}),
+		opts, &opts, opts.EKS, opts.GKE, opts.GKE.Identity, *opts.GKE.Identity, *opts.Bastion, opts.Bastion.Bastion, opts.Store, keyring.New(opts.Store, keyring.Options{}),
 		eksSource, gkeSource, cached, dialer, proxy, conn, conn.Config,
 	} {
 		var text strings.Builder

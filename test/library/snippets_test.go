@@ -67,10 +67,10 @@ func asDeployer(ctx context.Context, name string) (*connect.Conn, error) {
 func federated(ctx context.Context, tokenFile string, client *http.Client) (*connect.Conn, error) {
 	return connect.Open(ctx, "arn:aws:eks:eu-west-1:111122223333:cluster/prod", connect.Options{EKS: eks.Config{
 		RoleARNs: []string{"arn:aws:iam::111122223333:role/deploy"},
-		WebIdentity: func(context.Context) (string, error) {
+		Identity: eks.FromWebIdentity(func(context.Context) (string, error) {
 			oidcToken, err := os.ReadFile(tokenFile)
 			return string(oidcToken), err
-		},
+		}),
 		HTTPClient: client,
 	}})
 }
@@ -81,7 +81,7 @@ func newTenantOpener(client *http.Client, count func(kind string)) func(context.
 		return connect.Open(ctx, cluster, connect.Options{
 			Store:   store,
 			OnEvent: func(e cache.Event) { count(string(e.Kind)) },
-			GKE:     gke.Config{CredentialsJSON: secret["key.json"], InjectedOnly: true, HTTPClient: client},
+			GKE:     gke.Config{Identity: gke.FromJSON(secret["key.json"]), HTTPClient: client},
 		})
 	}
 	return open

@@ -44,8 +44,8 @@ func eksTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 	return tenant{role.SessionARN("tenant"), func() (token.Source, error) {
 		return eks.New(eks.Config{
 			Cluster: clusterName, Region: region,
-			Credentials: credentials.NewStaticCredentialsProvider(user.AccessKeyID, user.SecretAccessKey, ""),
-			RoleARNs:    []string{role.ARN}, SessionName: "tenant",
+			Identity: eks.FromProvider(credentials.NewStaticCredentialsProvider(user.AccessKeyID, user.SecretAccessKey, "")),
+			RoleARNs: []string{role.ARN}, SessionName: "tenant",
 			Env: cloud.Env(), HTTPClient: client, Timeout: timeout,
 		})
 	}}
@@ -54,7 +54,7 @@ func eksTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 func gkeTenant(cloud *fakecloud.Cloud, client *http.Client, n int) tenant {
 	user := cloud.AddGoogleUser(fmt.Sprintf("tenant-%d@example.com", n))
 	return tenant{user.Email, func() (token.Source, error) {
-		return gke.New(gke.Config{CredentialsJSON: user.JSON(), Env: cloud.Env(), HTTPClient: client, Timeout: timeout})
+		return gke.New(gke.Config{Identity: gke.FromJSON(user.JSON()), Env: cloud.Env(), HTTPClient: client, Timeout: timeout})
 	}}
 }
 

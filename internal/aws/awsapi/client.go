@@ -38,7 +38,7 @@ type Client struct {
 
 // New returns the client for an identity's calls.
 func New(r awsconfig.Resolved) *Client {
-	return &Client{Network: r.Network, Env: r.Env, Base: r.Config.AWS, HTTP: r.Config.HTTPClient, Timeout: r.Config.Timeout, Logger: r.Config.Logger}
+	return &Client{Network: r.Network, Env: r.Env, Base: r.Config.SDKConfig(), HTTP: r.Config.HTTPClient, Timeout: r.Config.Timeout, Logger: r.Config.Logger}
 }
 
 // A Call describes one request, for logs and errors.

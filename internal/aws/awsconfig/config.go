@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
@@ -36,11 +35,7 @@ type Config struct {
 	Duration                        time.Duration
 	Roles                           []Role
 	ForwardSessionName              bool
-	AWS                             *aws.Config
-	Credentials                     aws.CredentialsProvider
-	WebIdentity                     func(ctx context.Context) (string, error)
-	InjectedOnly                    bool
-	CacheKey                        string
+	Identity                        *Identity
 	MFA                             func(ctx context.Context, serial string) (string, error)
 	Helpers                         *token.Helpers
 	SaveLogins                      bool
@@ -67,9 +62,6 @@ func (c Config) Checked() (_ Config, err error) {
 	c.Env, c.RoleARNs, c.Roles = slices.Clone(c.Env), slices.Clone(c.RoleARNs), slices.Clone(c.Roles)
 	for i, r := range c.Roles {
 		c.Roles[i].Tags, c.Roles[i].TransitiveTagKeys, c.Roles[i].PolicyARNs = maps.Clone(r.Tags), slices.Clone(r.TransitiveTagKeys), slices.Clone(r.PolicyARNs)
-	}
-	if c.AWS != nil {
-		c.AWS = new(c.AWS.Copy())
 	}
 	c.Timeout, c.Logger = cmp.Or(c.Timeout, httpx.DefaultTimeout), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
@@ -113,23 +105,6 @@ func ErrNoCluster() error {
 	return token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
 }
 
-// Injected reports whether the caller supplies the identity.
-func (c *Config) Injected() bool { return c.AWS != nil || c.Credentials != nil || c.WebIdentity != nil }
-
-func (c *Config) checkIdentity() error {
-	switch {
-	case c.InjectedOnly && !c.Injected():
-		return token.ErrConfig.Errorf("InjectedOnly is set, but no identity is injected").WithRemedy("set Credentials, WebIdentity or AWS")
-	case c.Injected() && c.Profile != "":
-		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
-	case c.Credentials != nil && c.WebIdentity != nil:
-		return token.ErrConfig.Errorf("both Credentials and WebIdentity are given").WithRemedy("give one of the two")
-	case c.AWS != nil && c.AWS.Credentials == nil && c.Credentials == nil && c.WebIdentity == nil:
-		return token.ErrConfig.Errorf("the aws.Config has no credentials").WithRemedy("set its Credentials")
-	}
-	return nil
-}
-
 func (c *Config) checkSSO() error {
 	switch given := c.SSOSession + c.SSOAccount + c.SSORole; {
 	case given == "":
@@ -161,8 +136,8 @@ func (c *Config) checkNetwork(cluster ClusterName) error {
 
 // region returns the region that c itself gives, or "".
 func (c *Config) region(cluster ClusterName) string {
-	if c.AWS != nil {
-		return cmp.Or(c.Region, cluster.Region, c.AWS.Region)
+	if sdk := c.SDKConfig(); sdk != nil {
+		return cmp.Or(c.Region, cluster.Region, sdk.Region)
 	}
 	return cmp.Or(c.Region, cluster.Region)
 }

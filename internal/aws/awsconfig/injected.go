@@ -3,6 +3,8 @@ package awsconfig
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +13,69 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// An Identity is eks.Identity, which documents it. The zero Identity is empty, and
+// so an error.
+type Identity struct {
+	provider    aws.CredentialsProvider
+	sdk         *aws.Config
+	webToken    func(context.Context) (string, error)
+	environment bool
+	cacheKey    string
+}
+
+// FromProvider is eks.FromProvider.
+func FromProvider(provider aws.CredentialsProvider) *Identity {
+	if v := reflect.ValueOf(provider); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
+		provider = nil
+	}
+	return &Identity{provider: provider}
+}
+
+// FromAWSConfig is eks.FromAWSConfig.
+func FromAWSConfig(cfg aws.Config) *Identity {
+	id := FromProvider(cfg.Credentials)
+	id.sdk = &cfg
+	return id
+}
+
+// FromWebIdentity is eks.FromWebIdentity.
+func FromWebIdentity(oidcToken func(context.Context) (string, error)) *Identity {
+	return &Identity{webToken: oidcToken}
+}
+
+// FromEnvironment is eks.FromEnvironment.
+func FromEnvironment() *Identity { return &Identity{environment: true} }
+
+// WithCacheKey returns a copy of id whose tokens caches may share under key.
+func (id *Identity) WithCacheKey(key string) *Identity {
+	named := *cmp.Or(id, &Identity{})
+	named.cacheKey = key
+	return &named
+}
+
+// Format prints no secret, whatever the verb.
+func (Identity) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Identity") }
+
+func (id *Identity) isWeb() bool { return id != nil && id.webToken != nil }
+
+// SDKConfig returns the configuration that [FromAWSConfig] was given, or nil.
+func (c *Config) SDKConfig() *aws.Config { return cmp.Or(c.Identity, &Identity{}).sdk }
+
+// Injected reports whether the caller supplies the identity.
+func (c *Config) Injected() bool { return c.Identity != nil && !c.Identity.environment }
+
+func (c *Config) checkIdentity() error {
+	switch {
+	case c.Injected() && c.Identity.provider == nil && c.Identity.webToken == nil:
+		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
+	case c.Injected() && c.Profile != "":
+		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
+	}
+	return nil
+}
 
 // useInjected takes the caller's own identity. It reads no file.
 func (r *resolver) useInjected() error {
@@ -20,16 +84,14 @@ func (r *resolver) useInjected() error {
 		return err
 	}
 	result.Reason, result.Roles = "the caller gave it", cfg.AllRoles()
-	if cfg.AWS != nil {
-		applyAWSConfig(&result.Network, cfg.AWS)
+	id := cfg.Identity
+	if id.sdk != nil {
+		applyAWSConfig(&result.Network, id.sdk)
 	}
-	switch {
-	case cfg.WebIdentity != nil:
-		result.Root, result.Roles = WebIdentity{Role: result.Roles[0], Callback: cfg.WebIdentity, CacheKey: cfg.CacheKey}, result.Roles[1:]
-	case cfg.Credentials != nil:
-		result.Root = providerRoot(cfg.Credentials, cfg.CacheKey)
-	default:
-		result.Root = providerRoot(cfg.AWS.Credentials, cfg.CacheKey)
+	if id.isWeb() {
+		result.Root, result.Roles = WebIdentity{Role: result.Roles[0], Callback: id.webToken, CacheKey: id.cacheKey}, result.Roles[1:]
+	} else {
+		result.Root = providerRoot(id.provider, id.cacheKey)
 	}
 	return nil
 }

@@ -99,9 +99,9 @@ func (c *Config) checkRoles(roles []Role) error {
 // checkSessionOptions checks the settings that no flag can give.
 func (c *Config) checkSessionOptions(roles []Role) error {
 	switch {
-	case c.WebIdentity != nil && len(roles) == 0:
-		return token.ErrConfig.Errorf("WebIdentity has no role to be exchanged for").WithRemedy("name the role in RoleARNs or Roles")
-	case (c.WebIdentity != nil || c.OIDC != "") && len(roles) > 0 &&
+	case c.Identity.isWeb() && len(roles) == 0:
+		return token.ErrConfig.Errorf("the web identity has no role to be exchanged for").WithRemedy("name the role in RoleARNs or Roles")
+	case (c.Identity.isWeb() || c.OIDC != "") && len(roles) > 0 &&
 		(len(roles[0].Tags) > 0 || len(roles[0].TransitiveTagKeys) > 0 || roles[0].SourceIdentity != ""):
 		return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
 			WithRemedy("set them on a later role in Roles")

@@ -2,20 +2,16 @@ package gcpconfig
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/oauth2"
-
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -41,12 +37,7 @@ type Config struct {
 	OIDC                     string
 	WorkloadIdentityProvider string
 	OIDCAudience             string
-	TokenSource              oauth2.TokenSource
-	CredentialsJSON          []byte
-	Federation               *Federation
-	InjectedOnly             bool
-	TrustCredentialsJSON     bool
-	CacheKey                 string
+	Identity                 *Identity
 	CacheOpaque              bool
 	Store                    cache.Store
 	Endpoints                Endpoints
@@ -60,35 +51,18 @@ type Config struct {
 // Endpoints is gke.Endpoints.
 type Endpoints = struct{ Token, STS, IAMCredentials, Container string }
 
-// Federation is gke.Federation.
-type Federation = struct {
-	Audience string
-	Token    func(ctx context.Context) (string, error)
-}
-
 // Checked returns c with its defaults, sharing no memory with the caller, or says
 // what is wrong with it. It does no I/O.
 func (c Config) Checked() (Config, error) {
 	c.Login, c.Timeout, c.Logger = cmp.Or(c.Login, LoginAuto), cmp.Or(c.Timeout, httpx.DefaultTimeout), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.Impersonate, c.CredentialsJSON, c.Env = slices.Clone(c.Impersonate), slices.Clone(c.CredentialsJSON), slices.Clone(c.Env)
+	c.Impersonate, c.Env = slices.Clone(c.Impersonate), slices.Clone(c.Env)
 	for i, name := range c.Impersonate {
 		c.Impersonate[i] = strings.TrimSpace(name)
 	}
-	if c.Env == nil && c.Injections() > 0 {
+	if c.Env == nil && c.Injected() {
 		c.Env = []string{}
 	}
 	return c, c.validate()
-}
-
-// Injections counts the identities that the caller supplies.
-func (c *Config) Injections() int {
-	n := 0
-	for _, set := range [...]bool{c.TokenSource != nil, c.CredentialsJSON != nil, c.Federation != nil} {
-		if set {
-			n++
-		}
-	}
-	return n
 }
 
 func (c *Config) validate() error {
@@ -116,7 +90,7 @@ func (c *Config) validate() error {
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
 	}
-	return cmp.Or(c.validateInjection(), c.validateOIDC())
+	return cmp.Or(c.validateIdentity(), c.validateOIDC())
 }
 
 func (c *Config) validateOIDC() error {
@@ -127,7 +101,7 @@ func (c *Config) validateOIDC() error {
 	case c.OIDC == "":
 		return token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
 			WithRemedy("give Config.OIDC: github, env:NAME or file:PATH")
-	case c.Injections() > 0 || c.Login != LoginAuto || c.Account != "":
+	case c.Injected() || c.Login != LoginAuto || c.Account != "":
 		return token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
 			WithRemedy("remove Config.Login and Config.Account")
 	case ProviderAudience(c.WorkloadIdentityProvider) == "":
@@ -135,26 +109,6 @@ func (c *Config) validateOIDC() error {
 			WithRemedy("give Config.WorkloadIdentityProvider=%s", form)
 	}
 	return oidc.Check(c.OIDC)
-}
-
-func (c *Config) validateInjection() error {
-	switch {
-	case c.InjectedOnly && c.TokenSource == nil && c.Federation == nil && len(c.CredentialsJSON) == 0:
-		return token.ErrConfig.Errorf("only an injected identity is allowed, and none was given").
-			WithRemedy("set TokenSource, CredentialsJSON or Federation, and check that it is not empty")
-	case c.Injections() > 1:
-		return token.ErrConfig.Errorf("more than one identity was injected").
-			WithRemedy("set only one of TokenSource, CredentialsJSON and Federation")
-	case c.Injections() == 1 && (c.Login != LoginAuto || c.Account != ""):
-		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").
-			WithRemedy("leave Login and Account empty")
-	case c.Federation != nil && (!gcpapi.IsWord(c.Federation.Audience) || c.Federation.Token == nil):
-		return token.ErrConfig.Errorf("the federation is incomplete").WithRemedy("set its Audience and its Token")
-	case len(c.CredentialsJSON) > MaxCredentials:
-		return token.ErrConfig.Errorf("CredentialsJSON is larger than the limit of %s", safefile.FormatSize(MaxCredentials)).
-			WithRemedy("check that it is the input you meant")
-	}
-	return nil
 }
 
 // withEndpoints sets gcloud's variables, so that gcloud follows them too if it is run.

@@ -25,7 +25,7 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	s := &Resolved{Config: cfg, Env: withEndpoints(cfg.Endpoints, environ.OrProcess(cfg.Env)), Impersonate: cfg.Impersonate, memo: memo}
 	load, find := gcloudFromEnv, s.findGcloud
 	switch {
-	case cfg.Injections() > 0:
+	case cfg.Injected():
 		find = s.useInjected
 	case cfg.OIDC != "":
 		find = s.useOIDC
@@ -57,35 +57,6 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 		s.NeedsGcloud = cmp.Or(s.NeedsGcloud, "has no subject token ("+err.Error()+")")
 	}
 	return s, nil
-}
-
-func (s *Resolved) useInjected() error {
-	s.Reason = "the caller supplied it"
-	switch cfg := s.Config; {
-	case cfg.TokenSource != nil:
-		s.Root, s.Description = TokenSource{cfg.TokenSource}, "the injected token source"
-	case cfg.Federation != nil:
-		s.Root, s.Description = Exchange{Audience: cfg.Federation.Audience, Token: cfg.Federation.Token}, "the federation through "+cfg.Federation.Audience
-	default:
-		return s.useInjectedJSON()
-	}
-	return nil
-}
-
-func (s *Resolved) useInjectedJSON() error {
-	const name = "CredentialsJSON"
-	text, err := safefile.DecodeText(s.Config.CredentialsJSON)
-	if err != nil {
-		return token.ErrConfig.Errorf("%s: %w", name, err).WithRemedy("encode it as UTF-8")
-	}
-	if err := s.useJSON(name, text); err != nil || s.Config.TrustCredentialsJSON {
-		return err
-	}
-	if err := s.File().CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
-		return token.ErrConfig.Errorf("%s is refused: %w", name, err).
-			WithRemedy("use a key or Exchange; or, if no tenant can write this JSON, set TrustCredentialsJSON")
-	}
-	return nil
 }
 
 // findADC looks for Application Default Credentials.

@@ -135,7 +135,7 @@ func (s *Resolved) Metadata() gcpapi.MetadataServer {
 }
 
 // Key digests what selects the identity. It is zero for a callback with no
-// CacheKey, and for an opaque identity unless CacheOpaque is set.
+// cache key, and for an opaque identity unless CacheOpaque is set.
 func (s *Resolved) Key() token.Key {
 	root, known := s.rootKey()
 	if !known || s.IsOpaque() && !s.Config.CacheOpaque {
@@ -154,12 +154,12 @@ func (s *Resolved) rootKey() (parts []string, known bool) {
 	case AccountWithoutFile:
 		return []string{"account name", root.Metadata.Host, s.Gcloud.Dir}, true
 	case TokenSource:
-		return []string{"token source", s.Config.CacheKey}, s.Config.CacheKey != ""
+		return []string{"token source", s.Config.Identity.cacheKey}, s.Config.Identity.cacheKey != ""
 	case Exchange:
 		if root.Job != nil {
 			return []string{"job", root.Audience, root.Job.Key().String()}, true
 		}
-		return []string{"federation", root.Audience, s.Config.CacheKey}, s.Config.CacheKey != ""
+		return []string{"federation", root.Audience, s.Config.Identity.cacheKey}, s.Config.Identity.cacheKey != ""
 	}
 	file := s.File()
 	parts = []string{"credentials", file.Text}

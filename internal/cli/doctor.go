@@ -192,24 +192,19 @@ code is 4 if the token breaks a rule, and 2 if the input is not a token.`,
 		if err != nil {
 			return err
 		}
-		return a.explainToken(data, *format == "json")
-	}
-	return cmd
-}
-
-func (a *app) explainToken(data []byte, asJSON bool) error {
-	now := time.Now()
-	report, err := inspect.Explain(data, now)
-	if err != nil {
+		report, err := inspect.Explain(data, time.Now())
+		if err != nil {
+			return err
+		}
+		if *format == "json" {
+			err = writeJSON(a.stdout, report)
+		} else {
+			err = report.WriteText(a.stdout)
+		}
+		if broken := report.Err(); err == nil && broken != nil {
+			return alreadyShown{broken}
+		}
 		return err
 	}
-	if asJSON {
-		err = writeJSON(a.stdout, report)
-	} else {
-		err = report.WriteText(a.stdout, now)
-	}
-	if broken := report.Err(); err == nil && broken != nil {
-		return alreadyShown{broken}
-	}
-	return err
+	return cmd
 }

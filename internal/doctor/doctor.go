@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -71,6 +72,8 @@ type checker struct {
 // The error is not redacted: it is for its kind, not for showing.
 func Run(ctx context.Context, opts Options) (Report, error) {
 	c := &checker{Options: opts, env: opts.Host.Env, secrets: newRedactor(opts.Host.Env)}
+	// As with a client, the proxy is the shell's: an exec entry's variables are only the plugin's.
+	c.target.UserAgent, c.target.Proxy = string(execentry.Self)+"-doctor", httpx.Proxy(opts.Host.Env)
 	var report Report
 	var err error
 	for _, stage := range []struct {
@@ -122,11 +125,12 @@ func (c *checker) finish(s *Step, took time.Duration, err error) {
 }
 
 // open starts the session that the plugin would have for c.inv.
-func (c *checker) open(host plugin.Host) {
+func (c *checker) open() {
 	c.inv.Common.Timeout = cmp.Or(c.Timeout, c.inv.Common.Timeout)
 	for _, secret := range c.inv.Config.Secrets() {
 		c.secrets.hide(secret, redacted)
 	}
+	host := c.Host
 	host.Env, host.Logger = c.env, oneline.NewLogger(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line oneline.Record) {
 		c.logMu.Lock()
 		defer c.logMu.Unlock()

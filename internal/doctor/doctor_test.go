@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
@@ -175,8 +176,8 @@ func TestConnectionFaults(t *testing.T) {
 func TestSilentServerRunsOutOfTime(t *testing.T) {
 	f := newFixture(t)
 	f.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	at, err := targetOf(f.cluster)
-	check.NoError(t, err)
+	at := target{Config: rest.Config{Host: f.cluster.Server, Proxy: http.ProxyURL(nil)}}
+	at.CAData = f.cluster.CertificateAuthorityData
 	identity, err := flagsOf("eks --cluster-name prod").Config.Snapshot(cloud.Options{Env: []string{"AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=secret"}})
 	check.NoError(t, err)
 	e := &checker{target: at, identity: identity, inv: cloud.Invocation{Common: execentry.Common{Timeout: 50 * time.Millisecond}}}

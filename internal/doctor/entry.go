@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -46,7 +47,9 @@ func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 	if err := clientcmd.ConfirmUsable(*config, config.CurrentContext); err != nil {
 		return token.ErrConfig.Errorf("%w", err).WithRemedy("correct that in %s", user.LocationOfOrigin)
 	}
-	c.target.impersonate(user)
+	c.target.Impersonate = rest.ImpersonationConfig{
+		UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra,
+	}
 
 	s.summarize("context %q in %s uses %s for %s", config.CurrentContext, chosen.LocationOfOrigin, c.inv.Program, c.inv.Subject())
 	if _, err := child.LookPath(c.Host.Env, user.Exec.Command); err != nil {
@@ -73,14 +76,16 @@ func (c *checker) loadContext() (*clientcmdapi.Config, *clientcmdapi.Context, er
 		return nil, nil, c.errNoContext(config)
 	}
 	cluster := config.Clusters[chosen.Cluster]
-	if cluster == nil {
-		return nil, nil, token.ErrConfig.Errorf("context %q names the cluster %q, which is not defined", config.CurrentContext, chosen.Cluster).
+	if cluster == nil || cluster.Server == "" {
+		return nil, nil, token.ErrConfig.Errorf("context %q names the cluster %q, which is not defined or has no server", config.CurrentContext, chosen.Cluster).
 			WithRemedy("correct it in %s, or write it again with: %s", chosen.LocationOfOrigin, runAdd)
 	}
-	if c.target, err = targetOf(cluster); err != nil {
+	t := &c.target
+	t.CAData, t.ServerName, t.Insecure = cluster.CertificateAuthorityData, cluster.TLSServerName, cluster.InsecureSkipTLSVerify
+	if err := t.set(cluster.Server, cluster.ProxyURL, cluster.CertificateAuthority); err != nil {
 		return nil, nil, token.ErrConfig.Errorf("cluster %q in %s: %w", chosen.Cluster, cluster.LocationOfOrigin, err)
 	}
-	c.target.entryName, c.target.namespace = chosen.Cluster, chosen.Namespace
+	t.entryName, t.namespace = chosen.Cluster, chosen.Namespace
 	return config, chosen, nil
 }
 
@@ -142,15 +147,14 @@ func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cl
 	if c.inv, c.env = e.Invocation, execentry.Env(c.Host.Env, user.Exec); err != nil {
 		return c.explainParseError(user.Exec, err)
 	}
-	host := c.Host
-	host.Request = e.Request(cluster)
-	c.open(host)
+	c.Host.Request = e.Request(cluster)
+	c.open()
 
 	ends := c.session.TunnelConfig(nil).Flags
 	if err := tunnel.Validate(ends); err != nil {
 		return err
 	}
-	if ends.Bastion != "" && c.target.proxy == nil {
+	if ends.Bastion != "" && c.target.proxyURL == "" {
 		return token.ErrConfig.Errorf("it starts a tunnel that clients will not use, since the cluster has no proxy-url").
 			WithRemedy("set the cluster's proxy-url to %s", ends.ProxyURL)
 	}
@@ -186,11 +190,10 @@ func (c *checker) useFlags(s *Step) error {
 		s.Status = StatusOK
 		s.summarize("context %q in %s gives the server, and the flags replace its user", config.CurrentContext, chosen.LocationOfOrigin)
 	}
-	if err := c.target.override(c.inv.Common.Tunnel, c.CAFile); err != nil {
+	if err := c.target.set(c.inv.Common.Tunnel.Server, c.inv.Common.Tunnel.ProxyURL, c.CAFile); err != nil {
 		return err
 	}
-	host := c.Host
-	host.Request.Server, host.Request.ProxyURL = c.target.Host, c.target.proxyURL()
-	c.open(host)
+	c.Host.Request.Server, c.Host.Request.ProxyURL = c.target.Host, c.target.proxyURL
+	c.open()
 	return nil
 }

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -77,8 +76,8 @@ func (c *checker) checkClock(_ context.Context, s *Step) error {
 	case skew >= warnSkew && !c.identity.NeedsClock(c.principal.Name):
 		s.warn("this sign-in works in spite of it, but others may not; %s", remedy)
 	case skew >= failSkew:
-		return token.ErrConfig.Errorf("this machine's clock is %s %s the cloud's, so what it signs is refused, at once or early",
-			minutes(skew), direction).WithRemedy(remedy)
+		return token.ErrConfig.Errorf("this machine's clock is %.0f minutes %s the cloud's, so what it signs is refused, at once or early",
+			skew.Minutes(), direction).WithRemedy(remedy)
 	case skew <= 2*time.Second: // a Date header is no finer
 		s.summarize("no skew was seen")
 		return nil
@@ -88,8 +87,6 @@ func (c *checker) checkClock(_ context.Context, s *Step) error {
 	s.summarize("%s %s the cloud's", skew.Round(time.Second), direction)
 	return nil
 }
-
-func minutes(d time.Duration) string { return fmt.Sprintf("%.0f minutes", d.Minutes()) }
 
 // checkCache never fails, since the plugin works without a cache.
 func (c *checker) checkCache(ctx context.Context, s *Step) error {

@@ -6,15 +6,15 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -59,7 +59,7 @@ func (c *checker) locate(ctx context.Context, s *Step) error {
 	return nil
 }
 
-func (c *checker) checkTLS(ctx context.Context, s *Step) (err error) {
+func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 	if err := c.locate(ctx, s); err != nil {
 		return err
 	}
@@ -67,15 +67,23 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) (err error) {
 		s.skip("the server is not known; add --context, or --server with --certificate-authority")
 		return nil
 	}
-	if c.api, err = newAPIServer(&c.target, c.Host.Env, c.timeout()); err != nil {
-		return err
+	transport, err := rest.TransportFor(&c.target.Config)
+	if err != nil {
+		return token.ErrConfig.Errorf("the cluster's TLS settings are not usable: %w", err).
+			WithRemedy("give the CA in PEM form and without insecure-skip-tls-verify, or fetch it again with: %s", runAdd)
 	}
-	state, err := c.api.handshake(ctx)
+	c.api = &apiServer{base: strings.TrimSuffix(c.target.Host, "/"), client: &http.Client{
+		Transport:     transport,
+		Timeout:       c.timeout(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	resp, err := c.api.send(ctx, http.MethodGet, "/version", nil) // any answer will do
 	if err != nil {
 		return c.withOtherEndpoint(ctx, c.explainConnection(err))
 	}
+	defer resp.Body.Close()
 	s.summarize("%s speaks %s; its certificate is good until %s",
-		c.target.address(), tls.VersionName(state.Version), state.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+		c.target.address(), tls.VersionName(resp.TLS.Version), resp.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly))
 	if c.target.Insecure {
 		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
 	}
@@ -90,7 +98,7 @@ func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
-	if advice := c.identity.OtherEndpoint(ctx, token.Cluster{Name: c.target.entryName, Server: c.target.Host}); advice != "" {
+	if advice := c.identity.OtherEndpoint(ctx, c.target.cluster()); advice != "" {
 		return token.ErrUnreachable.Errorf("%w", err).WithRemedy("%s; or %s", token.Remedy(err), advice)
 	}
 	return err
@@ -108,7 +116,7 @@ func (c *checker) explainConnection(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("no answer in " + c.timeout().String())
 	}
-	switch proxy := c.api.proxy(); {
+	switch proxy, _ := c.target.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: address}}); {
 	case c.inv.Common.Tunnel.Bastion != "":
 		return token.ErrTunnel.Errorf("cannot reach %s through the tunnel: %w", address, err).
 			WithRemedy("check that the cluster's server and proxy-url are the tunnel's two ends; see: kube-cloud-auth tunnel list")
@@ -144,45 +152,26 @@ const maxCAFile = 8 << 20
 // credentials, and no Host while the server is unknown.
 type target struct {
 	rest.Config
-	proxy     *url.URL
+	proxyURL  string
 	entryName string // the cluster's name in the kubeconfig
 	namespace string
 }
 
-func targetOf(cluster *clientcmdapi.Cluster) (target, error) {
-	var t target
-	t.CAData, t.ServerName, t.Insecure = cluster.CertificateAuthorityData, cluster.TLSServerName, cluster.InsecureSkipTLSVerify
-	if err := t.setServer(cluster.Server); err != nil {
-		return t, err
-	}
-	return t, t.setRoute(cluster.ProxyURL, cluster.CertificateAuthority)
-}
-
-// override applies those of the user's flags that are set.
-func (t *target) override(flags execentry.Tunnel, caFile string) error {
-	if flags.Server != "" {
-		if err := t.setServer(flags.Server); err != nil {
-			return err
+// set takes those of its arguments that are not empty.
+func (t *target) set(server, proxyURL, caFile string) (err error) {
+	if server != "" {
+		if _, err := connectproxy.Target(server); err != nil {
+			return token.ErrConfig.Errorf("%w, and clients use a plugin only over https", err)
 		}
+		t.Host = server
 	}
-	return t.setRoute(flags.ProxyURL, caFile)
-}
-
-func (t *target) setServer(server string) error {
-	if _, err := connectproxy.Target(server); err != nil {
-		return token.ErrConfig.Errorf("%w, and clients use a plugin only over https", err)
-	}
-	t.Host = server
-	return nil
-}
-
-func (t *target) setRoute(proxyURL, caFile string) (err error) {
 	if proxyURL != "" {
-		t.proxy, err = url.Parse(proxyURL) // its error would quote any password
-		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, t.proxy.Scheme) {
+		proxy, err := url.Parse(proxyURL) // its error would quote any password
+		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
 			return token.ErrConfig.Errorf("the proxy URL is not valid").
 				WithRemedy("write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT")
 		}
+		t.proxyURL, t.Proxy = proxyURL, http.ProxyURL(proxy)
 	}
 	if caFile != "" {
 		t.CAData, err = safefile.Read(caFile, maxCAFile)
@@ -190,17 +179,8 @@ func (t *target) setRoute(proxyURL, caFile string) (err error) {
 	return err
 }
 
-func (t *target) impersonate(user *clientcmdapi.AuthInfo) {
-	t.Impersonate = rest.ImpersonationConfig{
-		UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra,
-	}
-}
-
-func (t *target) proxyURL() string {
-	if t.proxy == nil {
-		return ""
-	}
-	return t.proxy.String()
+func (t *target) cluster() token.Cluster {
+	return token.Cluster{Name: t.entryName, Server: t.Host, CAData: t.CAData}
 }
 
 // address returns the server's host and port.

@@ -79,7 +79,13 @@ const (
 // Step writes the step's line, and under it its notes and remedy.
 func (p Printer) Step(s Step) {
 	const indent = "                           " // up to the summary
-	fmt.Fprintf(p.Out, "%s  %-10s %6.0f ms   %s\n", p.mark(s.Status), s.Name, s.Milliseconds, s.Summary)
+	marks := map[Status]string{
+		StatusOK:      p.paint(green, "ok  "),
+		StatusWarning: p.paint(yellow, "warn"),
+		StatusSkipped: p.paint(faint, "skip"),
+		StatusFailed:  p.paint(red, "FAIL"),
+	}
+	fmt.Fprintf(p.Out, "%s  %-10s %6.0f ms   %s\n", marks[s.Status], s.Name, s.Milliseconds, s.Summary)
 	for _, note := range s.Notes {
 		fmt.Fprintf(p.Out, "%s %s\n", indent, note)
 	}
@@ -99,18 +105,6 @@ func (p Printer) Failures(r Report) {
 			fmt.Fprintf(p.Out, "    hint: %s\n", f.Remedy)
 		}
 	}
-}
-
-func (p Printer) mark(status Status) string {
-	switch status {
-	case StatusFailed:
-		return p.paint(red, "FAIL")
-	case StatusWarning:
-		return p.paint(yellow, "warn")
-	case StatusSkipped:
-		return p.paint(faint, "skip")
-	}
-	return p.paint(green, "ok  ")
 }
 
 func (p Printer) paint(code, text string) string {

@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-const authorizationV1 = "authorization.k8s.io/v1"
 
 // checkUser signs a new token, so that it tests the identity and not
 // what an earlier run has cached.
@@ -25,7 +22,7 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 		s.skip("a token was made, but there is no server to show it to")
 		return nil
 	}
-	c.api.bearer = bearer
+	c.api.bearer = bearer.Value
 
 	who := c.principal.Name
 	switch c.user, err = c.api.whoAmI(ctx); {
@@ -63,7 +60,7 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 	case code == http.StatusUnauthorized:
 		ctx, cancel := context.WithTimeout(ctx, c.timeout())
 		defer cancel()
-		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, token.Cluster{Name: c.target.entryName, Server: c.target.Host, CAData: c.target.CAData})
+		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, c.target.cluster())
 		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.Cause).WithRemedy("%s", why.Remedy)
 		if why.AnyIdentity {
 			return err
@@ -90,71 +87,3 @@ func statusOf(err error) int {
 	}
 	return 0
 }
-
-// whoAmI asks for a SelfSubjectReview, which is v1 from Kubernetes 1.28 on.
-func (a *apiServer) whoAmI(ctx context.Context) (user *User, err error) {
-	type status struct {
-		UserInfo User `json:"userInfo"`
-	}
-	for _, version := range []string{"v1", "v1beta1"} {
-		var answer status
-		if answer, err = review[status, struct{}](ctx, a, "authentication.k8s.io/"+version, "SelfSubjectReview", nil); err == nil {
-			return &answer.UserInfo, nil
-		}
-		if statusOf(err) != http.StatusNotFound {
-			break
-		}
-	}
-	return nil, err
-}
-
-type accessSpec struct {
-	Attributes action `json:"resourceAttributes"`
-}
-
-type action struct {
-	Verb      string `json:"verb"`
-	Group     string `json:"group,omitempty"`
-	Resource  string `json:"resource"`
-	Namespace string `json:"namespace,omitempty"`
-}
-
-type accessStatus struct {
-	Allowed bool `json:"allowed"`
-}
-
-type rulesSpec struct {
-	Namespace string `json:"namespace"`
-}
-
-type rulesStatus struct {
-	Rules []struct {
-		Resources []string `json:"resources"`
-	} `json:"resourceRules"`
-}
-
-// mayDoAnything asks in two ways. A rules review lists all that RBAC grants, but
-// nothing of EKS access policies or Google's IAM, which only answer yes or no.
-func (a *apiServer) mayDoAnything(ctx context.Context, namespace string) (bool, error) {
-	for _, common := range []action{
-		{"list", "", "pods", namespace},
-		{"list", "apps", "deployments", namespace},
-		{"list", "", "namespaces", ""},
-	} {
-		access, err := review[accessStatus](ctx, a, authorizationV1, "SelfSubjectAccessReview", &accessSpec{common})
-		if err != nil || access.Allowed {
-			return access.Allowed, err
-		}
-	}
-	granted, err := review[rulesStatus](ctx, a, authorizationV1, "SelfSubjectRulesReview", &rulesSpec{namespace})
-	for _, rule := range granted.Rules {
-		if slices.ContainsFunc(rule.Resources, isPrivilege) {
-			return true, nil
-		}
-	}
-	return false, err
-}
-
-// isPrivilege reports whether resource is more than Kubernetes gives to everyone
-// who has signed in.
-func isPrivilege(resource string) bool { return !strings.HasPrefix(resource, "selfsubject") }

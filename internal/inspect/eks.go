@@ -42,7 +42,7 @@ type EKS struct {
 }
 
 // readEKS reports every broken rule, where the verifier stops at the first.
-func (r *Report) readEKS(value string, now time.Time) {
+func (r *Report) readEKS(value string) {
 	r.Kind, r.EKS = KindEKS, &EKS{}
 	u := r.decodeEKS(value)
 	if u == nil {
@@ -57,7 +57,7 @@ func (r *Report) readEKS(value string, now time.Time) {
 		r.addProblem("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
 	}
 	r.checkHeaders(query.Get("x-amz-signedheaders"))
-	r.checkDate(query.Get("x-amz-date"), now)
+	r.checkDate(query.Get("x-amz-date"))
 	r.checkCredential(query)
 
 	r.addNote("the cluster's name is signed but is not in the token, so a wrong name cannot be seen from here")
@@ -147,15 +147,15 @@ func (r *Report) checkHeaders(signed string) {
 	}
 }
 
-func (r *Report) checkDate(date string, now time.Time) {
+func (r *Report) checkDate(date string) {
 	signed, err := time.Parse("20060102T150405Z", date)
 	if err != nil || !fitsRFC3339(signed.Add(eksLifetime)) {
 		r.addProblem("date", "X-Amz-Date is missing or malformed")
 		return
 	}
 	r.EKS.Signed = signed
-	r.checkExpiry(signed.Add(eksLifetime), now)
-	if ahead := signed.Sub(now); ahead > eksLifetime {
+	r.checkExpiry(signed.Add(eksLifetime))
+	if ahead := signed.Sub(r.now); ahead > eksLifetime {
 		r.addProblem("not-yet-valid", "the token is dated "+formatDuration(ahead)+" ahead, which STS refuses; the signer's clock or this one is wrong")
 	}
 }

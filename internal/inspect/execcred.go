@@ -20,18 +20,11 @@ type ExecCredential struct {
 	Expires    time.Time `json:"expires,omitzero"`
 }
 
-type execCredentialJSON struct {
-	Kind       string `json:"kind"`
-	APIVersion string `json:"apiVersion"`
-	Status     struct {
-		Token       string `json:"token"`
-		Certificate string `json:"clientCertificateData"`
-		Expires     string `json:"expirationTimestamp"`
-	} `json:"status"`
-}
-
-func (r *Report) readExecCredential(text string, now time.Time) error {
-	var cred execCredentialJSON
+func (r *Report) readExecCredential(text string) error {
+	var cred struct {
+		Kind, APIVersion string
+		Status           struct{ Token, ClientCertificateData, ExpirationTimestamp string }
+	}
 	err := json.Unmarshal([]byte(text), &cred)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok { // its text quotes the input
 		return errInput(fmt.Sprintf("the input is not one JSON object: there is a syntax error at byte %d", syntax.Offset))
@@ -43,16 +36,16 @@ func (r *Report) readExecCredential(text string, now time.Time) error {
 	case status.Token != "":
 		// client-go sends the token as it is, so any wrapping is a problem.
 		bare := stripWrapping(strings.TrimSpace(status.Token))
-		if r.readToken(bare, now); bare != status.Token {
+		if r.readToken(bare); bare != status.Token {
 			r.addProblem("encoding", `status.token has white space, quotes or "Bearer" around the token`)
 		}
-	case status.Certificate != "":
-		r.readCertificate(status.Certificate, now)
+	case status.ClientCertificateData != "":
+		r.readCertificate(status.ClientCertificateData)
 	default:
 		return errInput("the ExecCredential has neither a token nor a client certificate")
 	}
 	r.checkAPIVersion(cred.APIVersion)
-	r.checkExpirationTimestamp(status.Expires, now)
+	r.checkExpirationTimestamp(status.ExpirationTimestamp)
 	return nil
 }
 
@@ -68,7 +61,7 @@ func (r *Report) checkAPIVersion(apiVersion string) {
 }
 
 // checkExpirationTimestamp compares the expiry that the client is given with the token's own.
-func (r *Report) checkExpirationTimestamp(timestamp string, now time.Time) {
+func (r *Report) checkExpirationTimestamp(timestamp string) {
 	if timestamp == "" {
 		r.addNote("there is no expirationTimestamp, so a client keeps the token until a request fails")
 		return
@@ -82,17 +75,17 @@ func (r *Report) checkExpirationTimestamp(timestamp string, now time.Time) {
 	switch {
 	case !r.Expires.IsZero() && reported.After(r.Expires):
 		r.addProblem("expiration-timestamp", "expirationTimestamp is "+formatDuration(reported.Sub(r.Expires))+" after the token expires, so a client will send an expired token")
-	case now.After(reported):
+	case r.now.After(reported):
 		r.addNote("expirationTimestamp has passed, so a client would run the plugin again")
 	}
 }
 
-func (r *Report) readCertificate(text string, now time.Time) {
+func (r *Report) readCertificate(text string) {
 	r.Kind, r.Bytes = KindCertificate, len(text)
 	if block, _ := pem.Decode([]byte(text)); block != nil {
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && fitsRFC3339(cert.NotAfter.UTC()) {
 			r.addNote("the certificate is for " + cert.Subject.String())
-			r.checkExpiry(cert.NotAfter.UTC(), now)
+			r.checkExpiry(cert.NotAfter.UTC())
 			return
 		}
 	}
@@ -130,7 +123,7 @@ func (a *audience) UnmarshalJSON(data []byte) error {
 }
 
 // readJWT reports whether value is a JSON Web Token.
-func (r *Report) readJWT(value string, now time.Time) bool {
+func (r *Report) readJWT(value string) bool {
 	parts := strings.SplitN(value, ".", 4)
 	var header struct {
 		Algorithm string `json:"alg"`
@@ -141,10 +134,10 @@ func (r *Report) readJWT(value string, now time.Time) bool {
 	}
 	r.Kind, r.JWT = KindJWT, &JWT{c.Issuer, c.Subject, c.Email, c.Audience, unixTime(c.Issued)}
 	if expires := unixTime(c.Expires); !expires.IsZero() {
-		r.checkExpiry(expires, now)
+		r.checkExpiry(expires)
 	}
-	if start := unixTime(c.NotBefore); start.After(now) {
-		r.addProblem("not-yet-valid", "the token is not valid for another "+formatDuration(start.Sub(now))+", by this machine's clock")
+	if start := unixTime(c.NotBefore); start.After(r.now) {
+		r.addProblem("not-yet-valid", "the token is not valid for another "+formatDuration(start.Sub(r.now))+", by this machine's clock")
 	}
 	if parts[2] == "" {
 		r.addProblem("signature", "the token has no signature")

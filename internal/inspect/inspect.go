@@ -39,6 +39,8 @@ type Report struct {
 	ExecCredential *ExecCredential `json:"execCredential,omitempty"`
 	Problems       []Problem       `json:"problems"`
 	Notes          []string        `json:"notes"`
+
+	now time.Time
 }
 
 // A Problem is a rule that the token breaks.
@@ -54,16 +56,16 @@ func Explain(data []byte, now time.Time) (*Report, error) {
 	if err != nil {
 		return nil, errInput("the input is " + err.Error())
 	}
-	r := &Report{Problems: []Problem{}, Notes: []string{}}
+	r := &Report{Problems: []Problem{}, Notes: []string{}, now: now}
 	switch text = strings.TrimSpace(text); {
 	case text == "":
 		return nil, errInput("the input is empty")
 	case text[0] == '{':
-		if err := r.readExecCredential(text, now); err != nil {
+		if err := r.readExecCredential(text); err != nil {
 			return nil, err
 		}
 	default:
-		if r.readToken(stripWrapping(text), now); r.Kind == KindOpaque {
+		if r.readToken(stripWrapping(text)); r.Kind == KindOpaque {
 			return nil, errInput("the input is not an EKS token, a Google access token, a JWT or an ExecCredential")
 		}
 	}
@@ -81,14 +83,14 @@ func (r *Report) Err() error {
 	return token.ErrDenied.Errorf("%s", r.Problems[0].Detail)
 }
 
-func (r *Report) readToken(value string, now time.Time) {
+func (r *Report) readToken(value string) {
 	r.Bytes = len(value)
 	switch {
 	case strings.HasPrefix(value, eksAnyVersionPrefix):
-		r.readEKS(value, now)
+		r.readEKS(value)
 	case strings.HasPrefix(value, googlePrefix):
 		r.readGoogle(value)
-	case !r.readJWT(value, now):
+	case !r.readJWT(value):
 		r.Kind = KindOpaque
 	}
 }
@@ -126,9 +128,9 @@ func (r *Report) addProblem(rule, detail string) {
 func (r *Report) addNote(text string) { r.Notes = append(r.Notes, text) }
 
 // checkExpiry records when the token stops working.
-func (r *Report) checkExpiry(expires, now time.Time) {
-	if r.Expires = expires; now.After(expires) {
-		r.addProblem("expired", "the token expired "+formatDuration(now.Sub(expires))+" ago, by this machine's clock")
+func (r *Report) checkExpiry(expires time.Time) {
+	if r.Expires = expires; r.now.After(expires) {
+		r.addProblem("expired", "the token expired "+formatDuration(r.now.Sub(expires))+" ago, by this machine's clock")
 	}
 }
 
@@ -166,7 +168,7 @@ const (
 // Read returns the contents of the file at path, or of stdin if path is "-".
 func Read(ctx context.Context, path string, stdin io.Reader) ([]byte, error) {
 	if path == "-" {
-		return readWithTimeout(ctx, func() ([]byte, error) { return safefile.ReadAll(stdin, "standard input", maxInput) })
+		return readPipe(ctx, "standard input", func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil })
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -174,7 +176,7 @@ func Read(ctx context.Context, path string, stdin io.Reader) ([]byte, error) {
 		return nil, token.ErrConfig.Errorf("the argument looks like a token, not the name of a file").
 			WithRemedy("pass it on standard input, where other users and your shell's history do not see it")
 	case err == nil && info.Mode()&fs.ModeNamedPipe != 0: // as from a shell's <(...)
-		return readWithTimeout(ctx, func() ([]byte, error) { return readPipe(path) })
+		return readPipe(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
 	}
 	return safefile.Read(path, maxInput)
 }
@@ -184,24 +186,20 @@ func resemblesToken(text string) bool {
 		strings.HasPrefix(stripWrapping(text), "eyJ") || strings.HasPrefix(text, "{")
 }
 
-func readPipe(path string) ([]byte, error) {
-	pipe, err := os.Open(path)
-	if err != nil {
-		return nil, token.ErrConfig.Errorf("%w", err).WithRemedy("check the path and its permissions")
-	}
-	defer pipe.Close()
-	return safefile.ReadAll(pipe, path, maxInput)
-}
-
-// readWithTimeout gives up on a read that cannot be interrupted.
-func readWithTimeout(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+// readPipe gives up on an open or a read that cannot be interrupted.
+func readPipe(ctx context.Context, name string, open func() (io.ReadCloser, error)) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	var data []byte
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		data, err = read()
+		pipe, err := open()
+		if err != nil {
+			done <- token.ErrConfig.Errorf("%w", err).WithRemedy("check the path and its permissions")
+			return
+		}
+		defer pipe.Close()
+		data, err = safefile.ReadAll(pipe, name, maxInput)
 		done <- err
 	}()
 	select {

@@ -57,7 +57,7 @@ func explain(t *testing.T, input string) (*Report, string) {
 		t.Fatal(err)
 	}
 	var text, encoded bytes.Buffer
-	if err := errors.Join(report.WriteText(&text, now), json.NewEncoder(&encoded).Encode(report)); err != nil {
+	if err := errors.Join(report.WriteText(&text), json.NewEncoder(&encoded).Encode(report)); err != nil {
 		t.Fatal(err)
 	}
 	for _, secret := range []string{signature[:12], "SessionSecret", "SecretKey"} {
@@ -256,7 +256,7 @@ func FuzzExplain(f *testing.F) {
 			}
 			var text strings.Builder
 			_, err = json.Marshal(report)
-			if err := errors.Join(err, report.WriteText(&text, now)); err != nil || strings.Contains(text.String(), "\x1b") {
+			if err := errors.Join(err, report.WriteText(&text)); err != nil || strings.Contains(text.String(), "\x1b") {
 				t.Fatalf("%v: %q", err, text.String())
 			}
 		}

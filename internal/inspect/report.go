@@ -9,32 +9,39 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
-// WriteText writes the report for people, as of now.
-func (r *Report) WriteText(w io.Writer, now time.Time) error {
+// WriteText writes the report for people.
+func (r *Report) WriteText(w io.Writer) error {
 	var out strings.Builder
 	row := func(name, value string) {
 		if value != "" {
 			fmt.Fprintf(&out, "%-15s %s\n", name+":", oneline.Of(value))
 		}
 	}
-	row("Kind", fmt.Sprintf("%s, %d bytes", r.Kind.title(), r.Bytes))
+	titles := map[Kind]string{
+		KindEKS:         "EKS token",
+		KindGoogle:      "Google access token",
+		KindJWT:         "JSON Web Token",
+		KindCertificate: "client certificate",
+		KindOpaque:      "opaque token",
+	}
+	row("Kind", fmt.Sprintf("%s, %d bytes", titles[r.Kind], r.Bytes))
 	if e := r.EKS; e != nil {
 		row("Region", e.Region)
 		row("STS host", e.Host)
 		row("Access key ID", e.AccessKeyID)
-		row("Signed", formatTime(e.Signed, now, "from now"))
+		row("Signed", r.formatTime(e.Signed, "from now"))
 	}
 	if j := r.JWT; j != nil {
 		row("Issuer", j.Issuer)
 		row("Subject", j.Subject)
 		row("Email", j.Email)
 		row("Audience", strings.Join(j.Audience, ", "))
-		row("Issued", formatTime(j.Issued, now, "from now"))
+		row("Issued", r.formatTime(j.Issued, "from now"))
 	}
-	row("Expires", formatTime(r.Expires, now, "left"))
+	row("Expires", r.formatTime(r.Expires, "left"))
 	if c := r.ExecCredential; c != nil {
 		row("ExecCredential", c.APIVersion)
-		row("Reused until", formatTime(c.Expires, now, "left"))
+		row("Reused until", r.formatTime(c.Expires, "left"))
 	}
 	for _, problem := range r.Problems {
 		row("Problem", problem.Detail+" ["+problem.Rule+"]")
@@ -49,26 +56,12 @@ func (r *Report) WriteText(w io.Writer, now time.Time) error {
 	return err
 }
 
-func (k Kind) title() string {
-	switch k {
-	case KindEKS:
-		return "EKS token"
-	case KindGoogle:
-		return "Google access token"
-	case KindJWT:
-		return "JSON Web Token"
-	case KindCertificate:
-		return "client certificate"
-	}
-	return "opaque token"
-}
-
-func formatTime(t, now time.Time, ahead string) string {
+func (r *Report) formatTime(t time.Time, ahead string) string {
 	switch {
 	case t.IsZero():
 		return ""
-	case t.After(now):
-		return fmt.Sprintf("%s (%s %s)", t.Format(time.RFC3339), formatDuration(t.Sub(now)), ahead)
+	case t.After(r.now):
+		return fmt.Sprintf("%s (%s %s)", t.Format(time.RFC3339), formatDuration(t.Sub(r.now)), ahead)
 	}
-	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), formatDuration(now.Sub(t)))
+	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), formatDuration(r.now.Sub(t)))
 }

@@ -182,7 +182,9 @@ func (held *editLocks) acquire(ctx context.Context, f *File) error {
 	if slices.ContainsFunc(*held, func(lock *flock.Flock) bool { return lock.Path() == path }) {
 		return nil
 	}
-	if err := makeStateDir(f); err != nil {
+	// Where nothing is private, the directory is as safe as the kubeconfig's own.
+	dir := filepath.Dir(path)
+	if err := safefile.MakePrivateDir(dir); err != nil && !safefile.LacksPermissions(dir) {
 		return f.cannotWrite(err)
 	}
 
@@ -197,7 +199,7 @@ func (held *editLocks) acquire(ctx context.Context, f *File) error {
 	}
 	*held = append(*held, lock)
 
-	if err := cleanStateDir(filepath.Dir(path)); err != nil {
+	if err := cleanStateDir(dir); err != nil {
 		return f.cannotWrite(err)
 	}
 	return nil
@@ -207,15 +209,6 @@ func (held *editLocks) release() {
 	for _, lock := range *held {
 		_ = lock.Unlock()
 	}
-}
-
-func makeStateDir(f *File) error {
-	dir := f.inStateDir("")
-	// Where nothing is private, the directory is as safe as the kubeconfig's own.
-	if err := safefile.MakePrivateDir(dir); err != nil && !safefile.LacksPermissions(dir) {
-		return err
-	}
-	return nil
 }
 
 // cleanStateDir removes what a killed edit left, and keeps backups out of

@@ -55,7 +55,7 @@ func (c *chain) subjectFromAWS(ctx context.Context, s gcpconfig.Subject) (*awsSu
 		return nil, token.ErrLogin.Errorf("the credentials federate from AWS, but there are no AWS keys or no region").
 			WithRemedy("set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION")
 	}
-	err := a.complete(ctx, imdsClient{client: c.API.Local(), header: http.Header{}}, s)
+	err := a.complete(ctx, c.API.Local(), s)
 	if denial := gcpapi.AsDenied(err); denial != nil {
 		return nil, token.ErrLogin.Errorf("the AWS instance gave no credentials: %w", denial).
 			WithRemedy("attach a role to the instance, or create the credentials again with --enable-imdsv2")
@@ -63,55 +63,41 @@ func (c *chain) subjectFromAWS(ctx context.Context, s gcpconfig.Subject) (*awsSu
 	return a, err
 }
 
-func (a *awsSubject) complete(ctx context.Context, imds imdsClient, s gcpconfig.Subject) (err error) {
+// complete asks instance metadata for what the variables lack.
+func (a *awsSubject) complete(ctx context.Context, imds *gcpapi.Client, s gcpconfig.Subject) error {
+	header := http.Header{}
 	if s.SessionTokenURL != "" {
-		if err := imds.openSession(ctx, s.SessionTokenURL); err != nil {
+		ttl := http.Header{"X-Aws-Ec2-Metadata-Token-Ttl-Seconds": {"300"}}
+		session, err := fetchWord(ctx, imds, gcpapi.Request{Method: http.MethodPut, URL: s.SessionTokenURL, Header: ttl})
+		if err != nil {
 			return err
 		}
+		header.Set("X-Aws-Ec2-Metadata-Token", session)
 	}
 	if a.Region == "" {
-		zone, err := imds.value(ctx, gcpapi.Request{URL: s.RegionURL, Header: imds.header})
+		zone, err := fetchWord(ctx, imds, gcpapi.Request{URL: s.RegionURL, Header: header})
 		if err != nil {
 			return err
 		}
 		a.Region = zone[:len(zone)-1] // us-east-1a is in us-east-1
 	}
-	if a.Keys.AccessKeyID == "" {
-		a.Keys, err = imds.keys(ctx, s.URL)
+	if a.Keys.AccessKeyID != "" {
+		return nil
 	}
-	return err
-}
-
-type imdsClient struct {
-	client *gcpapi.Client
-	header http.Header
-}
-
-func (i imdsClient) openSession(ctx context.Context, sessionURL string) error {
-	session, err := i.value(ctx, gcpapi.Request{
-		Method: http.MethodPut,
-		URL:    sessionURL,
-		Header: http.Header{"X-Aws-Ec2-Metadata-Token-Ttl-Seconds": {"300"}},
-	})
-	i.header.Set("X-Aws-Ec2-Metadata-Token", session)
-	return err
-}
-
-func (i imdsClient) keys(ctx context.Context, rolesURL string) (keys externalaccount.AwsSecurityCredentials, err error) {
-	role, err := i.value(ctx, gcpapi.Request{URL: rolesURL, Header: i.header})
+	role, err := fetchWord(ctx, imds, gcpapi.Request{URL: s.URL, Header: header})
 	if err != nil {
-		return keys, err
+		return err
 	}
-	roleURL := strings.TrimSuffix(rolesURL, "/") + "/" + url.PathEscape(role)
-	keys, err = gcpapi.JSON[externalaccount.AwsSecurityCredentials](ctx, i.client, gcpapi.Request{URL: roleURL, Header: i.header})
-	if err == nil && (keys.AccessKeyID == "" || keys.SecretAccessKey == "") {
-		err = gcpapi.BadResponse(httpx.Host(rolesURL))
+	roleURL := strings.TrimSuffix(s.URL, "/") + "/" + url.PathEscape(role)
+	a.Keys, err = gcpapi.JSON[externalaccount.AwsSecurityCredentials](ctx, imds, gcpapi.Request{URL: roleURL, Header: header})
+	if err == nil && (a.Keys.AccessKeyID == "" || a.Keys.SecretAccessKey == "") {
+		return gcpapi.BadResponse(httpx.Host(s.URL))
 	}
-	return keys, err
+	return err
 }
 
-func (i imdsClient) value(ctx context.Context, r gcpapi.Request) (string, error) {
-	response, err := i.client.Do(ctx, r)
+func fetchWord(ctx context.Context, client *gcpapi.Client, r gcpapi.Request) (string, error) {
+	response, err := client.Do(ctx, r)
 	if err != nil {
 		return "", err
 	}
@@ -136,15 +122,18 @@ func (c *chain) subjectFromExecutable(ctx context.Context, f *gcpconfig.Credenti
 	for _, word := range parts {
 		argv = append(argv, word.Text)
 	}
-	if err != nil { // package credfile has refused a blank one
+	if err != nil { // package gcpconfig has refused a blank one
 		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File().Name, err).WithRemedy("check its quotes")
 	}
 	if c.Env.Get(allowVariable) != "1" {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, which has not been allowed", argv[0]).
 			WithRemedy("if you trust that program, set %s=1", allowVariable)
 	}
-	if saved := savedToken(program.OutputFile); saved != "" {
-		return saved, nil
+	if program.OutputFile != "" {
+		text, _ := safefile.ReadText(program.OutputFile, gcpconfig.MaxCredentials)
+		if saved, err := parseResponse([]byte(text), time.Now(), true); err == nil {
+			return saved, nil
+		}
 	}
 	if c.Config.Helpers == nil {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, but %w", argv[0], errNoHelpers).
@@ -165,15 +154,6 @@ func (c *chain) subjectFromExecutable(ctx context.Context, f *gcpconfig.Credenti
 			WithRemedy("run it by hand to see what it needs")
 	}
 	return subjectToken, nil
-}
-
-func savedToken(path string) string {
-	if path == "" {
-		return ""
-	}
-	text, _ := safefile.ReadText(path, gcpconfig.MaxCredentials)
-	subjectToken, _ := parseResponse([]byte(text), time.Now(), true)
-	return subjectToken
 }
 
 func programEnv(env environ.Env, f *gcpconfig.Credentials) environ.Env {

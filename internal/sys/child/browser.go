@@ -30,7 +30,7 @@ func OpenBrowser(env environ.Env, url string) error {
 }
 
 // browserCommand reads BROWSER as the cloud CLIs do: a list, whose entries are a
-// program or a browserCommand line with %s for the URL. Only the first is used.
+// program or a command line with %s for the URL. Only the first is used.
 func browserCommand(env environ.Env, url string) []string {
 	switch browsers := filepath.SplitList(env.Get("BROWSER")); {
 	case len(browsers) > 0 && strings.Contains(browsers[0], "%s"):

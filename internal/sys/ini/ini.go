@@ -71,7 +71,7 @@ func Parse(path, text string) (*File, error) {
 			f.Sections = append(f.Sections, Section{Name: name, Line: lines.number, body: body})
 		case len(f.Sections) == 0:
 			return nil, f.Errorf(lines.number, "text comes before the first section header").WithRemedy("add a [section] header above it, or remove it")
-		case separator(lines.text) <= 0 && strings.Contains(lines.text, "]"):
+		case strings.Contains(lines.text, "]") && strings.IndexAny(lines.text, separators) <= 0:
 			return nil, f.errBadLine(lines.number)
 		}
 	}

@@ -5,7 +5,10 @@ import (
 	"unicode"
 )
 
-const maxValueLines = 100
+const (
+	maxValueLines = 100
+	separators    = "=:" // either ends a setting's name
+)
 
 // Settings are the values of a section, by their names in lower case. A block
 // such as "sts =" with "endpoint_url = X" indented under it is "sts.endpoint_url".
@@ -74,7 +77,7 @@ func (f *File) readSettings(section Section, settings Settings) error {
 // splitSetting also reports whether line looks like a setting, rather than like
 // the rest of a command, a URL or an ARN.
 func splitSetting(line string) (name, raw string, isSetting bool) {
-	i := separator(line)
+	i := strings.IndexAny(line, separators)
 	if i <= 0 {
 		return "", "", false
 	}
@@ -127,13 +130,3 @@ func (s *scanner) next() bool {
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
 
 func isComment(text string) bool { return text != "" && (text[0] == '#' || text[0] == ';') }
-
-// separator returns the index of the = or : that ends a setting's name, or -1.
-func separator(line string) int {
-	for i := range len(line) {
-		if line[i] == '=' || line[i] == ':' {
-			return i
-		}
-	}
-	return -1
-}

@@ -75,7 +75,7 @@ func isTerraform(format string) bool { return strings.HasPrefix(format, "terrafo
 
 func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune, useProvider bool) error {
 	host := a.host(q.Invocation.Common)
-	q.Progress = a.progress(ctx, host.Logger)
+	q.Progress = a.progress
 	found, err := setup.LookUp(ctx, q, host)
 	if err != nil {
 		return err

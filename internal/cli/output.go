@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +16,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 )
 
 // report prints one line of cause and one of remedy, and returns the exit code.
@@ -75,21 +73,14 @@ func printWithRemedy(w io.Writer, text string, err error) {
 	}
 }
 
-// progress returns a function that shows a counter on a terminal. Elsewhere it
-// only names a step that takes long.
-func (a *app) progress(ctx context.Context, logger *slog.Logger) func(step string, done, total int) {
-	onTerminal, finish := showsOnTerminal(a.stderr), func() {}
-	return func(step string, done, total int) {
-		switch {
-		case total == 0:
-		case onTerminal:
-			if fmt.Fprintf(a.stderr, "\r%s: %d/%d", step, done, total); done == total {
-				fmt.Fprintln(a.stderr)
-			}
-		case done == 0:
-			finish = wait.Announce(ctx, logger, fmt.Sprintf("the cloud (%s, %d in all)", strings.ToLower(step), total))
-		case done == total:
-			finish()
-		}
+// progress shows a counter on a terminal, and erases it at the end. The cursor stays at
+// the start of the line, so that a warning replaces it.
+func (a *app) progress(step string, done, total int) {
+	text := fmt.Sprintf("%s: %d/%d", step, done, total)
+	if done == total {
+		text = strings.Repeat(" ", len(text))
+	}
+	if showsOnTerminal(a.stderr) {
+		fmt.Fprint(a.stderr, text+"\r")
 	}
 }

@@ -6,10 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -98,32 +96,6 @@ type Skipped struct {
 	// Expected says that the command has not failed: the user asked for "all",
 	// and this one is closed to them.
 	Expected bool
-}
-
-// maxParallel bounds the connections that a look-up has open.
-const maxParallel = 32
-
-// Parallel calls do for each item, a bounded number at a time, and reports
-// progress under the name step.
-func Parallel[T any](q Query, step string, items []T, do func(T)) {
-	var (
-		group errgroup.Group
-		mu    sync.Mutex
-		done  int
-	)
-	group.SetLimit(maxParallel)
-	q.Progress(step, 0, len(items))
-	for _, item := range items {
-		group.Go(func() error {
-			do(item)
-			mu.Lock()
-			defer mu.Unlock()
-			done++
-			q.Progress(step, done, len(items))
-			return nil
-		})
-	}
-	_ = group.Wait()
 }
 
 // Everything is the word that a [ListFlag] takes for all that can be found.

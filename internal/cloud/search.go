@@ -1,4 +1,171 @@
 package cloud
 
-// A Run holds what the searches of one command share. The zero value is ready to use.
-type Run struct{}
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const (
+	maxParallel = 32 // places that are searched at once
+	maxNamed    = 3  // places that one line of the report names
+
+	// Every wait of a search has the same words, so the log shows them once.
+	waitingFor = "the cloud to answer the search; Ctrl-C ends it, and nothing is written"
+)
+
+// A Run holds what the searches of one command share: credentials, listings, and the
+// state of each [Service]. Their Options must be the same. The zero value is ready to use.
+type Run struct{ results sync.Map }
+
+// A Search is a query for all clusters, and what it has found so far.
+type Search struct {
+	Query
+	Found
+	skips []Skip
+}
+
+// Search calls search, which fills in the result. The query's timeout covers it all,
+// but for the time that a person takes to sign in.
+func (q Query) Search(ctx context.Context, search func(context.Context, *Search) error) (Found, error) {
+	if q.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = wait.WithSoftTimeout(ctx, q.Timeout)
+		defer cancel()
+	}
+	q.Run = cmp.Or(q.Run, new(Run))
+	s := &Search{Query: q}
+	if err := search(ctx, s); err != nil {
+		return Found{}, s.explain(ctx, err)
+	}
+	s.groupSkips(ctx)
+	return s.Found, nil
+}
+
+// explain replaces a cancellation that the timeout caused.
+func (s *Search) explain(ctx context.Context, err error) error {
+	if errors.Is(err, context.Canceled) && !errors.Is(wait.Explain(ctx, err), context.Canceled) {
+		return token.ErrUnreachable.Errorf("the search did not end within %s", s.Timeout).WithRemedy("allow a longer Config.Timeout, or search fewer places")
+	}
+	return err
+}
+
+// SignIn is [Query.WithLogin], with the timeout stopped during a login.
+func (s *Search) SignIn(ctx context.Context, identity Config, try func() error) error {
+	var resume func()
+	err := s.WithLogin(identity, func() error {
+		err := try()
+		if resume == nil && remedy.LoginID(err) != "" {
+			resume = wait.Suspend(ctx)
+		}
+		return err
+	})
+	if resume != nil {
+		resume()
+	}
+	return err
+}
+
+// Once returns what get returned for the same key in this run. It does not keep a
+// result that was cut short, or a failure that a login would fix.
+func Once[T any](ctx context.Context, s *Search, key []string, get func() (T, error)) (T, error) {
+	id := token.NewKey(key...)
+	once, _ := s.Run.results.LoadOrStore(id, sync.OnceValues(get))
+	result, err := once.(func() (T, error))()
+	if ctx.Err() != nil || remedy.LoginID(err) != "" {
+		s.Run.results.Delete(id)
+	}
+	return result, err
+}
+
+// Each calls do for each item, a bounded number at a time, and reports
+// progress under the name step.
+func Each[T any](ctx context.Context, s *Search, step string, items []T, do func(T)) {
+	var (
+		group errgroup.Group
+		mu    sync.Mutex
+		done  int
+	)
+	defer wait.Announce(ctx, s.Logger, waitingFor)()
+	group.SetLimit(maxParallel)
+	for _, item := range items {
+		group.Go(func() error {
+			do(item)
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			s.Progress(step, done, len(items))
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// A Skip is one place or cluster that a search leaves out.
+type Skip struct {
+	Kind, Name string // such as "profile" and "dev"
+	Region     string // if only that part of it is left out
+	Err        error
+	Expected   bool // as in [Skipped]
+
+	// Cause is the same for skips that one line can report. By default it is the
+	// text of Err, less the name and the region.
+	Cause string
+}
+
+// Skip records a skip.
+func (s *Search) Skip(skip Skip) { s.skips = append(s.skips, skip) }
+
+// SkipInactive records a cluster that nobody can use at present.
+func (s *Search) SkipInactive(name, status string) {
+	s.Skip(Skip{Kind: "cluster", Name: fmt.Sprintf("%s (%.40s)", name, status), Err: token.ErrUnreachable.Errorf("not active"), Expected: true})
+}
+
+// groupSkips reports each cause once, in the words of its first skip.
+func (s *Search) groupSkips(ctx context.Context) {
+	type group struct {
+		Skip
+		names, regions []string
+	}
+	var groups []*group
+	for _, skip := range s.skips {
+		skip.Err = s.explain(ctx, skip.Err)
+		s.Logger.DebugContext(ctx, "skipped", skip.Kind, skip.Name, "region", skip.Region, "error", skip.Err)
+		skip.Cause = cmp.Or(skip.Cause, strings.NewReplacer(skip.Name, "", skip.Region, "").Replace(skip.Err.Error()))
+		i := slices.IndexFunc(groups, func(g *group) bool {
+			return g.Kind == skip.Kind && g.Cause == skip.Cause && g.Expected == skip.Expected
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, &group{Skip: skip})
+		}
+		g := groups[i]
+		g.names, g.regions = Union(g.names, []string{skip.Name}), Union(g.regions, strings.Fields(skip.Region))
+	}
+	for _, g := range groups {
+		if len(g.names) > 1 {
+			g.Kind += "s"
+		}
+		if g.Expected && len(s.Listings) > 0 && token.KindOf(g.Err) != token.ErrConfig {
+			g.Err = errors.New(g.Err.Error()) // there is nothing for the user to put right
+		}
+		what := strings.TrimSuffix(g.Kind+" "+abridge(g.names)+" in "+abridge(g.regions), " in ")
+		s.Skipped = append(s.Skipped, Skipped{what, g.Err, g.Expected})
+	}
+}
+
+func abridge(names []string) string {
+	if len(names) <= maxNamed {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
+}

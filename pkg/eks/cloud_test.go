@@ -63,13 +63,13 @@ func TestListClustersReadsEveryPage(t *testing.T) {
 		e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN(want[i])})
 	}
 	cfg := eks.Config{Region: "eu-west-1", Env: e.Env}
-	got, err := e.snapshot(cfg).ClusterNames(t.Context())
-	if err != nil || !slices.Equal(got, want) || e.Count(fakecloud.EKSListClusters) < 2 {
+	got, err := e.snapshot(cfg).Clusters(t.Context())
+	if err != nil || !slices.EqualFunc(got, want, func(c token.Cluster, name string) bool { return c.Name == name }) || e.Count(fakecloud.EKSListClusters) < 2 {
 		t.Errorf("%d names in %d pages, %v", len(got), e.Count(fakecloud.EKSListClusters), err)
 	}
 
 	e.Break(fakecloud.EKSListClusters, fakecloud.Reply(http.StatusOK, "application/json", `{"clusters":["a"],"nextToken":"again"}`))
-	_, err = e.snapshot(cfg).ClusterNames(t.Context())
+	_, err = e.snapshot(cfg).Clusters(t.Context())
 	e.WantError(err, token.ErrUnreachable, "does not end")
 }
 

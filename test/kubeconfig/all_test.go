@@ -71,7 +71,7 @@ func TestAddAllCoversEveryAccountAndRegionOfASession(t *testing.T) {
 	const line = "add eks --all --sso-session acme --region all"
 	r := kubeconfig(u, line)
 	check.Contains(t, r.Stdout, "33 added, 0 changed, 0 unchanged, 0 gone, 2 skipped", "account "+accountID(11)+" (team11)",
-		"regions af-south-1: not enabled", "kubectl config use-context")
+		"region af-south-1: not enabled", "kubectl config use-context")
 	if got := load(u); len(got.Contexts) != 33 || got.CurrentContext != "" || strings.Contains(r.Stderr, "pinned") {
 		t.Errorf("got %d contexts and %+v", len(got.Contexts), r)
 	}

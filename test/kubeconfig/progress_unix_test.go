@@ -25,5 +25,5 @@ func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 	defer terminal.Close()
 	shown, _ := io.ReadAll(terminal) // it ends with an error on Linux
 	check.NoError(t, cmd.Wait())
-	check.Contains(t, string(shown), "\rListing roles: 2/2", "\rListing clusters: 1/4", "\rLooking up clusters: 2/2")
+	check.Contains(t, string(shown), "Listing roles: 1/2\r", "Listing clusters: 1/4\r", strings.Repeat(" ", len("Listing clusters: 4/4"))+"\r")
 }

@@ -72,7 +72,7 @@ func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Conte
 		var none T
 		return none, err
 	}
-	policy := httpx.Call{Name: "AWS to " + call.Action, Logger: c.Logger, Timeout: c.Timeout, Transient: call.transient, SingleUse: call.SingleUse}
+	policy := httpx.Call{Name: "AWS to " + call.Action, Logger: c.Logger, Timeout: c.Timeout, Transient: call.transient, Throttled: isThrottled, SingleUse: call.SingleUse}
 	return httpx.Do(ctx, policy, func(ctx context.Context) (T, error) {
 		start := time.Now()
 		result, err := try(ctx, cfg)
@@ -98,10 +98,15 @@ func isRetryable(err error) bool {
 	switch code := Code(err); {
 	case code == "ExpiredToken", code == "InvalidToken":
 		return false // the SDK would get new credentials first; these are fixed
-	case code == "IDPCommunicationError", Status(err) == http.StatusTooManyRequests:
+	case code == "IDPCommunicationError", isThrottled(err):
 		return true
 	}
 	return retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
+}
+
+func isThrottled(err error) bool {
+	_, known := retry.DefaultThrottleErrorCodes[Code(err)]
+	return known || Status(err) == http.StatusTooManyRequests
 }
 
 func (c *Client) config() (cfg aws.Config, err error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -84,6 +85,9 @@ func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind,
 	if text, ok := describeClockSkew(code, message, SkewOfError(err)); ok {
 		return token.ErrDenied, text, "set the clock, and turn on time synchronisation"
 	}
+	if DenyingPolicy(err) != "" {
+		return token.ErrDenied, why, "ask the administrators of your AWS organisation, since no permission in the account overrides that policy"
+	}
 	switch code {
 	case "ExpiredToken", "ExpiredTokenException", "UnauthorizedException", "InvalidGrantException", "InvalidClientException":
 		return token.ErrLogin, why, cmp.Or(c.Login, "get new credentials")
@@ -99,6 +103,20 @@ func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind,
 		return token.ErrConfig, why, "correct the setting that the message names"
 	}
 	return token.ErrDenied, why, c.Denied
+}
+
+// DenyingPolicy names the organisation's policy that denied a call, or returns "".
+func DenyingPolicy(err error) string {
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return ""
+	}
+	// Only some messages end with the policy's ARN.
+	policy := regexp.MustCompile(`(?:service|resource) control policy(?:: arn:[\w:/-]{1,200})?`).FindString(api.ErrorMessage())
+	if policy == "" {
+		return ""
+	}
+	return "a " + policy
 }
 
 // describeClockSkew recognises a signature that was refused for its timestamp.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sso"
-	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -16,16 +15,11 @@ import (
 
 const portalPageSize = 100 // the most that it allows
 
-// NewPortalLimiter returns a limiter that keeps within the access portal's quota
-// of 20 calls in any one second.
-func NewPortalLimiter() *rate.Limiter { return rate.NewLimiter(16, 3) }
-
 // A Portal lists what a login of IAM Identity Center has been assigned.
 type Portal struct {
 	API         *Client
 	SSO         awsconfig.SSO // its account and role are not used
 	AccessToken string
-	Limiter     *rate.Limiter
 }
 
 // An Account is an AWS account.
@@ -35,7 +29,11 @@ type Account struct{ ID, Name string }
 func (p Portal) Accounts(ctx context.Context) ([]Account, error) {
 	accounts, err := httpx.Pages("SSO accounts", func(page string) (accounts []Account, next string, _ error) {
 		out, err := askPortal(ctx, p, "list the SSO accounts", func(ctx context.Context, client *sso.Client) (*sso.ListAccountsOutput, error) {
-			return client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page)})
+			out, err := client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page)})
+			if err == nil && out.AccountList == nil { // no accounts is an empty list
+				err = ErrBadReply
+			}
+			return out, err
 		})
 		if err != nil {
 			return nil, "", err
@@ -53,9 +51,13 @@ func (p Portal) Accounts(ctx context.Context) ([]Account, error) {
 func (p Portal) Roles(ctx context.Context, accountID string) ([]string, error) {
 	roles, err := httpx.Pages("SSO roles", func(page string) (roles []string, next string, _ error) {
 		out, err := askPortal(ctx, p, "list the SSO roles", func(ctx context.Context, client *sso.Client) (*sso.ListAccountRolesOutput, error) {
-			return client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
+			out, err := client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
 				AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page),
 			})
+			if err == nil && out.RoleList == nil {
+				err = ErrBadReply
+			}
+			return out, err
 		})
 		if err != nil {
 			return nil, "", err
@@ -70,11 +72,6 @@ func (p Portal) Roles(ctx context.Context, accountID string) ([]string, error) {
 }
 
 func askPortal[T any](ctx context.Context, p Portal, action string, ask func(context.Context, *sso.Client) (*T, error)) (*T, error) {
-	if p.Limiter != nil {
-		if err := p.Limiter.Wait(ctx); err != nil {
-			return nil, err
-		}
-	}
 	call := Call{Action: action, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
 	out, err := Do(ctx, p.API, call, func(ctx context.Context, cfg aws.Config) (*T, error) { return ask(ctx, p.API.SSO(cfg, p.SSO.Region)) })
 	return out, remedy.NeedsLogin(err, p.SSO.TokenFile)

@@ -43,54 +43,50 @@ func (s *Snapshot) LookUp(ctx context.Context) (token.Cluster, error) {
 	return cluster, err
 }
 
-// ClusterNames returns the sorted names of the clusters in the account and region.
-func (s *Snapshot) ClusterNames(ctx context.Context) ([]string, error) {
-	client, err := s.newLookUp(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return client.names(ctx)
+// A Description is the look-up of one cluster in a list.
+type Description struct {
+	Name     string
+	Cluster  token.Cluster
+	Inactive string // the status, if that is the reason for Err
+	Err      error
 }
 
-// Clusters looks up each of [Snapshot.ClusterNames]. One that is not ready, or that
-// the identity may not describe, is left out with a warning.
-func (s *Snapshot) Clusters(ctx context.Context) ([]token.Cluster, error) {
+// Session signs in.
+func (s *Snapshot) Session(ctx context.Context) (Session, error) {
+	_, session, err := s.signIn(ctx, fetchOptions{})
+	return session, err
+}
+
+// LookUpAll looks up each cluster of session's account in the region, sorted by name.
+// It fails only if there is no complete list.
+func (s *Snapshot) LookUpAll(ctx context.Context, session Session) ([]Description, error) {
+	s, err := s.inKnownRegion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return lookUp{s.API, session}.describeAll(ctx, func(error) bool { return false })
+}
+
+// Clusters looks up the clusters in the account and region. One that is not ready, or
+// that the identity may not describe, is left out with a warning.
+func (s *Snapshot) Clusters(ctx context.Context) (clusters []token.Cluster, _ error) {
 	client, err := s.newLookUp(ctx)
 	if err != nil {
 		return nil, err
 	}
-	names, err := client.names(ctx)
+	all, err := client.describeAll(ctx, func(err error) bool { return !errors.Is(err, token.ErrDenied) })
 	if err != nil {
 		return nil, err
 	}
-	found, errs := make([]*types.Cluster, len(names)), make([]error, len(names))
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelLookUps)
-	for i, name := range names {
-		group.Go(func() error {
-			if found[i], errs[i] = client.describe(groupCtx, name); errors.Is(errs[i], token.ErrDenied) {
-				return nil
-			}
-			return errs[i]
-		})
+	if len(all) > 0 && !slices.ContainsFunc(all, func(d Description) bool { return token.KindOf(d.Err) != token.ErrDenied }) {
+		return nil, all[0].Err // an empty list would say that there are no clusters
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	if len(errs) > 0 && !slices.ContainsFunc(errs, func(err error) bool { return token.KindOf(err) != token.ErrDenied }) {
-		return nil, errs[0] // an empty list would say that there are no clusters
-	}
-	var clusters []token.Cluster
-	for i, name := range names {
-		var cluster token.Cluster
-		if errs[i] == nil {
-			cluster, errs[i] = usableCluster(name, found[i])
-		}
-		if errs[i] != nil {
-			s.API.Logger.WarnContext(ctx, "leaving out a cluster", "error", errs[i])
+	for _, d := range all {
+		if d.Err != nil {
+			s.API.Logger.WarnContext(ctx, "leaving out a cluster", "error", d.Err)
 			continue
 		}
-		clusters = append(clusters, cluster)
+		clusters = append(clusters, d.Cluster)
 	}
 	return clusters, nil
 }
@@ -101,18 +97,48 @@ type lookUp struct {
 	session Session
 }
 
-// newLookUp refuses to guess the region: a cluster of the same name in another
-// one is another cluster.
 func (s *Snapshot) newLookUp(ctx context.Context) (lookUp, error) {
-	s, err := s.withInstanceRegion(ctx)
+	s, err := s.inKnownRegion(ctx)
 	if err != nil {
 		return lookUp{}, err
 	}
-	if s.RegionGuessed {
-		return lookUp{}, token.ErrConfig.Errorf("no AWS region is set").WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN")
-	}
 	api, session, err := s.signIn(ctx, fetchOptions{})
 	return lookUp{api, session}, err
+}
+
+// inKnownRegion refuses to guess: a cluster of the same name in another region is another cluster.
+func (s *Snapshot) inKnownRegion(ctx context.Context) (*Snapshot, error) {
+	s, err := s.withInstanceRegion(ctx)
+	if err == nil && s.RegionGuessed {
+		return nil, token.ErrConfig.Errorf("no AWS region is set").WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN")
+	}
+	return s, err
+}
+
+// describeAll stops at the first failed call that is fatal.
+func (l lookUp) describeAll(ctx context.Context, fatal func(error) bool) ([]Description, error) {
+	names, err := l.names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Description, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelLookUps)
+	for i, name := range names {
+		group.Go(func() error {
+			found, err := l.describe(ctx, name)
+			d := &all[i]
+			if d.Name, d.Err = name, err; err == nil {
+				if d.Cluster, d.Err = usableCluster(name, found); !isActive(found) {
+					d.Inactive = string(found.Status)
+				}
+			} else if fatal(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return all, group.Wait()
 }
 
 func (l lookUp) call(action, permission string) awsapi.Call {
@@ -127,7 +153,11 @@ func (l lookUp) names(ctx context.Context) ([]string, error) {
 	call := l.call("list the clusters", "eks:ListClusters")
 	names, err := httpx.Pages("clusters", func(page string) ([]string, string, error) {
 		out, err := awsapi.Do(ctx, l.api, call, func(ctx context.Context, cfg aws.Config) (*eks.ListClustersOutput, error) {
-			return l.api.EKS(cfg, l.session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: awsapi.Optional(page)})
+			out, err := l.api.EKS(cfg, l.session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: awsapi.Optional(page)})
+			if err == nil && out.Clusters == nil { // no clusters is an empty list
+				err = awsapi.ErrBadReply
+			}
+			return out, err
 		})
 		if err != nil {
 			return nil, "", err
@@ -157,8 +187,12 @@ func (l lookUp) describe(ctx context.Context, name string) (*types.Cluster, erro
 	return found, err
 }
 
+func isActive(c *types.Cluster) bool {
+	return c.Status == types.ClusterStatusActive || c.Status == types.ClusterStatusUpdating
+}
+
 func usableCluster(name string, c *types.Cluster) (token.Cluster, error) {
-	if c.Status != types.ClusterStatusActive && c.Status != types.ClusterStatusUpdating {
+	if !isActive(c) {
 		return token.Cluster{}, token.ErrUnreachable.Errorf("cluster %s has the status %.40q", name, c.Status).
 			WithRemedy("try again once it is ACTIVE")
 	}

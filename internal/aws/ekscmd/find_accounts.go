@@ -5,75 +5,109 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
+	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Room for the sessions of the longest chain of roles.
-const maxSessions = 64
-
 // An account is one of the identities that "add --all" searches.
 type account struct {
 	*identity
-	label      string
+	kind, name string // for people to read
 	discovered bool   // the user did not name it, so a denial is to be expected
 	isSSO      bool   // its credentials start from an SSO login
+	home       *snapshot
 	homeRegion string // says which partition it is in
-	err        error  // why it is skipped
+	listings   []*listing
+	err        error // why it is skipped
+}
+
+// portalService keeps within the access portal's quota of 20 calls in any one second.
+func portalService(login awsconfig.SSO) cloud.Service {
+	return cloud.Service{Name: "SSO " + login.StartURL, PerSecond: 16}
 }
 
 // accounts returns the identities that the flags select, each signed in.
-func (f *finder) accounts(ctx context.Context, flags config, q cloud.Query) ([]*account, error) {
-	limiter := awsapi.NewPortalLimiter()
-	var accounts []*account
+func (f *finder) accounts(ctx context.Context, s *cloud.Search, flags config) (accounts []*account, err error) {
 	if flags.SSOSession != "" {
-		err := q.WithLogin(flags, func() (err error) {
-			accounts, err = f.sessionAccounts(ctx, flags, q, limiter)
+		err = s.SignIn(ctx, flags, func() (err error) {
+			accounts, err = f.sessionAccounts(ctx, s, flags)
 			return err
 		})
-		if err != nil {
-			return nil, err
-		}
 	} else if f.ssoAccounts.String()+f.ssoRoles.String() != "" {
-		return nil, token.ErrConfig.Errorf("--sso-account and --sso-role need a session").WithRemedy("add --sso-session NAME")
+		err = token.ErrConfig.Errorf("--sso-account and --sso-role need a session").WithRemedy("add --sso-session NAME")
 	}
-	profiles, err := f.profileAccounts(flags, q)
-	if err != nil {
+	profiles, profilesErr := f.profileAccounts(flags, s.Query)
+	if err = cmp.Or(err, profilesErr); err != nil {
 		return nil, err
 	}
 	accounts = append(accounts, profiles...)
-
-	var unattended []*account
 	for _, a := range accounts {
+		if a.err == nil {
+			a.err = a.prepare(ctx, s)
+		}
+	}
+	accounts = slices.DeleteFunc(accounts, func(a *account) bool { return s.Exclude.Match(a.alias.Account, a.lookUp.Profile) })
+	return accounts, signInAll(ctx, s, accounts)
+}
+
+// signInAll goes one at a time where there may be a prompt: for an MFA code, and for
+// the first account of each login or helper. If that one finds that the login has ended,
+// or the helper fails, the others do not ask again.
+func signInAll(ctx context.Context, s *cloud.Search, accounts []*account) error {
+	var unattended []*account
+	sourceErrs := map[string]error{}
+	for _, a := range accounts {
+		if a.err != nil {
+			continue
+		}
+		signIn := func() error { _, err := a.session(ctx, s); return err }
+		source := a.sharedSource()
+		sourceErr, tried := sourceErrs[source]
 		switch {
-		case a.err != nil:
-		case a.prepare():
+		case sourceErr != nil:
+			a.err = sourceErr
+		case (tried || source == "") && !a.home.NeedsPrompt():
 			unattended = append(unattended, a)
-		case a.err == nil:
-			a.err = a.signIn(ctx) // one at a time, as it may prompt
+		case a.discovered: // no login for a profile that only "all" has led to
+			a.err = signIn()
+		default:
+			a.err = s.SignIn(ctx, a.entry, signIn)
 		}
+		if errors.Is(a.err, context.Canceled) {
+			return a.err
+		}
+		// With an MFA code, the failure may be that account's alone.
+		if source != "" && !tried && token.KindOf(a.err) == token.ErrLogin && (!a.home.NeedsPrompt() || remedy.LoginID(a.err) != "") {
+			sourceErr = a.err
+		}
+		sourceErrs[source] = sourceErr
 	}
-	cloud.Parallel(q, "Signing in", unattended, func(a *account) {
-		if a.err = limiter.Wait(ctx); a.err == nil {
-			a.err = a.signIn(ctx)
-		}
-	})
-	// One login at a time, and none for a profile that only "all" has led to.
-	for _, a := range profiles {
-		if !a.discovered && errors.Is(a.err, token.ErrLogin) && a.isSSO {
-			if a.err = q.WithLogin(a.entry, func() error { return a.signIn(ctx) }); errors.Is(a.err, context.Canceled) {
-				return nil, a.err
-			}
-		}
+	cloud.Each(ctx, s, "Signing in", unattended, func(a *account) { _, a.err = a.session(ctx, s) })
+	return nil
+}
+
+// sharedSource names the login or helper that the credentials start from, if any.
+func (a *account) sharedSource() string {
+	switch root := a.home.Root.(type) {
+	case awsconfig.SSO:
+		return root.TokenFile
+	case awsconfig.ConsoleLogin, awsconfig.Process:
+		return root.String()
 	}
-	return accounts, nil
+	return ""
 }
 
 func (f *finder) profileAccounts(flags config, q cloud.Query) ([]*account, error) {
@@ -90,89 +124,133 @@ func (f *finder) profileAccounts(flags config, q cloud.Query) ([]*account, error
 		names = cloud.Union(named, all)
 	}
 	if len(names) == 0 && flags.SSOSession == "" {
-		return []*account{{identity: f.newIdentity(flags, q.Options), label: "the current AWS identity"}}, nil
+		return []*account{{identity: f.newIdentity(flags, q.Options), kind: "the current", name: "AWS identity"}}, nil
 	}
 	var accounts []*account
 	for _, name := range names {
 		flags.Profile, flags.SSOSession = name, ""
-		accounts = append(accounts, &account{identity: f.newIdentity(flags, q.Options), label: "profile " + name, discovered: !slices.Contains(named, name)})
+		accounts = append(accounts, &account{identity: f.newIdentity(flags, q.Options), kind: "profile", name: name, discovered: !slices.Contains(named, name)})
 	}
 	return accounts, nil
 }
 
-func (f *finder) sessionAccounts(ctx context.Context, flags config, q cloud.Query, limiter *rate.Limiter) ([]*account, error) {
-	portal, err := openPortal(ctx, flags, q.Options)
+func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags config) ([]*account, error) {
+	portal, err := openPortal(ctx, flags, s.Options)
+	if err == nil {
+		err = shareClient(ctx, s, portal.API)
+	}
 	if err != nil {
 		return nil, err
 	}
-	portal.Limiter = limiter
-	assigned, err := portal.Accounts(ctx)
+	ctx = s.At(ctx, portalService(portal.SSO))
+	assigned, err := cloud.Once(ctx, s, []string{"SSO accounts", portal.SSO.TokenFile}, func() ([]awsapi.Account, error) { return portal.Accounts(ctx) })
 	if err != nil {
 		return nil, err
 	}
 	named, everything := f.ssoAccounts.List()
-	if len(named) > 0 && !everything {
-		assigned = slices.DeleteFunc(assigned, func(a awsapi.Account) bool { return !slices.Contains(named, a.ID) })
-	}
 	for _, id := range named {
 		if !slices.ContainsFunc(assigned, func(a awsapi.Account) bool { return a.ID == id }) {
 			return nil, token.ErrConfig.Errorf("the SSO session has no account %q", id).WithRemedy("give an account's ID, or leave out --sso-account")
 		}
 	}
-
-	accounts := make([]*account, len(assigned))
-	for i, a := range assigned {
-		accounts[i] = &account{
-			identity: &identity{alias: cloud.AliasFields{Account: a.ID, AccountName: a.Name}},
-			label:    fmt.Sprintf("account %s (%s)", a.ID, a.Name), discovered: !slices.Contains(named, a.ID),
+	var accounts []*account
+	for _, a := range assigned {
+		discovered := !slices.Contains(named, a.ID)
+		if (!discovered || everything || len(named) == 0) && !s.Exclude.Match(a.ID, a.Name) {
+			alias := cloud.AliasFields{Account: a.ID, AccountName: a.Name}
+			accounts = append(accounts, &account{identity: &identity{alias: alias}, kind: "account", name: a.ID + " (" + a.Name + ")", discovered: discovered})
 		}
 	}
 	wanted, _ := f.ssoRoles.List()
-	cloud.Parallel(q, "Listing roles", accounts, func(a *account) {
+	cloud.Each(ctx, s, "Listing roles", accounts, func(a *account) {
 		flags, name := flags, a.alias.AccountName
 		flags.SSOAccount = a.alias.Account
-		roles, err := portal.Roles(ctx, flags.SSOAccount)
-		if err == nil {
+		roles, err := cloud.Once(ctx, s, []string{"SSO roles", portal.SSO.TokenFile, flags.SSOAccount}, func() ([]string, error) { return portal.Roles(ctx, flags.SSOAccount) })
+		if err = cmp.Or(err, checkCase(roles, wanted)); err == nil {
 			flags.SSORole, err = chooseRole(roles, wanted)
 		}
-		a.identity, a.err = f.newIdentity(flags, q.Options), err
+		a.identity, a.err = f.newIdentity(flags, s.Options), err
 		a.alias.AccountName = name
 	})
+	if i := slices.IndexFunc(accounts, func(a *account) bool { return errors.Is(a.err, errRoleCase) }); i >= 0 {
+		return nil, accounts[i].err
+	}
 	return accounts, nil
 }
 
-// prepare pins the identity, and reports whether it is an SSO role that signs in
-// with no prompt.
-func (a *account) prepare() (unattended bool) {
-	if a.err = a.pin(); a.err != nil {
-		return false
-	}
-	setup, err := a.entry.snapshot(a.opts)
-	if err != nil {
-		return false
-	}
-	// The credentials serve all regions, so a helper or a prompt runs once. Those
-	// that the user has not asked to store stay in memory.
-	if key, err := setup.Key(); err != nil || key.IsZero() || a.opts.Store == nil {
-		a.opts.Store, a.opts.CacheOpaque = cache.NewMemory(maxSessions), true
-	}
-	a.homeRegion = cmp.Or(a.lookUp.Region, setup.Network.Region)
-	profileRoles := len(setup.Roles) - len(a.entry.RoleARNs)
-	root, isSSO := setup.Root.(awsconfig.SSO)
-	if a.isSSO = isSSO; isSSO {
-		a.homeRegion, a.alias.Role = root.Region, root.RoleName
-		if a.alias.Account = root.AccountID; profileRoles+len(a.lookUp.RoleARNs) > 0 {
-			a.alias.Account, a.alias.AccountName = "", "" // the role may be in another
+var errRoleCase = errors.New("differs only in case")
+
+// checkCase refuses a misspelt role, in whose place a stronger one may be next in the list.
+func checkCase(roles, wanted []string) error {
+	for _, role := range roles {
+		if i := slices.IndexFunc(wanted, func(w string) bool { return strings.EqualFold(w, role) }); i >= 0 && !slices.Contains(wanted, role) {
+			return token.ErrConfig.Errorf("--sso-role %s %w from the role %s", wanted[i], errRoleCase, role).WithRemedy("write it as %s", role)
 		}
 	}
-	return isSSO && profileRoles == 0
+	return nil
 }
 
-// signIn gets the credentials first, so that a failure is reported once and not for each region.
-func (a *account) signIn(ctx context.Context) error {
-	source, err := a.at("", a.lookUp.Region)
-	if err == nil {
-		_, _, err = source.Credentials(ctx)
+// prepare pins the identity, and works out what it can without the network.
+func (a *account) prepare(ctx context.Context, s *cloud.Search) (err error) {
+	if err = a.pin(); err != nil {
+		return err
 	}
+	if a.home, err = a.in(ctx, s, a.lookUp.Region); err != nil {
+		return err
+	}
+	// Accounts may share a source. Credentials that the user has not asked to store stay in memory.
+	if key, err := a.home.Key(); err == nil && key.IsZero() || a.opts.Store == nil {
+		a.home.Config.CacheOpaque = true
+		a.home.Config.Store, _ = cloud.Once(ctx, s, []string{"AWS sessions"}, func() (*cache.Memory, error) { return cache.NewMemory(0), nil })
+	}
+	a.homeRegion = a.home.Network.Region
+	root, isSSO := a.home.Root.(awsconfig.SSO)
+	if a.isSSO = isSSO; isSSO {
+		a.homeRegion, a.alias.Role, a.alias.Account = root.Region, root.RoleName, root.AccountID
+	}
+	if roles := a.home.Roles; len(roles) > 0 {
+		if role, _ := arn.Parse(roles[len(roles)-1].ARN); role.AccountID != a.alias.Account {
+			a.alias.Account, a.alias.AccountName = role.AccountID, ""
+		}
+	}
+	return nil
+}
+
+// in returns the look-up's identity in a region.
+func (a *account) in(ctx context.Context, s *cloud.Search, region string) (*snapshot, error) {
+	there, err := a.at("", region)
+	if err != nil {
+		return nil, err
+	}
+	return there, shareClient(ctx, s, there.API)
+}
+
+// shareClient saves parsing the CA bundle for each call.
+func shareClient(ctx context.Context, s *cloud.Search, api *awsapi.Client) (err error) {
+	bundle := api.Network.CABundle
+	api.HTTP, err = cloud.Once(ctx, s, []string{"AWS client", bundle}, func() (*http.Client, error) { return httpx.NewClient(api.Env, bundle) })
 	return err
+}
+
+// key identifies a result that is the same for every search as this identity.
+func (a *account) key(what ...string) []string {
+	return append(what, a.lookUp.WithoutCluster().Args()...)
+}
+
+// session returns the credentials, which serve all regions. The run keeps them, so it
+// signs in once whether or not the cache works, and again only if they are about to end.
+func (a *account) session(ctx context.Context, s *cloud.Search) (creds.Session, error) {
+	signIn := func() (creds.Session, error) { return a.home.Session(s.At(ctx, a.signInService())) }
+	session, err := cloud.Once(ctx, s, a.key("AWS sign-in"), signIn)
+	if err == nil && session.Keys.CanExpire && time.Until(session.Keys.Expires) < httpx.DefaultTimeout {
+		return signIn()
+	}
+	return session, err
+}
+
+func (a *account) signInService() cloud.Service {
+	if login, ok := a.home.Root.(awsconfig.SSO); ok && len(a.home.Roles) == 0 {
+		return portalService(login)
+	}
+	return cloud.Service{Name: fmt.Sprintf("STS after %T %v", a.home.Root, a.home.Network), PerSecond: callsPerSecond}
 }

@@ -1,40 +1,31 @@
 package ekscmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"golang.org/x/time/rate"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// describesPerSecond is half of what EKS allows in one region of an account.
-const describesPerSecond = 10
+// callsPerSecond is the pace in one region. Its quotas are for each account.
+const callsPerSecond = 100
 
 // A listing is the search of one region of one account.
 type listing struct {
-	account    *account
 	region     string // "" for the identity's own
 	discovered bool   // the user did not name the region
-	limiter    *rate.Limiter
-	clusters   []*description
+	accountID  string // "" if it is not known
+	clusters   []creds.Description
 	err        error
-}
-
-// A description is the look-up of one cluster.
-type description struct {
-	listing *listing
-	name    string
-	cluster cloud.Cluster
-	err     error
 }
 
 func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error) {
@@ -48,42 +39,32 @@ func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error
 	if len(named) > 0 {
 		flags.Region = named[0] // where roles are assumed
 	}
-	accounts, err := f.accounts(ctx, flags, q)
-	if err != nil {
-		return cloud.Found{}, err
-	}
-
-	var listings []*listing
-	for _, a := range accounts {
-		for _, region := range a.regions(named, everywhere) {
-			listings = append(listings, &listing{account: a, region: region, discovered: everywhere && !slices.Contains(named, region)})
+	return q.Search(ctx, func(ctx context.Context, s *cloud.Search) error {
+		accounts, err := f.accounts(ctx, s, flags)
+		if err != nil {
+			return err
 		}
-	}
-	cloud.Parallel(q, "Listing clusters", listings, func(l *listing) { l.list(ctx) })
-	var descriptions []*description
-	for _, l := range listings {
-		descriptions = append(descriptions, l.clusters...)
-	}
-	cloud.Parallel(q, "Looking up clusters", descriptions, func(d *description) {
-		if d.err = d.listing.limiter.Wait(ctx); d.err == nil {
-			d.cluster, d.err = d.listing.account.describe(ctx, d.name, d.listing.region)
+		var tasks []func()
+		for _, a := range accounts {
+			for _, region := range a.regions(named, everywhere) {
+				if !s.Exclude.Match(region) {
+					l := &listing{region: region, discovered: everywhere && !slices.Contains(named, region)}
+					a.listings, tasks = append(a.listings, l), append(tasks, func() { l.err = a.list(ctx, s, l) })
+				}
+			}
 		}
+		cloud.Each(ctx, s, "Listing clusters", tasks, func(list func()) { list() })
+		for _, a := range accounts {
+			a.collect(s)
+		}
+		switch session := flags.SSOSession; {
+		case len(accounts) == 1:
+			s.Identity = accounts[0].source
+		case session != "" && f.profiles.String() == "":
+			s.Identity = fmt.Sprintf("a role of the SSO session %q in each account", session)
+		}
+		return nil
 	})
-
-	found := cloud.Found{Skipped: skipped(accounts, listings)}
-	for _, d := range descriptions {
-		if d.err == nil {
-			found.Clusters = append(found.Clusters, d.cluster)
-		}
-	}
-	found.Listings = completeListings(ctx, q, listings)
-	switch session := flags.SSOSession; {
-	case len(accounts) == 1:
-		found.Identity = accounts[0].source
-	case session != "" && f.profiles.String() == "":
-		found.Identity = fmt.Sprintf("a role of the SSO session %q in each account", session)
-	}
-	return found, nil
 }
 
 // regions returns those in which to search the account.
@@ -102,117 +83,103 @@ func (a *account) regions(named []string, everywhere bool) []string {
 	return named
 }
 
-func (l *listing) list(ctx context.Context) {
-	var names []string
-	s, err := l.account.at("", l.region)
-	if err == nil {
-		names, err = s.ClusterNames(ctx)
-	}
+func (a *account) list(ctx context.Context, s *cloud.Search, l *listing) error {
+	there, err := a.in(ctx, s, l.region)
 	if err != nil {
-		l.err = l.account.explain(err)
+		return err
 	}
-	l.limiter = rate.NewLimiter(describesPerSecond, describesPerSecond)
-	for _, name := range names {
-		l.clusters = append(l.clusters, &description{listing: l, name: name})
-	}
-}
-
-// completeListings says which clusters exist in each region that answered.
-func completeListings(ctx context.Context, q cloud.Query, listings []*listing) (complete []cloud.Listing) {
-	listings = slices.DeleteFunc(slices.Clone(listings), func(l *listing) bool { return l.err != nil })
-	var unknown []*account
-	for _, l := range listings {
-		for _, d := range l.clusters {
-			if d.err == nil {
-				l.account.alias.Account, l.region = d.cluster.Alias.Account, d.cluster.Alias.Region
-			}
+	l.clusters, err = cloud.Once(ctx, s, a.key("EKS clusters", l.region), func() ([]creds.Description, error) {
+		session, err := a.session(ctx, s)
+		if err != nil {
+			return nil, err
 		}
-	}
-	for _, l := range listings {
-		if l.account.alias.Account == "" && !slices.Contains(unknown, l.account) {
-			unknown = append(unknown, l.account)
-		}
-	}
-	cloud.Parallel(q, "Identifying accounts", unknown, func(a *account) { a.alias.Account = a.askID(ctx) })
-
-	for _, l := range listings {
-		// With a part unknown, the prefix matches no cluster.
-		name, _ := awsconfig.PartitionOf(l.region)
-		listed := cloud.Listing{Prefix: "arn:" + name + ":eks:" + l.region + ":" + l.account.alias.Account + ":cluster/"}
-		for _, d := range l.clusters {
-			listed.Clusters = append(listed.Clusters, listed.Prefix+d.name)
-		}
-		complete = append(complete, listed)
-	}
-	return complete
-}
-
-// askID returns the ID of an account that no cluster's ARN has shown, or "".
-func (a *account) askID(ctx context.Context) string {
-	var principal token.Principal
-	source, err := a.at("", a.lookUp.Region)
-	if err == nil {
-		principal, err = source.Principal(ctx)
-	}
+		return there.LookUpAll(s.At(ctx, cloud.Service{Name: fmt.Sprint("EKS", there.Network), PerSecond: callsPerSecond, Optional: l.discovered}), session)
+	})
 	if err != nil {
-		a.opts.Logger.WarnContext(ctx, "cannot tell which contexts of "+a.label+" are gone", "error", err)
+		return a.explain(err)
 	}
-	caller, _ := arn.Parse(principal.Name)
-	return caller.AccountID
-}
-
-// skipped reports each failure, but regions that fail alike only once.
-func skipped(accounts []*account, listings []*listing) (all []cloud.Skipped) {
-	byAccount := map[*account][]*listing{}
-	for _, l := range listings {
-		byAccount[l.account] = append(byAccount[l.account], l)
-	}
-	var disabled []string
-	for _, a := range accounts {
-		if a.err != nil {
-			all = append(all, cloud.Skipped{What: a.label, Err: a.err, Expected: a.discovered && a.isUnusable()})
-		}
-		regions, off := a.skippedRegions(byAccount[a])
-		all, disabled = append(all, regions...), cloud.Union(disabled, off)
-	}
-	for _, l := range listings {
-		for _, d := range l.clusters {
-			if d.err != nil {
-				what := fmt.Sprintf("cluster %s of %s", d.name, l.account.label)
-				all = append(all, cloud.Skipped{What: what, Err: d.err, Expected: l.account.discovered && isDenial(d.err)})
-			}
+	l.accountID = a.alias.Account
+	for _, d := range l.clusters {
+		if where, err := arn.Parse(d.Cluster.ID); err == nil {
+			l.accountID, l.region = where.AccountID, where.Region
 		}
 	}
-	if len(disabled) > 0 {
-		all = append(all, cloud.Skipped{What: "regions " + strings.Join(disabled, ", "), Err: errors.New("not enabled in some or all accounts"), Expected: true})
+	if l.accountID == "" {
+		l.accountID = a.askID(ctx, s)
 	}
-	return all
+	return nil
 }
 
-func (a *account) skippedRegions(listings []*listing) (all []cloud.Skipped, disabled []string) {
+// askID returns the ID of an account that no ARN has shown, or "".
+func (a *account) askID(ctx context.Context, s *cloud.Search) string {
+	caller, err := cloud.Once(ctx, s, a.key("AWS caller"), func() (awsapi.Identity, error) {
+		session, err := a.session(ctx, s)
+		if err != nil {
+			return awsapi.Identity{}, err
+		}
+		return a.home.API.CallerIdentity(s.At(ctx, a.signInService()), session.Keys)
+	})
+	if err != nil && ctx.Err() == nil {
+		s.Logger.WarnContext(ctx, "cannot tell which contexts of "+a.kind+" "+a.name+" are gone", "error", err)
+	}
+	principal, _ := arn.Parse(caller.ARN)
+	return principal.AccountID
+}
+
+func (a *account) collect(s *cloud.Search) {
+	if a.err != nil {
+		s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Err: a.err, Expected: a.discovered && a.isUnusable()}))
+	}
 	// A disabled region answers as for a wrong key, so some other one has to accept the key.
 	rejectsKey := func(l *listing) bool { return awsapi.Code(l.err) == "UnrecognizedClientException" }
-	keyIsValid := a.discovered || slices.ContainsFunc(listings, func(l *listing) bool { return !rejectsKey(l) })
-
-	type cause struct {
-		code     string
-		expected bool
-	}
-	index := map[cause]int{}
-	for _, l := range listings {
-		c := cause{awsapi.Code(l.err), isDenial(l.err) && (a.discovered || l.discovered && keyIsValid)}
-		switch i, seen := index[c]; {
+	keyIsValid := slices.ContainsFunc(a.listings, func(l *listing) bool { return l.err == nil || isDenial(l.err) && !rejectsKey(l) })
+	for _, l := range a.listings {
+		switch expected := isDenial(l.err) && (a.discovered || l.discovered && keyIsValid); {
 		case l.err == nil:
-		case c.expected && rejectsKey(l):
-			disabled = append(disabled, l.region)
-		case seen:
-			all[i].What += ", " + l.region
+			a.collectClusters(s, l)
+		case errors.Is(l.err, cloud.ErrSilent) && l.region != "":
+			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: l.err, Expected: l.discovered, Cause: "silent"})
+		case expected && keyIsValid && rejectsKey(l):
+			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: token.ErrDenied.Errorf("not enabled in some or all accounts"), Expected: true})
 		default:
-			index[c] = len(all)
-			all = append(all, cloud.Skipped{What: strings.TrimSuffix(a.label+" in "+l.region, " in "), Err: l.err, Expected: c.expected})
+			s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Region: l.region, Err: l.err, Expected: expected}))
 		}
 	}
-	return all, disabled
+}
+
+func (a *account) collectClusters(s *cloud.Search, l *listing) {
+	if s.Exclude.Match(l.accountID, l.region) {
+		return
+	}
+	// With a part unknown, the prefix matches no cluster.
+	partition, _ := awsconfig.PartitionOf(l.region)
+	listed := cloud.Listing{Prefix: "arn:" + partition + ":eks:" + l.region + ":" + l.accountID + ":cluster/"}
+	for _, d := range l.clusters {
+		id := listed.Prefix + d.Name
+		listed.Clusters = append(listed.Clusters, id)
+		switch {
+		case s.Exclude.Match(id, d.Name):
+		case d.Inactive != "":
+			s.SkipInactive(id, d.Inactive)
+		case errors.Is(d.Err, token.ErrNotFound):
+			s.SkipInactive(id, "deleted")
+		case d.Err != nil:
+			s.Skip(withCause(cloud.Skip{Kind: "cluster", Name: id, Err: a.explain(d.Err), Expected: a.discovered && isDenial(d.Err)}))
+		default:
+			s.Clusters = append(s.Clusters, a.cluster(d.Cluster))
+		}
+	}
+	s.Listings = append(s.Listings, listed)
+}
+
+// withCause groups a skip by AWS's code, since the message names the account.
+func withCause(skip cloud.Skip) cloud.Skip {
+	policy := awsapi.DenyingPolicy(skip.Err)
+	if policy != "" {
+		skip.Err = token.ErrDenied.Errorf("denied by %s", policy).WithRemedy("%s", token.Remedy(skip.Err))
+	}
+	skip.Cause = cmp.Or(policy, awsapi.Code(skip.Err))
+	return skip
 }
 
 // isUnusable tells an account that has no usable role or credentials, such as a

@@ -77,7 +77,7 @@ func (c *Lookup) Clusters(ctx context.Context, project, location string) (Cluste
 		return ClusterList{}, token.ErrConfig.Errorf("%q and %q are not a project and a location", project, location).
 			WithRemedy("give a project's ID, and a region, a zone or none")
 	}
-	list, err := get[ClusterList](ctx, c, c.gkeCall(project, clustersPath(project, location)))
+	list, err := getList[ClusterList](ctx, c, c.gkeCall(project, clustersPath(project, location)))
 	if err != nil {
 		return ClusterList{}, err
 	}
@@ -113,6 +113,7 @@ type Cluster struct {
 
 	Name     string `json:"name"`
 	Location string `json:"location"`
+	Status   string `json:"status"`
 	Address  string `json:"endpoint"`
 	Auth     struct {
 		CA string `json:"clusterCaCertificate"`

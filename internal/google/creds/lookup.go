@@ -3,20 +3,18 @@ package creds
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-// ErrAPIDisabled is the cause of a [token.ErrDenied] for a project that has not
-// enabled the API, whatever the caller's permissions.
-var ErrAPIDisabled = errors.New("the API is not enabled")
 
 // A Lookup makes look-ups as one identity. It is safe for concurrent use if
 // Tokens is.
@@ -45,7 +43,7 @@ func (c *Lookup) Projects(ctx context.Context) ([]string, error) {
 	}
 	ids, err := httpx.Pages("projects", func(pageToken string) (ids []string, next string, _ error) {
 		query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}, "pageToken": {pageToken}}
-		found, err := get[page](ctx, c, call{
+		found, err := getList[page](ctx, c, call{
 			url: c.Identity.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
 			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
 		})
@@ -96,13 +94,23 @@ func get[T any](ctx context.Context, c *Lookup, r call) (found T, err error) {
 	return found, err
 }
 
+// getList is get for a list. Google leaves out empty fields, so an empty list is {}.
+// Any other reply with none of the list's fields is not from the API.
+func getList[T any](ctx context.Context, c *Lookup, r call) (list T, _ error) {
+	body, err := get[json.RawMessage](ctx, c, r)
+	if err == nil && (json.Unmarshal(body, &list) != nil || reflect.ValueOf(list).IsZero() && strings.Join(strings.Fields(string(body)), "") != "{}") {
+		err = gcpapi.BadResponse(httpx.Host(r.url))
+	}
+	return list, err
+}
+
 func (c *Lookup) explain(r call, caller string, denial *gcpapi.APIError) error {
 	remedy := denial.Remedy(r.service, cmp.Or(c.Identity.QuotaProject(), r.project))
 	switch {
 	case denial.Status == http.StatusUnauthorized:
 		return c.Identity.TokenRejected(denial)
 	case denial.Reason == gcpapi.ServiceDisabled:
-		return token.ErrDenied.Errorf("cannot read %s: %w: %w", r.resource, ErrAPIDisabled, denial).WithRemedy("%s", remedy)
+		return token.ErrDenied.Errorf("cannot read %s: the API is not enabled: %w", r.resource, denial).WithRemedy("%s", remedy)
 	case remedy != "":
 		return token.ErrDenied.Errorf("cannot read %s: %w", r.resource, denial).WithRemedy("%s", remedy)
 	case r.project != "" && (denial.Status == http.StatusNotFound || denial.Status == http.StatusBadRequest):

@@ -80,7 +80,12 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 }
 
 func retry[T any](ctx context.Context, c *Client, rawURL string, try func(context.Context) (T, error)) (T, error) {
-	return httpx.Do(ctx, httpx.Call{Name: httpx.Host(rawURL), Logger: c.Logger, Timeout: c.Timeout, Transient: c.isRetryable}, try)
+	return httpx.Do(ctx, httpx.Call{Name: httpx.Host(rawURL), Logger: c.Logger, Timeout: c.Timeout, Transient: c.isRetryable, Throttled: isThrottled}, try)
+}
+
+func isThrottled(err error) bool {
+	apiErr, ok := errors.AsType[*APIError](err)
+	return ok && apiErr.Status == http.StatusTooManyRequests
 }
 
 func (c *Client) isRetryable(err error) bool {

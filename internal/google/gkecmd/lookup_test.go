@@ -1,9 +1,9 @@
 package gkecmd
 
 import (
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -60,7 +60,7 @@ func TestADisabledAPIIsToldFromADenial(t *testing.T) {
 	for project, remedy := range map[string]string{"disabled": "enable container.googleapis.com --project disabled", "denied": "clusterViewer"} {
 		_, err := client.Clusters(t.Context(), project, "")
 		s.WantError(err, token.ErrDenied, remedy)
-		if errors.Is(err, creds.ErrAPIDisabled) != (project == "disabled") {
+		if strings.Contains(err.Error(), "the API is not enabled") != (project == "disabled") {
 			t.Errorf("%s: %v", project, err)
 		}
 	}

@@ -40,6 +40,9 @@ type Call struct {
 	// times out is always repeated.
 	Transient func(error) bool
 
+	// Throttled reports whether the server asks for fewer calls. It may be nil.
+	Throttled func(error) bool
+
 	// SingleUse says that the request uses up a refresh token or an MFA code, so
 	// its reply is worth waiting for. The first attempt gets half the time, and one
 	// that has been sent goes on for 3 seconds after a cancellation.
@@ -53,9 +56,36 @@ func Do[T any](ctx context.Context, call Call, try func(context.Context) (T, err
 	if ctx.Value(offlineKey{}) != nil {
 		return result, errors.New("the network is not to be used")
 	}
+	gate, ok := ctx.Value(gateKey{}).(Gate)
+	if !ok || call.SingleUse || call.Throttled == nil {
+		defer wait.Announce(ctx, call.Logger, call.Name)()
+		return attempts(ctx, call, try)
+	}
+	transient := call.Transient
+	call.Transient = func(err error) bool { return transient(err) && !call.Throttled(err) }
+	err = gate.Call(ctx, func(ctx context.Context) (bool, error) {
+		result, err = attempts(ctx, call, try)
+		return call.Throttled(err), err
+	})
+	return result, err
+}
+
+// A Gate paces many calls to one server. It announces their waits, and decides
+// when to repeat one that was throttled.
+type Gate interface {
+	Call(ctx context.Context, send func(context.Context) (throttled bool, _ error)) error
+}
+
+type gateKey struct{}
+
+// WithGate returns a context in which [Do] goes through gate, unless a call is single-use.
+func WithGate(ctx context.Context, gate Gate) context.Context {
+	return context.WithValue(ctx, gateKey{}, gate)
+}
+
+func attempts[T any](ctx context.Context, call Call, try func(context.Context) (T, error)) (result T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, call.Timeout)
 	defer cancel()
-	defer wait.Announce(ctx, call.Logger, call.Name)()
 
 	deadline, _ := ctx.Deadline()
 	timeout := min(max(time.Until(deadline)/3, minAttemptTimeout), maxAttemptTimeout)

@@ -22,6 +22,7 @@ type awsState struct {
 	clusters        []EKSCluster
 	disabledRegions []string
 	deniedAccounts  []string
+	allowedRegions  []string // by the organisation's policy; nil for all
 	sessionLifetime time.Duration
 }
 

@@ -66,6 +66,16 @@ func (c *Cloud) DenyEKS(accountID string) {
 	c.aws.deniedAccounts = append(c.aws.deniedAccounts, accountID)
 }
 
+// PolicyARN is the service control policy of [Cloud.AllowOnlyRegions].
+const PolicyARN = "arn:aws:organizations::999988887777:policy/o-a1b2c3d4e5/service_control_policy/p-regions1"
+
+// AllowOnlyRegions makes a service control policy deny EKS in every other region.
+func (c *Cloud) AllowOnlyRegions(regions ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.aws.allowedRegions = regions
+}
+
 // visibleClusters returns the clusters of the caller's account and region.
 func (c *Cloud) visibleClusters(r *request) ([]EKSCluster, *awsError) {
 	key, err := c.authenticate(r, "eks")
@@ -76,6 +86,12 @@ func (c *Cloud) visibleClusters(r *request) ([]EKSCluster, *awsError) {
 			"SignatureDoesNotMatch": "InvalidSignatureException",
 		}[err.code], err.code+"Exception")
 		return nil, err
+	}
+	if c.aws.allowedRegions != nil && !slices.Contains(c.aws.allowedRegions, r.call.Region) {
+		caller := mustParseARN(key.ARN)
+		return nil, forbidden("AccessDeniedException", fmt.Sprintf(
+			"User: %s is not authorized to perform: %s on resource: %s with an explicit deny in a service control policy: %s",
+			key.ARN, r.call.Op, arn{caller.partition, "eks", r.call.Region, caller.account, "cluster/*"}, PolicyARN))
 	}
 	if slices.Contains(c.aws.deniedAccounts, mustParseARN(key.ARN).account) {
 		return nil, forbidden("AccessDeniedException", fmt.Sprintf("User: %s is not authorized to perform: %s", key.ARN, r.call.Op))

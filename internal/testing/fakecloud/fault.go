@@ -32,6 +32,31 @@ func (f Fault) Times(n int) Fault {
 	return f
 }
 
+// In limits the fault to the requests that are signed for one of the AWS regions.
+func (f Fault) In(regions ...string) Fault {
+	inject := f.inject
+	f.inject = func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool {
+		sig, _ := parseSignature(r)
+		return slices.Contains(regions, sig.region) && inject(c, w, r, restored)
+	}
+	return f
+}
+
+// Quota throttles the requests beyond perSecond in any one second.
+func Quota(perSecond int) Fault {
+	var recent []time.Time
+	return Fault{inject: func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool {
+		c.mu.Lock()
+		recent = slices.DeleteFunc(recent, func(t time.Time) bool { return time.Since(t) >= time.Second })
+		over := len(recent) >= perSecond
+		if !over {
+			recent = append(recent, time.Now())
+		}
+		c.mu.Unlock()
+		return over && Throttle().inject(c, w, r, restored)
+	}}
+}
+
 // Break applies a fault to op, in place of any earlier one. A fault on [Any]
 // applies to the operations that have none of their own.
 func (c *Cloud) Break(op Op, f Fault) {

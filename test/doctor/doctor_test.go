@@ -16,6 +16,8 @@ import (
 
 func TestMain(m *testing.M) { clitest.Main(m) }
 
+func TestScripts(t *testing.T) { clitest.RunScripts(t) }
+
 // A testEnv has a cluster to sign in to, and a kubeconfig entry that a test may edit.
 type testEnv struct {
 	*clitest.User
@@ -85,41 +87,6 @@ func TestEachStepHasOneLineAndATiming(t *testing.T) {
 	if got := strings.Join(steps, " "); got != "kubeconfig source principal clock cache tunnel tls user" || strings.Contains(r.Stdout, "\x1b") {
 		t.Errorf("steps %s in:\n%q", got, r.Stdout)
 	}
-}
-
-func TestWaysToSayWhatToCheck(t *testing.T) {
-	e := newTestEnv(t)
-	e.Setenv(e.dev.Env()...)
-	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.Cloud.AddAccessToken("dev@example.com"))
-	file := e.writeKubeconfig("other.yaml")
-	const signedIn = ", in groups"
-	want(t, e.Run("doctor"), 2, "there is no context")
-	want(t, e.Run("doctor", "--kubeconfig", file, "--timeout", "2m"), 0, signedIn)
-	want(t, e.With("KUBECONFIG="+file).Run("doctor", "--context", "prod"), 0, signedIn)
-	want(t, e.With("KUBECONFIG="+file).Run("doctor", "--context", "dev"), 2, "one of: prod")
-	want(t, e.Run("doctor", "eks", "get-token", "--cluster-name", "prod", "--kubeconfig", file, "-v"), 0, signedIn, "signed a token")
-	want(t, e.Run("doctor", "gke", "--server", e.cluster.Server, "--certificate-authority", e.Cloud.CAFile), 0, "dev@example.com"+signedIn)
-	want(t, e.Run("doctor", "gke"), 0, "skip  tls", "skip  user")
-	e.WantFailure(e.Run("doctor", "eks"), 2, "--cluster-name")
-	e.WantFailure(e.Run("doctor", "aks"), 2, "aks")
-}
-
-func TestFlagsAreReadAsThePluginReadsThem(t *testing.T) {
-	e := newTestEnv(t)
-	e.Setenv(e.dev.Env()...)
-	role := e.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{e.dev.ARN}, ExternalID: "-nOt-a-flag"})
-	want(t, e.doctor("--region", "eu-west-1", "eks", "get-token", "--cluster-name", "prod", "--context=prod", "-ojson",
-		"--role", role.ARN, "--external-id", role.ExternalID, "-n", "shop"), 0, `"username": "arn:aws:sts::111122223333:assumed-role/admin/`)
-
-	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN="+e.Cloud.AddAccessToken("dev@example.com"),
-		"GOOGLE_APPLICATION_CREDENTIALS="+e.Write("adc.json", string(e.Cloud.AddGoogleUser("ops@example.com").JSON())))
-	want(t, e.doctor("gke", "--use_application_default_credentials", "--context", "prod"), 0, "ops@example.com, in groups")
-
-	want(t, e.Run("doctor", "gke", "--help"), 0, "--certificate-authority", "--source", "--bastion")
-	e.WantFailure(e.Run("doctor", "eks", "--cluster-name", "prod", "--cluster-id", "other"), 2, "both given")
-	e.WantFailure(e.Run("doctor", "gke", "--use_edge_cloud"), 2, "Edge")
-	e.WantFailure(e.Run("doctor", "gke", "-o", "yaml"), 2, "text or json")
-	e.WantFailure(e.Run("doctor", "gke", "--context"), 2, "needs an argument")
 }
 
 func TestFailureThatTerraformHidIsShown(t *testing.T) {

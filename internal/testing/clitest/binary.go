@@ -9,6 +9,8 @@
 //		u.Setenv(dev.Env()...)
 //		u.WantPrincipal(u.Run("eks", "--cluster-name", clitest.Cluster), dev.ARN)
 //	}
+//
+// A case that only writes files, runs and matches is a script: see [RunScripts].
 package clitest
 
 import (

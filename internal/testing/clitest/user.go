@@ -30,7 +30,11 @@ type User struct {
 // New returns a user with every endpoint set to the fake cloud.
 func New(t testing.TB) *User {
 	t.Helper()
-	u := &User{Sandbox: *testenv.New(t), Bin: t.TempDir(), Program: binary}
+	return newUser(testenv.New(t))
+}
+
+func newUser(s *testenv.Sandbox) *User {
+	u := &User{Sandbox: *s, Bin: s.T.TempDir(), Program: binary}
 	u.Setenv("PATH="+u.Bin, "APPDATA="+u.Path("AppData/Roaming"), "LocalAppData="+u.Home)
 	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
 		u.Setenv("KUBE_CLOUD_AUTH_CACHE=file") // no variable hides the developer's keyring there

@@ -36,11 +36,17 @@ type Sandbox struct {
 // New returns a sandbox that lasts until the test ends.
 func New(t testing.TB) *Sandbox {
 	t.Helper()
+	return NewIn(t, t.TempDir())
+}
+
+// NewIn is [New] with a home directory that exists already.
+func NewIn(t testing.TB, home string) *Sandbox {
+	t.Helper()
 	cloud, err := fakecloud.Start()
 	check.NoError(t, err)
 	t.Cleanup(cloud.Close)
 
-	s := &Sandbox{Cloud: cloud, T: t, Home: t.TempDir(), Env: cloud.Env()}
+	s := &Sandbox{Cloud: cloud, T: t, Home: home, Env: cloud.Env()}
 	s.Setenv("HOME="+s.Home, "USERPROFILE="+s.Home)
 	return s
 }

@@ -13,6 +13,8 @@ import (
 
 func TestMain(m *testing.M) { clitest.Main(m) }
 
+func TestScripts(t *testing.T) { clitest.RunScripts(t) }
+
 const (
 	devARN   = "arn:aws:iam::111122223333:user/dev"
 	devEmail = "dev@example.com"

@@ -9,52 +9,12 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 )
 
-func TestMistakesInTheCommandLineAreExit2(t *testing.T) {
-	t.Parallel()
-	u := clitest.New(t)
-	for line, named := range map[string]string{
-		"aks":                 "aks",
-		"--nonsense":          "--nonsense",
-		"eks":                 "--cluster-name",
-		"eks --cluster-name":  "--cluster-name",
-		"gke --source vault":  "vault",
-		"gke extra":           "extra",
-		"cache purge":         "purge",
-		"cache list -o yaml":  "yaml",
-		"completion nonsense": "nonsense",
-		"version extra":       "extra",
-	} {
-		u.WantFailure(u.Run(strings.Fields(line)...), 2, named)
-	}
-}
-
-func TestNoCredentialsIsExit3InTwoLines(t *testing.T) {
-	t.Parallel()
-	u := clitest.New(t)
-	for _, r := range []clitest.Result{u.Run(eks...), u.Run("gke")} {
-		u.WantFailure(r, 3)
-		if strings.Count(r.Stderr, "\n") != 2 || !strings.HasPrefix(r.Stderr, "kube-cloud-auth: ") {
-			t.Errorf("stderr: %s", r.Stderr)
-		}
-	}
-}
-
 func TestHelpHasExamples(t *testing.T) {
 	t.Parallel()
 	u := clitest.New(t)
 	for _, line := range []string{"", "--help", "eks --help", "help gke", "token -h", "cache list -h", "doctor -h", "inspect -h", "kubeconfig convert -h"} {
 		if r := u.Run(strings.Fields(line)...); r.Code != 0 || !strings.Contains(r.Stdout, "Examples:") {
 			t.Errorf("%q: got %+v", line, r)
-		}
-	}
-}
-
-func TestHelpFlagAndHelpCommandAgree(t *testing.T) {
-	t.Parallel()
-	u := clitest.New(t)
-	for _, command := range []string{"eks", "gke", "token"} {
-		if got, want := u.Run(command, "--help").Stdout, u.Run("help", command).Stdout; got != want {
-			t.Errorf("%s --help printed:\n%s\nwant:\n%s", command, got, want)
 		}
 	}
 }
@@ -83,5 +43,15 @@ func TestVersion(t *testing.T) {
 		if r := u.Run(arg); !strings.Contains(r.Stdout, got.Version) {
 			t.Errorf("%s: got %+v", arg, r)
 		}
+	}
+}
+
+// eksctl reads this, and writes v1alpha1 entries for anything before 0.5.3.
+func TestVersionUnderTheAuthenticatorsName(t *testing.T) {
+	t.Parallel()
+	r := clitest.New(t).As("aws-iam-authenticator").Run("version")
+	var got struct{ Version string }
+	if err := json.Unmarshal([]byte(r.Stdout), &got); err != nil || !strings.HasPrefix(got.Version, "v0.7.") {
+		t.Errorf("got %q, %v", got.Version, err)
 	}
 }

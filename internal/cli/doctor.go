@@ -124,6 +124,7 @@ func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, format *string) 
 	cmd.Flags().StringVar(&opts.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, else ~/.kube/config)")
 	cmd.Flags().StringVar(&opts.Context, "context", "", "the context's `name` (default: the current one)")
 	cmd.Flags().StringVarP(&opts.Namespace, "namespace", "n", "", "check rights in this `namespace` (default: the context's)")
+	execentry.Strict(cmd.Flags(), "context")
 	return opts, addOutputFlag(cmd)
 }
 

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 	"text/tabwriter"
@@ -11,8 +15,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -26,7 +35,7 @@ func (a *app) tunnelCommand() *cobra.Command {
 There is nothing to start by hand: eks and gke start a tunnel when they are given
 --bastion, and it exits after 15 idle minutes, or after --tunnel-idle-timeout.`,
 	}
-	cmd.AddCommand(a.tunnelListCommand(), a.tunnelStopCommand(), a.tunnelServeCommand())
+	cmd.AddCommand(a.tunnelListCommand(), a.tunnelStopCommand(), a.tunnelServeCommand(), a.tunnelKeysCommand())
 	return cmd
 }
 
@@ -104,6 +113,31 @@ func (a *app) tunnelServeCommand() *cobra.Command {
 	}
 }
 
+func (a *app) tunnelKeysCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    ssm.KeysCommand,
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			_ = json.NewDecoder(a.stdin).Decode(&args) // without them, Parse fails
+			inv, err := entry.Parse(execentry.Self, args, a.env)
+			if err != nil || !tunnel.IsSSM(inv.Common.Tunnel.Bastion) {
+				return token.ErrConfig.Errorf("this command is only for a tunnel to run").WithRemedy("pass --bastion to eks, which starts the tunnel")
+			}
+			session := plugin.Open(inv, a.host(inv.Common))
+			identity, err := session.Snapshot()
+			if err != nil {
+				return err
+			}
+			_, keys, err := session.TunnelConfig(identity).SSM.Credentials(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return writeJSON(a.stdout, keys)
+		},
+	}
+}
+
 // addTunnelDirFlag adds --cache-dir. With no cache directory the result is "", since
 // tunnels do without one.
 func (a *app) addTunnelDirFlag(cmd *cobra.Command) (dir func() string) {
@@ -116,6 +150,16 @@ func (a *app) addTunnelDirFlag(cmd *cobra.Command) (dir func() string) {
 }
 
 func (a *app) printTunnels(tunnels []tunnel.Info, asJSON bool) error {
+	// A GKE entry does not name its cluster, but the kubeconfig may.
+	if config, err := kubeconfig.Load("", a.env); err == nil {
+		for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
+			for i, t := range tunnels {
+				if t.Cluster == "" && t.Server == "https://"+cloud.Address(config.Clusters[name].Server) && t.ProxyURL == config.Clusters[name].ProxyURL {
+					tunnels[i].Cluster = name
+				}
+			}
+		}
+	}
 	if asJSON {
 		return writeJSON(a.stdout, tunnelListing{tunnels})
 	}
@@ -124,14 +168,14 @@ func (a *app) printTunnels(tunnels []tunnel.Info, asJSON bool) error {
 		return err
 	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PORT\tSTATE\tSERVER\tBASTION\tSTREAMS\tPID\tAGE")
+	fmt.Fprintln(table, "PORT\tSTATE\tCLUSTER\tSERVER\tBASTION\tSTREAMS\tPID\tAGE")
 	for _, t := range tunnels {
 		if t.Started.IsZero() {
-			fmt.Fprintf(table, "%d\t%s\t-\t-\t-\t-\t-\n", t.Port, t.State)
+			fmt.Fprintf(table, "%d\t%s\t-\t-\t-\t-\t-\t-\n", t.Port, t.State)
 			continue
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%d\t%s\n",
-			t.Port, t.State, t.Server, t.Bastion, t.Streams, t.PID, time.Since(t.Started).Round(time.Second))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%d\t%s\n",
+			t.Port, t.State, cmp.Or(oneline.Of(t.Cluster), "-"), t.Server, t.Bastion, t.Streams, t.PID, time.Since(t.Started).Round(time.Second))
 	}
 	return table.Flush()
 }

@@ -89,7 +89,7 @@ func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
 // Bind adds the flags to fs. Call [ApplyEnv] once fs is parsed.
 func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.StringVar(&t.Bastion, "bastion", "", "start a tunnel through `[USER@]HOST[:PORT]`, or for EKS ssm://INSTANCE-ID, before printing the token")
+		fs.StringVar(&t.Bastion, "bastion", "", "start a tunnel through `[USER@]HOST[:PORT]`, or for EKS ssm://INSTANCE-ID or ssm://tag:KEY=VALUE, before printing the token")
 		fs.StringVar(&t.Server, "server", "", "the API server's `URL` (default: from the cluster info)")
 		fs.StringVar(&t.ProxyURL, "proxy-url", "", "the tunnel's local address, `http://127.0.0.1:PORT` (default: from the cluster info)")
 		fs.StringVar(&t.SSHKey, "ssh-key", "", "private key `file` for the bastion")

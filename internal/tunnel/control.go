@@ -72,9 +72,10 @@ type reply struct {
 	Instance string `json:"instance"`
 	Settings string `json:"settings"`
 
-	// The result of [route.digests], sent if the query's Settings differ.
+	// The result of [spec.digests], sent if the query's Settings differ.
 	Route map[string]string `json:"routeParts,omitempty"`
 
+	Cluster string `json:"cluster,omitempty"`
 	Bastion string `json:"bastion"`
 	Target  string `json:"target"`
 	PID     int    `json:"pid"`

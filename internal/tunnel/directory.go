@@ -52,19 +52,16 @@ func openStateDir(ctx context.Context, req Config) (d stateDir, key []byte, err 
 		WithRemedy("name one that only you can write to, with --cache-dir")
 }
 
-func (d stateDir) path(name string) string { return filepath.Join(string(d), "tunnels", name) }
-
-// eachDir calls check on the directory and its subdirectory. Anyone who could write
-// to either could replace the key.
-func (d stateDir) eachDir(check func(dir string) error) error {
-	if err := check(string(d)); err != nil {
-		return err
-	}
-	return check(d.path(""))
+// path replaces an address's colons, which Windows does not allow in a name.
+func (d stateDir) path(name string) string {
+	return filepath.Join(string(d), "tunnels", strings.ReplaceAll(name, ":", "_"))
 }
 
+func (d stateDir) marker(addr string) string { return d.path(addr + markerSuffix) }
+
+// key checks both directories, since anyone who could write to either could replace it.
 func (d stateDir) key() ([]byte, error) {
-	if err := d.eachDir(safefile.CheckPrivateDir); err != nil {
+	if err := cmp.Or(safefile.CheckPrivateDir(string(d)), safefile.CheckPrivateDir(d.path(""))); err != nil {
 		return nil, err
 	}
 	key, err := safefile.Read(d.path("key"), keySize)
@@ -75,8 +72,10 @@ func (d stateDir) key() ([]byte, error) {
 }
 
 func (d stateDir) makeKey(ctx context.Context) ([]byte, error) {
-	if err := d.eachDir(safefile.MakePrivateDir); err != nil {
-		return nil, err
+	for _, dir := range []string{string(d), d.path("")} {
+		if err := safefile.MakePrivateDir(dir); err != nil {
+			return nil, err
+		}
 	}
 	unlock, err := safefile.Lock(ctx, d.path("key.lock"))
 	if err != nil {
@@ -90,16 +89,6 @@ func (d stateDir) makeKey(ctx context.Context) ([]byte, error) {
 	rand.Read(key)
 	return key, safefile.WriteDurable(d.path("key"), key, 0o600)
 }
-
-// fileStem avoids the colon, which Windows does not allow in a name.
-func fileStem(addr string) string { return strings.ReplaceAll(addr, ":", "_") }
-
-// addMarker ignores errors: a tunnel with no marker is only missing from the list.
-func (d stateDir) addMarker(addr string) {
-	_ = os.WriteFile(d.path(fileStem(addr)+markerSuffix), nil, 0o600)
-}
-
-func (d stateDir) removeMarker(addr string) { _ = os.Remove(d.path(fileStem(addr) + markerSuffix)) }
 
 func (d stateDir) markers() []netip.AddrPort {
 	files, _ := os.ReadDir(d.path(""))

@@ -4,23 +4,21 @@
 package tunnel
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"log/slog"
 	"maps"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -51,12 +49,19 @@ type Config struct {
 	// directory in the temporary directory is used.
 	Dir string
 
+	Cluster string // its name, for the list; it may be empty
 	Env     environ.Env
 	Timeout time.Duration // for everything; zero means 30 seconds
 	Logger  *slog.Logger
 
 	// SSM must be set for a bastion that [IsSSM].
 	SSM SSMStarter
+}
+
+// An SSMStarter is the AWS identity that signs in to the cluster.
+type SSMStarter interface {
+	StartSSM(context.Context, ssm.Target) (ssm.Session, error)
+	Credentials(context.Context) (*awsapi.Client, aws.Credentials, error)
 }
 
 // Ensure returns once this user's tunnel, with these settings, holds the proxy's
@@ -111,7 +116,7 @@ func (c *client) ensureOnce(ctx context.Context) error {
 	case status.Closing:
 		return errRetry
 	case status.Protocol != protocol:
-		return c.replace(ctx, status, "from another version of "+program)
+		return c.replace(ctx, status, "from another version of "+string(execentry.Self))
 	case status.Settings != c.digest:
 		return c.shareOrReplace(ctx, status)
 	case !status.Ready:
@@ -132,7 +137,7 @@ func (c *client) startLocked(ctx context.Context) (reply, error) {
 	deadline, _ := ctx.Deadline()
 	lockCtx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	if unlock, err := safefile.Lock(lockCtx, c.dir.path(fileStem(listenAddr(c.control.addr))+".lock")); err == nil {
+	if unlock, err := safefile.Lock(lockCtx, c.dir.path(listenAddr(c.control.addr)+".lock")); err == nil {
 		defer unlock()
 	}
 	if status, err := c.status(ctx); !errors.Is(err, errNoListener) {
@@ -186,7 +191,7 @@ func (c *client) explain(err error) error {
 		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.control.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
 	case errors.Is(err, errOtherUser):
-		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", program)
+		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", execentry.Self)
 	default:
 		return held.WithRemedy("end that program, or choose another port for the proxy URL")
 	}
@@ -195,22 +200,18 @@ func (c *client) explain(err error) error {
 // shareOrReplace handles a tunnel that was started with other flags. It is shared
 // if they resolve to the same route. Only such a client pays for resolving it.
 func (c *client) shareOrReplace(ctx context.Context, status reply) error {
-	r, err := resolveRoute(ctx, c.settings, c.Env)
+	s, err := c.resolve(ctx)
 	if err != nil {
 		return err
 	}
-	differing := differingKeys(r.digests(c.settings.target), status.Route)
+	ours, all := s.digests(), s.digests()
+	maps.Copy(all, status.Route)
+	differing := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return ours[name] == status.Route[name] })
 	if len(differing) == 0 {
 		c.digest = status.Settings
 		return c.ensureOnce(ctx)
 	}
 	return c.replace(ctx, status, "with other settings ("+strings.Join(differing, ", ")+"), to "+status.Target+" through "+status.Bastion)
-}
-
-func differingKeys(a, b map[string]string) []string {
-	all := maps.Clone(a)
-	maps.Copy(all, b)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool { return a[key] == b[key] })
 }
 
 // replace stops a tunnel that this client cannot use, unless another is using it.
@@ -224,86 +225,5 @@ func (c *client) replace(ctx context.Context, status reply, which string) error 
 	}
 	_, port, _ := net.SplitHostPort(c.control.addr)
 	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.control.addr, which).
-		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", program, port)
-}
-
-// ServeCommand is the hidden subcommand of "tunnel" that must call [Serve].
-const ServeCommand = "serve"
-
-const (
-	program            = "kube-cloud-auth"
-	defaultIdleTimeout = 15 * time.Minute
-)
-
-// A spec is what the plugin sends to a new tunnel process, on its standard input.
-// The process prints a [failure], or null once it listens.
-type spec struct {
-	Listen, Target string
-	Name           string // the bastion as the user wrote it
-	Settings       string // their digest
-	Dir            stateDir
-	Idle           time.Duration
-	Route          route
-}
-
-// start returns once a new tunnel listens.
-func (c *client) start(ctx context.Context) error {
-	r, err := resolveRoute(ctx, c.settings, c.Env)
-	if err != nil {
-		return err
-	}
-	env, err := r.transport().Prepare(ctx, c.Config)
-	if err != nil {
-		return err
-	}
-	for _, name := range []string{"SystemRoot", "LOCALDOMAIN", "RES_OPTIONS", "GODEBUG"} {
-		if value, ok := c.Env.Lookup(name); ok {
-			env = append(env, name+"="+value)
-		}
-	}
-	failed, err := spawn(ctx, env, spec{
-		Listen: listenAddr(c.settings.proxy), Target: c.settings.target, Name: c.settings.Bastion,
-		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.settings.IdleTimeout, defaultIdleTimeout), Route: r,
-	})
-	if err == nil && failed == nil {
-		return nil
-	}
-	r.transport().Abort(c.Config)
-	if err != nil {
-		return token.ErrTunnel.Errorf("cannot start the tunnel's process: %w", cmp.Or(ctx.Err(), err)).
-			WithRemedy("check that this binary may run itself in the background, or allow a longer --timeout")
-	}
-	return failed.err()
-}
-
-// spawn detaches the new process: a client waits for its plugin's output to
-// close, and Ctrl-C goes to the whole process group.
-func spawn(ctx context.Context, env environ.Env, s spec) (failed *failure, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	input, _ := json.Marshal(s) // plain fields cannot fail
-	output, writeEnd, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer output.Close()
-
-	cmd, err := child.StartDetached(func() *exec.Cmd {
-		cmd := exec.Command(self, "tunnel", ServeCommand)
-		cmd.Args[0] = program // under another plugin's name it would parse that plugin's flags
-		cmd.Env, cmd.Stdin, cmd.Stdout = env.ForChild(), bytes.NewReader(input), writeEnd
-		cmd.Dir = filepath.VolumeName(self) + string(filepath.Separator) // so that it keeps no directory busy
-		return cmd
-	})
-	_ = writeEnd.Close()
-	if err != nil {
-		return nil, err
-	}
-	go func() { _ = cmd.Wait() }()
-	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
-
-	err = json.NewDecoder(io.LimitReader(output, maxMessage)).Decode(&failed)
-	return failed, err
+		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", execentry.Self, port)
 }

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"net"
@@ -11,26 +12,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Options say how to reach a cluster through a bastion. Each field is the
-// command-line flag of that name.
-type Options struct {
-	Bastion       string
-	Server        string
-	ProxyURL      string
-	SSHKey        string
-	SSHKnownHosts string
-	SSHHostKey    string
-	SSHConfig     string
-	SSHAcceptNew  bool
-	SSMDocument   string
-	IdleTimeout   time.Duration // zero means 15 minutes
-}
+// Options say how to reach a cluster through a bastion.
+type Options = execentry.Tunnel
+
+const ssmScheme = "ssm://"
+
+// IsSSM reports whether a bastion is reached through AWS Systems Manager.
+func IsSSM(bastion string) bool { return strings.HasPrefix(bastion, ssmScheme) }
 
 // minIdleTimeout is above [AdvertisedLife], within which a client connects
 // without running the plugin.
@@ -84,6 +81,23 @@ func (s *settings) digest() string {
 		return token.NewKey("tunnel", s.Bastion, s.target, s.SSMDocument).String()
 	}
 	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey+s.keyData, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
+}
+
+func (s *settings) ssmTarget() ssm.Target {
+	return ssm.Target{Bastion: strings.TrimPrefix(s.Bastion, ssmScheme), Document: s.SSMDocument, Address: s.target}
+}
+
+// parseSSMSettings ignores the SSH options, which may come from variables that
+// are meant for other clusters.
+func parseSSMSettings(opts Options) (settings, error) {
+	s := settings{Options: opts}
+	s.SSMDocument = cmp.Or(s.SSMDocument, ssm.DefaultDocument)
+	filter, value, isTag := s.ssmTarget().Tag()
+	if isTag && filter != "tag:" && value != "" && oneline.Of(s.Bastion) == s.Bastion || !isTag && isWord(s.ssmTarget().Bastion, "-_:") {
+		return s, nil
+	}
+	return s, token.ErrConfig.Errorf("the bastion is not of the form ssm://INSTANCE-ID or ssm://tag:KEY=VALUE").
+		WithRemedy("write it as in ssm://i-0123456789abcdef0 or ssm://tag:Name=bastion; the region is the entry's")
 }
 
 func parseProxyURL(text string) (addr string, err error) {
@@ -201,15 +215,15 @@ func ChooseProxyURL(ctx context.Context, req Config, taken []string) (string, er
 	if err != nil {
 		return "", err
 	}
+	own := func(addr string) bool { // this talks only to ports where this user has started a tunnel
+		return slices.ContainsFunc(probe(ctx, req.Dir, req.Env, 0), func(t found) bool { return t.addr == addr && t.status.Settings == s.digest() })
+	}
 	seed := token.NewKey("port", s.target)
 	start := int(binary.BigEndian.Uint32(seed[:]) % portCount)
 	for i := range portCount {
-		port := strconv.Itoa(firstPort + (start+i)%portCount)
-		hasPort := func(proxyURL string) bool {
-			u, err := url.Parse(proxyURL)
-			return err == nil && u.Port() == port
-		}
-		if addr := "127.0.0.1:" + port; !slices.ContainsFunc(taken, hasPort) && (isFree(addr) || isOwnTunnel(ctx, req, s, addr)) {
+		port := ":" + strconv.Itoa(firstPort+(start+i)%portCount)
+		hasPort := func(proxyURL string) bool { return strings.HasSuffix(strings.TrimRight(proxyURL, "/"), port) }
+		if addr := "127.0.0.1" + port; !slices.ContainsFunc(taken, hasPort) && (isFree(addr) || own(addr)) {
 			return "http://" + addr, nil
 		}
 	}
@@ -219,11 +233,4 @@ func ChooseProxyURL(ctx context.Context, req Config, taken []string) (string, er
 func isFree(addr string) bool {
 	listener, err := net.Listen("tcp", addr)
 	return err == nil && listener.Close() == nil
-}
-
-// isOwnTunnel only talks to a port where this user has started a tunnel.
-func isOwnTunnel(ctx context.Context, req Config, s settings, addr string) bool {
-	return slices.ContainsFunc(probe(ctx, stateDirs(req.Dir, req.Env), 0), func(found probeResult) bool {
-		return found.control.addr == addr && found.status.Settings == s.digest()
-	})
 }

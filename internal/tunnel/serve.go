@@ -50,10 +50,23 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	return err
 }
 
+// A dialer leads to the API server, through SSH or Systems Manager.
+type dialer interface {
+	// DialContext fails with a [token.ErrTunnel] that has a remedy. If that wraps
+	// [ssm.ErrEnded], the tunnel exits, and the plugin starts a new one.
+	DialContext(ctx context.Context, network, addr string) (net.Conn, error)
+
+	// Connected reports, without waiting, whether a dial is expected to succeed.
+	Connected() bool
+
+	// Close returns once the session and any child process have ended.
+	Close() error
+}
+
 // A server is a running tunnel.
 type server struct {
 	spec
-	dialer   Dialer
+	dialer   dialer
 	listener net.Listener
 	instance string
 	started  time.Time
@@ -73,24 +86,29 @@ type server struct {
 
 func listen(in io.Reader) (s *server, err error) {
 	s = &server{instance: rand.Text(), started: time.Now(), lastUse: time.Now(), closed: make(chan struct{})}
-	if err := json.NewDecoder(io.LimitReader(in, maxSpec)).Decode(&s.spec); err != nil || s.Route == (route{}) {
+	if err := json.NewDecoder(io.LimitReader(in, maxSpec)).Decode(&s.spec); err != nil || s.SSH == nil && s.SSM == nil {
 		return nil, token.ErrConfig.Errorf("this command is only for the plugin to run").
 			WithRemedy("pass --bastion to eks or gke, which start the tunnel")
 	}
-	// Keepalives and Multipath TCP do nothing on loopback, and slow each new connection.
-	plainTCP := net.ListenConfig{KeepAlive: -1}
-	plainTCP.SetMultipathTCP(false)
-	if s.listener, err = plainTCP.Listen(context.Background(), "tcp", s.Listen); err != nil {
+	if s.listener, err = net.Listen("tcp", s.Listen); err != nil {
 		return nil, token.ErrTunnel.Errorf("the tunnel cannot listen on its port: %w", err).
 			WithRemedy("choose another port for the proxy URL, above 1023")
 	}
-	if s.dialer, err = s.Route.transport().Open(); err != nil {
+	if s.SSM != nil {
+		s.dialer, err = ssm.Forward(*s.SSM)
+	} else {
+		s.dialer, err = s.SSH.dialer()
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.closeDialer = sync.OnceValue(s.dialer.Close)
-	s.Dir.addMarker(s.Listen)
+	s.addMarker()
 	return s, nil
 }
+
+// addMarker ignores errors: a tunnel with no marker is only missing from the list.
+func (s *server) addMarker() { _ = os.WriteFile(s.Dir.marker(s.Listen), nil, 0o600) }
 
 func (s *server) run(ctx context.Context) {
 	interval := min(s.Idle, startupIdleTimeout) / 3
@@ -169,7 +187,7 @@ func (s *server) closeIf(due func() bool) {
 		return
 	}
 	s.closing = true
-	s.Dir.removeMarker(s.Listen) // first, or it could be the next tunnel's marker
+	_ = os.Remove(s.Dir.marker(s.Listen)) // first, or it could be the next tunnel's marker
 	_ = s.listener.Close()
 	close(s.closed)
 }
@@ -227,7 +245,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	var parts map[string]string
 	switch {
 	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
-		parts = s.Route.digests(s.Target)
+		parts = s.digests()
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
 	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:
@@ -243,11 +261,11 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	}
 	if q.Settings == s.Settings && !s.closing {
 		s.lastUse, s.Idle = time.Now(), cmp.Or(q.Idle, s.Idle)
-		s.Dir.addMarker(s.Listen) // in case the cache directory was deleted
+		s.addMarker() // in case the cache directory was deleted
 	}
 	return reply{
 		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: parts,
-		Bastion: s.Name, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
+		Cluster: s.Cluster, Bastion: s.Bastion, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
 	}
 }

@@ -47,10 +47,10 @@ func newTestEnv(t *testing.T) *testEnv {
 
 // serve runs the tunnel after calling before, while no timer runs yet.
 func (r *testEnv) serve(t *testing.T, idle time.Duration, before func()) *testEnv {
-	route, err := resolveRoute(t.Context(), r.settings, r.Env)
+	s, err := r.resolve(t.Context())
 	check.NoError(t, err)
-	route.SSH.KeepAlive = time.Hour
-	input, err := json.Marshal(spec{Listen: r.control.addr, Target: target, Settings: r.settings.digest(), Dir: r.dir, Idle: idle, Route: route})
+	s.Target, s.Idle, s.SSH.KeepAlive = target, idle, time.Hour
+	input, err := json.Marshal(s)
 	check.NoError(t, err)
 	r.server, err = listen(bytes.NewReader(input))
 	check.NoError(t, err)
@@ -217,7 +217,7 @@ func FuzzReadReply(f *testing.F) {
 }
 
 // An endedDialer stands for a transport that cannot reconnect.
-type endedDialer struct{ Dialer }
+type endedDialer struct{ dialer }
 
 func (endedDialer) DialContext(context.Context, string, string) (net.Conn, error) {
 	return nil, token.ErrTunnel.Errorf("%w", ssm.ErrEnded)

@@ -1,22 +1,20 @@
 package tunnel
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
@@ -31,91 +29,26 @@ func NewSSHDialer(ctx context.Context, req Config) (*bastion.Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := resolveSSH(ctx, s, req.Env)
+	r, err := resolveSSH(ctx, s, req.Env)
 	if err != nil {
 		return nil, err
 	}
-	cfg := t.config()
-	cfg.Env, cfg.Timeout, cfg.Logger = req.Env, req.Timeout, req.Logger
-	return bastion.New(cfg)
+	r.Env, r.Timeout, r.Logger = req.Env, req.Timeout, req.Logger
+	return r.dialer()
 }
 
-// sshTransport is the [Transport] through an SSH server.
-type sshTransport struct {
-	Hosts              []sshHost // the nearest first, the bastion last
-	KeyData            string    // a private key that every host is offered first
-	ProxyCommand       []string
-	Timeout, KeepAlive time.Duration
+// An sshRoute is a configuration that can be sent as JSON, so it has no Signers.
+type sshRoute struct {
+	bastion.Config
+	KeyData string // a private key that every host is offered first
 }
 
-// An sshHost has the fields of [bastion.Host] that flags and the SSH config set.
-type sshHost struct {
-	Addr, User, Agent                      string
-	HostKey, HostKeyAlias, RevokedHostKeys string
-	KeyFiles, CertificateFiles, KnownHosts []string
-	IdentitiesOnly, AcceptNew              bool
-}
-
-func (t *sshTransport) config() bastion.Config {
-	signers, _ := parseKeyData(t.KeyData) // resolveSSH has checked it
-	var hosts []bastion.Host
-	for _, h := range t.Hosts {
-		hosts = append(hosts, bastion.Host{
-			Addr: h.Addr, User: h.User, Agent: h.Agent, IdentitiesOnly: h.IdentitiesOnly, AcceptNew: h.AcceptNew,
-			HostKey: h.HostKey, HostKeyAlias: h.HostKeyAlias, RevokedHostKeys: h.RevokedHostKeys,
-			KeyFiles: h.KeyFiles, CertificateFiles: h.CertificateFiles, KnownHosts: h.KnownHosts, Signers: signers,
-		})
+// dialer does no I/O. Its errors never quote the key.
+func (r sshRoute) dialer() (*bastion.Dialer, error) {
+	if r.KeyData == "" {
+		return bastion.New(r.Config)
 	}
-	last := len(hosts) - 1
-	return bastion.Config{Jumps: hosts[:last], Bastion: hosts[last], ProxyCommand: t.ProxyCommand, Timeout: t.Timeout, KeepAlive: t.KeepAlive}
-}
-
-// Prepare passes the environment on only for a proxy command, which may need the
-// cloud's credentials.
-func (t *sshTransport) Prepare(ctx context.Context, req Config) (env []string, err error) {
-	t.Timeout = max(req.Timeout, httpx.DefaultTimeout)
-	cfg := t.config()
-	req.Logger.DebugContext(ctx, "starting a tunnel", "bastion", cfg.Bastion.User+"@"+cfg.Bastion.Addr,
-		"jumps", len(cfg.Jumps), "proxyCommand", t.ProxyCommand != nil)
-	if t.ProxyCommand != nil {
-		env = req.Env.With("KUBERNETES_EXEC_INFO=")
-	}
-	_, err = bastion.New(cfg) // here a bad setting is still a token.ErrConfig
-	return env, err
-}
-
-func (*sshTransport) Abort(Config) {}
-
-func (t *sshTransport) Open() (Dialer, error) { return bastion.New(t.config()) }
-
-// Describe compares files by their contents, so a copy of a key is the same key.
-func (t *sshTransport) Describe() []setting {
-	all := []setting{{"ProxyCommand", token.NewKey(t.ProxyCommand...).String()}}
-	for i, h := range t.Hosts {
-		for _, s := range []setting{
-			{"SSH user", h.User},
-			{"bastion address", strings.ToLower(h.Addr)},
-			{"SSH key", contentsDigest(t.KeyData, h.KeyFiles...)},
-			{"SSH certificate", contentsDigest("", h.CertificateFiles...)},
-			{"trusted host keys", cmp.Or(fingerprint(h.HostKey), contentsDigest("", h.KnownHosts...))},
-			{"HostKeyAlias", h.HostKeyAlias},
-			{"RevokedHostKeys", contentsDigest("", h.RevokedHostKeys)},
-		} {
-			if i < len(t.Hosts)-1 {
-				s.name = "jump hosts"
-			}
-			all = append(all, s)
-		}
-	}
-	return all
-}
-
-// parseKeyData returns no signer for no text. Its errors never quote the text.
-func parseKeyData(data string) ([]ssh.Signer, error) {
-	if data == "" {
-		return nil, nil
-	}
-	text, _ := safefile.DecodeText([]byte(data)) // if it fails, so does the parser
+	text, _ := safefile.DecodeText([]byte(r.KeyData)) // if it fails, so does the parser
 	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return nil, token.ErrConfig.Errorf("the key in %s has a passphrase", environ.SSHKeyData).
@@ -125,51 +58,33 @@ func parseKeyData(data string) ([]ssh.Signer, error) {
 		return nil, token.ErrConfig.Errorf("%s does not hold a private key", environ.SSHKeyData).
 			WithRemedy("set it to the whole text of a key in OpenSSH or PEM format, with its line breaks; for a file, use --ssh-key")
 	}
-	return []ssh.Signer{signer}, nil
-}
-
-// fingerprint takes a key or its fingerprint.
-func fingerprint(pin string) string {
-	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(pin)); err == nil {
-		return ssh.FingerprintSHA256(key)
+	r.Bastion.Signers, r.Jumps = []ssh.Signer{signer}, slices.Clone(r.Jumps)
+	for i := range r.Jumps {
+		r.Jumps[i].Signers = r.Bastion.Signers
 	}
-	return strings.TrimSpace(pin)
-}
-
-// contentsDigest covers text and the files' contents. It ignores order, repeats,
-// and what is empty or missing.
-func contentsDigest(text string, files ...string) string {
-	var sums []string
-	add := func(data []byte) {
-		if sum := sha256.Sum256(data); len(data) > 0 {
-			sums = append(sums, string(sum[:]))
-		}
-	}
-	add([]byte(text))
-	for _, file := range files {
-		data, _ := safefile.Read(file, maxSSHFile)
-		add(data)
-	}
-	slices.Sort(sums)
-	return token.NewKey(slices.Compact(sums)...).String()
-}
-
-// errNoAccount means that ssh will not run under this user ID, as in some containers.
-var errNoAccount = errors.New("this user ID has no account")
-
-// An openSSH runs ssh -G, so that Include and Match lines mean what they do to ssh.
-type openSSH struct {
-	path   string
-	config string
-	env    environ.Env
+	return bastion.New(r.Config)
 }
 
 // An sshConfig holds the options for one host, by their names in lower case.
 type sshConfig map[string][]string
 
-func (o *openSSH) configFor(ctx context.Context, d destination) (sshConfig, error) {
-	argv := []string{o.path, "-G", "-T"}
-	for _, flag := range [][2]string{{"-F", o.config}, {"-l", d.user}, {"-p", d.port}} {
+// configFor runs ssh -G, so that Include and Match lines mean what they do to ssh.
+func (r *resolver) configFor(ctx context.Context, d destination) (sshConfig, error) {
+	defaults := sshConfig{
+		"hostname":             {d.host},
+		"port":                 {cmp.Or(d.port, "22")},
+		"user":                 {cmp.Or(d.user, r.accountName)},
+		"identityfile":         {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"},
+		"globalknownhostsfile": {"/etc/ssh/ssh_known_hosts"},
+	}
+	if runtime.GOOS == "windows" {
+		defaults["globalknownhostsfile"][0] = filepath.Join(cmp.Or(r.env.Get("ProgramData"), `C:\ProgramData`), "ssh", "ssh_known_hosts")
+	}
+	if r.ssh == "" {
+		return defaults, nil
+	}
+	argv := []string{r.ssh, "-G", "-T"}
+	for _, flag := range [][2]string{{"-F", r.SSHConfig}, {"-l", d.user}, {"-p", d.port}} {
 		if flag[1] != "" {
 			argv = append(argv, flag[:]...)
 		}
@@ -177,30 +92,24 @@ func (o *openSSH) configFor(ctx context.Context, d destination) (sshConfig, erro
 	argv = append(argv, "--", d.host)
 	remedy := "to see why, run: " + shellword.Command{Args: argv}.String()
 
-	var stderr headBuffer
-	output, err := child.Output(ctx, token.Helpers{Stderr: &stderr}, o.env, argv)
+	var stderr strings.Builder
+	output, err := child.Output(ctx, token.Helpers{Stderr: &stderr}, r.env, argv)
 	opts := parseSSHConfig(string(output))
+	complaint, _, _ := strings.Cut(stderr.String(), "\n")
+	noAccount := err != nil && strings.HasPrefix(complaint, "No user exists for uid") // as in some containers
 	switch {
 	case errors.Is(err, token.ErrUnreachable):
 		return nil, token.ErrTunnel.Errorf("ssh did not finish reading its config in time").WithRemedy("%s", remedy)
-	case err != nil && bytes.HasPrefix(stderr, []byte("No user exists for uid")):
-		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %w", errNoAccount).
+	case noAccount && r.SSHConfig == "":
+		return defaults, nil
+	case noAccount:
+		return nil, token.ErrConfig.Errorf("ssh cannot read its config: this user ID has no account").
 			WithRemedy("pass --ssh-config none, and give --bastion USER@HOST:PORT with --ssh-key")
 	case err != nil || opts.get("hostname") == "":
-		line, _, _ := strings.Cut(string(stderr), "\n")
-		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %s", oneline.Of(line)).
+		return nil, token.ErrConfig.Errorf("ssh cannot read its config: %s", oneline.Of(oneline.Clip(complaint, 512))).
 			WithRemedy("%s; --ssh-config none does without it", remedy)
 	}
 	return opts, nil
-}
-
-// headBuffer keeps the start of what is written to it.
-type headBuffer []byte
-
-func (b *headBuffer) Write(p []byte) (int, error) {
-	const keep = 512
-	*b = append(*b, p[:min(len(p), keep-len(*b))]...)
-	return len(p), nil
 }
 
 func parseSSHConfig(output string) sshConfig {
@@ -244,12 +153,7 @@ func splitPaths(list string) []string {
 
 // expandVariables replaces ${NAME}. A lone $ is plain text to ssh.
 func expandVariables(text string, env environ.Env) string {
-	before, rest, opened := strings.Cut(text, "${")
-	name, after, closed := strings.Cut(rest, "}")
-	if !opened || !closed {
-		return text
-	}
-	return before + env.Get(name) + expandVariables(after, env)
+	return regexp.MustCompile(`\$\{[^}]*}`).ReplaceAllStringFunc(text, func(use string) string { return env.Get(use[2 : len(use)-1]) })
 }
 
 // windowsPath translates a path that the ssh of Git for Windows, MSYS2 or Cygwin

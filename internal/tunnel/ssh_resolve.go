@@ -3,7 +3,6 @@ package tunnel
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"os"
 	"os/user"
@@ -16,6 +15,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -25,11 +26,11 @@ const (
 	maxSSHFile = 32 << 20 // the largest file that package bastion reads
 )
 
-// A resolver turns flags and the SSH config into an [sshTransport].
+// A resolver turns flags and the SSH config into an [sshRoute].
 type resolver struct {
-	settings settings
-	env      environ.Env
-	ssh      *openSSH // nil if no SSH config is read
+	settings
+	env environ.Env
+	ssh string // its path; empty if no SSH config is read
 
 	// ssh takes the home directory from the account. The rest of this program takes it
 	// from the environment, and the two often differ in a CI container.
@@ -37,14 +38,11 @@ type resolver struct {
 	accountName       string
 }
 
-func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport, error) {
+func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshRoute, error) {
 	if s.SSHKey != "" {
 		if _, err := safefile.Read(s.SSHKey, maxKeyFile); err != nil {
 			return nil, token.ErrConfig.Errorf("--ssh-key: %w", err)
 		}
-	}
-	if _, err := parseKeyData(s.keyData); err != nil {
-		return nil, err
 	}
 	r := &resolver{settings: s, env: env, accountName: env.Get("USER", "LOGNAME", "USERNAME")}
 	if account, err := user.Current(); err == nil {
@@ -57,7 +55,10 @@ func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport
 		if posixRoot(path) != "" { // Git's ssh follows HOME, even on Windows
 			r.home = cmp.Or(env.Get("HOME"), r.home)
 		}
-		r.ssh = &openSSH{path: path, config: r.configFile(), env: env}
+		r.ssh = path
+		if _, err := os.Stat(r.inSSHDir("config")); err == nil && r.home != r.accountHome {
+			r.SSHConfig = cmp.Or(r.SSHConfig, r.inSSHDir("config"))
+		}
 	} else if s.SSHConfig != "" && s.SSHConfig != noSSHConfig {
 		return nil, token.ErrConfig.Errorf("--ssh-config needs OpenSSH, and ssh is not on PATH").
 			WithRemedy("install it, or drop the flag and give --bastion USER@HOST:PORT with --ssh-key")
@@ -65,23 +66,14 @@ func resolveSSH(ctx context.Context, s settings, env environ.Env) (*sshTransport
 	return r.resolve(ctx)
 }
 
-// configFile returns "" to leave the choice to ssh.
-func (r *resolver) configFile() string {
-	if r.settings.SSHConfig == "" && r.home != r.accountHome {
-		if _, err := os.Stat(r.inSSHDir("config")); err == nil {
-			return r.inSSHDir("config")
-		}
-	}
-	return r.settings.SSHConfig
-}
-
 // resolve works from the bastion outwards. In a list of jumps only the first keeps
 // its own ProxyJump or ProxyCommand, as in ssh.
-func (r *resolver) resolve(ctx context.Context) (*sshTransport, error) {
-	t := &sshTransport{KeyData: r.settings.keyData}
-	for pending := []destination{r.settings.destination}; len(pending) > 0; {
-		if len(t.Hosts) > maxJumps {
-			return nil, token.ErrConfig.Errorf("the route to %s has more than %d jump hosts", r.settings.Bastion, maxJumps).
+func (r *resolver) resolve(ctx context.Context) (*sshRoute, error) {
+	t := &sshRoute{KeyData: r.keyData}
+	var hosts []bastion.Host
+	for pending := []destination{r.destination}; len(pending) > 0; {
+		if len(hosts) > maxJumps {
+			return nil, token.ErrConfig.Errorf("the route to %s has more than %d jump hosts", r.Bastion, maxJumps).
 				WithRemedy("look for a ProxyJump in the SSH config that applies to the jump host itself")
 		}
 		next := pending[len(pending)-1]
@@ -91,36 +83,23 @@ func (r *resolver) resolve(ctx context.Context) (*sshTransport, error) {
 			return nil, err
 		}
 		expand := r.expander(next, opts)
-		t.Hosts = append(t.Hosts, r.host(opts, expand))
+		hosts = append(hosts, r.host(opts, expand))
 		if len(pending) == 0 {
 			if pending, t.ProxyCommand, err = r.proxyFor(opts, expand); err != nil {
 				return nil, err
 			}
 		}
 	}
-	last := &t.Hosts[0]
-	if last.HostKey = r.settings.SSHHostKey; r.settings.SSHKey != "" {
-		last.KeyFiles, last.IdentitiesOnly = []string{r.settings.SSHKey}, true
+	t.Bastion, t.Jumps = hosts[0], hosts[1:]
+	slices.Reverse(t.Jumps)
+	t.Bastion.HostKey = r.SSHHostKey
+	if r.SSHKey != "" {
+		t.Bastion.KeyFiles, t.Bastion.IdentitiesOnly = []string{r.SSHKey}, true
 	} else if t.KeyData != "" {
-		last.KeyFiles, last.IdentitiesOnly = nil, true
+		t.Bastion.KeyFiles, t.Bastion.IdentitiesOnly = nil, true
 	}
-	slices.Reverse(t.Hosts)
-	return t, nil
-}
-
-func (r *resolver) configFor(ctx context.Context, d destination) (sshConfig, error) {
-	if r.ssh != nil {
-		if opts, err := r.ssh.configFor(ctx, d); !errors.Is(err, errNoAccount) || r.ssh.config != "" {
-			return opts, err
-		}
-	}
-	return sshConfig{
-		"hostname":             {d.host},
-		"port":                 {cmp.Or(d.port, "22")},
-		"user":                 {cmp.Or(d.user, r.accountName)},
-		"identityfile":         {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"},
-		"globalknownhostsfile": {systemKnownHosts(r.env)},
-	}, nil
+	_, err := t.dialer() // here a bad setting is still a token.ErrConfig
+	return t, err
 }
 
 func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps []destination, command []string, err error) {
@@ -129,7 +108,16 @@ func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps [
 			return nil, nil, token.ErrConfig.Errorf("ProxyUseFdpass is not supported").
 				WithRemedy("use a ProxyCommand that relays through its input and output")
 		}
-		command, err = shellCommand(expand(line), r.env)
+		if runtime.GOOS != "windows" { // where ssh uses no shell
+			return nil, []string{cmp.Or(r.env.Get("SHELL"), "/bin/sh"), "-c", "exec " + expand(line)}, nil
+		}
+		words, err := shellword.SplitWindows(expand(line))
+		for _, word := range words {
+			command = append(command, word.Text)
+		}
+		if err != nil {
+			err = token.ErrConfig.Errorf("ProxyCommand in the SSH config: %w", err).WithRemedy("correct its quotes")
+		}
 		return nil, command, err
 	}
 	for text := range strings.FieldsFuncSeq(opts.get("proxyjump"), func(r rune) bool { return r == ',' }) {
@@ -142,7 +130,7 @@ func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps [
 	return jumps, nil, nil
 }
 
-func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
+func (r *resolver) host(opts sshConfig, expand func(string) string) bastion.Host {
 	path := func(value string) string {
 		if value == "none" {
 			return ""
@@ -159,7 +147,7 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		return files
 	}
 	knownHosts, complete := r.knownHosts(opts)
-	h := sshHost{
+	h := bastion.Host{
 		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
 		User:             opts.get("user"),
 		KeyFiles:         paths(opts["identityfile"]),
@@ -168,14 +156,17 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 		HostKeyAlias:     opts.get("hostkeyalias"),
 		KnownHosts:       knownHosts,
 		RevokedHostKeys:  path(opts.get("revokedhostkeys")),
-		AcceptNew:        complete && (r.settings.SSHAcceptNew || opts.acceptsNew()), // or a changed key could look new
+		AcceptNew:        complete && (r.SSHAcceptNew || opts.acceptsNew()), // or a changed key could look new
 	}
-	if r.settings.SSHKey != "" {
-		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.settings.SSHKey)
+	if r.SSHKey != "" {
+		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.SSHKey)
 	}
 	switch agent := opts["identityagent"]; {
 	case agent == nil || agent[0] == "SSH_AUTH_SOCK":
-		h.Agent = defaultAgent(r.env)
+		h.Agent = r.env.Get("SSH_AUTH_SOCK")
+		if runtime.GOOS == "windows" {
+			h.Agent = cmp.Or(h.Agent, `\\.\pipe\openssh-ssh-agent`)
+		}
 	case strings.HasPrefix(agent[0], "$") && !strings.HasPrefix(agent[0], "${"):
 		h.Agent = r.env.Get(agent[0][1:])
 	default:
@@ -187,8 +178,8 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) sshHost {
 // knownHosts lists first the file to which a new key is added. If complete is
 // false, ssh may know host keys that are in none of the files.
 func (r *resolver) knownHosts(opts sshConfig) (files []string, complete bool) {
-	if r.settings.SSHKnownHosts != "" {
-		return []string{r.settings.SSHKnownHosts}, true
+	if r.SSHKnownHosts != "" {
+		return []string{r.SSHKnownHosts}, true
 	}
 	complete = true
 	list := func(option string) (files []string) {
@@ -209,11 +200,11 @@ func (r *resolver) knownHosts(opts sshConfig) (files []string, complete bool) {
 
 // nativePath is [windowsPath] on Windows, for a path that ssh printed.
 func (r *resolver) nativePath(path string) (native string, ok bool) {
-	if runtime.GOOS != "windows" || r.ssh == nil {
+	if runtime.GOOS != "windows" || r.ssh == "" {
 		return path, true
 	}
 	// OpenSSH for Windows prints this placeholder.
-	return windowsPath(strings.Replace(path, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1), posixRoot(r.ssh.path))
+	return windowsPath(strings.Replace(path, "__PROGRAMDATA__", r.env.Get("ProgramData"), 1), posixRoot(r.ssh))
 }
 
 // expander replaces the tokens that ssh -G leaves in its output.

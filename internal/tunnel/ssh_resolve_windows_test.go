@@ -23,11 +23,11 @@ func TestAChangedHostKeyIsRefusedWhateverPathSSHPrints(t *testing.T) {
 		"/cygdrive" + posix(changed):       "has changed",
 		posix("") + " /home/me/.ssh/hosts": "is unknown",
 	} {
-		r := &resolver{ssh: &openSSH{path: filepath.Join(t.TempDir(), "ssh.exe")}, home: t.TempDir()}
+		r := &resolver{ssh: filepath.Join(t.TempDir(), "ssh.exe"), home: t.TempDir()}
 		opts := parseSSHConfig("user dev\nstricthostkeychecking accept-new\nidentityagent none\nidentityfile " + key + "\nuserknownhostsfile " + knownHosts)
 		host := r.host(opts, r.expander(destination{}, opts))
 		host.Addr = server.Addr
-		d, err := bastion.New((&sshTransport{Hosts: []sshHost{host}}).config())
+		d, err := bastion.New(bastion.Config{Bastion: host})
 		check.NoError(t, err)
 		_, err = d.DialContext(t.Context(), "tcp", target)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {

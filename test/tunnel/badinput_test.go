@@ -142,7 +142,7 @@ func TestBadFlagsAreExit2(t *testing.T) {
 	if n := u.bastion.Connections.Load(); n != 0 {
 		t.Errorf("%d connections to the bastion", n)
 	}
-	for _, args := range [][]string{{"stop"}, {"stop", "1", "--all"}, {"stop", "0"}, {"stop", "http"}, {"list", "x"}, {"start"}} {
+	for _, args := range [][]string{{"stop"}, {"stop", "1", "--all"}, {"stop", "0"}, {"stop", "http"}, {"list", "x"}, {"start"}, {"keys"}} {
 		u.WantFailure(u.Run(append([]string{"tunnel"}, args...)...), 2)
 	}
 }

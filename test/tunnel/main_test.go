@@ -89,7 +89,7 @@ func (u *user) port() string {
 }
 
 type listed struct {
-	ProxyURL, State, Server, Bastion string
+	ProxyURL, State, Cluster, Server, Bastion string
 	Streams, PID                     int
 }
 

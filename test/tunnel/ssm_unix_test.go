@@ -3,6 +3,8 @@
 package tunnel_test
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -12,6 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -108,9 +114,12 @@ func TestColdClientsAllReportThatSSMDoesNotAnswer(t *testing.T) {
 func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
 	online := fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{devARN}}
 	offline, forbidden, ownDocument := online, online, online
-	offline.Offline, forbidden.Allowed, ownDocument.Documents = true, nil, map[string]string{"ToCluster": target}
+	offline.Offline, forbidden.Allowed, ownDocument.Documents = true, nil, map[string]fakecloud.SSMDocument{
+		"ToCluster":  {Address: target},
+		"ToDatabase": {Address: "db.test:5432", Patterns: map[string]string{"host": `db\.test`, "portNumber": `\d+`}},
+	}
 
-	const current, fails = "1.2.764.0", `echo "Cannot perform start session: $AWS_SSM_START_SESSION_RESPONSE $AWS_SECRET_ACCESS_KEY"`
+	const current, fails = "1.2.764.0", `echo "Cannot perform start session: $AWS_SSM_START_SESSION_RESPONSE $AWS_CONTAINER_AUTHORIZATION_TOKEN"`
 	for name, c := range map[string]struct {
 		version  string
 		instance fakecloud.SSMInstance
@@ -123,8 +132,9 @@ func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
 		"not connected":    {current, offline, nil, 1, []string{"TargetNotConnected", "running in eu-west-1"}},
 		"denied":           {current, forbidden, nil, 1, []string{"AccessDenied", "allow this identity ssm:StartSession"}},
 		"unknown document": {current, online, []string{"--ssm-document", "Gone"}, 1, []string{"InvalidDocument", "check --ssm-document"}},
-		"the plugin exits": {current, online, nil, 1, []string{"said: Cannot perform start session"}},
-		"a document with no parameters gets as far": {current, ownDocument, []string{"--ssm-document", "ToCluster"}, 2, []string{"said: Cannot perform"}},
+		"the plugin exits": {current, online, nil, 1, []string{"said: Cannot perform start session", `"[redacted]"} [redacted]`}},
+		"a document with no parameters gets as far": {current, ownDocument, []string{"--ssm-document", "ToCluster"}, 3, []string{"said: Cannot perform"}},
+		"a document refuses a value":                {current, ownDocument, []string{"--ssm-document", "ToDatabase"}, 1, []string{`has value "api.private.test" not matching`, "check --ssm-document"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t, sshtest.Options{})
@@ -134,6 +144,126 @@ func TestEachSSMFailureHasItsOwnRemedy(t *testing.T) {
 			}
 			u.WantFailure(u.signIn(append(c.args, "--bastion", "ssm://"+instance)...), 6, c.want...)
 			u.WantCalls(fakecloud.SSMStartSession, c.calls)
+		})
+	}
+}
+
+func TestADocumentGetsTheParametersThatItDefines(t *testing.T) {
+	script, _ := opensPort(t, sshtest.Echo)
+	u := newSSMUser(t, script)
+	u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: "i-2", Region: "eu-west-1", Allowed: []string{devARN},
+		Documents: map[string]fakecloud.SSMDocument{"ToHTTPS": {Address: "default.test:443", Patterns: map[string]string{"host": ".*"}}}})
+	u.mustSignIn("--bastion", "ssm://i-2", "--ssm-document", "ToHTTPS")
+	if open := u.Cloud.SSMSessions("i-2"); len(open) != 1 || open[0].Address != target {
+		t.Errorf("got %+v", open)
+	}
+}
+
+func TestADocumentThatLeadsElsewhereIsReportedWithItsRefusal(t *testing.T) {
+	script, _ := opensPort(t, func(net.Conn) {})
+	u := newSSMUser(t, script)
+	u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: "i-2", Region: "eu-west-1", Allowed: []string{devARN},
+		Documents: map[string]fakecloud.SSMDocument{"Fixed": {Address: "db.test:5432"}}})
+	u.WantFailure(u.signIn("--bastion", "ssm://i-2", "--ssm-document", "Fixed"), 6, "is not defined in the document", "check that --ssm-document leads to")
+}
+
+func TestATagFindsAConnectedInstance(t *testing.T) {
+	script, _ := opensPort(t, sshtest.Echo)
+	u := newSSMUser(t, script)
+	const key, value = "acme:team role", "jump host=1"
+	add := func(in fakecloud.SSMInstance) {
+		in.Region, in.Allowed, in.Tags = cmp.Or(in.Region, "eu-west-1"), []string{devARN}, map[string]string{key: value}
+		u.Cloud.AddSSMInstance(in)
+	}
+	for i := range 60 { // more than a page
+		add(fakecloud.SSMInstance{ID: fmt.Sprint("i-offline", i), Offline: true})
+	}
+	add(fakecloud.SSMInstance{ID: "i-elsewhere", Region: "us-east-2"})
+	tag := "tag:" + key + "=" + value
+	u.WantFailure(u.signIn("--bastion", "ssm://"+tag), 6, "no instance with "+tag, "eu-west-1", "ssm:DescribeInstanceInformation")
+	u.WantCalls(fakecloud.SSMStartSession, 0)
+
+	add(fakecloud.SSMInstance{ID: "i-old", Gone: true})
+	u.WantFailure(u.signIn("--bastion", "ssm://"+tag), 6, "TargetNotConnected", tag)
+
+	add(fakecloud.SSMInstance{ID: "i-new"})
+	u.mustSignIn("--bastion", "ssm://"+tag)
+	searches := u.Cloud.Count(fakecloud.SSMDescribeInstances)
+	u.mustSignIn("--bastion", "ssm://"+tag)
+	u.WantCalls(fakecloud.SSMDescribeInstances, searches)
+	if got := u.onlyTunnel(); got.Bastion != "ssm://"+tag || len(u.Cloud.SSMSessions("i-new")) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestADeniedSearchNamesTheTagAndThePermission(t *testing.T) {
+	u := newSSMUser(t, "")
+	u.Cloud.Break(fakecloud.SSMDescribeInstances, fakecloud.Reply(http.StatusBadRequest, "application/x-amz-json-1.1", `{"__type": "AccessDeniedException"}`))
+	u.WantFailure(u.signIn("--bastion", "ssm://tag:Name=bastion"), 6, "tag:Name=bastion", "allow this identity ssm:DescribeInstanceInformation")
+}
+
+// pluginEnv starts a tunnel, and returns the environment of its session-manager-plugin.
+func (u *user) pluginEnv(flags ...string) environ.Env {
+	script, _ := opensPort(u.T.(*testing.T), sshtest.Echo)
+	u.installSSMPlugin("1.3.0.0", "/usr/bin/env >'"+u.Path("env")+"'; "+script)
+	u.WantCredential(u.signIn(append(flags, "--bastion", "ssm://"+instance)...))
+	return strings.Split(check.ReadFile(u.T, u.Path("env")), "\n")
+}
+
+func TestThePluginGetsProgramFilesAndNoIdentity(t *testing.T) {
+	u := newUser(t, sshtest.Options{})
+	u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{devARN}})
+	u.Setenv(`ProgramFiles=C:\Program Files`)
+	if env := u.pluginEnv(); env.Get("ProgramFiles") != `C:\Program Files` || env.Get("HOME", "AWS_SECRET_ACCESS_KEY") != "" {
+		t.Errorf("got %q", env)
+	}
+}
+
+func TestThePluginResumesWithCurrentKeysOfTheSameIdentity(t *testing.T) {
+	const role = "arn:aws:sts::111122223333:assumed-role/"
+	for name, c := range map[string]struct {
+		first, next string
+		renewed     bool
+	}{
+		"the same session name":   {"Dev/ann", "Dev/ann", true},
+		"a generated name":        {"Dev/botocore-session-1790000000", "Dev/botocore-session-1790003600", true},
+		"another person":          {"Dev/1790000001", "Dev/1790000002", false},
+		"another role":            {"Dev/botocore-session-1790000000", "Admin/botocore-session-1790000000", false},
+		"a source that now fails": {"Dev/ann", "", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t, sshtest.Options{})
+			u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{role + c.first}})
+			save := func(arn string) fakecloud.Credentials {
+				keys := u.Cloud.AddSession(arn, time.Hour)
+				u.Write("keys", fmt.Sprintf("[dev]\naws_access_key_id=%s\naws_secret_access_key=%s\naws_session_token=%s\n", keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken))
+				return keys
+			}
+			u.Setenv("AWS_SHARED_CREDENTIALS_FILE=keys") // the tunnel's directory is not the client's
+			want := save(role + c.first)
+			env := u.pluginEnv("--profile", "dev")
+			load := func(password string) (aws.Credentials, error) {
+				return endpointcreds.New(env.Get("AWS_CONTAINER_CREDENTIALS_FULL_URI"), func(o *endpointcreds.Options) { o.AuthorizationToken = password }).Retrieve(t.Context())
+			}
+			if _, err := load(""); err == nil {
+				t.Error("the keys need no password")
+			}
+
+			if c.next == "" {
+				u.Write("keys", "")
+			} else if next := save(role + c.next); c.renewed {
+				want = next
+			}
+			got, err := load(env.Get("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
+			if err != nil || got.AccessKeyID != want.AccessKeyID || got.SessionToken != want.SessionToken {
+				t.Errorf("got %s, %v; want %s", got.AccessKeyID, err, want.AccessKeyID)
+			}
+			if c.renewed { // the session is ended with the new keys too
+				u.tunnels("stop", "--all")
+				if calls := u.Cloud.Calls(fakecloud.SSMTerminateSession); len(calls) != 1 || !strings.Contains(calls[0].Header.Get("Authorization"), want.AccessKeyID) {
+					t.Errorf("got %+v", calls)
+				}
+			}
 		})
 	}
 }
@@ -171,7 +301,7 @@ func TestSSMWithNoCredentialsIsExit3(t *testing.T) {
 
 func TestBadSSMFlagsAreExit2(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
-	for _, bastion := range []string{"ssm://", "ssm://ec2-user@" + instance, "ssm://" + instance + "/x", "ssm://-v"} {
+	for _, bastion := range []string{"ssm://", "ssm://ec2-user@" + instance, "ssm://" + instance + "/x", "ssm://-v", "ssm://tag:Name", "ssm://tag:Name=", "ssm://tag:=x", "ssm://Name=x", "ssm://tag:a=b\nc"} {
 		u.WantFailure(u.signIn("--bastion", bastion), 2, "ssm://INSTANCE-ID")
 	}
 	gke := []string{"gke", "--bastion", "ssm://" + instance, "--server", "https://" + target, "--proxy-url", "http://" + u.proxy}

@@ -211,7 +211,7 @@ func (s *snapshot) StartSSM(ctx context.Context, target ssm.Target) (ssm.Session
 	if err != nil {
 		return ssm.Session{}, err
 	}
-	return ssm.Start(ctx, api, keys, target)
+	return ssm.Start(ctx, api, keys, cloud.Invocation{Config: s.flags, Common: s.opts.Common}.Args(), target)
 }
 
 func (s *snapshot) Token(ctx context.Context) (token.Token, error) {

@@ -42,9 +42,8 @@ var ErrEnded = errors.New("the Systems Manager session has ended")
 
 // A Forwarder is a running session-manager-plugin. It is safe for concurrent use.
 type Forwarder struct {
-	session Session
-	env     environ.Env
-	cmd     *exec.Cmd
+	keyServer
+	cmd *exec.Cmd
 
 	listening chan struct{} // closed once port is set
 	port      int
@@ -54,20 +53,41 @@ type Forwarder struct {
 	lastRead atomic.Int64 // when the server last sent data, in Unix nanoseconds
 }
 
-// Forward starts the plugin for s, and does not wait for it to connect. The
-// environment is that from [InheritedEnv].
-func Forward(s Session, plugin string, env environ.Env) (*Forwarder, error) {
-	f := &Forwarder{session: s, env: env, cmd: s.command(plugin, env), listening: make(chan struct{}), exited: make(chan struct{})}
-	output, err := f.cmd.StdoutPipe()
-	if err == nil {
-		f.cmd.Stderr = f.cmd.Stdout
-		err = f.cmd.Start()
+// Forward starts the plugin for s, and does not wait for it to connect.
+func Forward(s Session) (*Forwarder, error) {
+	f := &Forwarder{keyServer: keyServer{Session: s}, listening: make(chan struct{}), exited: make(chan struct{})}
+	if err := f.start(); err != nil {
+		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", s.Plugin, err).WithRemedy("install the Session Manager plugin again")
 	}
-	if err != nil {
-		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", plugin, err).WithRemedy("install the Session Manager plugin again")
-	}
-	go f.watch(output)
 	return f, nil
+}
+
+// start gives the plugin the arguments that the AWS CLI does, with no profile.
+func (f *Forwarder) start() error {
+	keyVariables, err := f.serveKeys()
+	if err != nil {
+		return err
+	}
+	request, _ := json.Marshal(f.Request) // plain fields cannot fail
+	response, _ := json.Marshal(f.Response)
+	f.cmd = child.Command(context.Background(), f.Plugin, responseVariable, f.Network.Region, "StartSession", "", string(request), f.Endpoint)
+	f.cmd.Env = InheritedEnv(f.Env).With(keyVariables...).With(
+		responseVariable+"="+string(response),
+		"AWS_CA_BUNDLE="+f.Network.CABundle,
+		"AWS_CONFIG_FILE="+os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE="+os.DevNull,
+		"AWS_EC2_METADATA_DISABLED=true",
+	)
+	endWithParent(f.cmd)
+	output, err := f.cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	f.cmd.Stderr = f.cmd.Stdout
+	if err = f.cmd.Start(); err == nil {
+		go f.watch(output)
+	}
+	return err
 }
 
 // watch reads the plugin's output, where it reports failures too, until it exits.
@@ -77,6 +97,7 @@ func (f *Forwarder) watch(output io.Reader) {
 		switch line := strings.TrimSpace(lines.Text()); {
 		case f.port == 0 && strings.HasPrefix(line, "Port "):
 			if _, err := fmt.Sscanf(line, "Port %d opened", &f.port); err == nil && f.port != 0 {
+				f.opened.Store(true)
 				close(f.listening)
 			}
 		case line != "":
@@ -108,7 +129,7 @@ func (f *Forwarder) DialContext(ctx context.Context, _, _ string) (net.Conn, err
 		return nil, f.errExited()
 	case <-ctx.Done():
 		return nil, token.ErrTunnel.Errorf("%s did not open the session's data channel in time", pluginName).
-			WithRemedy("allow this identity ssmmessages:OpenDataChannel, check that ssmmessages in %s can be reached, and upgrade the plugin", f.session.Region)
+			WithRemedy("allow this identity ssmmessages:OpenDataChannel, check that ssmmessages in %s can be reached, and upgrade the plugin", f.Network.Region)
 	}
 	if !f.Connected() {
 		if err := f.probe(ctx); err != nil {
@@ -149,7 +170,7 @@ func (f *Forwarder) probe(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	host, _, _ := net.SplitHostPort(f.session.Address)
+	host, _, _ := net.SplitHostPort(f.Address)
 	_ = tls.Client(conn, &tls.Config{ServerName: host}).HandshakeContext(probeCtx)
 
 	switch {
@@ -157,8 +178,11 @@ func (f *Forwarder) probe(ctx context.Context) error {
 		return nil
 	case hasWorked && ctx.Err() == nil && probeCtx.Err() != nil:
 		return token.ErrTunnel.Errorf("%w: it no longer carries data", ErrEnded).WithRemedy("try again")
+	case f.Refusal != "":
+		return f.unlessExited(ctx, token.ErrTunnel.Errorf("nothing answers where the document %s leads, and it refused %s: %s", f.Document, f.Address, f.Refusal).
+			WithRemedy("check that --ssm-document leads to that server, and that the cluster's security group allows the instance"))
 	}
-	return f.unlessExited(ctx, token.ErrTunnel.Errorf("the instance %s cannot reach %s", f.session.Instance, f.session.Address).
+	return f.unlessExited(ctx, token.ErrTunnel.Errorf("the instance %s cannot reach %s", f.Request.Target, f.Address).
 		WithRemedy("allow the instance in the cluster's security group, and check that it can resolve that name; the SSM agent's log has the cause"))
 }
 
@@ -175,13 +199,13 @@ func (f *Forwarder) unlessExited(ctx context.Context, err error) error {
 
 func (f *Forwarder) errExited() error {
 	line := f.lastLine
-	for _, secret := range append(awsapi.Secrets(f.session.Keys), f.session.Response.TokenValue) {
+	for _, secret := range append(awsapi.Secrets(*f.keys.Load()), f.Response.TokenValue, f.password) {
 		if secret != "" {
 			line = strings.ReplaceAll(line, secret, "[redacted]")
 		}
 	}
 	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, oneline.Clip(oneline.Of(cmp.Or(line, "nothing")), maxMessage)).
-		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.session.Instance)
+		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.Request.Target)
 }
 
 // Close ends the session and the plugin.
@@ -189,7 +213,9 @@ func (f *Forwarder) Close() error {
 	// The plugin ends the session on an interrupt, even once the keys have
 	// expired. The call is for Windows, and for a plugin that has died.
 	_ = f.cmd.Process.Signal(os.Interrupt)
-	f.session.Terminate(f.env)
+	session := f.Session
+	session.Keys = *f.keys.Load()
+	session.Terminate()
 	select {
 	case <-f.exited:
 		return nil
@@ -218,8 +244,8 @@ const (
 	responseVariable = "AWS_SSM_START_SESSION_RESPONSE"
 )
 
-// FindPlugin returns the path of a session-manager-plugin that is new enough.
-func FindPlugin(ctx context.Context, env environ.Env) (string, error) {
+// findPlugin returns the path of a session-manager-plugin that is new enough.
+func findPlugin(ctx context.Context, env environ.Env) (string, error) {
 	path, err := child.LookPath(env, pluginName)
 	if err != nil {
 		return "", token.ErrTunnel.Errorf("an ssm:// bastion needs AWS's %s, which is not on PATH", pluginName).
@@ -240,33 +266,10 @@ func FindPlugin(ctx context.Context, env environ.Env) (string, error) {
 }
 
 // InheritedEnv returns the only variables that the plugin gets from the user:
-// those for the network and temporary files, and PATH for a wrapper script. None
-// can select an identity.
-func InheritedEnv(env environ.Env) (inherited environ.Env) {
-	for _, name := range strings.Fields(`HTTPS_PROXY https_proxy HTTP_PROXY http_proxy NO_PROXY no_proxy
-		SSL_CERT_FILE SSL_CERT_DIR TMPDIR TMP TEMP SystemRoot PATH`) {
-		if value, ok := env.Lookup(name); ok {
-			inherited = append(inherited, name+"="+value)
-		}
-	}
-	return inherited
-}
-
-// command has the arguments that the AWS CLI gives the plugin, with no profile.
-func (s Session) command(plugin string, inherited environ.Env) *exec.Cmd {
-	request, _ := json.Marshal(s.Request) // plain fields cannot fail
-	response, _ := json.Marshal(s.Response)
-	cmd := child.Command(context.Background(), plugin, responseVariable, s.Region, "StartSession", "", string(request), s.Endpoint)
-	cmd.Env = inherited.With(
-		responseVariable+"="+string(response),
-		"AWS_ACCESS_KEY_ID="+s.Keys.AccessKeyID,
-		"AWS_SECRET_ACCESS_KEY="+s.Keys.SecretAccessKey,
-		"AWS_SESSION_TOKEN="+s.Keys.SessionToken,
-		"AWS_CA_BUNDLE="+s.CABundle,
-		"AWS_CONFIG_FILE="+os.DevNull,
-		"AWS_SHARED_CREDENTIALS_FILE="+os.DevNull,
-		"AWS_EC2_METADATA_DISABLED=true",
-	)
-	endWithParent(cmd)
-	return cmd
+// those for the network and temporary files, PATH for a wrapper script, and
+// ProgramFiles, without which it reads its log settings from a directory that any
+// user can make. None can select an identity.
+func InheritedEnv(env environ.Env) environ.Env {
+	return env.Only("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "TMPDIR", "TMP", "TEMP", "SystemRoot", "ProgramFiles", "PATH")
 }

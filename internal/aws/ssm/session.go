@@ -10,10 +10,14 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"io"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +30,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -34,19 +39,31 @@ const DefaultDocument = "AWS-StartPortForwardingSessionToRemoteHost"
 
 // A Target says what a session leads to.
 type Target struct {
-	Instance string
+	Bastion  string // an instance's ID, or tag:KEY=VALUE
 	Document string
 	Address  string // host and port, as the instance sees them
+}
+
+// Tag returns the filter's name and value, if the bastion is named by a tag.
+func (t Target) Tag() (filter, value string, ok bool) {
+	filter, value, _ = strings.Cut(t.Bastion, "=")
+	return filter, value, strings.HasPrefix(filter, "tag:")
 }
 
 // A Session has been started, and has no data channel yet. It holds secrets.
 type Session struct {
 	Target
-	Region, Endpoint string
-	CABundle         string
+	Network          awsconfig.Network
+	Endpoint, Plugin string
 	Keys             aws.Credentials
 	Request          startRequest
 	Response         startResponse
+	Refusal          string // why the document was not given all parameters
+
+	// The client's arguments, environment and directory, for signing in again.
+	Args []string
+	Env  environ.Env
+	Dir  string
 }
 
 type startRequest struct {
@@ -61,92 +78,165 @@ type startResponse struct {
 	TokenValue string
 }
 
-// Start calls StartSession with keys. Its errors are of kind [token.ErrTunnel],
-// except that expired keys stay a [token.ErrLogin].
-func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, target Target) (Session, error) {
-	host, port, _ := net.SplitHostPort(target.Address)
-	s := Session{
-		Target: target, Region: awsapi.RegionalName(api.Network.Region), Keys: keys,
-		CABundle: api.Env.Abs(api.Network.CABundle), // the tunnel runs in another directory
-		Request:  startRequest{target.Instance, target.Document, map[string][]string{"host": {host}, "portNumber": {port}}},
+// Start calls StartSession with keys, which this binary gets again when it is run
+// with args. Its errors are of kind [token.ErrTunnel], except that expired keys stay
+// a [token.ErrLogin].
+func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, args []string, target Target) (s Session, err error) {
+	s = Session{Target: target, Network: api.Network, Keys: keys, Args: args, Env: api.Env.ForChild()}
+	s.Dir, _ = os.Getwd()
+	s.Network.Region = awsapi.RegionalName(s.Network.Region)
+	s.Network.CABundle = s.Env.Abs(s.Network.CABundle) // the tunnel runs in another directory
+	if s.Plugin, err = findPlugin(ctx, s.Env); err != nil {
+		return s, err
 	}
-	var err error
-	if s.Endpoint, err = endpoint(ctx, api.Network); err != nil {
-		return Session{}, err
+	if s.Endpoint, err = endpoint(ctx, s.Network); err != nil {
+		return s, err
 	}
+	instances, err := s.instances(ctx, api)
+	for _, instance := range instances {
+		// An instance that has just been replaced is listed as online for some minutes.
+		if err = s.startOn(ctx, api, instance); awsapi.Code(err) != "TargetNotConnected" {
+			break
+		}
+	}
+	return s, s.explain(err)
+}
+
+// instances returns the IDs that the bastion may have: at least one, or an error.
+func (s Session) instances(ctx context.Context, api *awsapi.Client) (ids []string, err error) {
+	filter, value, isTag := s.Tag()
+	if !isTag {
+		return []string{s.Bastion}, nil
+	}
+	const permission = "allow this identity ssm:DescribeInstanceInformation"
+	type tagFilter struct {
+		Key    string
+		Values []string
+	}
+	input := struct {
+		Filters    []tagFilter // a tag cannot be combined with a filter on PingStatus
+		MaxResults int
+		NextToken  string `json:",omitempty"`
+	}{Filters: []tagFilter{{filter, []string{value}}}, MaxResults: 50}
+	for {
+		var page struct {
+			InstanceInformationList []struct{ InstanceID, PingStatus string }
+			NextToken               string
+		}
+		err := s.call(ctx, api, awsapi.Call{Action: "find an instance with " + s.Bastion, Denied: permission}, "DescribeInstanceInformation", input, &page)
+		if err != nil {
+			return nil, err
+		}
+		for _, instance := range page.InstanceInformationList {
+			if instance.PingStatus == "Online" {
+				ids = append(ids, instance.InstanceID)
+			}
+		}
+		if input.NextToken = page.NextToken; input.NextToken == "" {
+			break
+		}
+	}
+	if len(ids) == 0 {
+		return nil, token.ErrTunnel.Errorf("no instance with %s is connected to Systems Manager in %s", s.Bastion, s.Network.Region).
+			WithRemedy("check the tag, whose case matters, and that the instance is in this identity's account with its agent online; the search needs ssm:DescribeInstanceInformation")
+	}
+	return ids, nil
+}
+
+func (s *Session) startOn(ctx context.Context, api *awsapi.Client, instance string) error {
+	host, port, _ := net.SplitHostPort(s.Address)
+	s.Request = startRequest{instance, s.Document, map[string][]string{"host": {host}, "portNumber": {port}}}
 	call := awsapi.Call{
-		Action:    "start a session on " + target.Instance,
-		Denied:    "allow this identity ssm:StartSession on the instance and on the document " + target.Document,
-		Secrets:   awsapi.Secrets(keys),
+		Action:    "start a session on " + instance,
+		Denied:    "allow this identity ssm:StartSession on the instance and on the document " + s.Document,
 		SingleUse: true, // an abandoned attempt leaves a session open
 	}
-	start := func(ctx context.Context, cfg aws.Config) (startResponse, error) {
-		body, err := post(ctx, cfg, s, "StartSession", s.Request)
-		var r startResponse
-		if err == nil && (json.Unmarshal(body, &r) != nil || r.ID == "" || r.StreamURL == "" || r.TokenValue == "") {
-			err = awsapi.ErrBadReply
+	for {
+		err := s.call(ctx, api, call, "StartSession", s.Request, &s.Response)
+		if r := s.Response; err == nil && (r.ID == "" || r.StreamURL == "" || r.TokenValue == "") {
+			return fmt.Errorf("cannot %s: %w", call.Action, awsapi.ErrBadReply)
 		}
-		return r, err
+		if s.Document == DefaultDocument || !dropUndefined(s.Request.Parameters, err) {
+			return err
+		}
+		s.Refusal = oneline.Of(err.Error())
 	}
-	s.Response, err = awsapi.Do(ctx, api, call, start)
-	if code := awsapi.Code(err); target.Document != DefaultDocument && (code == "InvalidParameters" || code == "ValidationException") {
-		// A team's own document may fix the host and port, and then takes no parameters.
-		s.Request.Parameters = nil
-		s.Response, err = awsapi.Do(ctx, api, call, start)
+}
+
+// dropUndefined removes the parameters that err says a team's own document does not
+// take, and reports whether there were any. A refused value has the same error code,
+// but without that parameter the session would go to the document's default.
+func dropUndefined(parameters map[string][]string, err error) bool {
+	refusal, ok := errors.AsType[smithy.APIError](err)
+	if !ok || len(parameters) == 0 || !slices.Contains([]string{"InvalidParameters", "ValidationException"}, refusal.ErrorCode()) ||
+		regexp.MustCompile(`(?i)\bvalue\b|match|pattern|allowed ?values`).MatchString(refusal.ErrorMessage()) {
+		return false
 	}
-	if err != nil {
-		return Session{}, s.explain(err)
+	for name := range parameters {
+		if strings.Contains(refusal.ErrorMessage(), strconv.Quote(name)) {
+			delete(parameters, name)
+			return true
+		}
 	}
-	return s, nil
+	clear(parameters)
+	return true
 }
 
 func (s Session) explain(err error) error {
-	failed := token.ErrTunnel.Errorf("%w", err)
-	switch code := awsapi.Code(err); {
-	case errors.Is(err, token.ErrLogin), errors.Is(err, context.Canceled):
+	if err == nil || errors.Is(err, token.ErrLogin) || errors.Is(err, context.Canceled) {
 		return err
-	case code == "TargetNotConnected":
-		return failed.WithRemedy("check that %s is running in %s, in this identity's account, and that Systems Manager lists its agent as online", s.Instance, s.Region)
-	case code == "InvalidDocument", code == "InvalidParameters":
-		return failed.WithRemedy("check --ssm-document: it must exist in %s, and take either host and portNumber or no parameters", s.Region)
-	case code == "ValidationException", code == "InvalidTarget":
-		return failed.WithRemedy("check that %s is an instance's ID, and any --ssm-document", s.Instance)
+	}
+	failed := token.ErrTunnel.Errorf("%w", err)
+	switch awsapi.Code(err) {
+	case "TargetNotConnected":
+		return failed.WithRemedy("check that %s is running in %s, in this identity's account, and that Systems Manager lists its agent as online", s.Bastion, s.Network.Region)
+	case "InvalidDocument", "InvalidParameters":
+		return failed.WithRemedy("check --ssm-document: it must exist in %s, and either allow %s as its host and portNumber or take no parameters", s.Network.Region, s.Address)
+	case "ValidationException", "InvalidTarget":
+		return failed.WithRemedy("check that %s is an instance's ID or tag:KEY=VALUE, and any --ssm-document", s.Bastion)
 	}
 	return failed
 }
 
 // Terminate ends the session. If that fails, AWS ends it at its idle timeout.
-func (s Session) Terminate(env environ.Env) {
-	api := &awsapi.Client{
-		Network: awsconfig.Network{Region: s.Region, CABundle: s.CABundle},
-		Env:     env, Timeout: shutdownGrace, Logger: slog.New(slog.DiscardHandler),
-	}
-	_, _ = awsapi.Do(context.Background(), api, awsapi.Call{}, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
-		return post(ctx, cfg, s, "TerminateSession", map[string]string{"SessionId": s.Response.ID})
-	})
+func (s Session) Terminate() {
+	_ = s.call(context.Background(), s.api(shutdownGrace), awsapi.Call{}, "TerminateSession", map[string]string{"SessionId": s.Response.ID}, &struct{}{})
 }
 
-// post makes one call of the API, and fails with the error types of the SDK's
-// clients. The SDK's own ssm client would add 0.7 MB to the binary for two calls.
-func post[Input any](ctx context.Context, cfg aws.Config, s Session, operation string, input Input) ([]byte, error) {
+func (s Session) api(timeout time.Duration) *awsapi.Client {
+	return &awsapi.Client{Network: s.Network, Env: s.Env, Timeout: timeout, Logger: slog.New(slog.DiscardHandler)}
+}
+
+// call makes one call of the API, with its input and output in JSON. The SDK's own ssm
+// client would add 0.7 MB to the binary.
+func (s Session) call(ctx context.Context, api *awsapi.Client, call awsapi.Call, operation string, input, output any) error {
 	body, _ := json.Marshal(input) // plain fields cannot fail
+	call.Secrets = awsapi.Secrets(s.Keys)
+	_, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (struct{}, error) {
+		return struct{}{}, s.post(ctx, cfg, operation, body, output)
+	})
+	return err
+}
+
+// post fails with the error types of the SDK's clients.
+func (s Session) post(ctx context.Context, cfg aws.Config, operation string, body []byte, output any) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.Endpoint, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header.Set("Content-Type", "application/x-amz-json-1.1")
 	req.Header.Set("X-Amz-Target", "AmazonSSM."+operation)
 	digest := sha256.Sum256(body)
-	if err := v4.NewSigner().SignHTTP(ctx, s.Keys, req, hex.EncodeToString(digest[:]), "ssm", s.Region, time.Now()); err != nil {
-		return nil, err
+	if err := v4.NewSigner().SignHTTP(ctx, s.Keys, req, hex.EncodeToString(digest[:]), "ssm", s.Network.Region, time.Now()); err != nil {
+		return err
 	}
 	resp, err := cfg.HTTPClient.Do(req)
 	if err != nil {
-		return nil, &smithyhttp.RequestSendError{Err: err}
+		return &smithyhttp.RequestSendError{Err: err}
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK {
-		return io.ReadAll(resp.Body)
+		return json.NewDecoder(resp.Body).Decode(output)
 	}
 	var failure struct {
 		Type    string `json:"__type"` // [NAMESPACE#]CODE[:URL]
@@ -154,7 +244,7 @@ func post[Input any](ctx context.Context, cfg aws.Config, s Session, operation s
 	}
 	_ = json.NewDecoder(resp.Body).Decode(&failure) // without a code, the status is reported
 	code, _, _ := strings.Cut(cmp.Or(resp.Header.Get("X-Amzn-Errortype"), failure.Type), ":")
-	return nil, &smithyhttp.ResponseError{
+	return &smithyhttp.ResponseError{
 		Response: &smithyhttp.Response{Response: resp},
 		Err:      &smithy.GenericAPIError{Code: code[strings.IndexByte(code, '#')+1:], Message: failure.Message},
 	}
@@ -167,7 +257,7 @@ func endpoint(ctx context.Context, n awsconfig.Network) (string, error) {
 		return n.SSMEndpoint, nil
 	}
 	resolved, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx,
-		sts.EndpointParameters{Region: new(awsapi.RegionalName(n.Region)), UseFIPS: &n.FIPS, UseDualStack: &n.DualStack})
+		sts.EndpointParameters{Region: &n.Region, UseFIPS: &n.FIPS, UseDualStack: &n.DualStack})
 	if err != nil {
 		return "", token.ErrConfig.Errorf("region %s has no such endpoint: %w", n.Region, err).WithRemedy("set AWS_ENDPOINT_URL_SSM")
 	}

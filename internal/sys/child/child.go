@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
@@ -77,6 +78,15 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 	default:
 		return nil, cannotStart(name, err)
 	}
+}
+
+// Self returns a command that runs this binary under its own name. Under another
+// plugin's name, it would parse that plugin's flags.
+func Self(ctx context.Context, args ...string) *exec.Cmd {
+	path, err := os.Executable()
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Args[0], cmd.Err = "kube-cloud-auth", cmp.Or(err, cmd.Err)
+	return cmd
 }
 
 func cannotStart(name string, err error) error {

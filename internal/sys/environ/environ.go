@@ -46,6 +46,16 @@ func (e Env) With(entries ...string) Env {
 	return append(append(make(Env, 0, len(e)+len(entries)), e...), entries...)
 }
 
+// Only returns those of the named variables that are set.
+func (e Env) Only(names ...string) (only Env) {
+	for _, name := range names {
+		if value, ok := e.Lookup(name); ok {
+			only = append(only, name+"="+value)
+		}
+	}
+	return only
+}
+
 // Home returns the user's home directory, or "".
 func (e Env) Home() string {
 	if runtime.GOOS == "windows" {

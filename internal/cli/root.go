@@ -15,6 +15,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -97,6 +98,13 @@ func prepare(cmd *cobra.Command, a *app, started *bool) {
 		*started = true
 		if err := execentry.ApplyEnv(cmd.Flags(), a.env); err != nil {
 			return err
+		}
+		// A command that reaches a cloud may be renewing a login, whose new refresh
+		// token would be lost if a signal ended the process.
+		if cmd.Flags().Lookup("timeout") != nil {
+			ctx, stop := plugin.UntilSignal(cmd.Context())
+			defer stop()
+			cmd.SetContext(ctx)
 		}
 		return run(cmd, args)
 	}

@@ -26,7 +26,7 @@ func (s *Session) FindLogin() (cloud.Login, error) { return s.inv.Config.Login(s
 
 // StartLogin waits for the user until --timeout, or until a signal.
 func (s *Session) StartLogin(ctx context.Context, login cloud.Login, opts cloud.LoginOptions) error {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := UntilSignal(ctx)
 	defer stop()
 	timeout := cmp.Or(s.inv.Common.Timeout, cloud.LoginTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -46,7 +46,7 @@ func (s *Session) StartLogin(ctx context.Context, login cloud.Login, opts cloud.
 // EndLogin also clears the cache, whether or not the cloud could be told. An entry
 // does not say which login it came from.
 func (s *Session) EndLogin(ctx context.Context, login cloud.Login) (found bool, err error) {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := UntilSignal(ctx)
 	defer stop()
 	found, err = login.End(ctx)
 	if s.dir == "" {

@@ -120,18 +120,19 @@ func (s *Session) cached(src token.Renewer) *cache.Source {
 type interruptible struct{ token.Renewer }
 
 func (s interruptible) Token(ctx context.Context) (token.Token, error) {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := UntilSignal(ctx)
 	defer stop()
 	return s.Renewer.Token(ctx)
 }
 
 func (s interruptible) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := UntilSignal(ctx)
 	defer stop()
 	return s.Renewer.Renew(ctx, rejected)
 }
 
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+// UntilSignal returns a context that Ctrl-C or SIGTERM cancels.
+func UntilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }
 

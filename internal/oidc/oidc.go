@@ -3,7 +3,9 @@
 package oidc
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -104,6 +107,24 @@ func newFixed(value, name string) (Source, error) {
 func (f fixed) Token(context.Context, *http.Client) (string, error) { return f.value, nil }
 func (f fixed) Key() token.Key                                      { return token.NewKey("oidc/token", f.value) }
 func (f fixed) String() string                                      { return f.name }
+
+// WithClaims adds to a cloud's refusal of a token the claims that a trust policy
+// tests, which are no secret. It returns any other error as it is.
+func WithClaims(err error, jwt string) error {
+	parts := strings.Split(jwt, ".")
+	if kind := token.KindOf(err); len(parts) != 3 || kind != token.ErrLogin && kind != token.ErrDenied {
+		return err
+	}
+	payload, _ := base64.RawURLEncoding.DecodeString(parts[1])
+	var claims struct{ Iss, Aud, Sub json.RawMessage }
+	if json.Unmarshal(payload, &claims) != nil {
+		return err
+	}
+	show := func(claim json.RawMessage) string {
+		return cmp.Or(oneline.Of(oneline.Clip(string(claim), 400)), "none")
+	}
+	return fmt.Errorf("%w (the token has iss %s, aud %s and sub %s)", err, show(claims.Iss), show(claims.Aud), show(claims.Sub))
+}
 
 // WithAbsolutePath returns a spec that means the same in any directory.
 func WithAbsolutePath(spec string, env environ.Env) string {

@@ -3,6 +3,7 @@ package awsapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -76,7 +77,7 @@ func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy
 }
 
 func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
-	code, message, status := api.ErrorCode(), api.ErrorMessage(), Status(err)
+	code, message, status := api.ErrorCode(), messageOf(api), Status(err)
 	why = c.redact(strings.TrimSuffix(code+": "+message, ": "))
 
 	if isRetryable(err) || status >= http.StatusInternalServerError {
@@ -117,6 +118,17 @@ func DenyingPolicy(err error) string {
 		return ""
 	}
 	return "a " + policy
+}
+
+// messageOf also reads the OAuth field in which the login service gives its reason.
+// Each of its exceptions has that field, but no method returns it.
+func messageOf(api smithy.APIError) string {
+	var oauth struct {
+		Description string `json:"error_description"`
+	}
+	fields, _ := json.Marshal(api)
+	_ = json.Unmarshal(fields, &oauth)
+	return cmp.Or(api.ErrorMessage(), oauth.Description)
 }
 
 // describeClockSkew recognises a signature that was refused for its timestamp.

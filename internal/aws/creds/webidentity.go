@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -30,15 +31,15 @@ func (w webIdentity) key() (token.Key, error) {
 	if w.root.Callback != nil {
 		return w.keyFor(""), nil
 	}
-	oidc, err := readTokenFile(w.root.TokenFile)
+	jwt, err := readTokenFile(w.root.TokenFile)
 	if err != nil {
 		return token.Key{}, err
 	}
-	return w.keyFor(oidc), nil
+	return w.keyFor(jwt), nil
 }
 
-func (w webIdentity) keyFor(oidc string) token.Key {
-	proof := token.NewKey("aws/oidc-token", oidc)
+func (w webIdentity) keyFor(jwt string) token.Key {
+	proof := token.NewKey("aws/oidc-token", jwt)
 	if w.root.Callback != nil {
 		proof = token.NewKey("aws/oidc-callback", w.root.CacheKey)
 	}
@@ -46,7 +47,7 @@ func (w webIdentity) keyFor(oidc string) token.Key {
 }
 
 func (w webIdentity) get(ctx context.Context, _ fetchOptions) (Session, error) {
-	oidc, err := w.oidcToken(ctx)
+	jwt, err := w.oidcToken(ctx)
 	if err != nil {
 		return Session{}, err
 	}
@@ -55,7 +56,7 @@ func (w webIdentity) get(ctx context.Context, _ fetchOptions) (Session, error) {
 		Action:  "assume role " + role.ARN + " by web identity",
 		Denied:  "check that the role's trust policy admits the token's issuer, audience and subject",
 		Login:   "get a new web identity token",
-		Secrets: []string{oidc},
+		Secrets: []string{jwt},
 		// STS also says this when it briefly cannot get the issuer's keys.
 		Retryable: retry.RetryableErrorCode{Codes: map[string]struct{}{"InvalidIdentityToken": {}}}.IsErrorRetryable,
 	}
@@ -65,7 +66,7 @@ func (w webIdentity) get(ctx context.Context, _ fetchOptions) (Session, error) {
 			RoleArn:          &role.ARN,
 			RoleSessionName:  &role.SessionName,
 			DurationSeconds:  new(seconds(role.Duration)),
-			WebIdentityToken: &oidc,
+			WebIdentityToken: &jwt,
 			Policy:           awsapi.Optional(role.Policy),
 			PolicyArns:       sessionPolicies(role),
 		})
@@ -74,7 +75,7 @@ func (w webIdentity) get(ctx context.Context, _ fetchOptions) (Session, error) {
 		}
 		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
 	})
-	return Session{Keys: keys, Key: w.keyFor(oidc), Subject: "role " + role.ARN}, err
+	return Session{Keys: keys, Key: w.keyFor(jwt), Subject: "role " + role.ARN}, oidc.WithClaims(err, jwt)
 }
 
 func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
@@ -84,14 +85,14 @@ func (w webIdentity) oidcToken(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, w.API.Timeout)
 	defer cancel()
 	defer wait.Announce(ctx, w.API.Logger, "the web identity token")()
-	oidc, err := w.root.Callback(ctx)
-	if oidc = strings.TrimSpace(oidc); err == nil && oidc == "" {
+	jwt, err := w.root.Callback(ctx)
+	if jwt = strings.TrimSpace(jwt); err == nil && jwt == "" {
 		err = errors.New("it returned an empty token")
 	}
 	if err != nil {
 		return "", callbackError(ctx, "the web identity callback", err)
 	}
-	return oidc, nil
+	return jwt, nil
 }
 
 func readTokenFile(file awsconfig.TokenFile) (string, error) {

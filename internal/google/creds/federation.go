@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -38,10 +39,7 @@ func (c *chain) fromExternalAccount(ctx context.Context, f *gcpconfig.Credential
 	if err != nil {
 		return nil, err
 	}
-	if subjectToken != "" {
-		cfg.SubjectTokenSupplier = staticSubject(subjectToken)
-	}
-	return c.exchange(ctx, cfg)
+	return c.exchange(ctx, cfg, subjectToken)
 }
 
 func (c *chain) subjectFromURL(ctx context.Context, s gcpconfig.Subject) (string, error) {
@@ -65,8 +63,11 @@ func (c *chain) subjectFromURL(ctx context.Context, s gcpconfig.Subject) (string
 }
 
 // exchange has Google's Security Token Service turn a subject token into an
-// access token.
-func (c *chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oauth2.Token, error) {
+// access token. With no subjectToken, cfg has the supplier.
+func (c *chain) exchange(ctx context.Context, cfg externalaccount.Config, subjectToken string) (*oauth2.Token, error) {
+	if subjectToken != "" {
+		cfg.SubjectTokenSupplier = staticSubject(subjectToken)
+	}
 	cfg.TokenURL, cfg.Scopes = c.TokenURL(), scopes()
 	t, err := c.API.OAuth(ctx, cfg.TokenURL, nil, func(ctx context.Context) (oauth2.TokenSource, error) {
 		return externalaccount.NewTokenSource(ctx, cfg)
@@ -78,12 +79,13 @@ func (c *chain) exchange(ctx context.Context, cfg externalaccount.Config) (*oaut
 	case denial == nil:
 		return t, err
 	case denial.Code == "invalid_grant":
-		return nil, token.ErrLogin.Errorf("Google refused the subject token of %s: %w", c.Description, denial).
+		err = token.ErrLogin.Errorf("Google refused the subject token of %s: %w", c.Description, denial).
 			WithRemedy("check the name %s, and that it trusts the token's issuer and audience; or get a fresh subject token", cfg.Audience)
 	default:
-		return nil, token.ErrDenied.Errorf("Google refused %s: %w", c.Description, denial).
+		err = token.ErrDenied.Errorf("Google refused %s: %w", c.Description, denial).
 			WithRemedy("check the settings of %s", cfg.Audience)
 	}
+	return nil, oidc.WithClaims(err, subjectToken)
 }
 
 // A staticSubject is a subject token that has been fetched already.
@@ -126,11 +128,7 @@ func (c *chain) fromFederation(ctx context.Context, f gcpconfig.Exchange) (*oaut
 	if err != nil {
 		return nil, err
 	}
-	return c.exchange(ctx, externalaccount.Config{
-		Audience:             f.Audience,
-		SubjectTokenType:     "urn:ietf:params:oauth:token-type:jwt",
-		SubjectTokenSupplier: staticSubject(subjectToken),
-	})
+	return c.exchange(ctx, externalaccount.Config{Audience: f.Audience, SubjectTokenType: "urn:ietf:params:oauth:token-type:jwt"}, subjectToken)
 }
 
 func (c *chain) oidcToken(ctx context.Context, f gcpconfig.Exchange) (string, error) {

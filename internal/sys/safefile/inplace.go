@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -59,22 +62,44 @@ func ReplaceJSON(path string, data []byte) error {
 		}
 		_ = os.Remove(temp)
 	}
+	return Overwrite(path, data)
+}
 
+// Overwrite changes a file in place, so that it keeps its owner, permissions and
+// links. Its format must allow spaces at the end.
+func Overwrite(path string, data []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	info, err := f.Stat()
+	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
-	// One write, padded over the old text, leaves valid JSON whenever we are killed.
-	padding := bytes.Repeat([]byte(" "), max(0, int(info.Size())-len(data)))
-	if _, err := f.Write(append(bytes.Clone(data), padding...)); err != nil {
+	spaces := func(n int) []byte { return bytes.Repeat([]byte(" "), max(0, n)) }
+	// Grow it first, so that a full disk stops us before the old text is touched.
+	if _, err := f.Write(spaces(len(data) - int(size))); err != nil {
+		_ = f.Truncate(size)
+		return err
+	}
+	// One write, padded over the old text, leaves a valid file whenever we are killed.
+	if _, err := f.WriteAt(slices.Concat(data, spaces(int(size)-len(data))), 0); err != nil {
 		return err
 	}
 	return cmp.Or(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// AwaitJSON waits for a JSON file that has only just been changed, and is incomplete.
+// Both clouds' CLIs empty a login's file before they write it.
+func AwaitJSON(path string, limit int64) {
+	const patience = 2 * time.Second
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(slowestPoll) {
+		data, _ := Read(path, limit)
+		if info, err := os.Stat(path); err != nil || json.Valid(data) || time.Since(info.ModTime()) > patience {
+			return
+		}
+	}
 }
 
 // PrepareReplace returns why [ReplaceJSON] could not save size bytes at path. Only

@@ -24,14 +24,14 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version: stable
+          go-version-file: .go-version # the one that was tested
           cache: false # a release is built from source alone
       - uses: mamba-org/setup-micromamba@v2
       - run: make compat dist
         env:
           GORELEASER_CURRENT_TAG: ${{ github.ref_name }} # the commit may also have a release candidate's tag
 
-      # The registries accept a provider only with this signature.
+      # The registries accept a provider only with this signature, and Terraform's refuses an ECC key.
       - name: Sign the provider's checksums
         env:
           GPG_PRIVATE_KEY: ${{ secrets.GPG_PRIVATE_KEY }}

@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version-file: .go-version
       - run: go vet ./...
       - run: go -C terraform-provider vet ./...
       - if: runner.os != 'Windows'

@@ -27,7 +27,7 @@ func TestDoctor(t *testing.T) {
 		{"healthy EKS", e.healthyEKS},
 		{"healthy GKE", e.healthyGKE},
 		{"healthy through a bastion", e.healthyBastion},
-		{"an entry's SSH config is not run", e.entrySSHConfig},
+		{"an entry's SSH config is followed", e.entrySSHConfig},
 		{"missing keyring is a warning", e.missingKeyring},
 		{"impersonation is honoured", e.impersonation},
 		{"no credentials", e.noCredentials},
@@ -94,13 +94,11 @@ func (e *testEnv) entrySSHConfig(t *testing.T) {
 	check.NoError(t, os.WriteFile(config, []byte(`Match exec ": >`+marker+"\"\n"), 0o600))
 	u := e.newBastionUser(t, sshlab.Start(t, sshlab.Options{}), "--ssh-config", config)
 	u.Install("ssh", lab.Tool(t, "ssh"))
-	u.wantFailure(u.doctor(), "tunnel", 2, "names an SSH config")
-	if _, err := os.Stat(marker); err == nil {
-		t.Fatal("doctor ran the config's command")
+	if r := u.doctor(); r.ExitCode != 0 || r.User.Username != e.dev.ARN {
+		t.Fatal(r.raw)
 	}
+	check.NoError(t, os.Remove(marker)) // ssh has read the config, as it would for kubectl
 
-	u.WhoAmI()
-	check.NoError(t, os.Remove(marker)) // kubectl did run the command
 	u.wantHealthy(e.dev.ARN)
 	if _, err := os.Stat(marker); err == nil {
 		t.Error("the config's command ran although the tunnel was up")

@@ -102,7 +102,7 @@ func fillCache(b *testing.B, user *lab.User, entries int) {
 	for i := range entries {
 		t := token.Token{Value: strings.Repeat("x", 1000), Key: token.NewKey(strconv.Itoa(i)), Expiry: time.Now().Add(time.Hour)}
 		err := cache.NewDir(staging).Save(b.Context(), cache.Entry{Token: t, Minted: time.Now()})
-		if name := t.Key.String() + ".entry"; err == nil {
+		if name := token.NewKey("cache/name", t.Key.String()).String() + ".entry"; err == nil {
 			err = os.Rename(filepath.Join(staging, name), filepath.Join(cacheDir(user), name))
 		}
 		if err != nil {

@@ -25,7 +25,7 @@ func TestKeyringModeLeavesNoSecretOnDisk(t *testing.T) {
 	}
 }
 
-func TestAutoModeEncryptsRoleCredentialsButNotTokens(t *testing.T) {
+func TestAutoModeUsesTheKeyringForRoleCredentialsButNotTokens(t *testing.T) {
 	dev := newDeveloper(t, "auto")
 	session := startSession(t, dev.User)
 	session.startKeyring()
@@ -37,15 +37,14 @@ func TestAutoModeEncryptsRoleCredentialsButNotTokens(t *testing.T) {
 	if dev.onDisk(dev.cloud.Secrets()...) {
 		t.Error("the role's credentials are on disk")
 	}
-	if !dev.onDisk(prod.token) || !dev.onDisk(dev.gke().token) {
-		t.Error("a token is not in a plain file")
+	if dev.onDisk(prod.token, dev.gke().token) || !dev.onDisk("EKS cluster prod") {
+		t.Error("a token is in a plain file, or onDisk cannot find what is")
 	}
 	if n := session.connectionsDuring(func() { dev.eks("prod", "admin"); dev.gke() }); n != 0 {
 		t.Errorf("cache hits made %d connections to the bus", n)
 	}
 }
 
-// This also shows that onDisk, which the other tests rely on, can find a secret.
 func TestFileModeDoesNotUseKeyring(t *testing.T) {
 	dev := newDeveloper(t, "file")
 	session := startSession(t, dev.User)
@@ -55,8 +54,8 @@ func TestFileModeDoesNotUseKeyring(t *testing.T) {
 		t.Errorf("%d connections to the bus", n)
 	}
 	dev.wantEntries(0, 2)
-	if !dev.onDisk(dev.cloud.Secrets()...) {
-		t.Error("the role's credentials are not in a plain file")
+	if dev.onDisk(dev.cloud.Secrets()...) {
+		t.Error("the role's credentials are in a plain file")
 	}
 }
 

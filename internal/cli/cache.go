@@ -65,12 +65,12 @@ func (a *app) printCacheListing(listing cacheListing) error {
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "EXPIRES\tLEFT\tSTORED\tFOR")
 	for _, item := range listing.Entries {
-		left, stored := "expired", "plain"
+		left, stored := "expired", "file"
 		if remaining := time.Until(item.Expires); remaining > 0 {
 			left = remaining.Round(time.Second).String()
 		}
 		if item.Sealed {
-			stored = "sealed"
+			stored = "keyring"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", item.Expires.Format(time.RFC3339), left, stored, oneline.Of(item.Subject))
 	}

@@ -3,6 +3,8 @@ package cache
 import (
 	"bytes"
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -21,7 +23,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A key's files are named by the key in hex, and one of these.
+// A key's files are named by [fileID] in hex, and one of these.
 const (
 	entrySuffix = ".entry"
 	lockSuffix  = ".lock"
@@ -30,6 +32,9 @@ const (
 
 // Dir is a [Store] that a user's processes share: a private directory with one
 // file for each key. It refuses a directory that anyone else could write to.
+//
+// Each value is encrypted with a key that is derived from its [token.Key], which
+// is not stored. So reading an entry takes the secrets that went into that Key.
 type Dir struct {
 	noteHolder
 	path string
@@ -50,20 +55,42 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := d.read(key)
-	return e, found, nil
+	e, found := d.read(fileID(key), format2)
+	if !found {
+		e, found = d.read(key, format1)
+		return e, found, nil
+	}
+	value, err := cipherFor(key).Open(nil, nil, []byte(e.Token.Value), nil)
+	if err != nil {
+		return Entry{}, false, nil
+	}
+	e.Token.Key, e.Token.Value = key, string(value)
+	return e, true, nil
 }
 
 // Save implements [Store]. It also removes some entries that have expired.
 func (d *Dir) Save(_ context.Context, e Entry) error {
-	data, err := e.MarshalBinary()
+	key := e.Token.Key
+	e.Token.Key, e.Token.Value = fileID(key), string(cipherFor(key).Seal(nil, nil, []byte(e.Token.Value), nil))
+	data, err := e.marshal(format2)
 	if err != nil {
 		return err
 	}
 	if len(data) > maxEntrySize {
 		return fmt.Errorf("the entry is larger than the limit of %s", safefile.FormatSize(maxEntrySize))
 	}
+	_ = os.Remove(d.file(key, entrySuffix)) // in format 1, the name gives the key away
 	return d.write(d.file(e.Token.Key, entrySuffix), data)
+}
+
+// fileID and cipherFor are independent one-way derivations of a key.
+func fileID(key token.Key) token.Key { return token.NewKey("cache/name", key.String()) }
+
+func cipherFor(key token.Key) cipher.AEAD {
+	secret := token.NewKey("cache/cipher", key.String())
+	block, _ := aes.NewCipher(secret[:]) // neither fails for a key of this size
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
 }
 
 func (d *Dir) write(file string, data []byte) error {
@@ -74,25 +101,17 @@ func (d *Dir) write(file string, data []byte) error {
 	return safefile.Write(file, data, 0o600)
 }
 
-// Delete removes the entry under key. It is no error if there is none.
-func (d *Dir) Delete(_ context.Context, key token.Key) error {
-	if err := safefile.Remove(d.file(key, entrySuffix)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
 // Lock implements [Store]. If the process that holds the lock dies or stalls for
 // 3 seconds, a waiting process takes over.
 func (d *Dir) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	if err := safefile.MakePrivateDir(d.path); err != nil {
 		return nil, err
 	}
-	return safefile.Lock(ctx, d.file(key, lockSuffix))
+	return safefile.Lock(ctx, d.file(fileID(key), lockSuffix))
 }
 
-func (d *Dir) file(key token.Key, suffix string) string {
-	return filepath.Join(d.path, key.String()+suffix)
+func (d *Dir) file(id token.Key, suffix string) string {
+	return filepath.Join(d.path, id.String()+suffix)
 }
 
 // check reports whether the directory is there and can be trusted.
@@ -104,24 +123,28 @@ func (d *Dir) check() (exists bool, err error) {
 	return err == nil, err
 }
 
-// read treats a file that it cannot read as absent, so that Save repairs it.
-func (d *Dir) read(key token.Key) (Entry, bool) {
-	data, err := safefile.Read(d.file(key, entrySuffix), maxEntrySize)
-	var e Entry
-	if err != nil || e.UnmarshalBinary(data) != nil || e.Token.Key != key {
+// read returns an entry as it is stored. It treats a file that it cannot read as
+// absent, so that Save repairs it.
+func (d *Dir) read(id token.Key, formats ...string) (e Entry, found bool) {
+	data, err := safefile.Read(d.file(id, entrySuffix), maxEntrySize)
+	if err != nil || e.unmarshal(data, formats...) != nil || e.Token.Key != id {
 		return Entry{}, false
 	}
 	return e, true
 }
 
-// An entry's file, in format 1, has three parts:
+// An entry's file has three parts:
 //
-//	kube-cloud-auth 1 <SHA-256 of all that follows this line, in hex>
+//	kube-cloud-auth <format> <SHA-256 of all that follows this line, in hex>
 //	<the header, as one line of JSON>
 //	<the token's value, to the end of the file>
 //
-// Every later release must read it: see testdata/format1.
-const formatMark = "kube-cloud-auth 1 "
+// In format 2, [fileID] stands in for the key, and the value is a nonce, the
+// AES-256-GCM ciphertext and its tag. Every later release must read both: see testdata.
+const (
+	format1 = "kube-cloud-auth 1 "
+	format2 = "kube-cloud-auth 2 "
+)
 
 const maxEntrySize = 1 << 20
 
@@ -140,7 +163,9 @@ type header struct {
 
 // MarshalBinary returns e, secret included, in a form that carries a checksum and
 // that every later release can read.
-func (e Entry) MarshalBinary() ([]byte, error) {
+func (e Entry) MarshalBinary() ([]byte, error) { return e.marshal(format1) }
+
+func (e Entry) marshal(format string) ([]byte, error) {
 	line, err := json.Marshal(header{
 		Key:     e.Token.Key.String(),
 		Subject: e.Token.Subject,
@@ -153,15 +178,18 @@ func (e Entry) MarshalBinary() ([]byte, error) {
 		return nil, err
 	}
 	body := slices.Concat(line, []byte("\n"+e.Token.Value))
-	return slices.Concat([]byte(firstLine(body)+"\n"), body), nil
+	return slices.Concat([]byte(format+checksum(body)+"\n"), body), nil
 }
 
 // UnmarshalBinary fails unless data is a whole entry in a known format.
-func (e *Entry) UnmarshalBinary(data []byte) error {
+func (e *Entry) UnmarshalBinary(data []byte) error { return e.unmarshal(data, format1) }
+
+func (e *Entry) unmarshal(data []byte, formats ...string) error {
 	first, body, _ := bytes.Cut(data, []byte("\n"))
 	line, value, _ := bytes.Cut(body, []byte("\n"))
 	var h header
-	if string(first) != firstLine(body) || json.Unmarshal(line, &h) != nil {
+	format, whole := strings.CutSuffix(string(first), checksum(body))
+	if !whole || !slices.Contains(formats, format) || json.Unmarshal(line, &h) != nil {
 		return errDamaged
 	}
 	key, ok := parseKey(h.Key)
@@ -185,9 +213,9 @@ func parseKey(text string) (token.Key, bool) {
 	return token.Key(key), true
 }
 
-func firstLine(body []byte) string {
+func checksum(body []byte) string {
 	sum := sha256.Sum256(body)
-	return formatMark + hex.EncodeToString(sum[:])
+	return hex.EncodeToString(sum[:])
 }
 
 const (
@@ -200,7 +228,7 @@ const (
 	staleAge = time.Hour
 )
 
-// List returns the entries, the soonest to expire first, without their values.
+// List returns the entries, the soonest to expire first, without their keys or values.
 func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 	files, err := d.ownFiles()
 	if err != nil {
@@ -214,8 +242,8 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if !file.isEntry {
 			continue
 		}
-		if e, ok := d.read(file.key); ok {
-			e.Token.Value = ""
+		if e, ok := d.read(file.id, format1, format2); ok {
+			e.Token.Key, e.Token.Value = token.Key{}, ""
 			entries = append(entries, e)
 		}
 	}
@@ -261,7 +289,7 @@ func (d *Dir) gc(now time.Time) {
 
 func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 	if file.isEntry {
-		if e, ok := d.read(file.key); ok {
+		if e, ok := d.read(file.id, format1, format2); ok {
 			return e.Token.Expiry.Before(now)
 		}
 	}
@@ -271,7 +299,7 @@ func (d *Dir) isExpired(file ownFile, now time.Time) bool {
 
 type ownFile struct {
 	path    string
-	key     token.Key
+	id      token.Key
 	isEntry bool // rather than a lock, a note, or an entry that is still being written
 }
 
@@ -297,7 +325,7 @@ func (d *Dir) ownFiles() ([]ownFile, error) {
 
 func parseName(name string) (ownFile, bool) {
 	stem, _, _ := strings.Cut(name, ".")
-	key, ok := parseKey(stem)
+	id, ok := parseKey(stem)
 	if !ok {
 		return ownFile{}, false
 	}
@@ -305,7 +333,7 @@ func parseName(name string) (ownFile, bool) {
 	suffix := name[len(stem):]
 	switch strings.TrimRight(suffix, "0123456789") {
 	case entrySuffix, entrySuffix + safefile.TempMark, noteSuffix, noteSuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
-		return ownFile{key: key, isEntry: suffix == entrySuffix}, true
+		return ownFile{id: id, isEntry: suffix == entrySuffix}, true
 	}
 	return ownFile{}, false
 }

@@ -15,9 +15,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func entryFile(directory, who string) string {
-	return filepath.Join(directory, keyOf(who).String()+".entry")
+func entryName(who string) string {
+	return token.NewKey("cache/name", keyOf(who).String()).String() + ".entry"
 }
+
+func entryFile(directory, who string) string { return filepath.Join(directory, entryName(who)) }
 
 func names(t *testing.T, directory string) (all []string) {
 	t.Helper()
@@ -103,7 +105,7 @@ func TestSaveRemovesOnlyExpiredAndStaleFiles(t *testing.T) {
 	}
 	save("new", time.Hour)
 
-	want := []string{keyOf("live").String() + ".entry", keyOf("new").String() + ".entry", keyOf("writing").String() + ".entry.tmp-456", "notes.entry"}
+	want := []string{entryName("live"), entryName("new"), entryName("writing") + ".tmp-456", "notes.entry"}
 	slices.Sort(want)
 	if got := names(t, directory); !slices.Equal(got, want) {
 		t.Errorf("left %v, want %v", got, want)

@@ -10,13 +10,16 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The fixture is never regenerated: it stands for what users have on disk.
-func TestOpensFormat1(t *testing.T) {
+// A fixture is never regenerated: it stands for what users have on disk.
+func TestOpensFormat1(t *testing.T) { testFixture(t, "format1") }
+func TestOpensFormat2(t *testing.T) { testFixture(t, "format2") }
+
+func testFixture(t *testing.T, format string) {
 	directory := filepath.Join(t.TempDir(), "cache")
 	if err := os.Mkdir(directory, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.CopyFS(directory, os.DirFS("../../testdata/format1/cache")); err != nil {
+	if err := os.CopyFS(directory, os.DirFS("../../testdata/"+format+"/cache")); err != nil {
 		t.Fatal(err)
 	}
 	want := Entry{
@@ -33,12 +36,19 @@ func TestOpensFormat1(t *testing.T) {
 	if !found || err != nil || got != want {
 		t.Errorf("Load = %v with value %q, %v, %v; want %v", got, got.Token.Value, found, err, want)
 	}
+
+	if err := NewDir(directory).Save(t.Context(), want); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := filepath.Glob(filepath.Join(directory, want.Token.Key.String()+"*")); len(left) > 0 {
+		t.Errorf("the key of the new entry is in the name of %s", left)
+	}
 }
 
 func FuzzEntry(f *testing.F) {
 	f.Add([]byte("value"), "subject")
 	f.Add([]byte("two\nlines\xff"), "quotes \" and\nlines")
-	f.Add([]byte(firstLine([]byte("{}\n"))+"\n{}\n"), "")
+	f.Add([]byte(format1+checksum([]byte("{}\n"))+"\n{}\n"), "")
 	key := token.NewKey("fuzz")
 	f.Fuzz(func(t *testing.T, data []byte, subject string) {
 		var got Entry

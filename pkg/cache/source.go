@@ -116,7 +116,7 @@ const (
 	EventError   EventKind = "error"   // minting failed, even if an older token then served
 )
 
-// An Event reports one use of a [Source]. It holds no secret.
+// An Event reports one use of a [Source]. It holds no token.
 type Event struct {
 	Kind EventKind
 

@@ -57,7 +57,7 @@ type dirNotes struct{ dir *Dir }
 
 func (n dirNotes) Load(key token.Key) (note wait.Note) {
 	if exists, _ := n.dir.check(); exists {
-		data, _ := safefile.Read(n.dir.file(key, noteSuffix), maxEntrySize)
+		data, _ := safefile.Read(n.dir.file(fileID(key), noteSuffix), maxEntrySize)
 		_ = json.Unmarshal(data, &note)
 	}
 	return note
@@ -65,7 +65,7 @@ func (n dirNotes) Load(key token.Key) (note wait.Note) {
 
 func (n dirNotes) Save(key token.Key, note wait.Note) {
 	if data, err := json.Marshal(note); err == nil {
-		_ = n.dir.write(n.dir.file(key, noteSuffix), data)
+		_ = n.dir.write(n.dir.file(fileID(key), noteSuffix), data)
 	}
 }
 

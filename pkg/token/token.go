@@ -101,8 +101,8 @@ type Principal struct {
 	ClockSkew time.Duration
 }
 
-// A Key names an identity in a cache. It is a one-way digest, so it can be a
-// file's name although secrets went into it.
+// A Key names an identity in a cache. It is a one-way digest of the secrets
+// that went into it. Do not log it: cache.Dir derives an entry's encryption from it.
 type Key [sha256.Size]byte
 
 // NewKey digests parts. Different lists give different keys, even if they join

@@ -163,15 +163,11 @@ func (s *Resolved) rootKey() (parts []string, known bool) {
 	}
 	file := s.File()
 	parts = []string{"credentials", file.Text}
-	switch kind := file.SubjectKind(); {
-	case kind == SubjectAWS:
+	switch file.SubjectKind() {
+	case SubjectAWS:
 		parts = append(parts, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
-	case kind == SubjectExecutable:
+	case SubjectExecutable:
 		parts = append(parts, s.Env.Get("PATH"))
-	case kind == SubjectFile && s.Account != "" && (file.Target() != "" || len(s.Impersonate) > 0):
-		// The token is the service account's whatever the subject token is. As in
-		// gcloud, the login so goes on working after a job has deleted that file.
-		return append(parts, s.Gcloud.Dir), true
 	}
 	if s.NeedsGcloud != "" {
 		parts = append(parts, s.Gcloud.Dir)

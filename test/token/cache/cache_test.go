@@ -160,8 +160,8 @@ func TestMissingOrUnsetHomeStillGivesAToken(t *testing.T) {
 
 func TestFailedRefreshGivesTheOldTokenAndAWarning(t *testing.T) {
 	s := google(t)
-	s.run()
-	old := age(t, s.CacheDir(), 58*time.Minute)
+	old, _ := s.run()
+	s.age(58*time.Minute)
 	s.Break(s.op, fakecloud.Status(500))
 	if got, stderr := s.run(); got != old || !strings.Contains(stderr, "warning: could not refresh") {
 		t.Errorf("the old token: %v; stderr: %s", got == old, stderr)
@@ -175,7 +175,7 @@ func TestFailedRefreshGivesTheOldTokenAndAWarning(t *testing.T) {
 func TestEntryDatedInTheFutureIsAMiss(t *testing.T) {
 	s := google(t)
 	s.run()
-	age(t, s.CacheDir(), -time.Hour)
+	s.age(-time.Hour)
 	s.run()
 	s.wantCalls(2)
 }

@@ -122,7 +122,7 @@ func TestSlowHelperAndThoseWhoShareItsResultSayWhatTheyWaitFor(t *testing.T) {
 func TestSlowHelperIsNotCutShortWhileTheOldTokenWorks(t *testing.T) {
 	s := awsHelper(t, "[ ! -e slow ] || sleep 4")
 	s.run("--cache-opaque")
-	nearExpiry(t, s.CacheDir())
+	s.nearExpiry()
 	s.Write("slow", "")
 	if _, stderr := s.run("--cache-opaque"); strings.Contains(stderr, "could not refresh") || s.helperRuns() != 2 {
 		t.Errorf("%d runs; stderr: %s", s.helperRuns(), stderr)

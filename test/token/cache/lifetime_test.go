@@ -10,8 +10,8 @@ import (
 )
 
 // nearExpiry makes every entry due for a refresh, with 2 minutes left.
-func nearExpiry(t *testing.T, dir string) {
-	rewrite(t, dir, func(e *cache.Entry) {
+func (s signIn) nearExpiry() {
+	s.EditCache(func(e *cache.Entry) {
 		e.Minted, e.Token.Expiry = time.Now().Add(-time.Hour), time.Now().Add(2*time.Minute)
 	})
 }
@@ -19,7 +19,7 @@ func nearExpiry(t *testing.T, dir string) {
 func TestHungCloudIsNotAwaitedWhileTheOldTokenWorks(t *testing.T) {
 	bothClouds(t, func(t *testing.T, s signIn) {
 		s.run()
-		nearExpiry(t, s.CacheDir())
+		s.nearExpiry()
 		s.ResetCalls()
 		s.Break(s.op, fakecloud.Hang())
 		// It must give up within the first attempt, which gets 5 seconds.
@@ -31,56 +31,30 @@ func TestHungCloudIsNotAwaitedWhileTheOldTokenWorks(t *testing.T) {
 
 func TestOldEKSTokenIsSignedAgainOnlyIfThatNeedsNoCall(t *testing.T) {
 	s := awsRole(t)
-	const old = "an old signature"
-	run := func(change func(*cache.Entry)) string {
-		rewrite(t, s.CacheDir(), change)
-		return s.WantCredential(s.Run(s.args...)).Token
-	}
-	signedAgo := func(d time.Duration) func(*cache.Entry) {
-		return func(e *cache.Entry) {
+	// signedAgo reports whether the next run replaces a token that was signed d ago.
+	signedAgo := func(d time.Duration) (replaced bool) {
+		s.EditCache(func(e *cache.Entry) {
 			if strings.HasPrefix(e.Token.Subject, "EKS cluster") {
-				e.Token.Value, e.Minted, e.Token.Expiry = old, time.Now().Add(-d), time.Now().Add(15*time.Minute-d)
+				e.Minted, e.Token.Expiry = time.Now().Add(-d), time.Now().Add(15*time.Minute-d)
 			}
-		}
+		})
+		_, stderr := s.run("-v")
+		return strings.Contains(stderr, "signed the cached token again")
 	}
 	s.run()
-	if run(signedAgo(2*time.Minute)) != old {
+	if signedAgo(2 * time.Minute) {
 		t.Error("a young token was replaced")
 	}
-	signed := run(signedAgo(6 * time.Minute))
-	if stored, _ := s.run(); signed == old || stored != signed {
-		t.Errorf("signed again: %v; stored: %v", signed != old, stored == signed)
+	if !signedAgo(6 * time.Minute) {
+		t.Error("an old token was kept")
+	}
+	if r := s.Run(append(s.args, "-v")...); strings.Contains(r.Stderr, "signed the cached") || time.Until(s.WantCredential(r).Expiry) < 10*time.Minute {
+		t.Errorf("the new signature was not stored: %s", r.Stderr)
 	}
 
-	rewrite(t, s.CacheDir(), func(e *cache.Entry) { e.Minted = time.Now().Add(time.Hour) }) // no longer usable
-	if run(signedAgo(6*time.Minute)) != old {
+	s.EditCache(func(e *cache.Entry) { e.Minted = time.Now().Add(time.Hour) }) // no longer usable
+	if signedAgo(6 * time.Minute) {
 		t.Error("a token was replaced although its role's session was gone")
 	}
 	s.wantCalls(1)
-}
-
-// STS gives an expiry by its own clock.
-func TestSlowClockDoesNotProlongASession(t *testing.T) {
-	s := awsRole(t)
-	s.SetClockOffset(4 * time.Minute)
-	s.SetSessionLifetime(10 * time.Minute)
-	if cred := s.WantCredential(s.Run(s.args...)); time.Until(cred.Expiry) > 10*time.Minute {
-		t.Errorf("the token is said to last %v", time.Until(cred.Expiry))
-	}
-}
-
-func TestOutageAddsNothingToTheList(t *testing.T) {
-	bothClouds(t, func(t *testing.T, s signIn) {
-		s.Break(s.op, fakecloud.Garbage())
-		s.WantFailure(s.Run(s.args...), 5)
-		if r := s.Run("cache", "list", "-o", "json"); r.Code != 0 || strings.Contains(r.Stdout, "expires") {
-			t.Errorf("got %+v", r)
-		}
-		s.Restore(s.op)
-		s.run()
-		s.Run("cache", "clear")
-		if left := filesUnder(t, s.CacheDir())[1:]; len(left) > 0 {
-			t.Errorf("cache clear left %v", left)
-		}
-	})
 }

@@ -8,34 +8,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 )
 
-// rewrite changes every entry in dir.
-func rewrite(t *testing.T, dir string, change func(*cache.Entry)) {
-	t.Helper()
-	store := cache.NewDir(dir)
-	entries, err := store.List(t.Context())
-	if err != nil || len(entries) == 0 {
-		t.Fatalf("%d entries, %v", len(entries), err)
-	}
-	// Saving removes expired entries, so all are loaded first.
-	for i := range entries {
-		entries[i], _, _ = store.Load(t.Context(), entries[i].Token.Key)
-	}
-	for _, e := range entries {
-		change(&e)
-		if err := store.Save(t.Context(), e); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-// age moves the times of every entry in dir back by d, and returns one's value.
-func age(t *testing.T, dir string, d time.Duration) (value string) {
-	t.Helper()
-	rewrite(t, dir, func(e *cache.Entry) {
+// age moves the times of every entry back by d.
+func (s signIn) age(d time.Duration) {
+	s.EditCache(func(e *cache.Entry) {
 		e.Minted, e.Renewed, e.Token.Expiry = e.Minted.Add(-d), e.Renewed.Add(-d), e.Token.Expiry.Add(-d)
-		value = e.Token.Value
 	})
-	return value
 }
 
 // The test process is the parent of every run, as one kubectl would be.
@@ -51,7 +28,7 @@ func TestClientThatAsksAgainEarlyGetsANewTokenAtMostEvery30Seconds(t *testing.T)
 		}
 		s.wantCalls(2)
 
-		age(t, s.CacheDir(), 30*time.Second)
+		s.age(30*time.Second)
 		s.run()
 		s.wantCalls(3)
 	})

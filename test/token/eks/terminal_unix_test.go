@@ -70,15 +70,7 @@ func (u user) startAtTerminal(code string, args ...string) (wait func() (r clite
 
 // age makes the cache look as it would after d has passed.
 func (u user) age(d time.Duration) {
-	dir := cache.NewDir(u.CacheDir())
-	entries, err := dir.List(u.T.Context())
-	u.check(err)
-	for _, listed := range entries {
-		entry, _, err := dir.Load(u.T.Context(), listed.Token.Key)
-		u.check(err)
-		entry.Minted, entry.Token.Expiry = entry.Minted.Add(-d), entry.Token.Expiry.Add(-d)
-		u.check(dir.Save(u.T.Context(), entry))
-	}
+	u.EditCache(func(e *cache.Entry) { e.Minted, e.Token.Expiry = e.Minted.Add(-d), e.Token.Expiry.Add(-d) })
 }
 
 func TestOneMFAPromptServesThreeClustersTwentyMinutesApart(t *testing.T) {

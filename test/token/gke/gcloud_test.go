@@ -108,19 +108,19 @@ func (u user) federatedLogin() (job fakecloud.Federation, subjectFile string) {
 	return job, subjectFile
 }
 
-func TestAFederatedLoginsTokenOutlivesItsSubjectToken(t *testing.T) {
+// gcloud then serves the login from its own store, which e2e/gcloud shows.
+func TestAFederatedLoginsCachedTokenGoesWithItsSubjectToken(t *testing.T) {
 	u := newUser(t)
 	job, subjectFile := u.federatedLogin()
-	first := u.wantToken(ci)
+	u.wantToken(ci)
 	u.Revoke(job.SubjectToken)
 	u.wantToken(ci)
-	u.check(os.Remove(subjectFile))
-	if u.wantToken(ci).Token != first.Token {
-		t.Error("it is not the cached token")
-	}
 	u.wantCalls(fakecloud.GoogleExchange, 1)
-	u.WantFailure(u.Run("gke", "--cache", "none"), plugin.ExitLogin, subjectFile, "get a fresh subject token")
-	u.WantFailure(u.Run("gke", "--impersonate-service-account", deploy), plugin.ExitLogin, subjectFile)
+
+	u.Write("subject", u.AddFederation(fakecloud.WorkloadAudience, "next job").SubjectToken)
+	u.WantFailure(u.Run("gke"), plugin.ExitDenied)
+	u.check(os.Remove(subjectFile))
+	u.WantFailure(u.Run("gke"), plugin.ExitLogin, subjectFile, "get a fresh subject token")
 }
 
 func TestADeletedSubjectTokenNeverLeavesAnotherSubjectsToken(t *testing.T) {

@@ -140,10 +140,10 @@ func (s *Search) groupSkips(ctx context.Context) {
 	var groups []*group
 	for _, skip := range s.skips {
 		skip.Err = s.explain(ctx, skip.Err)
-		s.Logger.DebugContext(ctx, "skipped", skip.Kind, skip.Name, "region", skip.Region, "error", skip.Err)
+		s.Logger.DebugContext(ctx, "skipped "+place(skip.Kind, skip.Name, skip.Region), "error", skip.Err)
 		skip.Cause = cmp.Or(skip.Cause, strings.NewReplacer(skip.Name, "", skip.Region, "").Replace(skip.Err.Error()))
 		i := slices.IndexFunc(groups, func(g *group) bool {
-			return g.Kind == skip.Kind && g.Cause == skip.Cause && g.Expected == skip.Expected
+			return g.Kind == skip.Kind && g.Expected == skip.Expected && (g.Cause == skip.Cause || g.Err.Error() == skip.Err.Error())
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, &group{Skip: skip})
@@ -158,9 +158,12 @@ func (s *Search) groupSkips(ctx context.Context) {
 		if g.Expected && len(s.Listings) > 0 && token.KindOf(g.Err) != token.ErrConfig {
 			g.Err = errors.New(g.Err.Error()) // there is nothing for the user to put right
 		}
-		what := strings.TrimSuffix(g.Kind+" "+abridge(g.names)+" in "+abridge(g.regions), " in ")
-		s.Skipped = append(s.Skipped, Skipped{what, g.Err, g.Expected})
+		s.Skipped = append(s.Skipped, Skipped{place(g.Kind, abridge(g.names), abridge(g.regions)), g.Err, g.Expected})
 	}
+}
+
+func place(kind, name, region string) string {
+	return strings.TrimSuffix(kind+" "+name+" in "+region, " in ")
 }
 
 func abridge(names []string) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,7 +20,7 @@ const (
 	// An optional service has this long for its first answer: enough for a second attempt.
 	patience = 8 * time.Second
 
-	// A service that has answered is given up after this many calls in a row have failed.
+	// A service is given up after this many calls in a row have failed, each with its retries.
 	maxFailures = 3
 )
 
@@ -37,12 +38,14 @@ type Service struct {
 // when it throttles them, and fail at once when the run has given up on it.
 func (s *Search) At(ctx context.Context, service Service) context.Context {
 	g, _ := Once(context.WithoutCancel(ctx), s, []string{"service", service.Name}, func() (*gate, error) {
-		g := &gate{search: s, fastest: rate.Limit(service.PerSecond), limiter: rate.NewLimiter(rate.Limit(service.PerSecond), service.PerSecond/5)}
+		g := &gate{search: s, queue: make(chan struct{}, 1), fastest: rate.Limit(service.PerSecond), limiter: rate.NewLimiter(rate.Limit(service.PerSecond), service.PerSecond/5)}
 		g.open, g.close = context.WithCancelCause(context.Background())
 		if service.Optional {
 			limit := min(patience, cmp.Or(s.Timeout/2, patience))
 			time.AfterFunc(limit, func() {
-				g.closeIfSilent(token.ErrUnreachable.Errorf("no answer within %s", limit).WithRemedy("check the network and HTTPS_PROXY"))
+				if !g.answered.Load() {
+					g.close(token.ErrUnreachable.Errorf("%w within %s", ErrSilent, limit).WithRemedy("check the network and HTTPS_PROXY"))
+				}
 			})
 		}
 		return g, nil
@@ -56,12 +59,13 @@ type gate struct {
 	open   context.Context // ends when the service is given up, with the reason as its cause
 	close  context.CancelCauseFunc
 
-	queue   sync.Mutex // only its holder has a turn reserved, so a new pace applies at once
+	queue   chan struct{} // only its holder has a turn reserved, so a new pace applies at once
 	limiter *rate.Limiter
 	fastest rate.Limit
 
+	answered atomic.Bool
+
 	mu                     sync.Mutex
-	answered               bool
 	failures               int
 	throttledSince, slowed time.Time
 }
@@ -72,15 +76,15 @@ func (g *gate) Call(ctx context.Context, send func(context.Context) (throttled b
 	defer cancel()
 	defer context.AfterFunc(g.open, cancel)()
 	for g.open.Err() == nil {
-		g.queue.Lock()
+		g.queue <- struct{}{}
 		err := g.limiter.Wait(ctx)
-		g.queue.Unlock()
+		<-g.queue
 		var throttled bool
 		if err == nil {
 			throttled, err = send(ctx)
 		}
 		if ctx.Err() == nil {
-			g.record(throttled, err)
+			err = g.record(throttled, err)
 		}
 		if !throttled && (err == nil || g.open.Err() == nil) {
 			return err
@@ -91,35 +95,29 @@ func (g *gate) Call(ctx context.Context, send func(context.Context) (throttled b
 
 // record halves the pace at most once a second while calls are throttled, and otherwise
 // raises it by about one call a second, each second.
-func (g *gate) record(throttled bool, err error) {
-	failed := !throttled && token.KindOf(err) == token.ErrUnreachable
-	if failed {
-		g.closeIfSilent(err)
-	}
+func (g *gate) record(throttled bool, err error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch pace, now := g.limiter.Limit(), time.Now(); {
-	case failed:
+	case !throttled && token.KindOf(err) == token.ErrUnreachable:
+		if !g.answered.Load() {
+			err = remedy.WithText(errors.Join(err, ErrSilent), err.Error())
+		}
 		if g.failures++; g.failures == maxFailures {
 			g.close(err)
 		}
+		return err
 	case !throttled:
-		g.answered, g.failures, g.throttledSince = true, 0, time.Time{}
+		g.failures, g.throttledSince = 0, time.Time{}
 		g.limiter.SetLimit(min(pace+1/pace, g.fastest))
 	case now.Sub(g.slowed) >= time.Second:
-		g.answered, g.slowed, g.throttledSince = true, now, cmp.Or(g.throttledSince, now)
+		g.slowed, g.throttledSince = now, cmp.Or(g.throttledSince, now)
 		g.limiter.SetLimit(max(pace/2, 1))
 		g.limiter.SetBurst(1)
 		if now.Sub(g.throttledSince) >= httpx.DefaultTimeout {
 			g.close(err)
 		}
 	}
-}
-
-func (g *gate) closeIfSilent(err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.answered {
-		g.close(remedy.WithText(errors.Join(err, ErrSilent), err.Error()))
-	}
+	g.answered.Store(true)
+	return err
 }

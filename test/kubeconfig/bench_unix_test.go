@@ -3,6 +3,7 @@
 package kubeconfig_test
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -69,5 +70,55 @@ func BenchmarkAddAll(b *testing.B) {
 		b.ReportMetric(lookUpInSeries(b, 12)/seconds, "speed-up")
 		b.ReportMetric(largeSeconds/seconds, "time-ratio")
 		b.ReportMetric(largeMemory/memory, "memory-ratio")
+	}
+}
+
+// timeSearch returns the seconds that a search takes to add want clusters.
+func timeSearch(u *clitest.User, line string, want int) float64 {
+	start := time.Now()
+	kubeconfig(u, line)
+	seconds := time.Since(start).Seconds()
+	wantContextCount(u, want)
+	return seconds
+}
+
+// BenchmarkSilentRegion reports what a region that never answers adds to the search of
+// a messy company, for two numbers of accounts. Neither may be over 10 seconds.
+func BenchmarkSilentRegion(b *testing.B) {
+	search := func(accounts int, silent bool) float64 {
+		u := clitest.New(b)
+		company := u.AddCompany(accounts)
+		login := u.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", StartURL: company.Portal.StartURL, Region: company.Portal.Region, Accounts: company.Portal.Accounts})
+		check.NoError(b, login.WriteCache(u.Home))
+		u.Write(".aws/config", login.Config("unused"))
+		if !silent {
+			u.Restore(fakecloud.EKSListClusters)
+		}
+		return timeSearch(u, "add eks --all --sso-session acme --region all", len(company.Usable))
+	}
+	for b.Loop() {
+		for _, accounts := range []int{10, 100} {
+			healthy, silent := search(accounts, false), search(accounts, true)
+			b.ReportMetric(silent-healthy, fmt.Sprintf("added-s/%d", accounts))
+			b.ReportMetric(silent/healthy, fmt.Sprintf("time-ratio/%d", accounts))
+		}
+	}
+}
+
+// BenchmarkRoleProfiles reports how much faster 60 profiles with a role are searched
+// together than one after another, with a delay on every call. It must be at least 8.
+func BenchmarkRoleProfiles(b *testing.B) {
+	const profiles = 60
+	for b.Loop() {
+		together, apart := rolesUser(b, profiles), rolesUser(b, profiles)
+		together.Break(fakecloud.Any, fakecloud.Delay(300*time.Millisecond))
+		apart.Break(fakecloud.Any, fakecloud.Delay(300*time.Millisecond))
+		var inSeries float64
+		for i := range profiles {
+			inSeries += timeSearch(apart, fmt.Sprint("add eks --all --region eu-west-1 --profile team", i), i+1)
+		}
+		seconds := timeSearch(together, searchProfiles, profiles)
+		b.ReportMetric(seconds, "s/60")
+		b.ReportMetric(inSeries/seconds, "speed-up")
 	}
 }

@@ -84,6 +84,21 @@ func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Conte
 	})
 }
 
+// List runs get, as [Do] would, for each page of a list. AWS writes an empty list as [],
+// so a reply that has none, such as {}, is an error.
+func List[T any](ctx context.Context, c *Client, what string, call Call, get func(_ context.Context, _ aws.Config, page *string) (_ []T, next *string, _ error)) ([]T, error) {
+	return httpx.Pages(what, func(page string) ([]T, string, error) {
+		var next *string
+		items, err := Do(ctx, c, call, func(ctx context.Context, cfg aws.Config) (items []T, err error) {
+			if items, next, err = get(ctx, cfg, Optional(page)); err == nil && items == nil {
+				err = ErrBadReply
+			}
+			return items, err
+		})
+		return items, aws.ToString(next), err
+	})
+}
+
 func (c Call) transient(err error) bool {
 	if c.Retryable != nil {
 		if verdict := c.Retryable(err); verdict != aws.UnknownTernary {

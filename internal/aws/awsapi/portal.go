@@ -7,9 +7,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sso"
+	"github.com/aws/aws-sdk-go-v2/service/sso/types"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 )
 
@@ -26,53 +26,43 @@ type Portal struct {
 type Account struct{ ID, Name string }
 
 // Accounts returns the user's accounts, sorted by ID.
-func (p Portal) Accounts(ctx context.Context) ([]Account, error) {
-	accounts, err := httpx.Pages("SSO accounts", func(page string) (accounts []Account, next string, _ error) {
-		out, err := askPortal(ctx, p, "list the SSO accounts", func(ctx context.Context, client *sso.Client) (*sso.ListAccountsOutput, error) {
-			out, err := client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page)})
-			if err == nil && out.AccountList == nil { // no accounts is an empty list
-				err = ErrBadReply
-			}
-			return out, err
-		})
+func (p Portal) Accounts(ctx context.Context) (accounts []Account, _ error) {
+	infos, err := listPortal(ctx, p, "SSO accounts", func(ctx context.Context, client *sso.Client, page *string) ([]types.AccountInfo, *string, error) {
+		out, err := client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: page})
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
-		for _, account := range out.AccountList {
-			accounts = append(accounts, Account{aws.ToString(account.AccountId), aws.ToString(account.AccountName)})
-		}
-		return accounts, aws.ToString(out.NextToken), nil
+		return out.AccountList, out.NextToken, nil
 	})
+	for _, account := range infos {
+		accounts = append(accounts, Account{aws.ToString(account.AccountId), aws.ToString(account.AccountName)})
+	}
 	slices.SortFunc(accounts, func(a, b Account) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.Compact(accounts), err
 }
 
 // Roles returns the sorted names of the user's roles in an account.
-func (p Portal) Roles(ctx context.Context, accountID string) ([]string, error) {
-	roles, err := httpx.Pages("SSO roles", func(page string) (roles []string, next string, _ error) {
-		out, err := askPortal(ctx, p, "list the SSO roles", func(ctx context.Context, client *sso.Client) (*sso.ListAccountRolesOutput, error) {
-			out, err := client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
-				AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: Optional(page),
-			})
-			if err == nil && out.RoleList == nil {
-				err = ErrBadReply
-			}
-			return out, err
+func (p Portal) Roles(ctx context.Context, accountID string) (roles []string, _ error) {
+	infos, err := listPortal(ctx, p, "SSO roles", func(ctx context.Context, client *sso.Client, page *string) ([]types.RoleInfo, *string, error) {
+		out, err := client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
+			AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: page,
 		})
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
-		for _, role := range out.RoleList {
-			roles = append(roles, aws.ToString(role.RoleName))
-		}
-		return roles, aws.ToString(out.NextToken), nil
+		return out.RoleList, out.NextToken, nil
 	})
+	for _, role := range infos {
+		roles = append(roles, aws.ToString(role.RoleName))
+	}
 	slices.Sort(roles)
 	return slices.Compact(roles), err
 }
 
-func askPortal[T any](ctx context.Context, p Portal, action string, ask func(context.Context, *sso.Client) (*T, error)) (*T, error) {
-	call := Call{Action: action, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
-	out, err := Do(ctx, p.API, call, func(ctx context.Context, cfg aws.Config) (*T, error) { return ask(ctx, p.API.SSO(cfg, p.SSO.Region)) })
-	return out, remedy.NeedsLogin(err, p.SSO.TokenFile)
+func listPortal[T any](ctx context.Context, p Portal, what string, get func(context.Context, *sso.Client, *string) ([]T, *string, error)) ([]T, error) {
+	call := Call{Action: "list the " + what, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
+	items, err := List(ctx, p.API, what, call, func(ctx context.Context, cfg aws.Config, page *string) ([]T, *string, error) {
+		return get(ctx, p.API.SSO(cfg, p.SSO.Region), page)
+	})
+	return items, remedy.NeedsLogin(err, p.SSO.TokenFile)
 }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -151,18 +150,12 @@ func (l lookUp) call(action, permission string) awsapi.Call {
 
 func (l lookUp) names(ctx context.Context) ([]string, error) {
 	call := l.call("list the clusters", "eks:ListClusters")
-	names, err := httpx.Pages("clusters", func(page string) ([]string, string, error) {
-		out, err := awsapi.Do(ctx, l.api, call, func(ctx context.Context, cfg aws.Config) (*eks.ListClustersOutput, error) {
-			out, err := l.api.EKS(cfg, l.session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: awsapi.Optional(page)})
-			if err == nil && out.Clusters == nil { // no clusters is an empty list
-				err = awsapi.ErrBadReply
-			}
-			return out, err
-		})
+	names, err := awsapi.List(ctx, l.api, "clusters", call, func(ctx context.Context, cfg aws.Config, page *string) ([]string, *string, error) {
+		out, err := l.api.EKS(cfg, l.session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: page})
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
-		return out.Clusters, aws.ToString(out.NextToken), nil
+		return out.Clusters, out.NextToken, nil
 	})
 	slices.Sort(names)
 	return slices.Compact(names), err

@@ -194,6 +194,7 @@ func (s *Snapshot) withInstanceRegion(ctx context.Context) (*Snapshot, error) {
 		return nil, err
 	}
 	call := awsapi.Call{Action: "get the region from instance metadata"}
+	ctx = httpx.WithGate(ctx, nil) // its failure says nothing about the service that is being searched
 	region, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, _ aws.Config) ([]byte, error) {
 		service := &metadataService{root: root}
 		out, err := service.newClient().GetMetadata(ctx, &imds.GetMetadataInput{Path: "placement/region"})

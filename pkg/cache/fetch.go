@@ -39,6 +39,8 @@ func (f *fetch) run(ctx context.Context) (*cachedToken, error) {
 			return c, err
 		}
 	}
+	ctx, cancel := wait.Lingering(ctx)
+	defer cancel()
 	return f.lockAndMint(ctx)
 }
 

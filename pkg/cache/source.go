@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -19,8 +20,7 @@ type Options struct {
 	// Logger receives steps at the debug level, and warnings. Nil drops them.
 	Logger *slog.Logger
 
-	// OnEvent is called on the caller's goroutine, so it must be quick and safe
-	// for concurrent use.
+	// OnEvent holds the caller up, so it must be quick, and safe for concurrent use.
 	OnEvent func(Event)
 
 	// Now is the clock. Nil means [time.Now].
@@ -141,20 +141,27 @@ func (s *Source) emit(kind EventKind, t *token.Token, took time.Duration, err er
 type inflight struct {
 	done chan struct{}
 
-	// Both are nil if that caller's context ended, which must not fail the others.
 	result *cachedToken
 	err    error
+
+	// abandoned says that the error may be due to that caller's context, and so must
+	// not fail the others.
+	abandoned bool
 }
 
 // fetchOnce lets concurrent callers share one fetch. The first caller fetches, under its
-// own context; if that ends first, one of those waiting takes over.
+// own context; if that ends first, one of those waiting takes over. A fetch that
+// [wait.Lingers] goes on past the deadline, so that the next caller has the token.
 func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token, error) {
 	for {
 		f, leader := s.join()
-		if leader {
-			return s.lead(ctx, f, want)
-		}
-		if cached := s.cached.Load(); !want.forced() && cached.usable(s.now()) {
+		switch cached := s.cached.Load(); {
+		case leader && !wait.Lingers(ctx):
+			s.lead(ctx, f, want)
+			return f.token()
+		case leader:
+			go s.lead(ctx, f, want)
+		case !want.forced() && cached.usable(s.now()):
 			return s.hit(cached), nil
 		}
 		select {
@@ -163,12 +170,19 @@ func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token,
 		case <-f.done:
 		}
 		switch {
-		case f.err != nil:
-			return token.Token{}, f.err
+		case leader || f.err != nil && !f.abandoned:
+			return f.token()
 		case want.accepts(f.result, s.now()):
 			return s.hit(f.result), nil
 		}
 	}
+}
+
+func (f *inflight) token() (token.Token, error) {
+	if f.err != nil {
+		return token.Token{}, f.err
+	}
+	return f.result.Token, nil
 }
 
 func (s *Source) join() (f *inflight, leader bool) {
@@ -181,7 +195,7 @@ func (s *Source) join() (f *inflight, leader bool) {
 	return s.inflight, true
 }
 
-func (s *Source) lead(ctx context.Context, f *inflight, want fetchOptions) (token.Token, error) {
+func (s *Source) lead(ctx context.Context, f *inflight, want fetchOptions) {
 	defer func() {
 		s.mu.Lock()
 		s.inflight = nil
@@ -189,24 +203,17 @@ func (s *Source) lead(ctx context.Context, f *inflight, want fetchOptions) (toke
 		close(f.done)
 	}()
 
-	result, err := (&fetch{Source: s, want: want, store: s.opts.Store}).run(ctx)
-	if err != nil {
-		if ctx.Err() == nil {
-			f.err = err
-		}
-		return token.Token{}, err
-	}
-	f.result = result
-	return result.Token, nil
+	f.result, f.err = (&fetch{Source: s, want: want, store: s.opts.Store}).run(ctx)
+	f.abandoned = ctx.Err() != nil
 }
 
-// waitError is the error for a context that ended while waiting for another caller.
+// waitError is the error for a context that ended while waiting for a fetch.
 func waitError(ctx context.Context) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
-	return token.ErrUnreachable.Errorf("timed out while another caller was fetching the token: %w", ctx.Err()).
-		WithRemedy("answer its prompt if it has one, or allow a longer timeout")
+	return token.ErrUnreachable.Errorf("timed out while the token was still being fetched: %w", ctx.Err()).
+		WithRemedy("answer any prompt and try again, or allow a longer timeout")
 }
 
 const (

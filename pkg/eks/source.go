@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -37,12 +38,15 @@ var _ token.Renewer = (*Source)(nil)
 
 // New checks cfg and returns its source. It does no I/O.
 func New(cfg Config) (*Source, error) {
-	if cfg.Cluster == "" {
-		return nil, awsconfig.ErrNoCluster()
-	}
 	src, err := creds.New(awsconfig.Config(cfg))
+	switch {
+	case cfg.Cluster == "":
+		err = awsconfig.ErrNoCluster()
+	case (cfg.RoleARNs != nil || cfg.Roles != nil) && len(cfg.RoleARNs)+len(cfg.Roles) == 0:
+		err = token.ErrConfig.Errorf("the list of roles is empty").WithRemedy("name a role; or, to assume none, leave the list nil")
+	}
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	return &Source{cfg, src}, nil
 }
@@ -54,24 +58,26 @@ func New(cfg Config) (*Source, error) {
 func (s *Source) WithCluster(cluster string) (*Source, error) {
 	name, err := awsconfig.ParseCluster(cluster)
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	old, _ := awsconfig.ParseCluster(s.cfg.Cluster)
 	other := *s
 	other.cfg.Cluster, other.cfg.Region = cluster, cmp.Or(name.Region, s.cfg.Region, old.Region)
 	other.src, err = s.src.For(cluster, other.cfg.Region)
-	return &other, err
+	return &other, remedy.InText(err)
 }
 
 // Key hashes the cluster, the region and whatever selects the identity, down to
 // the contents of login and token files. It is zero for an injected identity
 // that is not static and has no cache key, and, unless CacheOpaque is set, for a
 // credential_process, a container's endpoint and instance metadata.
-func (s *Source) Key() (token.Key, error) { return s.src.Key() }
+func (s *Source) Key() (token.Key, error) { return remedy.InResult(s.src.Key()) }
 
 // Token signs a new token. It lasts 15 minutes, or as long as the credentials
 // that signed it if that is less.
-func (s *Source) Token(ctx context.Context) (token.Token, error) { return s.src.Token(ctx) }
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	return remedy.InResult(s.src.Token(ctx))
+}
 
 // Renew is [Source.Token] after replacing the credentials that signed rejected.
 // It keeps an MFA session, and a helper's result if Helpers is nil. It asks for
@@ -80,7 +86,7 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) { return s.src.
 // An injected [aws.CredentialsCache] is invalidated. If its provider must not be
 // asked early, pass its Retrieve method as an [aws.CredentialsProviderFunc].
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return s.src.Renew(ctx, rejected)
+	return remedy.InResult(s.src.Renew(ctx, rejected))
 }
 
 // Credentials returns the identity that signs the tokens, after any roles, for
@@ -93,7 +99,7 @@ func (s *Source) Credentials() aws.CredentialsProvider {
 		if err == nil {
 			_, keys, err = snapshot.Credentials(ctx)
 		}
-		return keys, err
+		return keys, remedy.InText(err)
 	})
 }
 
@@ -106,9 +112,9 @@ func (s *Source) Credentials() aws.CredentialsProvider {
 func (s *Source) Cluster(ctx context.Context) (token.Cluster, error) {
 	snapshot, err := s.src.Snapshot(nil)
 	if err != nil {
-		return token.Cluster{}, err
+		return token.Cluster{}, remedy.InText(err)
 	}
-	return snapshot.LookUp(ctx)
+	return remedy.InResult(snapshot.LookUp(ctx))
 }
 
 // ListClusters returns the account's clusters in region, or in the source's own
@@ -121,14 +127,14 @@ func (s *Source) ListClusters(ctx context.Context, region string) (_ []token.Clu
 	src := s.src
 	if region != "" {
 		if src, err = src.For("", region); err != nil {
-			return nil, err
+			return nil, remedy.InText(err)
 		}
 	}
 	snapshot, err := src.Snapshot(nil)
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
-	return snapshot.Clusters(ctx)
+	return remedy.InResult(snapshot.Clusters(ctx))
 }
 
 // Format is like [Config.Format].

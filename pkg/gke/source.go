@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -33,8 +34,11 @@ var _ token.Renewer = (*Source)(nil)
 // New checks cfg and returns its source. It does no I/O.
 func New(cfg Config) (*Source, error) {
 	src, err := creds.New(gcpconfig.Config(cfg))
+	if cfg.Impersonate != nil && len(cfg.Impersonate) == 0 {
+		err = token.ErrConfig.Errorf("the list of service accounts is empty").WithRemedy("name one; or, to impersonate none, leave the list nil")
+	}
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	cfg.Login = cmp.Or(cfg.Login, LoginAuto)
 	return &Source{cfg, src}, nil
@@ -43,16 +47,18 @@ func New(cfg Config) (*Source, error) {
 // Key digests the credentials and the chain of impersonation. It is zero for an
 // identity that local files and variables do not determine; see [Identity] and
 // [Config.CacheOpaque].
-func (s *Source) Key() (token.Key, error) { return s.src.Key() }
+func (s *Source) Key() (token.Key, error) { return remedy.InResult(s.src.Key()) }
 
 // Token mints a token, unless [Config.Store] has a fresh one. Its Expiry is zero
 // for an access token that was given directly, which does not say when it expires.
-func (s *Source) Token(ctx context.Context) (token.Token, error) { return s.src.Token(ctx) }
+func (s *Source) Token(ctx context.Context) (token.Token, error) {
+	return remedy.InResult(s.src.Token(ctx))
+}
 
 // Renew is [Source.Token], except that it replaces rejected in the store, and that
 // gcloud, where it has to be run, may neither prompt nor answer from its own cache.
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return s.src.Renew(ctx, rejected)
+	return remedy.InResult(s.src.Renew(ctx, rejected))
 }
 
 // Format is like [Config.Format].
@@ -79,7 +85,7 @@ const (
 // which may also be given as its self link. It needs the permission
 // container.clusters.get.
 func (s *Source) Cluster(ctx context.Context, name string, endpoint Endpoint) (token.Cluster, error) {
-	return s.src.Cluster(ctx, name, endpoint, nil)
+	return remedy.InResult(s.src.Cluster(ctx, name, endpoint, nil))
 }
 
 // ListClusters returns a project's clusters in one location, or in all if that
@@ -94,11 +100,11 @@ func (s *Source) ListClusters(ctx context.Context, project, location string, end
 		project, err = client.DefaultProject(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	list, err := client.Clusters(ctx, project, location)
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	if len(list.MissingZones) > 0 {
 		client.API.Logger.WarnContext(ctx, "the list of clusters may be incomplete", "unreachable zones", strings.Join(list.MissingZones, ","))

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -70,8 +71,8 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 			return g.next.RoundTrip(&again)
 		}
 	}
-	return nil, token.ErrConfig.Errorf("the request had no token, because the rest.Config's WrapTransport was replaced").
-		WithRemedy("add a wrapper with cfg.Wrap(fn), not with cfg.WrapTransport = fn")
+	return nil, remedy.InText(token.ErrConfig.Errorf("the request had no token, because the rest.Config's WrapTransport was replaced").
+		WithRemedy("add a wrapper with cfg.Wrap(fn), not with cfg.WrapTransport = fn"))
 }
 
 // withoutPlaceholder returns a shallow copy of req without the guard's header.

@@ -1,9 +1,9 @@
 // Package restconfig makes client-go configurations whose credentials never
 // expire.
 //
-// Each request gets the source's current token, under the request's own
-// context. The token is replaced ahead of its expiry, and concurrent requests
-// share one refresh. If the server answers 401 the token is renewed, and the
+// Each request gets the source's current token. The token is replaced ahead of its
+// expiry, and concurrent requests share one refresh, which goes on if they time out.
+// If the server answers 401 the token is renewed, and the
 // request is sent once more unless its body cannot be read again. All of that
 // holds for watches, and for the websocket and SPDY streams of exec, attach and
 // port-forward.
@@ -12,7 +12,7 @@
 // to another host, port or scheme is followed without it.
 //
 // A failure of the source reaches the caller of client-go with its [token.Kind]
-// and remedy. The exception is client-go's SPDY dialer, which keeps only the
+// and remedy, which is in its text too. The exception is client-go's SPDY dialer, which keeps only the
 // text of any error.
 package restconfig
 

@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -38,7 +40,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if req.Body != nil {
 			_ = req.Body.Close() // a RoundTripper must, even when it fails
 		}
-		return nil, err
+		return nil, remedy.InText(err)
 	}
 	resp, err := t.send(req, req.Body, tok)
 	if !isUnauthorized(resp, err) {
@@ -46,11 +48,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	// Renew even if this request cannot be repeated, so that the next one succeeds.
-	renewed, renewErr := t.tokens.Renew(req.Context(), tok)
+	renewed, renewErr := t.tokens.Renew(wait.MayLinger(req.Context()), tok)
 	if renewErr != nil {
 		closeBody(resp)
 		return nil, fmt.Errorf("%w, and renewing it failed: %w",
-			apierrors.NewUnauthorized("the server rejected the token"), renewErr)
+			apierrors.NewUnauthorized("the server rejected the token"), remedy.InText(renewErr))
 	}
 	if renewed.Value == tok.Value {
 		return resp, err
@@ -76,7 +78,7 @@ func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
 		return token.Token{}, token.ErrConfig.Errorf("the request has other credentials besides the token source").
 			WithRemedy("remove them; or, for another identity, start from rest.AnonymousClientConfig or call restconfig.Wrap")
 	}
-	return t.tokens.Token(req.Context())
+	return t.tokens.Token(wait.MayLinger(req.Context()))
 }
 
 // send sends a copy of req with tok as its bearer token. The copy is deep because the

@@ -3,6 +3,7 @@ package remedy
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -40,6 +41,18 @@ func ForCLI(err error) string {
 		"set Config.SaveLogins to renew it, or ", "",
 	).Replace(token.Remedy(err))
 }
+
+// InText adds the remedy to the text of an error that leaves the library, since most
+// programs print nothing else.
+func InText(err error) error {
+	if remedy := token.Remedy(err); remedy != "" && !strings.Contains(err.Error(), remedy) {
+		return fmt.Errorf("%w (hint: %s)", err, remedy)
+	}
+	return err
+}
+
+// InResult is [InText] for the results of a call.
+func InResult[T any](value T, err error) (T, error) { return value, InText(err) }
 
 // WithText returns an error that has text as its one line, for when err quotes what
 // may be a secret. [errors.As] still finds err.

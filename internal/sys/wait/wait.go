@@ -89,6 +89,35 @@ func Explain(ctx context.Context, err error) error {
 	return err
 }
 
+type lingerKey struct{}
+
+// MayLinger marks ctx as that of a process that will ask again, so that a slow step
+// is better finished than started anew. See [Lingering].
+func MayLinger(ctx context.Context) context.Context { return context.WithValue(ctx, lingerKey{}, true) }
+
+// Lingers reports whether ctx has a deadline that work may go on past.
+func Lingers(ctx context.Context) bool {
+	_, hasDeadline := ctx.Deadline()
+	return hasDeadline && ctx.Value(lingerKey{}) == true
+}
+
+// Lingering returns a context that ends some minutes after the deadline of one that
+// [Lingers], which leaves a helper its own timeout. Cancellation still ends it at once.
+func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !Lingers(ctx) {
+		return ctx, func() {}
+	}
+	deadline, _ := ctx.Deadline()
+	longer, cancel := context.WithDeadline(context.WithValue(context.WithoutCancel(ctx), lingerKey{}, false), deadline.Add(3*time.Minute))
+	stop := context.AfterFunc(ctx, func() {
+		// A caller that has timed out may cancel before its context's own timer fires.
+		if time.Now().Before(deadline) {
+			cancel()
+		}
+	})
+	return longer, func() { stop(); cancel() }
+}
+
 // A Note lets the callers that share a cache store tell each other things such as
 // "the cloud is unreachable". It holds no secret, is kept apart from the tokens, and
 // may be lost: its reader then finds out for itself.

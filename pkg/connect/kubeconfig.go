@@ -2,7 +2,6 @@ package connect
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -14,6 +13,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -32,6 +32,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -44,17 +45,33 @@ import (
 // random password for it. The proxy sends each request on with Config as it was
 // at the first call. Later calls return the same path. [Conn.Close] stops the
 // proxy and removes the file.
-func (c *Conn) Kubeconfig() (path string, err error) {
+func (c *Conn) Kubeconfig() (path string, err error) { return c.kubeconfig("") }
+
+// KubeconfigAt is [Conn.Kubeconfig] with a path of the caller's choice, for a child
+// that remembers the path between runs, as Pulumi does. The directory must exist.
+// The file must not, unless a connection that has ended left it there.
+func (c *Conn) KubeconfigAt(path string) error {
+	if path == "" {
+		return remedy.InText(token.ErrConfig.Errorf("the kubeconfig's path is empty").WithRemedy("give one, or call Conn.Kubeconfig"))
+	}
+	_, err := c.kubeconfig(path)
+	return err
+}
+
+func (c *Conn) kubeconfig(path string) (_ string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed.Load() {
+	switch {
+	case c.closed.Load():
 		return "", errClosed()
+	case c.proxy == nil:
+		c.proxy, err = startLocalProxy(*c.Config, path)
+	case path != "" && path != c.proxy.kubeconfig:
+		err = fmt.Errorf("this connection has one already, at %s", c.proxy.kubeconfig)
 	}
-	if c.proxy == nil {
-		if c.proxy, err = startLocalProxy(*c.Config); err != nil {
-			return "", token.ErrConfig.Errorf("cannot make a kubeconfig for a child process: %w", err).
-				WithRemedy("check that this process may write temporary files and listen on 127.0.0.1")
-		}
+	if err != nil {
+		return "", remedy.InText(token.ErrConfig.Errorf("cannot make a kubeconfig for a child process: %w", err).
+			WithRemedy("check that the path is free, and that this process may write there and listen on 127.0.0.1"))
 	}
 	return c.proxy.kubeconfig, nil
 }
@@ -67,10 +84,14 @@ type localProxy struct {
 	close      func() error
 }
 
-func startLocalProxy(cfg rest.Config) (*localProxy, error) {
-	cfg.NextProtos = []string{"http/1.1"} // exec and port-forward upgrade the connection
-	transport, err := rest.TransportFor(&cfg)
-	if err != nil {
+func startLocalProxy(cfg rest.Config, path string) (*localProxy, error) {
+	var transport byProtocol
+	var err error
+	if transport.plain, err = rest.TransportFor(&cfg); err != nil {
+		return nil, err
+	}
+	cfg.NextProtos = []string{"http/1.1"}
+	if transport.upgrades, err = rest.TransportFor(&cfg); err != nil {
 		return nil, err
 	}
 	target, _, err := rest.DefaultServerUrlFor(&cfg)
@@ -86,7 +107,7 @@ func startLocalProxy(cfg rest.Config) (*localProxy, error) {
 		return nil, err
 	}
 	password := rand.Text()
-	kubeconfig, err := writeKubeconfig(listener.Addr(), certificate, password)
+	kubeconfig, remove, err := writeKubeconfig(path, listener.Addr(), certificate, password)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -115,12 +136,25 @@ func startLocalProxy(cfg rest.Config) (*localProxy, error) {
 		_ = server.Serve(listener)
 	}()
 	return &localProxy{kubeconfig: kubeconfig, close: func() error {
+		err := os.RemoveAll(remove) // first, or another connection could take the path and lose it
 		endStreams()
-		err := server.Close()
+		err = errors.Join(err, server.Close())
 		<-stopped
-		utilnet.CloseIdleConnectionsFor(transport)
-		return errors.Join(err, os.RemoveAll(filepath.Dir(kubeconfig)))
+		utilnet.CloseIdleConnectionsFor(transport.plain)
+		utilnet.CloseIdleConnectionsFor(transport.upgrades)
+		return err
 	}}, nil
+}
+
+// byProtocol keeps to HTTP/2, whose pings notice a dead connection, except for exec and
+// port-forward, which need HTTP/1.1 to upgrade.
+type byProtocol struct{ plain, upgrades http.RoundTripper }
+
+func (t byProtocol) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Header.Get("Upgrade") != "" {
+		return t.upgrades.RoundTrip(req)
+	}
+	return t.plain.RoundTrip(req)
 }
 
 // selfSignedCertificate keeps the password from any other process that gets the
@@ -142,27 +176,60 @@ func selfSignedCertificate() (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-// writeKubeconfig writes the file into a new private directory.
-func writeKubeconfig(proxy net.Addr, certificate tls.Certificate, password string) (path string, err error) {
-	dir := filepath.Join(os.TempDir(), "kube-cloud-auth-"+rand.Text())
-	if err := safefile.MakePrivateDir(dir); err != nil {
-		return "", err
-	}
-	const name = "default"
-	path = filepath.Join(dir, "kubeconfig")
-	err = clientcmd.WriteToFile(clientcmdapi.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: password}},
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
+// proxyName names the entries of the kubeconfig, and so marks the file as ours.
+const proxyName = "kube-cloud-auth-proxy"
+
+// writeKubeconfig writes the file at path, or into a new private directory. It also
+// returns what to remove afterwards.
+func writeKubeconfig(path string, proxy net.Addr, certificate tls.Certificate, password string) (file, remove string, err error) {
+	data, err := clientcmd.Write(clientcmdapi.Config{
+		CurrentContext: proxyName,
+		Contexts:       map[string]*clientcmdapi.Context{proxyName: {Cluster: proxyName, AuthInfo: proxyName}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{proxyName: {Token: password}},
+		Clusters: map[string]*clientcmdapi.Cluster{proxyName: {
 			Server:                   "https://" + proxy.String(),
 			CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
 		}},
-	}, path)
+	})
 	if err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
+		return "", "", err
 	}
-	return path, nil
+	if path == "" {
+		dir := filepath.Join(os.TempDir(), "kube-cloud-auth-"+rand.Text())
+		if err := safefile.MakePrivateDir(dir); err != nil {
+			return "", "", err
+		}
+		path = filepath.Join(dir, "kubeconfig")
+		if err := safefile.Write(path, data, 0o600); err != nil {
+			return "", "", errors.Join(err, os.RemoveAll(dir))
+		}
+		return path, dir, nil
+	}
+
+	if isAbandoned(path) {
+		_ = os.Remove(path)
+	}
+	temp, err := safefile.Stage(path, data, 0o600)
+	if err != nil {
+		return "", "", err
+	}
+	defer os.Remove(temp)
+	// Unlike a rename, a link replaces neither a user's file nor another identity's.
+	return path, path, os.Link(temp, path)
+}
+
+// isAbandoned reports whether path holds only the kubeconfig of a proxy that is gone.
+func isAbandoned(path string) bool {
+	data, _ := safefile.Read(path, 1<<16)
+	old, err := clientcmd.Load(data)
+	if err != nil || len(old.Clusters) != 1 || len(old.AuthInfos) != 1 || old.Clusters[proxyName] == nil {
+		return false
+	}
+	conn, err := net.DialTimeout("tcp", strings.TrimPrefix(old.Clusters[proxyName].Server, "https://"), httpx.DefaultTimeout)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err != nil
 }
 
 // requirePassword keeps out the machine's other users, who share its loopback.
@@ -217,8 +284,10 @@ func bufferBody(req *http.Request) {
 }
 
 func reportFailure(w http.ResponseWriter, _ *http.Request, err error) {
-	remedy := cmp.Or(token.Remedy(err), "check that the parent process can reach the cluster")
-	writeStatus(w, http.StatusBadGateway, err.Error()+" (hint: "+remedy+")")
+	if token.Remedy(err) == "" {
+		err = token.ErrUnreachable.Errorf("%w", err).WithRemedy("check that the parent process can reach the cluster")
+	}
+	writeStatus(w, http.StatusBadGateway, remedy.InText(err).Error())
 }
 
 // writeStatus answers in the form whose message Kubernetes clients show.

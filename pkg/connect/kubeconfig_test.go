@@ -4,12 +4,16 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"k8s.io/client-go/rest"
@@ -188,4 +192,79 @@ func TestCloseEndsStreamsAndLeavesNothing(t *testing.T) {
 	}
 	_, err = conn.Kubeconfig()
 	e.WantError(err, token.ErrConfig, "closed")
+}
+
+func TestAStablePathServesOneRunAfterAnother(t *testing.T) {
+	e := newTestEnv(t)
+	path := e.Path("stable")
+	var crashed string
+	for name, user := range map[string]string{eksARN: e.addAWSUser(), gkeName: e.addGoogleUser()} {
+		if crashed != "" {
+			e.Write("stable", crashed)
+		}
+		conn := e.open(name, connect.Options{})
+		check.NoError(t, conn.KubeconfigAt(path))
+		e.WantError(conn.KubeconfigAt(e.Path("second")), token.ErrConfig, "has one already")
+		e.WantError(e.open(eksARN, connect.Options{}).KubeconfigAt(path), token.ErrConfig, "the path is free")
+		child, err := clientcmd.BuildConfigFromFlags("", path)
+		check.NoError(t, err)
+		e.wantUser(child, user)
+		if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+			t.Errorf("the kubeconfig is %v, %v", info, err)
+		}
+
+		crashed = check.ReadFile(t, path)
+		check.NoError(t, conn.Close())
+		if _, err := os.Stat(path); !os.IsNotExist(err) {
+			t.Errorf("after Close: %v", err)
+		}
+	}
+
+	const own = "clusters: [{name: prod, cluster: {server: 'https://127.0.0.1:1'}}]\nusers: [{name: dev}]\n"
+	conn := e.open(eksARN, connect.Options{})
+	e.WantError(conn.KubeconfigAt(e.Write("own", own)), token.ErrConfig)
+	e.WantError(conn.KubeconfigAt(""), token.ErrConfig)
+	check.NoError(t, conn.Close())
+	if check.ReadFile(t, e.Path("own")) != own {
+		t.Error("the user's own kubeconfig changed")
+	}
+}
+
+// After a change of VPN, a connection stays open and carries nothing.
+func TestChildNoticesADeadConnection(t *testing.T) {
+	e := newTestEnv(t)
+	t.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "1")
+	t.Setenv("HTTP2_PING_TIMEOUT_SECONDS", "5")
+	var dead atomic.Bool
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		dead.Store(true)
+		<-t.Context().Done()
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	child := childConfig(t, e.fromRESTConfig(&rest.Config{
+		Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true},
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return lossyConn{conn, &dead}, err
+		},
+	}, connect.Options{}))
+
+	child.Timeout = time.Minute
+	if status, body, err := get(child); status != http.StatusBadGateway || !strings.Contains(body, "connection lost") {
+		t.Errorf("got %d %s %v", status, body, err)
+	}
+}
+
+type lossyConn struct {
+	net.Conn
+	dead *atomic.Bool
+}
+
+func (c lossyConn) Write(data []byte) (int, error) {
+	if c.dead.Load() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
 }

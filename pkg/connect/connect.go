@@ -13,18 +13,18 @@ package connect
 import (
 	"cmp"
 	"context"
+	"crypto/subtle"
 	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -36,8 +36,9 @@ import (
 // Options adjust a connection. With the zero Options, the identity is the one
 // that the cloud's CLI would use, and nothing is shared with other connections.
 type Options struct {
-	// Store shares tokens and role sessions among connections with the same
-	// identity. Use one [cache.NewMemory] for the whole program.
+	// Store shares tokens, role sessions and look-ups among connections with the same
+	// identity. Use one [cache.NewMemory] for the whole program. That store also shares
+	// what a helper or a metadata server gave, as client-go does within a process.
 	Store cache.Store
 
 	// OnEvent is [cache.Options.OnEvent] for the connection's tokens.
@@ -51,7 +52,7 @@ type Options struct {
 	Helpers *token.Helpers
 
 	// EKS and GKE choose the identity for [Open], which uses the one for the
-	// cluster's cloud. It sets EKS.Cluster and EKS.SaveLogins, and takes a nil
+	// cluster's cloud. It sets EKS.SaveLogins, and takes a nil
 	// Store, Logger or Helpers from the fields above.
 	//
 	// If only one of them says who signs in, a cluster in the other cloud is an error,
@@ -59,6 +60,12 @@ type Options struct {
 	// give [eks.FromEnvironment] or [gke.FromEnvironment].
 	EKS eks.Config
 	GKE gke.Config
+
+	// Server and CAData are the API server's URL and PEM bundle. With them, [Open] looks
+	// nothing up. The token goes to this server, so no tenant may choose it for another
+	// identity than its own.
+	Server string
+	CAData []byte
 
 	// GKEEndpoint chooses among a GKE cluster's addresses, for [Open].
 	GKEEndpoint gke.Endpoint
@@ -79,30 +86,42 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func (o Options) cacheOptions() cache.Options {
-	return cache.Options{Store: o.Store, Logger: o.Logger, OnEvent: o.OnEvent}
-}
-
-// choices ranks how explicitly each cloud's configuration says who signs in. An
-// environment of its own may hold credentials, or only a proxy.
-func (o Options) choices() (aws, google int) {
-	rank := func(named bool, env []string) int {
-		switch {
-		case named:
-			return 2
-		case env != nil:
-			return 1
-		}
-		return 0
+// sharing returns the store for identities that are found in env, and whether it may
+// hold opaque credentials. Those stay within the process. Any variable can change
+// whom a helper signs in, so they are shared only within one environment.
+func (o Options) sharing(store cache.Store, env []string) (_ cache.Store, opaque bool) {
+	memory, inProcess := cmp.Or(store, o.Store).(*cache.Memory)
+	if !inProcess {
+		return cmp.Or(store, o.Store), false
 	}
-	e, g := &o.EKS, &o.GKE
-	return rank(e.Identity != nil || e.RoleARNs != nil || e.Roles != nil || e.Profile+e.SSOSession+e.OIDC != "", e.Env),
-		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC != "" || g.Login != "" && g.Login != gke.LoginAuto, g.Env)
+	return scopedMemory{memory, token.NewKey(environ.OrProcess(env)...)}, true
 }
 
-func errOtherCloud(name, cloud string) error {
-	return token.ErrConfig.Errorf("%.300q is in %s, but the options give an identity only for the other cloud", name, cloud).
-		WithRemedy("check the cluster's name, or set Options.%s.Identity; %s.FromEnvironment() is this process's own", cloud, strings.ToLower(cloud))
+// A scopedMemory keeps its entries apart from those of other scopes.
+type scopedMemory struct {
+	*cache.Memory
+	scope token.Key
+}
+
+// toggle turns a key into the one that it is stored under, and back.
+func (m scopedMemory) toggle(key token.Key) token.Key {
+	subtle.XORBytes(key[:], key[:], m.scope[:])
+	return key
+}
+
+func (m scopedMemory) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
+	e, found, err := m.Memory.Load(ctx, m.toggle(key))
+	e.Token.Key = m.toggle(e.Token.Key)
+	return e, found, err
+}
+
+func (m scopedMemory) Save(ctx context.Context, e cache.Entry) error {
+	e.Token.Key = m.toggle(e.Token.Key)
+	return m.Memory.Save(ctx, e)
+}
+
+func (o Options) cached(src token.Source, store cache.Store) *cache.Source {
+	return cache.New(src, cache.Options{Store: store, Logger: o.Logger, OnEvent: o.OnEvent})
 }
 
 // A Conn gives access to one cluster as one identity. Its methods are safe for
@@ -113,6 +132,10 @@ type Conn struct {
 	// may be changed in it.
 	Config *rest.Config
 
+	// InProcess says that this package signs the requests in. It is false if
+	// [FromRESTConfig] left that to client-go, which may run a plugin.
+	InProcess bool
+
 	closeBastion func() error // nil without a bastion
 	closed       atomic.Bool
 
@@ -121,8 +144,8 @@ type Conn struct {
 }
 
 // newConn signs cfg in with tokens. It owns dialer, which may be nil.
-func newConn(cfg *rest.Config, tokens *cache.Source, dialer *bastion.Dialer) (*Conn, error) {
-	conn := &Conn{Config: restconfig.Wrap(cfg, tokens)}
+func newConn(cfg *rest.Config, tokens token.Source, dialer *bastion.Dialer) (*Conn, error) {
+	conn := &Conn{Config: restconfig.Wrap(cfg, tokens), InProcess: true}
 	if dialer == nil {
 		return conn, nil
 	}
@@ -145,7 +168,7 @@ func newConn(cfg *rest.Config, tokens *cache.Source, dialer *bastion.Dialer) (*C
 }
 
 func errClosed() error {
-	return token.ErrConfig.Errorf("the connection is closed").WithRemedy("close it only after its clients and child processes are done")
+	return remedy.InText(token.ErrConfig.Errorf("the connection is closed").WithRemedy("close it only after its clients and child processes are done"))
 }
 
 // Close ends the connection to the bastion, and revokes and removes the file of
@@ -163,77 +186,4 @@ func (c *Conn) Close() error {
 		err = errors.Join(err, c.closeBastion())
 	}
 	return err
-}
-
-// Open looks up a cluster and returns a connection to it. The name is an EKS
-// cluster's ARN, or projects/PROJECT/locations/LOCATION/clusters/NAME for GKE.
-// The look-up needs eks:DescribeCluster or container.clusters.get.
-//
-// The context bounds only the look-up. Open sends nothing to the cluster.
-func Open(ctx context.Context, name string, opts Options) (*Conn, error) {
-	opts = opts.withDefaults()
-	cluster, tokens, err := opts.lookUp(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-
-	var dialer *bastion.Dialer
-	if opts.Bastion != nil {
-		cfg := *opts.Bastion
-		cfg.Logger = cmp.Or(cfg.Logger, opts.Logger)
-		if dialer, err = bastion.New(cfg); err != nil {
-			return nil, err
-		}
-	}
-	cfg := &rest.Config{Host: cluster.Server, TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CAData}}
-	return newConn(cfg, tokens, dialer)
-}
-
-// lookUp finds a cluster in the cloud that its full name belongs to, and returns it
-// with the tokens that it accepts.
-func (o Options) lookUp(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
-	aws, google := o.choices()
-	switch {
-	case strings.HasPrefix(name, "arn:"):
-		if aws < google {
-			return token.Cluster{}, nil, errOtherCloud(name, "EKS")
-		}
-		return o.lookUpEKS(ctx, name)
-	case strings.Contains(name, "projects/"):
-		if google < aws {
-			return token.Cluster{}, nil, errOtherCloud(name, "GKE")
-		}
-		return o.lookUpGKE(ctx, name)
-	}
-	return token.Cluster{}, nil, token.ErrConfig.Errorf("%.300q is not the full name of a cluster", name).
-		WithRemedy("give arn:aws:eks:REGION:ACCOUNT:cluster/NAME, or projects/PROJECT/locations/LOCATION/clusters/NAME")
-}
-
-func (o Options) lookUpEKS(ctx context.Context, arn string) (token.Cluster, *cache.Source, error) {
-	cfg := o.EKS
-	cfg.Cluster, cfg.SaveLogins = arn, true
-	cfg.Store, cfg.Logger, cfg.Helpers = cmp.Or(cfg.Store, o.Store), cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
-	src, err := eks.New(cfg)
-	if err != nil {
-		return token.Cluster{}, nil, err
-	}
-	cluster, err := src.Cluster(ctx)
-	if err == nil && cluster.Audience != cluster.Name {
-		// A local cluster on Outposts accepts only tokens for its ID.
-		src, err = src.WithCluster(cluster.Audience)
-	}
-	return cluster, cache.New(src, o.cacheOptions()), err
-}
-
-// lookUpGKE uses the connection's own tokens, so the first request needs no other.
-func (o Options) lookUpGKE(ctx context.Context, name string) (token.Cluster, *cache.Source, error) {
-	cfg := gcpconfig.Config(o.GKE)
-	cfg.Logger, cfg.Helpers = cmp.Or(cfg.Logger, o.Logger), cmp.Or(cfg.Helpers, o.Helpers)
-	src, err := creds.New(cfg)
-	if err != nil {
-		return token.Cluster{}, nil, err
-	}
-	tokens := cache.New(src, o.cacheOptions())
-	cluster, err := src.Cluster(ctx, name, o.GKEEndpoint, tokens)
-	return cluster, tokens, err
 }

@@ -3,13 +3,16 @@ package connect_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -28,6 +31,28 @@ func TestErrorsHaveTheSameKindInBothClouds(t *testing.T) {
 		_, err = connect.Open(cancelled, name, connect.Options{})
 		if !errors.Is(err, context.Canceled) || errors.Is(err, token.ErrUnreachable) {
 			t.Errorf("a cancelled look-up of %s: got %v, of kind %q", name, err, token.KindOf(err))
+		}
+	}
+}
+
+func TestTheTextOfAnErrorHasItsRemedy(t *testing.T) {
+	e := newTestEnv(t)
+	e.Write(".aws/config", "[default]\nrole_arn = "+roleARN+"\nsource_profile = gone\n")
+	second := func(_ any, err error) error { return err }
+	eksSource, err := eks.New(eks.Config{Cluster: eksARN})
+	check.NoError(t, err)
+	gkeSource, err := gke.New(gke.Config{})
+	check.NoError(t, err)
+	conn := e.fromRESTConfig(e.restConfig("gke-gcloud-auth-plugin"), connect.Options{})
+	_, _, requestErr := get(conn.Config)
+	for i, err := range []error{
+		requestErr, conn.KubeconfigAt(e.Path("missing/kubeconfig")),
+		second(connect.Open(t.Context(), eksARN, connect.Options{})), second(connect.Open(t.Context(), gkeName, connect.Options{})),
+		second(eks.New(eks.Config{})), second(eksSource.Token(t.Context())), second(eksSource.Cluster(t.Context())),
+		second(gke.New(gke.Config{Login: "other"})), second(gkeSource.Token(t.Context())), second(gkeSource.ListClusters(t.Context(), "shop", "", "")),
+	} {
+		if remedy := token.Remedy(err); remedy == "" || strings.Count(err.Error(), remedy) != 1 {
+			t.Errorf("error %d is %q, and its remedy %q", i, err, remedy)
 		}
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -29,7 +29,8 @@ import (
 // or gke-gcloud-auth-plugin is served in this process, and so is its SSH bastion.
 // Anything else is left to client-go: other credentials, another program, a flag
 // that cannot be honoured, an ssm:// bastion, and an entry that has to interact
-// with the user, for an MFA code or because it says "always".
+// with the user, for an MFA code or because it says "always". [Conn.InProcess] says
+// which it was. As with client-go, a mistake in the entry fails the first request.
 //
 // Trust cfg as you would trust a script, even if its command is never started.
 // An exec entry chooses among this host's identities, files and credential
@@ -39,20 +40,29 @@ import (
 func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
 	switch {
 	case cfg == nil:
-		return nil, token.ErrConfig.Errorf("the rest.Config is nil").WithRemedy("pass the one that clientcmd returned")
+		return nil, remedy.InText(token.ErrConfig.Errorf("the rest.Config is nil").WithRemedy("pass the one that clientcmd returned"))
 	case !reflect.DeepEqual(Options{}, opts.withoutShared()):
-		return nil, token.ErrConfig.Errorf("the options choose an identity or a route, but a rest.Config has its own").
-			WithRemedy("give FromRESTConfig only Store, OnEvent, Logger and Helpers, or use connect.Open")
+		return nil, remedy.InText(token.ErrConfig.Errorf("the options choose an identity or a route, but a rest.Config has its own").
+			WithRemedy("give FromRESTConfig only Store, OnEvent, Logger and Helpers, or use connect.Open"))
 	}
 	opts = opts.withDefaults()
 	conn, err := inProcess(ctx, cfg, opts)
-	if errors.Is(err, errors.ErrUnsupported) {
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
 		opts.Logger.DebugContext(ctx, "leaving the sign-in to client-go", "because", err)
 		same := *cfg // rest.CopyConfig would write to the caller's ExecProvider
 		return &Conn{Config: &same}, nil
+	case err != nil:
+		// Terraform configures a provider with empty values for those that a plan lacks.
+		return newConn(cfg, failedSource{err}, nil)
 	}
-	return conn, err
+	return conn, nil
 }
+
+type failedSource struct{ err error }
+
+func (s failedSource) Key() (token.Key, error)                    { return token.Key{}, s.err }
+func (s failedSource) Token(context.Context) (token.Token, error) { return token.Token{}, s.err }
 
 func (o Options) withoutShared() Options {
 	o.Store, o.OnEvent, o.Logger, o.Helpers = nil, nil, nil, nil
@@ -81,7 +91,9 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	}
 	route.Server = cmp.Or(route.Server, cfg.Host) // gives the region, if nothing else does
 
-	src, err := sourceFor(inv.Config, cloud.Options{Common: inv.Common, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: opts.Store, SaveLogins: true})
+	store, opaque := opts.sharing(nil, env)
+	inv.Common.CacheOpaque = inv.Common.CacheOpaque || opaque
+	src, err := sourceFor(inv.Config, cloud.Options{Common: inv.Common, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: store, SaveLogins: true})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +104,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 			return nil, err
 		}
 	}
-	return newConn(cfg, cache.New(src, opts.cacheOptions()), dialer)
+	return newConn(cfg, opts.cached(src, store), dialer)
 }
 
 // wouldRunPlugin reports whether client-go accepts the exec entry. clientcmd drops

@@ -14,8 +14,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -43,6 +46,9 @@ func TestKnownEntriesNeedNoCommand(t *testing.T) {
 		conn := e.fromRESTConfig(original, connect.Options{})
 		e.WantCalls(fakecloud.Any, 0)
 		e.wantUser(conn.Config, want)
+		if !conn.InProcess {
+			t.Errorf("%s: InProcess is false", line)
+		}
 		if !reflect.DeepEqual(original, build()) {
 			t.Errorf("%s: the caller's configuration became %v", line, original)
 		}
@@ -93,22 +99,49 @@ func TestEverythingElseIsLeftToClientGo(t *testing.T) {
 	for name, change := range changes {
 		cfg := e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod")
 		change(cfg)
-		if got := e.fromRESTConfig(cfg, connect.Options{}).Config; got == cfg || !reflect.DeepEqual(got, cfg) {
-			t.Errorf("%s: got %v, want a copy of %v", name, got, cfg)
+		if got := e.fromRESTConfig(cfg, connect.Options{}); got.InProcess || got.Config == cfg || !reflect.DeepEqual(got.Config, cfg) {
+			t.Errorf("%s: got %v, want a copy of %v", name, got.Config, cfg)
 		}
 	}
 }
 
-func TestBadEntryIsAnErrorWithARemedy(t *testing.T) {
+func TestBadEntryFailsTheFirstRequestAsInClientGo(t *testing.T) {
 	e := newTestEnv(t)
+	e.addAWSUser()
+	e.addGoogleUser()
 	for _, cfg := range []*rest.Config{
-		nil,
 		e.restConfig("kube-cloud-auth", "eks"),
+		e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod", "--role-arn", ""),
+		e.restConfig("aws", "eks", "get-token", "--cluster-name", ""),
 		e.restConfig("kube-cloud-auth", "eks", "--cluster-name", "prod", "--role-arn", "admin"),
+		e.restConfig("kube-cloud-auth", "gke", "--impersonate-service-account", ""),
 		e.restConfig("kube-cloud-auth", "gke", "--bastion", "dev:hunter2@example.com"),
 	} {
-		_, err := connect.FromRESTConfig(t.Context(), cfg, connect.Options{})
+		_, _, err := get(e.fromRESTConfig(cfg, connect.Options{}).Config)
 		e.WantError(err, token.ErrConfig)
+	}
+	if got := len(e.server.Accepted()) + e.server.Rejected(); got != 0 {
+		t.Errorf("%d requests reached the cluster", got)
+	}
+	_, err := connect.FromRESTConfig(t.Context(), nil, connect.Options{})
+	e.WantError(err, token.ErrConfig)
+}
+
+func TestFromRESTConfigRefusesWhatItCannotApply(t *testing.T) {
+	e := newTestEnv(t)
+	for _, opts := range []connect.Options{
+		{EKS: eks.Config{Roles: []eks.Role{{ARN: roleARN}}}},
+		{EKS: eks.Config{Identity: eks.FromProvider(nil)}},
+		{EKS: eks.Config{Region: "eu-west-1"}},
+		{GKE: gke.Config{Impersonate: []string{"deploy@example-project.iam.gserviceaccount.com"}}},
+		{GKEEndpoint: gke.EndpointPrivate},
+		{Bastion: &bastion.Config{}},
+		{Server: e.server.URL},
+	} {
+		for _, command := range []string{"gke-gcloud-auth-plugin", "another-plugin"} {
+			_, err := connect.FromRESTConfig(t.Context(), e.restConfig(command), opts)
+			e.WantError(err, token.ErrConfig, "connect.Open")
+		}
 	}
 }
 

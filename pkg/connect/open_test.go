@@ -1,12 +1,14 @@
 package connect_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/oauth2"
@@ -101,30 +103,118 @@ func TestEndedSSOLoginIsAnErrorAndStartsNoLogin(t *testing.T) {
 	e.WantCalls(fakecloud.Any, 0)
 }
 
-func TestATenantNeverSignsInAsTheHost(t *testing.T) {
+func TestAnEmptyValueNeverSelectsTheHost(t *testing.T) {
 	e := newTestEnv(t)
-	e.addAWSUser()
-	e.addGoogleUser()
-	var secret map[string][]byte // lacks the key
-	tenant := e.AddUser("arn:aws:iam::111122223333:user/tenant")
-	awsTenant := connect.Options{EKS: eks.Config{
-		Identity:   eks.FromProvider(credentials.NewStaticCredentialsProvider(tenant.AccessKeyID, tenant.SecretAccessKey, "")),
-		HTTPClient: e.Client(),
-	}}
-	googleTenant := connect.Options{GKE: gke.Config{Identity: gke.FromJSON(secret["key.json"])}}
+	awsHost, googleHost := e.addAWSUser(), e.addGoogleUser()
+	e.SetInstance("arn:aws:iam::111122223333:role/node", "")
+	e.SetGCEAccount("node@example-project.iam.gserviceaccount.com")
+	e.AddRole(fakecloud.Role{ARN: roleARN, Trust: []string{awsHost}})
+	var secret map[string][]byte
+	noToken := func(context.Context) (string, error) { return "", nil }
+	role := []string{roleARN}
 
-	for _, test := range []struct {
-		cluster string
-		opts    connect.Options
-	}{{gkeName, googleTenant}, {eksARN, googleTenant}, {gkeName, awsTenant}} {
-		_, err := connect.Open(t.Context(), test.cluster, test.opts)
-		e.WantError(err, token.ErrConfig, "identity")
+	tenants := map[string]connect.Options{}
+	for name, cfg := range map[string]eks.Config{
+		"a nil provider":         {Identity: eks.FromProvider(nil)},
+		"a nil provider's role":  {Identity: eks.FromProvider(nil), RoleARNs: role},
+		"a nil pointer":          {Identity: eks.FromProvider((*aws.CredentialsCache)(nil))},
+		"a nil function":         {Identity: eks.FromProvider(aws.CredentialsProviderFunc(nil))},
+		"empty keys":             {Identity: eks.FromProvider(credentials.NewStaticCredentialsProvider("", "", ""))},
+		"anonymous credentials":  {Identity: eks.FromProvider(aws.AnonymousCredentials{})},
+		"an empty aws.Config":    {Identity: eks.FromAWSConfig(aws.Config{})},
+		"no callback":            {Identity: eks.FromWebIdentity(nil), RoleARNs: role},
+		"an empty token":         {Identity: eks.FromWebIdentity(noToken), RoleARNs: role},
+		"the zero Identity":      {Identity: &eks.Identity{}},
+		"a key for no identity":  {Identity: (*eks.Identity)(nil).WithCacheKey("tenant")},
+		"an empty ARN":           {RoleARNs: []string{""}},
+		"an empty list of ARNs":  {RoleARNs: strings.Fields("")},
+		"an empty role":          {Roles: []eks.Role{{}}},
+		"an empty list of roles": {Identity: eks.FromEnvironment(), Roles: []eks.Role{}},
+		"an empty SSO role":      {SSOSession: "acme", SSOAccount: "111122223333"},
+	} {
+		tenants["EKS, "+name] = connect.Options{EKS: cfg}
 	}
-	_, err := connect.FromRESTConfig(t.Context(), e.restConfig("gke-gcloud-auth-plugin"), awsTenant)
-	e.WantError(err, token.ErrConfig, "identity")
+	for name, cfg := range map[string]gke.Config{
+		"a missing key":         {Identity: gke.FromJSON(secret["key.json"])},
+		"an empty key":          {Identity: gke.FromJSON([]byte{})},
+		"a blank key":           {Identity: gke.FromJSON([]byte("\n"))},
+		"an empty object":       {Identity: gke.FromJSON([]byte("{}"))},
+		"missing trusted JSON":  {Identity: gke.FromTrustedJSON(nil)},
+		"a nil source":          {Identity: gke.FromTokenSource(nil)},
+		"a nil pointer":         {Identity: gke.FromTokenSource((*countingTokenSource)(nil))},
+		"an empty access token": {Identity: gke.FromTokenSource(oauth2.StaticTokenSource(&oauth2.Token{}))},
+		"no audience":           {Identity: gke.FromFederation("", noToken)},
+		"no callback":           {Identity: gke.FromFederation(fakecloud.WorkloadAudience, nil)},
+		"an empty token":        {Identity: gke.FromFederation(fakecloud.WorkloadAudience, noToken)},
+		"the zero Identity":     {Identity: &gke.Identity{}},
+		"a key for no identity": {Identity: (*gke.Identity)(nil).WithCacheKey("tenant")},
+		"an empty account":      {Impersonate: []string{""}},
+		"an empty list":         {Impersonate: strings.Fields("")},
+	} {
+		tenants["GKE, "+name] = connect.Options{GKE: cfg}
+	}
+
+	// The host's own tokens and look-ups are in the store.
+	store := cache.NewMemory(0)
+	e.wantUser(e.open(eksARN, connect.Options{Store: store}).Config, awsHost)
+	e.wantUser(e.open(gkeName, connect.Options{Store: store}).Config, googleHost)
+	e.ResetCalls()
+	for name, opts := range tenants {
+		opts.Store, opts.EKS.HTTPClient, opts.GKE.HTTPClient = store, e.Client(), e.Client()
+		known := opts
+		known.Server, known.CAData = e.server.URL, e.CAPEM
+		for _, cluster := range []string{eksARN, gkeName} {
+			for _, opts := range []connect.Options{opts, known} {
+				conn, err := connect.Open(t.Context(), cluster, opts)
+				if err == nil {
+					_, _, err = get(conn.Config)
+				}
+				if kind := token.KindOf(err); kind != token.ErrConfig && kind != token.ErrLogin {
+					t.Errorf("%s, for %s: got %v", name, cluster, err)
+				}
+			}
+		}
+	}
+	e.WantCalls(fakecloud.Any, 0)
+	if got := e.server.Users()[2:]; len(got) > 0 {
+		t.Errorf("the cluster saw %q", got)
+	}
+}
+
+func TestAnIdentityForOneCloudRefusesTheOther(t *testing.T) {
+	e := newTestEnv(t)
+	awsHost, googleHost := e.addAWSUser(), e.addGoogleUser()
+	tenant := e.AddUser("arn:aws:iam::111122223333:user/tenant")
+	keys := eks.FromProvider(credentials.NewStaticCredentialsProvider(tenant.AccessKeyID, tenant.SecretAccessKey, ""))
+	for _, cfg := range []eks.Config{{Identity: keys}, {RoleARNs: []string{roleARN}}, {Roles: []eks.Role{{ARN: roleARN}}}, {Profile: "tenant"}, {Env: tenant.Env()}} {
+		_, err := connect.Open(t.Context(), gkeName, connect.Options{EKS: cfg})
+		e.WantError(err, token.ErrConfig, "gke.FromEnvironment()")
+	}
+	const account = "tenant@example-project.iam.gserviceaccount.com"
+	for _, cfg := range []gke.Config{{Identity: gke.FromJSON(e.AddServiceAccountKey(account).JSON())}, {Impersonate: []string{account}}, {Account: account}} {
+		_, err := connect.Open(t.Context(), eksARN, connect.Options{GKE: cfg})
+		e.WantError(err, token.ErrConfig, "eks.FromEnvironment()")
+	}
 	e.WantCalls(fakecloud.Any, 0)
 
-	e.wantUser(e.open(eksARN, awsTenant).Config, tenant.ARN)
+	opts := connect.Options{EKS: eks.Config{Identity: keys, HTTPClient: e.Client()}, GKE: gke.Config{Identity: gke.FromEnvironment()}}
+	e.wantUser(e.open(eksARN, opts).Config, tenant.ARN)
+	e.wantUser(e.open(gkeName, opts).Config, googleHost)
+	opts.EKS.Identity = eks.FromEnvironment()
+	e.wantUser(e.open(eksARN, opts).Config, awsHost)
+}
+
+func TestOpenRefusesWhatItCannotApply(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	for _, opts := range []connect.Options{
+		{EKS: eks.Config{Cluster: "staging"}},
+		{CAData: e.CAPEM},
+		{Server: e.server.URL, GKEEndpoint: gke.EndpointDNS},
+	} {
+		_, err := connect.Open(t.Context(), eksARN, opts)
+		e.WantError(err, token.ErrConfig)
+	}
 }
 
 func TestReconcilesThatShareAStoreMintOnce(t *testing.T) {
@@ -200,5 +290,29 @@ func TestOpenThroughABastion(t *testing.T) {
 	check.NoError(t, conn.Close())
 	if _, _, err := get(conn.Config); !errors.Is(err, token.ErrConfig) || server.Connections.Load() != 1 {
 		t.Errorf("after Close: got %v, and %d SSH connections in all", err, server.Connections.Load())
+	}
+}
+
+// A fixedStore has one fresh value under every key.
+type fixedStore struct {
+	cache.Store
+	value string
+}
+
+func (s fixedStore) Load(_ context.Context, key token.Key) (cache.Entry, bool, error) {
+	return cache.Entry{Token: token.Token{Value: s.value, Key: key, Expiry: time.Now().Add(time.Hour)}, Minted: time.Now().Add(-time.Minute)}, true, nil
+}
+
+func TestAStoredLookUpOpens(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	cfg := e.open(eksARN, connect.Options{Store: fixedStore{cache.NewMemory(0), check.ReadFile(t, "testdata/look-up-1.json")}}).Config
+	if cfg.Host != "https://stored.example" || string(cfg.CAData) != "made-up" {
+		t.Errorf("got %s with the CA %q", cfg.Host, cfg.CAData)
+	}
+	e.WantCalls(fakecloud.Any, 0)
+
+	if cfg := e.open(eksARN, connect.Options{Store: fixedStore{cache.NewMemory(0), "damaged"}}).Config; cfg.Host != e.server.URL {
+		t.Errorf("with a damaged entry, got %s", cfg.Host)
 	}
 }

@@ -62,7 +62,7 @@ type testEnv struct {
 	server *fakecloud.APIServer
 }
 
-func newTestEnv(t *testing.T) testEnv {
+func newTestEnv(t testing.TB) testEnv {
 	env := testEnv{Sandbox: testenv.New(t)}
 	env.server = env.StartClusterInBothClouds()
 	env.SetProcessEnv()
@@ -164,7 +164,7 @@ func TestTenantsSnippet(t *testing.T) {
 
 	env.wantUsers(t, a.Email, b.Email, a.Email)
 	env.WantCalls(fakecloud.GoogleToken, 2)
-	if want := []string{"miss", "hit", "miss", "hit", "hit", "hit"}; !slices.Equal(events, want) {
+	if want := []string{"miss", "hit", "miss", "hit", "hit"}; !slices.Equal(events, want) {
 		t.Errorf("the events were %q, want %q", events, want)
 	}
 }

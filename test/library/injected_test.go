@@ -220,7 +220,7 @@ func useInjectedIdentities(t *testing.T) {
 	}
 }
 
-func request(t *testing.T, cfg *rest.Config) {
+func request(t testing.TB, cfg *rest.Config) {
 	t.Helper()
 	cfg.Proxy = http.ProxyURL(nil) // client-go's own default reads the environment
 	client, err := rest.HTTPClientFor(cfg)

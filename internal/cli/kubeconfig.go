@@ -25,8 +25,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		add.AddCommand(a.addCommand(provider))
 	}
 
-	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add, list, remove or convert a kubeconfig's entries"}
-	cmd.AddCommand(add, a.listContextsCommand(), a.removeContextsCommand(), a.convertCommand())
+	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add, change, list, remove or convert a kubeconfig's entries"}
+	cmd.AddCommand(add, a.setCommand(), a.listContextsCommand(), a.removeContextsCommand(), a.convertCommand())
 	return cmd
 }
 
@@ -48,6 +48,12 @@ func addCommandFlag(cmd *cobra.Command) *string {
 
 func describeNoCurrent(out *strings.Builder, example string) {
 	fmt.Fprintf(out, "There is no current context. Choose one, as in: %s\n", oneline.Of(shellword.Join("kubectl", "config", "use-context", example)))
+}
+
+func describeIdentityChanges(out *strings.Builder, changes []setup.IdentityChange) {
+	for _, c := range changes {
+		fmt.Fprintf(out, "The context %q changes who it signs in as:\n  was: %s\n  now: %s\n", c.Context, oneline.Of(c.Before), oneline.Of(c.After))
+	}
 }
 
 func describeWritten(out *strings.Builder, files []kubeconfig.Written) {
@@ -92,15 +98,17 @@ func (a *app) listContextsCommand() *cobra.Command {
 	return cmd
 }
 
+func (a *app) completeContexts(cmd *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
+	names := slices.Sorted(maps.Keys(a.kubeconfigOf(cmd).Contexts))
+	return matching(slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) }), typed)
+}
+
 func (a *app) removeContextsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "remove CONTEXT...",
-		Short: "Remove contexts, with the clusters and users that only they use",
-		Args:  cobra.MinimumNArgs(1),
-		ValidArgsFunction: func(cmd *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
-			names := slices.Sorted(maps.Keys(a.kubeconfigOf(cmd).Contexts))
-			return matching(slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) }), typed)
-		},
+		Use:               "remove CONTEXT...",
+		Short:             "Remove contexts, with the clusters and users that only they use",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: a.completeContexts,
 	}
 	editor, format := a.addEditFlags(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
@@ -22,20 +24,25 @@ import (
 
 func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
-	q := &setup.Query{Invocation: cloud.Invocation{Program: execentry.Self}}
-	q.Finder = provider.BindFinder(cmd.Flags())
-	editor, command, format, fs := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform", "terraform-helm"), cmd.Flags()
-	fs.Lookup("output").Usage += " (the last two print a kubernetes or helm provider block, and write nothing)"
-	useProvider := fs.Bool("use-provider", false, "in a provider block, run the plugin that the kubecloudauth Terraform provider installs")
-	cmd.MarkFlagsMutuallyExclusive("command", "use-provider")
+	q := &setup.Query{Cloud: provider, Invocation: cloud.Invocation{Program: execentry.Self}}
+	fs := cmd.Flags()
+	q.Finder = provider.BindFinder(fs)
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
 	fs.Var(&q.Exclude, "exclude", "with --all, leave out the clusters, regions, accounts or projects that match these `patterns`, such as 'sandbox-*'")
-	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
-	fs.StringVar(&q.Alias, "alias", "", "`name` for the context; a template such as '{{.Name}}-{{.Account}}' suits --all")
-	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user, or a template")
 	fs.StringVar(&q.CAFile, "certificate-authority", "", "the cluster's CA `file`; with --server, there is no look-up")
-	bindEntryFlags(fs, &q.Invocation.Common)
+	putInGroup(fs, clusterGroup)
+	settings := bindEntryFlags(fs, &q.Invocation.Common, provider)
+
+	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform", "terraform-helm")
+	fs.Lookup("output").Usage += " (the last two print a kubernetes or helm provider block, and write nothing)"
+	useProvider := fs.Bool("use-provider", false, "in a provider block, run the plugin that the kubecloudauth Terraform provider installs")
+	cmd.MarkFlagsMutuallyExclusive("command", "use-provider")
+	fs.StringVar(&q.Alias, "alias", "", "`name` for the context; a template such as '{{.Name}}-{{.Account}}' suits --all")
+	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user, or a template (default: the context's)")
+	fs.BoolVar(&q.Replace, "replace", false, "start an existing context from nothing; by default only the flags that you give change it")
+	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
+	showGroups(cmd)
 
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.Use += " [NAME]"
@@ -52,23 +59,146 @@ func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 		if *prune && (!q.All || isTerraform(*format)) {
 			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
 		}
-		q.Command = setup.FindCommand(*command, a.env)
+		q.Command, q.Typed = setup.FindCommand(*command, a.env), setup.Typed(fs, settings)
 		return a.add(cmd.Context(), *q, *editor, *format, *prune, *useProvider)
 	}
 	return cmd
 }
 
-// bindEntryFlags adds those flags of a token request that make sense in an entry.
-func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common) {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+func (a *app) setCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set CONTEXT... [flags]",
+		Short: "Change settings of contexts, and keep the rest",
+		Long: `Change settings of contexts, and keep the rest. It uses no network.
+
+A new source of credentials takes the place of the old one. Roles and impersonation
+stay. A bastion belongs to the cluster, so its other contexts change too.`,
+		Example: `  kube-cloud-auth kubeconfig set prod --bastion dev@bastion.example.com
+  kube-cloud-auth kubeconfig set prod staging --profile readonly
+  kube-cloud-auth kubeconfig set prod --unset role-arn,bastion`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: a.completeContexts,
+	}
+	fs := cmd.Flags()
+	for _, provider := range entry.Clouds() {
+		own := execentry.NewFlagSet()
+		provider.BindFlags(own)
+		fs.AddFlagSet(own)
+	}
+	var settings []string
+	fs.VisitAll(func(f *pflag.Flag) { settings = append(settings, f.Name) })
+	putInGroup(fs, clusterGroup)
+	var common execentry.Common
+	settings = append(settings, bindEntryFlags(fs, &common, entry.Clouds()...)...)
+	fs.Lookup("server").Hidden = true
+	unset := fs.StringSlice("unset", nil, "remove these `flags`, such as role-arn,bastion")
+	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd)
+	showGroups(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		typed := setup.Typed(fs, settings)
+		for _, name := range *unset {
+			if name = strings.TrimPrefix(name, "--"); !slices.Contains(settings, name) || fs.Changed(name) {
+				return token.ErrConfig.Errorf("cannot unset %q: it is not a setting, or it is given too", name).WithRemedy("run: %s --help", cmd.CommandPath())
+			}
+			typed.Names = append(typed.Names, name)
+		}
+		switch {
+		case slices.Contains(typed.Names, "server"):
+			return token.ErrConfig.Errorf("another server may need another CA").WithRemedy("give --server to: %s kubeconfig add", execentry.Self)
+		case len(typed.Names) == 0 && *command == "":
+			return token.ErrConfig.Errorf("there is nothing to set").WithRemedy("run: %s --help", cmd.CommandPath())
+		}
+		writer := setup.Writer{Editor: *editor, ChoosePort: a.portChooser(cmd.Context(), common)}
+		changed, err := writer.Set(cmd.Context(), names, typed, setup.FindCommand(*command, a.env))
+		if err != nil {
+			return err
+		}
+		report := newAdditionReport(changed, setup.Found{}, false)
+		if *format == "json" {
+			return writeJSON(a.stdout, report)
+		}
+		_, err = io.WriteString(a.stdout, report.describe(false))
+		return err
+	}
+	return cmd
+}
+
+// bindEntryFlags adds the common flags that make sense in an entry. It returns the
+// names of all that an edit merges onto an existing one.
+func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common, providers ...cloud.Cloud) (settings []string) {
+	ssm := false
+	for _, provider := range providers {
+		ssm, settings = ssm || provider.Rules().SSM, append(settings, provider.Rules().Identity()...)
+	}
+	for _, name := range settings {
+		_ = fs.SetAnnotation(name, groupAnnotation, []string{identityGroup})
+	}
+	all, tunnelFlags := execentry.NewFlagSet(), execentry.NewFlagSet()
 	common.Bind(all)
+	new(execentry.Tunnel).Bind(tunnelFlags)
 	all.Lookup("server").Usage = "the API server's `URL`, in place of the one that the cloud gives"
 	all.Lookup("proxy-url").Usage = "the cluster's proxy `URL`; with --bastion, a free local port by default"
+	if all.Lookup("ssm-document").Hidden = !ssm; !ssm {
+		all.Lookup("bastion").Usage = "start a tunnel through `[USER@]HOST[:PORT]` before printing the token"
+	}
 	all.VisitAll(func(f *pflag.Flag) {
-		if f.Name != "refresh" && f.Name != "token-only" {
+		switch {
+		case f.Name == "refresh" || f.Name == "token-only":
+			return
+		case f.Name == "verbose": // that is for this run
 			fs.AddFlag(f)
+			return
+		case f.Name == "server":
+			f.Annotations[groupAnnotation] = []string{clusterGroup}
+		case tunnelFlags.Lookup(f.Name) != nil:
+			f.Annotations[groupAnnotation] = []string{bastionGroup}
+		default:
+			f.Annotations[groupAnnotation] = []string{pluginGroup}
 		}
+		fs.AddFlag(f)
+		settings = append(settings, f.Name)
 	})
+	return settings
+}
+
+// The headings under which help lists the flags that have this annotation.
+const (
+	groupAnnotation = "group"
+
+	clusterGroup  = "The cluster"
+	identityGroup = "Who signs in"
+	bastionGroup  = "Reaching a private cluster"
+	pluginGroup   = "Cache, logins and timeouts"
+)
+
+func putInGroup(fs *pflag.FlagSet, group string) {
+	fs.VisitAll(func(f *pflag.Flag) { _ = fs.SetAnnotation(f.Name, groupAnnotation, []string{group}) })
+}
+
+func showGroups(cmd *cobra.Command) {
+	cmd.SetUsageFunc(func(cmd *cobra.Command) error {
+		text := fmt.Sprintf("Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
+		for _, heading := range []string{clusterGroup, identityGroup, bastionGroup, pluginGroup, ""} {
+			group := execentry.NewFlagSet()
+			cmd.Flags().VisitAll(func(f *pflag.Flag) {
+				if strings.Join(f.Annotations[groupAnnotation], "") == heading {
+					group.AddFlag(f)
+				}
+			})
+			text += fmt.Sprintf("\n%s:\n%s", cmp.Or(heading, "What is written"), group.FlagUsages())
+		}
+		_, err := io.WriteString(cmd.OutOrStderr(), text)
+		return err
+	})
+}
+
+func (a *app) portChooser(ctx context.Context, common execentry.Common) setup.PortChooser {
+	return func(flags execentry.Tunnel, taken []string) (string, error) {
+		request := plugin.Open(cloud.Invocation{Program: execentry.Self, Common: common}, a.host(common)).TunnelConfig(nil)
+		request.Flags = tunnel.Options(flags)
+		return tunnel.ChooseProxyURL(ctx, request, taken)
+	}
 }
 
 func isTerraform(format string) bool { return strings.HasPrefix(format, "terraform") }
@@ -76,6 +206,9 @@ func isTerraform(format string) bool { return strings.HasPrefix(format, "terrafo
 func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune, useProvider bool) error {
 	host := a.host(q.Invocation.Common)
 	q.Progress = a.progress
+	if !isTerraform(format) {
+		q.Before, _ = kubeconfig.Load(editor.Path, a.env) // it may be missing, and the edit reports anything else
+	}
 	found, err := setup.LookUp(ctx, q, host)
 	if err != nil {
 		return err
@@ -94,12 +227,7 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	if len(found.Entries) == 0 && failure == nil {
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
 	}
-	choosePort := func(flags execentry.Tunnel, taken []string) (string, error) {
-		request := plugin.Open(q.Invocation, host).TunnelConfig(nil)
-		request.Flags = tunnel.Options(flags)
-		return tunnel.ChooseProxyURL(ctx, request, taken)
-	}
-
+	choosePort := a.portChooser(ctx, q.Invocation.Common)
 	if isTerraform(format) {
 		opts := setup.TerraformOptions{Helm: format == "terraform-helm", UseProvider: useProvider, Aliased: q.All || q.Alias != ""}
 		blocks, err := setup.Terraform(found.Entries, opts, choosePort)
@@ -108,22 +236,14 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 		}
 		return cmp.Or(err, failure)
 	}
-	var added setup.Addition
-	if q.All {
-		added, err = setup.AddAll(ctx, editor, found, prune, choosePort)
-	} else {
-		added, err = setup.Add(ctx, editor, found.Entries, true, choosePort)
-	}
-	switch report := newAdditionReport(added, found, editor.DryRun, prune); {
+	added, err := setup.Writer{Editor: editor, ChoosePort: choosePort}.Add(ctx, found, prune)
+	switch report := newAdditionReport(added, found, prune); {
 	case err != nil:
 	case format == "json":
 		err = writeJSON(a.stdout, report)
 	case editor.DryRun: // stdout is a kubeconfig
-		if _, err = io.WriteString(a.stdout, setup.Preview(added)); q.All {
-			fmt.Fprint(a.stderr, report.describe(true))
-		} else {
-			fmt.Fprint(a.stderr, report.describeDropped())
-		}
+		_, err = io.WriteString(a.stdout, setup.Preview(added))
+		fmt.Fprint(a.stderr, report.describe(q.All))
 	default:
 		_, err = io.WriteString(a.stdout, report.describe(q.All))
 	}

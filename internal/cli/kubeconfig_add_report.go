@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
@@ -14,31 +13,31 @@ import (
 )
 
 type additionReport struct {
-	DryRun         bool                 `json:"dryRun"`
-	Identity       string               `json:"identity,omitempty"`
-	Contexts       []addedContext       `json:"contexts"`
-	CurrentContext string               `json:"currentContext,omitempty"`
-	Files          []kubeconfig.Written `json:"files"`
-	Gone           []string             `json:"gone"`
-	Pruned         bool                 `json:"pruned"`
-	Skipped        []skippedPlace       `json:"skipped"`
-	Uncached       bool                 `json:"uncached,omitempty"`
+	setup.Result
+	Identity       string         `json:"identity,omitempty"`
+	Contexts       []addedContext `json:"contexts"`
+	CurrentContext string         `json:"currentContext,omitempty"`
+	Gone           []string       `json:"gone"`
+	Pruned         bool           `json:"pruned"`
+	Skipped        []skippedPlace `json:"skipped"`
+	Uncached       bool           `json:"uncached,omitempty"`
 
 	noCurrent  bool
 	duplicates []string
 }
 
 type addedContext struct {
-	Name    string       `json:"name"`
-	Cluster string       `json:"cluster"`
-	User    string       `json:"user"`
-	Server  string       `json:"server"`
-	Tunnel  string       `json:"tunnel,omitempty"`
-	Command string       `json:"command"`
-	Args    []string     `json:"args"`
-	Status  setup.Status `json:"status"`
-	Note    string       `json:"note,omitempty"`
-	Dropped []string     `json:"droppedFlags,omitempty"`
+	Name     string       `json:"name"`
+	Cluster  string       `json:"cluster"`
+	User     string       `json:"user"`
+	Server   string       `json:"server"`
+	Tunnel   string       `json:"tunnel,omitempty"`
+	Command  string       `json:"command"`
+	Args     []string     `json:"args"`
+	Status   setup.Status `json:"status"`
+	Note     string       `json:"note,omitempty"`
+	Identity string       `json:"identity,omitempty"`
+	Kept     bool         `json:"keptIdentity,omitempty"`
 }
 
 type skippedPlace struct {
@@ -47,15 +46,18 @@ type skippedPlace struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
-func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bool) additionReport {
+func newAdditionReport(added setup.Addition, found setup.Found, prune bool) additionReport {
 	report := additionReport{
-		DryRun: dryRun, Identity: found.Identity, CurrentContext: added.CurrentContext, Files: added.Files,
+		Result: added.Result, CurrentContext: added.CurrentContext,
 		Contexts: []addedContext{}, Gone: append([]string{}, added.Gone...), Pruned: prune, Skipped: []skippedPlace{},
 		noCurrent: added.NoCurrent, duplicates: added.Duplicates,
 	}
 	for _, e := range added.Entries {
-		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note, e.Dropped})
-		report.Uncached = report.Uncached || found.Uncached && e.Note == "" && !e.Invocation.Common.CacheOpaque
+		report.Contexts = append(report.Contexts, addedContext{e.Context, e.Cluster, e.User, e.Server, e.TunnelURL(), e.Command, e.ReportedArgs(), e.Status, e.Note, e.Identity(), e.KeptIdentity})
+		if e.IsNew() {
+			report.Identity = found.Identity
+		}
+		report.Uncached = report.Uncached || found.Uncached && e.IsNew() && !e.Invocation.Common.CacheOpaque
 	}
 	for _, s := range found.Skipped {
 		report.Skipped = append(report.Skipped, skippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
@@ -63,19 +65,24 @@ func newAdditionReport(added setup.Addition, found setup.Found, dryRun, prune bo
 	return report
 }
 
-// describe writes the report of one named cluster, or the summary of all.
+// describe writes the report of the named contexts, or the summary of a search.
 func (r additionReport) describe(all bool) string {
 	var out strings.Builder
 	if all {
 		r.summarize(&out)
 	} else {
-		c := r.Contexts[0]
-		fmt.Fprintf(&out, "Context %q: %s\n", c.Name, c.route())
+		for _, c := range r.Contexts {
+			fmt.Fprintf(&out, "Context %q: %s%s\n", c.Name, c.route(), c.details())
+		}
 	}
-	if r.Identity != "" && slices.ContainsFunc(r.Contexts, func(c addedContext) bool { return c.Note == "" }) {
+	if r.Identity != "" {
 		fmt.Fprintf(&out, "Signs in with %s\n", oneline.Of(r.Identity))
 	}
-	out.WriteString(r.describeDropped())
+	describeIdentityChanges(&out, r.IdentityChanges)
+	kept := slices.ContainsFunc(r.Contexts, func(c addedContext) bool { return c.Kept })
+	if kept {
+		out.WriteString("Existing contexts have kept their identities. To change one, give the flags to: kube-cloud-auth kubeconfig set CONTEXT\n")
+	}
 	if r.Uncached {
 		fmt.Fprintf(&out, "These credentials are not cached. Adding %s\n", cloud.CacheOpaqueAdvice)
 	}
@@ -85,7 +92,7 @@ func (r additionReport) describe(all bool) string {
 	if r.CurrentContext != "" {
 		fmt.Fprintf(&out, "The current context is %q\n", r.CurrentContext)
 	}
-	if len(r.Files) == 0 && len(r.Contexts) > 0 {
+	if len(r.Files) == 0 && len(r.Contexts) > 0 && !kept {
 		out.WriteString("The kubeconfig was up to date.\n")
 	}
 	describeWritten(&out, r.Files)
@@ -98,13 +105,15 @@ func (r additionReport) describe(all bool) string {
 	return out.String()
 }
 
-func (r additionReport) describeDropped() (text string) {
-	for _, c := range r.Contexts {
-		if len(c.Dropped) > 0 {
-			text += fmt.Sprintf("The context loses %s. To keep a flag, give it again.\n", oneline.Of(strings.Join(c.Dropped, ", ")))
-		}
+// details says who the context signs in as, and how it differs from what was asked for.
+func (c addedContext) details() string {
+	if c.Kept {
+		c.Identity = strings.TrimSpace("keeps its own identity " + c.Identity)
 	}
-	return text
+	if text := strings.Trim(c.Identity+"; "+c.Note, "; "); text != "" {
+		return " (" + oneline.Of(text) + ")"
+	}
+	return ""
 }
 
 func (c addedContext) route() string {
@@ -119,10 +128,7 @@ func (r additionReport) summarize(out *strings.Builder) {
 	count := map[setup.Status]int{}
 	for _, c := range r.Contexts {
 		count[c.Status]++
-		if c.Note != "" {
-			c.Name += " (" + c.Note + ")"
-		}
-		line(string(c.Status), c.Name)
+		line(string(c.Status), c.Name+c.details())
 	}
 	for _, name := range r.Gone {
 		line("gone", name)

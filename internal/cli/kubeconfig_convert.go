@@ -31,6 +31,7 @@ Any other is left alone, with the reason.`,
 	editor, command := a.addEditFlags(cmd), addCommandFlag(cmd)
 	cacheOpaque := cmd.Flags().Bool("cache-opaque", false, "make the users also reuse what credential helpers and metadata servers return")
 	revert := cmd.Flags().Bool("revert", false, "restore the entries that were converted, and keep later edits")
+	restore := cmd.Flags().Bool("restore-identity", false, "with --revert, also restore users whose identity has been changed since")
 	users := cmd.Flags().StringArray("user", nil, "only the user with this `name`; repeat for more")
 	format := addOutputFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("revert", "cache-opaque")
@@ -40,7 +41,7 @@ Any other is left alone, with the reason.`,
 		verb := "convert"
 		if *revert {
 			verb = "revert"
-			report, err = setup.Revert(cmd.Context(), *editor, *users)
+			report, err = setup.Revert(cmd.Context(), *editor, *users, *restore)
 		} else {
 			report, err = setup.Convert(cmd.Context(), *editor, setup.ConvertOptions{Command: setup.FindCommand(*command, a.env), Only: *users, CacheOpaque: *cacheOpaque})
 		}
@@ -88,6 +89,7 @@ func describeConversion(report setup.Conversion, verb string) string {
 		fmt.Fprintf(&out, "The credentials of %s are not cached. Converting again with %s\n\n", strings.Join(uncached, ", "), cloud.CacheOpaqueAdvice)
 	}
 
+	describeIdentityChanges(&out, report.IdentityChanges)
 	switch {
 	case len(report.Changed) == 0:
 		fmt.Fprintf(&out, "Nothing to %s.\n", verb)

@@ -33,6 +33,9 @@ type Cloud interface {
 	// Variables lists the environment variables that the cloud reads.
 	Variables() Variables
 
+	// Rules says how the cloud's flags relate to each other.
+	Rules() Rules
+
 	// Replaces lists the other plugins whose arguments Parse reads.
 	Replaces() []execentry.Program
 
@@ -85,6 +88,10 @@ type Config interface {
 
 	// WithAbsolutePaths makes it mean the same in any directory.
 	WithAbsolutePaths(environ.Env) Config
+
+	// Pin returns the flags and variables with which an entry signs in as it would
+	// now, or else fails, in any shell. They hold no secret.
+	Pin(Options) (Config, environ.Env, error)
 
 	// Secrets returns the values of the flags that some people treat as secret.
 	Secrets() []string
@@ -184,6 +191,24 @@ type Usage struct {
 	Use, Short, Long, Example string
 }
 
+// Rules are what an edit of an entry has to know about a cloud's flags. In each
+// group, the first flag is the main one, and the rest mean nothing without it.
+type Rules struct {
+	// Sources choose the first credentials. One takes the place of another.
+	Sources [][]string
+	// Roles change the identity that a source gives.
+	Roles [][]string
+	// AccountVariables can choose the account in which a cluster's short name is looked up.
+	AccountVariables []string
+	// SharedSource has the arguments for a Terraform block that names no source.
+	SharedSource []string
+	// SSM says that a bastion can be reached through Systems Manager.
+	SSM bool
+}
+
+// Identity returns the names of all the flags that say who signs in.
+func (r Rules) Identity() []string { return slices.Concat(slices.Concat(r.Sources, r.Roles)...) }
+
 // Variables is a cloud's one list of environment variables. It decides which
 // are pinned in a new kubeconfig entry, which are removed from an entry that is
 // rewritten, and which may be shown. The first match counts.
@@ -228,11 +253,12 @@ func (vars Variables) Has(name string, trait Trait) bool {
 	return traits&trait != 0
 }
 
-// Pin returns the [Path] variables that env sets, made absolute.
+// Pin returns the [Path] variables as env has them, made absolute. One that is unset
+// is empty, which hides any value that another shell has.
 func (vars Variables) Pin(env environ.Env) (pinned environ.Env) {
 	for _, v := range vars {
 		switch path := env.Get(v.Name); {
-		case v.Traits&Path == 0 || path == "":
+		case v.Traits&Path == 0:
 		case strings.IndexAny(path, "$%") == 0: // AWS expands a variable here, so it is not relative
 			pinned = append(pinned, v.Name+"="+path)
 		default:

@@ -27,6 +27,9 @@ type Query struct {
 	Name string
 	All  bool
 
+	// As, if set, takes the place of the flags that say who looks Name up.
+	As Config
+
 	// Exclude leaves places and clusters out of All.
 	Exclude Patterns
 

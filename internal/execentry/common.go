@@ -108,10 +108,14 @@ func bindWithEnv(fs *pflag.FlagSet, bind func(*pflag.FlagSet)) {
 	group := NewFlagSet()
 	bind(group)
 	group.VisitAll(func(f *pflag.Flag) {
-		variable := "KUBE_CLOUD_AUTH_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		f.Annotations = map[string][]string{envAnnotation: {variable}}
+		f.Annotations = map[string][]string{envAnnotation: {Variable(f.Name)}}
 	})
 	fs.AddFlagSet(group)
+}
+
+// Variable returns the name of a common flag's variable.
+func Variable(flag string) string {
+	return "KUBE_CLOUD_AUTH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 // ApplyEnv sets each flag of fs that was not given from its variable, if it has one.

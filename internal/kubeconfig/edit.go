@@ -28,6 +28,9 @@ type Editor struct {
 	Path   string // one file, in place of KUBECONFIG and the default
 	Env    environ.Env
 	DryRun bool // write nothing, not even a lock
+
+	// Check, if set, can refuse what client-go would read after an edit.
+	Check func(before, after *clientcmdapi.Config) error
 }
 
 // A Written is a file that an edit changed, or in a dry run would change.
@@ -54,12 +57,19 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 		if err := plan(files); err != nil {
 			return nil, err
 		}
-		var changed []*File
+		var changed, results []*File
 		for _, f := range files {
-			if differs, err := f.render(); err != nil {
+			result, err := f.render()
+			if err != nil {
 				return nil, err
-			} else if differs {
+			}
+			if results = append(results, result); result != f {
 				changed = append(changed, f)
+			}
+		}
+		if e.Check != nil {
+			if err := e.Check(Merge(files), Merge(results)); err != nil {
+				return nil, err
 			}
 		}
 		written, err := e.save(ctx, changed, &held)
@@ -190,23 +200,23 @@ func (f *File) CannotEdit(err error) error {
 		WithRemedy("edit it by hand, or first rewrite it as plain YAML with: kubectl config view --raw")
 }
 
-// render fills f.after, and reports whether it differs from the file as it was read.
-func (f *File) render() (changed bool, err error) {
+// render fills f.after, and returns the file that it is, or f if nothing has changed.
+func (f *File) render() (result *File, err error) {
 	if f.doc == nil {
-		return false, nil
+		return f, nil
 	}
 	if f.after, err = f.doc.Bytes(); err != nil {
-		return false, f.CannotEdit(err)
+		return nil, f.CannotEdit(err)
 	}
 	if bytes.Equal(f.after, f.before) {
-		return false, nil
+		return f, nil
 	}
 	if len(f.after) > MaxSize {
-		return false, token.ErrConfig.Errorf("%s would grow past the limit of %s", f.Path, safefile.FormatSize(MaxSize)).
+		return nil, token.ErrConfig.Errorf("%s would grow past the limit of %s", f.Path, safefile.FormatSize(MaxSize)).
 			WithRemedy("split it into several files, and list them in KUBECONFIG")
 	}
-	if _, err := clientcmd.Load(f.after); err != nil {
-		return false, f.CannotEdit(errors.New("client-go could not read the result"))
+	if result, err = Parse(f.Path, f.after); err != nil {
+		return nil, f.CannotEdit(errors.New("client-go could not read the result"))
 	}
-	return true, nil
+	return result, nil
 }

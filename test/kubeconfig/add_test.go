@@ -37,7 +37,7 @@ func TestAddEKSDoesNotPinAProfileThatKeysOverrode(t *testing.T) {
 	u := awsUser(t)
 	keys := u.Cloud.AddUser("arn:aws:iam::111122223333:user/other")
 	u.Setenv(keys.Env()...)
-	check.Contains(t, kubeconfig(u, "add eks --name prod").Stderr, "cannot be pinned")
+	check.Contains(t, kubeconfig(u, "add eks --name prod").Stdout, "the keys in the environment")
 	u.WantPrincipal(runEntry(u), keys.ARN)
 	if strings.Contains(check.ReadFile(t, u.Path(config)), keys.SecretAccessKey) {
 		t.Error("the secret key was written")

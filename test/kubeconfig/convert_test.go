@@ -99,7 +99,7 @@ func TestConvertKeepsAFullPathFull(t *testing.T) {
 		{"aws", "convert", "kube-cloud-auth"},
 		{"/usr/local/bin/aws", "convert", clitest.Binary()},
 		{"/usr/local/bin/aws", "convert --command shim", "shim"},
-		{"/usr/local/bin/aws", "add eks prod --alias u --user-alias u", clitest.Binary()},
+		{"/usr/local/bin/aws", "add eks prod --alias u --replace", clitest.Binary()},
 	} {
 		u.Write(config, userConfig(tt.command, getToken))
 		if kubeconfig(u, tt.line); load(u).AuthInfos["u"].Exec.Command != tt.want {
@@ -160,7 +160,7 @@ func TestRevertBringsBackWhatAddReplaced(t *testing.T) {
 	for _, lines := range [][]string{
 		{"add eks prod"},
 		{"convert", "add eks prod"},
-		{"add eks prod", "add eks prod --profile default --cache none", "convert --cache-opaque"},
+		{"add eks prod", "add eks prod --cache none", "convert --cache-opaque"},
 		{"add eks prod --bastion dev@127.0.0.1"},
 		{"add eks --all --cache none"},
 	} {
@@ -172,7 +172,12 @@ func TestRevertBringsBackWhatAddReplaced(t *testing.T) {
 		check.File(t, path, fromAWS)
 	}
 
-	kubeconfig(u, "add eks prod")
-	u.Write(config, strings.Replace(check.ReadFile(t, u.Path(config)), "env: []", "env: [{name: A, value: b}]", 1))
-	check.Contains(t, kubeconfig(u, "convert --revert").Stdout, "edited after")
+	kubeconfig(u, "add eks prod --profile dev")
+	check.Contains(t, kubeconfig(u, "convert --revert").Stdout, "left alone", "AWS_PROFILE=default, in place of --profile dev", "--restore-identity")
+	check.Contains(t, kubeconfig(u, "convert --revert --restore-identity").Stdout, "was: --profile dev", "now: AWS_PROFILE=default")
+	check.File(t, u.Path(config), fromAWS)
+
+	kubeconfig(u, "add eks prod --profile dev")
+	u.Write(config, strings.Replace(check.ReadFile(t, u.Path(config)), "name: AWS_CONFIG_FILE", "name: A", 1))
+	check.Contains(t, kubeconfig(u, "convert --revert --restore-identity").Stdout, "edited after")
 }

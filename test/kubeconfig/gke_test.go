@@ -140,7 +140,7 @@ func TestAnAddedEntryKeepsAnOIDCOrTerraformIdentityAndNoSecret(t *testing.T) {
 	credentials := string(u.AddGoogleUser(devEmail).JSON())
 	wantEntry(u.With("GOOGLE_CREDENTIALS="+u.Write("key.json", credentials)), "file", devEmail, "--source", "terraform")
 	result := addGKE(u.With("GOOGLE_CREDENTIALS="+credentials), id, "--alias", "inline", "--source", "terraform", "--dry-run")
-	if u.WantNoSecret(result.Stdout + result.Stderr); result.Code != 0 || !strings.Contains(result.Stderr, "cannot be pinned") {
+	if u.WantNoSecret(result.Stdout + result.Stderr); result.Code != 0 || !strings.Contains(result.Stderr, "KUBE_CLOUD_AUTH_REQUIRE=GOOGLE_CREDENTIALS") {
 		t.Error(result)
 	}
 }

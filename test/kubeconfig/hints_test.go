@@ -52,19 +52,15 @@ func TestShortNamesAndThenABastion(t *testing.T) {
 	cluster := arnOf("eu-west-1", accountID(0), "app")
 	kubeconfig(u, all)
 	check.Contains(t, kubeconfig(u, all, "--alias", "{{.AccountName}}-{{.Name}}").Stdout, "kubeconfig remove "+cluster)
-	u.WantFailure(u.Run(strings.Fields("kubeconfig "+byName+" --alias "+context)...), 2, "hint: remove that context first")
 	kubeconfig(u, "remove", cluster)
 
-	u.WantFailure(u.Run(strings.Fields("kubeconfig "+byName)...), 2, "--alias "+context)
-	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--ssh-key", "misspelt").Stderr, "--ssh-key does not exist")
+	check.Contains(t, kubeconfig(u, byName, "--ssh-key", "misspelt").Stderr, "--ssh-key does not exist")
+	kubeconfig(u, byName, "--alias", "{{.AccountName}}-{{.Name}}", "--ssh-accept-new")
 	wantContexts(u, context)
 	if users := load(u).AuthInfos; len(users) != 1 {
 		t.Errorf("there are %d users, want 1", len(users))
 	}
-
-	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--dry-run").Stderr, "loses --ssh-key.")
-	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--dry-run", "-o", "json").Stdout, `"droppedFlags"`)
-	check.Contains(t, kubeconfig(u, byName, "--alias", context, "--ssh-accept-new").Stdout, "loses --ssh-key.")
+	check.Contains(t, argsOf(u, context), "--bastion dev@127.0.0.1", "misspelt", "--ssh-accept-new")
 }
 
 func TestAContextWithANamespaceIsNotCalledADuplicate(t *testing.T) {

@@ -21,12 +21,12 @@ func TestASecondAliasWithOtherAWSCredentialsLeavesTheFirst(t *testing.T) {
 	wantSigner(u, "admin", "prod", admin.ARN)
 
 	// Two contexts that share a user part ways when one of them is named.
-	kubeconfig(u, "add eks prod --alias twin")
-	kubeconfig(asAdmin, "add eks prod --alias twin")
+	kubeconfig(u, "add eks prod --alias twin --user-alias reader")
+	kubeconfig(asAdmin, "add eks prod --alias twin --profile dev")
 	wantSigner(u, "reader", "prod", devARN)
 	wantSigner(u, "twin", "prod", admin.ARN)
 
-	u.WantFailure(asAdmin.Run("kubeconfig", "add", "eks", "prod", "--alias", "third", "--user-alias", prodARN), 2, `"reader"`, "someone else")
+	u.WantFailure(asAdmin.Run("kubeconfig", "add", "eks", "prod", "--alias", "third", "--user-alias", "reader"), 2, `"reader"`, "another context needs")
 	kubeconfig(asAdmin, "add eks --all")
 	wantSigner(u, "reader", "prod", devARN)
 }

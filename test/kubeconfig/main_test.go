@@ -87,6 +87,13 @@ func runContext(u *clitest.User, context string) clitest.Result {
 	return client.Run(exec.Args...)
 }
 
+// argsOf returns the arguments of a context's entry, as one line.
+func argsOf(u *clitest.User, context string) string {
+	u.T.Helper()
+	loaded := load(u)
+	return strings.Join(loaded.AuthInfos[loaded.Contexts[context].AuthInfo].Exec.Args, " ")
+}
+
 func wantNoKubeconfig(u *clitest.User) {
 	u.T.Helper()
 	if _, err := os.Stat(u.Path(".kube")); err == nil {

@@ -76,10 +76,10 @@ func TestAddAllGivesNoBastionToAClusterThatItDidNotList(t *testing.T) {
 	u := googleUser(t)
 	u.Cloud.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "us-east1", Name: "prod"})
 	kubeconfig(u, "add gke --all --project acme,shop --user-alias me")
-	before := check.ReadFile(t, u.Path(config))
-	u.WantFailure(u.Run(strings.Fields("kubeconfig add gke --all --project acme --bastion dev@127.0.0.1")...), 2, "gke_shop", "bastion too")
-	check.File(t, u.Path(config), before)
-	check.Contains(t, kubeconfig(u, "add gke --all --project acme,shop --bastion dev@127.0.0.1").Stdout, "2 changed")
+	check.Contains(t, kubeconfig(u, "add gke --all --project acme --bastion dev@127.0.0.1").Stdout, "1 changed")
+	if args := argsOf(u, "gke_shop_us-east1_prod"); strings.Contains(args, "--bastion") {
+		t.Errorf("got %s", args)
+	}
 	check.Contains(t, kubeconfig(u, "add gke --all --project acme --tunnel-idle-timeout 1h -o json").Stdout, "--tunnel-idle-timeout", `"changed"`)
 }
 

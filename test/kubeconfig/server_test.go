@@ -27,6 +27,8 @@ func TestAForwardedPortGetsTheNameInTheCertificate(t *testing.T) {
 	kubeconfig(u, "add eks --all")
 	want(local, "new.eks.example.com")
 	kubeconfig(u, "add eks prod")
+	want(local, "new.eks.example.com")
+	kubeconfig(u, "add eks prod --replace")
 	want("https://new.eks.example.com", "")
 }
 

@@ -36,7 +36,7 @@ func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolv
 	} else if cfg.OIDC != "" {
 		use = (*resolver).useOIDC
 	}
-	switch err := use(r); {
+	switch err := r.checkOrigin(use(r)); {
 	case errors.Is(err, errHomeUnset):
 		cfg.Env = r.accountEnv()
 		return resolve(cfg, memo, accountHome)

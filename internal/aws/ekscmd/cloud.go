@@ -19,6 +19,16 @@ func (Cloud) Name() string { return "eks" }
 // SignedLifetime implements [cloud.Cloud].
 func (Cloud) SignedLifetime() time.Duration { return creds.TokenLifetime }
 
+// Rules implements [cloud.Cloud].
+func (Cloud) Rules() cloud.Rules {
+	return cloud.Rules{
+		Sources:          [][]string{{"profile"}, {"sso-session", "sso-account", "sso-role"}, {"oidc", "oidc-audience"}},
+		Roles:            [][]string{{"role-arn", "external-id", "session-name", "duration", "forward-session-name"}, {"go-sdk-chain"}},
+		AccountVariables: []string{"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN"},
+		SSM:              true,
+	}
+}
+
 // Variables implements [cloud.Cloud].
 func (Cloud) Variables() cloud.Variables {
 	return cloud.Variables{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -239,7 +240,8 @@ func (s *snapshot) explainPrompt(err error) error {
 	flags, opaque := s.flags.withoutRoles(), key.IsZero()
 	flags.Profile = cmp.Or(flags.Profile, s.opts.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"))
 	inv := cloud.Invocation{Config: flags, Common: execentry.Common{Cache: s.opts.Cache, CacheDir: s.opts.CacheDir, CacheOpaque: s.opts.CacheOpaque || opaque}}
-	command := shellword.Command{Env: Cloud{}.Variables().Pin(s.opts.Env), Args: append([]string{string(execentry.Self)}, inv.Args()...), DiscardOutput: true}
+	files := slices.DeleteFunc(Cloud{}.Variables().Pin(s.opts.Env), func(variable string) bool { return strings.HasSuffix(variable, "=") })
+	command := shellword.Command{Env: files, Args: append([]string{string(execentry.Self)}, inv.Args()...), DiscardOutput: true}
 	remedy := "run this once in a terminal: "
 	if opaque {
 		remedy = "add --cache-opaque to the exec entry, and " + remedy

@@ -52,13 +52,22 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	flags := f.flags
 	flags.Cluster = q.Name
 	err := cmp.Or(f.regions.One(&flags.Region), f.profiles.One(&flags.Profile), f.ssoAccounts.One(&flags.SSOAccount), f.ssoRoles.One(&flags.SSORole))
-	if err == nil && flags.SSOSession != "" && (flags.SSOAccount == "" || flags.SSORole == "") && !q.Offline {
-		err = q.WithLogin(flags, func() error { return completeRole(ctx, &flags, q.Options) })
+	if own, ok := q.As.(config); ok {
+		own.Cluster, own.Region = q.Name, cmp.Or(flags.Region, own.Region)
+		flags = own
+	}
+	var accountName string
+	if err == nil && flags.SSOSession != "" && !q.Offline {
+		err = q.WithLogin(flags, func() (err error) {
+			accountName, err = completeRole(ctx, &flags, q.Options)
+			return err
+		})
 	}
 	if err != nil {
 		return cloud.Found{}, err
 	}
 	id := f.newIdentity(flags, q.Options)
+	id.alias.AccountName = accountName
 	if err := id.pin(); err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
 		return cloud.Found{}, err
 	}
@@ -146,31 +155,41 @@ func (id *identity) explain(err error) error {
 			shellword.Join("--assume-role-arn", id.signInRole), remedy.ForCLI(err))
 }
 
-// pin makes the entry choose the present identity and region in any shell, as far
-// as that needs no secret.
+// pin makes the entry choose the present identity and region in any shell.
 func (id *identity) pin() error {
 	now, err := id.entry.snapshot(id.opts)
 	if err != nil {
 		return err
 	}
-	if !now.RegionGuessed {
+	if id.entry, id.env = now.pin(); !now.RegionGuessed {
 		id.entry.Region = now.Network.Region
 	}
-	if id.source = now.String(); id.entry.OIDC != "" {
-		return nil // the flags say it all
-	}
-	if id.entry.SSOSession == "" {
-		// The profile may have been read only for its region.
-		named := id.entry
-		named.Profile = now.Profile
-		if pinned, err := named.snapshot(id.opts); now.Profile == "" || err != nil || pinned.String() != id.source {
-			id.opts.Logger.Warn("the identity is not from a profile, so it cannot be pinned: kubectl will use the AWS credentials of its own environment")
-			return nil //nolint:nilerr // a profile that fails is not the one in use
-		}
-		id.entry.Profile, id.alias.Profile = now.Profile, now.Profile
-	}
-	id.env = Cloud{}.Variables().Pin(id.opts.Env)
+	id.source, id.alias.Profile = now.String(), id.entry.Profile
 	return nil
+}
+
+func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
+	if c.OIDC != "" { // its token may exist only in the job
+		return c, nil, nil
+	}
+	now, err := c.snapshot(opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, env := now.pin()
+	return c, env, nil
+}
+
+func (s *snapshot) pin() (config, environ.Env) {
+	c := s.flags
+	switch origin := s.Origin(); {
+	case c.OIDC != "":
+		return c, nil // the flags say it all
+	case origin != "" && c.Profile == "":
+		return c, environ.Env{environ.Require + "=" + origin}
+	}
+	c.Profile = s.Profile
+	return c, Cloud{}.Variables().Pin(s.opts.Env)
 }
 
 func openPortal(ctx context.Context, c config, opts cloud.Options) (awsapi.Portal, error) {
@@ -205,48 +224,49 @@ func chooseRole(roles, wanted []string) (string, error) {
 }
 
 // completeRole fills in the account and the role of an sso-session, where the
-// cluster's ARN or the portal leaves only one choice.
-func completeRole(ctx context.Context, flags *config, opts cloud.Options) error {
+// cluster's ARN or the portal leaves only one choice. It returns the account's name.
+func completeRole(ctx context.Context, flags *config, opts cloud.Options) (string, error) {
 	portal, err := openPortal(ctx, *flags, opts)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if cluster, err := arn.Parse(flags.Cluster); err == nil && flags.SSOAccount == "" {
 		flags.SSOAccount = cluster.AccountID
 	}
-	if flags.SSOAccount == "" {
-		if flags.SSOAccount, err = onlyAccount(ctx, portal); err != nil {
-			return err
-		}
+	account, err := chooseAccount(ctx, portal, flags.SSOAccount)
+	if flags.SSOAccount = account.ID; err != nil || flags.SSORole != "" {
+		return account.Name, err
 	}
-	if flags.SSORole != "" {
-		return nil
-	}
-	roles, err := portal.Roles(ctx, flags.SSOAccount)
+	roles, err := portal.Roles(ctx, account.ID)
 	if err == nil {
 		flags.SSORole, err = chooseRole(roles, nil)
 	}
 	if err != nil {
-		return fmt.Errorf("account %.100s: %w", flags.SSOAccount, err)
+		return "", fmt.Errorf("account %.100s: %w", account.ID, err)
 	}
-	return nil
+	return account.Name, nil
 }
 
-func onlyAccount(ctx context.Context, portal awsapi.Portal) (id string, err error) {
+// chooseAccount returns the account with that ID, or without one the only account.
+func chooseAccount(ctx context.Context, portal awsapi.Portal, id string) (none awsapi.Account, _ error) {
 	accounts, err := portal.Accounts(ctx)
-	switch {
+	switch i := slices.IndexFunc(accounts, func(a awsapi.Account) bool { return a.ID == id }); {
 	case err != nil:
-		return "", err
+		return none, err
+	case i >= 0:
+		return accounts[i], nil
+	case id != "":
+		return awsapi.Account{ID: id}, nil // signing in says what is wrong with it
 	case len(accounts) == 0:
-		return "", token.ErrDenied.Errorf("the SSO session has no account").WithRemedy("ask your administrator for access")
+		return none, token.ErrDenied.Errorf("the SSO session has no account").WithRemedy("ask your administrator for access")
 	case len(accounts) == 1:
-		return accounts[0].ID, nil
+		return accounts[0], nil
 	}
 	const maxListed = 10
 	var names []string
 	for _, a := range accounts[:min(len(accounts), maxListed)] {
 		names = append(names, a.ID+" ("+a.Name+")")
 	}
-	return "", token.ErrConfig.Errorf("the SSO session has %d accounts", len(accounts)).
+	return none, token.ErrConfig.Errorf("the SSO session has %d accounts", len(accounts)).
 		WithRemedy("give the cluster's ARN, or pass --sso-account with an ID such as %s", strings.Join(names, ", "))
 }

@@ -40,7 +40,7 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	if s.Gcloud, err = load(s.Env); err != nil {
 		return nil, err
 	}
-	if err := find(); errors.Is(err, token.ErrLogin) {
+	if err := s.checkOrigin(find()); errors.Is(err, token.ErrLogin) {
 		return s, err
 	} else if err != nil {
 		return nil, err
@@ -244,15 +244,14 @@ const (
 	terraformImpersonateVariable = "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"
 )
 
-// TerraformVariables returns those of the credential variables of Terraform's
-// Google provider that env sets. The provider uses the first.
-func TerraformVariables(env environ.Env) (set []string) {
-	for _, name := range []string{terraformTokenVariable, "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON"} {
-		if env.Get(name) != "" {
-			set = append(set, name)
-		}
-	}
-	return set
+// TerraformNames returns the credential variables of Terraform's Google provider, in its order.
+func TerraformNames() []string {
+	return []string{terraformTokenVariable, "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON"}
+}
+
+// TerraformVariables returns those of [TerraformNames] that env sets.
+func TerraformVariables(env environ.Env) []string {
+	return slices.DeleteFunc(TerraformNames(), func(name string) bool { return env.Get(name) == "" })
 }
 
 // findTerraform follows that provider, in which each variable holds either the

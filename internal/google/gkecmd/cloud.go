@@ -18,6 +18,15 @@ func (Cloud) Name() string { return "gke" }
 // SignedLifetime implements [cloud.Cloud].
 func (Cloud) SignedLifetime() time.Duration { return 0 }
 
+// Rules implements [cloud.Cloud].
+func (Cloud) Rules() cloud.Rules {
+	return cloud.Rules{
+		Sources:      [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
+		Roles:        [][]string{{"impersonate-service-account"}},
+		SharedSource: []string{"--source", "terraform"},
+	}
+}
+
 const (
 	adcFileVariable   = "GOOGLE_APPLICATION_CREDENTIALS"
 	gcloudDirVariable = "CLOUDSDK_CONFIG"
@@ -28,8 +37,8 @@ func (Cloud) Variables() cloud.Variables {
 	return cloud.Variables{
 		{Name: adcFileVariable, Traits: cloud.Identity | cloud.Path},
 		{Name: gcloudDirVariable, Traits: cloud.Identity | cloud.Path},
-		{Name: "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", Traits: cloud.Identity | cloud.Path},
-		{Name: "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", Traits: cloud.Identity | cloud.Path},
+		{Name: overrideVariable, Traits: cloud.Identity | cloud.Path},
+		{Name: tokenFileVariable, Traits: cloud.Identity | cloud.Path},
 		{Name: "CLOUDSDK_ACTIVE_CONFIG_NAME", Traits: cloud.Identity | cloud.Harmless},
 		{Name: "CLOUDSDK_CORE_ACCOUNT", Traits: cloud.Identity | cloud.Harmless},
 		{Name: "CLOUDSDK_CORE_PROJECT", Traits: cloud.Harmless},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -39,14 +38,19 @@ func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
 }
 
 func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {
-	err = q.WithLogin(f.flags, func() (err error) {
-		found, err = f.find(ctx, q)
+	flags := f.flags
+	if own, ok := q.As.(config); ok {
+		flags = own
+	}
+	q.Env = flags.hideOverrides(q.Env)
+	err = q.WithLogin(flags, func() (err error) {
+		found, err = f.find(ctx, flags, q)
 		return err
 	})
 	return found, err
 }
 
-func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
+func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.Found, error) {
 	server := q.Tunnel.Server
 	switch {
 	case f.internalIP && f.dnsEndpoint:
@@ -57,7 +61,7 @@ func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	case f.gateway && q.All:
 		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway adds one cluster at a time").WithRemedy("give the cluster's name in place of --all")
 	}
-	flags, location := f.flags, ""
+	var location string
 	if !q.All {
 		if err := f.projects.One(&flags.Project); err != nil {
 			return cloud.Found{}, err
@@ -72,12 +76,14 @@ func (f *finder) find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	var identity string
 	name := creds.ClusterName{Project: flags.Project, Location: location, Name: q.Name}
 	s, err := flags.snapshot(q.Options)
-	if err == nil {
-		project, place := s.Defaults()
-		name.Project, name.Location, identity = project, cmp.Or(location, place), s.Description
-		flags, pinned = s.pin(flags)
-	} else if !q.Offline || !errors.Is(err, token.ErrLogin) {
+	if err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
 		return cloud.Found{}, err
+	}
+	project, place := s.Defaults()
+	name.Project, name.Location = project, cmp.Or(location, place)
+	if err == nil || s.Account != "" {
+		flags, pinned = s.pin(flags)
+		identity = s.Description
 	}
 	if q.All {
 		found, err = f.findAll(ctx, s, q)
@@ -169,34 +175,59 @@ func namePrefix(project, location string) string {
 	return strings.TrimSuffix("gke_"+project+"_"+location, "_") + "_"
 }
 
-// pin returns the flags and variables that choose the present identity in any shell,
-// as far as that needs no secret.
-func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
-	env := s.opts.Env
-	// The project only says where the cluster is.
-	c.Project, c.Config.Login, c.Account, c.Impersonate = "", s.Login, s.Account, s.Impersonate
-	switch terraform := gcpconfig.TerraformVariables(env); {
-	case c.OIDC != "":
-		// The flags say it all.
-	case s.Login == gcpconfig.LoginTerraform && len(terraform) > 0:
-		if _, err := os.Stat(env.Abs(env.Get(terraform[0]))); err == nil {
-			pinned = pinPath(env, terraform[0])
-		} else {
-			s.opts.Logger.Warn(terraform[0] + " holds a secret, so it cannot be pinned: kubectl will follow its own environment")
-		}
-	case s.Login == gcpconfig.LoginTerraform, s.Login == gcpconfig.LoginADC && env.Get(adcFileVariable) != "":
-		pinned = pinPath(env, adcFileVariable)
-	case s.Login == gcpconfig.LoginADC:
-		pinned = pinPath(env, gcloudDirVariable)
-	default:
-		pinned = Cloud{}.Variables().Pin(env.With(adcFileVariable + "="))
-		if s.Account == "" && slices.Equal(pinned, pinPath(env, gcloudDirVariable)) {
-			s.opts.Logger.Warn("the identity is not a gcloud account, so it cannot be pinned: kubectl will follow gcloud's current settings")
-		}
+// The variables that come before gcloud's account. Even an empty one hides gcloud's setting.
+const (
+	tokenVariable     = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+	tokenFileVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE"
+	overrideVariable  = "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"
+)
+
+// hideOverrides makes an account that was asked for the one that signs in.
+func (c config) hideOverrides(env environ.Env) environ.Env {
+	if c.Account == "" {
+		return env
 	}
-	return c, pinned
+	return env.With(tokenVariable+"=", tokenFileVariable+"=", overrideVariable+"=")
 }
 
-func pinPath(env environ.Env, name string) environ.Env {
-	return cloud.Variables{{Name: name, Traits: cloud.Path}}.Pin(env)
+func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
+	if c.OIDC != "" { // its token may exist only in the job
+		return c, nil, nil
+	}
+	opts.Env = c.hideOverrides(opts.Env)
+	s, err := c.snapshot(opts)
+	if err != nil && (!errors.Is(err, token.ErrLogin) || s.Account == "") { // an account can log in later
+		return nil, nil, err
+	}
+	c, env := s.pin(c)
+	return c, env, nil
+}
+
+// pin sets each variable that the source reads, even to nothing. It leaves only a
+// secret or a job's file to the shell, and then requires that.
+func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
+	// The project only says where the cluster is.
+	c.Project, c.Config.Login, c.Account, c.Impersonate = "", s.Login, s.Account, s.Impersonate
+	env, origin := s.opts.Env, s.Origin()
+	var names []string
+	switch s.Login {
+	case gcpconfig.LoginGcloud:
+		env = env.With(tokenFileVariable+"="+s.Gcloud.AccessTokenFile.Value, overrideVariable+"="+s.Gcloud.CredentialFile.Value)
+		names, pinned = []string{gcloudDirVariable, tokenVariable, tokenFileVariable, overrideVariable}, environ.Env{"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="}
+	case gcpconfig.LoginADC:
+		names = []string{gcloudDirVariable, adcFileVariable}
+	case gcpconfig.LoginTerraform:
+		names, pinned = append(gcpconfig.TerraformNames(), adcFileVariable), environ.Env{"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT="}
+	}
+	for _, name := range names {
+		value := env.Get(name)
+		_, notAFile := os.Stat(env.Abs(value))
+		if value == "" || name == gcloudDirVariable || notAFile == nil && value != env.Get(gcpconfig.JobFileVariable) {
+			pinned = append(pinned, name+"="+env.Abs(value))
+		}
+	}
+	if origin != "" {
+		pinned = append(pinned, environ.Require+"="+origin)
+	}
+	return c, pinned
 }

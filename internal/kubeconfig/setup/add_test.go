@@ -18,14 +18,14 @@ import (
 
 func TestAddCreatesAValidKubeconfig(t *testing.T) {
 	e := kubeconfig.Editor{Path: filepath.Join(t.TempDir(), ".kube", "config")}
-	report := add(t, e, newEntry("a"), withBastion(newEntry("b")))
+	report := add(t, e, withBastion(newEntry("b")), newEntry("a"))
 	check.File(t, e.Path, Preview(report))
 	config := load(t, e)
 	check.NoError(t, clientcmd.Validate(*config))
 	if config.CurrentContext != "a" || config.Clusters["b"].ProxyURL == "" || !config.AuthInfos["b"].Exec.ProvideClusterInfo {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
-	if again := add(t, e, newEntry("a"), withBastion(newEntry("b"))); len(again.Files) != 0 {
+	if again := add(t, e, withBastion(newEntry("b")), newEntry("a")); len(again.Files) != 0 {
 		t.Errorf("a second run wrote %v", again.Files)
 	}
 }
@@ -52,7 +52,7 @@ users:
       - {name: AWS_USE_FIPS_ENDPOINT, value: "true"}
       - {name: AWS_CA_BUNDLE, value: /ca.pem}
 `)
-	report := add(t, e, newEntry("a"))
+	report := add(t, e, replacing(newEntry("a")))
 	config := load(t, e)
 	check.NoError(t, clientcmd.Validate(*config))
 	cluster, user := config.Clusters["a"], config.AuthInfos["a"]
@@ -68,12 +68,13 @@ users:
 
 func TestAddLeavesEachEntryInItsFile(t *testing.T) {
 	first, second := editorOf(t, "# mine\n"), editorOf(t, "")
-	add(t, second, newEntry("old"), newEntry("other"))
+	add(t, second, newEntry("other"), newEntry("old"))
 	both := kubeconfig.Editor{Env: listOf(first.Path, second.Path)}
 
 	moved := newEntry("other")
 	moved.Server, moved.Context = "https://moved.example.com", "alias"
-	add(t, both, moved, newEntry("new"))
+	moved.User = "alias"
+	add(t, both, newEntry("new"), moved)
 	one, two := load(t, first), load(t, second)
 	if one.CurrentContext != "alias" || len(one.Clusters) != 1 || one.AuthInfos["new"] == nil {
 		t.Errorf("the first file holds:\n%s", check.ReadFile(t, first.Path))
@@ -89,8 +90,9 @@ func TestATunnelKeepsItsPortUntilItIsDropped(t *testing.T) {
 	add(t, e, withBastion(newEntry("a")))
 	add(t, e, withBastion(newEntry("b")))
 	port := portOf("b")
-	add(t, e, newEntry("a"))
+	add(t, e, replacing(newEntry("a")))
 	add(t, e, withBastion(newEntry("b")))
+	add(t, e, newEntry("b"))
 	if portOf("a") != "" || portOf("b") != port || port != "http://127.0.0.1:20001" {
 		t.Errorf("got %s", check.ReadFile(t, e.Path))
 	}
@@ -104,14 +106,9 @@ func TestAddRefusesToBreakAnotherEntry(t *testing.T) {
 	e := editorOf(t, userFile("{token: planted}"))
 	add(t, e, as(newEntry("a"), "a", "dev"), withBastion(newEntry("b")))
 	before := check.ReadFile(t, e.Path)
-	for want, entry := range map[string]Entry{
-		"credentials of its own": as(newEntry("c"), "c", "u"),
-		"for another cluster":    as(newEntry("c"), "c", "dev"),
-		`context "a" shares`:     withBastion(as(newEntry("a"), "c", "c")),
-		`context "b" shares`:     as(newEntry("b"), "c", "c"),
-	} {
-		_, err := Add(t.Context(), e, []Entry{entry}, true, lowestPort)
-		check.Error(t, err, want)
+	for _, user := range []string{"u", "dev", "b"} {
+		_, err := tryAdd(t, e, as(newEntry("c"), "c", user))
+		check.Error(t, err, `the user "`+user+`" has credentials of its own, or other settings`)
 		check.File(t, e.Path, before)
 	}
 }
@@ -128,15 +125,15 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		user, args string
 		shared     bool
 	}{
-		{execUser("aws", getToken), "eks --cache none", true},
+		{execUser("aws", getToken), "eks", true},
 		{execUser("aws", getToken), "eks --profile default", false}, // the old one follows AWS_PROFILE
 		{execUser("aws", getToken), "eks --profile admin", false},
 		{withEnv(execUser("aws", getToken), "AWS_PROFILE"), "eks", false},
 		{withEnv(execUser("aws", getToken), "AWS_SOME_NEW_SETTING"), "eks", false},
-		{withEnv(execUser("aws", getToken), "HTTPS_PROXY"), "eks", true},
+		{withEnv(execUser("aws", getToken), "HTTPS_PROXY"), "eks", false},
 		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev", true},
-		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev --role-arn admin", false},
-		{execUser(self, getToken+", --role-arn, r"), "eks --role-arn r --session-name admin", false},
+		{execUser("aws", getToken+", --profile, dev"), "eks --profile dev --role-arn arn:aws:iam::111122223333:role/admin", false},
+		{execUser(self, getToken+", --role-arn, 'arn:aws:iam::111122223333:role/r'"), "eks --role-arn arn:aws:iam::111122223333:role/r --session-name admin", false},
 		{execUser("aws-iam-authenticator", "token, -i, u"), "eks", false},
 		{execUser("aws-vault", "exec, dev, --, aws, "+getToken), "eks", false},
 		{strings.Replace(execUser("as-reader", getToken), "]}}", "], installHint: '"+execentry.InstallHint+"'}}", 1), "eks", false},
@@ -150,11 +147,11 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		e, added := editorOf(t, context+userFile(tt.user)), newEntry("u")
 		inv, err := entry.Parse(execentry.Self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
 		check.NoError(t, err)
-		added.Invocation, added.userNamed = inv, true
-		if _, err := Add(t.Context(), e, []Entry{added}, true, lowestPort); (err == nil) != tt.shared {
+		added.Invocation, added.userNamed, added.replace = inv, true, true
+		if _, err := tryAdd(t, e, added); (err == nil) != tt.shared {
 			t.Errorf("%q over %s gave %v", tt.args, tt.user, err)
 		} else if err != nil {
-			check.Error(t, err, `"old"`, "someone else")
+			check.Error(t, err, "another context needs")
 			check.File(t, e.Path, context+userFile(tt.user))
 
 			added.userNamed = false // as the remedy says
@@ -184,7 +181,6 @@ func TestTerraformBlock(t *testing.T) {
     api_version = "client.authentication.k8s.io/v1beta1"
     command     = "kube-cloud-auth"
     args        = ["eks", "--cluster-name", "a", "--bastion", "dev@bastion.example.com", "--server", "https://a.example.com", "--proxy-url", "http://127.0.0.1:20000"]
-    env         = { AWS_CONFIG_FILE = "/x" }
   }
 }
 `
@@ -211,7 +207,7 @@ func TestConcurrentAddsAreAllSaved(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 12 {
 		group.Go(func() {
-			if _, err := Add(t.Context(), e, []Entry{withBastion(newEntry(fmt.Sprint("c", i)))}, true, lowestPort); err != nil {
+			if _, err := tryAdd(t, e, withBastion(newEntry(fmt.Sprint("c", i)))); err != nil {
 				t.Error(err)
 			}
 		})
@@ -228,6 +224,7 @@ func TestConcurrentAddsAreAllSaved(t *testing.T) {
 
 func TestARecordThatAddWroteInFormat1StillReverts(t *testing.T) {
 	e := editorOf(t, fixture(t, "format1/added.yaml"))
-	revert(t, e)
+	_, err := Revert(t.Context(), e, nil, true)
+	check.NoError(t, err)
 	check.File(t, e.Path, fixture(t, "format1/before-add.yaml"))
 }

@@ -9,6 +9,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
@@ -21,10 +22,9 @@ import (
 
 // A Conversion reports what [Convert] or [Revert] did.
 type Conversion struct {
-	DryRun  bool                 `json:"dryRun"`
-	Changed []ChangedUser        `json:"changed"`
-	Skipped []SkippedUser        `json:"skipped"`
-	Files   []kubeconfig.Written `json:"files"`
+	Result
+	Changed []ChangedUser `json:"changed"`
+	Skipped []SkippedUser `json:"skipped"`
 }
 
 // A ChangedUser is one that was converted or reverted.
@@ -69,7 +69,9 @@ type ConvertOptions struct {
 // the same identity.
 func Convert(ctx context.Context, e kubeconfig.Editor, opts ConvertOptions) (Conversion, error) {
 	c := converter{opts, e.Env, new(safefile.Memo)}
-	return editUsers(ctx, e, opts.Only, c.convert, nil)
+	// Behind a wrapper, nothing shows that a command of another name is this plugin.
+	renamed := execentry.ProgramOf(opts.Command.Name) != execentry.Self
+	return editUsers(ctx, e, opts.Only, renamed && opts.Command.FullPath == "", c.convert, nil)
 }
 
 // CanConvert reports whether [Convert] understands a user.
@@ -145,6 +147,12 @@ func (c converter) plugin(user *clientcmdapi.AuthInfo, inner execentry.Plugin, o
 	return &exec, nil
 }
 
+// needsCacheOpaque reports whether inv is cached only with that flag in env.
+func needsCacheOpaque(inv cloud.Invocation, env environ.Env, files *safefile.Memo) bool {
+	snapshot, err := inv.Config.Snapshot(cloud.Options{Common: inv.Common, Env: env, Files: files})
+	return err == nil && snapshot.NeedsCacheOpaque()
+}
+
 // rewritePlugin makes user run plugin, inside its wrapper if it has one.
 func rewritePlugin(user userEntry, plugin *clientcmdapi.ExecConfig, wrapper *execentry.Wrapper, saved originals) (_ userEdit, err error) {
 	old, exec := user.info.Exec, *plugin
@@ -163,16 +171,16 @@ func rewritePlugin(user userEntry, plugin *clientcmdapi.ExecConfig, wrapper *exe
 
 var errAliased = errors.New("it shares text with another place through a YAML anchor, alias or merge key")
 
-// editUsers applies edit to each user, and then calls finish unless it is nil.
-func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, edit func(userEntry) (userEdit, error), finish func([]*kubeconfig.File, Conversion) error) (Conversion, error) {
+// editUsers applies change to each user, and then calls finish unless it is nil.
+func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, changesIdentity bool, change func(userEntry) (userEdit, error), finish func([]*kubeconfig.File, Conversion) error) (Conversion, error) {
 	var report Conversion
-	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
-		report = Conversion{DryRun: e.DryRun, Changed: []ChangedUser{}, Skipped: []SkippedUser{}}
+	result, err := edit(ctx, e, func(string) bool { return changesIdentity }, func(files []*kubeconfig.File) error {
+		report = Conversion{Changed: []ChangedUser{}, Skipped: []SkippedUser{}}
 		if err := checkUsersExist(files, only); err != nil {
 			return err
 		}
 		for _, f := range files {
-			if err := report.editFile(f, only, edit); err != nil {
+			if err := report.editFile(f, only, change); err != nil {
 				return err
 			}
 		}
@@ -181,7 +189,7 @@ func editUsers(ctx context.Context, e kubeconfig.Editor, only []string, edit fun
 		}
 		return finish(files, report)
 	})
-	report.Files = written
+	report.Result = result
 	return report, err
 }
 

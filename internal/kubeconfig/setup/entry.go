@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -30,23 +31,46 @@ type Entry struct {
 	ProxyURL      string // with a bastion, the tunnel's local address
 
 	Command    string
-	Invocation cloud.Invocation // its Env holds the variables that are pinned
+	Invocation cloud.Invocation // its Env holds all of the entry's variables
 
-	Status  Status
-	Dropped []string // the flags that the context had before, and has no longer
-	Note    string   // how an existing context differs from what was asked for
+	Status       Status
+	Note         string // how an existing context differs from what was asked for
+	KeptIdentity bool   // it signs in otherwise than the flags of a search say
 
-	command       Command
-	endpoints     []cloud.Endpoint // all that the cloud reports
-	endpointNamed bool             // a flag chose Server
-	userNamed     bool             // --user-alias chose User
-	sharedUser    bool             // other clusters have the same user
-	refreshOnly   bool             // the context exists, and keeps its identity
-	newBastion    bool             // a refresh sets the bastion
-	ownEndpoint   bool             // a refresh keeps a server that the cloud does not report
-	peerArgs      []string         // a refresh keeps another plugin, with these arguments
-	hasSecret     bool             // an existing user has one in its arguments or variables
+	request
+	endpoints     []cloud.Endpoint       // all that the cloud reports
+	endpointNamed bool                   // a flag chose Server
+	old           *clientcmdapi.AuthInfo // the user that the request is merged onto; nil for a new entry
+	sharedUser    bool                   // other clusters have the same user
+	ownEndpoint   bool                   // the server and its CA stay as they are
+	peerArgs      []string               // another plugin stays, with these arguments
 }
+
+// A request is what the user asks of a context.
+type request struct {
+	typed        Flags
+	command      Command
+	named        bool // its cluster was named: it becomes current, and runs this plugin
+	userNamed    bool // --user-alias chose its user
+	setsIdentity bool // typed identity flags apply even if it exists
+	replace      bool // it starts from nothing
+}
+
+// asksForIdentity reports whether the user typed a flag that may change who e signs in as.
+func (e Entry) asksForIdentity() bool {
+	return e.replace || e.setsIdentity && slices.ContainsFunc(entry.Clouds(), func(c cloud.Cloud) bool { return e.typed.hasAny(c.Rules().Identity()...) })
+}
+
+// Identity says who the entry signs in as, with no secret, or is "" if it does not say.
+func (e Entry) Identity() string {
+	if e.Invocation.Config == nil {
+		return ""
+	}
+	return describeIdentity(e.Invocation)
+}
+
+// IsNew reports whether the entry has the identity that found its cluster.
+func (e Entry) IsNew() bool { return e.old == nil }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
 type PortChooser func(flags execentry.Tunnel, taken []string) (string, error)
@@ -68,23 +92,22 @@ func (e Entry) tunnel() execentry.Tunnel {
 	return flags
 }
 
-// finish gives a port to each entry that has a bastion and lacks one, and
-// validates them all.
-func finish(entries []Entry, taken []string, choose PortChooser) error {
+// assignPorts gives a port to each cluster that has a bastion and lacks one.
+func assignPorts(entries []Entry, taken []string, choose PortChooser) (err error) {
+	ports := map[string]string{}
 	for _, e := range entries {
-		taken = append(taken, e.ProxyURL)
+		if e.ProxyURL != "" {
+			taken, ports[e.Cluster] = append(taken, e.ProxyURL), e.ProxyURL
+		}
 	}
 	for i, e := range entries {
-		if e.hasBastion() && e.ProxyURL == "" {
-			url, err := choose(e.tunnel(), taken)
-			if err != nil {
+		if e.hasBastion() && ports[e.Cluster] == "" {
+			if ports[e.Cluster], err = choose(e.tunnel(), taken); err != nil {
 				return err
 			}
-			entries[i].ProxyURL, taken = url, append(taken, url)
+			taken = append(taken, ports[e.Cluster])
 		}
-		if err := entries[i].validate(); err != nil {
-			return err
-		}
+		entries[i].ProxyURL = ports[e.Cluster]
 	}
 	return nil
 }
@@ -107,7 +130,7 @@ func (e Entry) Args() []string {
 
 // ReportedArgs is Args without the secrets that were read from the kubeconfig.
 func (e Entry) ReportedArgs() []string {
-	if e.hasSecret {
+	if e.hasSecret() {
 		return maskArgs(e.Args())
 	}
 	return e.Args()
@@ -117,20 +140,9 @@ func (e Entry) exec() *clientcmdapi.ExecConfig {
 	return newExec(e.Command, e.Args(), e.Invocation.Env)
 }
 
-// validate applies client-go's rules to the entry on its own.
-func (e Entry) validate() error {
-	if e.refreshOnly {
-		return nil
-	}
-	err := clientcmd.Validate(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{e.Cluster: {Server: e.Server, ProxyURL: e.ProxyURL}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{e.User: {Exec: e.exec()}},
-		Contexts:  map[string]*clientcmdapi.Context{e.Context: {Cluster: e.Cluster, AuthInfo: e.User}},
-	})
-	if err != nil {
-		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s kubeconfig add %s --help", execentry.Self, e.Invocation.CloudName())
-	}
-	return nil
+// hasSecret reports whether an existing user has one in its arguments or variables.
+func (e Entry) hasSecret() bool {
+	return e.old != nil && (hasSecretIdentity(e.Invocation.Env) || !slices.Equal(maskArgs(e.Args()), e.Args()))
 }
 
 // The fields that have no value are removed from an entry that is
@@ -163,11 +175,12 @@ func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text(
 // Preview returns a kubeconfig that holds only what an addition sets, and so no
 // secret of the real one. It leaves out a user that would need such a secret.
 func Preview(addition Addition) string {
-	p := newPlan(nil)
+	p := newPlan(nil, nil)
 	for _, e := range addition.Entries {
 		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: e.clusterFields()})
 		p.add(itemEdit{itemName: itemName{contexts, e.Context}, fields: e.contextFields()})
-		if e.Invocation.Config != nil && !e.hasSecret {
+		if e.Invocation.Config != nil && !e.hasSecret() {
+			e.Invocation.Env = showableVariables(e.Invocation.Env)
 			p.add(itemEdit{itemName: itemName{users, e.User}, fields: execFields(e.exec())})
 		}
 	}
@@ -297,10 +310,4 @@ func runsUs(exec *clientcmdapi.ExecConfig) bool {
 	}
 	plugin := entry.PluginOf(exec)
 	return plugin.Program == execentry.Self && plugin.Wrapper == nil
-}
-
-// isPlugin reports whether command has the name of this plugin, or of one that it replaces.
-func isPlugin(command string) bool {
-	program := execentry.ProgramOf(command)
-	return program == execentry.Self || entry.Replacing(program) != nil
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,15 +12,16 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // existing is the kubeconfig that new entries have to fit into.
 type existing struct {
 	*clientcmdapi.Config
+	shell             environ.Env
 	byCluster, byUser map[string][]contextRef
 }
 
@@ -31,8 +33,8 @@ type contextRef struct {
 
 func (ref contextRef) isTunnelled() bool { return ref.tunnel.Bastion != "" }
 
-func indexContexts(config *clientcmdapi.Config) existing {
-	x := existing{config, map[string][]contextRef{}, map[string][]contextRef{}}
+func indexContexts(config *clientcmdapi.Config, shell environ.Env) existing {
+	x := existing{config, shell, map[string][]contextRef{}, map[string][]contextRef{}}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		context := config.Contexts[name]
 		ref := contextRef{context: name, cluster: context.Cluster, user: context.AuthInfo}
@@ -52,155 +54,230 @@ func indexContexts(config *clientcmdapi.Config) existing {
 // user returns an empty user for one that is not defined.
 func (x existing) user(name string) *clientcmdapi.AuthInfo { return orZero(x.AuthInfos[name]) }
 
-// tunnelOf returns the tunnel that a cluster's proxy-url leads to, if any.
-func (x existing) tunnelOf(cluster string) (execentry.Tunnel, bool) {
-	for _, ref := range x.byCluster[cluster] {
-		if ref.isTunnelled() {
-			return ref.tunnel, true
+// isTunnelled reports whether a cluster's proxy-url leads to a tunnel of ours.
+func (x existing) isTunnelled(cluster string) bool {
+	return slices.ContainsFunc(x.byCluster[cluster], contextRef.isTunnelled)
+}
+
+// asWritten returns an existing context. Its Invocation is zero unless we could write
+// the user's settings back with the same meaning.
+func (x existing) asWritten(name string) Entry {
+	context := x.Contexts[name]
+	cluster, user := orZero(x.Clusters[context.Cluster]), x.user(context.AuthInfo)
+	e := Entry{
+		Cluster: context.Cluster, User: context.AuthInfo, Context: name, old: user, ownEndpoint: true,
+		Server: cluster.Server, CAData: cluster.CertificateAuthorityData, TLSServerName: cluster.TLSServerName,
+	}
+	inv, wrapper, ok := readUser(user)
+	if ok && !runsUs(user.Exec) {
+		_, err := entry.Translate(user, x.shell)
+		ok = err == nil && (user.Exec == nil || entry.PluginOf(user.Exec).IsDirect())
+	}
+	if ok && wrapper == nil && !hasOwnCredentials(user) {
+		e.Invocation = inv
+	}
+	return e
+}
+
+// shareTunnels gives each entry its cluster's bastion and port. If those change, it
+// adds the cluster's other contexts, which could not work without them.
+func (p *plan) shareTunnels(entries []Entry, choose PortChooser) (_ []Entry, err error) {
+	has, replaced := map[string]bool{}, map[string]bool{}
+	for _, e := range entries {
+		has[e.Context], replaced[e.Context] = true, e.replace
+	}
+	for i := 0; i < len(entries); i++ {
+		e := &entries[i]
+		refs := slices.DeleteFunc(slices.Clone(p.byCluster[e.Cluster]), func(ref contextRef) bool { return replaced[ref.context] })
+		if err := p.takeTunnel(e, refs); err != nil {
+			return nil, err
 		}
-	}
-	return execentry.Tunnel{}, false
-}
-
-// chooseUser returns a name under which e's user can be written without changing
-// who another context signs in as. The reserved names are those of all the entries
-// that are being added.
-func (x existing) chooseUser(e Entry, reserved map[string]bool) (string, error) {
-	// "add --all" names a user after its context. Writing another would leave that one unused.
-	if refs := x.byUser[e.Context]; !e.userNamed && len(refs) == 1 && refs[0].context == e.Context && refs[0].cluster == e.Cluster &&
-		runsUs(x.user(e.Context).Exec) && !hasOwnCredentials(x.user(e.Context)) {
-		return e.Context, nil
-	}
-	if user := x.user(e.User); hasOwnCredentials(user) {
-		return "", token.ErrConfig.Errorf("the user %q in %s has credentials of its own, which would be lost", e.User, user.LocationOfOrigin).
-			WithRemedy("choose another name with --user-alias, or delete that user first")
-	}
-	other, taken := x.otherContextOf(e.User, e)
-	switch {
-	case !taken:
-		return e.User, nil
-	case e.userNamed && other.cluster != e.Cluster:
-		return "", token.ErrConfig.Errorf("the context %q needs the user %q for another cluster", other.context, e.User).
-			WithRemedy("choose another name with --user-alias")
-	case e.userNamed:
-		return "", token.ErrConfig.Errorf("the context %q shares the user %q, and would sign in as someone else", other.context, e.User).
-			WithRemedy("choose another name with --user-alias, or leave that flag out")
-	}
-	present := orZero(x.Contexts[e.Context]).AuthInfo
-	for n, name := 2, e.Context; ; n, name = n+1, e.Context+"-"+strconv.Itoa(n) {
-		_, taken := x.otherContextOf(name, e)
-		if !taken && !reserved[name] && (x.AuthInfos[name] == nil || name == present && !hasOwnCredentials(x.user(name))) {
-			return name, nil
-		}
-	}
-}
-
-// otherContextOf returns a context besides e's whose identity would change if e's
-// user were written under name.
-func (x existing) otherContextOf(name string, e Entry) (contextRef, bool) {
-	// A command that we do not know could be a script that chooses the identity.
-	old := orZero(x.user(name).Exec).Command
-	sameProgram := old == e.Command || isPlugin(old) && isPlugin(e.Command)
-	same := sameProgram && sameIdentity(x.user(name), e.Invocation)
-	for _, ref := range x.byUser[name] {
-		// The user also decides which bastion leads to another context's cluster.
-		ref.tunnel.Server, ref.tunnel.ProxyURL = "", ""
-		if ref.context != e.Context && (!same || ref.cluster != e.Cluster && ref.tunnel != e.Invocation.Common.Tunnel) {
-			return ref, true
-		}
-	}
-	return contextRef{}, false
-}
-
-// servesOtherClusters reports whether e's user is also that of another cluster.
-func (x existing) servesOtherClusters(e Entry) bool {
-	return slices.ContainsFunc(x.byUser[e.User], func(ref contextRef) bool { return ref.context != e.Context && ref.cluster != e.Cluster })
-}
-
-// assignPorts gives a port to each entry that has a bastion and lacks one, and
-// validates them all.
-func (x existing) assignPorts(entries []Entry, choose PortChooser) error {
-	for i, e := range entries {
-		if _, tunnelled := x.tunnelOf(e.Cluster); tunnelled && e.hasBastion() && e.ProxyURL == "" {
-			entries[i].ProxyURL = x.Clusters[e.Cluster].ProxyURL // a tunnel keeps its port
+		sibling := *e
+		sibling.request = request{typed: e.typed.only(tunnelFlags()), command: Command{e.command.Name, cmp.Or(e.command.FullPath, e.command.Name)}}
+		for _, ref := range refs {
+			moved := ref.tunnel.Server != "" && ref.tunnel.Server != sibling.Server
+			if !has[ref.context] && (len(sibling.typed.Names) > 0 || moved) {
+				other := p.asWritten(ref.context)
+				other.Server, other.request, has[ref.context] = sibling.Server, sibling.request, true
+				entries = append(entries, other)
+			}
 		}
 	}
 	var taken []string
-	for _, cluster := range x.Clusters {
+	for _, cluster := range p.Clusters {
 		if cluster.ProxyURL != "" {
 			taken = append(taken, cluster.ProxyURL)
 		}
 	}
-	return finish(entries, taken, choose)
+	return entries, assignPorts(entries, taken, choose)
 }
 
-// withoutSettings clears the flags that are known to have no effect on who signs
-// in. Any other flag, including one that is added later, counts as identity.
-func withoutSettings(inv cloud.Invocation) cloud.Invocation {
-	c := &inv.Common
-	c.Cache, c.CacheDir, c.CacheOpaque, c.Refresh, c.Login = "", "", false, false, ""
-	c.Timeout, c.TokenOnly, c.Verbose, c.Tunnel = 0, false, false, execentry.Tunnel{}
-	return inv
-}
-
-// sameIdentity reports whether user and inv sign in alike in every shell. So an
-// entry that follows the shell's profile differs from one that pins it.
-func sameIdentity(user *clientcmdapi.AuthInfo, inv cloud.Invocation) bool {
-	old, ok := direct(user)
-	return ok && slices.Equal(withoutSettings(old).Args(), withoutSettings(inv).Args()) &&
-		slices.Equal(identityVariables(execentry.Env(nil, user.Exec)), identityVariables(inv.Env))
-}
-
-// describeIdentity writes inv's identity as it would be typed, with no secret.
-func describeIdentity(inv cloud.Invocation) string {
-	words := identityVariables(inv.Env)
-	inv.Config = inv.Config.WithoutCluster()
-	return shellword.Join(append(words, maskArgs(withoutSettings(inv).Args()[1:])...)...)
-}
-
-func identityVariables(env environ.Env) environ.Env {
-	env = filterVariables(env, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Identity != 0 })
-	slices.Sort(env)
-	return env
-}
-
-// keptVariables drops the variables that could select an identity or a tunnel.
-func keptVariables(env environ.Env) environ.Env {
-	return filterVariables(env, func(traits cloud.Trait, listed bool) bool { return !listed || traits&cloud.Kept != 0 })
-}
-
-// showableVariables drops the variables that could hold a secret.
-func showableVariables(env environ.Env) environ.Env {
-	return filterVariables(env, func(traits cloud.Trait, _ bool) bool { return traits&(cloud.Path|cloud.Harmless) != 0 })
-}
-
-// hasSecretIdentity reports whether env may hold credentials, such as AWS keys.
-func hasSecretIdentity(env environ.Env) bool {
-	identity := identityVariables(env)
-	return len(showableVariables(identity)) < len(identity)
-}
-
-func filterVariables(env environ.Env, keep func(traits cloud.Trait, listed bool) bool) environ.Env {
-	known := entry.Variables()
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return !keep(known.Lookup(name))
-	})
-}
-
-func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool { return entry.OwnCredentials(user) != "" }
-
-// needsCacheOpaque reports whether inv is cached only with that flag in env.
-func needsCacheOpaque(inv cloud.Invocation, env environ.Env, files *safefile.Memo) bool {
-	snapshot, err := inv.Config.Snapshot(cloud.Options{Common: inv.Common, Env: env, Files: files})
-	return err == nil && snapshot.NeedsCacheOpaque()
-}
-
-// direct returns what a user asks of a plugin that it runs with no wrapper.
-func direct(user *clientcmdapi.AuthInfo) (cloud.Invocation, bool) {
-	if user.Exec == nil {
-		return cloud.Invocation{}, false
+// takeTunnel merges what was typed onto the tunnel that a cluster's contexts have.
+func (p *plan) takeTunnel(e *Entry, refs []contextRef) error {
+	typed := e.typed.only(tunnelFlags()).without([]string{"server"})
+	if e.Invocation.Config == nil {
+		if typed.hasAny("bastion") && (len(typed.Args) > 0 || p.isTunnelled(e.Cluster)) {
+			return errNotOurs(*e)
+		}
+		return nil
 	}
-	e, err := entry.Read(user.Exec, nil)
-	return e.Invocation, err == nil && e.Plugin.Wrapper == nil
+	flags, mine := &e.Invocation.Common.Tunnel, e.old != nil && e.hasBastion()
+	if len(refs) > 0 {
+		if !mine { // a variable in the shell does not change the cluster's
+			*flags = refs[max(0, slices.IndexFunc(refs, contextRef.isTunnelled))].tunnel
+		}
+		flags.Server, flags.ProxyURL = "", ""
+		inv, err := merge(e.Invocation, typed, nil, cloud.Options{Env: p.shell})
+		if err != nil {
+			return err
+		}
+		e.Invocation, e.ProxyURL, flags.ProxyURL = inv, inv.Common.Tunnel.ProxyURL, ""
+	}
+	switch {
+	case !e.hasBastion() && e.old != nil:
+		*flags = execentry.Tunnel{}
+	case !e.hasBastion():
+	case tunnel.IsSSM(flags.Bastion) && !e.Invocation.Config.Cloud().Rules().SSM:
+		return token.ErrConfig.Errorf("an ssm:// bastion is only for EKS").WithRemedy("name an SSH server, as [USER@]HOST[:PORT]")
+	case e.ProxyURL == "" && p.isTunnelled(e.Cluster):
+		e.ProxyURL = p.Clusters[e.Cluster].ProxyURL // a tunnel keeps its port
+	}
+	return nil
 }
+
+// settings returns what two contexts must agree on to share a user.
+func settings(inv cloud.Invocation) []string {
+	if inv.Config == nil {
+		return nil
+	}
+	inv.Common.Tunnel.Server, inv.Common.Tunnel.ProxyURL = "", ""
+	return slices.Concat(inv.Args(), inv.Env)
+}
+
+// chooseUsers names each entry's user so that writing it affects no other context.
+func (p *plan) chooseUsers(entries []Entry) error {
+	wanted, owners := map[string]*Entry{}, map[string]*Entry{} // by context, and by user
+	for i := range entries {
+		wanted[entries[i].Context] = &entries[i]
+	}
+	fits := func(e *Entry, name string) bool {
+		context, user := p.Contexts[e.Context], p.user(name)
+		mine := context != nil && context.AuthInfo == name && (e.old != nil || len(p.byUser[name]) == 1)
+		if owner := owners[name]; owner != nil {
+			return (mine || e.userNamed) && slices.Equal(settings(owner.Invocation), settings(e.Invocation))
+		}
+		// Another user's own fields would become the context's, and its script would be lost.
+		script := runsUs(user.Exec) && execentry.ProgramOf(user.Exec.Command) != execentry.Self && user.Exec.Command != e.command.Name
+		if !mine && (holdsSecret(user) || script || user.Impersonate != orZero(e.old).Impersonate) || e.old == nil && hasOwnCredentials(user) {
+			return false
+		}
+		return !slices.ContainsFunc(p.byUser[name], func(ref contextRef) bool {
+			return ref.context != e.Context && (!mine && !e.userNamed ||
+				!slices.Equal(settings(cmp.Or(wanted[ref.context], new(p.asWritten(ref.context))).Invocation), settings(e.Invocation)))
+		})
+	}
+	for i := range entries {
+		e := &entries[i]
+		for n := 1; !fits(e, e.User); n++ {
+			if e.userNamed {
+				return token.ErrConfig.Errorf("the user %q has credentials of its own, or other settings that another context needs", e.User).
+					WithRemedy("choose another name with --user-alias, or leave that flag out")
+			}
+			if e.User = e.Context; n > 1 {
+				e.User += "-" + strconv.Itoa(n)
+			}
+		}
+		owners[e.User] = cmp.Or(owners[e.User], e)
+		e.sharedUser = owners[e.User].Cluster != e.Cluster || slices.ContainsFunc(p.byUser[e.User], func(ref contextRef) bool {
+			return ref.context != e.Context && ref.cluster != e.Cluster
+		})
+		owners[e.User].sharedUser = owners[e.User].sharedUser || e.sharedUser
+	}
+	return nil
+}
+
+// addEntry keeps what the user has set by hand, such as a proxy and a TLS name.
+func (p *plan) addEntry(e *Entry) error {
+	cluster, old := *e, orZero(p.Clusters[e.Cluster])
+	if e.ProxyURL == "" && !e.typed.hasAny("proxy-url") && (!p.isTunnelled(e.Cluster) || e.Invocation.Config == nil) {
+		cluster.ProxyURL = old.ProxyURL // which may hold a password, and so stays out of reports
+	}
+	if e.TLSServerName == "" && e.Server == old.Server {
+		cluster.TLSServerName = old.TLSServerName
+	}
+	fields := cluster.clusterFields()
+	if e.ownEndpoint {
+		fields = yamledit.Map{text("proxy-url", cluster.ProxyURL)}
+	}
+	if !e.ownEndpoint || p.Clusters[e.Cluster] != nil {
+		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: fields})
+	}
+	p.add(itemEdit{itemName: itemName{contexts, e.Context}, cluster: e.Cluster, fields: e.contextFields()})
+	if e.Invocation.Config == nil {
+		return nil
+	}
+	if e.hasBastion() {
+		if err := tunnel.Validate(tunnel.Options(e.tunnel())); err != nil {
+			return err
+		}
+	}
+	edit := p.userEdit(e)
+	if edit.exec == nil {
+		return nil
+	}
+	p.add(edit)
+	return validateExec(e.User, edit.exec)
+}
+
+// userEdit sets e's command, and returns the change to its user, if any.
+func (p *plan) userEdit(e *Entry) itemEdit {
+	user := p.user(e.User)
+	old := orZero(cmp.Or(orZero(e.old).Exec, user.Exec))
+	// A command that we do not know may be a script that chooses the identity.
+	if e.Command = e.command.inPlaceOf(old.Command); e.old != nil && e.command.FullPath != "" && runsUs(old) &&
+		(!e.named || execentry.ProgramOf(old.Command) != execentry.Self) {
+		e.Command = old.Command
+	}
+	edit := itemEdit{itemName: itemName{users, e.User}, cluster: e.Cluster, exec: e.exec(), merged: e.old != nil}
+	if user != e.old || user.Exec == nil && e.named {
+		edit.fields, edit.as = execFields(edit.exec), impersonationFields(orZero(e.old))
+		return edit
+	}
+	was := p.asWritten(e.Context).Invocation
+	same := slices.Equal(was.Args(), e.Args()) && slices.Equal(was.Env, e.Invocation.Env)
+	switch {
+	case same && !runsUs(old) && !e.named && e.command.FullPath != "":
+		e.Command, e.peerArgs = old.Command, append([]string{}, old.Args...)
+		e.addNote("still runs " + cmp.Or(string(execentry.ProgramOf(old.Command)), "an auth-provider") + "; see kubeconfig convert")
+		return itemEdit{}
+	case same && e.Command == old.Command && !e.named:
+		return itemEdit{}
+	case user.Exec != nil:
+		edit.exec.APIVersion, edit.exec.InteractiveMode = cmp.Or(old.APIVersion, edit.exec.APIVersion), old.InteractiveMode
+		edit.exec.ProvideClusterInfo = old.ProvideClusterInfo || e.hasBastion() || !runsUs(old)
+		repairExec(edit.exec)
+	}
+	edit.fields = execFields(edit.exec)
+	return edit
+}
+
+// impersonationFields are those that a context takes along to a user of its own.
+func impersonationFields(user *clientcmdapi.AuthInfo) (fields yamledit.Map) {
+	if user.Impersonate == "" {
+		return nil // the rest need it
+	}
+	fields = yamledit.Map{text("as", user.Impersonate), text("as-uid", user.ImpersonateUID)}
+	if len(user.ImpersonateGroups) > 0 {
+		fields = append(fields, yamledit.Field{Key: "as-groups", Value: yamledit.Texts(user.ImpersonateGroups)})
+	}
+	var extra yamledit.Map
+	for _, key := range slices.Sorted(maps.Keys(user.ImpersonateUserExtra)) {
+		extra = append(extra, yamledit.Field{Key: key, Value: yamledit.Texts(user.ImpersonateUserExtra[key])})
+	}
+	if extra != nil {
+		fields = append(fields, yamledit.Field{Key: "as-user-extra", Value: extra})
+	}
+	return fields
+}
+
+func (e *Entry) addNote(note string) { e.Note = strings.TrimPrefix(e.Note+"; "+note, "; ") }

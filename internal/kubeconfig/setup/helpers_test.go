@@ -44,7 +44,7 @@ func convert(t testing.TB, e kubeconfig.Editor) Conversion {
 
 func revert(t testing.TB, e kubeconfig.Editor) Conversion {
 	t.Helper()
-	report, err := Revert(t.Context(), e, nil)
+	report, err := Revert(t.Context(), e, nil, false)
 	check.NoError(t, err)
 	return report
 }
@@ -53,12 +53,13 @@ func newEntry(name string) Entry {
 	inv, _ := entry.Parse(execentry.Self, []string{"eks", "--cluster-name", name}, nil)
 	return Entry{
 		Cluster: name, User: name, Context: name, Server: "https://" + name + ".example.com", CAData: []byte("ca"), Command: self,
-		Invocation: inv,
+		Invocation: inv, endpointNamed: true, request: request{command: Command{self, self}, named: true, setsIdentity: true},
 	}
 }
 
 func withBastion(e Entry) Entry {
 	e.Invocation.Common.Tunnel.Bastion = "dev@bastion.example.com"
+	e.typed = flagsOf(e.Invocation.Common.Args())
 	return e
 }
 
@@ -70,9 +71,18 @@ func lowestPort(_ execentry.Tunnel, taken []string) (string, error) {
 	}
 }
 
+func tryAdd(t testing.TB, e kubeconfig.Editor, entries ...Entry) (Addition, error) {
+	return Writer{e, lowestPort}.Add(t.Context(), Found{Entries: entries}, false)
+}
+
+func replacing(e Entry) Entry {
+	e.replace = true
+	return e
+}
+
 func add(t testing.TB, e kubeconfig.Editor, entries ...Entry) Addition {
 	t.Helper()
-	report, err := Add(t.Context(), e, entries, true, lowestPort)
+	report, err := tryAdd(t, e, entries...)
 	check.NoError(t, err)
 	return report
 }

@@ -1,12 +1,14 @@
 package setup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"net/url"
@@ -41,7 +43,13 @@ type Query struct {
 	Alias, UserAlias string // templates for the names of the context and the user
 	CAFile           string // with a Server, there is nothing left to look up
 	Command          Command
+	Typed            Flags
+	Replace          bool // existing contexts start from nothing
 
+	// Before is the kubeconfig as it was before the look-up. It may be nil.
+	Before *clientcmdapi.Config
+
+	Cloud    cloud.Cloud
 	Finder   cloud.Finder
 	Progress func(step string, done, total int)
 }
@@ -57,6 +65,8 @@ type Found struct {
 
 	Listings []cloud.Listing
 	Skipped  []cloud.Skipped
+
+	before map[string]*clientcmdapi.Context
 }
 
 // Err returns the first failure among what was skipped.
@@ -79,17 +89,11 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
-	result, err := q.Finder.Find(ctx, cloud.Query{
-		Options:  plugin.Open(q.Invocation, host).Options(),
-		Name:     q.Name,
-		All:      q.All,
-		Exclude:  q.Exclude,
-		Progress: q.Progress,
-		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
-		WithLogin: func(identity cloud.Config, try func() error) error {
-			return plugin.Open(cloud.Invocation{Config: identity, Common: q.Invocation.Common}, host).WithLogin(ctx, try)
-		},
-	})
+	own, cluster := q.ownIdentity(ctx, host)
+	result, err := q.find(ctx, own, host)
+	if err == nil && own.Config != nil && result.Clusters[0].Name != cluster && q.Before.Contexts[q.Alias] == nil {
+		result, err = q.find(ctx, cloud.Invocation{}, host) // that context was another cluster's after all
+	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return Found{}, err
 	}
@@ -97,7 +101,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		// The entry may be for another machine. The path is left out, as it could be a key's text.
 		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
 	}
-	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped}
+	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped, before: orZero(q.Before).Contexts}
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
 		if err == nil && e.ProxyURL != "" {
@@ -110,6 +114,82 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		found.Uncached = found.Uncached || needsCacheOpaque(e.Invocation, host.Env.With(e.Invocation.Env...), host.Files)
 	}
 	return found, checkCollisions(found.Entries)
+}
+
+// find asks as own, or if that is zero as the flags and the shell say.
+func (q Query) find(ctx context.Context, own cloud.Invocation, host plugin.Host) (cloud.Found, error) {
+	host.Env = host.Env.With(own.Env...)
+	return q.Finder.Find(ctx, cloud.Query{
+		Options:  plugin.Open(q.Invocation, host).Options(),
+		As:       own.Config,
+		Name:     q.Name,
+		All:      q.All,
+		Exclude:  q.Exclude,
+		Progress: q.Progress,
+		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
+		WithLogin: func(identity cloud.Config, try func() error) error {
+			return plugin.Open(cloud.Invocation{Config: identity, Common: q.Invocation.Common}, host).WithLogin(ctx, try)
+		},
+	})
+}
+
+// ownIdentity returns the merged identity of the existing context that a query by name
+// is for, and that context's cluster. It returns nothing if there is doubt.
+func (q Query) ownIdentity(ctx context.Context, host plugin.Host) (_ cloud.Invocation, cluster string) {
+	if q.All || q.Replace || q.Before == nil {
+		return cloud.Invocation{}, ""
+	}
+	x := indexContexts(q.Before, host.Env)
+	name := q.Alias
+	if x.Contexts[name] == nil {
+		name = q.contextOfCluster(ctx, x, host)
+	}
+	if name == "" {
+		return cloud.Invocation{}, ""
+	}
+	e := x.asWritten(name)
+	if e.Invocation.CloudName() != q.Cloud.Name() {
+		return cloud.Invocation{}, ""
+	}
+	inv, err := merge(e.Invocation, q.Typed.only(q.Cloud.Rules().Identity()), nil, cloud.Options{Env: host.Env, Files: host.Files})
+	if err != nil { // the look-up may complete the flags, and otherwise reports it
+		return cloud.Invocation{}, ""
+	}
+	return inv, e.Cluster
+}
+
+// contextOfCluster returns a context of the only cluster that the query can mean, or "".
+func (q Query) contextOfCluster(ctx context.Context, x existing, host plugin.Host) string {
+	if q.Alias != "" {
+		return ""
+	}
+	var where cloud.AliasFields
+	host.Logger = slog.New(slog.DiscardHandler)
+	offline := cloud.Query{Options: plugin.Open(q.Invocation, host).Options(), Name: q.Name, Offline: true}
+	offline.WithLogin = func(_ cloud.Config, try func() error) error { return try() }
+	if guess, err := q.Finder.Find(ctx, offline); err == nil {
+		where = guess.Clusters[0].Alias
+	}
+	// A short name is not enough if the shell's credentials may be another account's.
+	inDoubt := where.Account == "" && host.Env.Get(q.Cloud.Rules().AccountVariables...) != ""
+	var matches []contextRef
+	for cluster, refs := range x.byCluster {
+		rest, ok := strings.CutSuffix(cluster, cmp.Or(where.Name, q.Name))
+		parts := append(strings.FieldsFunc(rest, func(r rune) bool { return r == ':' || r == '_' }), "")
+		if cluster == q.Name || ok && !inDoubt && strings.TrimRight(rest, "/_") != rest && slices.Contains(parts, where.Account) && slices.Contains(parts, where.Region) {
+			i := slices.IndexFunc(refs, func(ref contextRef) bool { return ref.context == cluster })
+			if !q.Typed.hasAny(q.Cloud.Rules().Identity()...) {
+				i = max(0, slices.IndexFunc(refs, func(ref contextRef) bool { return ref.context == x.CurrentContext }))
+			}
+			if i >= 0 {
+				matches = append(matches, refs[i])
+			}
+		}
+	}
+	if len(matches) != 1 {
+		return ""
+	}
+	return matches[0].context
 }
 
 func (q Query) validate() error {
@@ -157,14 +237,11 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	alias, err := expandAlias(q.Alias, cluster.Alias)
 	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
 	e := Entry{
-		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, cluster.Name),
+		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, alias, cluster.Name),
 		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name,
 		Invocation: cloud.Invocation{Program: execentry.Self, Config: cluster.Config.WithAbsolutePaths(env), Common: q.Invocation.Common.WithAbsolutePaths(env), Env: cluster.Env},
-		command:    q.Command, endpoints: slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives),
-		endpointNamed: cluster.EndpointNamed, userNamed: userAlias != "",
-	}
-	if q.All {
-		e.User = cmp.Or(userAlias, e.Context) // by which a renamed context is recognised
+		endpoints:  slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives), endpointNamed: cluster.EndpointNamed || q.Typed.hasAny("server") || ca != nil,
+		request: request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
 	}
 	common := &e.Invocation.Common
 	flags := &common.Tunnel
@@ -263,6 +340,13 @@ func (e *Entry) useServer(server string) {
 			e.CAData, e.TLSServerName = endpoint.CAData, ""
 		}
 	}
+}
+
+// isAt reports whether a cluster that has another name in the kubeconfig is e's.
+func (e Entry) isAt(cluster *clientcmdapi.Cluster) bool {
+	return cluster != nil && slices.ContainsFunc(e.endpoints, func(endpoint cloud.Endpoint) bool {
+		return hostOf(endpoint.Server) == hostOf(cluster.Server) && bytes.Equal(endpoint.CAData, cluster.CertificateAuthorityData)
+	})
 }
 
 // keepEndpoint chooses the kind of endpoint that the cluster has in the kubeconfig.

@@ -93,7 +93,9 @@ func checkNothingIsLost(t *testing.T, text string) {
 	revert(t, e)
 	check.File(t, e.Path, text)
 
-	_, err = Add(t.Context(), e, []Entry{newEntry("new")}, false, lowestPort)
+	added := newEntry("new")
+	added.named = false // so that the current context stays
+	_, err = tryAdd(t, e, added)
 	check.NoError(t, err)
 	wantOnlyInsertions(t, text, check.ReadFile(t, e.Path))
 	config := load(t, e)

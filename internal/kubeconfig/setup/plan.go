@@ -7,9 +7,10 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 )
 
 // A section is one of a kubeconfig's three lists, named by the key of its items.
@@ -42,6 +43,7 @@ func (s section) origin(config *clientcmdapi.Config, name string) string {
 type plan struct {
 	existing
 	files   []*kubeconfig.File
+	memo    *safefile.Memo
 	edits   []*itemEdit
 	byName  map[itemName]*itemEdit
 	current string // the context to switch to
@@ -58,12 +60,13 @@ type itemEdit struct {
 	cluster string                   // a new item goes into the file of this cluster
 	fields  yamledit.Map             // nil to remove the item. For a user, those of its exec entry
 	exec    *clientcmdapi.ExecConfig // for a user, its exec entry with those fields
-	partial bool                     // for a user, the rest of its arguments stay
+	as      yamledit.Map             // for a user, any fields beside its exec entry
+	merged  bool                     // for a user, the rest of its settings stay
 	changed bool                     // set by apply
 }
 
-func newPlan(files []*kubeconfig.File) *plan {
-	return &plan{existing: indexContexts(kubeconfig.Merge(files)), files: files, byName: map[itemName]*itemEdit{}}
+func newPlan(files []*kubeconfig.File, shell environ.Env) *plan {
+	return &plan{existing: indexContexts(kubeconfig.Merge(files), shell), files: files, memo: new(safefile.Memo), byName: map[itemName]*itemEdit{}}
 }
 
 // add keeps the first edit of an item that several contexts share.
@@ -161,7 +164,7 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 
 func (edit itemEdit) item() yamledit.Map {
 	if edit.section == users {
-		return users.item(edit.name, yamledit.Map{{Key: "exec", Value: edit.fields}, {Key: authProviderKey}})
+		return users.item(edit.name, append(yamledit.Map{{Key: "exec", Value: edit.fields}, {Key: authProviderKey}}, edit.as...))
 	}
 	return edit.section.item(edit.name, edit.fields)
 }
@@ -188,23 +191,22 @@ func change(f *kubeconfig.File, plan func(root *yamledit.Node) ([]yamledit.Chang
 
 // A Removal reports what [Remove] did.
 type Removal struct {
-	DryRun   bool     `json:"dryRun"`
+	Result
 	Contexts []string `json:"contexts"`
 	Clusters []string `json:"clusters"`
 	Users    []string `json:"users"`
 	// KeptUsers are no longer used, but hold credentials that may have no other copy.
 	KeptUsers []string `json:"keptUsers"`
 	// WasCurrent says that there is no current context now, because it was removed.
-	WasCurrent bool                 `json:"wasCurrent"`
-	Files      []kubeconfig.Written `json:"files"`
+	WasCurrent bool `json:"wasCurrent"`
 }
 
 // Remove removes the named contexts, with the clusters and users that no other
 // context needs. If one of them does not exist, it removes nothing.
 func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (Removal, error) {
 	var report Removal
-	written, err := e.Edit(ctx, func(files []*kubeconfig.File) error {
-		p := newPlan(files)
+	result, err := edit(ctx, e, func(string) bool { return false }, func(files []*kubeconfig.File) error {
+		p := newPlan(files, e.Env)
 		for _, name := range names {
 			if p.Contexts[name] == nil {
 				return errNoContext(name)
@@ -213,7 +215,7 @@ func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (Removal, 
 		report = p.remove(slices.Compact(slices.Sorted(slices.Values(names))), nil)
 		return p.apply()
 	})
-	report.DryRun, report.Files = e.DryRun, written
+	report.Result = result
 	return report, err
 }
 
@@ -246,7 +248,7 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 		}
 		switch info := p.AuthInfos[user.name]; {
 		case needed[user] || info == nil:
-		case hasOwnCredentials(info), hasSecretIdentity(execentry.Env(nil, orZero(info.Exec))):
+		case holdsSecret(info):
 			report.KeptUsers = append(report.KeptUsers, user.name)
 		default:
 			p.add(itemEdit{itemName: user})

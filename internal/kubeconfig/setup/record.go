@@ -219,7 +219,7 @@ func replacePlugin(user userEntry, edit itemEdit) (userEdit, error) {
 	saved := originals{}
 	if _, converted := user.info.Extensions[recordName]; converted {
 		switch earlier, err := readRecord(user); {
-		case edit.partial && runsUs(old) && !earlier.isCurrent(user):
+		case edit.merged && runsUs(old) && !earlier.isCurrent(user):
 			saved = nil // a new record would let a revert lose the user's edits
 		case err != nil || runsUs(old) || earlier.isCurrent(user):
 			saved = earlier // it has the entry from before this plugin
@@ -234,24 +234,40 @@ func replacePlugin(user userEntry, edit itemEdit) (userEdit, error) {
 	return rewriteExec(user, *exec, fields, saved)
 }
 
-// Revert undoes [Convert], or an [Add] over another plugin's user, and keeps
-// every edit that was made since.
-func Revert(ctx context.Context, e kubeconfig.Editor, only []string) (Conversion, error) {
-	return editUsers(ctx, e, only, revertUser, removeUnusedTunnels)
+// Revert undoes [Convert], or an edit of another plugin's user, and keeps every edit
+// that was made by hand since. Unless restoreIdentity is set, it leaves alone a user
+// whose contexts would sign in differently.
+func Revert(ctx context.Context, e kubeconfig.Editor, only []string, restoreIdentity bool) (Conversion, error) {
+	trial, changes := e, map[string]IdentityChange{}
+	if trial.DryRun = true; !restoreIdentity {
+		report, err := editUsers(ctx, trial, only, true, revertUser, nil)
+		if err != nil {
+			return report, err
+		}
+		for _, change := range report.IdentityChanges {
+			changes[change.user] = change
+		}
+	}
+	return editUsers(ctx, e, only, restoreIdentity, func(user userEntry) (userEdit, error) {
+		if change, ok := changes[user.name]; ok {
+			return userEdit{}, token.ErrConfig.Errorf("the context %q would sign in with %s, in place of %s", change.Context, change.After, change.Before).
+				WithRemedy("if you want that, add --restore-identity")
+		}
+		return revertUser(user)
+	}, removeUnusedTunnels)
 }
 
 // removeUnusedTunnels removes the proxy-url of a cluster whose tunnel no user will
 // start once the report's users are reverted.
 func removeUnusedTunnels(files []*kubeconfig.File, report Conversion) error {
-	p, reverted := newPlan(files), map[string]bool{}
+	p, reverted := newPlan(files, nil), map[string]bool{}
 	for _, user := range report.Changed {
 		// An entry that was ours before keeps its flags.
 		reverted[user.User] = user.File == p.user(user.User).LocationOfOrigin &&
 			slices.ContainsFunc(user.Diff, func(d Difference) bool { return d.Field == execPrefix+"command" || d.Field == authProviderKey })
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(p.byCluster)) {
-		_, tunnelled := p.tunnelOf(cluster)
-		if tunnelled && !slices.ContainsFunc(p.byCluster[cluster], func(ref contextRef) bool { return ref.isTunnelled() && !reverted[ref.user] }) {
+		if p.isTunnelled(cluster) && !slices.ContainsFunc(p.byCluster[cluster], func(ref contextRef) bool { return ref.isTunnelled() && !reverted[ref.user] }) {
 			p.add(itemEdit{itemName: itemName{clusters, cluster}, fields: yamledit.Map{{Key: "proxy-url"}}})
 		}
 	}

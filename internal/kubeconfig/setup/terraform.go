@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -21,7 +22,7 @@ type TerraformOptions struct {
 // Terraform returns a provider block for each entry.
 func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (string, error) {
 	entries = slices.Clone(entries)
-	if err := finish(entries, nil, choose); err != nil {
+	if err := assignPorts(entries, nil, choose); err != nil {
 		return "", err
 	}
 	var blocks []string
@@ -33,9 +34,30 @@ func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (stri
 				WithRemedy("give an --alias that differs in its letters or digits")
 		}
 		contexts[alias] = e.Context
+		var err error
+		if e.Invocation, err = e.shared(); err != nil {
+			return "", err
+		}
 		blocks = append(blocks, e.providerBlock(opts))
 	}
 	return strings.Join(blocks, "\n"), nil
+}
+
+// shared returns the entry with only the identity that was typed, since a block is
+// committed, and runs for colleagues and in CI.
+func (e Entry) shared() (cloud.Invocation, error) {
+	rules := e.Invocation.Config.Cloud().Rules()
+	var unset Flags
+	for _, group := range slices.Concat(rules.Sources, rules.Roles) {
+		if !e.typed.hasAny(group[0]) {
+			unset.Names = append(unset.Names, group[0])
+		}
+	}
+	if !e.typed.hasAny(slices.Concat(rules.Sources...)...) {
+		unset.Args = rules.SharedSource
+	}
+	e.Invocation.Env = nil
+	return override(e.Invocation, unset)
 }
 
 // An attribute is a name and its expression.
@@ -73,22 +95,15 @@ func (e Entry) execAttributes(useProvider bool) []attribute {
 	if useProvider {
 		command = "provider::kubecloudauth::command()"
 	}
-	var args, env []string
+	var args []string
 	for _, arg := range e.Args() {
 		args = append(args, hclString(arg))
 	}
-	for _, variable := range e.exec().Env {
-		env = append(env, variable.Name+" = "+hclString(variable.Value))
-	}
-	exec := []attribute{
+	return []attribute{
 		{"api_version", hclString(execcred.V1beta1)},
 		{"command", command},
 		{"args", "[" + strings.Join(args, ", ") + "]"},
 	}
-	if len(env) > 0 {
-		exec = append(exec, attribute{"env", "{ " + strings.Join(env, ", ") + " }"})
-	}
-	return exec
 }
 
 // hclBody aligns the attributes as `terraform fmt` does.

@@ -101,14 +101,15 @@ func (d *Document) encode(text string) []byte {
 // A Node is a value in a document. A nil Node is one that is missing, and can
 // still be read from.
 type Node struct {
-	doc     *Document
-	yaml    *yaml.Node
-	data    any // what client-go reads here, as encoding/json would hold it
-	start   int // offset in the text of its anchor or tag, or else of itself
-	parent  *Node
-	key     *Node   // if the parent is a mapping
-	members []*Node // a list's items, or a mapping's values
-	aliased bool    // an alias repeats it elsewhere
+	doc      *Document
+	yaml     *yaml.Node
+	data     any // what client-go reads here, as encoding/json would hold it
+	start    int // offset in the text of its anchor or tag, or else of itself
+	parent   *Node
+	key      *Node   // if the parent is a mapping
+	previous *Node   // if the parent is a list
+	members  []*Node // a list's items, or a mapping's values
+	aliased  bool    // an alias repeats it elsewhere
 
 	dirty  bool     // it, or something in it, has changed members
 	change *Change  // replaces or removes it
@@ -195,6 +196,9 @@ func (x *indexer) index(parsed *yaml.Node, parent *Node, data any) *Node {
 				itemData = items[i]
 			}
 			n.members = append(n.members, x.index(item, n, itemData))
+			if i > 0 {
+				n.members[i].previous = n.members[i-1]
+			}
 		}
 	}
 	return n

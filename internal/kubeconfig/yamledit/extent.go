@@ -14,15 +14,10 @@ func (n *Node) memberStart() int {
 		return n.key.start
 	case n.parent.isFlow():
 		return n.start
+	case n.previous != nil:
+		return skipSpaceAndComments(n.doc.text, n.previous.end())
 	}
-	dash := n.parent.contentStart()
-	for _, item := range n.parent.members {
-		if item == n {
-			break
-		}
-		dash = skipSpaceAndComments(n.doc.text, item.end())
-	}
-	return dash
+	return n.parent.contentStart()
 }
 
 // contentStart is the offset of n itself, after its anchor and tag.

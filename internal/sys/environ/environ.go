@@ -89,11 +89,16 @@ func sameName(a, b string) bool {
 // SSHKeyData is the variable that holds a private key for the bastion.
 const SSHKeyData = "KUBE_CLOUD_AUTH_SSH_KEY_DATA"
 
-// ForChild returns the environment for a child process: a copy without
-// [SSHKeyData]. It is never nil, which os/exec would take for this process's.
+// Require is the variable by which a kubeconfig's entry demands the kind of
+// credentials that it was added with, where no flag can select those.
+const Require = "KUBE_CLOUD_AUTH_REQUIRE"
+
+// ForChild returns the environment for a child process: a copy without [SSHKeyData],
+// or AWS's empty variables, which the AWS CLI does not take for unset. It is never nil,
+// which os/exec would take for this process's.
 func (e Env) ForChild() []string {
 	return slices.DeleteFunc(e.With(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return sameName(name, SSHKeyData)
+		return sameName(name, SSHKeyData) || strings.HasPrefix(name, "AWS_") && e.Get(name) == ""
 	})
 }

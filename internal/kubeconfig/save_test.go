@@ -25,7 +25,9 @@ func lockAsClientGo(t *testing.T, path string) string {
 
 func TestClientGosLockIsNeverTaken(t *testing.T) {
 	e := editorOf(t, "")
-	lock := lockAsClientGo(t, e.Path)
+	target, err := resolve(e.Path) // the hint gives the path with no link in it
+	check.NoError(t, err)
+	lock := lockAsClientGo(t, target)
 	check.NoError(t, os.Chtimes(lock, time.Time{}, time.Unix(0, 0)))
 	synctest.Test(t, func(t *testing.T) {
 		_, err := e.Edit(t.Context(), switchContext)

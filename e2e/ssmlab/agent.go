@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gorilla/websocket"
 	"github.com/xtaci/smux"
@@ -26,6 +27,15 @@ type Agent struct {
 	Hosts []string
 	// Silent makes an ended session drop its channel without a channel_closed.
 	Silent bool
+
+	channels sync.Map // by session ID
+}
+
+// Drop closes the sockets but keeps the sessions, as AWS does about hourly.
+func (a *Agent) Drop() {
+	for _, c := range a.channels.Range {
+		_ = c.(*channel).socket.Load().Close()
+	}
 }
 
 // Serve runs one data channel. It drops one that does not open with the
@@ -41,10 +51,10 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.
 		return
 	}
 
-	c := &channel{socket: socket}
 	incoming, received := io.Pipe()
-	defer received.Close()
-	go a.forward(c, incoming, session.Address)
+	known, resumed := a.channels.LoadOrStore(session.ID, &channel{received: received})
+	c := known.(*channel)
+	c.socket.Store(socket)
 
 	done := make(chan struct{})
 	defer close(done)
@@ -59,14 +69,21 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.
 		}
 	}()
 
-	c.send(payloadHandshakeRequest, []byte(`{"AgentVersion": "3.3.987.0", "RequestedClientActions": [{"ActionType": "SessionType",
+	if !resumed { // a resumed session keeps its streams and sequence numbers
+		go func() {
+			<-session.Ended
+			_ = received.Close()
+		}()
+		go a.forward(c, incoming, session.Address)
+		c.send(payloadHandshakeRequest, []byte(`{"AgentVersion": "3.3.987.0", "RequestedClientActions": [{"ActionType": "SessionType",
 		"ActionParameters": {"SessionType": "Port", "Properties": {"type": "LocalPortForwarding"}}}]}`))
+	}
 	for f := range c.receive {
 		switch {
 		case f.payloadType == payloadHandshakeResponse:
 			c.send(payloadHandshakeComplete, []byte("{}"))
 		case f.payloadType == payloadData:
-			_, _ = received.Write(f.payload)
+			_, _ = c.received.Write(f.payload)
 		case f.payloadType == payloadFlag && binary.BigEndian.Uint32(f.payload) == flagEndSession:
 			return
 		}
@@ -118,7 +135,9 @@ func relay(to io.WriteCloser, from io.Reader) {
 // A channel numbers and acknowledges frames. It never sends one again: the
 // plugin drops only data that comes before its own, and there is none.
 type channel struct {
-	socket *websocket.Conn
+	socket   atomic.Pointer[websocket.Conn]
+	received io.Writer
+	expected atomic.Int64
 
 	mu   sync.Mutex // for writing
 	sent int64
@@ -143,18 +162,18 @@ func (c *channel) write(f frame) {
 		f.sequence = c.sent
 		c.sent++
 	}
-	_ = c.socket.WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
+	_ = c.socket.Load().WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
 }
 
 // receive yields the plugin's frames in order, each once.
 func (c *channel) receive(yield func(frame) bool) {
-	for expected := int64(0); ; {
-		_, data, err := c.socket.ReadMessage()
+	for socket := c.socket.Load(); ; {
+		_, data, err := socket.ReadMessage()
 		if err != nil {
 			return
 		}
 		f, err := decodeFrame(data)
-		if err != nil || f.kind != fromClient || f.sequence > expected {
+		if err != nil || f.kind != fromClient || f.sequence > c.expected.Load() {
 			continue
 		}
 		ack, _ := json.Marshal(struct {
@@ -164,10 +183,8 @@ func (c *channel) receive(yield func(frame) bool) {
 			InOrder  bool   `json:"IsSequentialMessage"`
 		}{f.kind, f.uuid(), f.sequence, true})
 		c.write(frame{kind: acknowledge, payload: ack})
-		if f.sequence == expected {
-			if expected++; !yield(f) {
-				return
-			}
+		if c.expected.CompareAndSwap(f.sequence, f.sequence+1) && !yield(f) {
+			return
 		}
 	}
 }

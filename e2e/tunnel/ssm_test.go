@@ -2,6 +2,7 @@ package tunnel_test
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/kubelet"
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
@@ -17,6 +19,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/ssmlab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/sshtest"
 )
 
 const ssmPlugin = "session-manager-plugin"
@@ -139,7 +142,7 @@ func TestSSMFromCold(t *testing.T) {
 			}
 		}
 		env := read(u.pluginPID(), "environ")
-		if !strings.Contains(env, s.Cloud.SSMSessions(u.instance)[0].Token) || strings.Contains(env, "HOME=") || strings.Contains(env, "AWS_CONTAINER") {
+		if !strings.Contains(env, s.Cloud.SSMSessions(u.instance)[0].Token) || strings.Contains(env, "HOME=") || strings.Contains(env, "/container-credentials") || strings.Contains(env, "AWS_SECRET") {
 			t.Errorf("the plugin's environment is %q", env)
 		}
 	})
@@ -218,4 +221,50 @@ func TestSSMRecovery(t *testing.T) {
 		u.MustRun("kubectl", "get", "--raw", "/api")
 		u.wantSessionsStarted(2)
 	})
+}
+
+// No client runs the plugin while the session resumes, as during a long port-forward.
+func TestSSMResumesWithRenewedKeys(t *testing.T) {
+	s := newTestEnv(t)
+	const role = "arn:aws:sts::111122223333:assumed-role/Dev/"
+	s.cluster.Map("arn:aws:iam::111122223333:role/Dev", lab.Admins)
+	for _, next := range []string{"ann", "bob"} {
+		t.Run("when the profile becomes "+next, func(t *testing.T) {
+			t.Parallel()
+			u, agent := s.newUserWithoutBastion(t, "eks", ssmPlugin), privateAgent()
+			instance := "i-" + u.name
+			s.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{role + "ann"}, Agent: agent.Serve, Tags: map[string]string{"Name": u.name}})
+			u.args = []string{"eks", "--cluster-name", s.cluster.Name, "--region", "eu-west-1", "--profile", "dev"}
+			s.useBastion(u, "--bastion", "ssm://tag:Name="+u.name)
+			signedWith := func(op fakecloud.Op, keys fakecloud.Credentials) bool {
+				return slices.ContainsFunc(s.Cloud.Calls(op), func(c fakecloud.Call) bool { return strings.Contains(c.Header.Get("Authorization"), keys.AccessKeyID) })
+			}
+
+			first, second := s.Cloud.AddSession(role+"ann", time.Hour), s.Cloud.AddSession(role+next, time.Hour)
+			u.WriteFile(".aws/credentials", "[dev]\n"+first.INI())
+			u.MustRun("kubectl", "get", "--raw", "/api")
+			stream, err := sshtest.Connect(t, strings.TrimPrefix(u.proxyURL, "http://"), s.cluster.PrivateAddress)
+			check.NoError(t, err)
+			lab.Eventually(t, "the tunnel to learn its identity", func() bool { return signedWith(fakecloud.GetCallerIdentity, first) })
+
+			u.WriteFile(".aws/credentials", "[dev]\n"+second.INI())
+			s.Cloud.Revoke(first.AccessKeyID)
+			agent.Drop()
+
+			if next != "ann" {
+				lab.Eventually(t, "the plugin to try the old keys", func() bool { return signedWith(fakecloud.SSMResumeSession, first) })
+				if signedWith(fakecloud.SSMResumeSession, second) || !signedWith(fakecloud.GetCallerIdentity, second) {
+					t.Error("the keys of another identity were used, or never seen")
+				}
+				return
+			}
+			lab.Eventually(t, "a data channel with the new keys", func() bool { return signedWith(fakecloud.SSMOpenDataChannel, second) })
+			// The stream from before the drop still leads to the server.
+			check.NoError(t, tls.Client(stream, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(t.Context()))
+			u.MustRun("kubectl", "get", "--raw", "/api")
+			if signedWith(fakecloud.SSMStartSession, second) {
+				t.Error("the session was replaced")
+			}
+		})
+	}
 }

@@ -49,7 +49,7 @@ func newTestEnv(t *testing.T) *testEnv {
 func (r *testEnv) serve(t *testing.T, idle time.Duration, before func()) *testEnv {
 	s, err := r.resolve(t.Context())
 	check.NoError(t, err)
-	s.Target, s.Idle, s.SSH.KeepAlive = target, idle, time.Hour
+	s.Target, s.Idle = target, idle
 	input, err := json.Marshal(s)
 	check.NoError(t, err)
 	r.server, err = listen(bytes.NewReader(input))

@@ -161,6 +161,11 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) bastion.Host
 	if r.SSHKey != "" {
 		h.KeyFiles = slices.Insert(h.KeyFiles, 0, r.SSHKey)
 	}
+	// Apple's ssh takes passphrases from the keychain, and ssh -G may not say so. Its agent
+	// is empty after a restart, until its ssh-add loads those keys.
+	if keychain := opts.get("usekeychain"); r.ssh != "" && (keychain == "yes" || keychain == "" && runtime.GOOS == "darwin") {
+		h.LoadAgent = []string{filepath.Join(filepath.Dir(r.ssh), "ssh-add"), "--apple-load-keychain"}
+	}
 	switch agent := opts["identityagent"]; {
 	case agent == nil || agent[0] == "SSH_AUTH_SOCK":
 		h.Agent = r.env.Get("SSH_AUTH_SOCK")

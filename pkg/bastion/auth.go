@@ -15,6 +15,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -22,8 +24,9 @@ import (
 
 // authKeys gathers the keys for one login, and records what [authKeys.loginError] reports.
 type authKeys struct {
-	host       *hop
-	waitingFor func(who string)
+	host *hop
+	env  environ.Env
+	link *link
 
 	asked    bool
 	offered  []ssh.Signer
@@ -48,17 +51,22 @@ func (k *authKeys) load(ctx context.Context) []ssh.Signer {
 	}
 	k.offer("the keys in memory", certs, k.host.Signers...)
 
-	inAgent := k.agentKeys(ctx)
+	inAgent, loader := k.agentKeys(ctx), k.host.LoadAgent
 	for _, file := range k.host.KeyFiles {
-		id, exists := readIdentity(file)
-		signers := slices.DeleteFunc(slices.Clone(inAgent), func(s ssh.Signer) bool {
-			return !sameKey(plainKey(s.PublicKey()), plainKey(id.public))
-		})
-		if id.signer != nil {
-			signers = slices.Insert(signers, 0, id.signer)
+		signers, public, err := readIdentity(file)
+		isNamed := func(s ssh.Signer) bool { return sameKey(plainKey(s.PublicKey()), plainKey(public)) }
+		if errors.Is(err, errLocked) && len(loader) > 0 && k.host.Agent != "" && !slices.ContainsFunc(inAgent, isNamed) {
+			k.link.waitingFor.Store(loader[0])
+			_, _ = child.Output(ctx, token.Helpers{}, k.env.With("SSH_AUTH_SOCK="+k.host.Agent), loader) // the agent has the result
+			inAgent, loader = k.agentKeys(ctx), nil
 		}
-		if exists && len(signers) == 0 {
-			k.unusable = append(k.unusable, id.err)
+		for _, signer := range inAgent {
+			if isNamed(signer) {
+				signers = append(signers, signer)
+			}
+		}
+		if len(signers) == 0 && (public != nil || !errors.Is(err, fs.ErrNotExist)) {
+			k.unusable = append(k.unusable, err)
 		}
 		k.offer(file, certs, signers...)
 	}
@@ -124,10 +132,10 @@ type agentConn struct {
 func (c agentConn) Write(p []byte) (int, error) { return c.conn.Write(p) }
 
 func (c agentConn) Read(p []byte) (int, error) {
-	c.keys.waitingFor("the SSH agent at " + c.keys.host.Agent)
+	c.keys.link.waitingFor.Store("the SSH agent at " + c.keys.host.Agent)
 	n, err := c.conn.Read(p)
 	if err == nil {
-		c.keys.waitingFor(c.keys.host.String())
+		c.keys.link.waitingFor.Store(fmt.Sprint(c.keys.host))
 	}
 	return n, err
 }
@@ -173,55 +181,37 @@ func (k *authKeys) loginError(cause error) error {
 
 const maxKeyFile = 1 << 20
 
-// An identity is what a key file holds.
-type identity struct {
-	public ssh.PublicKey // nil if not even that can be read
-	signer ssh.Signer    // nil if only an agent can sign
-	err    error         // the reason that signer is nil
-}
+var errLocked = errors.New("has a passphrase, and no SSH agent holds it")
 
-// readIdentity reports false if there is no such file.
-func readIdentity(file string) (identity, bool) {
+// readIdentity returns the private key in file, or the reason that only an agent can sign
+// with it. Either way it returns the public key, if that can be read.
+func readIdentity(file string) (_ []ssh.Signer, public ssh.PublicKey, _ error) {
 	text, err := safefile.ReadText(file, maxKeyFile)
-	id := identity{err: err}
-	if err == nil {
-		id = parseIdentity(file, text)
+	if err != nil {
+		return nil, readPublic(file + ".pub"), err
 	}
-	if id.public == nil {
-		id.public = readPublic(file + ".pub")
-	}
-	return id, id.public != nil || !errors.Is(err, fs.ErrNotExist)
-}
-
-func parseIdentity(file, text string) identity {
-	var id identity
 	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if err == nil {
-		id.signer, id.public = signer, signer.PublicKey()
-		return id
+		return []ssh.Signer{signer}, signer.PublicKey(), nil
 	}
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
-		id.public = locked.PublicKey
-		id.err = token.ErrTunnel.Errorf("the key %s has a passphrase, and no SSH agent holds it", file).
+		if public = locked.PublicKey; public == nil { // the PEM format hides it too
+			public = readPublic(file + ".pub")
+		}
+		return nil, public, token.ErrTunnel.Errorf("the key %s %w", file, errLocked).
 			WithRemedy("start an agent if there is none, and run: %s", shellword.Command{Args: []string{"ssh-add", file}})
-		return id
 	}
-	if id.public, _, _, _, err = ssh.ParseAuthorizedKey([]byte(text)); err == nil {
-		id.err = token.ErrTunnel.Errorf("%s is a public key, and no SSH agent holds its private key", file).
+	if public = readPublic(file); public != nil {
+		return nil, public, token.ErrTunnel.Errorf("%s is a public key, and no SSH agent holds its private key", file).
 			WithRemedy("name the private key, or add it to the agent")
-		return id
 	}
-	id.err = token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
+	return nil, readPublic(file + ".pub"), token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
 		WithRemedy("give a whole key in OpenSSH or PEM format; add a hardware key to the agent with ssh-add")
-	return id
 }
 
 // readPublic returns the public key or certificate in file, or nil.
 func readPublic(file string) ssh.PublicKey {
-	text, err := safefile.ReadText(file, maxKeyFile)
-	if err != nil {
-		return nil
-	}
+	text, _ := safefile.ReadText(file, maxKeyFile) // if it fails, so does the parser
 	key, _, _, _, _ := ssh.ParseAuthorizedKey([]byte(text))
 	return key
 }

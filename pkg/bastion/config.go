@@ -8,7 +8,7 @@
 // attach and port-forward ignore a rest.Config's Dial, but honour its Proxy.
 //
 // The package reads only the files that a [Config] names, and never the user's
-// ssh_config. It starts a process only when it is given a proxy command.
+// ssh_config. It starts only the programs that a Config names.
 package bastion
 
 import (
@@ -24,8 +24,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-const defaultKeepAlive = 5 * time.Second
-
 // A Config says how to reach a bastion.
 type Config struct {
 	// Bastion is the server that opens connections to the targets.
@@ -39,16 +37,11 @@ type Config struct {
 	// involved, and nothing in it is expanded.
 	ProxyCommand []string
 
-	// Env is the environment of ProxyCommand. Nil means the process's.
+	// Env is the environment of ProxyCommand and of [Host.LoadAgent]. Nil means the process's.
 	Env []string
 
 	// Timeout bounds one dial, connecting included. Zero means 30 seconds.
 	Timeout time.Duration
-
-	// KeepAlive is the time between keepalives. Zero means 5 seconds. A connection
-	// is closed if nothing at all arrives for twice this long after one, or for
-	// half this long if it has no open stream.
-	KeepAlive time.Duration
 
 	// Logger receives connections and losses at Debug, and newly trusted host keys
 	// at Warn. Nil discards them.
@@ -80,6 +73,10 @@ type Host struct {
 	// on Windows. Empty means none.
 	Agent string
 
+	// LoadAgent is a program and its arguments that add keys to Agent without a prompt.
+	// It is run if one of KeyFiles has a passphrase, and the agent does not hold it.
+	LoadAgent []string
+
 	// IdentitiesOnly leaves out those of the agent's keys that are not in KeyFiles.
 	IdentitiesOnly bool
 
@@ -107,9 +104,8 @@ type Host struct {
 // A hop is a Host that has been checked.
 type hop struct {
 	Host
-	name, port string
-	role       string
-	pin        *pin
+	pin
+	name, port, role string
 }
 
 func newHop(h Host, role string) (*hop, error) {
@@ -129,24 +125,16 @@ func newHop(h Host, role string) (*hop, error) {
 		return nil, token.ErrConfig.Errorf("nothing to check the host key of the %s %s against", role, h.Addr).
 			WithRemedy("pin its key with Host.HostKey, or name a known_hosts file with Host.KnownHosts")
 	}
-	checked := &hop{Host: h, name: name, port: port, role: role}
-	if h.HostKey != "" {
-		if checked.pin, err = parsePin(h.HostKey); err != nil {
-			return nil, err
-		}
-	}
-	return checked, nil
+	h.Addr = net.JoinHostPort(name, port)
+	pinned, err := parsePin(h.HostKey)
+	return &hop{h, pinned, name, port, role}, err
 }
 
-func (h *hop) addr() string { return net.JoinHostPort(h.name, h.port) }
-
-func (h *hop) String() string { return "the " + h.role + " " + h.addr() }
+// Format names the server as errors do.
+func (h *hop) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "the %s %s", h.role, h.Addr) }
 
 // Format prints the user and the address, and never a key.
 func (h Host) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "%s@%s", h.User, h.Addr) }
-
-// Format hides the method of the embedded Host.
-func (h *hop) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, h.String()) }
 
 // Format prints the servers. It leaves out Env and ProxyCommand, which may hold secrets.
 func (c Config) Format(f fmt.State, _ rune) {
@@ -157,7 +145,7 @@ func (c Config) Format(f fmt.State, _ rune) {
 func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
 
 // Format prints the servers, as [Config.Format] does.
-func (d *Dialer) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "bastion.Dialer%v", d.route.hops) }
+func (d *Dialer) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "bastion.Dialer%v", d.hops) }
 
 // Format prints the proxy's address, without its password.
-func (p *Proxy) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "bastion.Proxy{%s}", p.addr) }
+func (p *Proxy) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "bastion.Proxy{%s}", p.url.Host) }

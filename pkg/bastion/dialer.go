@@ -7,13 +7,13 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
@@ -28,8 +28,8 @@ const retryDelay = time.Second
 
 // A Dialer opens TCP connections from a bastion. It is safe for concurrent use.
 type Dialer struct {
-	route     route
-	timeout   time.Duration
+	cfg       Config
+	hops      []*hop // the servers to log in to, each through the one before
 	keepAlive time.Duration
 
 	ctx     context.Context // ends at Close
@@ -37,30 +37,17 @@ type Dialer struct {
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	latest *attempt
-}
-
-// An attempt is one try at connecting, shared by all who wait for it.
-type attempt struct {
-	waitingFor atomic.Pointer[string] // the server or agent, for a timeout error
-
-	done     chan struct{} // closed once the fields below are set
-	link     *link
-	err      error
-	finished time.Time
+	latest *link
 }
 
 // New checks cfg, and does no I/O. Its errors are of kind [token.ErrConfig].
 func New(cfg Config) (*Dialer, error) {
-	if cfg.Timeout < 0 || cfg.KeepAlive < 0 {
-		return nil, token.ErrConfig.Errorf("the bastion's Timeout or KeepAlive is negative").
-			WithRemedy("leave it zero for the default")
+	if cfg.Timeout < 0 {
+		return nil, token.ErrConfig.Errorf("the bastion's Timeout is negative").WithRemedy("leave it zero for the default")
 	}
-	d := &Dialer{
-		route:     route{command: cfg.ProxyCommand, env: environ.OrProcess(cfg.Env), log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))},
-		timeout:   cmp.Or(cfg.Timeout, httpx.DefaultTimeout),
-		keepAlive: cmp.Or(cfg.KeepAlive, defaultKeepAlive),
-	}
+	cfg.Env, cfg.Timeout = environ.OrProcess(cfg.Env), cmp.Or(cfg.Timeout, httpx.DefaultTimeout)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	d := &Dialer{cfg: cfg, keepAlive: keepAlive}
 	for i, host := range slices.Concat(cfg.Jumps, []Host{cfg.Bastion}) {
 		role := "jump host"
 		if i == len(cfg.Jumps) {
@@ -70,7 +57,7 @@ func New(cfg Config) (*Dialer, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.route.hops = append(d.route.hops, h)
+		d.hops = append(d.hops, h)
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
@@ -85,7 +72,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Con
 		return nil, token.ErrConfig.Errorf("cannot dial %s %q through a bastion", network, addr).
 			WithRemedy(`give the network "tcp" and an address written as HOST:PORT, with the port as a number`)
 	}
-	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
 
 	conn, err := d.dialOnce(ctx, addr)
@@ -101,8 +88,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Con
 func (d *Dialer) Connected() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	a := d.latest
-	return a != nil && isClosed(a.done) && a.err == nil && a.link.recentlyActive()
+	return d.latest != nil && d.latest.recentlyActive()
 }
 
 // Close ends the connection, its streams and the proxy command. Later dials fail.
@@ -115,76 +101,70 @@ func (d *Dialer) Close() error {
 }
 
 func (d *Dialer) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
-	a, err := d.current()
-	if err != nil {
-		return nil, err
+	l := d.current()
+	if l == nil {
+		return nil, errClosed()
 	}
 	select {
 	case <-ctx.Done():
-		return nil, errNoAnswer(*a.waitingFor.Load(), ctx.Err())
-	case <-a.done:
+		return nil, errNoAnswer(l.waitingFor.Load().(string), ctx.Err())
+	case <-l.ready:
+		return l.open(ctx, addr)
 	}
-	if a.err != nil {
-		return nil, a.err
-	}
-	return a.link.open(ctx, addr)
 }
 
-// current returns the attempt that is under way or still good, or starts one.
-func (d *Dialer) current() (*attempt, error) {
+// current returns the link that is connecting or still good, or starts one. It
+// returns nil once d is closed.
+func (d *Dialer) current() *link {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.ctx.Err() != nil {
-		return nil, errClosed()
+		return nil
 	}
 	var pause time.Duration
-	switch last := d.latest; {
-	case last == nil:
-	case !isClosed(last.done):
-		return last, nil
-	case last.err != nil:
-		pause = retryDelay - time.Since(last.finished)
-	case !isClosed(last.link.lost):
-		return last, nil
+	if last := d.latest; last != nil && last.ctx.Err() == nil {
+		return last
+	} else if last != nil {
+		pause = retryDelay - time.Since(last.failed)
 	}
-	a := &attempt{done: make(chan struct{})}
-	a.waitingFor.Store(new(d.route.hops[0].String()))
-	d.latest = a
-	d.running.Go(func() { d.run(a, pause) })
-	return a, nil
+	l := &link{peer: d.hops[len(d.hops)-1], tick: d.keepAlive / ticksPerKeepAlive, ready: make(chan struct{}), probeNow: make(chan struct{}, 1)}
+	l.ctx, l.close = context.WithCancel(d.ctx)
+	l.waitingFor.Store(fmt.Sprint(d.hops[0]))
+	d.latest = l
+	d.running.Go(func() { d.run(l, pause) })
+	return l
 }
 
 // run connects in the background, since one caller may give up while others
 // wait, and then monitors the connection for as long as it lasts.
-func (d *Dialer) run(a *attempt, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-d.ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(d.ctx, d.timeout)
-	a.link, a.err = d.route.connect(ctx, d.keepAlive, func(who string) { a.waitingFor.Store(&who) })
+func (d *Dialer) run(l *link, pause time.Duration) {
+	sleep(d.ctx, pause)
+	ctx, cancel := context.WithTimeout(d.ctx, d.cfg.Timeout)
+	defer cancel()
+	base, err := d.connect(ctx, l)
 	switch {
-	case a.err == nil:
+	case err == nil:
+		close(l.ready)
+		l.watch()
+		_ = base.Close()
+		d.cfg.Logger.Debug(fmt.Sprintf("the connection to %s has ended", l.peer))
+		return
 	case d.ctx.Err() != nil:
-		a.err = errClosed()
+		err = errClosed()
 	case ctx.Err() != nil:
-		a.err = errNoAnswer(*a.waitingFor.Load(), ctx.Err())
+		err = errNoAnswer(l.waitingFor.Load().(string), ctx.Err())
 	}
-	cancel()
-	a.finished = time.Now()
-	close(a.done)
-
-	if a.err == nil {
-		a.link.watch(d.ctx)
-		d.route.log.Debug("the connection to " + a.link.peer.String() + " has ended")
-	}
+	l.err, l.failed = err, time.Now()
+	l.close()
+	close(l.ready)
 }
 
-func isClosed(c <-chan struct{}) bool {
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-c:
+	case <-time.After(d):
 		return true
-	default:
+	case <-ctx.Done():
 		return false
 	}
 }
@@ -204,17 +184,10 @@ func errClosed() error {
 //
 // A failure reaches the client as text, with its remedy. To have it as a
 // [*token.Error] instead, try [Dialer.DialContext] first.
-type Proxy struct {
-	addr     string
-	password string
-	cancel   context.CancelFunc
-	stopped  chan struct{}
-}
-
-const proxyUser = "bastion"
+type Proxy struct{ url url.URL }
 
 // Proxy starts a proxy to the server with the given https URL. It does not
-// connect to the bastion, and lasts until it or d is closed.
+// connect to the bastion, and lasts until d is closed.
 func (d *Dialer) Proxy(server string) (*Proxy, error) {
 	target, err := connectproxy.Target(server)
 	if err != nil {
@@ -231,39 +204,21 @@ func (d *Dialer) Proxy(server string) (*Proxy, error) {
 		return nil, token.ErrTunnel.Errorf("cannot start a proxy on loopback: %w", err).
 			WithRemedy("allow this process to listen on 127.0.0.1")
 	}
-
-	ctx, cancel := context.WithCancel(d.ctx)
-	p := &Proxy{addr: listener.Addr().String(), password: rand.Text(), cancel: cancel, stopped: make(chan struct{})}
-	httpServer := connectproxy.NewServer(ctx, p.requirePassword(connectproxy.Handler{Target: target, Dial: d.DialContext}))
-	go func() {
-		defer close(p.stopped)
-		_ = httpServer.Serve(listener)
-	}()
-	context.AfterFunc(ctx, func() { _ = httpServer.Close() })
-	return p, nil
+	password := rand.Text()
+	want := []byte("Basic " + base64.StdEncoding.EncodeToString([]byte("bastion:"+password)))
+	httpServer := connectproxy.NewServer(d.ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), want) == 1 {
+			connectproxy.Handler{Target: target, Dial: d.DialContext}.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Proxy-Authenticate", `Basic realm="bastion"`)
+		connectproxy.Refuse(w, http.StatusProxyAuthRequired, "this tunnel needs the password in its URL")
+	}))
+	go func() { _ = httpServer.Serve(listener) }()
+	context.AfterFunc(d.ctx, func() { _ = httpServer.Close() })
+	return &Proxy{url.URL{Scheme: "http", User: url.UserPassword("bastion", password), Host: listener.Addr().String()}}, nil
 }
 
 // URL is the address to give [http.ProxyURL]. Other users of the machine share
 // its loopback, so the URL holds a random password: log it with [url.URL.Redacted].
-func (p *Proxy) URL() *url.URL {
-	return &url.URL{Scheme: "http", User: url.UserPassword(proxyUser, p.password), Host: p.addr}
-}
-
-// Close stops the proxy and ends its streams. It leaves the [Dialer] open.
-func (p *Proxy) Close() error {
-	p.cancel()
-	<-p.stopped
-	return nil
-}
-
-func (p *Proxy) requirePassword(next http.Handler) http.Handler {
-	want := []byte("Basic " + base64.StdEncoding.EncodeToString([]byte(proxyUser+":"+p.password)))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), want) != 1 {
-			w.Header().Set("Proxy-Authenticate", `Basic realm="bastion"`)
-			connectproxy.Refuse(w, http.StatusProxyAuthRequired, "this tunnel needs the password in its URL")
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
+func (p *Proxy) URL() *url.URL { return new(p.url) }

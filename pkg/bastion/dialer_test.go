@@ -66,7 +66,8 @@ func TestNextDialReconnectsAfterAnIdleConnectionFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server, host := start(t, sshtest.Options{})
-			d := newDialer(t, Config{Bastion: host, KeepAlive: 3 * time.Second})
+			d := newDialer(t, Config{Bastion: host})
+			d.keepAlive = 3 * time.Second
 			check.NoError(t, mustDial(t, d).Close())
 			fail(server)
 			mustDial(t, d)
@@ -80,7 +81,8 @@ func TestNextDialReconnectsAfterAnIdleConnectionFails(t *testing.T) {
 func TestFrozenConnectionEndsItsStreams(t *testing.T) {
 	t.Parallel()
 	server, host := start(t, sshtest.Options{})
-	d := newDialer(t, Config{Bastion: host, KeepAlive: time.Second})
+	d := newDialer(t, Config{Bastion: host})
+	d.keepAlive = time.Second
 	conn := mustDial(t, d)
 	server.Freeze()
 	if _, err := conn.Read(make([]byte, 1)); err == nil || d.Connected() {
@@ -91,7 +93,8 @@ func TestFrozenConnectionEndsItsStreams(t *testing.T) {
 func TestKeepalivesKeepAnIdleDialerConnected(t *testing.T) {
 	t.Parallel()
 	server, host := start(t, sshtest.Options{})
-	d := newDialer(t, Config{Bastion: host, KeepAlive: time.Second})
+	d := newDialer(t, Config{Bastion: host})
+	d.keepAlive = time.Second
 	conn := mustDial(t, d)
 	time.Sleep(2500 * time.Millisecond)
 	sshtest.Eventually(t, "a keepalive's answer", d.Connected)
@@ -107,7 +110,7 @@ func TestNotConnectedAfterTheWallClockJumps(t *testing.T) {
 	mustDial(t, d)
 	for _, jump := range []time.Duration{8 * time.Hour, -time.Hour} {
 		sshtest.Eventually(t, "Connected to be false", func() bool {
-			d.latest.link.conn.lastRead.Store(time.Now().Add(-jump).UnixNano())
+			d.latest.lastRead.Store(time.Now().Add(-jump).UnixNano())
 			return !d.Connected()
 		})
 	}
@@ -289,7 +292,7 @@ func TestNewRefusesABadConfig(t *testing.T) {
 		"no user name for the jump host":   {Bastion: Host{Addr: "b", User: "dev", KnownHosts: files}, Jumps: []Host{{Addr: "j"}}},
 		"nothing to check the host key":    {Bastion: Host{Addr: "b", User: "dev", AcceptNew: true}},
 		"neither a public key nor":         {Bastion: Host{Addr: "b", User: "dev", HostKey: "SHA256:short"}},
-		"negative":                         {Bastion: Host{Addr: "b", User: "dev", KnownHosts: files}, KeepAlive: -1},
+		"negative":                         {Bastion: Host{Addr: "b", User: "dev", KnownHosts: files}, Timeout: -1},
 	} {
 		_, err := New(cfg)
 		wantError(t, err, token.ErrConfig, want)

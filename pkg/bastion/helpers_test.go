@@ -69,11 +69,9 @@ func newDialer(t *testing.T, cfg Config) *Dialer {
 	if cfg.Timeout == 0 {
 		cfg.Timeout = sshtest.Timeout
 	}
-	if cfg.KeepAlive == 0 {
-		cfg.KeepAlive = time.Hour // a loaded machine must not look like a frozen server
-	}
 	d, err := New(cfg)
 	check.NoError(t, err)
+	d.keepAlive = time.Hour // a loaded machine must not look like a frozen server
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"slices"
@@ -17,24 +18,27 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A pin is the one key that a server may have.
+// A pin is the one key that a server may have, unless it is zero.
 type pin struct {
 	fingerprint string
 	keyType     string // unknown if only the fingerprint was given
 }
 
-func parsePin(text string) (*pin, error) {
+func parsePin(text string) (pin, error) {
+	if text == "" {
+		return pin{}, nil
+	}
 	text = strings.TrimSpace(text)
 	if digest, ok := strings.CutPrefix(strings.TrimRight(text, "="), "SHA256:"); ok {
 		if raw, err := base64.RawStdEncoding.DecodeString(digest); err == nil && len(raw) == sha256.Size {
-			return &pin{fingerprint: "SHA256:" + digest}, nil
+			return pin{fingerprint: "SHA256:" + digest}, nil
 		}
 	} else if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text)); err == nil {
 		key = plainKey(key)
-		return &pin{fingerprint: ssh.FingerprintSHA256(key), keyType: key.Type()}, nil
+		return pin{fingerprint: ssh.FingerprintSHA256(key), keyType: key.Type()}, nil
 	}
 	// The text is left out: it may be a private key, pasted by mistake.
-	return nil, token.ErrConfig.Errorf("the pinned host key is neither a public key nor a SHA256 fingerprint").
+	return pin{}, token.ErrConfig.Errorf("the pinned host key is neither a public key nor a SHA256 fingerprint").
 		WithRemedy(`write it as "ssh-ed25519 AAAA..." or "SHA256:..."`)
 }
 
@@ -66,7 +70,7 @@ func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
 			return nil, token.ErrTunnel.Errorf("cannot tell whether the host key of %s is revoked: %w", h, err)
 		}
 	}
-	if h.pin != nil {
+	if h.HostKey != "" {
 		return c, nil
 	}
 	for _, file := range h.KnownHosts {
@@ -96,7 +100,7 @@ func (c *hostKeyChecker) algorithms() []string {
 	}
 	rank := func(algorithm string) int {
 		switch {
-		case c.host.pin != nil && signsWith(c.host.pin.keyType, algorithm), canVerify(c.known, algorithm):
+		case signsWith(c.host.pin.keyType, algorithm), canVerify(c.known, algorithm):
 			return 0
 		case canVerify(c.anyPort, algorithm):
 			return 1
@@ -139,7 +143,7 @@ func (c *hostKeyChecker) check(shown ssh.PublicKey) error {
 				WithRemedy("this may be an attack; ask its owner")
 		}
 	}
-	if c.host.pin == nil {
+	if c.host.HostKey == "" {
 		if err := c.checkKnown(shown); err != nil {
 			return err
 		}
@@ -221,7 +225,7 @@ func (c *hostKeyChecker) checkUnknown(key ssh.PublicKey) error {
 		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", c.host, file, err).
 			WithRemedy("name a file that can be written with Host.KnownHosts, or pin the key with Host.HostKey %s", ssh.FingerprintSHA256(key))
 	}
-	c.log.Warn("trusting "+c.host.String()+" on first use", "key", describe(key), "file", file)
+	c.log.Warn(fmt.Sprintf("trusting %s on first use", c.host), "key", describe(key), "file", file)
 	return nil
 }
 

@@ -220,7 +220,7 @@ func FuzzPin(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, err := parsePin(text); err == nil && !strings.HasPrefix(p.fingerprint, "SHA256:") {
+		if p, err := parsePin(text); err == nil && text != "" && !strings.HasPrefix(p.fingerprint, "SHA256:") {
 			t.Errorf("%q gave the fingerprint %q", text, p.fingerprint)
 		}
 	})
@@ -231,8 +231,8 @@ func FuzzExchangeVersions(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		conn, err := exchangeVersions(&replayConn{in: strings.NewReader(text), skip: 1 << 10})
-		if err != nil {
+		conn := &wire{Conn: &commandConn{Reader: strings.NewReader(text), Writer: io.Discard}, link: new(link)}
+		if conn.exchangeVersions() != nil {
 			return
 		}
 		if rest, _ := io.ReadAll(conn); !strings.HasPrefix(string(rest), "SSH-") || !strings.HasSuffix(text, string(rest)) {

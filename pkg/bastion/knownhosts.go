@@ -18,10 +18,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The knownhosts package of x/crypto is not used to read these files. It cannot
-// say which key types to ask a server for, lets an authority's key count as a
-// host's, never matches a wildcard on a port other than 22, and loses the first
-// line after a byte order mark.
+// The knownhosts package of x/crypto is not used to read these files. It lets an
+// authority's key count as a host's, never matches a wildcard on a port other than 22,
+// and loses the first line after a byte order mark.
 
 const (
 	maxKnownHosts = 32 << 20

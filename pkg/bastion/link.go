@@ -1,15 +1,11 @@
 package bastion
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +17,7 @@ import (
 // Silence is counted in ticks rather than read from a clock, so that a pause of
 // this process does not count against the server.
 const (
+	keepAlive         = 5 * time.Second
 	ticksPerKeepAlive = 10
 	idleSilenceTicks  = ticksPerKeepAlive / 2
 	busySilenceTicks  = ticksPerKeepAlive * 2
@@ -28,69 +25,51 @@ const (
 
 var errLost = errors.New("the connection was lost")
 
-// An activityConn records when it last read a byte. Any byte shows that the server
-// is alive, which matters when a keepalive's answer is queued behind a download.
-type activityConn struct {
-	net.Conn
-	lastRead atomic.Int64 // by the wall clock, which runs on while a laptop sleeps
-}
-
-func (c *activityConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if n > 0 {
-		c.lastRead.Store(time.Now().UnixNano())
-	}
-	return n, err
-}
-
-// A link is one live SSH connection to the bastion.
+// A link is one try at an SSH connection to the bastion, shared by all who wait for it.
 type link struct {
-	peer   *hop
-	client *ssh.Client
-	conn   *activityConn
-	tick   time.Duration
+	peer       *hop
+	tick       time.Duration
+	waitingFor atomic.Value // names the server or agent, for a timeout error
 
+	ctx   context.Context // ends when the link has failed or is lost
+	close context.CancelFunc
+
+	ready  chan struct{} // closed once the next three are set
+	client *ssh.Client
+	err    error
+	failed time.Time
+
+	// Any byte shows that the server is alive, which matters when a keepalive's answer is
+	// queued behind a download. This is by the wall clock, which runs on while a laptop sleeps.
+	lastRead  atomic.Int64
 	streams   atomic.Int64
 	hasOpened atomic.Bool   // it has answered a request for a stream
 	probeNow  chan struct{} // asks for a keepalive now
-	lost      chan struct{}
-	close     func()
-}
-
-func newLink(peer *hop, client *ssh.Client, base io.Closer, conn *activityConn, keepAlive time.Duration) *link {
-	l := &link{
-		peer: peer, client: client, conn: conn, tick: keepAlive / ticksPerKeepAlive,
-		probeNow: make(chan struct{}, 1), lost: make(chan struct{}),
-	}
-	l.close = sync.OnceFunc(func() {
-		close(l.lost)
-		_ = base.Close()
-	})
-	return l
 }
 
 func (l *link) recentlyActive() bool {
-	age := time.Since(time.Unix(0, l.conn.lastRead.Load()))
-	return !isClosed(l.lost) && age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
+	select {
+	case <-l.ready:
+		age := time.Since(time.Unix(0, l.lastRead.Load()))
+		return l.ctx.Err() == nil && age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
+	default:
+		return false
+	}
 }
 
-// watch closes the link once it ends or stops answering, or when ctx ends.
-func (l *link) watch(ctx context.Context) {
+// watch returns once the link has been closed, has ended or has stopped answering.
+func (l *link) watch() {
 	defer l.close()
-	defer context.AfterFunc(ctx, l.close)()
 	go func() {
 		_ = l.client.Wait()
 		l.close()
 	}()
-	for {
+	for alive := true; alive; alive = l.sendKeepAlive() {
 		select {
-		case <-l.lost:
+		case <-l.ctx.Done():
 			return
 		case <-l.probeNow:
 		case <-time.After(ticksPerKeepAlive * l.tick):
-		}
-		if !l.sendKeepAlive() {
-			return
 		}
 	}
 }
@@ -104,15 +83,15 @@ func (l *link) sendKeepAlive() bool {
 		answer <- err
 	}()
 	for silent := 0; silent < l.silenceLimit(); silent++ {
-		before := l.conn.lastRead.Load()
+		before := l.lastRead.Load()
 		select {
 		case err := <-answer:
 			return err == nil
-		case <-l.lost:
+		case <-l.ctx.Done():
 			return false
 		case <-time.After(l.tick):
 		}
-		if l.conn.lastRead.Load() != before {
+		if l.lastRead.Load() != before {
 			silent = -1
 		}
 	}
@@ -129,6 +108,9 @@ func (l *link) silenceLimit() int {
 }
 
 func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
+	if l.err != nil {
+		return nil, l.err
+	}
 	slow := time.AfterFunc(l.tick, func() {
 		select {
 		case l.probeNow <- struct{}{}:
@@ -144,7 +126,7 @@ func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
 		return &stream{Conn: conn, link: l}, nil
 	}
 	if ctx.Err() != nil && !l.recentlyActive() {
-		return nil, errNoAnswer(l.peer.String(), ctx.Err())
+		return nil, errNoAnswer(fmt.Sprint(l.peer), ctx.Err())
 	}
 	err = errCannotOpen(ctx, l.peer, addr, err)
 	if errors.Is(err, errLost) {
@@ -188,73 +170,4 @@ func errCannotOpen(ctx context.Context, from *hop, addr string, err error) error
 		return token.ErrTunnel.Errorf("%s did not open a stream to %s: %w", from, addr, errLost).
 			WithRemedy("check the network, and the SSH server's log")
 	}
-}
-
-const (
-	clientVersion = "SSH-2.0-Go"
-
-	// maxPreamble limits the text that may come before a server's version line.
-	maxPreamble = 256 << 10
-)
-
-// A noVersionError means that a connection ended before the server's version line.
-type noVersionError struct {
-	cause    error
-	lastLine string // from the server, or from a proxy command
-}
-
-func (e *noVersionError) Error() string {
-	if e.lastLine == "" {
-		return excerpt(e.cause.Error())
-	}
-	return "the last line received was: " + excerpt(e.lastLine)
-}
-
-// isBusy reports whether the line is what sshd sends when it is over MaxStartups.
-func (e *noVersionError) isBusy() bool {
-	return slices.Contains([]string{"Exceeded MaxStartups", "Not allowed at this time"}, e.lastLine)
-}
-
-// exchangeVersions returns once the server has sent its version line. Package ssh
-// does this too, but it drops the text before that line, and needs the known
-// hosts first, which a proxy command may still be writing. It repeats the exchange
-// on the returned connection, without the server seeing that.
-func exchangeVersions(conn net.Conn) (net.Conn, error) {
-	sent, _ := io.WriteString(conn, clientVersion+"\r\n") // if this fails, so does a read
-	in := bufio.NewReader(conn)
-	failure := &noVersionError{cause: errors.New("no version line")}
-	for total := 0; total < maxPreamble; {
-		line, err := in.ReadSlice('\n')
-		if err == nil && bytes.HasPrefix(line, []byte("SSH-")) {
-			return &replayConn{Conn: conn, in: io.MultiReader(strings.NewReader(string(line)), in), skip: sent}, nil
-		}
-		if text := bytes.TrimSpace(line); len(text) > 0 {
-			failure.lastLine = string(text)
-		}
-		if err != nil {
-			failure.cause = err
-			break
-		}
-		total += len(line)
-	}
-	return nil, failure
-}
-
-// A replayConn reads from in, and drops the first skip bytes that are written.
-type replayConn struct {
-	net.Conn
-	in   io.Reader
-	skip int
-}
-
-func (c *replayConn) Read(p []byte) (int, error) { return c.in.Read(p) }
-
-func (c *replayConn) Write(p []byte) (int, error) {
-	skipped := min(c.skip, len(p))
-	c.skip -= skipped
-	if skipped == len(p) {
-		return skipped, nil
-	}
-	n, err := c.Conn.Write(p[skipped:])
-	return skipped + n, err
 }

@@ -79,7 +79,7 @@ func TestProxy(t *testing.T) {
 	wantError(t, err, token.ErrConfig, "not an https URL")
 }
 
-func TestClosingAProxyEndsItsStreamsButNotTheDialer(t *testing.T) {
+func TestClosingTheDialerEndsAProxysStreams(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})
 	p, err := d.Proxy("https://" + target)
@@ -90,7 +90,8 @@ func TestClosingAProxyEndsItsStreamsButNotTheDialer(t *testing.T) {
 
 	// The first bytes of the stream arrive together with the request.
 	login := http.Request{Header: http.Header{}}
-	login.SetBasicAuth(proxyUser, p.password)
+	password, _ := p.URL().User.Password()
+	login.SetBasicAuth(p.URL().User.Username(), password)
 	_, err = io.WriteString(conn, "CONNECT "+target+" HTTP/1.1\r\nProxy-Authorization: "+login.Header.Get("Authorization")+"\r\n\r\nearly")
 	check.NoError(t, err)
 	const want = "HTTP/1.1 200 Connection established\r\n\r\nearly"
@@ -99,9 +100,8 @@ func TestClosingAProxyEndsItsStreamsButNotTheDialer(t *testing.T) {
 		t.Fatalf("got %q, %v", got, err)
 	}
 
-	check.NoError(t, p.Close())
+	check.NoError(t, d.Close())
 	if _, err := conn.Read(got); err == nil {
 		t.Error("a stream outlived its proxy")
 	}
-	mustDial(t, d)
 }

@@ -257,6 +257,28 @@ func TestListAndStop(t *testing.T) {
 	}
 }
 
+func TestListNamesTheCluster(t *testing.T) {
+	u := newUser(t, sshtest.Options{})
+	u.mustSignIn()
+	if got, table := u.onlyTunnel().Cluster, u.Run("tunnel", "list").Stdout; got != clitest.Cluster || !strings.Contains(table, " "+got+" ") {
+		t.Errorf("got %q and:\n%s", got, table)
+	}
+	u.tunnels("stop", "--all")
+
+	// A GKE entry has no name, so it comes from the kubeconfig.
+	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + u.AddAccessToken("dev@example.com"))
+	u.WantCredential(u.Run("gke", "--bastion", "dev@"+u.bastion.Addr, "--server", "https://"+target, "--proxy-url", "http://"+u.proxy))
+	for config, want := range map[string]string{
+		"[": "",
+		"clusters: [{name: a, cluster: {server: 'https://other.test'}}, {name: shop, cluster: {server: 'https://api.private.test', proxy-url: 'http://" + u.proxy + "'}}]": "shop",
+	} {
+		u.Setenv("KUBECONFIG=" + u.Write("config", config))
+		if got := u.onlyTunnel().Cluster; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestStopIgnoresAnotherUsersTunnelOnThePort(t *testing.T) {
 	u := newUser(t, sshtest.Options{})
 	u.mustSignIn()

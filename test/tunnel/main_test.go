@@ -90,7 +90,7 @@ func (u *user) port() string {
 
 type listed struct {
 	ProxyURL, State, Cluster, Server, Bastion string
-	Streams, PID                     int
+	Streams, PID                              int
 }
 
 func (u *user) tunnels(args ...string) []listed {

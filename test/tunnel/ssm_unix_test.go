@@ -43,7 +43,7 @@ func newSSMUser(t *testing.T, script string) *user {
 
 // opensPort is the script of a plugin whose port is that of a server in the test.
 // It then waits for a signal, or for a line in exitFile, which it prints before it fails.
-func opensPort(t *testing.T, serve func(net.Conn)) (script, exitFile string) {
+func opensPort(t testing.TB, serve func(net.Conn)) (script, exitFile string) {
 	_, port, _ := net.SplitHostPort(sshtest.StartServer(t, serve))
 	exitFile = filepath.Join(t.TempDir(), "exit")
 	check.NoError(t, syscall.Mkfifo(exitFile, 0o600))
@@ -204,7 +204,7 @@ func TestADeniedSearchNamesTheTagAndThePermission(t *testing.T) {
 
 // pluginEnv starts a tunnel, and returns the environment of its session-manager-plugin.
 func (u *user) pluginEnv(flags ...string) environ.Env {
-	script, _ := opensPort(u.T.(*testing.T), sshtest.Echo)
+	script, _ := opensPort(u.T, sshtest.Echo)
 	u.installSSMPlugin("1.3.0.0", "/usr/bin/env >'"+u.Path("env")+"'; "+script)
 	u.WantCredential(u.signIn(append(flags, "--bastion", "ssm://"+instance)...))
 	return strings.Split(check.ReadFile(u.T, u.Path("env")), "\n")
@@ -236,7 +236,7 @@ func TestThePluginResumesWithCurrentKeysOfTheSameIdentity(t *testing.T) {
 			u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{role + c.first}})
 			save := func(arn string) fakecloud.Credentials {
 				keys := u.Cloud.AddSession(arn, time.Hour)
-				u.Write("keys", fmt.Sprintf("[dev]\naws_access_key_id=%s\naws_secret_access_key=%s\naws_session_token=%s\n", keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken))
+				u.Write("keys", "[dev]\n"+keys.INI())
 				return keys
 			}
 			u.Setenv("AWS_SHARED_CREDENTIALS_FILE=keys") // the tunnel's directory is not the client's

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
@@ -21,13 +20,9 @@ import (
 
 const (
 	maxHeaderBytes = 16 << 10
-	bufferSize     = 32 << 10 // the payload of an SSH packet
 	maxReason      = 1 << 10
 	headerTimeout  = 30 * time.Second
 )
-
-// buffers saves a new connection the cost of allocating and collecting two.
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Target returns the host and port that a client of the API server at the given
 // URL asks its proxy for.
@@ -93,18 +88,14 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The stream carries TLS, whose clients never half-close. Waiting for the
 	// second side would only let a dead peer hold the stream open.
 	ctx, done := context.WithCancel(r.Context())
-	go relay(remote, io.MultiReader(bytes.NewReader(early), client), done)
-	go relay(client, remote, done)
+	relay := func(to io.Writer, from io.Reader) {
+		_, _ = io.Copy(to, from)
+		done()
+	}
+	go relay(remote, io.MultiReader(bytes.NewReader(early), client))
+	go relay(client, remote)
 	<-ctx.Done()
 	_ = client.Close() // first, since closing the remote end may wait on a stalled connection
-}
-
-func relay(to io.Writer, from io.Reader, done func()) {
-	defer done()
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	// The wrappers hide ReadFrom and WriteTo, which would allocate buffers of their own.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 }
 
 // Refuse fails a request with a reason phrase of its own. That phrase is the

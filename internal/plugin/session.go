@@ -85,15 +85,18 @@ func (s *Session) Snapshot() (cloud.Snapshot, error) { return s.inv.Config.Snaps
 // TunnelConfig describes the invocation's tunnel. Its Bastion may be empty, and
 // so may identity unless the tunnel is to start.
 func (s *Session) TunnelConfig(identity cloud.Snapshot) tunnel.Config {
-	starter, _ := identity.(tunnel.SSMStarter) // a cloud without it refuses such a bastion
-	return tunnel.Config{
-		Flags:   tunnel.Options(s.inv.Common.Tunnel),
+	req := tunnel.Config{
+		Flags:   s.inv.Common.Tunnel,
 		Dir:     s.dir,
 		Env:     s.host.Env,
 		Timeout: s.inv.Common.Timeout,
 		Logger:  s.host.Logger,
-		SSM:     starter,
 	}
+	if identity != nil {
+		req.Cluster = s.inv.Config.ClusterName()
+		req.SSM, _ = identity.(tunnel.SSMStarter) // a cloud without it refuses such a bastion
+	}
+	return req
 }
 
 // token returns a token of src, from the cache unless it says --refresh.

@@ -2,10 +2,12 @@ package library_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,12 +85,29 @@ func (tn tenant) wantOwnToken(t *testing.T, cloud *fakecloud.Cloud, src token.So
 type queuedSource struct {
 	token.Source
 	slots chan struct{}
+	mints *atomic.Int32
 }
 
 func (s queuedSource) Token(ctx context.Context) (token.Token, error) {
 	s.slots <- struct{}{}
 	defer func() { <-s.slots }()
+	s.mints.Add(1)
 	return s.Source.Token(ctx)
+}
+
+// A timeoutCounter counts the attempts that ran out of time. Each may be repeated.
+type timeoutCounter struct {
+	http.RoundTripper
+	count atomic.Int32
+}
+
+func (c *timeoutCounter) RoundTrip(req *http.Request) (*http.Response, error) {
+	context.AfterFunc(req.Context(), func() {
+		if errors.Is(req.Context().Err(), context.DeadlineExceeded) {
+			c.count.Add(1)
+		}
+	})
+	return c.RoundTripper.RoundTrip(req)
 }
 
 func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
@@ -99,16 +118,18 @@ func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
 			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 			client := pooledClient()
 			defer client.CloseIdleConnections()
+			timeouts := &timeoutCounter{RoundTripper: client.Transport}
 			store := cache.NewMemory(tenants)
 
 			var wg sync.WaitGroup
+			var mints atomic.Int32
 			start, slots := make(chan struct{}), make(chan struct{}, maxConns)
 			for n := range tenants {
-				tn := newTenant(cloud, client, n)
+				tn := newTenant(cloud, &http.Client{Transport: timeouts}, n)
 				newSource := tn.newSource
 				tn.newSource = func() (token.Source, error) {
 					src, err := newSource()
-					return queuedSource{src, slots}, err
+					return queuedSource{src, slots, &mints}, err
 				}
 				var src token.Source
 				for g := range goroutines {
@@ -128,8 +149,8 @@ func TestThousandTenantsMintOnceEachAndNeverMix(t *testing.T) {
 			wg.Wait()
 
 			// Every tenant has its token, so none can have made a second call.
-			if got := cloud.Count(fakecloud.Any); got != tenants {
-				t.Errorf("%d tenants made %d calls", tenants, got)
+			if got := cloud.Count(fakecloud.Any); mints.Load() != tenants || got < tenants || got > tenants+int(timeouts.count.Load()) {
+				t.Errorf("%d tenants minted %d times in %d calls, of which %d timed out", tenants, mints.Load(), got, timeouts.count.Load())
 			}
 		})
 	}

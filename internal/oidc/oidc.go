@@ -153,7 +153,7 @@ func loadGitHub(audience string, env environ.Env) (Source, error) {
 	endpoint, bearer := strings.TrimSpace(env.Get(urlVariable)), strings.TrimSpace(env.Get(bearerVariable))
 	if endpoint == "" || bearer == "" {
 		return nil, token.ErrLogin.Errorf("the job cannot request an OIDC token: %s and %s are not both set", urlVariable, bearerVariable).
-			WithRemedy("give the job the permission id-token: write; pass both variables to any container that it starts")
+			WithRemedy("give the job the permission id-token: write, or in Forgejo enable-openid-connect: true; pass both variables to any container that it starts")
 	}
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {

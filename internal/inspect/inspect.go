@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -190,23 +191,17 @@ func resemblesToken(text string) bool {
 func readPipe(ctx context.Context, name string, open func() (io.ReadCloser, error)) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
+	data, err := wait.Call(ctx, func() ([]byte, error) {
 		pipe, err := open()
 		if err != nil {
-			done <- token.ErrConfig.Errorf("%w", err).WithRemedy("check the path and its permissions")
-			return
+			return nil, token.ErrConfig.Errorf("%w", err).WithRemedy("check the path and its permissions")
 		}
 		defer pipe.Close()
-		data, err = safefile.ReadAll(pipe, name, maxInput)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done():
+		return safefile.ReadAll(pipe, name, maxInput)
+	})
+	if err != nil && ctx.Err() != nil {
 		return nil, token.ErrUnreachable.Errorf("the input did not end: %w", ctx.Err()).
 			WithRemedy("see what the command that writes it is waiting for")
 	}
+	return data, err
 }

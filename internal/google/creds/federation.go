@@ -99,28 +99,15 @@ func (s staticSubject) SubjectToken(context.Context, externalaccount.SupplierOpt
 func (c *chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) (*oauth2.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
 	defer cancel()
-	type result struct {
-		token *oauth2.Token
-		err   error
-	}
 	defer wait.Announce(ctx, c.API.Logger, c.Description)()
-	done := make(chan result, 1)
-	go func() {
-		t, err := source.Token()
-		done <- result{t, err}
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, callbackError(c.Description, ctx.Err())
-	case r := <-done:
-		if r.err != nil {
-			return nil, callbackError(c.Description, r.err)
-		}
-		if r.token == nil || !gcpapi.IsWord(r.token.AccessToken) {
-			return nil, callbackError(c.Description, errNoToken)
-		}
-		return r.token, nil
+	t, err := wait.Call(ctx, source.Token)
+	if err == nil && (t == nil || !gcpapi.IsWord(t.AccessToken)) {
+		err = errNoToken
 	}
+	if err != nil {
+		return nil, callbackError(c.Description, err)
+	}
+	return t, nil
 }
 
 func (c *chain) fromFederation(ctx context.Context, f gcpconfig.Exchange) (*oauth2.Token, error) {

@@ -28,6 +28,24 @@ func Announce(ctx context.Context, logger *slog.Logger, what string) (done func(
 	}
 }
 
+// Call returns what f does, or the error of ctx if that ends first. It is for a call
+// that cannot be cancelled, whose goroutine is then abandoned.
+func Call[T any](ctx context.Context, f func() (T, error)) (result T, _ error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = f()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
+}
+
 // AgainIfSuspended calls get, and once more if its result expired on the way here,
 // as it does when this process is suspended. A zero expiry never passes.
 func AgainIfSuspended(now func() time.Time, get func() (expiry time.Time)) {

@@ -18,7 +18,7 @@ import (
 
 const (
 	// An optional service has this long for its first answer: enough for a second attempt.
-	patience = 8 * time.Second
+	patience = 7 * time.Second
 
 	// A service is given up after this many calls in a row have failed, each with its retries.
 	maxFailures = 3

@@ -53,12 +53,8 @@ type Problem struct {
 // Explain reports on a token or an ExecCredential as of now. Input that is
 // neither is an error of kind [token.ErrConfig].
 func Explain(data []byte, now time.Time) (*Report, error) {
-	text, err := safefile.DecodeText(data)
-	if err != nil {
-		return nil, errInput("the input is " + err.Error())
-	}
 	r := &Report{Problems: []Problem{}, Notes: []string{}, now: now}
-	switch text = strings.TrimSpace(text); {
+	switch text := strings.TrimSpace(safefile.DecodeText(data)); {
 	case text == "":
 		return nil, errInput("the input is empty")
 	case text[0] == '{':

@@ -99,11 +99,7 @@ func Merge(files []*File) *clientcmdapi.Config {
 // explain replaces an error of client-go's loader, because some of those quote
 // the file: the one for a repeated name prints every token.
 func explain(path string, data []byte, loadErr error) error {
-	text, err := safefile.DecodeText(data)
-	if err != nil {
-		return token.ErrConfig.Errorf("%s: %w", path, err).WithRemedy("save the file as UTF-8")
-	}
-	line, cause := findCause(text, loadErr)
+	line, cause := findCause(safefile.DecodeText(data), loadErr)
 	if line > 0 {
 		path += ":" + strconv.Itoa(line)
 	}

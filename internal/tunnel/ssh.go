@@ -48,7 +48,7 @@ func (r sshRoute) dialer() (*bastion.Dialer, error) {
 	if r.KeyData == "" {
 		return bastion.New(r.Config)
 	}
-	text, _ := safefile.DecodeText([]byte(r.KeyData)) // if it fails, so does the parser
+	text := safefile.DecodeText([]byte(r.KeyData))
 	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return nil, token.ErrConfig.Errorf("the key in %s has a passphrase", environ.SSHKeyData).

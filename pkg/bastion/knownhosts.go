@@ -129,7 +129,7 @@ func addKnown(file, name string, key ssh.PublicKey) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if text, _ := safefile.DecodeText(old); !strings.HasSuffix(string(old), text) {
+	if text := safefile.DecodeText(old); !strings.HasSuffix(string(old), text) {
 		return errors.New("it is not in UTF-8")
 	}
 	line := fmt.Sprintf("%s %s", name, ssh.MarshalAuthorizedKey(key))

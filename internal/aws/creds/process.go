@@ -88,9 +88,8 @@ func parseProcessOutput(output []byte) (keys aws.Credentials, badExpiry bool, er
 		AccessKeyID, SecretAccessKey, SessionToken string
 		Expiration                                 json.RawMessage
 	}
-	text, err := safefile.DecodeText(output)
 	switch {
-	case err != nil || json.Unmarshal([]byte(text), &reply) != nil:
+	case json.Unmarshal([]byte(safefile.DecodeText(output)), &reply) != nil:
 		return keys, false, errors.New("printed something other than credentials in JSON")
 	case reply.Version != 1:
 		return keys, false, errors.New("printed a Version other than 1")

@@ -88,10 +88,7 @@ func (s *Resolved) useInjected() error {
 
 func (s *Resolved) useInjectedJSON(id *Identity) error {
 	const name = "the injected JSON"
-	text, err := safefile.DecodeText(id.json)
-	if err != nil {
-		return token.ErrConfig.Errorf("%s: %w", name, err).WithRemedy("encode it as UTF-8")
-	}
+	text := safefile.DecodeText(id.json)
 	if err := s.useJSON(name, text); err != nil || id.trusted {
 		return err
 	}

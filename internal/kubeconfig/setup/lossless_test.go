@@ -81,9 +81,8 @@ func checkNothingIsLost(t *testing.T, text string) {
 	if report := convert(t, e); len(report.Changed) != 4 {
 		t.Fatalf("got %+v for:\n%s", report, text)
 	}
-	before, _ := safefile.DecodeText([]byte(text))
-	after, err := safefile.DecodeText([]byte(check.ReadFile(t, e.Path)))
-	check.NoError(t, err)
+	before := safefile.DecodeText([]byte(text))
+	after := safefile.DecodeText([]byte(check.ReadFile(t, e.Path)))
 	if json.Valid([]byte(before)) && !json.Valid([]byte(after)) {
 		t.Errorf("it is no longer JSON:\n%s", after)
 	}
@@ -95,7 +94,7 @@ func checkNothingIsLost(t *testing.T, text string) {
 
 	added := newEntry("new")
 	added.named = false // so that the current context stays
-	_, err = tryAdd(t, e, added)
+	_, err := tryAdd(t, e, added)
 	check.NoError(t, err)
 	wantOnlyInsertions(t, text, check.ReadFile(t, e.Path))
 	config := load(t, e)

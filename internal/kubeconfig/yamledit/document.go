@@ -34,10 +34,7 @@ type Document struct {
 
 // Parse reads a document that is a mapping, or empty. Its errors quote nothing.
 func Parse(original []byte) (*Document, error) {
-	text, err := safefile.DecodeText(original)
-	if err != nil {
-		return nil, err
-	}
+	text := safefile.DecodeText(original)
 	d := &Document{original: original, text: text}
 	data, err := readData(original)
 	var parsed yaml.Node

@@ -97,15 +97,15 @@ func ReadText(path string, limit int64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return DecodeText(data)
+	return DecodeText(data), nil
 }
 
 // DecodeText drops a byte order mark, and converts the UTF-16 that Windows
 // PowerShell writes. Other bytes pass through, so that a comment in a legacy
 // encoding does no harm.
-func DecodeText(data []byte) (string, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return string(text), err
+func DecodeText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	return string(text)
 }
 
 // Encoding returns the byte order mark that data starts with, if any, and a

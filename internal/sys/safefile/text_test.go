@@ -10,8 +10,16 @@ import (
 
 func TestLegacyEncodingPassesThrough(t *testing.T) {
 	for _, text := range []string{"", "a", "# caf\xe9\n"} {
-		if got, err := safefile.DecodeText([]byte(text)); got != text || err != nil {
-			t.Errorf("%q was read as %q, %v", text, got, err)
+		if got := safefile.DecodeText([]byte(text)); got != text {
+			t.Errorf("%q was read as %q", text, got)
+		}
+	}
+}
+
+func TestDamagedUTF16IsMarkedAndNotCutShort(t *testing.T) {
+	for data, want := range map[string]string{"\xff\xfea\x00b": "a\uFFFD", "\xff\xfe\x00\xd8a\x00": "\uFFFDa"} {
+		if got := safefile.DecodeText([]byte(data)); got != want {
+			t.Errorf("%q was read as %q", data, got)
 		}
 	}
 }
@@ -21,8 +29,8 @@ func FuzzEveryEncodingReadsTheSame(f *testing.F) {
 	f.Add("")
 	f.Fuzz(func(t *testing.T, text string) {
 		marked := "\uFEFF" + string([]rune(text))
-		want, wantErr := safefile.DecodeText([]byte(marked))
-		if wantErr == nil && "\uFEFF"+want != marked {
+		want := safefile.DecodeText([]byte(marked))
+		if "\uFEFF"+want != marked {
 			t.Errorf("UTF-8: got %q", want)
 		}
 		for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
@@ -30,8 +38,8 @@ func FuzzEveryEncodingReadsTheSame(f *testing.F) {
 			for _, unit := range utf16.Encode([]rune(marked)) {
 				data = order.AppendUint16(data, unit)
 			}
-			if got, err := safefile.DecodeText(data); got != want || (err == nil) != (wantErr == nil) {
-				t.Errorf("%v: got %q, %v", order, got, err)
+			if got := safefile.DecodeText(data); got != want {
+				t.Errorf("%v: got %q", order, got)
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -39,10 +41,6 @@ There is nothing to start by hand: eks and gke start a tunnel when they are give
 	return cmd
 }
 
-type tunnelListing struct {
-	Tunnels []tunnel.Info `json:"tunnels"`
-}
-
 func (a *app) tunnelListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
@@ -50,11 +48,9 @@ func (a *app) tunnelListCommand() *cobra.Command {
 		Example: "  kube-cloud-auth tunnel list -o json",
 		Args:    cobra.NoArgs,
 	}
-	format, dir := addOutputFlag(cmd), a.addTunnelDirFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.printTunnels(tunnel.List(cmd.Context(), dir(), a.env), *format == "json")
-	}
-	return cmd
+	return a.reportingTunnels(cmd, func(dir string, _ []string) ([]tunnel.Info, error) {
+		return tunnel.List(cmd.Context(), dir, a.env), nil
+	})
 }
 
 func (a *app) tunnelStopCommand() *cobra.Command {
@@ -66,38 +62,15 @@ func (a *app) tunnelStopCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	format, dir := addOutputFlag(cmd), a.addTunnelDirFlag(cmd)
 	all := cmd.Flags().Bool("all", false, "stop all of your tunnels")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		port, err := portToStop(args, *all)
-		if err != nil {
-			return err
+	return a.reportingTunnels(cmd, func(dir string, args []string) ([]tunnel.Info, error) {
+		text := strings.Join(args, "")
+		if *all == (len(args) == 1) || !*all && !connectproxy.ValidPort(text) {
+			return nil, token.ErrConfig.Errorf("give either a port from 1 to 65535 or --all").WithRemedy("run: %s tunnel list", execentry.Self)
 		}
-		stopped, err := tunnel.Stop(cmd.Context(), dir(), a.env, port)
-		if err != nil && len(stopped) == 0 {
-			return err
-		}
-		if err := a.printTunnels(stopped, *format == "json"); err != nil {
-			return err
-		}
-		return err
-	}
-	return cmd
-}
-
-func portToStop(args []string, all bool) (uint16, error) {
-	const remedy = "run: " + string(execentry.Self) + " tunnel list"
-	if all == (len(args) == 1) {
-		return 0, token.ErrConfig.Errorf("give either a port or --all").WithRemedy(remedy)
-	}
-	if all {
-		return 0, nil
-	}
-	port, err := strconv.ParseUint(args[0], 10, 16)
-	if err != nil || port == 0 {
-		return 0, token.ErrConfig.Errorf("%q is not a port", args[0]).WithRemedy(remedy)
-	}
-	return uint16(port), nil
+		port, _ := strconv.ParseUint(text, 10, 16) // zero for all
+		return tunnel.Stop(cmd.Context(), dir, a.env, uint16(port))
+	})
 }
 
 func (a *app) tunnelServeCommand() *cobra.Command {
@@ -138,30 +111,44 @@ func (a *app) tunnelKeysCommand() *cobra.Command {
 	}
 }
 
-// addTunnelDirFlag adds --cache-dir. With no cache directory the result is "", since
-// tunnels do without one.
-func (a *app) addTunnelDirFlag(cmd *cobra.Command) (dir func() string) {
+// reportingTunnels makes cmd print the tunnels that run returns, even with an error.
+func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, args []string) ([]tunnel.Info, error)) *cobra.Command {
 	var flags execentry.Common
 	flags.BindCacheDir(cmd.Flags())
-	return func() string {
-		dir, _ := plugin.CacheDir(flags.CacheDir, a.env)
-		return dir
+	format := addOutputFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, _ := plugin.CacheDir(flags.CacheDir, a.env) // tunnels do without one
+		tunnels, err := run(dir, args)
+		if err != nil && len(tunnels) == 0 {
+			return err
+		}
+		a.nameClusters(tunnels)
+		return cmp.Or(a.printTunnels(tunnels, *format == "json"), err)
+	}
+	return cmd
+}
+
+// nameClusters asks the kubeconfig for the names that GKE entries do not have.
+func (a *app) nameClusters(tunnels []tunnel.Info) {
+	if !slices.ContainsFunc(tunnels, func(t tunnel.Info) bool { return t.Cluster == "" }) {
+		return
+	}
+	config, err := kubeconfig.Load("", a.env)
+	if err != nil {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
+		for i, t := range tunnels {
+			if c := config.Clusters[name]; t.Cluster == "" && t.ProxyURL == c.ProxyURL && t.Server == "https://"+cloud.Address(c.Server) {
+				tunnels[i].Cluster = name
+			}
+		}
 	}
 }
 
 func (a *app) printTunnels(tunnels []tunnel.Info, asJSON bool) error {
-	// A GKE entry does not name its cluster, but the kubeconfig may.
-	if config, err := kubeconfig.Load("", a.env); err == nil {
-		for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
-			for i, t := range tunnels {
-				if t.Cluster == "" && t.Server == "https://"+cloud.Address(config.Clusters[name].Server) && t.ProxyURL == config.Clusters[name].ProxyURL {
-					tunnels[i].Cluster = name
-				}
-			}
-		}
-	}
 	if asJSON {
-		return writeJSON(a.stdout, tunnelListing{tunnels})
+		return writeJSON(a.stdout, map[string][]tunnel.Info{"tunnels": tunnels})
 	}
 	if len(tunnels) == 0 {
 		_, err := fmt.Fprintln(a.stdout, "No tunnel is running.")

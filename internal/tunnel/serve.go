@@ -90,7 +90,10 @@ func listen(in io.Reader) (s *server, err error) {
 		return nil, token.ErrConfig.Errorf("this command is only for the plugin to run").
 			WithRemedy("pass --bastion to eks or gke, which start the tunnel")
 	}
-	if s.listener, err = net.Listen("tcp", s.Listen); err != nil {
+	// Keepalives and Multipath TCP do nothing on loopback, and slow each new connection.
+	plainTCP := net.ListenConfig{KeepAlive: -1}
+	plainTCP.SetMultipathTCP(false)
+	if s.listener, err = plainTCP.Listen(context.Background(), "tcp", s.Listen); err != nil {
 		return nil, token.ErrTunnel.Errorf("the tunnel cannot listen on its port: %w", err).
 			WithRemedy("choose another port for the proxy URL, above 1023")
 	}
@@ -125,7 +128,7 @@ func (s *server) run(ctx context.Context) {
 		case <-s.closed:
 			open = false
 		case <-time.After(interval):
-			s.closeIf(s.isIdle)
+			s.closeIf(func() bool { return s.unusedFor(s.Idle) || !s.worked && s.unusedFor(startupIdleTimeout) })
 			releaseMemory()
 		}
 	}
@@ -146,21 +149,6 @@ func releaseMemory() {
 }
 
 func (s *server) close() { s.closeIf(func() bool { return true }) }
-
-// stop returns once the session and any child have ended, since a CI job may
-// lose its machine right after "tunnel stop".
-func (s *server) stop() {
-	s.closeIf(func() bool { s.stopped = true; return true })
-	_ = s.closeDialer()
-}
-
-func (s *server) isIdle() bool {
-	limit := s.Idle
-	if !s.worked {
-		limit = min(limit, startupIdleTimeout)
-	}
-	return s.unusedFor(limit)
-}
 
 func (s *server) unusedFor(d time.Duration) bool {
 	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= d
@@ -251,7 +239,8 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:
 		s.closeWhenUnused()
 	case q.Op == opStop && q.Instance == s.instance:
-		s.stop()
+		s.closeIf(func() bool { s.stopped = true; return true })
+		_ = s.closeDialer() // before the reply, since a CI job may lose its machine right after it
 	}
 
 	s.mu.Lock()

@@ -242,10 +242,7 @@ func TestThePluginResumesWithCurrentKeysOfTheSameIdentity(t *testing.T) {
 			u.Setenv("AWS_SHARED_CREDENTIALS_FILE=keys") // the tunnel's directory is not the client's
 			want := save(role + c.first)
 			env := u.pluginEnv("--profile", "dev")
-			load := func(password string) (aws.Credentials, error) {
-				return endpointcreds.New(env.Get("AWS_CONTAINER_CREDENTIALS_FULL_URI"), func(o *endpointcreds.Options) { o.AuthorizationToken = password }).Retrieve(t.Context())
-			}
-			if _, err := load(""); err == nil {
+			if _, err := loadKeys(t, env, ""); err == nil {
 				t.Error("the keys need no password")
 			}
 
@@ -254,7 +251,7 @@ func TestThePluginResumesWithCurrentKeysOfTheSameIdentity(t *testing.T) {
 			} else if next := save(role + c.next); c.renewed {
 				want = next
 			}
-			got, err := load(env.Get("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
+			got, err := loadKeys(t, env, env.Get("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
 			if err != nil || got.AccessKeyID != want.AccessKeyID || got.SessionToken != want.SessionToken {
 				t.Errorf("got %s, %v; want %s", got.AccessKeyID, err, want.AccessKeyID)
 			}
@@ -266,6 +263,29 @@ func TestThePluginResumesWithCurrentKeysOfTheSameIdentity(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestThePluginResumesWithANewSessionOfTheRole(t *testing.T) {
+	const session = "arn:aws:sts::111122223333:assumed-role/Ops/EKSGetTokenAuth"
+	u := newUser(t, sshtest.Options{})
+	role := u.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/Ops", Trust: []string{devARN}})
+	u.Cloud.AddSSMInstance(fakecloud.SSMInstance{ID: instance, Region: "eu-west-1", Allowed: []string{session}})
+	env := u.pluginEnv("--role-arn", role.ARN, "--cache", "none")
+	before := u.Cloud.Count(fakecloud.AssumeRole)
+
+	keys, err := loadKeys(t, env, env.Get("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
+	check.NoError(t, err)
+	u.WantCalls(fakecloud.AssumeRole, before+1)
+	if first := u.Cloud.Calls(fakecloud.SSMStartSession)[0]; strings.Contains(first.Header.Get("Authorization"), keys.AccessKeyID) {
+		t.Error("got the first keys again")
+	}
+	u.tunnels("stop", "--all")
+	u.wantNoSession() // which only its owner can end
+}
+
+// loadKeys asks for keys as the plugin's SDK does.
+func loadKeys(t *testing.T, env environ.Env, password string) (aws.Credentials, error) {
+	return endpointcreds.New(env.Get("AWS_CONTAINER_CREDENTIALS_FULL_URI"), func(o *endpointcreds.Options) { o.AuthorizationToken = password }).Retrieve(t.Context())
 }
 
 func TestAnInvalidInstanceIDIsNotBlamedOnPermissions(t *testing.T) {

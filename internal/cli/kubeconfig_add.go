@@ -196,7 +196,7 @@ func showGroups(cmd *cobra.Command) {
 func (a *app) portChooser(ctx context.Context, common execentry.Common) setup.PortChooser {
 	return func(flags execentry.Tunnel, taken []string) (string, error) {
 		request := plugin.Open(cloud.Invocation{Program: execentry.Self, Common: common}, a.host(common)).TunnelConfig(nil)
-		request.Flags = tunnel.Options(flags)
+		request.Flags = flags
 		return tunnel.ChooseProxyURL(ctx, request, taken)
 	}
 }

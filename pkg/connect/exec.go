@@ -99,7 +99,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	}
 	var dialer *bastion.Dialer
 	if route.Bastion != "" {
-		dialer, err = tunnel.NewSSHDialer(ctx, tunnel.Config{Flags: tunnel.Options(*route), Env: env, Timeout: inv.Common.Timeout, Logger: opts.Logger})
+		dialer, err = tunnel.NewSSHDialer(ctx, tunnel.Config{Flags: *route, Env: env, Timeout: inv.Common.Timeout, Logger: opts.Logger})
 		if err != nil {
 			return nil, err
 		}

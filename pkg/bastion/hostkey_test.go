@@ -231,7 +231,7 @@ func FuzzExchangeVersions(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		conn := &wire{Conn: &commandConn{Reader: strings.NewReader(text), Writer: io.Discard}, link: new(link)}
+		conn := &wire{Conn: &commandConn{Reader: strings.NewReader(text), Writer: io.Discard}}
 		if conn.exchangeVersions() != nil {
 			return
 		}

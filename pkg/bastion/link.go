@@ -34,14 +34,12 @@ type link struct {
 	ctx   context.Context // ends when the link has failed or is lost
 	close context.CancelFunc
 
-	ready  chan struct{} // closed once the next three are set
+	ready  chan struct{} // closed once the next four are set
 	client *ssh.Client
+	conn   *wire // to the bastion, whose silence a jump host must not hide
 	err    error
 	failed time.Time
 
-	// Any byte shows that the server is alive, which matters when a keepalive's answer is
-	// queued behind a download. This is by the wall clock, which runs on while a laptop sleeps.
-	lastRead  atomic.Int64
 	streams   atomic.Int64
 	hasOpened atomic.Bool   // it has answered a request for a stream
 	probeNow  chan struct{} // asks for a keepalive now
@@ -50,8 +48,11 @@ type link struct {
 func (l *link) recentlyActive() bool {
 	select {
 	case <-l.ready:
-		age := time.Since(time.Unix(0, l.lastRead.Load()))
-		return l.ctx.Err() == nil && age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
+		if l.ctx.Err() != nil {
+			return false
+		}
+		age := time.Since(time.Unix(0, l.conn.lastRead.Load()))
+		return age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
 	default:
 		return false
 	}
@@ -83,7 +84,7 @@ func (l *link) sendKeepAlive() bool {
 		answer <- err
 	}()
 	for silent := 0; silent < l.silenceLimit(); silent++ {
-		before := l.lastRead.Load()
+		before := l.conn.lastRead.Load()
 		select {
 		case err := <-answer:
 			return err == nil
@@ -91,7 +92,7 @@ func (l *link) sendKeepAlive() bool {
 			return false
 		case <-time.After(l.tick):
 		}
-		if l.lastRead.Load() != before {
+		if l.conn.lastRead.Load() != before {
 			silent = -1
 		}
 	}

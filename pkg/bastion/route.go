@@ -72,25 +72,26 @@ func (d *Dialer) dialFirst(ctx context.Context) (net.Conn, error) {
 	return conn, err
 }
 
-// logInAll sets l.client, or closes base. It reports whether a server dropped the connection,
+// logInAll sets l.client and l.conn, or closes base. It reports whether a server dropped the connection,
 // but not a proxy command that failed, which may be slow or costly to run again.
 func (d *Dialer) logInAll(ctx context.Context, l *link, base net.Conn) (dropped bool, err error) {
 	keepOpen := context.AfterFunc(ctx, func() { _ = base.Close() })
-	w := &wire{Conn: base, link: l}
-	l.client, err = d.logIn(ctx, d.hops[0], w)
+	w := &wire{Conn: base}
+	l.client, err = d.logIn(ctx, l, d.hops[0], w)
 	for i := 1; err == nil && i < len(d.hops); i++ {
 		l.waitingFor.Store(fmt.Sprint(d.hops[i]))
-		w = &wire{link: l}
+		w = new(wire)
 		if w.Conn, err = l.client.DialContext(ctx, "tcp", d.hops[i].Addr); err != nil {
 			err = errCannotOpen(ctx, d.hops[i-1], d.hops[i].Addr, err)
 		} else {
-			l.client, err = d.logIn(ctx, d.hops[i], w)
+			l.client, err = d.logIn(ctx, l, d.hops[i], w)
 		}
 	}
 	if !keepOpen() {
 		err = ctx.Err()
 	}
 	if err == nil {
+		l.conn = w
 		return false, nil
 	}
 	_ = base.Close()
@@ -102,7 +103,7 @@ func (d *Dialer) logInAll(ctx context.Context, l *link, base net.Conn) (dropped 
 	return busy || early && w.lastLine == "", err
 }
 
-func (d *Dialer) logIn(ctx context.Context, h *hop, conn *wire) (*ssh.Client, error) {
+func (d *Dialer) logIn(ctx context.Context, l *link, h *hop, conn *wire) (*ssh.Client, error) {
 	failed := func(cause error) error {
 		return token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, excerpt(cause.Error())).
 			WithRemedy("check that an SSH server listens on that port, and see its log")
@@ -114,7 +115,7 @@ func (d *Dialer) logIn(ctx context.Context, h *hop, conn *wire) (*ssh.Client, er
 	if err != nil {
 		return nil, err
 	}
-	keys := &authKeys{host: h, env: d.cfg.Env, link: conn.link}
+	keys := &authKeys{host: h, env: d.cfg.Env, link: l}
 	ctx, closeAgent := context.WithCancel(ctx)
 	defer closeAgent()
 
@@ -148,13 +149,16 @@ func excerpt(text string) string {
 	return oneline.Of(oneline.Clip(strings.TrimPrefix(text, "ssh: handshake failed: "), maxExcerpt))
 }
 
-// A wire is the connection to one server. It tells its link of each read.
+// A wire is the connection to one server.
 type wire struct {
 	net.Conn
-	link     *link
 	lastLine string    // before the version line, from the server or a proxy command
 	in       io.Reader // from the version line on
 	sent     int       // how much of the next writes has been sent already
+
+	// Any byte shows that the server is alive, which matters when a keepalive's answer is
+	// queued behind a download. This is by the wall clock, which runs on while a laptop sleeps.
+	lastRead atomic.Int64
 }
 
 // exchangeVersions returns once the server has sent its version line. Package ssh
@@ -183,7 +187,7 @@ func (w *wire) exchangeVersions() error {
 func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.in.Read(p)
 	if n > 0 {
-		w.link.lastRead.Store(time.Now().UnixNano())
+		w.lastRead.Store(time.Now().UnixNano())
 	}
 	return n, err
 }

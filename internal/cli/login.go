@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -23,61 +26,142 @@ func (a *app) loginCommand() *cobra.Command {
 		Use:   "login",
 		Short: "Log in to IAM Identity Center, or to Google through gcloud",
 		Long: `Log in to IAM Identity Center in a browser. The AWS CLI is not needed, and
-accepts the same login. For a GKE context, this runs gcloud.
+accepts the same login. For Google, this runs gcloud.
 
 With no flags, the login is that of the current context, or else of the current
 AWS profile, or else of the only sso-session.`,
 		Example: `  kube-cloud-auth login --start-url https://acme.awsapps.com/start --sso-region eu-west-1
   kube-cloud-auth login --profile dev
+  kube-cloud-auth login --account ann@example.com
   kube-cloud-auth login --context prod`,
+		Args: cobra.NoArgs,
 	}
+	flags := bindLoginFlags(cmd, true)
 	opts := cloud.LoginOptions{Messages: a.stderr}
 	cmd.Flags().BoolVar(&opts.NoBrowser, "no-browser", false, "print the page's URL, and do not open it")
-	cmd.Flags().BoolVar(&opts.UseDeviceCode, "use-device-code", false, "confirm a code in a browser on any machine (the default over SSH)")
-	return a.onLogin(cmd, true, func(ctx context.Context, s *plugin.Session, login cloud.Login) (string, error) {
-		return "Logged in to", s.StartLogin(ctx, login, opts)
-	})
-}
-
-func (a *app) logoutCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "logout",
-		Short: "End one login, and clear the cache",
-		Long: `End one login, and remove all cached tokens and credentials.
-The login is chosen as by the login command. For a GKE context, this runs gcloud.`,
-		Example: "  kube-cloud-auth logout --sso-session acme",
-	}
-	return a.onLogin(cmd, false, func(ctx context.Context, s *plugin.Session, login cloud.Login) (string, error) {
-		found, err := s.EndLogin(ctx, login)
-		if !found {
-			return "You were not logged in to", err
-		}
-		return "Logged out of", err
-	})
-}
-
-// onLogin gives cmd the flags that select a login, and has it run on that login.
-// The outcome that run returns is printed before the login's name.
-func (a *app) onLogin(cmd *cobra.Command, create bool, run func(context.Context, *plugin.Session, cloud.Login) (outcome string, _ error)) *cobra.Command {
-	flags := bindLoginFlags(cmd, create)
-	cmd.Args = cobra.NoArgs
+	useDeviceCode := cmd.Flags().Bool("use-device-code", false, "confirm a code in a browser on any machine (the default over SSH)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("use-device-code") {
+			opts.UseDeviceCode = useDeviceCode
+		}
 		session, login, err := a.selectLogin(flags)
 		if err != nil {
 			return err
 		}
-		outcome, err := run(cmd.Context(), session, login)
-		if err == nil {
-			_, err = fmt.Fprintf(a.stdout, "%s %s.\n", outcome, oneline.Of(login.String()))
+		if err := session.StartLogin(cmd.Context(), login, opts); err != nil {
+			return err
 		}
+		_, err = fmt.Fprintf(a.stdout, "Logged in to %s.\n", oneline.Of(login.String()))
 		return err
 	}
 	return cmd
 }
 
+func (a *app) logoutCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logout",
+		Short: "End a login, and remove what came from it",
+		Long: `End a login, which is chosen as by the login command, and clear the cache.
+For AWS, this also removes the AWS CLI's copies of the credentials, and stops
+Systems Manager tunnels. For Google, it runs gcloud.`,
+		Example: "  kube-cloud-auth logout --sso-session acme\n  kube-cloud-auth logout --all",
+		Args:    cobra.NoArgs,
+	}
+	flags := bindLoginFlags(cmd, false)
+	addCommonFlags(cmd, &flags.common, "cache-dir")
+	cmd.Flags().BoolVar(&flags.all, "all", false, "end all of your logins to IAM Identity Center and to Google")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return a.logout(cmd.Context(), flags) }
+	return cmd
+}
+
+// logout goes on after a failure, so that as little as possible is left.
+func (a *app) logout(ctx context.Context, f *loginFlags) error {
+	entries := a.ownAndContextEntries(*f.kubeconfig)
+	var logins []cloud.Login
+	var failures []error
+	if !f.all {
+		_, login, err := a.selectLogin(f)
+		if err != nil {
+			return err
+		}
+		logins = append(logins, login)
+	} else if _, err := f.givenSelector(); err != nil {
+		return err
+	} else {
+		logins, failures = a.allLogins(entries, f.common)
+	}
+
+	report, stopSSM := "", f.all
+	for _, login := range logins {
+		stopSSM = stopSSM || login.StartsSSM()
+		if found, err := login.End(ctx); err != nil {
+			failures = append(failures, err)
+		} else if found {
+			report += "Logged out of " + oneline.Of(login.String()) + ".\n"
+		}
+	}
+	cleared := map[string]bool{}
+	for _, e := range entries {
+		for _, flag := range []string{f.common.CacheDir, e.Common.CacheDir} {
+			if dir, _ := plugin.CacheDir(flag, e.Environ); !cleared[dir] {
+				cleared[dir] = true
+				failures = append(failures, plugin.ForgetLogins(context.WithoutCancel(ctx), dir, e.Environ, stopSSM)...)
+			}
+		}
+	}
+	if len(failures) == 0 {
+		_, err := fmt.Fprint(a.stdout, cmp.Or(report, "You were not logged in.\n"))
+		return err
+	}
+	fmt.Fprint(a.stdout, report)
+	for _, err := range failures {
+		a.report(err)
+	}
+	return alreadyShown{failures[0]}
+}
+
+// ownAndContextEntries returns an entry for this shell, and then those of the kubeconfig.
+// A context may have a cache directory or a gcloud directory of its own.
+func (a *app) ownAndContextEntries(path string) []entry.Entry {
+	entries := []entry.Entry{{Environ: a.env}}
+	if config, err := kubeconfig.Load(path, a.env); err == nil {
+		for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
+			if e, err := entry.Follow(config.AuthInfos[name], a.env); err == nil {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+// allLogins takes only the paths of files from the entries' variables, since the
+// others could choose a program to run.
+func (a *app) allLogins(entries []entry.Entry, given execentry.Common) (logins []cloud.Login, failures []error) {
+	for _, provider := range entry.Clouds() {
+		var searched []environ.Env
+		for _, e := range entries {
+			paths := provider.Variables().Pin(e.Environ)
+			if slices.ContainsFunc(searched, func(other environ.Env) bool { return slices.Equal(other, paths) }) {
+				continue
+			}
+			searched = append(searched, paths)
+			found, err := provider.Logins(a.openForLogin(entry.Entry{Environ: a.env.With(paths...)}, given).Options())
+			if err != nil {
+				failures = append(failures, err)
+			}
+			for _, login := range found {
+				if !slices.ContainsFunc(logins, func(other cloud.Login) bool { return other.ID() == login.ID() }) {
+					logins = append(logins, login)
+				}
+			}
+		}
+	}
+	return logins, failures
+}
+
 // loginFlags select a login by a context, or by one cloud's own flags.
 type loginFlags struct {
-	all                 *pflag.FlagSet
+	all                 bool
 	context, kubeconfig *string
 	common              execentry.Common
 	selectors           []loginSelector
@@ -89,40 +173,41 @@ type loginSelector struct {
 }
 
 func bindLoginFlags(cmd *cobra.Command, create bool) *loginFlags {
-	f := &loginFlags{all: cmd.Flags(), kubeconfig: addKubeconfigFlag(cmd)}
-	f.context = f.all.String("context", "", "the login that the kubeconfig context of this `name` uses")
+	fs := cmd.Flags()
+	f := &loginFlags{kubeconfig: addKubeconfigFlag(cmd)}
+	f.context = fs.String("context", "", "the login that the kubeconfig context of this `name` uses")
+	execentry.Strict(fs, "context", "kubeconfig")
 	for _, provider := range entry.Clouds() {
 		own := pflag.NewFlagSet("", pflag.ContinueOnError)
-		if find := provider.BindLogin(own, create); find != nil {
-			f.selectors = append(f.selectors, loginSelector{own, find})
-			f.all.AddFlagSet(own)
-		}
+		f.selectors = append(f.selectors, loginSelector{own, provider.BindLogin(own, create)})
+		own.VisitAll(func(flag *pflag.Flag) { execentry.Strict(own, flag.Name) })
+		fs.AddFlagSet(own)
 	}
-	names := []string{"timeout", "verbose"}
-	if !create {
-		names = append(names, "cache-dir")
-	}
-	addCommonFlags(cmd, &f.common, names...)
-	f.all.Lookup("timeout").Usage = "give up after this long (default 10m; 30s for each call to a cloud)"
+	addCommonFlags(cmd, &f.common, "timeout", "verbose")
+	fs.Lookup("timeout").Usage = "give up after this long (default 10m; 30s for each call to a cloud)"
 	return f
 }
 
 // givenSelector returns the selector whose flags were given, or nil.
-func (f *loginFlags) givenSelector() (given *loginSelector, err error) {
-	f.all.Visit(func(flag *pflag.Flag) {
-		if flag.Value.String() == "" {
-			err = token.ErrConfig.Errorf("--%s is empty", flag.Name).WithRemedy("give it a value, or leave it out")
-		}
-		for i, selector := range f.selectors {
-			if selector.flags.Lookup(flag.Name) == nil {
-				continue
+func (f *loginFlags) givenSelector() (given *loginSelector, _ error) {
+	var names []string // one for each way to select
+	if f.all {
+		names = append(names, "all")
+	}
+	if *f.context != "" {
+		names = append(names, "context")
+	}
+	for i, selector := range f.selectors {
+		selector.flags.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed && given != &f.selectors[i] {
+				given, names = &f.selectors[i], append(names, flag.Name)
 			}
-			if given = &f.selectors[i]; *f.context != "" {
-				err = token.ErrConfig.Errorf("both --context and --%s are given", flag.Name).WithRemedy("give one of them")
-			}
-		}
-	})
-	return given, err
+		})
+	}
+	if len(names) > 1 {
+		return nil, token.ErrConfig.Errorf("both --%s and --%s are given", names[0], names[1]).WithRemedy("give one of them")
+	}
+	return given, nil
 }
 
 func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
@@ -159,10 +244,8 @@ func (a *app) readContextOrCurrent(path, name string) (entry.Entry, error) {
 	return e, err
 }
 
-// openForLogin keeps only the cache directory of the entry's common flags: its
-// timeout is meant for a token, and entries may be left from before --cache none.
+// openForLogin drops the entry's common flags, whose timeout is meant for a token.
 func (a *app) openForLogin(e entry.Entry, given execentry.Common) *plugin.Session {
-	given.CacheDir = cmp.Or(given.CacheDir, e.Invocation.Common.CacheDir)
 	e.Invocation.Common = given
 	host := a.host(given)
 	host.Env = e.Environ

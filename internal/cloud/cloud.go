@@ -60,9 +60,13 @@ type Cloud interface {
 	BindFinder(fs *pflag.FlagSet) Finder
 
 	// BindLogin adds the flags that select a login without a context, and returns the
-	// function that reads them, or nil if there are none. With create, they may also
-	// describe a login that is not configured yet.
+	// function that reads them. With create, they may also describe a login that is not
+	// configured yet.
 	BindLogin(fs *pflag.FlagSet, create bool) func(Options) (Login, error)
+
+	// Logins returns the user's logins, perhaps with repeats, and an error if some
+	// cannot be among them.
+	Logins(Options) ([]Login, error)
 
 	// Complete returns the values that this machine suggests for one of the cloud's flags.
 	Complete(flag string, env environ.Env) []string

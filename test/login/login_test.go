@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -21,6 +20,8 @@ import (
 )
 
 const acmeSection = "[sso-session acme]\nsso_start_url = " + startURL + "\nsso_region = eu-west-1\nsso_registration_scopes = sso:account:access\n"
+
+const useDeviceCode = "KUBE_CLOUD_AUTH_USE_DEVICE_CODE="
 
 var (
 	firstLogin = []string{"login", "--start-url", startURL, "--sso-region", "eu-west-1"}
@@ -60,16 +61,19 @@ func TestLoginSelectsItsSessionAndFlow(t *testing.T) {
 		flags   []string
 		flow    fakecloud.Op
 	}{
-		"profile":          {"acme", nil, []string{"--profile", "dev"}, fakecloud.SSOAuthorize},
-		"source profile":   {"acme", nil, []string{"--profile", "admin"}, fakecloud.SSOAuthorize},
-		"profile, no role": {"acme", nil, []string{"--profile", "bare"}, fakecloud.SSOAuthorize},
-		"session":          {"acme", nil, []string{"--sso-session", "acme"}, fakecloud.SSOAuthorize},
-		"only session":     {"acme", nil, nil, fakecloud.SSOAuthorize},
-		"context":          {"acme", func(u *user) { u.writeContext(asAcme...) }, []string{"--context", "prod"}, fakecloud.SSOAuthorize},
-		"device flag":      {"acme", nil, []string{"--use-device-code"}, fakecloud.SSOVerifyDevice},
-		"over SSH":         {"acme", func(u *user) { u.Setenv("SSH_CONNECTION=a b") }, nil, fakecloud.SSOVerifyDevice},
-		"legacy, variable": {"", func(u *user) { u.Setenv("AWS_PROFILE=dev") }, nil, fakecloud.SSOVerifyDevice},
-		"current context":  {"", func(u *user) { u.writeContext(eksArgs("--profile", "dev")...) }, nil, fakecloud.SSOVerifyDevice},
+		"profile":           {"acme", nil, []string{"--profile", "dev"}, fakecloud.SSOAuthorize},
+		"source profile":    {"acme", nil, []string{"--profile", "admin"}, fakecloud.SSOAuthorize},
+		"profile, no role":  {"acme", nil, []string{"--profile", "bare"}, fakecloud.SSOAuthorize},
+		"session":           {"acme", nil, []string{"--sso-session", "acme"}, fakecloud.SSOAuthorize},
+		"only session":      {"acme", nil, nil, fakecloud.SSOAuthorize},
+		"context":           {"acme", func(u *user) { u.writeContext(asAcme...) }, []string{"--context", "prod"}, fakecloud.SSOAuthorize},
+		"device flag":       {"acme", nil, []string{"--use-device-code"}, fakecloud.SSOVerifyDevice},
+		"over SSH":          {"acme", func(u *user) { u.Setenv("SSH_CONNECTION=a b") }, nil, fakecloud.SSOVerifyDevice},
+		"device variable":   {"acme", func(u *user) { u.Setenv(useDeviceCode + "true") }, nil, fakecloud.SSOVerifyDevice},
+		"SSH, flag off":     {"acme", func(u *user) { u.Setenv("SSH_TTY=a", useDeviceCode+"true") }, []string{"--use-device-code=false"}, fakecloud.SSOAuthorize},
+		"SSH, variable off": {"acme", func(u *user) { u.Setenv("SSH_TTY=a", useDeviceCode+"false") }, nil, fakecloud.SSOAuthorize},
+		"legacy, variable":  {"", func(u *user) { u.Setenv("AWS_PROFILE=dev") }, nil, fakecloud.SSOVerifyDevice},
+		"current context":   {"", func(u *user) { u.writeContext(eksArgs("--profile", "dev")...) }, nil, fakecloud.SSOVerifyDevice},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
@@ -146,9 +150,8 @@ func TestConfigIsOnlyAppendedTo(t *testing.T) {
 func TestParallelFirstLoginsAddOneSection(t *testing.T) {
 	u := newUser(t)
 	waits := []func() clitest.Result{u.Start(u.Command(firstLogin...)), u.Start(u.Command(firstLogin...))}
-	for _, page := range []*url.URL{u.NextTab(), u.NextTab()} {
-		u.Visit(page.String())
-	}
+	u.NextTab() // which is abandoned
+	u.Visit(u.NextTab().String())
 	for _, wait := range waits {
 		u.wantSuccess(wait(), "Logged in")
 	}
@@ -169,24 +172,27 @@ func TestBadLoginFlagsChangeNothing(t *testing.T) {
 		flags []string
 		text  string
 	}{
-		{portal(startURL, "--sso-region", "us-east-1"), "already exists"},
+		{[]string{"--start-url", startURL, "--sso-region", "us-east-1"}, "already exists"},
 		{portal("https://other.awsapps.com/start", "--sso-session", "acme"), "already exists"},
 		{portal("http://other.awsapps.com/start"), "https"},
 		{portal("https://other.awsapps.com/start\ncredential_process = x"), "https"},
 		{portal(startURL, "--sso-session", "a]\n[default"), "cannot name"},
-		{portal(startURL, "--sso-region", "eu west"), "region"},
+		{[]string{"--start-url", startURL, "--sso-region", "eu west"}, "not the name of a region"},
 		{portal(startURL, "--profile", "keys"), "one of them"},
 		{[]string{"--start-url", startURL}, "--sso-region"},
 		{[]string{"--profile", ""}, "empty"},
 		{[]string{"--profile", "keys"}, "no SSO login"},
 		{[]string{"--profile", "absent"}, "does not exist"},
 		{[]string{"--sso-session", "absent"}, "acme"},
+		{[]string{"--account", "dev@example.com", "--sso-session", "acme"}, "one of them"},
+		{[]string{"--account", ""}, "empty"},
 		{[]string{"--context", "absent"}, "no context"},
 		{[]string{"--context", "prod"}, "OIDC"},
 		{[]string{"--context", "prod", "--sso-session", "acme"}, "one of them"},
 	} {
 		u.WantFailure(u.Run(append([]string{"login"}, tc.flags...)...), plugin.ExitConfig, tc.text)
 	}
+	u.WantFailure(u.With(useDeviceCode+"maybe").Run(firstLogin...), plugin.ExitConfig, "true or false")
 	u.WantCalls(fakecloud.Any, 0)
 	if u.read(u.Path(".aws/config")) != config {
 		t.Error("the config file has changed")
@@ -196,7 +202,7 @@ func TestBadLoginFlagsChangeNothing(t *testing.T) {
 func TestMistypedPortalIsNotSaved(t *testing.T) {
 	u := newUser(t)
 	u.Unsetenv("AWS_ENDPOINT_URL")
-	u.WantFailure(u.Run("login", "--start-url", startURL, "--sso-region", "us-east-1"), plugin.ExitDenied, "check the start URL", "region")
+	u.WantFailure(u.Run("login", "--start-url", startURL, "--sso-region", "us-east-1"), plugin.ExitDenied, "InvalidRequestException: Invalid request", "check the start URL", "region")
 	if _, err := os.Stat(u.Path(".aws")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("~/.aws was created: %v", err)
 	}
@@ -226,6 +232,7 @@ func TestFailedLoginLeavesThePreviousOne(t *testing.T) {
 		"wrong state":         {nil, "-v", reply("code=abc&state=other"), "wrong state"},
 		"no state":            {nil, "-v", reply("code=abc"), "wrong state"},
 		"wrong code":          {nil, "-v", reply("code=made-up&state=STATE"), "InvalidGrant"},
+		"described error":     {nil, "-v", reply("error=invalid_scope&error_description=Not+allowed&state=STATE"), "invalid_scope: Not allowed"},
 		"other error":         {nil, "-v", reply("error=server_error%1b&state=STATE"), `"server_error\x1b"`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -262,4 +269,66 @@ func TestLoginErrorsQuoteNoSecret(t *testing.T) {
 			u.WantFailure(u.Run(append(slices.Clone(firstLogin), "--use-device-code", "-v")...), plugin.ExitUnreachable, "InternalServerException")
 		})
 	}
+}
+
+func TestTheRegionFollowsAPortalThatHasMoved(t *testing.T) {
+	const company = "https://sso.example.com/aws"
+	const config = "# eu-west-1\r\n[sso-session acme]\r\nsso_start_url = " + company + "\r\nsso_region = REGION\r\n" +
+		"[profile dev]\r\nsso_session = acme\r\nsso_region=REGION\r\nregion = eu-west-1\r\n[sso-session b]\r\nsso_region = eu-west-1\r\n"
+	for _, portal := range []string{"https://ssoins-1.portal.us-east-2.app.aws", "https://ssoins-1.us-east-2.portal.amazonaws.com"} {
+		t.Run(portal, func(t *testing.T) {
+			u := newUser(t)
+			u.Unsetenv("AWS_ENDPOINT_URL")
+			u.portal = u.AddSSOPortal(fakecloud.SSOPortal{StartURL: portal, Region: "us-east-2"})
+			u.AddRedirect(company, portal)
+			u.wantSuccess(u.runWithBrowser("login", "--start-url", company, "--sso-region", "eu-west-1", "--sso-session", "acme"), "us-east-2")
+			u.WantPrincipal(u.Run(asAcme...), u.developer())
+
+			path := u.Write(".aws/config", strings.ReplaceAll(config, "REGION", "eu-west-1"))
+			u.wantSuccess(u.runWithBrowser("login", "--sso-session", "acme"), "us-east-2")
+			u.WantPrincipal(u.Run(asAcme...), u.developer())
+			if got := u.read(path); got != strings.ReplaceAll(config, "REGION", "us-east-2") {
+				t.Errorf("the config file is %q", got)
+			}
+		})
+	}
+}
+
+func TestALoginIsNotUsedForAnotherPortal(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.WantPrincipal(u.Run(asAcme...), login.ARN)
+	u.Write(".aws/config", strings.Replace(acmeSection, startURL, startURL+"/#/", 1))
+	u.WantPrincipal(u.Run(asAcme...), login.ARN)
+
+	other := u.AddSSOPortal(fakecloud.SSOPortal{StartURL: "https://other.awsapps.com/start", Region: "eu-west-1", User: "ops@example.com"})
+	u.Write(".aws/config", strings.Replace(acmeSection, startURL, other.StartURL, 1))
+	u.WantFailure(u.Run(asAcme...), plugin.ExitLogin, "is for "+startURL)
+	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "acme", "--region", "eu-west-1"), plugin.ExitLogin, "is for "+startURL)
+	u.WantPrincipal(u.runWithBrowser(append(slices.Clone(asAcme), "--login", "always")...), other.SessionARN(account, "Developer"))
+}
+
+func TestAStartURLSelectsThePortalsSession(t *testing.T) {
+	u := newUser(t)
+	u.saveLogin("work", -time.Hour)
+	config := u.read(u.Path(".aws/config"))
+	u.wantSuccess(u.runWithBrowser(firstLogin...), `Logged in to sso-session "work".`)
+	if got := u.read(u.Path(".aws/config")); got != config {
+		t.Errorf("the config file is:\n%s", got)
+	}
+}
+
+// The user may be logging in to become someone else.
+func TestARenewalDoesNotEndTheLoginCommand(t *testing.T) {
+	u := newUser(t)
+	login := u.AddSSOLogin(fakecloud.SSOLogin{Session: "acme", StartURL: startURL, Region: "eu-west-1", Lifetime: -time.Hour})
+	u.Write(".aws/config", login.Config("dev"))
+	check.NoError(t, login.WriteCache(u.Home))
+	wait := u.Start(u.Command("login"))
+	page := u.NextTab()
+	u.WantPrincipal(u.Run(asAcme...), login.ARN)
+	time.Sleep(time.Second)
+	u.Visit(page.String())
+	u.wantSuccess(wait(), "Logged in")
+	u.WantCalls(fakecloud.SSOCreateToken, 2)
 }

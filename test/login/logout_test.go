@@ -5,11 +5,13 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -86,4 +88,49 @@ func TestAMistypedSessionIsNotTheDefaultProfiles(t *testing.T) {
 	u.WantFailure(u.Run("kubeconfig", "add", "eks", "--all", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
 	u.WantFailure(u.Run("logout", "--sso-session", "typo"), plugin.ExitConfig, `"typo"`)
 	u.WantCalls(fakecloud.Any, 0)
+}
+
+// wantFiles requires that a directory holds exactly these files.
+func (u *user) wantFiles(dir string, want ...string) {
+	u.T.Helper()
+	entries, err := os.ReadDir(u.Path(dir))
+	check.NoError(u.T, err)
+	var got []string
+	for _, entry := range entries {
+		got = append(got, entry.Name())
+	}
+	if !slices.Equal(got, want) {
+		u.T.Errorf("%s holds %q, want %q", dir, got, want)
+	}
+}
+
+func TestLogoutRemovesTheCopiesThatOthersHaveLeft(t *testing.T) {
+	u := newUser(t)
+	login := u.saveLogin("acme", time.Hour)
+	u.Write(".aws/config", login.Config("dev")+`
+[profile hub]
+source_profile = dev
+role_arn = arn:aws:iam::111122223333:role/team/hub
+[profile admin]
+source_profile = hub
+role_arn = arn:aws:iam::444455556666:role/admin
+[profile mfa]
+source_profile = mfa
+role_arn = arn:aws:iam::111122223333:role/admin
+`+u.AddUser("arn:aws:iam::111122223333:user/dev").INI())
+	u.Write(".aws/cli/cache/sso.json", `{"ProviderType": "sso"}`)
+	for name, role := range map[string]string{"hub": "111122223333:assumed-role/hub", "admin": "444455556666:assumed-role/admin", "mfa": "111122223333:assumed-role/admin"} {
+		u.Write(".aws/cli/cache/"+name+".json", `{"AssumedRoleUser": {"Arn": "arn:aws:sts::`+role+`/botocore-session-1"}}`)
+	}
+	check.NoError(t, os.WriteFile(login.CachePath(u.Home)+safefile.TempMark+"1", []byte(u.read(login.CachePath(u.Home))), 0o600))
+	args := eksArgs("--profile", "dev", "--cache-dir", u.Path("own cache"))
+	u.writeContext(args...)
+	u.WantCredential(u.Run(args...))
+
+	u.wantSuccess(u.Run("logout", "--sso-session", "acme"), "Logged out")
+	u.wantFiles(".aws/cli/cache", "mfa.json")
+	u.wantFiles(".aws/sso/cache")
+	if left := u.cachedSubjects(u.Path("own cache")); len(left) > 0 {
+		t.Errorf("the context's cache has %q", left)
+	}
 }

@@ -3,8 +3,9 @@ package awsconfig
 import (
 	"cmp"
 	"crypto/sha1"
-	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,9 +14,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-// errNoSSOSession is the cause when the config file lacks a requested sso-session.
-var errNoSSOSession = errors.New("the AWS config file has no sso-session")
 
 // SSOSessionNames returns the sorted names of the user's sso-sessions.
 func SSOSessionNames(memo *safefile.Memo, env environ.Env) ([]string, error) {
@@ -30,22 +28,13 @@ func (f files) ssoSessionNames() []string {
 	return slices.Compact(slices.Sorted(slices.Values(sectionNames(f.config, nameOfKind("sso-session")))))
 }
 
-// lookupSSOSession reads the named sso-session. The result has no account or role.
-func lookupSSOSession(env environ.Env, name string) (SSO, error) {
-	f, err := readFiles(nil, env, false)
-	if err != nil {
-		return SSO{}, err
-	}
-	return (&resolver{env: env, files: f}).ssoSession(name)
-}
-
 func (r *resolver) ssoSession(name string) (SSO, error) {
 	s, err := findSection(r.files.config, nameOfKind("sso-session"), name)
 	if err != nil {
 		return SSO{}, err
 	}
 	if !s.exists() {
-		missing := token.ErrConfig.Errorf("%w %q", errNoSSOSession, name)
+		missing := token.ErrConfig.Errorf("the AWS config file has no sso-session %q", name)
 		if names := r.files.ssoSessionNames(); len(names) > 0 {
 			return SSO{}, missing.WithRemedy("use one of: %s", list(names))
 		}
@@ -112,6 +101,21 @@ func ssoSetting(p profile, session section, name string) (setting, error) {
 
 func ssoScopes(session section) []string {
 	return strings.Fields(strings.ReplaceAll(session.get("sso_registration_scopes").text, ",", " "))
+}
+
+// CacheFiles returns the JSON files in one of the AWS CLI's caches: "sso", "login" or "cli".
+func CacheFiles(env environ.Env, cache string) (paths []string) {
+	if env.Home() == "" {
+		return nil
+	}
+	dir := underHome(env, ".aws", cache, "cache")
+	entries, _ := os.ReadDir(dir) // it is missing until first used
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), ".json") {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
 }
 
 // ssoTokenFile takes the name of an sso-session, or the start URL of a legacy profile.

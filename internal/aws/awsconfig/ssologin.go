@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -27,6 +26,11 @@ func (s SSO) LoginName() string {
 		return s.StartURL
 	}
 	return fmt.Sprintf("sso-session %q", s.Session)
+}
+
+// IsPortal reports whether startURL is that of s, apart from what a browser adds.
+func (s SSO) IsPortal(startURL string) bool {
+	return strings.EqualFold(cleanStartURL(startURL), cleanStartURL(s.StartURL))
 }
 
 // LoginRemedy gives the commands that start the login.
@@ -84,49 +88,111 @@ func ResolveSSOSession(cfg Config, session SSO) (Resolved, error) {
 	return r.result, err
 }
 
-// NewSSOSession returns the sso-session for a portal, and whether the config file
-// has it already. The name defaults to the first label of the URL's host. A session
-// of that name with other settings is an error.
-func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exists bool, _ error) {
-	startURL, host := cleanStartURL(startURL)
-	label, _, _ := strings.Cut(host, ".")
-	name = cmp.Or(name, label)
+// NewSSOSession returns the sso-session for a portal, and whether the config file has
+// it already. The name defaults to that of the portal's session, or else to the first
+// label of the URL's host. A session of that name with other settings is an error.
+func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exists bool, err error) {
+	startURL = cleanStartURL(startURL)
+	// Anything else would not be safe to write in the config file.
+	label := regexp.MustCompile(`^https://([\w-]+)[\w.:/~-]*$`).FindStringSubmatch(startURL)
 	switch {
-	case host == "":
+	case label == nil:
 		return SSO{}, false, token.ErrConfig.Errorf("the start URL is not a plain https URL").
 			WithRemedy("give your access portal's URL, such as https://acme.awsapps.com/start")
 	case !IsRegion(region) || region == GlobalRegion:
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q is not the name of a region", region).
 			WithRemedy("give the region of your IAM Identity Center, such as eu-west-1")
 	}
-	old, err := lookupSSOSession(env, name)
-	switch oldURL, _ := cleanStartURL(old.StartURL); {
-	case err == nil && oldURL == startURL && old.Region == region:
-		return old, true, nil
-	case err == nil:
-		return SSO{}, false, token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
-			WithRemedy("choose another name with --sso-session, or edit %s", ConfigPath(env))
-	case !errors.Is(err, errNoSSOSession):
+	r := &resolver{env: env}
+	if r.files, err = readFiles(nil, env, false); err != nil {
 		return SSO{}, false, err
-	case !regexp.MustCompile(`^\w[\w.@+-]{0,63}$`).MatchString(name):
+	}
+	names := r.files.ssoSessionNames()
+	if name == "" {
+		name = label[1]
+		for _, other := range names {
+			if old, _ := r.ssoSession(other); old.IsPortal(startURL) {
+				if name = other; other == label[1] {
+					break
+				}
+			}
+		}
+	}
+	if slices.Contains(names, name) {
+		old, err := r.ssoSession(name)
+		if err == nil && (!old.IsPortal(startURL) || old.Region != region) {
+			err = token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
+				WithRemedy("choose another name with --sso-session, or edit %s", ConfigPath(env))
+		}
+		return old, true, err
+	}
+	if !regexp.MustCompile(`^\w[\w.@+-]{0,63}$`).MatchString(name) {
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q cannot name a new sso-session", name).
 			WithRemedy("pass --sso-session with up to 64 letters, digits and _.@+-")
 	}
-	path, err := (&resolver{env: env}).ssoTokenFile(name)
+	path, err := r.ssoTokenFile(name)
 	return SSO{Session: name, StartURL: startURL, Region: region, TokenFile: path, Renewable: true}, false, err
 }
 
 // cleanStartURL drops what a browser's address bar adds, such as "/#/?tab=accounts".
-// The host is "" for a URL that is not safe to write in the config file.
-func cleanStartURL(text string) (clean, host string) {
-	clean, _, _ = strings.Cut(strings.TrimSpace(text), "#")
-	clean, _, _ = strings.Cut(clean, "?")
-	clean = strings.TrimRight(clean, "/")
-	u, err := url.Parse(clean)
-	if err != nil || !regexp.MustCompile(`^https://[\w.:/~-]+$`).MatchString(clean) {
-		return "", ""
+func cleanStartURL(text string) string {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "#")
+	text, _, _ = strings.Cut(text, "?")
+	return strings.TrimRight(text, "/")
+}
+
+// SetSSORegion writes the region of s on the lines of the config file that give that
+// login's region, as the AWS CLI does when a portal has moved.
+func SetSSORegion(env environ.Env, s SSO) error {
+	path := ConfigPath(env)
+	f, filesErr := readFiles(nil, env, false)
+	data, err := os.ReadFile(path)
+	if err = cmp.Or(filesErr, err); err == nil {
+		text := safefile.DecodeText(data)
+		lines := strings.SplitAfter(text, "\n")
+		session, _ := findSection(f.config, nameOfKind("sso-session"), s.Session)
+		settings := []setting{session.get("sso_region")}
+		for _, name := range f.profileNames() {
+			if p, _ := f.profile(name); p.usesLogin(s) {
+				settings = append(settings, p.config.get("sso_region"))
+			}
+		}
+		for _, old := range settings {
+			if old.set && old.line <= len(lines) {
+				lines[old.line-1] = strings.Replace(lines[old.line-1], old.text, s.Region, 1)
+			}
+		}
+		mark, encode := safefile.Encoding(data)
+		err = safefile.Overwrite(path, append(mark, encode(strings.Join(lines, ""))...))
 	}
-	return clean, u.Hostname()
+	if err != nil {
+		return token.ErrConfig.Errorf("the login is saved, but its region is not: %w", err).WithRemedy("set sso_region = %s in %s", s.Region, path)
+	}
+	return nil
+}
+
+func (p profile) usesLogin(s SSO) bool {
+	return p.get("sso_session").or(p.get("sso_start_url")).text == cmp.Or(s.Session, s.StartURL)
+}
+
+// RolesFromLogin returns the ARNs of the roles that profiles assume with credentials
+// from the login of s, or from a helper, which may use that login too.
+func RolesFromLogin(env environ.Env, s SSO) (arns []string) {
+	f, err := readFiles(nil, env, false)
+	if err != nil {
+		return nil
+	}
+	for _, name := range f.profileNames() {
+		p, _ := f.profile(name)
+		role := p.get("role_arn")
+		for i := 0; i < MaxRoles && p.has("source_profile"); i++ {
+			p, _ = f.profile(p.get("source_profile").text)
+		}
+		if role.set && (p.usesLogin(s) || p.has("credential_process")) {
+			arns = append(arns, role.text)
+		}
+	}
+	return arns
 }
 
 // AddSSOSession appends a session from [NewSSOSession] to the config file, unless

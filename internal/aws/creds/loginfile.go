@@ -23,8 +23,9 @@ const (
 	// With less than this left, a login is no fallback for a slow renewal.
 	minFallbackLife = 30 * time.Second
 
-	// A file that is overwritten in place, as by the AWS CLI, is incomplete for a moment.
-	rewriteTime = 20 * time.Millisecond
+	// The AWS CLI takes no lock. If it has used the refresh token first, it saves the
+	// next one within this time.
+	rivalSaveTime = 750 * time.Millisecond
 )
 
 var errCannotSave = errors.New("cannot save the login")
@@ -51,7 +52,10 @@ type savedLogin interface {
 }
 
 func loadLogin[L savedLogin](f loginFile, parse func(text string) (L, bool)) (none L, _ error) {
-	for range 2 {
+	for try := range 2 {
+		if try > 0 {
+			safefile.AwaitJSON(f.path, maxTokenFile)
+		}
 		text, err := f.read()
 		if err != nil {
 			return none, err
@@ -59,7 +63,6 @@ func loadLogin[L savedLogin](f loginFile, parse func(text string) (L, bool)) (no
 		if l, ok := parse(text); ok {
 			return l, nil
 		}
-		time.Sleep(rewriteTime)
 	}
 	return none, f.errorf("is damaged: %s is not in the AWS CLI's form", f.path)
 }
@@ -80,6 +83,11 @@ func currentLogin[L savedLogin, Grant any](ctx context.Context, api *awsapi.Clie
 	wait.AgainIfSuspended(time.Now, func() time.Time {
 		if mayRenew && due(l) {
 			renewal = renewLogin(ctx, api, f, l, refresh)
+			if kind := token.KindOf(renewal); (kind == token.ErrLogin || kind == token.ErrDenied) && !time.Now().Before(l.expires()) {
+				for start := time.Now(); f.holds(l.fileText()) && time.Since(start) < rivalSaveTime; {
+					time.Sleep(rivalSaveTime / 10)
+				}
+			}
 			// Read the file again, since the AWS CLI may have renewed it first.
 			if l, err = loadLogin(f, parse); err == nil && renewal == nil {
 				return l.expires()

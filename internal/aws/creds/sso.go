@@ -16,7 +16,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -34,6 +33,8 @@ type ssoGrant struct {
 
 type ssoLogin struct {
 	ssoGrant
+	StartURL              string `json:"startUrl"`
+	Region                string `json:"region"`
 	ClientID              string `json:"clientId"`
 	ClientSecret          string `json:"clientSecret"`
 	RegistrationExpiresAt string `json:"registrationExpiresAt"`
@@ -93,7 +94,7 @@ func (s ssoRole) key() (token.Key, error) {
 
 // keyFor takes the file's text: another user's login is saved under the same name.
 func (s ssoRole) keyFor(text string) token.Key {
-	return token.NewKey("aws/sso", text, s.API.Network.Endpoints.SSO, s.root.Region, s.root.AccountID, s.root.RoleName)
+	return token.NewKey("aws/sso", text, s.API.Network.Endpoints.SSO, s.root.StartURL, s.root.Region, s.root.AccountID, s.root.RoleName)
 }
 
 func (s ssoRole) get(ctx context.Context, _ fetchOptions) (Session, error) {
@@ -130,10 +131,18 @@ func (s ssoRole) get(ctx context.Context, _ fetchOptions) (Session, error) {
 // validLogin returns a login that has not expired, and renews it if that is near.
 func (s ssoRole) validLogin(ctx context.Context) (ssoLogin, error) {
 	due := func(l ssoLogin) bool {
-		return time.Until(l.expiry) < loginMargin && s.root.Renewable && l.renewable()
+		return time.Until(l.expiry) < loginMargin && s.root.Renewable && l.renewable() && s.isFromPortal(l)
 	}
 	login, err := currentLogin(ctx, s.API, s.file(), s.Config.SaveLogins, parseSSOLogin, due, s.refresh)
+	if err == nil && !s.isFromPortal(login) {
+		return ssoLogin{}, s.needsLogin(s.file().errorf("is for %s, but the start URL is now %s", login.StartURL, s.root.StartURL))
+	}
 	return login, s.needsLogin(err)
+}
+
+// isFromPortal is needed because a session's file has the same name whatever its start URL.
+func (s ssoRole) isFromPortal(l ssoLogin) bool {
+	return l.StartURL == "" || s.root.IsPortal(l.StartURL)
 }
 
 // SSOAccessToken returns the access token of root's login, which it renews and
@@ -143,18 +152,6 @@ func SSOAccessToken(ctx context.Context, api *awsapi.Client, root awsconfig.SSO)
 	s.Config.SaveLogins = true
 	login, err := ssoRole{s, root}.validLogin(ctx)
 	return login.AccessToken, err
-}
-
-// RemoveSSOLogin deletes the login at path, once any renewal has finished. It returns
-// the access token, or "" if the file was damaged. A missing file matches [fs.ErrNotExist].
-func RemoveSSOLogin(ctx context.Context, api *awsapi.Client, path string) (accessToken string, err error) {
-	unlock, err := lockLogin(ctx, api, path)
-	if err != nil {
-		return "", err
-	}
-	login, _ := loadLogin(loginFile{path: path}, parseSSOLogin)
-	unlock() // first, as Windows cannot remove an open file
-	return login.AccessToken, safefile.Remove(path)
 }
 
 func (s ssoRole) refresh(ctx context.Context, old ssoLogin) (ssoGrant, error) {

@@ -3,6 +3,8 @@ package ekscmd
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,18 +12,19 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// login is a login to IAM Identity Center.
+// login is the login to IAM Identity Center of one sso-session or legacy profile.
 type login struct {
-	ssoLogin
-	isNew bool // the config file does not have its sso-session yet
+	API        *awsapi.Client
+	SSO        awsconfig.SSO // its account and role are not used
+	addSession bool          // the config file does not have it yet
 }
 
 func newLogin(resolved awsconfig.Resolved) login {
@@ -29,7 +32,7 @@ func newLogin(resolved awsconfig.Resolved) login {
 	api := awsapi.New(resolved)
 	// --timeout is for the whole login, so it can only shorten a call.
 	api.Timeout = min(cmp.Or(api.Timeout, httpx.DefaultTimeout), httpx.DefaultTimeout)
-	return login{ssoLogin: ssoLogin{SSO: root, API: api}}
+	return login{API: api, SSO: root}
 }
 
 // Login returns the SSO login at the root of the identity, below any roles.
@@ -72,35 +75,76 @@ func (Cloud) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (clou
 		root, exists, err := awsconfig.NewSSOSession(opts.Env, session, startURL, region)
 		resolved, networkErr := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: region}}.with(opts), root)
 		l := newLogin(resolved)
-		l.isNew = !exists
+		l.addSession = !exists
 		return l, cmp.Or(err, networkErr)
 	}
 }
 
+// Logins implements [cloud.Cloud]. It includes saved logins that the config file no longer names.
+func (Cloud) Logins(opts cloud.Options) (logins []cloud.Login, _ error) {
+	names, _ := awsconfig.SSOSessionNames(opts.Files, opts.Env)
+	for _, name := range names {
+		if l, err := (config{Config: awsconfig.Config{SSOSession: name}}).login(opts); err == nil {
+			logins = append(logins, l)
+		}
+	}
+	for _, path := range awsconfig.CacheFiles(opts.Env, "sso") {
+		if root, ok := creds.SavedSSOLogin(path); ok {
+			resolved, err := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: root.Region}}.with(opts), root)
+			if err != nil {
+				return logins, err
+			}
+			logins = append(logins, newLogin(resolved))
+		}
+	}
+	if len(awsconfig.CacheFiles(opts.Env, "login")) > 0 {
+		return logins, token.ErrConfig.Errorf("console logins remain, since only the AWS CLI can end them").WithRemedy("run: aws logout --all")
+	}
+	return logins, nil
+}
+
 func (l login) String() string   { return l.SSO.LoginName() }
 func (l login) ID() string       { return l.SSO.TokenFile }
-func (l login) CanStart() bool   { return true }
 func (l login) LockFile() string { return strings.TrimSuffix(l.SSO.TokenFile, ".json") + ".lock" }
+func (l login) CanStart() bool   { return true }
+func (l login) StartsSSM() bool  { return true }
 
-// Start adds a new sso-session only after the login, so that a mistyped URL or
+// IsNew goes by the OAuth client, which a renewal keeps.
+func (l login) IsNew(text, old string) bool {
+	var saved, before tokenFile
+	_ = json.Unmarshal([]byte(old), &before)
+	return json.Unmarshal([]byte(text), &saved) == nil && saved.ClientID != before.ClientID && l.SSO.IsPortal(saved.StartURL)
+}
+
+// End goes on after a failure, so that as little as possible is left.
+func (l login) End(ctx context.Context) (found bool, err error) {
+	found, err = creds.EndSSOLogin(ctx, l.API, l.SSO)
+	return found, cmp.Or(creds.RemoveCLICredentials(l.API.Env, l.SSO), err)
+}
+
+// Start changes the config file only after the login, so that a mistyped URL or
 // region is not kept.
 func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
-	env := l.API.Env
-	// Over SSH, the user's browser cannot reach this machine's loopback.
-	useDeviceCode := opts.UseDeviceCode || env.Get("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY") != ""
-	err := l.ssoLogin.Start(ctx, useDeviceCode, func(page, userCode string) {
-		fmt.Fprintf(opts.Messages, "To log in to %s, approve the request on this page:\n\n  %s\n\n", oneline.Of(l.String()), oneline.Of(page))
-		if userCode != "" {
-			fmt.Fprintf(opts.Messages, "Check that it shows the code %s.\n", oneline.Of(userCode))
-		} else {
-			fmt.Fprintln(opts.Messages, "If your browser is on another machine, log in with --use-device-code.")
-		}
-		if !opts.NoBrowser && child.OpenBrowser(env, page) != nil {
-			fmt.Fprintln(opts.Messages, "No browser could be started, so open the page yourself.")
-		}
-	})
-	if err != nil || !l.isNew {
+	env, configured := l.API.Env, l.SSO.Region
+	startURL, region := l.resolveStartURL(ctx)
+	l.SSO.Region = region
+	err := l.signIn(ctx, startURL, opts)
+	if errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
+		err = nil
+	}
+	if err != nil {
 		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.API.Timeout) // our own login cancels it too
+	defer cancel()
+	if region != configured {
+		fmt.Fprintf(opts.Messages, "The start URL leads to a portal in %s, which replaces %s as the sso_region.\n", region, configured)
+		if !l.addSession {
+			return awsconfig.SetSSORegion(env, l.SSO)
+		}
+	}
+	if !l.addSession {
+		return nil
 	}
 	if err := awsconfig.AddSSOSession(ctx, env, l.SSO); err != nil {
 		return err

@@ -27,7 +27,7 @@ const (
 )
 
 // authorizationCodeFlow is OAuth's flow for native apps, with PKCE (RFC 8252).
-func (l ssoLogin) authorizationCodeFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
+func (l login) authorizationCodeFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
 	listener, err := net.Listen("tcp", callbackHost+":0")
 	if err != nil {
 		return tokenFile{}, token.ErrConfig.Errorf("cannot listen for the browser's reply: %w", err).WithRemedy("log in with --use-device-code")
@@ -99,7 +99,7 @@ func checkReply(query url.Values, state string) error {
 	case failure == "access_denied":
 		return errRefused()
 	case failure != "":
-		return token.ErrLogin.Errorf("the login failed in the browser with the error %.100q", failure).
+		return token.ErrLogin.Errorf("the login failed in the browser with the error %.300q", strings.TrimSuffix(failure+": "+query.Get("error_description"), ": ")).
 			WithRemedy("log in again, or try --use-device-code")
 	}
 	return nil
@@ -119,7 +119,7 @@ func writePage(w http.ResponseWriter, status int, text string) {
 const pollInterval = 5 * time.Second
 
 // deviceFlow has the user confirm a code, in a browser on any machine.
-func (l ssoLogin) deviceFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
+func (l login) deviceFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
 	c, err := l.register(ctx, ssooidc.RegisterClientInput{})
 	if err != nil {
 		return tokenFile{}, err
@@ -158,7 +158,7 @@ func (l ssoLogin) deviceFlow(ctx context.Context, startURL string, prompt showPa
 
 type deviceAuthorization = ssooidc.StartDeviceAuthorizationOutput
 
-func (l ssoLogin) authorizeDevice(ctx context.Context, c oauthClient, startURL string) (*deviceAuthorization, error) {
+func (l login) authorizeDevice(ctx context.Context, c oauthClient, startURL string) (*deviceAuthorization, error) {
 	return awsapi.Do(ctx, l.API, l.startCall(c.secret), func(ctx context.Context, cfg aws.Config) (*deviceAuthorization, error) {
 		out, err := l.API.SSOOIDC(cfg, l.SSO.Region).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
 			ClientId: &c.id, ClientSecret: &c.secret, StartUrl: &startURL,

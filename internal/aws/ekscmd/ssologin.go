@@ -4,35 +4,31 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
+	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/middleware"
-	"github.com/aws/aws-sdk-go-v2/service/sso"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // clientName is shown on the page that asks for the user's consent.
 const clientName = "kube-cloud-auth"
-
-// An ssoLogin is the login of one sso-session or legacy profile.
-type ssoLogin struct {
-	API *awsapi.Client
-	SSO awsconfig.SSO // its account and role are not used
-}
 
 // A showPage sends the user to a web page. In the device flow, the page shows
 // userCode, which is otherwise "".
@@ -50,15 +46,26 @@ type tokenFile struct {
 	RegistrationExpiresAt time.Time `json:"registrationExpiresAt"`
 }
 
-// Start signs the user in, and waits for them until ctx ends. The previous login
-// is replaced only on success. As in the AWS CLI, a legacy profile always uses
-// the device flow.
-func (l ssoLogin) Start(ctx context.Context, useDeviceCode bool, prompt showPage) error {
+// signIn waits for the user until ctx ends, and saves the login only on success. As in
+// the AWS CLI, a legacy profile always uses the device flow.
+func (l login) signIn(ctx context.Context, startURL string, opts cloud.LoginOptions) error {
+	// Over SSH, the user's browser cannot reach this machine's loopback.
+	overSSH := l.API.Env.Get("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY") != ""
 	flow := l.authorizationCodeFlow
-	if useDeviceCode || l.SSO.Session == "" {
+	if *cmp.Or(opts.UseDeviceCode, &overSSH) || l.SSO.Session == "" {
 		flow = l.deviceFlow
 	}
-	file, err := flow(ctx, l.resolveStartURL(ctx), prompt)
+	file, err := flow(ctx, startURL, func(page, userCode string) {
+		fmt.Fprintf(opts.Messages, "To log in to %s, approve the request on this page:\n\n  %s\n\n", oneline.Of(l.String()), oneline.Of(page))
+		if userCode != "" {
+			fmt.Fprintf(opts.Messages, "Check that it shows the code %s.\n", oneline.Of(userCode))
+		} else {
+			fmt.Fprintln(opts.Messages, "If your browser is on another machine, set KUBE_CLOUD_AUTH_USE_DEVICE_CODE=true and try again.")
+		}
+		if !opts.NoBrowser && child.OpenBrowser(l.API.Env, page) != nil {
+			fmt.Fprintln(opts.Messages, "No browser could be started, so open the page yourself.")
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -69,46 +76,22 @@ func (l ssoLogin) Start(ctx context.Context, useDeviceCode bool, prompt showPage
 	return creds.SaveLogin(ctx, l.API, l.SSO.TokenFile, data)
 }
 
-// End removes the token file and ends the session at AWS. It reports whether
-// there was a login. The file is removed even if AWS cannot be reached.
-func (l ssoLogin) End(ctx context.Context) (found bool, err error) {
-	// Only a valid access token can end the session, so renew an expired one.
-	_, renewal := creds.SSOAccessToken(ctx, l.API, l.SSO)
-	accessToken, err := creds.RemoveSSOLogin(ctx, l.API, l.SSO.TokenFile)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return false, nil
-	case err != nil:
-		return true, token.ErrConfig.Errorf("cannot remove the login: %w", err).WithRemedy("check the permissions of its directory")
-	case renewal == nil:
-		call := awsapi.Call{Action: "end the session", Secrets: []string{accessToken}}
-		_, err = awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (*sso.LogoutOutput, error) {
-			return l.API.SSO(cfg, l.SSO.Region).Logout(ctx, &sso.LogoutInput{AccessToken: &accessToken})
-		})
-	}
-	if err = cmp.Or(err, renewal); err == nil || token.KindOf(err) == token.ErrLogin { // it had ended already
-		return true, nil
-	}
-	return true, cmp.Or(token.KindOf(err), token.ErrUnreachable).Errorf("the login is removed, but AWS may still accept a copy of it: %w", err).
-		WithRemedy("sign out at %s", l.SSO.StartURL)
-}
-
 // scopes returns none for a legacy profile, which so gets no refresh token.
-func (l ssoLogin) scopes() []string {
+func (l login) scopes() []string {
 	if l.SSO.Session == "" || len(l.SSO.Scopes) > 0 {
 		return l.SSO.Scopes
 	}
 	return []string{awsconfig.DefaultSSOScope}
 }
 
-// A oauthClient is a registered OAuth client.
+// An oauthClient is a registered OAuth client.
 type oauthClient struct {
 	id, secret string
 	expiry     time.Time
 	endpoint   *url.URL // that registered it
 }
 
-func (l ssoLogin) register(ctx context.Context, in ssooidc.RegisterClientInput) (oauthClient, error) {
+func (l login) register(ctx context.Context, in ssooidc.RegisterClientInput) (oauthClient, error) {
 	in.ClientName, in.ClientType, in.Scopes = new(clientName), new("public"), l.scopes()
 	return awsapi.Do(ctx, l.API, l.startCall(), func(ctx context.Context, cfg aws.Config) (oauthClient, error) {
 		out, err := l.API.SSOOIDC(cfg, l.SSO.Region).RegisterClient(ctx, &in)
@@ -123,12 +106,12 @@ func (l ssoLogin) register(ctx context.Context, in ssooidc.RegisterClientInput) 
 	})
 }
 
-func (l ssoLogin) startCall(secrets ...string) awsapi.Call {
+func (l login) startCall(secrets ...string) awsapi.Call {
 	const remedy = "check the start URL, and that the SSO region is the one of your IAM Identity Center"
 	return awsapi.Call{Action: "start a login to " + l.SSO.StartURL + " in " + l.SSO.Region, Denied: remedy, Login: remedy, Secrets: secrets}
 }
 
-func (l ssoLogin) createToken(ctx context.Context, c oauthClient, in ssooidc.CreateTokenInput) (tokenFile, error) {
+func (l login) createToken(ctx context.Context, c oauthClient, in ssooidc.CreateTokenInput) (tokenFile, error) {
 	in.ClientId, in.ClientSecret = &c.id, &c.secret
 	call := awsapi.Call{
 		Action:    "complete the login",
@@ -164,23 +147,29 @@ func errRefused() error {
 }
 
 // resolveStartURL follows the redirect from a company's own address to its
-// portal, as the AWS CLI does. Any other URL is left for AWS to judge.
-func (l ssoLogin) resolveStartURL(ctx context.Context) string {
+// portal, as the AWS CLI does. A portal's host may name its region, which is how a company
+// moves to another. Any other URL is left for AWS to judge.
+func (l login) resolveStartURL(ctx context.Context) (startURL, region string) {
 	ctx, cancel := context.WithTimeout(ctx, l.API.Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.SSO.StartURL, nil)
 	if err != nil || req.URL.Scheme != "https" || isPortal(req.URL) {
-		return l.SSO.StartURL
+		return l.SSO.StartURL, l.SSO.Region
 	}
 	target, err := l.redirectOf(req)
 	if err != nil || !isPortal(target) {
 		l.API.Logger.WarnContext(ctx, "the start URL does not lead to an AWS access portal", "url", l.SSO.StartURL, "error", err)
-		return l.SSO.StartURL
+		return l.SSO.StartURL, l.SSO.Region
 	}
-	return "https://" + target.Host + strings.TrimRight(target.EscapedPath(), "/")
+	region = l.SSO.Region
+	regional := regexp.MustCompile(`^[^.]+\.(?:portal\.([a-z0-9-]+)\.(?:app|api)|([a-z0-9-]+)\.portal)\.`)
+	if m := regional.FindStringSubmatch(strings.ToLower(target.Hostname())); m != nil && awsconfig.IsRegion(m[1]+m[2]) {
+		region = m[1] + m[2]
+	}
+	return "https://" + target.Host + strings.TrimRight(target.EscapedPath(), "/"), region
 }
 
-func (l ssoLogin) redirectOf(req *http.Request) (*url.URL, error) {
+func (l login) redirectOf(req *http.Request) (*url.URL, error) {
 	client, err := httpx.NewClient(l.API.Env, l.API.Network.CABundle)
 	if err != nil {
 		return nil, err

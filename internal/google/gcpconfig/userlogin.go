@@ -52,7 +52,13 @@ func (l UserLogin) Command(action string) []string {
 
 // Remedy gives the commands that start the login.
 func (l UserLogin) Remedy() string {
-	return "run: kube-cloud-auth login --context CONTEXT; or run: " + shellword.Join(l.Command("login")...)
+	flag := "--source gcloud"
+	if l.ADC {
+		flag = "--source adc"
+	} else if l.Account != "" {
+		flag = shellword.Join("--account", l.Account)
+	}
+	return "run: kube-cloud-auth login " + flag + "; or run: " + shellword.Join(l.Command("login")...)
 }
 
 // LoginFile returns the file in which gcloud saves a login.

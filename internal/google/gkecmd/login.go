@@ -4,26 +4,55 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+// gcloud saves a login before it has finished, as when it goes on to add a quota project.
+const finishTime = 5 * time.Second
+
 // login runs gcloud, since Google offers no OAuth client that we may use.
 type login struct {
 	gcpconfig.UserLogin
 	identity *gcpconfig.Resolved
-	helpers  token.Helpers
+	flags    *config // that selected it, or nil
+	opts     cloud.Options
 }
 
-// BindLogin implements [cloud.Cloud]. Only a context selects a Google login.
-func (Cloud) BindLogin(*pflag.FlagSet, bool) func(cloud.Options) (cloud.Login, error) { return nil }
+// BindLogin implements [cloud.Cloud].
+func (Cloud) BindLogin(fs *pflag.FlagSet, _ bool) func(cloud.Options) (cloud.Login, error) {
+	var c config
+	fs.StringVar(&c.Account, "account", "", "the gcloud login of this `email` address")
+	fs.Var(execentry.OneOf(&c.Config.Login, "gcloud", "adc"), "source", "a Google login: gcloud for its active account, or adc for Application Default Credentials")
+	return func(opts cloud.Options) (cloud.Login, error) { return c.Login(opts) }
+}
+
+// Logins implements [cloud.Cloud]. It leaves out keys and federation.
+func (Cloud) Logins(opts cloud.Options) (logins []cloud.Login, _ error) {
+	opts.Env = opts.Env.With("GOOGLE_APPLICATION_CREDENTIALS=") // it would hide gcloud's file
+	if l, err := (config{Config: gcpconfig.Config{Login: gcpconfig.LoginADC}}).Login(opts); err == nil {
+		logins = append(logins, l)
+	}
+	gcloud := &gcpconfig.Gcloud{Dir: gcpconfig.GcloudDir(opts.Env)}
+	for _, account := range gcloud.Accounts() {
+		identity := &gcpconfig.Resolved{Env: opts.Env, Gcloud: gcloud, Account: account}
+		if user, ok := identity.UserLogin(); ok {
+			logins = append(logins, login{UserLogin: user, identity: identity, opts: opts})
+		}
+	}
+	return logins, nil
+}
 
 // Login returns the login of a gcloud account, or of Application Default Credentials.
 func (c config) Login(opts cloud.Options) (cloud.Login, error) {
@@ -37,7 +66,7 @@ func (c config) Login(opts cloud.Options) (cloud.Login, error) {
 		return nil, cmp.Or(err, error(token.ErrConfig.Errorf("the identity is %s, which is not a browser login", identity.Description).
 			WithRemedy("to renew it, %s", identity.LoginRemedy())))
 	}
-	return login{user, identity, *opts.Helpers}, nil
+	return login{user, identity, &c, opts}, nil
 }
 
 func (l login) String() string {
@@ -54,7 +83,9 @@ func (l login) LockFile() string {
 	return filepath.Join(l.identity.Gcloud.Dir, "kube-cloud-auth-login.lock")
 }
 
-func (l login) ID() string { return l.identity.LoginFile(l.UserLogin) }
+func (l login) ID() string             { return l.identity.LoginFile(l.UserLogin) }
+func (l login) IsNew(_, _ string) bool { return true } // a renewal does not change the file
+func (l login) StartsSSM() bool        { return false }
 
 func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	argv := l.Command("login")
@@ -62,22 +93,40 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 		// Another active account would change who other contexts sign in as.
 		argv = append(argv, "--force", "--no-activate")
 	}
-	if opts.NoBrowser || opts.UseDeviceCode {
+	if opts.NoBrowser || opts.UseDeviceCode != nil && *opts.UseDeviceCode {
 		argv = append(argv, "--no-launch-browser")
 	}
-	l.helpers.Stderr = opts.Messages
-	err := l.run(ctx, argv)
-	if err != nil && ctx.Err() != nil {
-		return ctx.Err()
+	running, kill := context.WithCancel(context.WithoutCancel(ctx))
+	defer kill()
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
+			time.Sleep(finishTime) // it may be this gcloud that saved it
+		}
+		kill()
+	})()
+	switch err := l.run(running, argv, opts.Messages); {
+	case err == nil || ctx.Err() == nil:
+		return err
+	case errors.Is(context.Cause(ctx), cloud.ErrLoggedIn):
+		return nil
 	}
-	return err
+	return ctx.Err()
 }
 
+// End fails if the identity goes on to other credentials once gcloud has no account.
 func (l login) End(ctx context.Context) (found bool, err error) {
-	if l.identity.File().Name == "" && (l.Account == "" || !l.identity.Gcloud.HasDatabase()) {
+	if _, err := os.Stat(l.ID()); err != nil && (l.Account == "" || !l.identity.Gcloud.HasDatabase()) {
 		return false, nil
 	}
-	return true, l.run(ctx, append(l.Command("revoke"), "--quiet"))
+	if err := l.run(ctx, append(l.Command("revoke"), "--quiet"), l.opts.Helpers.Stderr); err != nil || l.flags == nil {
+		return true, err
+	}
+	l.opts.Files.Forget()
+	if next, err := l.flags.snapshot(l.opts); err == nil && !l.ADC && next.Login == gcpconfig.LoginADC && next.File().Name != "" {
+		return true, token.ErrConfig.Errorf("logged out of %s, but the context now signs in with %s", l, next.Description).
+			WithRemedy("to end Application Default Credentials too, run: kube-cloud-auth logout --source adc")
+	}
+	return true, nil
 }
 
 func (l login) CanStart() bool {
@@ -85,15 +134,15 @@ func (l login) CanStart() bool {
 	return err == nil
 }
 
-func (l login) run(ctx context.Context, argv []string) error {
+func (l login) run(ctx context.Context, argv []string, messages io.Writer) error {
 	if !l.CanStart() {
 		return token.ErrConfig.Errorf("a Google login needs gcloud, which is not on PATH").
 			WithRemedy("install the Google Cloud CLI from https://cloud.google.com/sdk/docs/install, and run this again")
 	}
-	l.helpers.Timeout = cmp.Or(l.helpers.Timeout, cloud.LoginTimeout)
+	helpers := token.Helpers{Stdin: l.opts.Helpers.Stdin, Stderr: messages, Timeout: cmp.Or(l.opts.Timeout, cloud.LoginTimeout)}
 	// gcloud would otherwise build its impersonation setting into the ADC file.
 	env := l.identity.Env.With("CLOUDSDK_CONFIG="+l.identity.Gcloud.Dir, "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
-	_, err := child.Output(ctx, l.helpers, env, argv)
+	_, err := child.Output(ctx, helpers, env, argv)
 	if errors.Is(err, token.ErrLogin) {
 		return token.ErrLogin.Errorf("%w", err).WithRemedy("see its message above, or run: %s", shellword.Join(argv...))
 	}

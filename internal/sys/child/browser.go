@@ -8,43 +8,51 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
-// OpenBrowser starts the program that BROWSER names, or else the system's default. It
-// is detached, so that it neither holds kubectl's pipe nor gets its Ctrl-C.
+// OpenBrowser starts the first program in BROWSER that exists, or else the system's
+// default. It is detached, so that it neither holds kubectl's pipe nor gets its Ctrl-C.
 func OpenBrowser(env environ.Env, url string) error {
-	argv := browserCommand(env, url)
-	path, err := LookPath(env, argv[0])
-	if err != nil {
-		return err
+	for _, argv := range browserCommands(env, url) {
+		path, err := LookPath(env, argv[0])
+		if err != nil {
+			continue
+		}
+		cmd, err := StartDetached(func() *exec.Cmd {
+			cmd := Command(context.Background(), path, argv[1:]...)
+			cmd.Env = env.ForChild()
+			return cmd
+		})
+		if err == nil {
+			return cmd.Process.Release()
+		}
 	}
-	cmd, err := StartDetached(func() *exec.Cmd {
-		cmd := Command(context.Background(), path, argv[1:]...)
-		cmd.Env = env.ForChild()
-		return cmd
-	})
-	if err != nil {
-		return err
-	}
-	return cmd.Process.Release()
+	return exec.ErrNotFound
 }
 
-// browserCommand reads BROWSER as the cloud CLIs do: a list, whose entries are a
-// program or a command line with %s for the URL. Only the first is used.
-func browserCommand(env environ.Env, url string) []string {
-	switch browsers := filepath.SplitList(env.Get("BROWSER")); {
-	case len(browsers) > 0 && strings.Contains(browsers[0], "%s"):
-		argv := strings.Fields(browsers[0])
-		for i := 1; i < len(argv); i++ {
-			argv[i] = strings.ReplaceAll(argv[i], "%s", url)
+// browserCommands reads BROWSER as Python's webbrowser does, and so the cloud CLIs: a
+// list, whose entries are a program or a command line with %s for the URL.
+func browserCommands(env environ.Env, url string) (commands [][]string) {
+	for browser := range strings.SplitSeq(env.Get("BROWSER"), string(filepath.ListSeparator)) {
+		words, err := shellword.Split(strings.TrimSuffix(browser, " &"))
+		if err != nil || !strings.Contains(browser, "%s") {
+			commands = append(commands, []string{browser, url})
+			continue
 		}
-		return argv
-	case len(browsers) > 0:
-		return []string{browsers[0], url}
-	case runtime.GOOS == "darwin":
-		return []string{"open", url}
-	case runtime.GOOS == "windows":
-		return []string{"rundll32", "url.dll,FileProtocolHandler", url}
+		argv := []string{words[0].Text}
+		for _, word := range words[1:] {
+			argv = append(argv, strings.ReplaceAll(word.Text, "%s", url))
+		}
+		commands = append(commands, argv)
 	}
-	return []string{"xdg-open", url}
+	switch {
+	case runtime.GOOS == "darwin":
+		return append(commands, []string{"open", url})
+	case runtime.GOOS == "windows":
+		return append(commands, []string{"rundll32", "url.dll,FileProtocolHandler", url})
+	case env.Get("WSL_DISTRO_NAME") != "": // where xdg-open often finds no browser
+		commands = append(commands, []string{"wslview", url})
+	}
+	return append(commands, []string{"xdg-open", url})
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -88,6 +89,25 @@ func Overwrite(path string, data []byte) error {
 		return err
 	}
 	return cmp.Or(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// RemoveWithCopies removes a file, the target if it is a link, and the temporary files
+// that a killed [ReplaceJSON] has left. A file that is missing is no error.
+func RemoveWithCopies(path string) (failure error) {
+	target, _ := filepath.EvalSymlinks(path)
+	for _, path := range []string{cmp.Or(target, path), path} {
+		dir, name := filepath.Split(path)
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.Name() == name || strings.HasPrefix(entry.Name(), name+TempMark) {
+				err = cmp.Or(err, Remove(dir+entry.Name()))
+			}
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
 }
 
 // AwaitJSON waits for a JSON file that has only just been changed, and is incomplete.

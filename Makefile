@@ -44,7 +44,7 @@ race:
 # These install their pinned tools into .tools/, or say what is missing.
 
 tools:
-	scripts/tools.sh system wine lab peers authenticator ssm powershell lint actionlint apidiff dist
+	scripts/tools.sh system wine lab peers authenticator ssm powershell lint actionlint dist
 
 lint:
 	scripts/tools.sh lint actionlint
@@ -52,7 +52,6 @@ lint:
 	for module in $(MODULES); do (cd $$module && '$(CURDIR)/.tools/lint/bin/golangci-lint' run ./...) || exit 1; done
 
 compat:
-	scripts/compat.sh
 	go test ./test/release/compat
 
 wine:

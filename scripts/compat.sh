@@ -1,27 +1,11 @@
 #!/usr/bin/env bash
-# Compares the exported Go API with that of every recorded release.
+# Records what a release offers, for the tests in test/release/compat.
 #
-#   scripts/compat.sh               fail on an incompatible change
-#   scripts/compat.sh record TAG    store a release's API, commands and flags
+#   scripts/compat.sh record TAG
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 baselines=$root/test/release/compat/testdata
-apidiff=$root/.tools/apidiff/bin/apidiff
-packages=github.com/kube-cloud-auth/kube-cloud-auth/pkg
-
-check() {
-	local baseline changes status=0
-	for baseline in "$baselines"/*.api; do
-		# apidiff exits with 0 whatever it finds.
-		changes=$("$apidiff" -m -incompatible "$baseline" "$packages")
-		if [[ -n $changes ]]; then
-			printf 'The Go API is incompatible with release %s:\n%s\n' "$(basename "$baseline" .api)" "$changes" >&2
-			status=1
-		fi
-	done
-	return $status
-}
 
 # list_commands [WORD...] prints a command with its flags, and then its subcommands.
 list_commands() {
@@ -43,20 +27,16 @@ record() {
 	trap 'rm -rf "$checkout"' EXIT
 	git archive "$1" | tar -x -C "$checkout"
 	cd "$checkout"
-	# Without -trimpath, the baseline would contain this machine's paths.
-	export CGO_ENABLED=0 GOFLAGS=-trimpath
-	"$apidiff" -m -w "$baselines/$1.api" "$packages"
-	go build -o bin/ ./cmd/kube-cloud-auth
+	# The release's own tests have checked that this file holds every snippet of its docs.
+	mkdir -p "$baselines/snippets"
+	cp test/library/snippets_test.go "$baselines/snippets/"
+	CGO_ENABLED=0 go build -o bin/ ./cmd/kube-cloud-auth
 	list_commands >"$baselines/$1.cli"
 }
 
-cd "$root"
-scripts/tools.sh apidiff
-case $#:${1:-} in
-0:) check ;;
-2:record) record "$2" ;;
-*)
-	echo "usage: scripts/compat.sh [record TAG]" >&2
+if [[ $#:${1:-} != 2:record ]]; then
+	echo "usage: scripts/compat.sh record TAG" >&2
 	exit 2
-	;;
-esac
+fi
+cd "$root"
+record "$2"

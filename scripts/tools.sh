@@ -14,7 +14,6 @@ usage() {
 		  ssm            AWS's session-manager-plugin; built from source
 		  lint           golangci-lint
 		  actionlint     the checker of GitHub workflows
-		  apidiff        the checker of Go API changes; built from source
 		  dist           GoReleaser
 		  system         Debian packages; installed only as root with CI=true
 		  wine           Wine and a C compiler for Windows, from Debian in the same way
@@ -65,14 +64,6 @@ ssm() {
 		github.com/aws/session-manager-plugin/src/sessionmanagerplugin-main
 }
 
-apidiff() {
-	local module=golang.org/x/exp version=v0.0.0-20261211212107-2c960c75c82f bin=$root/.tools/apidiff/bin
-	go version -m "$bin/apidiff" 2>/dev/null | grep -F "$version" >/dev/null && return 0
-
-	echo "tools.sh: building apidiff $version" >&2
-	GOBIN=$bin CGO_ENABLED=0 go install "$module/cmd/apidiff@$version"
-}
-
 # debian_packages PROGRAM:PACKAGE...
 debian_packages() {
 	local missing=() need
@@ -102,7 +93,6 @@ for group; do
 	dist) conda_group dist goreleaser=2.11.2 ;;
 	authenticator) authenticator ;;
 	ssm) ssm ;;
-	apidiff) apidiff ;;
 	system)
 		debian_packages unshare:util-linux mount:mount ip:iproute2 git:git dpkg-deb:dpkg bsdtar:libarchive-tools \
 			sshd:openssh-server ssh:openssh-client dbus-daemon:dbus gnome-keyring-daemon:gnome-keyring

@@ -1,5 +1,5 @@
 // Package compat checks that the commands, flags and variables of every release
-// still work. scripts/compat.sh does the same for the Go API.
+// still work, and that the Go code in the latest one's docs still compiles.
 //
 // In a testdata/*.cli file, a line that starts with "command" names a command
 // that has a help page, and one that starts with "arguments" is a request for a
@@ -93,6 +93,9 @@ func (c command) wantFlag(flag string) {
 	args, want := []string{flag, "--no-such-flag"}, "unknown flag: --no-such-flag"
 	if name, takesValue := strings.CutSuffix(flag, "="); takesValue {
 		args, want = []string{name}, "flag needs an argument"
+	}
+	if c.String() == "kube-cloud-auth token" && !strings.Contains(c.run(args...).Stderr, want) {
+		args = append([]string{"--context=any"}, args...) // without it, the flags are aws-iam-authenticator's
 	}
 	if stderr := c.run(args...).Stderr; !strings.Contains(stderr, want) {
 		firstLine, _, _ := strings.Cut(stderr, "\n")

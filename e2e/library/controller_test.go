@@ -59,13 +59,25 @@ func startController(t *testing.T, user *lab.User, management *lab.Cluster, scri
 	return c
 }
 
-// reconcile applies the tenant's Secret, and returns the next line logged about it.
 func (c controller) reconcile(t *testing.T, tn tenant) (logLine string) {
+	data := map[string][]byte{
+		"clusterARN":      []byte(tn.clusterARN),
+		"accessKeyID":     []byte(tn.keys.AccessKeyID + "\n"),
+		"secretAccessKey": []byte(tn.keys.SecretAccessKey + "\n"),
+	}
+	if tn.roleARN != "" {
+		data["roleARN"] = []byte(tn.roleARN)
+	}
+	return c.reconcileSecret(t, tn.name, data)
+}
+
+// reconcileSecret applies a tenant's Secret, and returns the next line logged about it.
+func (c controller) reconcileSecret(t *testing.T, name string, data map[string][]byte) (logLine string) {
 	seen := len(c.Log())
-	tn.applySecret(t, c.management)
+	applySecret(t, c.management, name, data)
 	c.WaitUntil(t, func() bool {
 		for logLine = range strings.Lines(c.Log()[seen:]) {
-			if strings.Contains(logLine, " name="+tn.name+" ") && strings.HasSuffix(logLine, "\n") {
+			if strings.Contains(logLine, " name="+name+" ") && strings.HasSuffix(logLine, "\n") {
 				return true
 			}
 		}
@@ -85,7 +97,8 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 	// One name and one region, so that only the credentials tell the tokens apart.
 	a, b := newTenant(t, l, "team-a", "111111111111"), newTenant(t, l, "team-b", "222222222222")
 	management := a.cluster
-	own := l.Cloud.AddUser("arn:aws:iam::999999999999:user/controller")
+	const podRole = "arn:aws:iam::999999999999:role/controller"
+	own := l.Cloud.AddContainer(podRole)
 
 	user := l.NewUser(t, "kubectl", "sh", "env", "tr")
 	user.Setenv(own.Env()...)
@@ -104,7 +117,7 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 					t.Errorf("the cluster of %s saw %s: %v", tn.name, review.User, review.Err)
 				}
 			}
-			tn.checkChild(t, other.keys.SecretAccessKey, other.cluster.Server, own.SecretAccessKey, management.AdminToken, "hunter2")
+			tn.checkChild(t, other.keys.SecretAccessKey, other.cluster.Server, own.AuthorizationToken, management.AdminToken, "hunter2")
 		}
 	})
 
@@ -140,8 +153,47 @@ func TestControllerKeepsTenantsApart(t *testing.T) {
 		}
 	})
 
+	t.Run("an empty Secret or value is an error", func(t *testing.T) {
+		for name, data := range map[string]map[string][]byte{
+			"empty":      {},
+			"no-keys":    {"clusterARN": []byte(a.clusterARN)},
+			"empty-keys": {"clusterARN": []byte(a.clusterARN), "accessKeyID": {}, "secretAccessKey": {}},
+			"empty-role": {"clusterARN": []byte(a.clusterARN), "roleARN": {}},
+			"in-gke":     {"clusterARN": []byte("projects/shop/locations/europe-west1/clusters/prod"), "roleARN": []byte(roleARN)},
+		} {
+			if line := controller.reconcileSecret(t, name, data); !strings.Contains(line, "terminal error") || !strings.Contains(line, "hint: ") {
+				t.Errorf("%s: the controller logged %s", name, line)
+			}
+		}
+		if n := l.Cloud.Count(fakecloud.ContainerCredentials); n > 0 {
+			t.Errorf("the controller fetched its own credentials %d times", n)
+		}
+	})
+
+	t.Run("a role is assumed once from the pod's identity", func(t *testing.T) {
+		role := l.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::222222222222:role/team-c", Trust: []string{podRole}, ExternalID: "default/team-c"})
+		b.cluster.Map(role.ARN, lab.Admins)
+		data := map[string][]byte{"clusterARN": []byte(b.clusterARN), "roleARN": []byte(role.ARN)}
+		before, lookUps := len(b.cluster.Reviews()), l.Cloud.Count(fakecloud.EKSDescribeCluster)
+		for i := range 3 {
+			data["revision"] = fmt.Append(nil, i)
+			if line := controller.reconcileSecret(t, "team-c", data); !strings.Contains(line, "tenant is ready") {
+				t.Fatal(line)
+			}
+		}
+		if got := b.cluster.Reviews()[before:]; len(got) == 0 || !strings.Contains(got[0].User, "role/team-c") {
+			t.Errorf("the cluster saw %+v", got)
+		}
+		if sessions, lookUps := l.Cloud.Count(fakecloud.AssumeRole), l.Cloud.Count(fakecloud.EKSDescribeCluster)-lookUps; sessions != 1 || lookUps != 1 {
+			t.Errorf("%d sessions and %d look-ups, want one of each", sessions, lookUps)
+		}
+		if line := controller.reconcileSecret(t, "borrower", data); !strings.Contains(line, "cannot assume role") {
+			t.Errorf("for another tenant's role, the controller logged %s", line)
+		}
+	})
+
 	for _, call := range l.Cloud.Calls(fakecloud.Any) {
-		if call.Caller == own.ARN {
+		if call.Caller == own.ARN && call.Op != fakecloud.AssumeRole && call.Op != fakecloud.ContainerCredentials {
 			t.Errorf("the controller used its own identity for %s", call.Op)
 		}
 	}
@@ -211,18 +263,13 @@ func newTenant(t *testing.T, l *lab.Lab, name, account string) tenant {
 	return tn
 }
 
-func (tn tenant) applySecret(t *testing.T, management *lab.Cluster) {
-	data, err := json.Marshal(map[string][]byte{
-		"clusterARN":      []byte(tn.clusterARN),
-		"accessKeyID":     []byte(tn.keys.AccessKeyID + "\n"),
-		"roleARN":         []byte(tn.roleARN),
-		"secretAccessKey": []byte(tn.keys.SecretAccessKey + "\n"),
-	})
+func applySecret(t *testing.T, management *lab.Cluster, name string, values map[string][]byte) {
+	data, err := json.Marshal(values)
 	check.NoError(t, err)
 	const manifest = `{"apiVersion": "v1", "kind": "Secret", "type": "example.com/eks-tenant", "metadata": {"name": %q}, "data": %s}`
 	check.NoError(t, restClient(t, management.Admin()).Patch(types.ApplyPatchType).
-		AbsPath("/api/v1/namespaces/default/secrets", tn.name).Param("fieldManager", "test").
-		Body(fmt.Appendf(nil, manifest, tn.name, data)).Do(t.Context()).Error())
+		AbsPath("/api/v1/namespaces/default/secrets", name).Param("fieldManager", "test").
+		Body(fmt.Appendf(nil, manifest, name, data)).Do(t.Context()).Error())
 }
 
 // checkChild checks that a child signed in as the tenant, and what it was given.

@@ -99,7 +99,7 @@ func TestProviderUnderOpenTofu(t *testing.T) {
 		user := newRunner(t, eksARN)
 		user.Setenv("AWS_PROFILE=missing")
 		result := user.Run("tofu", "apply", "-auto-approve")
-		if result.Code != 1 || !strings.Contains(result.Stderr, `"missing"`) || !strings.Contains(result.Stderr, "Hint: ") {
+		if result.Code != 1 || !strings.Contains(result.Stderr, `"missing"`) || !strings.Contains(result.Stderr, "hint: ") {
 			t.Error(result)
 		}
 	})

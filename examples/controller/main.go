@@ -1,5 +1,5 @@
 // Controller reconciles many tenants' EKS clusters, each with that tenant's
-// own AWS credentials, and runs a command for each.
+// own AWS keys or role, and runs a command for each.
 //
 // Usage:
 //

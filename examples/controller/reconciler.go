@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,11 +40,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcileTenant(ctx context.Context, secret *corev1.Secret) error {
-	t, err := tenantOf(secret)
-	if err != nil {
-		return err
-	}
-	opts := r.shared
+	t, opts := tenantOf(secret), r.shared
 	opts.EKS = t.identity
 	conn, err := connect.Open(ctx, t.clusterARN, opts)
 	if err != nil {
@@ -73,12 +68,9 @@ func applyConfigMap(ctx context.Context, cfg *rest.Config, t tenant) error {
 	return remote.Apply(ctx, wanted, client.FieldOwner("tenant-controller"), client.ForceOwnership)
 }
 
-// classify adds the remedy, and stops the retries where only an edit of the
-// Secret can help. That edit starts a reconcile by itself.
+// classify stops the retries where only an edit of the Secret can help. That edit
+// starts a reconcile by itself.
 func classify(err error) error {
-	if remedy := token.Remedy(err); remedy != "" {
-		err = fmt.Errorf("%w (hint: %s)", err, remedy)
-	}
 	if kind := token.KindOf(err); kind == token.ErrLogin || kind == token.ErrConfig {
 		return reconcile.TerminalError(err)
 	}

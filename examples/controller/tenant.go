@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // tenantSecretType marks the Secrets that describe tenants. A real controller
@@ -22,22 +21,24 @@ type tenant struct {
 	identity   eks.Config
 }
 
-func tenantOf(secret *corev1.Secret) (tenant, error) {
-	for _, key := range []string{"clusterARN", "accessKeyID", "secretAccessKey"} {
-		if len(secret.Data[key]) == 0 {
-			return tenant{}, token.ErrConfig.Errorf("the Secret has no %s", key).WithRemedy("add that key to its data")
-		}
-	}
+// tenantOf reads a Secret that has keys, a role, or both. With no keys, the role is
+// assumed from the pod's identity.
+func tenantOf(secret *corev1.Secret) tenant {
 	// A value made with `echo | base64` ends in a newline.
 	value := func(key string) string { return strings.TrimSpace(string(secret.Data[key])) }
-	return tenant{
-		name:       secret.Name,
-		clusterARN: value("clusterARN"),
-		identity: eks.Config{
-			Identity: eks.FromProvider(credentials.NewStaticCredentialsProvider(value("accessKeyID"), value("secretAccessKey"), value("sessionToken"))),
-			RoleARNs: strings.Fields(value("roleARN")),
-			// The controller's proxy variables apply only through this client.
-			HTTPClient: http.DefaultClient,
-		},
-	}, nil
+	// The controller's proxy variables apply to injected keys only through this client.
+	identity := eks.Config{HTTPClient: http.DefaultClient}
+
+	// A key that is there but empty makes connect.Open fail, and so does an empty Secret.
+	_, hasKeys := secret.Data["accessKeyID"]
+	_, hasRole := secret.Data["roleARN"]
+	if hasKeys || !hasRole {
+		identity.Identity = eks.FromProvider(credentials.NewStaticCredentialsProvider(value("accessKeyID"), value("secretAccessKey"), value("sessionToken")))
+	}
+	if hasRole {
+		// The pod may assume every tenant's role. Each role's trust policy has to require
+		// this external ID, so that one tenant cannot name another's.
+		identity.Roles = []eks.Role{{ARN: value("roleARN"), ExternalID: secret.Namespace + "/" + secret.Name}}
+	}
+	return tenant{name: secret.Name, clusterARN: value("clusterARN"), identity: identity}
 }

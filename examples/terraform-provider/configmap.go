@@ -56,7 +56,7 @@ func (r *configMap) Create(ctx context.Context, req resource.CreateRequest, resp
 	}
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: plan.Name}, Data: plan.Data}
 	if _, err := r.client.ConfigMaps(plan.Namespace).Create(ctx, object, metav1.CreateOptions{}); err != nil {
-		resp.Diagnostics.AddError("Cannot create the ConfigMap", detail(err))
+		resp.Diagnostics.AddError("Cannot create the ConfigMap", err.Error())
 		return
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
@@ -72,7 +72,7 @@ func (r *configMap) Read(ctx context.Context, req resource.ReadRequest, resp *re
 	case apierrors.IsNotFound(err):
 		resp.State.RemoveResource(ctx)
 	case err != nil:
-		resp.Diagnostics.AddError("Cannot read the ConfigMap", detail(err))
+		resp.Diagnostics.AddError("Cannot read the ConfigMap", err.Error())
 	default:
 		state.Data = map[string]string{} // never nil, which would differ from {}
 		maps.Copy(state.Data, object.Data)
@@ -96,7 +96,7 @@ func (r *configMap) Update(ctx context.Context, req resource.UpdateRequest, resp
 		return err
 	})
 	if err != nil {
-		resp.Diagnostics.AddError("Cannot update the ConfigMap", detail(err))
+		resp.Diagnostics.AddError("Cannot update the ConfigMap", err.Error())
 		return
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
@@ -109,6 +109,6 @@ func (r *configMap) Delete(ctx context.Context, req resource.DeleteRequest, resp
 	}
 	err := r.client.ConfigMaps(state.Namespace).Delete(ctx, state.Name, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		resp.Diagnostics.AddError("Cannot delete the ConfigMap", detail(err))
+		resp.Diagnostics.AddError("Cannot delete the ConfigMap", err.Error())
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/connect"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const requestTimeout = time.Minute
@@ -55,7 +54,7 @@ func (kubeCloud) Configure(ctx context.Context, req provider.ConfigureRequest, r
 		resp.ResourceData, err = corev1client.NewForConfig(conn.Config)
 	}
 	if err != nil {
-		resp.Diagnostics.AddError("Cannot reach the cluster", detail(err))
+		resp.Diagnostics.AddError("Cannot reach the cluster", err.Error())
 	}
 }
 
@@ -64,12 +63,3 @@ func (kubeCloud) Resources(context.Context) []func() resource.Resource {
 }
 
 func (kubeCloud) DataSources(context.Context) []func() datasource.DataSource { return nil }
-
-// detail gives the cause and the remedy, both of which Terraform would hide if
-// they came from an exec plugin.
-func detail(err error) string {
-	if remedy := token.Remedy(err); remedy != "" {
-		return err.Error() + "\n\nHint: " + remedy
-	}
-	return err.Error()
-}

@@ -2,7 +2,6 @@ package eks_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Signing needs no network.
@@ -44,10 +42,40 @@ func ExampleSource_Cluster() {
 		log.Fatal(err)
 	}
 	cluster, err := src.Cluster(context.Background())
-	if errors.Is(err, token.ErrDenied) {
-		log.Fatalf("%v\nhint: %s", err, token.Remedy(err))
-	} else if err != nil {
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(cluster.Server)
+}
+
+// These fields mean the same as the flags of "kube-cloud-auth eks".
+func ExampleConfig() {
+	deploy := []string{"arn:aws:iam::111122223333:role/deploy"}
+	for _, cfg := range []eks.Config{
+		{SSOSession: "acme", SSOAccount: "111122223333", SSORole: "Admin"},
+		{OIDC: "github", OIDCAudience: "sts.amazonaws.com", RoleARNs: deploy},
+		{GoSDKChain: true, RoleARNs: deploy, ExternalID: "acme", ForwardSessionName: true},
+	} {
+		cfg.Cluster = "prod"
+		_, err := eks.New(cfg)
+		fmt.Println(err)
+	}
+	// Output:
+	// <nil>
+	// <nil>
+	// <nil>
+}
+
+func ExampleSource_ListClusters() {
+	src, err := eks.New(eks.Config{Cluster: "prod"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	clusters, err := src.ListClusters(context.Background(), "eu-west-1")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, cluster := range clusters {
+		fmt.Println(cluster.ID, cluster.Server)
+	}
 }

@@ -1,6 +1,7 @@
 package execcred_test
 
 import (
+	"errors"
 	"log"
 	"os"
 	"time"
@@ -23,4 +24,23 @@ func Example() {
 	}
 	// Output:
 	// {"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1","spec":{"interactive":false},"status":{"expirationTimestamp":"2030-01-02T12:14:00Z","token":"made-up"}}
+}
+
+func ExampleParseRequest() {
+	req, err := execcred.ParseRequest(os.Getenv(execcred.EnvVar))
+	if errors.Is(err, execcred.ErrMalformed) {
+		log.Print("warning: ", err)
+	} else if err != nil {
+		log.Fatal(err)
+	}
+	switch req.APIVersion {
+	case execcred.V1, execcred.V1beta1:
+		log.Println("asked for", req.ClusterName, "at", req.Server, "through", req.ProxyURL)
+	case execcred.V1alpha1:
+		log.Print("the client is older than 1.24")
+	}
+	helpers := token.Helpers{Stdin: os.Stdin, Stderr: os.Stderr}
+	if req.NoStdin {
+		helpers.Stdin = nil
+	}
 }

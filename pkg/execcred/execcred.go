@@ -46,6 +46,9 @@ type Request struct {
 	// Server and ProxyURL are the cluster's, if its user sets provideClusterInfo.
 	Server   string
 	ProxyURL string
+
+	// ClusterName is the clusterName in that cluster's config, as a ClusterProfile gives it.
+	ClusterName string
 }
 
 // ParseRequest reads the value of [EnvVar], which may be empty. It fails with
@@ -71,6 +74,11 @@ func ParseRequest(info string) (Request, error) {
 	req := Request{APIVersion: cred.APIVersion, NoStdin: !cred.Spec.Interactive}
 	if cluster := cred.Spec.Cluster; cluster != nil {
 		req.Server, req.ProxyURL = cluster.Server, cluster.ProxyURL
+		var config struct {
+			ClusterName string `json:"clusterName"`
+		}
+		_ = json.Unmarshal(cluster.Config.Raw, &config) // other plugins' configs have any shape
+		req.ClusterName = config.ClusterName
 	}
 	return req, nil
 }

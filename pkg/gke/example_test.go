@@ -2,14 +2,12 @@ package gke_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // The user's own login, as gke-gcloud-auth-plugin would find it.
@@ -20,12 +18,27 @@ func Example() {
 	}
 	tokens := cache.New(src, cache.Options{})
 	t, err := tokens.Token(context.Background())
-	if errors.Is(err, token.ErrLogin) {
-		log.Fatalf("%v\nhint: %s", err, token.Remedy(err))
-	} else if err != nil {
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println("signed in as", t.Subject)
+}
+
+// These fields mean the same as the flags of "kube-cloud-auth gke".
+func ExampleConfig() {
+	for _, login := range []gke.LoginKind{gke.LoginAuto, gke.LoginGcloud, gke.LoginADC, gke.LoginTerraform} {
+		_, err := gke.New(gke.Config{Login: login, Project: "shop"})
+		fmt.Println(login, err)
+	}
+	const provider = "projects/123456789012/locations/global/workloadIdentityPools/ci/providers/github"
+	_, err := gke.New(gke.Config{OIDC: "github", OIDCAudience: "acme", WorkloadIdentityProvider: provider})
+	fmt.Println("github", err)
+	// Output:
+	// auto <nil>
+	// gcloud <nil>
+	// adc <nil>
+	// terraform <nil>
+	// github <nil>
 }
 
 // A CI job trades its OIDC token for a service account's.
@@ -53,7 +66,7 @@ func ExampleFromFederation() {
 func ExampleSource_Cluster() {
 	google := startFakeGoogle()
 	defer google.Close()
-	google.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "europe-west1", Name: "prod", PrivateEndpoint: "10.0.0.2"})
+	google.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "europe-west1", Name: "prod", PrivateEndpoint: "10.0.0.2", DNSEndpoint: "prod.gke.goog"})
 	key := google.AddServiceAccountKey("tenant@shop.iam.gserviceaccount.com")
 	key.TokenURI = "https://oauth2.googleapis.com/token"
 
@@ -61,9 +74,13 @@ func ExampleSource_Cluster() {
 	if err != nil {
 		log.Panic(err)
 	}
-	cluster, err := src.Cluster(context.Background(), "projects/shop/locations/europe-west1/clusters/prod", gke.EndpointPrivate)
-	fmt.Println(cluster.Server, err)
-	// Output: https://10.0.0.2 <nil>
+	for _, endpoint := range []gke.Endpoint{gke.EndpointPrivate, gke.EndpointDNS} {
+		cluster, err := src.Cluster(context.Background(), "projects/shop/locations/europe-west1/clusters/prod", endpoint)
+		fmt.Println(cluster.Server, err)
+	}
+	// Output:
+	// https://10.0.0.2 <nil>
+	// https://prod.gke.goog <nil>
 }
 
 func startFakeGoogle() *fakecloud.Cloud {

@@ -178,7 +178,7 @@ func TestErrorsSnippet(t *testing.T) {
 		if err == nil {
 			t.Fatalf("status %d gave no error", status)
 		}
-		if message, retry := explain(err); retry != wantRetry || !strings.Contains(message, "\nhint: ") {
+		if message, retry := err.Error(), shouldRetry(err); retry != wantRetry || !strings.Contains(message, " (hint: ") {
 			t.Errorf("status %d gave %q; retry: %t", status, message, retry)
 		}
 	}

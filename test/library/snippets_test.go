@@ -87,13 +87,9 @@ func newTenantOpener(client *http.Client, count func(kind string)) func(context.
 	return open
 }
 
-func explain(err error) (message string, retry bool) {
-	message = err.Error()
-	if remedy := token.Remedy(err); remedy != "" {
-		message += "\nhint: " + remedy
-	}
+func shouldRetry(err error) (retry bool) {
 	retry = token.KindOf(err) == token.ErrUnreachable
-	return message, retry
+	return retry
 }
 
 func openTestCluster(t *testing.T) (*clustertest.Server, *connect.Conn) {

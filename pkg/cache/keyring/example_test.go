@@ -17,7 +17,10 @@ func Example() {
 		log.Fatal(err)
 	}
 	dir := filepath.Join(base, "my-tool")
-	store := keyring.New(cache.NewDir(dir), keyring.Options{Account: dir})
+	store := keyring.New(cache.NewDir(dir), keyring.Options{Account: dir, AllowPlain: true})
+	if err := store.Check(context.Background()); err != nil {
+		log.Print("tokens will be stored without the keyring: ", err)
+	}
 
 	src, err := gke.New(gke.Config{})
 	if err != nil {

@@ -76,4 +76,7 @@ require (
 
 replace github.com/kube-cloud-auth/kube-cloud-auth => ../
 
-require github.com/danieljoos/wincred v1.2.3 // indirect
+require (
+	github.com/danieljoos/wincred v1.2.3 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
+)

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -28,6 +30,35 @@ func TestGoModRaisesNothingThatBreaksImporters(t *testing.T) {
 	}
 	if _, ok := oldest["k8s.io/streaming"]; ok {
 		t.Error("go.mod requires k8s.io/streaming, which raises the importers' Kubernetes modules")
+	}
+}
+
+// connect links none of these, so no importer should have to upgrade them. The limits
+// are what Kubernetes 1.33, or a module that connect does link, requires anyway, and
+// otherwise releases of about that age.
+var maxUnlinked = map[string]string{
+	"github.com/creack/pty":           "v1.1.18",
+	"github.com/danieljoos/wincred":   "v1.2.2",
+	"github.com/godbus/dbus/v5":       "v5.1.0",
+	"github.com/moby/spdystream":      "v0.5.0",
+	"github.com/rogpeppe/go-internal": "v1.13.1",
+	"github.com/spf13/cobra":          "v1.8.1",
+	"github.com/zalando/go-keyring":   "v0.2.6",
+	"go.uber.org/goleak":              "v1.3.0",
+	"go.yaml.in/yaml/v3":              "v3.0.5",
+}
+
+func TestGoModRaisesNothingThatConnectDoesNotLink(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", module+"pkg/connect").Output()
+	check.NoError(t, err)
+	linked := strings.Fields(string(out))
+	for path, r := range requirements(t, "go.mod") {
+		switch limit, limited := maxUnlinked[path]; {
+		case limited && isOlder(limit, r.Version):
+			t.Errorf("go.mod requires %s %s, and not %s; upgrade it in go.latest.mod alone", path, r.Version, limit)
+		case !limited && !r.Indirect && !slices.Contains(linked, path):
+			t.Errorf("connect does not link %s; require an old version, and add that to maxUnlinked", path)
+		}
 	}
 }
 

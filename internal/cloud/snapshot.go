@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -29,7 +30,7 @@ type Snapshot interface {
 	NeedsCacheOpaque() bool
 
 	// Principal signs in, and asks the cloud who that is.
-	Principal(ctx context.Context) (token.Principal, error)
+	Principal(ctx context.Context) (httpx.Principal, error)
 
 	// Describe says which credentials were chosen and why. It uses no network.
 	Describe() Description

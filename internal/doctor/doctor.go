@@ -19,7 +19,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // Options say what to check.
@@ -62,7 +61,7 @@ type checker struct {
 	session  *plugin.Session
 	identity cloud.Snapshot
 
-	principal     token.Principal
+	principal     httpx.Principal
 	wrongIdentity *cloud.Finding
 	api           *apiServer
 	user          *User

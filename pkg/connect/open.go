@@ -104,7 +104,7 @@ func (o Options) openEKS(ctx context.Context, arn string) (*rest.Config, token.S
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg, cluster, err := o.locate(ctx, store, lookUp{src, []string{arn, c.Endpoints.EKS}, src.Cluster})
+	cfg, cluster, err := o.locate(ctx, store, lookUp{src, []string{arn}, src.Cluster})
 	if err == nil && cluster.Audience != cluster.Name {
 		// A local cluster on Outposts accepts only tokens for its ID.
 		src, err = src.WithCluster(cluster.Audience)

@@ -92,10 +92,8 @@ type Config struct {
 	CacheOpaque bool
 
 	// Env is the environment, as NAME=value entries. Nil means the process's.
+	// Variables such as AWS_ENDPOINT_URL_STS replace AWS's public endpoints.
 	Env []string
-
-	// Endpoints win over those in Identity, in the environment and in the profile.
-	Endpoints Endpoints
 
 	// HTTPClient makes the calls to AWS. Nil means one that follows the proxy
 	// variables and AWS_CA_BUNDLE in Env: with an injected identity and a nil Env,
@@ -140,16 +138,6 @@ func FromWebIdentity(oidcToken func(context.Context) (string, error)) *Identity 
 // FromEnvironment asks explicitly for the identity that a nil one means: that of the
 // user, the pod or the machine.
 func FromEnvironment() *Identity { return awsconfig.FromEnvironment() }
-
-// Endpoints are base URLs to call in place of AWS's public ones, where not empty.
-// They never go into a token, since clusters accept only public STS hosts.
-type Endpoints = struct {
-	STS     string // assumes roles, and says who the caller is
-	SSO     string // gives the credentials of an SSO role
-	SSOOIDC string // renews an SSO login
-	Signin  string // renews a console login
-	EKS     string // looks clusters up
-}
 
 // A Role is an IAM role to assume, with the parameters of STS's AssumeRole. Only
 // ARN is required. Printing it leaves out the external ID. Its fields are:

@@ -80,7 +80,7 @@ func (e *testEnv) withDefaults(cfg eks.Config) eks.Config {
 	if cfg.Cluster == "" {
 		cfg.Cluster = "prod"
 	}
-	cfg.Env = e.Env
+	cfg.Env = e.Env.With(cfg.Env...)
 	cfg.Logger = slog.New(slog.NewTextHandler(&e.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return cfg
 }

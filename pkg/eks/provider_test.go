@@ -10,9 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
-
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -92,26 +89,6 @@ func TestWebIdentityRoleTakesPoliciesButNoTags(t *testing.T) {
 	e.WantError(err, token.ErrConfig, "from the token")
 }
 
-func TestEndpointFieldsWin(t *testing.T) {
-	e := newTestEnv(t)
-	dev, role := e.user("dev"), e.role("admin")
-	e.AddEKSCluster(fakecloud.EKSCluster{ARN: clusterARN("prod")})
-	e.Setenv(append(dev.Env(), "AWS_ENDPOINT_URL_STS=https://variable.example")...)
-	// Every name leads to the fake, through its proxy.
-	for _, base := range []*eks.Identity{nil, eks.FromAWSConfig(aws.Config{Credentials: static(dev), BaseEndpoint: new("https://base.example")})} {
-		e.ResetCalls()
-		cfg := eks.Config{Identity: base, Region: "eu-west-1", RoleARNs: []string{role.ARN}, Endpoints: eks.Endpoints{STS: "https://sts.example", EKS: "https://eks.example"}}
-		_, err := e.source(cfg).Cluster(t.Context())
-		check.NoError(t, err)
-		if got := e.Calls(fakecloud.AssumeRole)[0].Host + " " + e.Calls(fakecloud.EKSDescribeCluster)[0].Host; got != "sts.example eks.example" {
-			t.Errorf("called %s", got)
-		}
-		e.wantSigner(cfg, role.SessionARN(optionSession))
-	}
-	_, err := eks.New(eks.Config{Cluster: "prod", Endpoints: eks.Endpoints{EKS: "eks.example"}})
-	e.WantError(err, token.ErrConfig, "the EKS endpoint")
-}
-
 func TestEachWayToSelectAnIdentityHasItsOwnKey(t *testing.T) {
 	e := newTestEnv(t)
 	e.ssoLogin(fakecloud.SSOLogin{Session: "corp"})
@@ -120,14 +97,14 @@ func TestEachWayToSelectAnIdentityHasItsOwnKey(t *testing.T) {
 	seen := map[token.Key]bool{{}: true}
 	for i, cfg := range []eks.Config{
 		{RoleARNs: admin},
-		{RoleARNs: admin, Endpoints: eks.Endpoints{STS: "https://sts.example"}},
+		{RoleARNs: admin, Env: []string{"AWS_ENDPOINT_URL_STS=https://sts.example"}},
 		{RoleARNs: admin, OIDC: "env:FIRST_JOB"},
 		{RoleARNs: admin, OIDC: "env:SECOND_JOB"},
 		{Roles: []eks.Role{{ARN: admin[0], Policy: "{}"}}, OIDC: "env:SECOND_JOB"},
 		{SSOSession: "corp", SSOAccount: "111122223333", SSORole: "Dev"},
 		{SSOSession: "corp", SSOAccount: "111122223333", SSORole: "Admin"},
 		{SSOSession: "corp", SSOAccount: "444455556666", SSORole: "Admin"},
-		{SSOSession: "corp", SSOAccount: "444455556666", SSORole: "Admin", Endpoints: eks.Endpoints{SSO: "https://sso.example"}},
+		{SSOSession: "corp", SSOAccount: "444455556666", SSORole: "Admin", Env: []string{"AWS_ENDPOINT_URL_SSO=https://sso.example"}},
 	} {
 		key := e.key(cfg)
 		if seen[key] {
@@ -137,19 +114,11 @@ func TestEachWayToSelectAnIdentityHasItsOwnKey(t *testing.T) {
 	}
 }
 
-func TestCredentialsServeAnSDKClientWithTheTokensSession(t *testing.T) {
+func TestClustersShareOneSession(t *testing.T) {
 	e := newTestEnv(t)
 	admin := e.mfaProfile(e.user("dev").INI())
 	src, err := eks.New(eks.Config{Cluster: "other", Env: e.Env, MFA: e.mfa})
 	check.NoError(t, err)
-	client := sts.New(sts.Options{Region: "eu-west-1", Credentials: src.Credentials(), HTTPClient: e.Client()})
-	if who, err := client.GetCallerIdentity(t.Context(), nil); err != nil || *who.Arn != admin {
-		t.Fatalf("got %v, %v", who, err)
-	}
-	if keys, err := src.Credentials().Retrieve(t.Context()); err != nil || !keys.CanExpire {
-		t.Errorf("the session has no expiry, or: %v", err)
-	}
-
 	for cluster, host := range map[string]string{"prod": "sts.us-east-1.amazonaws.com", clusterARN("prod"): "sts.eu-west-1.amazonaws.com"} {
 		bound, err := src.WithCluster(cluster)
 		check.NoError(t, err)

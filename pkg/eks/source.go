@@ -14,8 +14,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
@@ -83,24 +81,10 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 // It keeps an MFA session, and a helper's result if Helpers is nil. It asks for
 // an MFA code only if rejected is the zero Token or has expired anyway.
 //
-// An injected [aws.CredentialsCache] is invalidated. If its provider must not be
-// asked early, pass its Retrieve method as an [aws.CredentialsProviderFunc].
+// An injected aws.CredentialsCache is invalidated. If its provider must not be
+// asked early, pass its Retrieve method as an aws.CredentialsProviderFunc.
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
 	return remedy.InResult(s.src.Renew(ctx, rejected))
-}
-
-// Credentials returns the identity that signs the tokens, after any roles, for
-// use with the clients of the AWS SDK. It reuses and renews sessions as s does,
-// and fails with the same errors. Each Retrieve reads the files again, so that it
-// follows a change of identity; wrap it in an [aws.CredentialsCache] to avoid that.
-func (s *Source) Credentials() aws.CredentialsProvider {
-	return aws.CredentialsProviderFunc(func(ctx context.Context) (keys aws.Credentials, err error) {
-		snapshot, err := s.src.Snapshot(nil)
-		if err == nil {
-			_, keys, err = snapshot.Credentials(ctx)
-		}
-		return keys, remedy.InText(err)
-	})
 }
 
 // Cluster looks up the cluster's endpoint and CA, which needs the permission

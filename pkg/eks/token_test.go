@@ -152,7 +152,6 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"cannot name a session": {Cluster: "prod", RoleARNs: role, SessionName: "a b"},
 		"to be forwarded":       {Cluster: "prod", RoleARNs: role, SessionName: "me", ForwardSessionName: true},
 		"is not JSON":           {Cluster: "prod", Roles: []eks.Role{{ARN: role[0], Policy: policyARN}}},
-		"http or https URL":     {Cluster: "prod", Endpoints: eks.Endpoints{STS: "sts.example"}},
 		"negative":              {Cluster: "prod", Timeout: -1},
 		"both a profile":        {Cluster: "prod", Profile: "dev", Identity: eks.FromProvider(static(fakecloud.Credentials{}))},
 		"has no role":           {Cluster: "prod", Identity: eks.FromWebIdentity(oidc("t"))},

@@ -91,16 +91,6 @@ type Cluster struct {
 	CAData []byte
 }
 
-// A Principal is who a cloud says the caller is.
-type Principal struct {
-	// Name is an ARN, or a Google account's email address.
-	Name string
-
-	// ClockSkew is how far the local clock is ahead of the cloud's, to about a
-	// second.
-	ClockSkew time.Duration
-}
-
 // A Key names an identity in a cache. It is a one-way digest of the secrets
 // that went into it. Do not log it: cache.Dir derives an entry's encryption from it.
 type Key [sha256.Size]byte

@@ -42,7 +42,6 @@ type Config struct {
 	Store                           cache.Store
 	CacheOpaque                     bool
 	Env                             []string
-	Endpoints                       Endpoints
 	HTTPClient                      *http.Client
 	Timeout                         time.Duration
 	Logger                          *slog.Logger
@@ -131,7 +130,7 @@ func (c *Config) checkNetwork(cluster ClusterName) error {
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a duration such as 30s")
 	}
-	return checkEndpoints(c.Endpoints)
+	return nil
 }
 
 // region returns the region that c itself gives, or "".

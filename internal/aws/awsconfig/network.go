@@ -63,15 +63,6 @@ func (r *resolver) endpoints(p profile, n *Network) (err error) {
 	return nil
 }
 
-func checkEndpoints(e Endpoints) error {
-	for _, each := range []struct{ service, url string }{{"STS", e.STS}, {"SSO", e.SSO}, {"SSO OIDC", e.SSOOIDC}, {"sign-in", e.Signin}, {"EKS", e.EKS}} {
-		if _, err := optionalURL(setting{name: "the " + each.service + " endpoint", text: each.url}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func checkRegion(s setting) error {
 	if s.text != "" && !IsRegion(s.text) {
 		return s.errorf("is not the name of a region").WithRemedy("give one such as eu-west-1")

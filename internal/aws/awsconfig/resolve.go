@@ -43,10 +43,6 @@ func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolv
 	case err != nil:
 		return Resolved{}, err
 	}
-	given, found := cfg.Endpoints, r.result.Network.Endpoints
-	r.result.Network.Endpoints = Endpoints{
-		cmp.Or(given.STS, found.STS), cmp.Or(given.SSO, found.SSO), cmp.Or(given.SSOOIDC, found.SSOOIDC), cmp.Or(given.Signin, found.Signin), cmp.Or(given.EKS, found.EKS),
-	}
 	return r.result, nil
 }
 

@@ -151,11 +151,11 @@ type Network struct {
 	FIPS, DualStack bool
 	CABundle        string
 	Endpoints       Endpoints
-	SSMEndpoint     string // not in Endpoints, which the library exports
+	SSMEndpoint     string
 }
 
 // Endpoints are the URLs that replace the public ones, where not empty.
-type Endpoints = struct {
+type Endpoints struct {
 	STS, SSO, SSOOIDC, Signin, EKS string
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -172,16 +173,16 @@ func (s *Snapshot) signIn(ctx context.Context, opts fetchOptions) (*awsapi.Clien
 
 // Principal asks STS who signs the tokens. ClockSkew is set along with an error
 // too, if AWS answered, since a wrong clock is one reason for STS to reject a request.
-func (s *Snapshot) Principal(ctx context.Context) (token.Principal, error) {
+func (s *Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	var identity awsapi.Identity
 	api, keys, err := s.Credentials(ctx)
 	if err == nil {
 		identity, err = api.CallerIdentity(ctx, keys)
 	}
 	if err != nil {
-		return token.Principal{ClockSkew: awsapi.SkewOfError(err)}, err
+		return httpx.Principal{ClockSkew: awsapi.SkewOfError(err)}, err
 	}
-	return token.Principal{Name: identity.ARN, ClockSkew: identity.ClockSkew}, nil
+	return httpx.Principal{Name: identity.ARN, ClockSkew: identity.ClockSkew}, nil
 }
 
 // AllNotes returns the likely surprises, such as settings that have no effect.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -33,7 +34,7 @@ func (s *snapshot) flagNames() (cluster, role string) {
 }
 
 // Principal blames a refusal on the keys' recorded expiry, if that has passed.
-func (s *snapshot) Principal(ctx context.Context) (token.Principal, error) {
+func (s *snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	principal, err := s.Snapshot.Principal(ctx)
 	if keys, _ := s.Root.(awsconfig.Keys); keys.ExpiredBy != "" && errors.Is(err, token.ErrLogin) {
 		err = token.ErrLogin.Errorf("%s: %w", keys.ExpiredBy, err).WithRemedy("sign in again with the tool that wrote those keys")

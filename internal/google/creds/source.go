@@ -129,13 +129,13 @@ func (s Snapshot) mint(ctx context.Context, renewing bool) (token.Token, error) 
 // Google does not name a federated identity that impersonates no service
 // account; Name is then its gcloud account, or its provider. For a token without
 // the email scope, Name is a number, as it is in the cluster.
-func (s Snapshot) Principal(ctx context.Context) (token.Principal, error) {
+func (s Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	api, err := s.newClient(ctx)
 	if err != nil {
-		return token.Principal{}, err
+		return httpx.Principal{}, err
 	}
 	name, err := (&chain{Resolved: s.Resolved, API: api}).principal(ctx)
-	return token.Principal{Name: name, ClockSkew: api.Skew}, err
+	return httpx.Principal{Name: name, ClockSkew: api.Skew}, err
 }
 
 // Lookup returns a client whose calls share the tokens of a cache. A nil one means

@@ -183,3 +183,9 @@ func (s SendTime) ExpiresAt(expiry, date time.Time) time.Time {
 	}
 	return expiry
 }
+
+// A Principal is who a cloud's reply says the caller is.
+type Principal struct {
+	Name      string        // an ARN, or a Google account's email address
+	ClockSkew time.Duration // how far the local clock is ahead of the cloud's, to about a second
+}

@@ -138,10 +138,6 @@ var sameAsAuthenticator = []setUp{
 		m.Setenv("AWS_CONFIG_FILE=~/work/config")
 		m.credentials("[default]", m.keys("plain"))
 	}},
-	{"missing AWS_DEFAULT_PROFILE", node, func(m *machine) {
-		m.Setenv("AWS_DEFAULT_PROFILE=gone")
-		m.credentials("[default]", m.keys("plain"))
-	}},
 	{"keys in a boto file", node, func(m *machine) { m.WriteFile(".boto", "[Credentials]\n"+m.keys("old")) }},
 	{"the instance's region", node + " at sts.ap-south-1.amazonaws.com", func(m *machine) {
 		m.Unsetenv("AWS_DEFAULT_REGION")
@@ -165,6 +161,14 @@ var sameAsAuthenticator = []setUp{
 // docs/reference/eks.md lists each of these.
 var differentFromAuthenticator = []difference{
 	{"AWS_EC2_METADATA_DISABLED", node, refused, func(m *machine) { m.Setenv("AWS_EC2_METADATA_DISABLED=true") }},
+	{"missing AWS_DEFAULT_PROFILE", node, refused, func(m *machine) {
+		m.Setenv("AWS_DEFAULT_PROFILE=gone")
+		m.credentials("[default]", m.keys("plain"))
+	}},
+	{"~ in AWS_SHARED_CREDENTIALS_FILE", node, refused, func(m *machine) {
+		m.WriteFile("keys", "[default]\n"+m.keys("plain"))
+		m.Setenv("AWS_SHARED_CREDENTIALS_FILE=~/keys")
+	}},
 	{"byte order mark", node, "plain", func(m *machine) { m.credentials("\uFEFF[default]", m.keys("plain")) }},
 	{"misspelt header", node, refused, func(m *machine) { m.credentials("[profile default]", m.keys("plain")) }},
 	{"line that is no setting", node, refused, func(m *machine) { m.credentials("[default]", strings.ReplaceAll(m.keys("plain"), " = ", " ")) }},

@@ -180,10 +180,6 @@ var sameAsCLI = []setUp{
 		m.role("admin")
 		m.flag("--role-arn", roleARN("admin"))
 	}},
-	{"empty --profile", "plain", func(m *machine) {
-		m.credentials("[default]", m.keys("plain"))
-		m.flag("--profile", "")
-	}},
 	{"flags that do not affect the token", "env > admin/EKSGetTokenAuth", func(m *machine) {
 		m.Setenv(m.user("env").Env()...)
 		m.role("admin")
@@ -262,5 +258,15 @@ var differentFromCLI = []difference{
 	{"keys pasted as shell commands", node, refused, func(m *machine) {
 		m.credentials("[default]", strings.ReplaceAll(m.keys("plain"), "aws_", "export aws_"))
 	}},
+	{"empty --profile, under our own name", "plain", refused, func(m *machine) {
+		m.credentials("[default]", m.keys("plain"))
+		m.flag("--profile", "")
+	}},
+	{"[profile default] hides [default]", node, refused, func(m *machine) { m.config("[default]", m.keys("plain"), "[profile default]", "output = json") }},
+	{"missing credentials file", node, refused, func(m *machine) { m.Setenv("AWS_SHARED_CREDENTIALS_FILE=" + m.Home + "/gone") }},
+	{"sso-session with no role", node, refused, func(m *machine) { m.config(m.sso("corp", time.Hour), "[default]", "sso_session = corp") }},
+	{"source with no role", node, refused, func(m *machine) { m.config("[profile base]", m.keys("base"), "[default]", "source_profile = base") }},
+	{"AWS_ROLE_ARN with no token file", node, refused, func(m *machine) { m.Setenv("AWS_ROLE_ARN=" + roleARN("pod")) }},
+	{"secret variable with no key ID", node, refused, func(m *machine) { m.Setenv("AWS_SECRET_ACCESS_KEY=example") }},
 	{"secret with no key ID", node, refused, func(m *machine) { m.credentials("[default]", "aws_secret_access_key = example") }},
 }

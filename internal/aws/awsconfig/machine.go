@@ -27,7 +27,7 @@ const (
 
 // machineRoot returns the container's or the instance's role, for a profile with no credentials.
 func (r *resolver) machineRoot(p profile) (Root, error) {
-	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkUnsetHome(p.name)); err != nil {
+	if err := cmp.Or(r.files.misspeltHeader(p.name), p.misspeltSetting(), r.checkUnsetHome(p.name), r.checkPassedOver(p)); err != nil {
 		return nil, err
 	}
 	if p.exists() {
@@ -48,6 +48,39 @@ func (r *resolver) machineRoot(p profile) (Root, error) {
 		return nil, instance.NoCredentials("instance metadata is disabled")
 	}
 	return instance, err
+}
+
+// checkPassedOver fails if something names an identity that AWS's tools would pass
+// over in favour of the machine's.
+func (r *resolver) checkPassedOver(p profile) error {
+	const orUnset = "; to use this machine's own role, unset it"
+	if s := p.config; s.hidesIdentity() {
+		return token.ErrConfig.Errorf("%s has both [%s] and [%s], and the latter hides the former's credentials", s.file.Path, s.shadowed, s.header).WithRemedy("merge the two")
+	}
+	if s := p.get("sso_session").or(p.get("sso_start_url")); s.text != "" {
+		return s.errorf("has no sso_account_id and sso_role_name beside it").WithRemedy("add them, or remove the line")
+	}
+	if s := p.get("source_profile"); s.text != "" && !p.has("role_arn") {
+		return s.errorf("has no role_arn beside it").WithRemedy("add one, or remove the line")
+	}
+	for _, f := range []struct{ variable, path string }{{"AWS_SHARED_CREDENTIALS_FILE", r.files.credentials.Path}, {"AWS_CONFIG_FILE", r.files.config.Path}} {
+		if v := r.variable(f.variable); v.set && isAbsent(f.path) {
+			return v.errorf("names %s, which is not a file that can be read", f.path).WithRemedy("create the file, or give its full path" + orUnset)
+		}
+	}
+	if r.cfg.Profile != "" { // which hides the rest of the environment
+		return nil
+	}
+	if v := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE"); v.set && !p.exists() {
+		return r.files.noSuchProfile(p.name, v.name)
+	}
+	if v := r.variable("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_SECRET_KEY"); v.set {
+		return v.errorf("is set, but is not part of a pair of keys").WithRemedy("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" + orUnset)
+	}
+	if v := r.variable("AWS_ROLE_ARN"); v.set && len(r.cfg.AllRoles()) == 0 && !p.has("role_arn") {
+		return v.errorf("is set, but AWS_WEB_IDENTITY_TOKEN_FILE is not").WithRemedy("set that too" + orUnset)
+	}
+	return nil
 }
 
 func (r *resolver) errNoCredentials(p profile, metadataOutcome string) error {

@@ -283,8 +283,8 @@ func (r *resolver) goSDKProfile(p profile, visited []string) (root Root, err err
 	case isSource:
 		from, _ := r.files.profile(visited[len(visited)-1])
 		err = r.errEmptySource(from.get("source_profile"))
-	case namesSource:
-		err = p.get("source_profile").or(p.get("credential_source")).errorf("has no role_arn beside it").WithRemedy("add one, or remove the line")
+	case isSet("credential_source"):
+		err = p.get("credential_source").errorf("has no role_arn beside it").WithRemedy("add one, or remove the line")
 	default:
 		root, err = r.machineRoot(p)
 	}

@@ -40,6 +40,14 @@ func findSection(file *ini.File, nameOf func(header string) (string, bool), name
 
 func (s section) exists() bool { return s.values != nil }
 
+func (s section) hidesIdentity() bool {
+	if s.shadowed == "" {
+		return false
+	}
+	values, err := s.file.Section(s.shadowed)
+	return err != nil || selectsIdentity(values)
+}
+
 func (s section) get(name string) setting {
 	value, ok := s.values[name]
 	if !ok {
@@ -68,7 +76,7 @@ func (r *resolver) profile(name string) (profile, error) {
 	p, err := r.files.profile(name)
 	if s := p.config; s.shadowed != "" {
 		report := r.note
-		if values, err := s.file.Section(s.shadowed); err != nil || selectsIdentity(values) {
+		if s.hidesIdentity() {
 			report = r.warn
 		}
 		report("%s has both [%s] and [%s], and only the latter is used; merge the two", s.file.Path, s.shadowed, s.header)

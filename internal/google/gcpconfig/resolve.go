@@ -81,6 +81,26 @@ func (s *Resolved) useMachine() error {
 	if server.Host == "" {
 		return s.NoCredentialsError("this does not appear to be a Google Cloud machine")
 	}
+	return s.checkPassedOver()
+}
+
+// checkPassedOver fails if a variable names an identity that the login does not read,
+// and the machine's would be used in its place. Asking for ADC is asking for just that.
+func (s *Resolved) checkPassedOver() error {
+	if s.Config.Login == LoginADC || s.Config.Login == LoginTerraform {
+		return nil
+	}
+	const named = "%s, and this login does not read %s, which leaves only the machine's own service account"
+	set := TerraformVariables(s.Env)
+	if s.Env.Get(terraformImpersonateVariable) != "" && len(s.Impersonate) == 0 {
+		set = append(set, terraformImpersonateVariable)
+	}
+	switch {
+	case len(set) > 0:
+		return token.ErrConfig.Errorf(named, s.Reason, set[0]).WithRemedy("to use that variable, give Config.Login terraform; to ignore it, give Config.Login adc")
+	case s.Env.Get(adcVariable) != "":
+		return token.ErrConfig.Errorf(named, s.Reason, adcVariable).WithRemedy("to use that variable, give Config.Login adc; otherwise unset it")
+	}
 	return nil
 }
 

@@ -183,8 +183,8 @@ func (s *Resolved) IsOpaque() bool {
 	case "", SubjectFile:
 		return isMachine
 	case SubjectURL:
-		// A bearer token in the file, such as a CI job's, says whose token is served.
-		return !file.Base().Subject.HasBearerToken()
+		// A CI job's own bearer says whose token is served. Any other may be a broker's.
+		return !file.Base().Subject.hasBearer(s.Env.Get("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
 	}
 	return true
 }

@@ -81,11 +81,11 @@ func (s Subject) Kind() SubjectKind {
 	return ""
 }
 
-// HasBearerToken reports whether the request to the URL carries one.
-func (s Subject) HasBearerToken() bool {
+// hasBearer reports whether the request to the URL carries this bearer token.
+func (s Subject) hasBearer(token string) bool {
 	for name, value := range s.Headers {
-		if fields := strings.Fields(value); strings.EqualFold(name, "Authorization") && len(fields) == 2 && strings.EqualFold(fields[0], "Bearer") {
-			return true
+		if scheme, bearer, _ := strings.Cut(value, " "); strings.EqualFold(name, "Authorization") && strings.EqualFold(scheme, "Bearer") {
+			return token != "" && bearer == token
 		}
 	}
 	return false

@@ -44,7 +44,9 @@ func TestDirectoryInPlaceOfAFileIsAMissingFile(t *testing.T) {
 	u.credentials("[default]", dev.INI())
 	u.check(os.Mkdir(u.Path(".aws/config"), 0o700))
 	u.wantQuiet(u.token(), dev.ARN)
-	u.wantQuiet(u.With("AWS_SHARED_CREDENTIALS_FILE="+u.Home).Run(tokenArgs()...), node)
+	u.WantFailure(u.With("AWS_SHARED_CREDENTIALS_FILE="+u.Home).Run(tokenArgs()...), 2, "AWS_SHARED_CREDENTIALS_FILE")
+	u.check(os.Remove(u.Path(".aws/credentials")))
+	u.wantQuiet(u.token(), node)
 }
 
 func TestOddTextInAnotherProfileIsIgnored(t *testing.T) {

@@ -147,6 +147,7 @@ func TestAMalformedActiveConfigMeansTheDefault(t *testing.T) {
 func TestTheFileOfGitHubsAuthActionIsCached(t *testing.T) {
 	u := newUser(t)
 	principal := federateFromURL(u)
+	u.Setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN=job")
 	for range 10 {
 		u.wantToken(principal)
 	}

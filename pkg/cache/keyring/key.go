@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"sync"
@@ -160,37 +161,41 @@ const service = "kube-cloud-auth"
 type backend interface {
 	// get returns "" for an item that does not exist.
 	get(account string) (item string, err error)
+	// set is called only after get has succeeded.
 	set(account, item string) error
 }
 
-type systemKeyring struct{}
+type systemKeyring struct {
+	security string // the path of macOS's keychain tool, and empty on other systems
+}
 
-func (systemKeyring) get(account string) (string, error) {
-	if err := checkSessionBus(); err != nil {
-		return "", err
+func newSystemKeyring() systemKeyring {
+	if runtime.GOOS == "darwin" {
+		return systemKeyring{security: "/usr/bin/security"}
+	}
+	return systemKeyring{}
+}
+
+func (s systemKeyring) get(account string) (string, error) {
+	if s.security == "" && runtime.GOOS != "windows" && !hasSessionBus() {
+		return "", errors.New("there is no session bus (DBUS_SESSION_BUS_ADDRESS is not set)")
 	}
 	item, err := oskeyring.Get(service, account)
-	if errors.Is(err, oskeyring.ErrNotFound) {
-		return "", nil
+	switch {
+	case !errors.Is(err, oskeyring.ErrNotFound):
+		return item, err
+	case s.security != "" && exec.Command(s.security, "default-keychain").Run() != nil:
+		// Adding the item would open a dialog that outlives this process.
+		return "", errors.New("there is no default keychain, as under sudo -H or launchd")
 	}
-	return item, err
+	return "", nil
 }
 
-func (systemKeyring) set(account, item string) error {
-	if err := checkSessionBus(); err != nil {
-		return err
-	}
-	return oskeyring.Set(service, account, item)
-}
+func (systemKeyring) set(account, item string) error { return oskeyring.Set(service, account, item) }
 
-// checkSessionBus keeps the D-Bus library from searching for a bus: it would set
+// hasSessionBus keeps the D-Bus library from searching for a bus: it would set
 // a variable in this process, or start a daemon that nothing ever stops.
-func checkSessionBus() error {
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-		return nil
-	}
-	if address := os.Getenv("DBUS_SESSION_BUS_ADDRESS"); address == "" || strings.HasPrefix(address, "autolaunch:") {
-		return errors.New("there is no session bus (DBUS_SESSION_BUS_ADDRESS is not set)")
-	}
-	return nil
+func hasSessionBus() bool {
+	address := os.Getenv("DBUS_SESSION_BUS_ADDRESS")
+	return address != "" && !strings.HasPrefix(address, "autolaunch:")
 }

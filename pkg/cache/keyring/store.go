@@ -48,7 +48,7 @@ var _ cache.Store = (*Store)(nil)
 
 // New wraps inner. It does no I/O.
 func New(inner cache.Store, opts Options) *Store {
-	return newStore(inner, opts, systemKeyring{})
+	return newStore(inner, opts, newSystemKeyring())
 }
 
 func newStore(inner cache.Store, opts Options, ring backend) *Store {

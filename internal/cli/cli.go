@@ -63,7 +63,7 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 	case errors.Is(err, execentry.ErrOtherCommand):
 		return a.execute(ctx, a.rootCommand(), args)
 	case err == nil:
-		err = a.printToken(ctx, inv)
+		err = a.holdingMessages(inv.Common, func() error { return a.printToken(ctx, inv) })
 	}
 	if err != nil {
 		a.recordFailure(inv, err)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +26,51 @@ func (a *app) report(err error) int {
 		printWithRemedy(a.stderr, err.Error(), err)
 	}
 	return plugin.ExitCode(err)
+}
+
+// holdingMessages runs answer. If stdout and stderr are one stream, as under Java's
+// fabric8 client, a message would spoil the answer, so messages are shown only on failure.
+func (a *app) holdingMessages(flags execentry.Common, answer func() error) error {
+	if flags.Verbose || !isOneStream(a.stdout, a.stderr) {
+		return answer()
+	}
+	stderr, held := a.stderr, new(heldText)
+	a.stderr = held
+	err := answer()
+	if a.stderr = stderr; err != nil {
+		held.mu.Lock()
+		defer held.mu.Unlock()
+		_, _ = stderr.Write(held.text)
+	}
+	return err
+}
+
+// isOneStream is false for a terminal, where a person reads both.
+func isOneStream(stdout, stderr io.Writer) bool {
+	out, _ := stdout.(*os.File)
+	messages, _ := stderr.(*os.File)
+	a, errA := out.Stat()
+	b, errB := messages.Stat()
+	switch {
+	case errA != nil || errB != nil || a.Mode()&os.ModeCharDevice != 0:
+		return false
+	case runtime.GOOS == "windows": // where any two pipes are the same file
+		return out.Fd() == messages.Fd()
+	}
+	return os.SameFile(a, b)
+}
+
+// heldText keeps the first 64 KiB that are written to it.
+type heldText struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (h *heldText) Write(p []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.text = append(h.text, p[:min(len(p), 64<<10-len(h.text))]...)
+	return len(p), nil
 }
 
 // alreadyShown marks an error that is part of a command's report, and so only

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -27,6 +28,7 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 	flags := s.inv.Common
 	tunnelled := flags.Tunnel.Bastion != ""
+	start := time.Now()
 	t, err := s.tunnelAndToken(ctx)
 	if err != nil {
 		return err
@@ -38,8 +40,8 @@ func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 
 	issued := s.openIssuedTokens(t)
 	defer issued.close()
-	if issued.askedEarly(t, time.Now()) {
-		t = s.replace(ctx, t)
+	if left := wait.FallbackTimeout - time.Since(start); left > 0 && issued.askedEarly(t, time.Now()) {
+		t = s.replace(ctx, t, left)
 	}
 	now := time.Now()
 	askAgain := execcred.AskAgain(t, now)
@@ -78,8 +80,11 @@ func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
 }
 
 // replace returns a token in place of one that seems to have been rejected. That
-// is only a guess, so it adds no prompt, and a failure leaves the first token.
-func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token {
+// is only a guess, since kube-rs asks three times to build a client. So it adds no
+// prompt and no long wait, and a failure leaves the first token.
+func (s *Session) replace(ctx context.Context, rejected token.Token, timeout time.Duration) token.Token {
+	ctx, cancel := wait.WithSoftTimeout(ctx, timeout)
+	defer cancel()
 	s.host.Logger.DebugContext(ctx, "the same client asks again early, so its token was probably rejected")
 	opts := s.Options()
 	// A token that is kept only for this client stands in for a new run of its helper.
@@ -90,7 +95,7 @@ func (s *Session) replace(ctx context.Context, rejected token.Token) token.Token
 	}
 	t, err := s.cached(src).Renew(ctx, rejected)
 	if err != nil {
-		s.host.Logger.WarnContext(ctx, "could not replace a token that seems to have been rejected", "error", err)
+		s.host.Logger.WarnContext(ctx, "could not replace a token that seems to have been rejected", "error", wait.Explain(ctx, err))
 		return rejected
 	}
 	return t

@@ -180,11 +180,11 @@ func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*c
 		return nil, err
 	}
 	f.emit(EventError, &f.current.Token, took, err)
-	if f.want.rejected != nil && ctx.Err() == nil {
-		// A failed attempt counts towards the rate limit too.
+	if f.want.rejected != nil {
+		// An attempt that failed or timed out counts towards the rate limit too.
 		tried := *f.current
 		tried.Renewed = now
-		f.save(ctx, f.keep(&tried).Entry)
+		f.save(context.WithoutCancel(ctx), f.keep(&tried).Entry)
 	}
 	if f.want.forced() {
 		return nil, err

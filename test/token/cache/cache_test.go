@@ -161,7 +161,7 @@ func TestMissingOrUnsetHomeStillGivesAToken(t *testing.T) {
 func TestFailedRefreshGivesTheOldTokenAndAWarning(t *testing.T) {
 	s := google(t)
 	old, _ := s.run()
-	s.age(58*time.Minute)
+	s.age(58 * time.Minute)
 	s.Break(s.op, fakecloud.Status(500))
 	if got, stderr := s.run(); got != old || !strings.Contains(stderr, "warning: could not refresh") {
 		t.Errorf("the old token: %v; stderr: %s", got == old, stderr)

@@ -28,7 +28,7 @@ func TestClientThatAsksAgainEarlyGetsANewTokenAtMostEvery30Seconds(t *testing.T)
 		}
 		s.wantCalls(2)
 
-		s.age(30*time.Second)
+		s.age(30 * time.Second)
 		s.run()
 		s.wantCalls(3)
 	})

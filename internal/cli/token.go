@@ -85,7 +85,7 @@ func addCommonFlags(cmd *cobra.Command, common *execentry.Common, names ...strin
 // "token -i" without it.
 func (a *app) contextTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "token --context NAME",
+		Use:   "token [--context NAME]",
 		Short: "Print the token of a kubeconfig's context",
 		Long: `Print the token that a context's exec entry would give, and start its tunnel if
 it has one. The entry may be this plugin's, or that of aws, aws-iam-authenticator
@@ -95,7 +95,7 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 		Example: `  kube-cloud-auth token --context prod --token-only | kube-cloud-auth inspect`,
 		Args:    cobra.NoArgs,
 	}
-	name := cmd.Flags().String("context", "", "the context's `name`")
+	name := cmd.Flags().String("context", "", "the context's `name` (default: the current one)")
 	execentry.Strict(cmd.Flags(), "context")
 	path := addKubeconfigFlag(cmd)
 	var given execentry.Common
@@ -109,9 +109,11 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 		flags := &e.Common
 		flags.TokenOnly, flags.Timeout = given.TokenOnly, cmp.Or(given.Timeout, flags.Timeout)
 		flags.Refresh, flags.Verbose = flags.Refresh || given.Refresh, flags.Verbose || given.Verbose
-		host := a.host(*flags)
-		host.Env, host.Request = e.Environ, request
-		return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
+		return a.holdingMessages(*flags, func() error {
+			host := a.host(*flags)
+			host.Env, host.Request = e.Environ, request
+			return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
+		})
 	}
 	return cmd
 }

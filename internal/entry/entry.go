@@ -5,6 +5,7 @@ package entry
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,8 +88,12 @@ type Entry struct {
 func Read(exec *clientcmdapi.ExecConfig, shell environ.Env) (e Entry, err error) {
 	if e.Plugin = PluginOf(exec); e.Plugin.Program != execentry.Self && Replacing(e.Plugin.Program) == nil {
 		program, _, _ := strings.Cut(exec.Command, " ") // the rest may be arguments, and secret
-		return Entry{}, execentry.Unsupported("%q is not a plugin that %s replaces", program, execentry.Self).
+		return e, execentry.Unsupported("%q is not a plugin that %s replaces", program, execentry.Self).
 			WithRemedy("if it wraps such a plugin, change that word by hand")
+	}
+	if e.Plugin.MayBeScript && e.Plugin.Program != execentry.Self {
+		return e, execentry.Unsupported("%s is a script: %w", e.Plugin.Exec.Command, ErrWrapped).
+			WithRemedy("change the script by hand, or give the entry the real program's path")
 	}
 	e.Environ = execentry.Env(shell, e.Plugin.Exec)
 	e.Invocation, err = Parse(e.Plugin.Program, e.Plugin.Exec.Args, e.Environ)
@@ -109,7 +114,7 @@ func Follow(user *clientcmdapi.AuthInfo, shell environ.Env) (Entry, error) {
 		return Entry{}, execentry.Unsupported("%w", ErrNoExec)
 	}
 	e, err := Read(user.Exec, shell)
-	if !PluginOf(user.Exec).IsDirect() {
+	if !e.Plugin.IsDirect() {
 		return Entry{}, execentry.Unsupported("%w", ErrWrapped)
 	}
 	return e, err
@@ -166,7 +171,12 @@ func Translate(user *clientcmdapi.AuthInfo, shell environ.Env) (inv cloud.Invoca
 		inv.Config, _, err = ReadAuthProvider(user.AuthProvider)
 		return inv, err
 	}
-	e, err := Read(user.Exec, nil)
+	// client-go finds a relative command beside the kubeconfig.
+	exec := *user.Exec
+	if !filepath.IsAbs(exec.Command) && strings.ContainsRune(exec.Command, filepath.Separator) {
+		exec.Command = filepath.Join(shell.Abs(filepath.Dir(user.LocationOfOrigin)), exec.Command)
+	}
+	e, err := Read(&exec, nil)
 	if err != nil {
 		return inv, err
 	}

@@ -90,7 +90,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 func TestMistakesNameTheirCause(t *testing.T) {
 	for line, named := range map[string]string{
 		"kube-cloud-auth eks":                                  "no cluster",
-		"kube-cloud-auth token":                                "no cluster",
+		"kube-cloud-auth token -r A":                           "no cluster",
 		"kube-cloud-auth eks --cluster-name N --cluster-id M":  "--cluster-id",
 		"kube-cloud-auth gke --cache disk":                     "--cache",
 		"kube-cloud-auth gke --timeout 0":                      "--timeout",

@@ -5,6 +5,7 @@ package execentry
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 )
 
@@ -38,7 +40,8 @@ type Plugin struct {
 	Program Program
 	Wrapper *Wrapper // nil if there is none
 
-	// MayBeScript says that the command is not known to be Program itself.
+	// MayBeScript says that the command is not known to be Program itself, and so
+	// may choose another identity before it runs that.
 	MayBeScript bool
 }
 
@@ -47,11 +50,44 @@ type Plugin struct {
 func PluginOf(exec *clientcmdapi.ExecConfig, others []Program) Plugin {
 	inner, wrapper := unwrap(exec)
 	p := Plugin{Exec: inner, Program: ProgramOf(inner.Command), Wrapper: wrapper}
-	if wrapper == nil && p.Program != Self && !slices.Contains(others, p.Program) && exec.InstallHint == InstallHint {
+	if p.Program == Self || slices.Contains(others, p.Program) {
+		// client-go searches its own PATH, and a wrapper the entry's.
+		env := environ.Env(os.Environ())
+		if wrapper != nil {
+			env = Env(env, inner)
+		}
+		p.MayBeScript = isScript(env, inner.Command)
+	} else if wrapper == nil && exec.InstallHint == InstallHint {
 		self, _ := os.Executable()
 		p.Program, p.MayBeScript = Self, filepath.Base(exec.Command) != filepath.Base(self)
 	}
 	return p
+}
+
+// isScript reports whether command is a script, other than one that an installer
+// wrote just to start the program. A command that is not installed is none.
+func isScript(env environ.Env, command string) bool {
+	const maxLauncher = 16 << 10
+	path, err := child.LookPath(env, command)
+	if err != nil {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false // its interpreter could not read it either
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, maxLauncher))
+	text, extension := string(head), strings.ToLower(filepath.Ext(path))
+	if !strings.HasPrefix(text, "#!") && extension != ".cmd" && extension != ".bat" {
+		return false
+	}
+	hasAny := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+	}
+	// These mark the AWS CLI's Python entry point, and the shims of pyenv, asdf and Nix.
+	isLauncher := hasAny("awscli.clidriver", `pyenv" exec "$program"`, "# asdf-plugin: ", `exec -a "$0" "/nix/store/`)
+	return !isLauncher || len(head) == maxLauncher || hasAny("AWS_", "CLOUDSDK_", "GOOGLE_", "--profile", "--role", "--account", "--impersonate")
 }
 
 // IsDirect reports whether the plugin's arguments and variables are all that

@@ -15,12 +15,14 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
+const clusterIDVariable = "KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"
+
 // parseAuthenticator reads aws-iam-authenticator's "token ...".
 func (c *config) parseAuthenticator(common *execentry.Common, args []string, env environ.Env) error {
 	c.authenticatorForm, c.GoSDKChain = true, true
 	var role, externalID, sessionName, level string
 	fs := execentry.NewFlagSet()
-	fs.StringVarP(&c.Cluster, "cluster-id", "i", env.Get("KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"), "")
+	fs.StringVarP(&c.Cluster, "cluster-id", "i", env.Get(clusterIDVariable), "")
 	fs.StringVar(&c.Region, "region", "", "")
 	fs.StringVarP(&role, "role", "r", env.Get("DEFAULT_ROLE"), "")
 	fs.StringVarP(&externalID, "external-id", "e", "", "")

@@ -10,6 +10,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -39,7 +40,7 @@ func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (i
 	switch word := subcommand(args); {
 	case word == "eks" && inv.Program != authenticator:
 		err = c.parseCLI(&inv, args, env)
-	case word == "token" && program != awsCLI && (program != execentry.Self || !slices.ContainsFunc(args, isContextFlag)):
+	case word == "token" && program != awsCLI && (program != execentry.Self || !isOurTokenCommand(args, env)):
 		err = c.parseAuthenticator(&inv.Common, args, env)
 	default:
 		return inv, execentry.NoTokenCommand(inv.Program)
@@ -48,9 +49,21 @@ func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (i
 	return inv, err
 }
 
-// isContextFlag recognises our own token command, which prints that of another entry.
-func isContextFlag(arg string) bool {
-	return arg == "--context" || strings.HasPrefix(arg, "--context=")
+// isOurTokenCommand recognises the command that prints the token of a context. Without
+// --context, nothing may suggest aws-iam-authenticator's: an exec entry that has lost
+// its cluster must not sign in as the current context.
+func isOurTokenCommand(args []string, env environ.Env) bool {
+	ours := env.Get(clusterIDVariable, "DEFAULT_ROLE", execcred.EnvVar) == ""
+	for _, arg := range args {
+		switch name, _, _ := strings.Cut(arg, "="); name {
+		case "--context":
+			return true
+		case "--kubeconfig", "--token-only", "--refresh", "--timeout", "--verbose", "-v":
+		default:
+			ours = ours && !strings.HasPrefix(name, "-")
+		}
+	}
+	return ours
 }
 
 // subcommand returns the first word that is not a flag or a flag's value. The

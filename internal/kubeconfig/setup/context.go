@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/url"
@@ -16,11 +17,14 @@ import (
 )
 
 // ReadContext returns what client-go would run to sign the named context in, and what
-// it would tell that plugin. It runs nothing. The path may be empty.
+// it would tell that plugin. It runs nothing. The path and the name may be empty.
 func ReadContext(path, name string, shell environ.Env) (e entry.Entry, _ execcred.Request, err error) {
 	config, err := kubeconfig.Load(path, shell)
 	if err != nil {
 		return e, execcred.Request{}, err
+	}
+	if name = cmp.Or(name, config.CurrentContext); name == "" {
+		return e, execcred.Request{}, token.ErrConfig.Errorf("the kubeconfig has no current context").WithRemedy("name one with --context")
 	}
 	context := config.Contexts[name]
 	if context == nil {

@@ -50,6 +50,7 @@ func TestSetUp(t *testing.T) {
 	env.cluster.Map(devEmail, lab.Admins)
 
 	t.Run("add then kubectl", env.addThenKubectl)
+	t.Run("a read-only context follows the advice", env.readOnlyFollowsAdvice)
 	t.Run("a forwarded port", env.forwardedPort)
 	t.Run("a client that sends no cluster info", env.noClusterInfo)
 	t.Run("add all, then remove", env.addAllThenRemove)
@@ -68,11 +69,12 @@ func wantEqual(t *testing.T, got, want string) {
 	}
 }
 
-// newUser has the AWS profile dev and a gcloud login.
+// newUser has the AWS profile dev and Google logins for gcloud and for Terraform.
 func (env testEnv) newUser(t *testing.T, tools ...string) *lab.User {
 	u := env.NewUser(t, tools...)
 	u.WriteFile(".aws/credentials", "[dev]\n"+env.Cloud.AddUser(devARN).INI())
 	check.NoError(t, env.Cloud.AddGoogleUser(devEmail).WriteGcloud(filepath.Join(u.Home, ".config/gcloud"), "default"))
+	u.WriteFile(".config/gcloud/application_default_credentials.json", string(env.Cloud.AddGoogleUser(devEmail).JSON()))
 	t.Cleanup(func() { u.Run(lab.Plugin, "tunnel", "stop", "--all") })
 	return u
 }

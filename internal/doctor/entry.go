@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,12 +19,32 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const runAdd = "kube-cloud-auth kubeconfig add"
+
+// editCommand returns a kubeconfig subcommand for the files that were checked.
+func (c *checker) editCommand(args ...string) string {
+	if c.Kubeconfig != "" {
+		args = append(args, "--kubeconfig", c.Kubeconfig)
+	}
+	return shellword.Join(append([]string{string(execentry.Self), "kubeconfig"}, args...)...)
+}
+
+// addAgain returns the command that looks the cluster up again, and keeps the identity.
+func (c *checker) addAgain() string {
+	name := c.target.entryName
+	if name == "" {
+		return runAdd
+	} else if !strings.Contains(name, "/") {
+		name = cmp.Or(c.inv.Config.ClusterName(), name)
+	}
+	return c.editCommand("add", c.inv.CloudName(), "--name", name, "--alias", c.target.context)
+}
 
 func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 	if c.Flags != nil {
@@ -36,7 +57,7 @@ func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {
 	user := config.AuthInfos[chosen.AuthInfo]
 	if user == nil {
 		return token.ErrConfig.Errorf("context %q has no user, so requests arrive as system:anonymous", config.CurrentContext).
-			WithRemedy("name a user that exists in %s, or write the context again with: %s", chosen.LocationOfOrigin, runAdd)
+			WithRemedy("name a user that exists in %s, or write the context again, with its --alias and the flags of its identity: %s", chosen.LocationOfOrigin, runAdd)
 	}
 	if err := checkUserEntry(user, c.Host.Env); err != nil {
 		return token.ErrConfig.Errorf("user %q in %s %w", chosen.AuthInfo, user.LocationOfOrigin, err)
@@ -78,14 +99,14 @@ func (c *checker) loadContext() (*clientcmdapi.Config, *clientcmdapi.Context, er
 	cluster := config.Clusters[chosen.Cluster]
 	if cluster == nil || cluster.Server == "" {
 		return nil, nil, token.ErrConfig.Errorf("context %q names the cluster %q, which is not defined or has no server", config.CurrentContext, chosen.Cluster).
-			WithRemedy("correct it in %s, or write it again with: %s", chosen.LocationOfOrigin, runAdd)
+			WithRemedy("correct it in %s, or write it again, with its --alias: %s", chosen.LocationOfOrigin, runAdd)
 	}
 	t := &c.target
 	t.CAData, t.ServerName, t.Insecure = cluster.CertificateAuthorityData, cluster.TLSServerName, cluster.InsecureSkipTLSVerify
 	if err := t.set(cluster.Server, cluster.ProxyURL, cluster.CertificateAuthority); err != nil {
 		return nil, nil, token.ErrConfig.Errorf("cluster %q in %s: %w", chosen.Cluster, cluster.LocationOfOrigin, err)
 	}
-	t.entryName, t.namespace = chosen.Cluster, chosen.Namespace
+	t.context, t.entryName, t.namespace = config.CurrentContext, chosen.Cluster, chosen.Namespace
 	return config, chosen, nil
 }
 
@@ -119,10 +140,10 @@ func checkUserEntry(user *clientcmdapi.AuthInfo, shell environ.Env) error {
 	switch exec := user.Exec; {
 	case user.AuthProvider != nil && static == "":
 		return token.ErrConfig.Errorf("has the %s auth-provider, which kubectl 1.26 removed", user.AuthProvider.Name).
-			WithRemedy("%s", orConvert(`replace it with "`+runAdd+`"`))
+			WithRemedy("%s", orConvert(`replace it with "`+runAdd+` --replace" and the flags of its identity`))
 	case exec == nil:
 		return token.ErrConfig.Errorf("has no exec entry, so no plugin signs it in").
-			WithRemedy("write one with %q; to look at a pasted token, use: kube-cloud-auth inspect", runAdd)
+			WithRemedy("add another context with %q and a new --alias; to look at a pasted token, use: kube-cloud-auth inspect", runAdd)
 	case static != "":
 		return token.ErrConfig.Errorf("has a static %s, which disables its exec entry", static).
 			WithRemedy("remove the %s from that user", static)

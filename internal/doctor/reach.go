@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -70,7 +71,7 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 	transport, err := rest.TransportFor(&c.target.Config)
 	if err != nil {
 		return token.ErrConfig.Errorf("the cluster's TLS settings are not usable: %w", err).
-			WithRemedy("give the CA in PEM form and without insecure-skip-tls-verify, or fetch it again with: %s", runAdd)
+			WithRemedy("give the CA in PEM form and without insecure-skip-tls-verify, or fetch it again with: %s", c.addAgain())
 	}
 	c.api = &apiServer{base: strings.TrimSuffix(c.target.Host, "/"), client: &http.Client{
 		Transport:     transport,
@@ -99,6 +100,9 @@ func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
 	if advice := c.identity.OtherEndpoint(ctx, c.target.cluster()); advice != "" {
+		if c.target.context != "" { // the advice ends with a command that adds the cluster
+			advice += strings.TrimPrefix(c.editCommand("--alias", c.target.context), string(execentry.Self)+" kubeconfig")
+		}
 		return token.ErrUnreachable.Errorf("%w", err).WithRemedy("%s; or %s", token.Remedy(err), advice)
 	}
 	return err
@@ -111,7 +115,7 @@ func (c *checker) explainConnection(err error) error {
 		err = request.Err // without the URL
 	}
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return explainCertificate(address, bad, len(c.target.CAData) > 0)
+		return c.explainCertificate(address, bad)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("no answer in " + c.timeout().String())
@@ -125,25 +129,26 @@ func (c *checker) explainConnection(err error) error {
 			WithRemedy("check that the proxy is running and may go there; it comes from proxy-url or HTTPS_PROXY")
 	}
 	return token.ErrUnreachable.Errorf("cannot reach %s: %w; either its endpoint is private or closed to your address, or the cluster is down or gone", address, err).
-		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs --bastion")
+		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs a bastion: %s",
+			c.editCommand("set", cmp.Or(c.target.context, "CONTEXT"), "--bastion", "USER@HOST"))
 }
 
-func explainCertificate(address string, bad *tls.CertificateVerificationError, hasCA bool) error {
+func (c *checker) explainCertificate(address string, bad *tls.CertificateVerificationError) error {
 	if _, ok := errors.AsType[x509.HostnameError](bad); ok {
 		return token.ErrConfig.Errorf("the certificate of %s is for another name: %w", address, bad.Err).
 			WithRemedy("set server to the cluster's own address, or tls-server-name to a name in the certificate")
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](bad); ok && invalid.Reason == x509.Expired {
 		return token.ErrConfig.Errorf("the certificate of %s is out of date: %w", address, bad.Err).
-			WithRemedy("if the cluster's CA was rotated, fetch it again with: %s", runAdd)
+			WithRemedy("if the cluster's CA was rotated, fetch it again with: %s", c.addAgain())
 	}
 	issuer := bad.UnverifiedCertificates[0].Issuer
-	if !hasCA {
+	if len(c.target.CAData) == 0 {
 		return token.ErrConfig.Errorf("no CA is set for %s, and the system does not trust its issuer, %q", address, issuer).
-			WithRemedy("set certificate-authority to the cluster's CA, or fetch it with: %s", runAdd)
+			WithRemedy("set certificate-authority to the cluster's CA, or fetch it with: %s", c.addAgain())
 	}
 	return token.ErrConfig.Errorf("the certificate of %s, from %q, is not signed by the cluster's CA: either that CA is wrong or old, or something on the way intercepts TLS", address, issuer).
-		WithRemedy("fetch the CA again with %q; if the issuer is a proxy's, have the server exempted from inspection", runAdd)
+		WithRemedy("if the issuer is a proxy's, have the server exempted from inspection; otherwise fetch the CA again with: %s", c.addAgain())
 }
 
 const maxCAFile = 8 << 20
@@ -153,6 +158,7 @@ const maxCAFile = 8 << 20
 type target struct {
 	rest.Config
 	proxyURL  string
+	context   string
 	entryName string // the cluster's name in the kubeconfig
 	namespace string
 }

@@ -102,6 +102,8 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name creds.ClusterName) (cloud.Cluster, error) {
 	if full, ok := creds.ParseClusterName(q.Name); ok {
 		name = full
+	} else if parts := strings.Split(q.Name, "_"); len(parts) == 4 && parts[0] == "gke" { // as in a kubeconfig
+		name = creds.ClusterName{Project: parts[1], Location: parts[2], Name: parts[3]}
 	} else if strings.Contains(q.Name, "/") && !q.Offline {
 		return cloud.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", q.Name).
 			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")

@@ -134,8 +134,10 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) error {
 		e.Invocation, e.ProxyURL, flags.ProxyURL = inv, inv.Common.Tunnel.ProxyURL, ""
 	}
 	switch {
-	case !e.hasBastion() && e.old != nil:
-		*flags = execentry.Tunnel{}
+	case e.ProxyURL != "" && !isURL(e.ProxyURL, "http", "https", "socks5"):
+		return errBadProxyURL()
+	case !e.hasBastion() && e.old != nil && !e.named && e.setsIdentity && *flags != (execentry.Tunnel{}):
+		return token.ErrConfig.Errorf("the context %q has no bastion", e.Context).WithRemedy("give --bastion too")
 	case !e.hasBastion():
 	case tunnel.IsSSM(flags.Bastion) && !e.Invocation.Config.Cloud().Rules().SSM:
 		return token.ErrConfig.Errorf("an ssm:// bastion is only for EKS").WithRemedy("name an SSH server, as [USER@]HOST[:PORT]")
@@ -168,7 +170,7 @@ func (p *plan) chooseUsers(entries []Entry) error {
 		}
 		// Another user's own fields would become the context's, and its script would be lost.
 		script := runsUs(user.Exec) && execentry.ProgramOf(user.Exec.Command) != execentry.Self && user.Exec.Command != e.command.Name
-		if !mine && (holdsSecret(user) || script || user.Impersonate != orZero(e.old).Impersonate) || e.old == nil && hasOwnCredentials(user) {
+		if !mine && (holdsSecret(user) || script || user.Impersonate != "") || e.old == nil && hasOwnCredentials(user) {
 			return false
 		}
 		return !slices.ContainsFunc(p.byUser[name], func(ref contextRef) bool {

@@ -213,7 +213,7 @@ func (q Query) validate() error {
 	case strings.Contains(flags.Server, "@"):
 		return token.ErrConfig.Errorf("--server holds a user name or password").WithRemedy("write it as https://HOST[:PORT]")
 	case flags.ProxyURL != "" && !isURL(flags.ProxyURL, "http", "https", "socks5"):
-		return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
+		return errBadProxyURL()
 	}
 	return cmp.Or(checkAlias(q.Alias), checkAlias(q.UserAlias))
 }
@@ -225,6 +225,10 @@ func (q Query) lacksSSHKey(env environ.Env) bool {
 	}
 	_, err := os.Stat(env.Abs(flags.SSHKey))
 	return errors.Is(err, os.ErrNotExist)
+}
+
+func errBadProxyURL() error {
+	return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
 }
 
 func isURL(text string, schemes ...string) bool {
@@ -345,7 +349,9 @@ func (e *Entry) useServer(server string) {
 // isAt reports whether a cluster that has another name in the kubeconfig is e's.
 func (e Entry) isAt(cluster *clientcmdapi.Cluster) bool {
 	return cluster != nil && slices.ContainsFunc(e.endpoints, func(endpoint cloud.Endpoint) bool {
-		return hostOf(endpoint.Server) == hostOf(cluster.Server) && bytes.Equal(endpoint.CAData, cluster.CertificateAuthorityData)
+		// Clusters in different networks can have the same private address.
+		host := hostOf(endpoint.Server)
+		return host == hostOf(cluster.Server) && (net.ParseIP(host) == nil || bytes.Equal(endpoint.CAData, cluster.CertificateAuthorityData))
 	})
 }
 

@@ -68,6 +68,28 @@ func BenchmarkConvert(b *testing.B) {
 	}
 }
 
+// BenchmarkRemove reports the time to remove 90% of 4,000 contexts over that for 400.
+// Linear is 10, and the limit is 12.
+func BenchmarkRemove(b *testing.B) {
+	seconds := func(n int) float64 {
+		e, names := editorOf(b, manyContexts(n)), make([]string, n*9/10)
+		for i := range names {
+			names[i] = fmt.Sprintf("arn:aws:eks:eu-west-1:111122223333:cluster/c%05d", n-1-i)
+		}
+		runtime.GC()
+		start := time.Now()
+		if report, err := Remove(b.Context(), e, names); err != nil || len(report.Users) != len(names) {
+			b.Fatalf("%d of %d users were removed: %v", len(report.Users), len(names), err)
+		}
+		return time.Since(start).Seconds()
+	}
+	var small, large float64
+	for b.Loop() {
+		small, large = small+seconds(400), large+seconds(4000)
+	}
+	b.ReportMetric(large/small, "time-ratio")
+}
+
 func (c *cost) add(other cost) {
 	*c = cost{c.seconds + other.seconds, c.bytes + other.bytes, c.allocations + other.allocations}
 }

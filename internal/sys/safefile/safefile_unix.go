@@ -48,8 +48,8 @@ func checkOwnership(dir string, info fs.FileInfo) error {
 	return nil
 }
 
-// KeepOwner gives the file at path the owner and group of old, which it is about
-// to replace. It returns an error if the replacement would change who has
+// KeepOwner gives the file at path the owner, group and access list of old, which it
+// is about to replace. It returns an error if the replacement would change who has
 // access, or would leave hard links with the old contents.
 func KeepOwner(path, old string) error {
 	original, err := os.Stat(old)
@@ -69,6 +69,9 @@ func KeepOwner(path, old string) error {
 	}
 	if want.Nlink > 1 {
 		return errors.New("it has hard links, which would be left with the old contents")
+	}
+	if err := keepAccessList(path, old); err != nil {
+		return fmt.Errorf("its access list cannot be kept: %w", err)
 	}
 	return nil
 }

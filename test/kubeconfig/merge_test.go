@@ -199,6 +199,14 @@ func TestAClustersContextsShareOneBastion(t *testing.T) {
 	wantSigner(u, "ro", "prod", devARN)
 }
 
+func TestABastionDoesNotDeleteAProxysPassword(t *testing.T) {
+	u := awsUser(t)
+	kubeconfig(u, "add eks prod --alias a --proxy-url http://dev:planted@proxy.invalid")
+	wantRefusal(u, "set a --bastion dev@127.0.0.1", "--unset proxy-url")
+	kubeconfig(u, "set a --unset proxy-url")
+	kubeconfig(u, "set a --bastion dev@127.0.0.1")
+}
+
 func TestAUserIsNamedAfterItsContext(t *testing.T) {
 	u, _ := awsReader(t)
 	kubeconfig(u, "add eks prod --alias ro --profile dev")

@@ -141,8 +141,11 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) error {
 	case !e.hasBastion():
 	case tunnel.IsSSM(flags.Bastion) && !e.Invocation.Config.Cloud().Rules().SSM:
 		return token.ErrConfig.Errorf("an ssm:// bastion is only for EKS").WithRemedy("name an SSH server, as [USER@]HOST[:PORT]")
-	case e.ProxyURL == "" && p.isTunnelled(e.Cluster):
-		e.ProxyURL = p.Clusters[e.Cluster].ProxyURL // a tunnel keeps its port
+	case p.isTunnelled(e.Cluster):
+		e.ProxyURL = cmp.Or(e.ProxyURL, p.Clusters[e.Cluster].ProxyURL) // a tunnel keeps its port
+	case strings.Contains(orZero(p.Clusters[e.Cluster]).ProxyURL, "@") && !e.replace && !typed.hasAny("proxy-url"):
+		return token.ErrConfig.Errorf("a tunnel would replace the proxy-url of the cluster %q, which holds credentials", e.Cluster).
+			WithRemedy("first remove it, with: %s kubeconfig set CONTEXT --unset proxy-url", execentry.Self)
 	}
 	return nil
 }

@@ -169,6 +169,8 @@ func (q Query) contextOfCluster(ctx context.Context, x existing, host plugin.Hos
 	offline.WithLogin = func(_ cloud.Config, try func() error) error { return try() }
 	if guess, err := q.Finder.Find(ctx, offline); err == nil {
 		where = guess.Clusters[0].Alias
+	} else if q.Typed.hasAny(q.Cloud.Rules().Identity()...) {
+		return ""
 	}
 	// A short name is not enough if the shell's credentials may be another account's.
 	inDoubt := where.Account == "" && host.Env.Get(q.Cloud.Rules().AccountVariables...) != ""

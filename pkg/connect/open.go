@@ -123,7 +123,7 @@ func (o Options) openGKE(ctx context.Context, name string) (*rest.Config, token.
 	}
 	src, _ := creds.New(gcpconfig.Config(c))
 	tokens := o.cached(src, store)
-	cfg, _, err := o.locate(ctx, store, lookUp{src, []string{name, c.Endpoints.Container, string(o.GKEEndpoint)}, func(ctx context.Context) (token.Cluster, error) {
+	cfg, _, err := o.locate(ctx, store, lookUp{src, []string{name, string(o.GKEEndpoint)}, func(ctx context.Context) (token.Cluster, error) {
 		return src.Cluster(ctx, name, o.GKEEndpoint, tokens)
 	}})
 	return cfg, tokens, err

@@ -77,9 +77,6 @@ type Config struct {
 	// store. An identity whose [Source.Key] is zero shares nothing.
 	Store cache.Store
 
-	// Endpoints replaces the addresses of Google's services.
-	Endpoints Endpoints
-
 	// HTTPClient makes every call but those to a metadata server. Nil means one
 	// that follows the proxy and CA settings of Env and of gcloud. So an injected
 	// identity with a nil Env uses no proxy.
@@ -89,6 +86,7 @@ type Config struct {
 	Logger *slog.Logger
 
 	// Env is the environment, as NAME=value entries. Nil means the process's.
+	// gcloud's variables, such as CLOUDSDK_AUTH_TOKEN_HOST, replace Google's endpoints.
 	Env []string
 
 	// Helpers permits running gcloud, and the program that federated credentials
@@ -98,17 +96,6 @@ type Config struct {
 
 	// Timeout bounds each network step, with its retries. Zero means 30 seconds.
 	Timeout time.Duration
-}
-
-// Endpoints are URLs that win over gcloud's settings and their variables. An
-// empty one changes nothing. Credentials JSON keeps its own URLs for federation
-// and impersonation, and a token_uri that is not Google's.
-type Endpoints = struct {
-	// Token is the whole URL of the OAuth token endpoint.
-	Token string
-
-	// These are base URLs, without /v1. Container is the GKE API.
-	STS, IAMCredentials, Container string
 }
 
 // An Identity is where credentials come from. One that was made from an empty value

@@ -73,24 +73,6 @@ func TestTheStoreKeepsNoOpaqueIdentity(t *testing.T) {
 	}
 }
 
-func TestEndpointsWinOverTheEnvironment(t *testing.T) {
-	e := newTestEnv(t)
-	job := e.AddFederation(fakecloud.WorkloadAudience, "job")
-	e.AllowImpersonation(deploy, dev, job.Principal)
-	id := e.addCluster(fakecloud.GKECluster{Name: "prod"})
-	for _, name := range []string{"AUTH_TOKEN_HOST", "API_ENDPOINT_OVERRIDES_STS", "API_ENDPOINT_OVERRIDES_IAMCREDENTIALS", "API_ENDPOINT_OVERRIDES_CONTAINER"} {
-		e.Setenv("CLOUDSDK_" + name + "=" + e.URL + "/wrong/")
-	}
-	for _, cfg := range []gke.Config{{Identity: gke.FromJSON(e.AddGoogleUser(dev).JSON())}, {Identity: federation(job)}} {
-		cfg.Impersonate = []string{deploy}
-		cfg.Endpoints = gke.Endpoints{Token: e.URL + "/token", STS: e.URL, IAMCredentials: e.URL + "/", Container: e.URL}
-		_, err := e.source(cfg).Cluster(t.Context(), id, "")
-		check.NoError(t, err)
-	}
-	_, err := gke.New(gke.Config{Endpoints: gke.Endpoints{STS: "sts.example.com"}})
-	e.WantError(err, token.ErrConfig, "not an http or https URL")
-}
-
 func TestAnEmptyIdentityNeverUsesTheHostsLogin(t *testing.T) {
 	e := newTestEnv(t)
 	e.login(ops)

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -40,16 +38,12 @@ type Config struct {
 	Identity                 *Identity
 	CacheOpaque              bool
 	Store                    cache.Store
-	Endpoints                Endpoints
 	HTTPClient               *http.Client
 	Logger                   *slog.Logger
 	Env                      []string
 	Helpers                  *token.Helpers
 	Timeout                  time.Duration
 }
-
-// Endpoints is gke.Endpoints.
-type Endpoints = struct{ Token, STS, IAMCredentials, Container string }
 
 // Checked returns c with its defaults, sharing no memory with the caller, or says
 // what is wrong with it. It does no I/O.
@@ -79,11 +73,6 @@ func (c *Config) validate() error {
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
 	}
-	for _, url := range []string{c.Endpoints.Token, c.Endpoints.STS, c.Endpoints.IAMCredentials, c.Endpoints.Container} {
-		if url != "" && !gcpapi.IsURL(url) {
-			return token.ErrConfig.Errorf("one of the endpoints is not an http or https URL").WithRemedy("write it as https://HOST")
-		}
-	}
 	for _, name := range c.Impersonate {
 		if !IsServiceAccount(name) {
 			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
@@ -109,18 +98,4 @@ func (c *Config) validateOIDC() error {
 			WithRemedy("give Config.WorkloadIdentityProvider=%s", form)
 	}
 	return oidc.Check(c.OIDC)
-}
-
-// withEndpoints sets gcloud's variables, so that gcloud follows them too if it is run.
-func withEndpoints(e Endpoints, env environ.Env) environ.Env {
-	const override = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
-	if e.Token != "" {
-		env = env.With("CLOUDSDK_AUTH_TOKEN_HOST=" + e.Token)
-	}
-	for _, api := range [...]struct{ name, url string }{{"STS", e.STS}, {"IAMCREDENTIALS", e.IAMCredentials}, {"CONTAINER", e.Container}} {
-		if api.url != "" {
-			env = env.With(override + api.name + "=" + strings.TrimSuffix(api.url, "/") + "/")
-		}
-	}
-	return env
 }

@@ -22,7 +22,7 @@ const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 // cache hit, so it reads as few files as it can, through memo. If a login is missing,
 // it returns its result along with the error, for [Resolved.UserLogin].
 func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
-	s := &Resolved{Config: cfg, Env: withEndpoints(cfg.Endpoints, environ.OrProcess(cfg.Env)), Impersonate: cfg.Impersonate, memo: memo}
+	s := &Resolved{Config: cfg, Env: environ.OrProcess(cfg.Env), Impersonate: cfg.Impersonate, memo: memo}
 	load, find := gcloudFromEnv, s.findGcloud
 	switch {
 	case cfg.Injected():

@@ -120,6 +120,15 @@ func Follow(user *clientcmdapi.AuthInfo, shell environ.Env) (Entry, error) {
 	return e, err
 }
 
+// WithCluster returns user as clientcmd completes it for cluster, which may be nil:
+// the cluster's extension becomes the exec entry's Config.
+func WithCluster(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cluster) *clientcmdapi.AuthInfo {
+	if user = user.DeepCopy(); user.Exec != nil && cluster != nil {
+		user.Exec.Config = cluster.Extensions["client.authentication.k8s.io/exec"]
+	}
+	return user
+}
+
 // Request returns what client-go would tell the plugin about cluster, which may be nil.
 func (e Entry) Request(cluster *clientcmdapi.Cluster) execcred.Request {
 	exec := e.Plugin.Exec

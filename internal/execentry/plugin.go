@@ -4,7 +4,9 @@
 package execentry
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 )
 
 // A Program is a command, by the name of its file.
@@ -99,6 +102,10 @@ func Env(base environ.Env, exec *clientcmdapi.ExecConfig) environ.Env {
 	env := base.With()
 	for _, variable := range exec.Env {
 		env = append(env, variable.Name+"="+variable.Value)
+	}
+	if exec.ProvideClusterInfo && exec.Config != nil { // it may name the cluster
+		config, _ := json.Marshal(exec.Config)
+		env = append(env, fmt.Sprintf(`%s={"apiVersion":%q,"spec":{"cluster":{"config":%s}}}`, execcred.EnvVar, execcred.V1, config))
 	}
 	return env
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -201,4 +202,16 @@ func TestEveryWayToChooseAnIdentityWorksInProcess(t *testing.T) {
 	t.Setenv("AWS_SECRET_KEY", keys.SecretAccessKey)
 	wantUser(profile, "aws eks get-token --cluster-name prod")
 	wantUser(keys.ARN, "aws-iam-authenticator token -i prod")
+}
+
+func TestAClusterProfileNamesTheCluster(t *testing.T) {
+	e := newTestEnv(t)
+	cfg := e.restConfig("kube-cloud-auth", "eks")
+	cfg.ExecProvider.Config = &runtime.Unknown{Raw: []byte(`{"clusterName": "prod"}`), ContentType: runtime.ContentTypeJSON}
+	user := e.addAWSUser()
+	_, _, err := get(e.fromRESTConfig(cfg, connect.Options{}).Config)
+	e.WantError(err, token.ErrConfig, "no cluster is named")
+
+	cfg.ExecProvider.ProvideClusterInfo = true
+	e.wantUser(e.fromRESTConfig(cfg, connect.Options{}).Config, user)
 }

@@ -116,6 +116,10 @@ func (c *config) parseCLI(inv *cloud.Invocation, args []string, env environ.Env)
 	if inv.Program == awsCLI && !slices.Equal(words, []string{"eks", "get-token"}) {
 		return execentry.NoTokenCommand(inv.Program)
 	}
+	if inv.Program == execentry.Self && !fs.Changed("cluster-name") && !fs.Changed("cluster-id") {
+		request, _ := execcred.ParseRequest(env.Get(execcred.EnvVar)) // one entry serves a fleet's ClusterProfiles
+		c.Cluster = request.ClusterName
+	}
 	switch err := execentry.ExpectWords(words, "eks"); {
 	case err != nil:
 		return err

@@ -30,7 +30,7 @@ func ReadContext(path, name string, shell environ.Env) (e entry.Entry, _ execcre
 	if context == nil {
 		return e, execcred.Request{}, errNoContext(name)
 	}
-	e, err = entry.Follow(orZero(config.AuthInfos[context.AuthInfo]), shell)
+	e, err = entry.Follow(entry.WithCluster(orZero(config.AuthInfos[context.AuthInfo]), config.Clusters[context.Cluster]), shell)
 	switch failure := token.ErrConfig.Errorf("the context %q: %w", name, err); {
 	case err == nil:
 		return e, e.Request(config.Clusters[context.Cluster]), nil

@@ -65,6 +65,9 @@ func (c config) checkRoleFlags() error {
 	if slices.Equal(c.externalIDs, []string{""}) {
 		return token.ErrConfig.Errorf("--external-id is empty").WithRemedy("to do without it, leave the flag out")
 	}
+	if len(c.sessionNames) > 0 && c.ForwardSessionName {
+		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").WithRemedy("give --session-name or --forward-session-name")
+	}
 	for _, n := range []int{len(c.externalIDs), len(c.sessionNames)} {
 		if n > 1 && n != len(c.RoleARNs) {
 			return token.ErrConfig.Errorf("--external-id or --session-name is given %d times, and --role-arn %d", n, len(c.RoleARNs)).

@@ -72,6 +72,7 @@ func TestEachRoleGetsItsOwnExternalIDAndSessionName(t *testing.T) {
 	u.WantPrincipal(run(each...), b.SessionARN("second"))
 	u.WantPrincipal(run("--role-arn", b.ARN, "--role-arn", b2.ARN, "--external-id", "two", "--session-name", "both"), b2.SessionARN("both"))
 	u.WantPrincipal(run("--role-arn", open.ARN, "--external-id", "", "--role-arn", a.ARN, "--external-id", "one"), a.SessionARN("EKSGetTokenAuth"))
+	u.WantFailure(run(append(each, "--forward-session-name")...), 2, "forwarded")
 	u.WantFailure(run(append(each, "--role-arn", open.ARN)...), 2, "2 times, and --role-arn 3")
 
 	if r := u.Run(slices.Concat([]string{"kubeconfig", "add", "eks", "prod", "--alias", "chain", "--server", "https://prod.example.com", "--certificate-authority", u.Cloud.CAFile}, each)...); r.Code != 0 {

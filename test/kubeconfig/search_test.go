@@ -389,3 +389,17 @@ func TestExcludeLeavesOutAndNeverPrunes(t *testing.T) {
 		u.WantCalls(fakecloud.Any, 0)
 	})
 }
+
+func TestTheHintAddsAFleetMemberOutsideGKEAndPruneKeepsIt(t *testing.T) {
+	u := googleUser(t)
+	const line = "add gke factory --project acme --location global"
+	r := u.Run(searchCommand(line + " --connect-gateway")...)
+	const number = "$(gcloud projects describe acme --format='value(projectNumber)')"
+	const server = "https://connectgateway.googleapis.com/v1/projects/" + number + "/locations/global/memberships/factory"
+	u.WantFailure(r, plugin.ExitConfig, `--server "`+server+`"`)
+
+	kubeconfig(u, line, "--server", strings.Replace(server, number, "123456789012", 1))
+	kubeconfig(u, searchProjects, "--prune")
+	wantContexts(u, prodGKE, "connectgateway_acme_global_factory")
+	wantSigner(u, "connectgateway_acme_global_factory", "", devEmail)
+}

@@ -110,7 +110,9 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name cr
 	}
 	if server := q.Tunnel.Server; creds.IsGateway(server) {
 		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
-		cluster.Server = server
+		if cluster.Server = server; strings.Contains(server, "/memberships/") {
+			cluster.Name = strings.Replace(cluster.Name, "gke_", "connectgateway_", 1) // GKE does not list it, so --prune would take it for gone
+		}
 		return cluster, nil
 	} else if q.Offline {
 		return newCluster(name), nil
@@ -126,6 +128,14 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name cr
 		return cloud.Cluster{}, token.ErrConfig.Errorf("no location is set for cluster %q", q.Name).WithRemedy("add --location REGION or --location ZONE")
 	}
 	resource, err := client.Cluster(ctx, name)
+	if f.gateway && errors.Is(err, token.ErrNotFound) {
+		// Its gateway takes the project's number, which GKE cannot tell.
+		host := strings.TrimPrefix(name.Location+"-connectgateway.googleapis.com", "global-")
+		return cloud.Cluster{}, token.ErrConfig.Errorf("%w", err).WithRemedy(
+			`check the name and location; for a fleet member that is not a GKE cluster, replace --connect-gateway with: `+
+				`--server "https://%s/v1/projects/$(gcloud projects describe %s --format='value(projectNumber)')/locations/%s/memberships/%s"`,
+			host, name.Project, name.Location, name.Name)
+	}
 	if err != nil {
 		return cloud.Cluster{}, err
 	}

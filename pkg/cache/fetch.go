@@ -89,7 +89,7 @@ func (f *fetch) hasFallback() bool { return !f.want.forced() && f.current.usable
 // lookUp finds the current token, and reports whether the caller accepts it.
 func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 	if f.key, err = f.src.Key(); err != nil {
-		f.emit(EventError, &token.Token{}, 0, err)
+		f.emit(EventError, "", 0, err)
 		return false, err
 	}
 	if ctx.Value(lockedKey{}) == f.key {
@@ -142,7 +142,7 @@ func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 	if f.current != nil {
 		kind = EventRefresh
 	}
-	f.emit(kind, &t, took, nil)
+	f.emit(kind, t.Subject, took, nil)
 	return f.keep(newCachedToken(entry)), nil
 }
 
@@ -176,10 +176,10 @@ func checkValid(t token.Token, now time.Time) error {
 func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*cachedToken, error) {
 	now := f.now()
 	if !f.current.usable(now) || isCancelled(ctx, err) {
-		f.emit(EventError, &token.Token{Key: f.key}, took, err)
+		f.emit(EventError, "", took, err)
 		return nil, err
 	}
-	f.emit(EventError, &f.current.Token, took, err)
+	f.emit(EventError, f.current.Token.Subject, took, err)
 	if f.want.rejected != nil {
 		// An attempt that failed or timed out counts towards the rate limit too.
 		tried := *f.current

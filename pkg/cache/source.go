@@ -86,7 +86,7 @@ func (s *Source) Refresh(ctx context.Context) (token.Token, error) {
 func (s *Source) now() time.Time { return wallClock(s.opts.Now()) }
 
 func (s *Source) hit(c *cachedToken) token.Token {
-	s.emit(EventHit, &c.Token, 0, nil)
+	s.emit(EventHit, c.Token.Subject, 0, nil)
 	return c.Token
 }
 
@@ -120,8 +120,7 @@ const (
 type Event struct {
 	Kind EventKind
 
-	// Key and Subject are the token's, where they are known.
-	Key     token.Key
+	// Subject is the token's, where that is known.
 	Subject string
 
 	// Duration is how long minting took. It is zero for a hit.
@@ -131,9 +130,9 @@ type Event struct {
 	Err error
 }
 
-func (s *Source) emit(kind EventKind, t *token.Token, took time.Duration, err error) {
+func (s *Source) emit(kind EventKind, subject string, took time.Duration, err error) {
 	if s.opts.OnEvent != nil {
-		s.opts.OnEvent(Event{Kind: kind, Key: t.Key, Subject: t.Subject, Duration: took, Err: err})
+		s.opts.OnEvent(Event{Kind: kind, Subject: subject, Duration: took, Err: err})
 	}
 }
 

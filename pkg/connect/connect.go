@@ -41,7 +41,7 @@ type Options struct {
 	// what a helper or a metadata server gave, as client-go does within a process.
 	Store cache.Store
 
-	// OnEvent is [cache.Options.OnEvent] for the connection's tokens.
+	// OnEvent is [cache.Options.OnEvent] for the connection's tokens, and not its look-up.
 	OnEvent func(cache.Event)
 
 	// Logger receives steps at the debug level, and warnings. Nil drops them.

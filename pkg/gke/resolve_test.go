@@ -130,7 +130,7 @@ func TestWithNoActiveAccountOnlyAutoGoesOnToADC(t *testing.T) {
 			e.wantToken(e.source(gke.Config{}), ops)
 			e.Setenv("GOOGLE_APPLICATION_CREDENTIALS=" + e.Write("adc.json", string(e.AddGoogleUser(ci).JSON())))
 			e.wantToken(e.source(gke.Config{}), ci)
-			e.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrLogin, "gcloud has no active account")
+			e.wantFailure(gke.Config{Login: gke.LoginGcloud}, token.ErrConfig, "gcloud has no active account", "does not read GOOGLE_APPLICATION_CREDENTIALS")
 		})
 	}
 }

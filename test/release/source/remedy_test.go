@@ -21,9 +21,11 @@ var goOnly = []string{
 	"internal/google/gcpconfig.useInjectedJSON",
 	"pkg/bastion.New",
 	"pkg/connect.FromRESTConfig",
+	"pkg/connect.open",
+	"pkg/connect.openEKS",
 	"internal/aws/awsconfig.checkIdentity",
 	"internal/aws/awsconfig.checkSessionOptions",
-	"internal/google/gcpconfig.validateInjection",
+	"internal/google/gcpconfig.validateIdentity",
 }
 
 // The binary's users know flags, not the fields of the library's options.

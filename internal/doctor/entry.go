@@ -27,12 +27,12 @@ import (
 
 const runAdd = "kube-cloud-auth kubeconfig add"
 
-// editCommand returns a kubeconfig subcommand for the files that were checked.
-func (c *checker) editCommand(args ...string) string {
+// inSameFile completes a kubeconfig command's arguments, for the file that was checked.
+func (c *checker) inSameFile(args ...string) string {
 	if c.Kubeconfig != "" {
 		args = append(args, "--kubeconfig", c.Kubeconfig)
 	}
-	return shellword.Join(append([]string{string(execentry.Self), "kubeconfig"}, args...)...)
+	return shellword.Join(args...)
 }
 
 // addAgain returns the command that looks the cluster up again, and keeps the identity.
@@ -43,7 +43,7 @@ func (c *checker) addAgain() string {
 	} else if !strings.Contains(name, "/") {
 		name = cmp.Or(c.inv.Config.ClusterName(), name)
 	}
-	return c.editCommand("add", c.inv.CloudName(), "--name", name, "--alias", c.target.context)
+	return runAdd + " " + c.inSameFile(c.inv.CloudName(), "--name", name, "--alias", c.target.context)
 }
 
 func (c *checker) checkKubeconfig(_ context.Context, s *Step) error {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -101,7 +100,7 @@ func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
 	defer cancel()
 	if advice := c.identity.OtherEndpoint(ctx, c.target.cluster()); advice != "" {
 		if c.target.context != "" { // the advice ends with a command that adds the cluster
-			advice += strings.TrimPrefix(c.editCommand("--alias", c.target.context), string(execentry.Self)+" kubeconfig")
+			advice += " " + c.inSameFile("--alias", c.target.context)
 		}
 		return token.ErrUnreachable.Errorf("%w", err).WithRemedy("%s; or %s", token.Remedy(err), advice)
 	}
@@ -129,8 +128,8 @@ func (c *checker) explainConnection(err error) error {
 			WithRemedy("check that the proxy is running and may go there; it comes from proxy-url or HTTPS_PROXY")
 	}
 	return token.ErrUnreachable.Errorf("cannot reach %s: %w; either its endpoint is private or closed to your address, or the cluster is down or gone", address, err).
-		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs a bastion: %s",
-			c.editCommand("set", cmp.Or(c.target.context, "CONTEXT"), "--bastion", "USER@HOST"))
+		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs a bastion: kube-cloud-auth kubeconfig set %s",
+			c.inSameFile(cmp.Or(c.target.context, "CONTEXT"), "--bastion", "USER@HOST"))
 }
 
 func (c *checker) explainCertificate(address string, bad *tls.CertificateVerificationError) error {

@@ -26,6 +26,15 @@ echo '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "%s", "Expiration":
 	return u, func() int { return len(check.ReadFile(t, log)) }
 }
 
+// The AWS CLI would take an empty AWS_CONFIG_FILE for the name of a file.
+func TestAHelperDoesNotSeeAnEntrysEmptyVariables(t *testing.T) {
+	u, _ := helperUser(t)
+	kubeconfig(u, "add eks prod --profile helper")
+	script := check.ReadFile(t, u.Path("helper"))
+	u.WriteExecutable("helper", strings.Replace(script, "\n", "\n[ -z \"${AWS_CONFIG_FILE+set}\" ] || exit 1\n", 1))
+	u.WantPrincipal(runEntry(u.With("AWS_CONFIG_FILE=other")), devARN)
+}
+
 func TestAddSaysWhenCacheOpaqueWouldHelp(t *testing.T) {
 	u, _ := helperUser(t)
 	for line, want := range map[string]bool{

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 func TestAGKEEntryIgnoresLaterSettings(t *testing.T) {
@@ -60,6 +62,31 @@ func TestAnEntryNeedsTheSecretThatItWasAddedWith(t *testing.T) {
 	wantSigner(job, "token", "", devEmail)
 	u.WantFailure(runEntry(u), 3, "CLOUDSDK_AUTH_ACCESS_TOKEN")
 	u.WantNoSecret(check.ReadFile(t, u.Path(config)))
+}
+
+func TestAnEntryNeedsTheMachineRoleThatItWasAddedWith(t *testing.T) {
+	t.Parallel()
+	u := clitest.New(t)
+	u.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: prodARN})
+	u.Cloud.SetInstance("arn:aws:iam::111122223333:role/node", "eu-west-1")
+	ci := u.Cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/ci", OIDCSubjects: []string{"job"}})
+	shells := map[string]*clitest.User{
+		"instance-role":  u,
+		"container-role": u.With(u.Cloud.AddContainer("arn:aws:iam::111122223333:role/task").Env()...),
+		"AWS_ROLE_ARN":   u.With("AWS_ROLE_ARN="+ci.ARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+u.Write("token", u.Cloud.AddOIDCToken("job", "sts.amazonaws.com"))),
+	}
+	for context, adder := range shells {
+		kubeconfig(adder, "add eks --alias "+context, prodARN)
+		for name, shell := range shells {
+			if r := runContext(shell, context); name == context {
+				u.WantCredential(r)
+			} else {
+				u.WantFailure(r, 3, context)
+			}
+		}
+	}
+	u.Write(".aws/credentials", "[default]\n"+u.Cloud.AddUser(defaultARN).INI())
+	u.WantFailure(runContext(u, "instance-role"), 3, "instance-role")
 }
 
 func TestAnEntryFollowsTheFileOfGooglesAction(t *testing.T) {

@@ -221,17 +221,12 @@ func (p *plan) addEntry(e *Entry) error {
 	if e.Invocation.Config == nil {
 		return nil
 	}
-	if e.hasBastion() {
-		if err := tunnel.Validate(tunnel.Options(e.tunnel())); err != nil {
-			return err
-		}
-	}
 	edit := p.userEdit(e)
 	if edit.exec == nil {
 		return nil
 	}
 	p.add(edit)
-	return validateExec(e.User, edit.exec)
+	return cmp.Or(tunnel.Validate(tunnel.Options(e.tunnel())), validateExec(e.User, edit.exec))
 }
 
 // userEdit sets e's command, and returns the change to its user, if any.

@@ -98,6 +98,9 @@ func override(inv cloud.Invocation, flags Flags) (cloud.Invocation, error) {
 // of the old one, and is pinned. If found is not nil, it is the same source with what
 // a look-up has filled in.
 func merge(inv cloud.Invocation, typed Flags, found cloud.Config, opts cloud.Options) (_ cloud.Invocation, err error) {
+	if len(typed.Names) == 0 {
+		return inv, nil // a mistake in it must not stop a refresh
+	}
 	var sources, mains []string
 	for _, group := range inv.Config.Cloud().Rules().Sources {
 		sources, mains = append(sources, group...), append(mains, group[0])

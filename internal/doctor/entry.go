@@ -164,7 +164,7 @@ func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cl
 			c.secrets.hide(variable.Value, "$"+name)
 		}
 	}
-	e, err := entry.Follow(user, c.Host.Env)
+	e, err := entry.Follow(entry.WithCluster(user, cluster), c.Host.Env)
 	if c.inv, c.env = e.Invocation, execentry.Env(c.Host.Env, user.Exec); err != nil {
 		return c.explainParseError(user.Exec, err)
 	}

@@ -36,20 +36,26 @@ func TestOneEntryServesEveryClusterProfile(t *testing.T) {
 	}
 }
 
-func TestTokenForAContextReadsTheClustersExtension(t *testing.T) {
+func TestCommandsForAContextReadTheClustersExtension(t *testing.T) {
 	u := signedIn(t)
+	server, err := u.Cloud.StartAPIServer("staging")
+	check.NoError(t, err)
 	kubeconfig := u.Write("kubeconfig", `
 contexts: [{name: fleet, context: {cluster: fleet, user: fleet}}]
 clusters:
 - name: fleet
   cluster:
-    server: https://api.example.com
+    server: `+server.URL+`
+    certificate-authority: `+u.CAFile+`
     extensions: [{name: client.authentication.k8s.io/exec, extension: {clusterName: staging}}]
 users:
 - name: fleet
   user:
     exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: kube-cloud-auth, args: [eks], provideClusterInfo: true}
 `)
-	_, err := u.Cloud.VerifyEKS(u.WantCredential(u.Run("token", "--context", "fleet", "--kubeconfig", kubeconfig)).Token, "staging")
+	_, err = u.Cloud.VerifyEKS(u.WantCredential(u.Run("token", "--context", "fleet", "--kubeconfig", kubeconfig)).Token, "staging")
 	check.NoError(t, err)
+	if r := u.Run("doctor", "--context", "fleet", "--kubeconfig", kubeconfig); len(server.Users()) == 0 {
+		t.Errorf("doctor did not sign in:\n%s%s", r.Stdout, r.Stderr)
+	}
 }

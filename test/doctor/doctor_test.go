@@ -50,7 +50,7 @@ func (e *testEnv) setEntryEnv(variables ...string) {
 	}
 }
 
-func (e *testEnv) writeKubeconfig(name string) string {
+func (e *testEnv) writeKubeconfig() {
 	config := clientcmdapi.NewConfig()
 	config.Clusters["prod"], config.AuthInfos["prod"] = e.cluster, &clientcmdapi.AuthInfo{Exec: e.entry}
 	config.Contexts["prod"], config.CurrentContext = &clientcmdapi.Context{Cluster: "prod", AuthInfo: "prod"}, "prod"
@@ -58,11 +58,11 @@ func (e *testEnv) writeKubeconfig(name string) string {
 	if err != nil {
 		e.T.Fatal(err)
 	}
-	return e.Write(name, string(data))
+	e.Write(".kube/config", string(data))
 }
 
 func (e *testEnv) doctor(args ...string) clitest.Result {
-	e.writeKubeconfig(".kube/config")
+	e.writeKubeconfig()
 	return e.Run(append([]string{"doctor"}, args...)...)
 }
 

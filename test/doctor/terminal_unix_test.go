@@ -28,7 +28,7 @@ func onTerminal(t *testing.T, u *clitest.User, args ...string) string {
 
 func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
 	e := newTestEnv(t)
-	e.writeKubeconfig(".kube/config")
+	e.writeKubeconfig()
 	if screen := onTerminal(t, e.User, "doctor"); !strings.Contains(screen, "\x1b[32mok") || !strings.Contains(screen, "\x1b[1;31mFAIL\x1b[0m") {
 		t.Errorf("no colour: %q", screen)
 	}

@@ -25,13 +25,22 @@ func (e *testEnv) recordingProgram(name, output string) (path string, ran func()
 }
 
 func TestNamedCommandIsNotRun(t *testing.T) {
-	for name, code := range map[string]int{"kube-cloud-auth": 0, "aws": 0, "wrapper": 2} {
+	const shim = "# asdf-plugin: x" // marks a script that only starts the program
+	for _, tt := range []struct {
+		name, text string
+		code       int
+	}{
+		{"kube-cloud-auth", shim, 0},
+		{"aws", shim, 0},
+		{"aws", "", 2},
+		{"wrapper", "", 2},
+	} {
 		e := newTestEnv(t)
 		e.Setenv(e.dev.Env()...)
-		path, ran := e.recordingProgram(name, "")
+		path, ran := e.recordingProgram(tt.name, tt.text)
 		e.entry.Command, e.entry.Args = path, []string{"eks", "get-token", "--cluster-name", "prod"}
-		if want(t, e.doctor(), code, name); ran() {
-			t.Errorf("%s was run", name)
+		if want(t, e.doctor(), tt.code, tt.name); ran() {
+			t.Errorf("%s was run", tt.name)
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package login_test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -173,4 +174,24 @@ func TestLogoutOfEverything(t *testing.T) {
 
 	u.Write(".aws/login/cache/console.json", "{}")
 	u.WantFailure(u.Run("logout", "--all"), plugin.ExitConfig, "aws logout --all")
+}
+
+func TestACommandWaitsForALoginThatIsBeingWritten(t *testing.T) {
+	u := newUser(t)
+	u.saveExpiredGoogleLogins()
+	sso, google := u.saveLogin("acme", time.Hour), string(u.AddGoogleUser(email).JSON())
+	for _, tc := range []struct {
+		path, text, principal string
+		args                  []string
+	}{
+		{u.Path(gcloudLogin), google, email, []string{"gke"}},
+		{u.Path(adcFile), google, email, []string{"gke", "--source", "adc"}},
+		{sso.CachePath(u.Home), u.read(sso.CachePath(u.Home)), sso.ARN, asAcme},
+	} {
+		check.NoError(t, os.Truncate(tc.path, 0))
+		wait := u.Start(u.Command(tc.args...))
+		time.Sleep(400 * time.Millisecond)
+		check.NoError(t, os.WriteFile(tc.path, []byte(tc.text), 0o600))
+		u.WantPrincipal(wait(), tc.principal)
+	}
 }

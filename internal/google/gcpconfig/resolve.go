@@ -67,7 +67,7 @@ func (s *Resolved) findADC(reasonPrefix string) error {
 	}
 	if path := s.Gcloud.ADCFile(); path != "" {
 		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
-		if err := s.useFile(path); !errors.Is(err, fs.ErrNotExist) {
+		if err := s.useLoginFile(path); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -223,7 +223,7 @@ func (s *Resolved) useAccessToken(from, text string) error {
 func (s *Resolved) useAccount(account string) error {
 	err := fs.ErrNotExist
 	if path := s.Gcloud.LoginFile(account); path != "" {
-		err = s.useFile(path)
+		err = s.useLoginFile(path)
 	}
 	s.Account, s.Description = account, "gcloud's login for "+account
 	if err == nil {

@@ -22,7 +22,7 @@ import (
 // The child stores its environment and kubeconfig in a ConfigMap in its cluster.
 const childScript = `
 set -e
-kubectl create configmap "child-$(kubectl auth whoami -o jsonpath='{.status.userInfo.username}' | tr -d :/)" \
+kubectl create configmap "child-$(kubectl auth whoami -o jsonpath='{.status.userInfo.username}' | tr -d :/ | tr A-Z a-z)" \
 	--from-literal=env="$(env)" --from-file=kubeconfig="$KUBECONFIG" --dry-run=client -o yaml |
 	kubectl apply --server-side --validate=false -f -
 `

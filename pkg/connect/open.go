@@ -84,7 +84,7 @@ func (o Options) choices() (aws, google int) {
 	}
 	e, g := &o.EKS, &o.GKE
 	return rank(e.Identity != nil || e.RoleARNs != nil || e.Roles != nil || e.Profile+e.SSOSession+e.OIDC != "", e.Env),
-		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC != "" || g.Login != "" && g.Login != gke.LoginAuto, g.Env)
+		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC != "", g.Env)
 }
 
 func errOtherCloud(name, cloud string) error {

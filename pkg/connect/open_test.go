@@ -197,6 +197,9 @@ func TestAnIdentityForOneCloudRefusesTheOther(t *testing.T) {
 	}
 	e.WantCalls(fakecloud.Any, 0)
 
+	// Login says only where the user's own credentials are.
+	e.wantUser(e.open(eksARN, connect.Options{GKE: gke.Config{Login: gke.LoginADC}}).Config, awsHost)
+
 	opts := connect.Options{EKS: eks.Config{Identity: keys, HTTPClient: e.Client()}, GKE: gke.Config{Identity: gke.FromEnvironment()}}
 	e.wantUser(e.open(eksARN, opts).Config, tenant.ARN)
 	e.wantUser(e.open(gkeName, opts).Config, googleHost)

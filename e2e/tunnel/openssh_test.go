@@ -137,6 +137,7 @@ exec ssh -F none -i %s -o UserKnownHostsFile=%s -W "$1" ssh://%s`, gate.KeyFile,
 		return err == nil && gate.Connections() == 2
 	})
 
+	u.Unsetenv("AWS_ACCESS_KEY_ID")
 	u.Unsetenv("AWS_SECRET_ACCESS_KEY")
 	u.wantExit(6, "exit status 7: no credentials", pin)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -147,7 +148,9 @@ func TestKubectl(t *testing.T) {
 
 	t.Run("a pipeline ends while the tunnel goes on", func(t *testing.T) {
 		u := s.newUser(t, "eks", sshlab.Options{}, "sh", "cat")
-		if got := u.MustRun("sh", "-c", "kubectl get namespace default -o name 2>&1 3>&1 | cat"); got != "namespace/default" {
+		got := u.MustRun("sh", "-c", "kubectl get namespace default -o name 2>&1 3>&1 | cat")
+		// On a loaded machine, the plugin says what it is waiting for.
+		if regexp.MustCompile(`.*waiting for .*\n`).ReplaceAllString(got, "") != "namespace/default" {
 			t.Errorf("got %q", got)
 		}
 		u.onlyTunnel()

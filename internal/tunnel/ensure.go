@@ -18,7 +18,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -116,7 +115,7 @@ func (c *client) ensureOnce(ctx context.Context) error {
 	case status.Closing:
 		return errRetry
 	case status.Protocol != protocol:
-		return c.replace(ctx, status, "from another version of "+string(execentry.Self))
+		return c.replace(ctx, status, "from another version of "+program)
 	case status.Settings != c.digest:
 		return c.shareOrReplace(ctx, status)
 	case !status.Ready:
@@ -191,7 +190,7 @@ func (c *client) explain(err error) error {
 		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.control.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
 	case errors.Is(err, errOtherUser):
-		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", execentry.Self)
+		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", program)
 	default:
 		return held.WithRemedy("end that program, or choose another port for the proxy URL")
 	}
@@ -225,5 +224,5 @@ func (c *client) replace(ctx context.Context, status reply, which string) error 
 	}
 	_, port, _ := net.SplitHostPort(c.control.addr)
 	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.control.addr, which).
-		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", execentry.Self, port)
+		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", program, port)
 }

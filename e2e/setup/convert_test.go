@@ -51,11 +51,11 @@ func (env testEnv) convertAWS(t *testing.T) {
 		t.Errorf("got:\n%s", got)
 	}
 
-	// Our own add takes over the very entries that the AWS CLI wrote.
+	// Our own add takes over the very entries that the AWS CLI wrote, and keeps their role.
 	contexts := u.MustRun("kubectl", "config", "get-contexts", "--output=name")
 	u.MustRun(lab.Plugin, env.routes()[0].args...)
 	wantEqual(t, u.MustRun("kubectl", "config", "get-contexts", "--output=name"), contexts)
-	wantEqual(t, u.WhoAmI(), devARN)
+	wantEqual(t, u.WhoAmI(), principal)
 }
 
 func (env testEnv) convertGcloud(t *testing.T) {

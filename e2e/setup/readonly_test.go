@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
+	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/sshlab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 )
 
@@ -66,6 +67,7 @@ func (env testEnv) readOnlyFollowsAdvice(t *testing.T) {
 				}
 			}
 
+			u.Setenv("NO_PROXY=127.0.0.1,localhost," + sshlab.PrivateHost) // or the lab's proxy would answer for it
 			run("kubeconfig add " + r.cloud + " " + r.private + " --alias ro --replace")
 			followDoctor()
 		})

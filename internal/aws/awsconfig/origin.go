@@ -16,11 +16,12 @@ func (r Resolved) Origin() string {
 	}
 	switch root := r.Root.(type) {
 	case Keys:
-		if root.From == "the environment" && root.SessionToken == "" {
+		switch {
+		case root.From == "the environment" && root.SessionToken == "":
 			return "AWS_ACCESS_KEY_ID=" + root.ID
-		} else if root.From == "the environment" {
+		case root.From == "the environment":
 			return "AWS_SESSION_TOKEN" // the ID changes with each session
-		} else if !strings.HasPrefix(root.From, "profile ") {
+		case !strings.HasPrefix(root.From, "profile "):
 			return "boto-file"
 		}
 	case WebIdentity:

@@ -130,7 +130,7 @@ func (p *plan) contextsFor(found Entry) (entries []Entry, _ error) {
 	}
 	for _, ref := range p.byCluster[found.Cluster] {
 		// kubectl renames a context, but neither its cluster nor its user.
-		renamed := found.Context == found.Cluster && !(found.named && found.userNamed) || !found.named && ref.user == found.User
+		renamed := found.Context == found.Cluster && (!found.named || !found.userNamed) || !found.named && ref.user == found.User
 		request := found
 		switch {
 		case found.replace, p.AuthInfos[ref.user] == nil:

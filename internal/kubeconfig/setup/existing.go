@@ -226,7 +226,7 @@ func (p *plan) addEntry(e *Entry) error {
 		return nil
 	}
 	p.add(edit)
-	return cmp.Or(tunnel.Validate(tunnel.Options(e.tunnel())), validateExec(e.User, edit.exec))
+	return cmp.Or(tunnel.Validate(e.tunnel()), validateExec(e.User, edit.exec))
 }
 
 // userEdit sets e's command, and returns the change to its user, if any.

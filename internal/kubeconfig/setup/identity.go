@@ -129,7 +129,7 @@ func describeIdentity(inv cloud.Invocation) string {
 
 func identityVariables(env environ.Env) environ.Env {
 	env = filterVariables(env, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Identity != 0 })
-	name := func(variable string) string { return variable[:strings.Index(variable, "=")] }
+	name := func(variable string) string { return strings.SplitN(variable, "=", 2)[0] }
 	slices.SortStableFunc(env, func(a, b string) int { return strings.Compare(name(a), name(b)) }) // the last of a name wins
 	return env
 }

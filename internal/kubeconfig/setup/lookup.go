@@ -105,7 +105,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
 		if err == nil && e.ProxyURL != "" {
-			err = tunnel.Validate(tunnel.Options(e.tunnel()))
+			err = tunnel.Validate(e.tunnel())
 		}
 		if err != nil {
 			return Found{}, err

@@ -58,7 +58,7 @@ func TestAHelperOutlastsTheCallersTimeout(t *testing.T) {
 				return err
 			}
 		},
-		"Open": func(e *testEnv) func(time.Duration) error {
+		"Open": func(*testEnv) func(time.Duration) error {
 			opts := connect.Options{Store: cache.NewMemory(0)}
 			return func(timeout time.Duration) error {
 				ctx, cancel := context.WithTimeout(t.Context(), timeout)

@@ -84,7 +84,7 @@ func digest(parts []string) string { return "sha256:" + token.NewKey(parts...).S
 
 // isCurrent reports whether user's exec entry is still as its record describes it.
 func (o originals) isCurrent(user userEntry) bool {
-	body, exec := findRecord(user).Get("extension"), user.info.Exec
+	body, exec := findExtension(user.node, recordName).Get("extension"), user.info.Exec
 	return exec != nil && o.check(exec) == body.Text("check") && o.checkEnv(exec) == body.Text("checkEnv")
 }
 
@@ -107,7 +107,7 @@ func (e userEdit) withRecord(user userEntry, saved originals, exec *clientcmdapi
 			{Key: "original", Value: original},
 		}},
 	}
-	if stale := findRecord(user); stale != nil {
+	if stale := findExtension(user.node, recordName); stale != nil {
 		e.changes = append(e.changes, stale.Replace(yamledit.Field{Value: record}))
 	} else {
 		e.changes = append(e.changes, user.node.Append(extensionsKey, record)...)
@@ -115,9 +115,9 @@ func (e userEdit) withRecord(user userEntry, saved originals, exec *clientcmdapi
 	return e, nil
 }
 
-func findRecord(user userEntry) *yamledit.Node {
-	for _, item := range user.node.Get(extensionsKey).Items() {
-		if item.Text("name") == recordName {
+func findExtension(owner *yamledit.Node, name string) *yamledit.Node {
+	for _, item := range owner.Get(extensionsKey).Items() {
+		if item.Text("name") == name {
 			return item
 		}
 	}
@@ -127,7 +127,7 @@ func findRecord(user userEntry) *yamledit.Node {
 var errDamagedRecord = errors.New("its record of the conversion is damaged")
 
 func readRecord(user userEntry) (originals, error) {
-	body := findRecord(user).Get("extension")
+	body := findExtension(user.node, recordName).Get("extension")
 	if version, ok := body.Get("version").Value().(yamledit.Number); ok && version != recordVersion {
 		return nil, fmt.Errorf("its record of the conversion has version %s, which needs a newer kube-cloud-auth", version)
 	}
@@ -278,7 +278,7 @@ func revertUser(user userEntry) (userEdit, error) {
 	if _, converted := user.info.Extensions[recordName]; !converted {
 		return userEdit{}, nil
 	}
-	record := findRecord(user)
+	record := findExtension(user.node, recordName)
 	if record == nil || (user.info.Exec != nil && user.node.Get("exec") == nil) {
 		return userEdit{}, errAliased
 	}

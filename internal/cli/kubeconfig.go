@@ -25,8 +25,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		add.AddCommand(a.addCommand(provider))
 	}
 
-	cmd := &cobra.Command{Use: "kubeconfig", Short: "Add, change, list, remove or convert a kubeconfig's entries"}
-	cmd.AddCommand(add, a.setCommand(), a.listContextsCommand(), a.removeContextsCommand(), a.convertCommand())
+	cmd := &cobra.Command{Use: "kubeconfig", Short: "Sync, add, change, list, remove or convert a kubeconfig's entries"}
+	cmd.AddCommand(a.syncCommand(), add, a.setCommand(), a.listContextsCommand(), a.removeContextsCommand(), a.convertCommand())
 	return cmd
 }
 

@@ -62,6 +62,9 @@ func newAdditionReport(added setup.Addition, found setup.Found, prune bool) addi
 	for _, s := range found.Skipped {
 		report.Skipped = append(report.Skipped, skippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
 	}
+	for _, name := range added.Kept {
+		report.Skipped = append(report.Skipped, skippedPlace{What: "context " + name, Reason: "kept, as its cluster could not be checked"})
+	}
 	return report
 }
 

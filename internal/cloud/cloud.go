@@ -206,6 +206,10 @@ type Rules struct {
 	AccountVariables []string
 	// SharedSource has the arguments for a Terraform block that names no source.
 	SharedSource []string
+	// Owner is the word for what holds clusters. Without the flag Place, the shell says where to search.
+	Owner, Place string
+	// AnyCluster is a pattern for the Name of any [Cluster].
+	AnyCluster string
 	// SSM says that a bastion can be reached through Systems Manager.
 	SSM bool
 }

@@ -35,6 +35,8 @@ type Query struct {
 
 	// Run shares what it has learnt among the queries of one command. It may be nil.
 	Run *Run
+	// ForTeam says that the accounts or projects were named for a team, so the user may lack some.
+	ForTeam bool
 	// Offline says that the user gave the server and its CA, so that only the
 	// cluster's name and the identity are left to work out.
 	Offline bool
@@ -52,6 +54,9 @@ type Found struct {
 	Identity string
 	Listings []Listing
 	Skipped  []Skipped
+	// These match the Names of the clusters that Skipped may hide: Closed those that the
+	// identity is not meant to see, and Unknown the rest.
+	Unknown, Closed Patterns
 }
 
 // A Cluster is what a kubeconfig needs to reach a cluster and sign in to it.

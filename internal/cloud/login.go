@@ -44,5 +44,6 @@ type Login interface {
 type LoginOptions struct {
 	Messages      io.Writer
 	NoBrowser     bool
+	NoAdvice      bool  // on what to run next
 	UseDeviceCode *bool // nil leaves it to the cloud
 }

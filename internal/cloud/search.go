@@ -116,7 +116,8 @@ type Skip struct {
 	Kind, Name string // such as "profile" and "dev"
 	Region     string // if only that part of it is left out
 	Err        error
-	Expected   bool // as in [Skipped]
+	Expected   bool   // as in [Skipped]
+	Covers     string // a pattern for the Names of the clusters that are left out
 
 	// Cause is the same for skips that one line can report. By default it is the
 	// text of Err, less the name and the region.
@@ -124,11 +125,17 @@ type Skip struct {
 }
 
 // Skip records a skip.
-func (s *Search) Skip(skip Skip) { s.skips = append(s.skips, skip) }
+func (s *Search) Skip(skip Skip) {
+	hidden := &s.Unknown
+	if skip.Expected && skip.Kind != "cluster" && token.KindOf(skip.Err) != token.ErrUnreachable {
+		hidden = &s.Closed
+	}
+	s.skips, *hidden = append(s.skips, skip), append(*hidden, strings.ToLower(skip.Covers))
+}
 
 // SkipInactive records a cluster that nobody can use at present.
 func (s *Search) SkipInactive(name, status string) {
-	s.Skip(Skip{Kind: "cluster", Name: fmt.Sprintf("%s (%.40s)", name, status), Err: token.ErrUnreachable.Errorf("not active"), Expected: true})
+	s.Skip(Skip{Kind: "cluster", Name: fmt.Sprintf("%s (%.40s)", name, status), Err: token.ErrUnreachable.Errorf("not active"), Expected: true, Covers: name})
 }
 
 // groupSkips reports each cause once, in the words of its first skip.

@@ -103,7 +103,7 @@ func (s *Session) start(ctx context.Context, login cloud.Login, opts cloud.Login
 // Of parallel commands, one starts the login and the others wait for it.
 func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	cause := try()
-	if remedy.LoginID(cause) == "" || !s.mayLogIn() {
+	if remedy.LoginID(cause) == "" || !s.MayLogIn() {
 		return cause
 	}
 	login, err := s.FindLogin()
@@ -133,9 +133,9 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	return try()
 }
 
-// mayLogIn is false on a terminal if stderr goes to the null device, as it does while
-// a shell completes a word. The shell would seem to have frozen.
-func (s *Session) mayLogIn() bool {
+// MayLogIn reports whether --login allows one. It is false on a terminal if stderr goes to
+// the null device, as it does while a shell completes a word. The shell would seem to have frozen.
+func (s *Session) MayLogIn() bool {
 	if !isTerminal(s.host.Stdin) {
 		return s.inv.Common.Login == execentry.LoginAlways
 	}

@@ -25,6 +25,7 @@ type world struct {
 	secret string // its only copy is in the kubeconfig
 
 	who     map[string]string // the principal that each context was last seen as
+	hadRole map[string]bool   // from the team file
 	history []string
 }
 
@@ -36,7 +37,7 @@ type step struct {
 
 // steps has a generator for each kind of command, some more than once.
 var steps = []func(*world) step{
-	(*world).add, (*world).add, (*world).add, (*world).addAll, (*world).set, (*world).set, (*world).remove,
+	(*world).add, (*world).add, (*world).add, (*world).addAll, (*world).set, (*world).set, (*world).remove, (*world).sync, (*world).sync,
 	func(*world) step { return step{line: "convert"} },
 	func(*world) step { return step{line: "convert --revert"} },
 }
@@ -52,11 +53,11 @@ const readerRobot = "reader@acme.iam.gserviceaccount.com"
 
 var clouds = []cloudWords{
 	{
-		"eks prod", prodARN, "eks --all", []string{"eks-a", "eks-b", "eks-keys", prodARN},
+		"eks prod", prodARN, "eks --all", []string{"eks-a", "eks-b", "eks-keys", "eks-prod", prodARN},
 		[]string{"--profile dev", "--profile default", "--role-arn " + readerRole}, []string{"role-arn"},
 	},
 	{
-		"gke " + prodID, prodGKE, "gke --all --project acme", []string{"gke-a", "gke-b", prodGKE},
+		"gke " + prodID, prodGKE, "gke --all --project acme", []string{"gke-a", "gke-b", "gke-prod", prodGKE},
 		[]string{"--account " + devEmail, "--source adc", "--impersonate-service-account " + readerRobot}, []string{"impersonate-service-account"},
 	},
 }
@@ -92,6 +93,25 @@ func (w *world) set() step {
 	return step{"set " + context + " " + pick(w, "--unset "+pick(w, c.unset...), pick(w, c.identities...)), []string{context}}
 }
 
+// sync may change who a context signs in as only if the file names a role for it, or did before.
+func (w *world) sync() step {
+	s, text := step{line: "sync " + w.Path("clusters.yaml")}, "name: acme\n"
+	for _, search := range [][3]string{
+		{"eks", "region: eu-west-1", "role-arn: '" + readerRole + "'"},
+		{"gke", "project: acme", "impersonate-service-account: " + readerRobot},
+	} {
+		context, role := search[0]+"-prod", pick(w, "", search[2])
+		if role != "" || w.hadRole[context] {
+			s.changes = append(s.changes, context)
+		}
+		w.hadRole[context] = w.hadRole[context] || role != ""
+		text += fmt.Sprintf("%s:\n  %s\n  alias: %[1]s-{{.Name}}\n  %[3]s\n  %s\n", search[0], search[1], role, pick(w, "", "", "", "exclude: prod"))
+	}
+	w.Write("clusters.yaml", text)
+	w.history = append(w.history, text)
+	return s
+}
+
 func (w *world) remove() step { return step{line: "remove " + w.existing(pick(w, clouds...))} }
 
 // existing returns one of a cloud's contexts, or if it has none a name that fails.
@@ -105,7 +125,7 @@ func (w *world) existing(c cloudWords) string {
 
 func newWorld(t *testing.T, seed uint64) *world {
 	u, _ := awsReader(t)
-	w := &world{User: u, random: rand.New(rand.NewPCG(seed, 0)), who: map[string]string{}}
+	w := &world{User: u, random: rand.New(rand.NewPCG(seed, 0)), who: map[string]string{}, hadRole: map[string]bool{}}
 	u.Cloud.AddGKECluster(prodOnGKE)
 	u.Setenv("CLOUDSDK_CONFIG=" + u.Path("gcloud"))
 	admin := u.Cloud.AddGoogleUser(adminEmail)

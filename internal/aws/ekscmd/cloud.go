@@ -25,7 +25,8 @@ func (Cloud) Rules() cloud.Rules {
 		Sources:          [][]string{{"profile"}, {"sso-session", "sso-account", "sso-role"}, {"oidc", "oidc-audience"}},
 		Roles:            [][]string{{"role-arn", "external-id", "session-name", "duration", "forward-session-name"}, {"go-sdk-chain"}},
 		AccountVariables: []string{"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN"},
-		SSM:              true,
+		Owner:            "account", Place: "region", AnyCluster: clustersIn("", ""),
+		SSM: true,
 	}
 }
 

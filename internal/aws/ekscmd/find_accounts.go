@@ -16,6 +16,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -149,7 +150,11 @@ func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags con
 	}
 	named, everything := f.ssoAccounts.List()
 	for _, id := range named {
-		if !slices.ContainsFunc(assigned, func(a awsapi.Account) bool { return a.ID == id }) {
+		switch {
+		case slices.ContainsFunc(assigned, func(a awsapi.Account) bool { return a.ID == id }):
+		case s.ForTeam && len(id) == 12 && execentry.IsNumber(id):
+			s.Skip(cloud.Skip{Kind: "account", Name: id, Err: token.ErrDenied.Errorf("you have no role in it"), Expected: true, Covers: clustersIn(id, "")})
+		default:
 			return nil, token.ErrConfig.Errorf("the SSO session has no account %q", id).WithRemedy("give an account's ID, or leave out --sso-account")
 		}
 	}
@@ -158,7 +163,7 @@ func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags con
 		discovered := !slices.Contains(named, a.ID)
 		if (!discovered || everything || len(named) == 0) && !s.Exclude.Match(a.ID, a.Name) {
 			alias := cloud.AliasFields{Account: a.ID, AccountName: a.Name}
-			accounts = append(accounts, &account{identity: &identity{alias: alias}, kind: "account", name: a.ID + " (" + a.Name + ")", discovered: discovered})
+			accounts = append(accounts, &account{identity: &identity{alias: alias}, kind: "account", name: a.ID + " (" + a.Name + ")", discovered: discovered || s.ForTeam})
 		}
 	}
 	wanted, _ := f.ssoRoles.List()

@@ -128,21 +128,22 @@ func (a *account) askID(ctx context.Context, s *cloud.Search) string {
 
 func (a *account) collect(s *cloud.Search) {
 	if a.err != nil {
-		s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Err: a.err, Expected: a.discovered && a.isUnusable()}))
+		s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Err: a.err, Expected: a.discovered && a.isUnusable(), Covers: clustersIn(a.alias.Account, "")}))
 	}
 	// A disabled region answers as for a wrong key, so some other one has to accept the key.
 	rejectsKey := func(l *listing) bool { return awsapi.Code(l.err) == "UnrecognizedClientException" }
 	keyIsValid := slices.ContainsFunc(a.listings, func(l *listing) bool { return l.err == nil || isDenial(l.err) && !rejectsKey(l) })
 	for _, l := range a.listings {
+		covers := clustersIn(a.alias.Account, l.region)
 		switch expected := isDenial(l.err) && (a.discovered || l.discovered && keyIsValid); {
 		case l.err == nil:
 			a.collectClusters(s, l)
 		case errors.Is(l.err, cloud.ErrSilent) && l.region != "":
-			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: l.err, Expected: l.discovered, Cause: "silent"})
+			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: l.err, Expected: l.discovered, Cause: "silent", Covers: covers})
 		case expected && keyIsValid && rejectsKey(l):
-			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: token.ErrDenied.Errorf("not enabled in some or all accounts"), Expected: true})
+			s.Skip(cloud.Skip{Kind: "region", Name: l.region, Err: token.ErrDenied.Errorf("not enabled in some or all accounts"), Expected: true, Covers: covers})
 		default:
-			s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Region: l.region, Err: l.err, Expected: expected}))
+			s.Skip(withCause(cloud.Skip{Kind: a.kind, Name: a.name, Region: l.region, Err: l.err, Expected: expected, Covers: covers}))
 		}
 	}
 }
@@ -151,7 +152,9 @@ func (a *account) collectClusters(s *cloud.Search, l *listing) {
 	if s.Exclude.Match(l.accountID, l.region) {
 		return
 	}
-	// With a part unknown, the prefix matches no cluster.
+	if l.accountID == "" || l.region == "" { // then the prefix matches no cluster
+		s.Unknown = append(s.Unknown, clustersIn(l.accountID, l.region))
+	}
 	partition, _ := awsconfig.PartitionOf(l.region)
 	listed := cloud.Listing{Prefix: "arn:" + partition + ":eks:" + l.region + ":" + l.accountID + ":cluster/"}
 	for _, d := range l.clusters {
@@ -164,12 +167,17 @@ func (a *account) collectClusters(s *cloud.Search, l *listing) {
 		case errors.Is(d.Err, token.ErrNotFound):
 			s.SkipInactive(id, "deleted")
 		case d.Err != nil:
-			s.Skip(withCause(cloud.Skip{Kind: "cluster", Name: id, Err: a.explain(d.Err), Expected: a.discovered && isDenial(d.Err)}))
+			s.Skip(withCause(cloud.Skip{Kind: "cluster", Name: id, Err: a.explain(d.Err), Expected: a.discovered && isDenial(d.Err), Covers: id}))
 		default:
 			s.Clusters = append(s.Clusters, a.cluster(d.Cluster))
 		}
 	}
 	s.Listings = append(s.Listings, listed)
+}
+
+// clustersIn returns a pattern for ARNs. An empty part matches any.
+func clustersIn(account, region string) string {
+	return "arn:*:eks:" + cmp.Or(region, "*") + ":" + cmp.Or(account, "*") + ":cluster/*"
 }
 
 // withCause groups a skip by AWS's code, since the message names the account.

@@ -146,7 +146,7 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	if !l.addSession {
 		return nil
 	}
-	if err := awsconfig.AddSSOSession(ctx, env, l.SSO); err != nil {
+	if err := awsconfig.AddSSOSession(ctx, env, l.SSO); err != nil || opts.NoAdvice {
 		return err
 	}
 	fmt.Fprintf(opts.Messages, "Added %s to %s. To add its clusters, run:\n\n  kube-cloud-auth kubeconfig add eks --all --sso-session %s --region all\n\n",

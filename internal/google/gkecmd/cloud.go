@@ -21,8 +21,9 @@ func (Cloud) SignedLifetime() time.Duration { return 0 }
 // Rules implements [cloud.Cloud].
 func (Cloud) Rules() cloud.Rules {
 	return cloud.Rules{
-		Sources:      [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
-		Roles:        [][]string{{"impersonate-service-account"}},
+		Sources: [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
+		Roles:   [][]string{{"impersonate-service-account"}},
+		Owner:   "project", Place: "project", AnyCluster: "gke_*",
 		SharedSource: []string{"--source", "terraform"},
 	}
 }

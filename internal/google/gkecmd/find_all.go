@@ -71,7 +71,7 @@ func (f *finder) listings(ctx context.Context, s *cloud.Search, client *creds.Lo
 	for _, project := range cloud.Union(named, discovered) {
 		for _, location := range locations {
 			if !s.Exclude.Match(project, location) {
-				listings = append(listings, &listing{project: project, location: location, discovered: !slices.Contains(named, project)})
+				listings = append(listings, &listing{project: project, location: location, discovered: s.ForTeam || !slices.Contains(named, project)})
 			}
 		}
 	}
@@ -79,8 +79,9 @@ func (f *finder) listings(ctx context.Context, s *cloud.Search, client *creds.Lo
 }
 
 func (f *finder) collect(s *cloud.Search, l *listing) {
+	covers := namePrefix(l.project, l.location) + "*"
 	if l.err != nil {
-		skip := cloud.Skip{Kind: "project", Name: l.project, Region: l.location, Err: l.err, Expected: l.discovered && errors.Is(l.err, token.ErrDenied)}
+		skip := cloud.Skip{Kind: "project", Name: l.project, Region: l.location, Err: l.err, Expected: l.discovered && errors.Is(l.err, token.ErrDenied), Covers: covers}
 		if denial := gcpapi.AsDenied(l.err); denial != nil {
 			skip.Cause = denial.Error()
 		}
@@ -96,7 +97,7 @@ func (f *finder) collect(s *cloud.Search, l *listing) {
 		case slices.Contains([]string{"PROVISIONING", "STOPPING", "ERROR"}, resource.Status):
 			s.SkipInactive(cluster.Name, resource.Status)
 		case err != nil:
-			s.Skip(cloud.Skip{Kind: "cluster", Name: cluster.Name, Err: err, Expected: true, Cause: string(token.KindOf(err))})
+			s.Skip(cloud.Skip{Kind: "cluster", Name: cluster.Name, Err: err, Expected: true, Cause: string(token.KindOf(err)), Covers: cluster.Name})
 		default:
 			s.Clusters = append(s.Clusters, cluster)
 		}
@@ -106,6 +107,6 @@ func (f *finder) collect(s *cloud.Search, l *listing) {
 	}
 	for _, zone := range l.MissingZones {
 		err := token.ErrUnreachable.Errorf("the list of clusters may be incomplete").WithRemedy("try again later")
-		s.Skip(cloud.Skip{Kind: "project", Name: l.project, Region: zone, Err: err, Expected: true, Cause: "missing zone"})
+		s.Skip(cloud.Skip{Kind: "project", Name: l.project, Region: zone, Err: err, Expected: true, Cause: "missing zone", Covers: covers})
 	}
 }

@@ -2,7 +2,7 @@
 // contexts, converts other plugins' entries and reverts them, and prints entries
 // as Terraform provider blocks.
 //
-// [Add] and [Set] are one pipeline: choose the contexts, merge the typed flags onto
+// [Add], [Set] and [Sync] are one pipeline: choose the contexts, merge the typed flags onto
 // them, share each cluster's tunnel, choose the users, compare identities, write.
 package setup
 
@@ -24,6 +24,7 @@ type Addition struct {
 	Result
 	Entries        []Entry  // with their ports, users and statuses
 	Gone           []string // our contexts whose clusters no longer exist
+	Kept           []string // a team file's contexts that it could not check
 	Duplicates     []string // contexts with default names, which new ones with aliases repeat
 	CurrentContext string   // empty if it was left alone
 	NoCurrent      bool     // the kubeconfig has no current context

@@ -38,6 +38,8 @@ type Entry struct {
 	KeptIdentity bool   // it signs in otherwise than the flags of a search say
 
 	request
+	alias         cloud.AliasFields
+	namespace     string                 // of a new context
 	endpoints     []cloud.Endpoint       // all that the cloud reports
 	endpointNamed bool                   // a flag chose Server
 	old           *clientcmdapi.AuthInfo // the user that the request is merged onto; nil for a new entry
@@ -54,6 +56,9 @@ type request struct {
 	userNamed    bool // --user-alias chose its user
 	setsIdentity bool // typed identity flags apply even if it exists
 	replace      bool // it starts from nothing
+
+	marker marker // if a team file asks
+	where  string // the line of that file
 }
 
 // asksForIdentity reports whether the user typed a flag that may change who e signs in as.
@@ -160,6 +165,9 @@ func (e Entry) clusterFields() yamledit.Map {
 }
 
 func (e Entry) contextFields() yamledit.Map {
+	if e.namespace != "" {
+		return yamledit.Map{text("cluster", e.Cluster), text("namespace", e.namespace), text("user", e.User)}
+	}
 	return yamledit.Map{text("cluster", e.Cluster), text("user", e.User)}
 }
 

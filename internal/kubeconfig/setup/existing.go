@@ -96,7 +96,7 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) (_ []Entry, err
 		sibling.request = request{typed: e.typed.only(tunnelFlags()), command: Command{e.command.Name, cmp.Or(e.command.FullPath, e.command.Name)}}
 		for _, ref := range refs {
 			moved := ref.tunnel.Server != "" && ref.tunnel.Server != sibling.Server
-			if !has[ref.context] && (len(sibling.typed.Names) > 0 || moved) {
+			if !has[ref.context] && e.marker.Team == "" && (len(sibling.typed.Names) > 0 || moved) {
 				other := p.asWritten(ref.context)
 				other.Server, other.request, has[ref.context] = sibling.Server, sibling.request, true
 				entries = append(entries, other)
@@ -122,8 +122,8 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) error {
 		return nil
 	}
 	flags, mine := &e.Invocation.Common.Tunnel, e.old != nil && e.hasBastion()
-	if len(refs) > 0 {
-		if !mine { // a variable in the shell does not change the cluster's
+	if len(refs) > 0 || e.old != nil {
+		if len(refs) > 0 && !mine { // a variable in the shell does not change the cluster's
 			*flags = refs[max(0, slices.IndexFunc(refs, contextRef.isTunnelled))].tunnel
 		}
 		flags.Server, flags.ProxyURL = "", ""
@@ -217,7 +217,11 @@ func (p *plan) addEntry(e *Entry) error {
 	if !e.ownEndpoint || p.Clusters[e.Cluster] != nil {
 		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: fields})
 	}
-	p.add(itemEdit{itemName: itemName{contexts, e.Context}, cluster: e.Cluster, fields: e.contextFields()})
+	context := itemEdit{itemName: itemName{contexts, e.Context}, cluster: e.Cluster, fields: e.contextFields()}
+	if e.replace || e.marker.Team != "" {
+		context.marker = &e.marker
+	}
+	p.add(context)
 	if e.Invocation.Config == nil {
 		return nil
 	}

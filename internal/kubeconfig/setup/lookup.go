@@ -52,6 +52,8 @@ type Query struct {
 	Cloud    cloud.Cloud
 	Finder   cloud.Finder
 	Progress func(step string, done, total int)
+
+	run *cloud.Run // of a team file's searches
 }
 
 // Found is the result of a look-up.
@@ -63,8 +65,9 @@ type Found struct {
 	// Uncached says that the entries would be cached only with --cache-opaque.
 	Uncached bool
 
-	Listings []cloud.Listing
-	Skipped  []cloud.Skipped
+	Listings        []cloud.Listing
+	Skipped         []cloud.Skipped
+	Unknown, Closed cloud.Patterns // as in [cloud.Found]
 
 	before map[string]*clientcmdapi.Context
 }
@@ -82,6 +85,11 @@ func (f Found) Err() error {
 
 // LookUp asks the cloud for the clusters, and pins the identity that it asked as.
 func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
+	found, err := q.lookUp(ctx, host)
+	return found, cmp.Or(err, checkCollisions(found.Entries))
+}
+
+func (q Query) lookUp(ctx context.Context, host plugin.Host) (Found, error) {
 	if err := q.validate(); err != nil {
 		return Found{}, err
 	}
@@ -101,7 +109,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		// The entry may be for another machine. The path is left out, as it could be a key's text.
 		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
 	}
-	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped, before: orZero(q.Before).Contexts}
+	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped, Unknown: result.Unknown, Closed: result.Closed, before: orZero(q.Before).Contexts}
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
 		if err == nil && e.ProxyURL != "" {
@@ -113,7 +121,7 @@ func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
 		found.Entries = append(found.Entries, e)
 		found.Uncached = found.Uncached || needsCacheOpaque(e.Invocation, host.Env.With(e.Invocation.Env...), host.Files)
 	}
-	return found, checkCollisions(found.Entries)
+	return found, nil
 }
 
 // find asks as own, or if that is zero as the flags and the shell say.
@@ -126,6 +134,8 @@ func (q Query) find(ctx context.Context, own cloud.Invocation, host plugin.Host)
 		All:      q.All,
 		Exclude:  q.Exclude,
 		Progress: q.Progress,
+		Run:      q.run,
+		ForTeam:  q.run != nil,
 		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
 		WithLogin: func(identity cloud.Config, try func() error) error {
 			return plugin.Open(cloud.Invocation{Config: identity, Common: q.Invocation.Common}, host).WithLogin(ctx, try)
@@ -244,7 +254,7 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
 	e := Entry{
 		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, alias, cluster.Name),
-		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name,
+		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, alias: cluster.Alias,
 		Invocation: cloud.Invocation{Program: execentry.Self, Config: cluster.Config.WithAbsolutePaths(env), Common: q.Invocation.Common.WithAbsolutePaths(env), Env: cluster.Env},
 		endpoints:  slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives), endpointNamed: cluster.EndpointNamed || q.Typed.hasAny("server") || ca != nil,
 		request: request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
@@ -335,7 +345,9 @@ func checkCollisions(entries []Entry) error {
 	return nil
 }
 
-func (e Entry) describe() string { return e.Cluster + " (" + describeIdentity(e.Invocation) + ")" }
+func (e Entry) describe() string {
+	return strings.TrimSuffix(e.Cluster+" ("+describeIdentity(e.Invocation)+") from "+e.where, " from ")
+}
 
 // useServer takes the user's address for the cluster. Unless the cloud reports
 // it too, it is a forwarded port or the like, which the certificate does not name.

@@ -61,6 +61,7 @@ type itemEdit struct {
 	fields  yamledit.Map             // nil to remove the item. For a user, those of its exec entry
 	exec    *clientcmdapi.ExecConfig // for a user, its exec entry with those fields
 	as      yamledit.Map             // for a user, any fields beside its exec entry
+	marker  *marker                  // for a context, nil to leave it as it is
 	merged  bool                     // for a user, the rest of its settings stay
 	changed bool                     // set by apply
 }
@@ -139,6 +140,9 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 		before := len(changes) + len(added)
 		switch node := nodes[edit.name]; {
 		case s.origin(p.Config, edit.name) == "":
+			if edit.marker != nil && edit.marker.Team != "" {
+				edit.fields = append(edit.fields, yamledit.Field{Key: extensionsKey, Value: yamledit.List{edit.marker.extension()}})
+			}
 			added = append(added, edit.item())
 		case node == nil:
 			return nil, errAliased
@@ -151,7 +155,9 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 			}
 			changes = append(changes, update.changes...)
 		default:
-			changes = append(changes, node.Merge(edit.item())...)
+			if changes = append(changes, node.Merge(edit.item())...); edit.marker != nil {
+				changes = append(changes, edit.marker.write(node.Get("context"))...)
+			}
 		}
 		edit.changed = len(changes)+len(added) > before
 	}

@@ -13,9 +13,7 @@ import (
 func (x existing) gone(found Found) []string {
 	names := []string{}
 	for cluster, refs := range x.byCluster {
-		covers := func(l cloud.Listing) bool { return strings.HasPrefix(cluster, l.Prefix) }
-		has := func(l cloud.Listing) bool { return covers(l) && slices.Contains(l.Clusters, cluster) }
-		if !slices.ContainsFunc(found.Listings, covers) || slices.ContainsFunc(found.Listings, has) || x.mayBeCopy(cluster, found.Entries) {
+		if listed, exists := found.lists(cloudName(cluster)); !listed || exists || x.mayBeCopy(cluster, found.Entries) {
 			continue
 		}
 		for _, ref := range refs {
@@ -26,6 +24,16 @@ func (x existing) gone(found Found) []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// lists reports whether a listing covers the cluster, and whether one has it.
+func (f Found) lists(cluster string) (listed, exists bool) {
+	for _, l := range f.Listings {
+		if strings.HasPrefix(cluster, l.Prefix) {
+			listed, exists = true, exists || slices.Contains(l.Clusters, cluster)
+		}
+	}
+	return listed, exists
 }
 
 // mayBeCopy reports whether a cluster could be a second entry for a live one, such

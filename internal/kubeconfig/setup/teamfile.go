@@ -1,0 +1,231 @@
+package setup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
+)
+
+const maxTeamFile = 1 << 20
+
+// The file comes from a colleague, so no key names a program, a variable, a local path,
+// a server or a person's account. A profile or a Systems Manager document could.
+var (
+	matchKeys   = []string{"name", "account", "project", "region"}
+	searchKeys  = []string{"sso-session", "start-url", "sso-region", "sso-account", "sso-role", "assume-role-arn", "source", "project", "region", "location", "zone", "exclude"}
+	clusterKeys = []string{"alias", "role-arn", "external-id", "duration", "forward-session-name", "impersonate-service-account",
+		"bastion", "ssh-host-key", "tunnel-idle-timeout", "internal-ip", "dns-endpoint"}
+)
+
+// A TeamFile lists searches for clusters, and rules for those that they find.
+type TeamFile struct {
+	path, name      string
+	searches, rules []item
+}
+
+// An item is a search or a rule.
+type item struct {
+	cloud cloud.Cloud // of a search
+	where string      // FILE:LINE
+	keys  map[string]value
+	match map[string]cloud.Patterns // of a rule
+}
+
+// A value is text as it is written, so an ID keeps its leading zeros.
+type value struct {
+	where string
+	texts []string
+}
+
+func (v value) String() string { return strings.Join(v.texts, ",") }
+
+// ReadTeamFile finds every mistake that it can without the network.
+func ReadTeamFile(path string) (*TeamFile, error) {
+	text, err := safefile.ReadText(path, maxTeamFile)
+	if err != nil {
+		return nil, err
+	}
+	var document, next yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if err = decoder.Decode(&document); err == nil {
+		err = decoder.Decode(&next)
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, token.ErrConfig.Errorf("%s: %w", path, err).WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
+	case document.IsZero() || err == nil && next.Content[0].Tag != "!!null":
+		return nil, errAt(fmt.Sprint(path, ":", max(next.Line, 1)), "a team file is one YAML document")
+	}
+	t := &TeamFile{path: path}
+	top, err := t.mapping(document.Content[0], []string{"name", "eks", "gke", "clusters"})
+	if err != nil {
+		return nil, err
+	}
+	if t.name = top["name"].Value; top["name"].Tag == "!!null" || !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(t.name) {
+		return nil, errAt(t.at(top["name"]), "name is needed, as one word such as acme")
+	}
+	if top["eks"].Kind+top["gke"].Kind == 0 { // a file that was cut short would remove every context
+		return nil, errAt(t.at(top["name"]), "eks or gke is needed")
+	}
+	for _, provider := range entry.Clouds() {
+		searches, err := t.items(top[provider.Name()], provider)
+		if t.searches = append(t.searches, searches...); err != nil {
+			return nil, err
+		}
+	}
+	t.rules, err = t.items(top["clusters"], nil)
+	return t, err
+}
+
+func (t *TeamFile) at(node yaml.Node) string { return fmt.Sprint(t.path, ":", max(node.Line, 1)) }
+
+func errAt(where, format string, args ...any) error {
+	return token.ErrConfig.Errorf("%s: %w", where, fmt.Errorf(format, args...)).WithRemedy("correct the file; for an example, run: %s kubeconfig sync --help", execentry.Self)
+}
+
+// elements takes any other value for a list of one, and a missing one for an empty list.
+func elements(node *yaml.Node) []*yaml.Node {
+	if node = cmp.Or(node.Alias, node); node.Kind == yaml.SequenceNode || node.IsZero() {
+		return node.Content
+	}
+	return []*yaml.Node{node}
+}
+
+func (t *TeamFile) mapping(node *yaml.Node, allowed []string) (fields map[string]yaml.Node, _ error) {
+	if node = cmp.Or(node.Alias, node); node.Kind != yaml.MappingNode {
+		return nil, errAt(t.at(*node), "expected keys such as %s", allowed[0])
+	}
+	if err := node.Decode(&fields); err != nil {
+		return nil, errAt(t.path, "%s", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	for key := range slices.Chunk(node.Content, 2) {
+		if field, ok := fields[key[0].Value]; ok {
+			field.Line = key[0].Line // a list starts below its key
+			fields[key[0].Value] = field
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains(allowed, key) {
+			return nil, token.ErrConfig.Errorf("%s: a team file cannot have the key %.40q here", t.at(fields[key]), key).
+				WithRemedy("use any of %s; give your own settings to: %s kubeconfig set", strings.Join(allowed, ", "), execentry.Self)
+		}
+	}
+	return fields, nil
+}
+
+// items reads a cloud's searches, or for nil the rules.
+func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ error) {
+	allowed, providers := searchKeys, []cloud.Cloud{provider}
+	if provider == nil {
+		allowed, providers = matchKeys, entry.Clouds()
+	}
+	for _, node := range elements(&list) {
+		fields, err := t.mapping(node, slices.Concat(allowed, clusterKeys))
+		if err != nil {
+			return nil, err
+		}
+		it := item{provider, t.at(*node), map[string]value{}, map[string]cloud.Patterns{}}
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			v := value{where: t.at(fields[key])}
+			for _, scalar := range elements(new(fields[key])) {
+				scalar = cmp.Or(scalar.Alias, scalar)
+				text := strings.TrimSpace(scalar.Value)
+				if scalar.Tag == "!!null" || text == "" || text[0] == '-' || oneline.Of(text) != text {
+					return nil, errAt(v.where, "%s needs text on one line, with no dash in front, and in quotes if it starts with {", key)
+				}
+				v.texts = append(v.texts, text)
+			}
+			var patterns cloud.Patterns
+			switch {
+			case len(v.texts) == 0:
+				return nil, errAt(v.where, "%s is empty", key)
+			case provider != nil || !slices.Contains(matchKeys, key):
+				it.keys[key] = v
+			case patterns.Set(v.String()) != nil:
+				return nil, errAt(v.where, "%s needs names or patterns, such as prod-*", key)
+			default:
+				it.match[key] = patterns
+			}
+		}
+		if !slices.ContainsFunc(providers, func(c cloud.Cloud) bool { _, err = it.query(c, item{}); return err == nil }) {
+			return nil, err
+		}
+		items = append(items, it)
+	}
+	return items, nil
+}
+
+// query gives the keys of a search and of a rule to the flags of "add --all".
+func (it item) query(provider cloud.Cloud, rule item) (Query, error) {
+	fs, login := execentry.NewFlagSet(), execentry.NewFlagSet()
+	q := Query{All: true, Cloud: provider, Finder: provider.BindFinder(fs)}
+	fs.Var(&q.Exclude, "exclude", "")
+	fs.StringVar(&q.Alias, "alias", "", "")
+	flags := &q.Invocation.Common.Tunnel
+	flags.Bind(fs)
+	provider.BindLogin(login, true)
+	fs.AddFlagSet(login)
+
+	keys, where := maps.Clone(it.keys), cmp.Or(rule.where, it.where)
+	maps.Copy(keys, rule.keys)
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		v, flag := keys[key], fs.Lookup(key)
+		if flag == nil {
+			return q, errAt(v.where, "%s is not a key for %s clusters", key, provider.Name())
+		} else if flag.Value.Type() != "stringArray" {
+			v.texts = []string{v.String()}
+		}
+		for _, text := range v.texts {
+			if err := fs.Set(key, text); err != nil {
+				return q, errAt(v.where, "%w", err)
+			}
+		}
+	}
+	switch {
+	case fs.Changed("start-url") != fs.Changed("sso-region") || fs.Changed("start-url") && !fs.Changed("sso-session"):
+		return q, errAt(where, "start-url and sso-region need each other, and sso-session")
+	case flags.Bastion == "" && *flags != (execentry.Tunnel{}):
+		return q, errAt(where, "the settings of a tunnel need a bastion")
+	case tunnel.IsSSM(flags.Bastion) && !provider.Rules().SSM:
+		return q, errAt(where, "an ssm:// bastion is not for %s clusters", provider.Name())
+	}
+	q.Typed = Typed(fs, slices.Concat(provider.Rules().Identity(), tunnelFlags()))
+	sample := Entry{Invocation: q.Invocation, Server: "https://cluster", ProxyURL: "http://127.0.0.1:1024"}
+	if err := cmp.Or(q.validate(), tunnel.Validate(tunnel.Options(sample.tunnel()))); err != nil {
+		return q, fmt.Errorf("%s: %w", where, err)
+	}
+	return q, nil
+}
+
+const noRule = -1
+
+func (t *TeamFile) rule(i int) item {
+	if i == noRule {
+		return item{}
+	}
+	return t.rules[i]
+}
+
+// ruleFor returns the index of the first rule that matches, or noRule.
+func (t *TeamFile) ruleFor(e Entry) int {
+	names := map[string][]string{"name": {e.alias.Name}, "region": {e.alias.Region}}
+	names[e.Invocation.Config.Cloud().Rules().Owner] = []string{e.alias.Account, e.alias.AccountName}
+	return slices.IndexFunc(t.rules, func(rule item) bool {
+		return !slices.ContainsFunc(matchKeys, func(key string) bool { return rule.match[key] != nil && !rule.match[key].Match(names[key]...) })
+	})
+}

@@ -148,8 +148,6 @@ const (
 
 const maxEntrySize = 1 << 20
 
-var errDamaged = errors.New("the cache entry is damaged, or in an unknown format")
-
 type header struct {
 	// Key ties the contents to the file's name, so that a file which is copied
 	// or renamed cannot stand in for another identity's.
@@ -189,12 +187,10 @@ func (e *Entry) unmarshal(data []byte, formats ...string) error {
 	line, value, _ := bytes.Cut(body, []byte("\n"))
 	var h header
 	format, whole := strings.CutSuffix(string(first), checksum(body))
-	if !whole || !slices.Contains(formats, format) || json.Unmarshal(line, &h) != nil {
-		return errDamaged
-	}
-	key, ok := parseKey(h.Key)
-	if !ok {
-		return errDamaged
+	err := json.Unmarshal(line, &h)
+	key, hasKey := parseKey(h.Key)
+	if !whole || !slices.Contains(formats, format) || err != nil || !hasKey {
+		return errors.New("the cache entry is damaged, or in an unknown format")
 	}
 	*e = Entry{
 		Token:   token.Token{Value: string(value), Expiry: h.Expiry, Key: key, Subject: h.Subject},
@@ -231,24 +227,18 @@ const (
 // List returns the entries, the soonest to expire first, without their keys or values.
 func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 	files, err := d.ownFiles()
-	if err != nil {
-		return nil, err
-	}
 	var entries []Entry
 	for _, file := range files {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if !file.isEntry {
-			continue
-		}
-		if e, ok := d.read(file.id, format1, format2); ok {
+		if e, ok := d.read(file.id, format1, format2); ok && file.isEntry {
 			e.Token.Key, e.Token.Value = token.Key{}, ""
 			entries = append(entries, e)
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return a.Token.Expiry.Compare(b.Token.Expiry) })
-	return entries, nil
+	return entries, err
 }
 
 // Clear removes the store's own files and nothing else in the directory. It returns
@@ -288,10 +278,8 @@ func (d *Dir) gc(now time.Time) {
 }
 
 func (d *Dir) isExpired(file ownFile, now time.Time) bool {
-	if file.isEntry {
-		if e, ok := d.read(file.id, format1, format2); ok {
-			return e.Token.Expiry.Before(now)
-		}
+	if e, ok := d.read(file.id, format1, format2); ok && file.isEntry {
+		return e.Token.Expiry.Before(now)
 	}
 	info, err := os.Lstat(file.path)
 	return err == nil && now.Sub(info.ModTime()) > staleAge
@@ -310,30 +298,18 @@ func (d *Dir) ownFiles() ([]ownFile, error) {
 		return nil, err
 	}
 	listing, err := os.ReadDir(d.path)
-	if err != nil {
-		return nil, err
-	}
 	var files []ownFile
 	for _, item := range listing {
-		if file, ok := parseName(item.Name()); ok && item.Type().IsRegular() {
-			file.path = filepath.Join(d.path, item.Name())
-			files = append(files, file)
+		stem, _, _ := strings.Cut(item.Name(), ".")
+		id, ok := parseKey(stem)
+		if !ok || !item.Type().IsRegular() {
+			continue
+		}
+		// Temporary files and fallback locks add a number to the name.
+		switch suffix := item.Name()[len(stem):]; strings.TrimRight(suffix, "0123456789") {
+		case entrySuffix, entrySuffix + safefile.TempMark, noteSuffix, noteSuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
+			files = append(files, ownFile{filepath.Join(d.path, item.Name()), id, suffix == entrySuffix})
 		}
 	}
-	return files, nil
-}
-
-func parseName(name string) (ownFile, bool) {
-	stem, _, _ := strings.Cut(name, ".")
-	id, ok := parseKey(stem)
-	if !ok {
-		return ownFile{}, false
-	}
-	// Temporary files and fallback locks add a number to the name.
-	suffix := name[len(stem):]
-	switch strings.TrimRight(suffix, "0123456789") {
-	case entrySuffix, entrySuffix + safefile.TempMark, noteSuffix, noteSuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
-		return ownFile{id: id, isEntry: suffix == entrySuffix}, true
-	}
-	return ownFile{}, false
+	return files, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A fetch gets a token when the one in memory will not do: from the store, or
-// else from the source.
+// else from the source. One caller leads it, and the others wait until it is done.
 type fetch struct {
 	*Source
 	want fetchOptions
@@ -21,27 +21,33 @@ type fetch struct {
 
 	key     token.Key
 	current *cachedToken // the newest token known for key, however old
+
+	done      chan struct{}
+	result    *cachedToken
+	err       error
+	abandoned bool // err may be due to the leader's context, and so must not fail the others
 }
 
-func (f *fetch) run(ctx context.Context) (*cachedToken, error) {
+func (f *fetch) run(ctx context.Context) (_ *cachedToken, abandoned bool, _ error) {
 	if cached := f.cached.Load(); f.want.accepts(cached, f.now()) {
 		f.hit(cached)
-		return cached, nil
+		return cached, false, nil
 	}
 	if found, err := f.lookUp(ctx); found || err != nil {
-		return f.current, err
+		return f.current, false, err
 	}
 	if f.hasFallback() {
 		brief, cancel := withFallbackTimeout(ctx)
 		defer cancel()
 		// If the old token has expired meanwhile, the rest of the caller's time is needed.
 		if c, err := f.lockAndMint(brief); err == nil || brief.Err() == nil || ctx.Err() != nil {
-			return c, err
+			return c, ctx.Err() != nil, err
 		}
 	}
 	ctx, cancel := wait.Lingering(ctx)
 	defer cancel()
-	return f.lockAndMint(ctx)
+	c, err := f.lockAndMint(ctx)
+	return c, ctx.Err() != nil, err
 }
 
 // withFallbackTimeout leaves the caller time to use the old token if the cloud hangs.
@@ -155,9 +161,8 @@ func (f *fetch) callSource(ctx context.Context) (token.Token, error) {
 		return renewer.Renew(ctx, *f.want.rejected)
 	case f.current != nil:
 		return renewer.Renew(ctx, f.current.Token)
-	default:
-		return renewer.Renew(ctx, token.Token{})
 	}
+	return renewer.Renew(ctx, token.Token{})
 }
 
 func checkValid(t token.Token, now time.Time) error {

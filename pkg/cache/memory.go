@@ -18,15 +18,9 @@ type Memory struct {
 	mu      sync.Mutex
 	entries map[token.Key]*list.Element
 	recent  list.List // of Entry, the last used first
-	locks   map[token.Key]*keyLock
+	noted   map[token.Key]wait.Note
 
-	notesByKey map[token.Key]wait.Note // made on first use
-}
-
-// A keyLock exists only while someone holds it or waits for it.
-type keyLock struct {
-	held    chan struct{}
-	callers int
+	locks sync.Map // for each key that is locked, a channel that unlocking closes
 }
 
 var _ Store = (*Memory)(nil)
@@ -37,11 +31,7 @@ func NewMemory(maxEntries int) *Memory {
 	if maxEntries < 1 {
 		maxEntries = 10_000
 	}
-	m := &Memory{
-		maxEntries: maxEntries,
-		entries:    map[token.Key]*list.Element{},
-		locks:      map[token.Key]*keyLock{},
-	}
+	m := &Memory{maxEntries: maxEntries, entries: map[token.Key]*list.Element{}, noted: map[token.Key]wait.Note{}}
 	m.noteHolder = wait.HoldNotes(memoryNotes{m})
 	return m
 }
@@ -74,27 +64,16 @@ func (m *Memory) Save(_ context.Context, e Entry) error {
 
 // Lock implements [Store].
 func (m *Memory) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
-	m.mu.Lock()
-	l := m.locks[key]
-	if l == nil {
-		l = &keyLock{held: make(chan struct{}, 1)}
-		m.locks[key] = l
-	}
-	l.callers++
-	m.mu.Unlock()
-
-	release := func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if l.callers--; l.callers == 0 {
-			delete(m.locks, key)
+	mine := make(chan struct{})
+	for {
+		theirs, locked := m.locks.LoadOrStore(key, mine)
+		if !locked {
+			return func() { m.locks.Delete(key); close(mine) }, nil
 		}
-	}
-	select {
-	case l.held <- struct{}{}:
-		return func() { <-l.held; release() }, nil
-	case <-ctx.Done():
-		release()
-		return nil, ctx.Err()
+		select {
+		case <-theirs.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -81,6 +82,22 @@ func TestOneCallersTimeoutDoesNotFailTheOthers(t *testing.T) {
 		synctest.Wait()
 		timeOut()
 		all.Wait()
+	})
+}
+
+func TestAFailureThatOutlastsItsRequestReachesTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newFakeSource()
+		i.during, i.err = takeOneSecond, errDown
+		src := i.cached(nil)
+		for _, want := range []error{context.DeadlineExceeded, errDown} {
+			ctx, cancel := context.WithTimeout(wait.MayLinger(t.Context()), 700*time.Millisecond)
+			if _, err := src.Token(ctx); !errors.Is(err, want) {
+				t.Errorf("got %v, want %v", err, want)
+			}
+			cancel()
+		}
+		time.Sleep(time.Second)
 	})
 }
 

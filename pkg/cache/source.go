@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,14 +22,15 @@ type Options struct {
 	Logger *slog.Logger
 
 	// OnEvent holds the caller up, so it must be quick, and safe for concurrent use.
+	// A mint that outlasts its request reports to it afterwards.
 	OnEvent func(Event)
 
 	// Now is the clock. Nil means [time.Now].
 	Now func() time.Time
 }
 
-// A Source reuses the tokens of another. It runs nothing in the background, and
-// needs no closing.
+// A Source reuses the tokens of another. It mints only when it is asked for a
+// token, and needs no closing.
 //
 // It asks for the identity's key only when it needs a token. A long-lived
 // Source thus follows a change of profile or account at its next refresh.
@@ -39,7 +41,7 @@ type Source struct {
 	cached atomic.Pointer[cachedToken]
 
 	mu       sync.Mutex
-	inflight *inflight // the fetch in progress, or nil
+	inflight *fetch // the one in progress, or nil
 
 	cachedKey token.Key // the identity of cached; only the fetch in progress uses it
 }
@@ -48,9 +50,7 @@ var _ token.Renewer = (*Source)(nil)
 
 // New wraps src. It does no I/O.
 func New(src token.Source, opts Options) *Source {
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
@@ -136,30 +136,18 @@ func (s *Source) emit(kind EventKind, subject string, took time.Duration, err er
 	}
 }
 
-// An inflight is one caller's fetch, for which the others wait.
-type inflight struct {
-	done chan struct{}
-
-	result *cachedToken
-	err    error
-
-	// abandoned says that the error may be due to that caller's context, and so must
-	// not fail the others.
-	abandoned bool
-}
-
 // fetchOnce lets concurrent callers share one fetch. The first caller fetches, under its
 // own context; if that ends first, one of those waiting takes over. A fetch that
 // [wait.Lingers] goes on past the deadline, so that the next caller has the token.
 func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token, error) {
 	for {
-		f, leader := s.join()
+		f, leader := s.join(want)
 		switch cached := s.cached.Load(); {
 		case leader && !wait.Lingers(ctx):
-			s.lead(ctx, f, want)
+			f.lead(ctx)
 			return f.token()
 		case leader:
-			go s.lead(ctx, f, want)
+			go f.lead(ctx)
 		case !want.forced() && cached.usable(s.now()):
 			return s.hit(cached), nil
 		}
@@ -177,33 +165,31 @@ func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token,
 	}
 }
 
-func (f *inflight) token() (token.Token, error) {
+func (f *fetch) token() (token.Token, error) {
 	if f.err != nil {
 		return token.Token{}, f.err
 	}
 	return f.result.Token, nil
 }
 
-func (s *Source) join() (f *inflight, leader bool) {
+func (s *Source) join(want fetchOptions) (f *fetch, leader bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.inflight != nil {
 		return s.inflight, false
 	}
-	s.inflight = &inflight{done: make(chan struct{})}
+	s.inflight = &fetch{Source: s, want: want, store: s.opts.Store, done: make(chan struct{})}
 	return s.inflight, true
 }
 
-func (s *Source) lead(ctx context.Context, f *inflight, want fetchOptions) {
+func (f *fetch) lead(ctx context.Context) {
 	defer func() {
-		s.mu.Lock()
-		s.inflight = nil
-		s.mu.Unlock()
+		f.mu.Lock()
+		f.inflight = nil
+		f.mu.Unlock()
 		close(f.done)
 	}()
-
-	f.result, f.err = (&fetch{Source: s, want: want, store: s.opts.Store}).run(ctx)
-	f.abandoned = ctx.Err() != nil
+	f.result, f.abandoned, f.err = f.run(ctx)
 }
 
 // waitError is the error for a context that ended while waiting for a fetch.

@@ -75,16 +75,16 @@ type memoryNotes struct{ *Memory }
 func (m memoryNotes) Load(key token.Key) wait.Note {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.notesByKey[key]
+	return m.noted[key]
 }
 
 func (m memoryNotes) Save(key token.Key, note wait.Note) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, known := m.notesByKey[key]; m.notesByKey == nil || !known && len(m.notesByKey) >= m.maxEntries {
-		m.notesByKey = map[token.Key]wait.Note{}
+	if _, known := m.noted[key]; !known && len(m.noted) >= m.maxEntries {
+		clear(m.noted)
 	}
-	m.notesByKey[key] = note
+	m.noted[key] = note
 }
 
 // Format prints the wrapped source's type, and never a token or its settings.

@@ -50,10 +50,6 @@ type sealingKey struct {
 	hungAt time.Time
 }
 
-func newSealingKey(inner cache.Store, ring backend, account string) *sealingKey {
-	return &sealingKey{ring: ring, account: cmp.Or(account, "default"), inner: inner}
-}
-
 // get returns nil and no error if the keyring works but holds no usable key.
 func (k *sealingKey) get(ctx context.Context) (cipher.AEAD, error) {
 	k.mu.Lock()
@@ -98,49 +94,27 @@ func (k *sealingKey) getOrCreate(ctx context.Context) (cipher.AEAD, error) {
 	return k.aead, nil
 }
 
-// call runs op with a timeout. It cannot be cancelled, so its goroutine is
-// abandoned if it hangs.
-// The caller holds k.mu.
+// call runs op with a timeout, unless the keyring hung recently. The caller holds k.mu.
 func (k *sealingKey) call(ctx context.Context, op func() (string, error)) (string, error) {
-	if k.hungRecently() {
+	notes, hangKey := wait.NotesOf(k.inner), token.NewKey("keyring", "hung", k.account)
+	if notes != nil {
+		k.hungAt = cmp.Or(notes.Load(hangKey).At, k.hungAt)
+	}
+	if since := time.Since(k.hungAt); since >= 0 && since < skipAfterHang {
 		return "", fmt.Errorf("when last asked, %w", errNoAnswer)
 	}
-	type result struct {
-		item string
-		err  error
-	}
-	done := make(chan result, 1)
-	go func() {
-		item, err := op()
-		done <- result{item, err}
-	}()
-	select {
-	case r := <-done:
-		return r.item, r.err
-	case <-ctx.Done():
-		return "", ctx.Err()
-	case <-time.After(keyringTimeout):
-		k.noteHang()
-		return "", errNoAnswer
-	}
-}
 
-func (k *sealingKey) hangKey() token.Key { return token.NewKey("keyring", "hung", k.account) }
-
-func (k *sealingKey) noteHang() {
+	brief, cancel := context.WithTimeout(ctx, keyringTimeout)
+	defer cancel()
+	item, err := wait.Call(brief, op)
+	if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+		return item, err
+	}
 	k.hungAt = time.Now()
-	if store := wait.NotesOf(k.inner); store != nil {
-		store.Save(k.hangKey(), wait.Note{At: k.hungAt})
+	if notes != nil {
+		notes.Save(hangKey, wait.Note{At: k.hungAt})
 	}
-}
-
-func (k *sealingKey) hungRecently() bool {
-	hungAt := k.hungAt
-	if store := wait.NotesOf(k.inner); store != nil {
-		hungAt = cmp.Or(store.Load(k.hangKey()).At, hungAt)
-	}
-	since := time.Since(hungAt)
-	return since >= 0 && since < skipAfterHang
+	return "", errNoAnswer
 }
 
 // parseItem returns nil for anything but a key, which is then replaced.
@@ -167,13 +141,6 @@ type backend interface {
 
 type systemKeyring struct {
 	security string // the path of macOS's keychain tool, and empty on other systems
-}
-
-func newSystemKeyring() systemKeyring {
-	if runtime.GOOS == "darwin" {
-		return systemKeyring{security: "/usr/bin/security"}
-	}
-	return systemKeyring{}
 }
 
 func (s systemKeyring) get(account string) (string, error) {

@@ -7,10 +7,12 @@
 package keyring
 
 import (
+	"cmp"
 	"context"
 	"crypto/cipher"
 	"encoding/base64"
 	"fmt"
+	"runtime"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -48,7 +50,11 @@ var _ cache.Store = (*Store)(nil)
 
 // New wraps inner. It does no I/O.
 func New(inner cache.Store, opts Options) *Store {
-	return newStore(inner, opts, newSystemKeyring())
+	var ring systemKeyring
+	if runtime.GOOS == "darwin" {
+		ring.security = "/usr/bin/security"
+	}
+	return newStore(inner, opts, ring)
 }
 
 func newStore(inner cache.Store, opts Options, ring backend) *Store {
@@ -56,7 +62,7 @@ func newStore(inner cache.Store, opts Options, ring backend) *Store {
 		noteHolder: wait.HoldNotes(wait.NotesOf(inner)),
 		inner:      inner,
 		allowPlain: opts.AllowPlain,
-		key:        newSealingKey(inner, ring, opts.Account),
+		key:        &sealingKey{ring: ring, account: cmp.Or(opts.Account, "default"), inner: inner},
 	}
 }
 
@@ -64,18 +70,20 @@ func newStore(inner cache.Store, opts Options, ring backend) *Store {
 // not found.
 func (s *Store) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
 	e, found, err := s.inner.Load(ctx, key)
-	if !found || err != nil {
+	switch {
+	case !found || err != nil || !e.Sealed && !s.allowPlain:
 		return cache.Entry{}, false, err
+	case !e.Sealed:
+		return e, true, nil
 	}
-	if e.Sealed {
-		e, found = s.open(ctx, e)
-	} else {
-		found = s.allowPlain
-	}
-	if !found {
+	aead, _ := s.key.get(ctx)
+	sealed, err := base64.StdEncoding.DecodeString(e.Token.Value)
+	if aead == nil || err != nil {
 		return cache.Entry{}, false, nil
 	}
-	return e, true, nil
+	value, err := aead.Open(nil, nil, sealed, boundTo(e))
+	e.Token.Value, e.Sealed = string(value), false
+	return e, err == nil, nil
 }
 
 // Save implements [cache.Store]. It creates the key if there is none.
@@ -109,17 +117,6 @@ func seal(aead cipher.AEAD, e cache.Entry) cache.Entry {
 	sealed := aead.Seal(nil, nil, []byte(e.Token.Value), boundTo(e))
 	e.Token.Value, e.Sealed = base64.StdEncoding.EncodeToString(sealed), true
 	return e
-}
-
-func (s *Store) open(ctx context.Context, e cache.Entry) (cache.Entry, bool) {
-	aead, _ := s.key.get(ctx)
-	sealed, err := base64.StdEncoding.DecodeString(e.Token.Value)
-	if aead == nil || err != nil {
-		return e, false
-	}
-	value, err := aead.Open(nil, nil, sealed, boundTo(e))
-	e.Token.Value, e.Sealed = string(value), false
-	return e, err == nil
 }
 
 // boundTo keeps a sealed value from being moved to another key or given a longer life.

@@ -13,7 +13,6 @@ package connect
 import (
 	"cmp"
 	"context"
-	"crypto/subtle"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -25,6 +24,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
@@ -52,8 +52,8 @@ type Options struct {
 	Helpers *token.Helpers
 
 	// EKS and GKE choose the identity for [Open], which uses the one for the
-	// cluster's cloud. It sets EKS.SaveLogins, and takes a nil
-	// Store, Logger or Helpers from the fields above.
+	// cluster's cloud. It sets EKS.SaveLogins, and takes a nil Store, Logger or
+	// Helpers from the fields above.
 	//
 	// If only one of them says who signs in, a cluster in the other cloud is an error,
 	// so that a name cannot select the host's own identity. To allow that identity,
@@ -74,12 +74,9 @@ type Options struct {
 	Bastion *bastion.Config
 }
 
-// Room for a token, and for the sessions of the longest chain of roles.
-const privateStoreSize = 64
-
 func (o Options) withDefaults() Options {
 	if o.Store == nil {
-		o.Store = cache.NewMemory(privateStoreSize)
+		o.Store = cache.NewMemory(0)
 	}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Helpers = cmp.Or(o.Helpers, &token.Helpers{})
@@ -90,35 +87,47 @@ func (o Options) withDefaults() Options {
 // hold opaque credentials. Those stay within the process. Any variable can change
 // whom a helper signs in, so they are shared only within one environment.
 func (o Options) sharing(store cache.Store, env []string) (_ cache.Store, opaque bool) {
-	memory, inProcess := cmp.Or(store, o.Store).(*cache.Memory)
-	if !inProcess {
-		return cmp.Or(store, o.Store), false
+	store = cmp.Or(store, o.Store)
+	if _, inProcess := store.(*cache.Memory); !inProcess {
+		return store, false
 	}
-	return scopedMemory{memory, token.NewKey(environ.OrProcess(env)...)}, true
+	s := scope(token.NewKey(environ.OrProcess(env)...))
+	return scopedStore{wait.HoldNotes(scopedNotes{wait.NotesOf(store), s}), store, s}, true
 }
 
-// A scopedMemory keeps its entries apart from those of other scopes.
-type scopedMemory struct {
-	*cache.Memory
-	scope token.Key
+// A scope keeps the entries, locks and notes of one environment apart from the others'.
+type scope token.Key
+
+func (s scope) of(key token.Key) token.Key { return token.NewKey(string(s[:]), string(key[:])) }
+
+type scopedStore struct {
+	wait.NoteHolder
+	store cache.Store
+	scope
 }
 
-// toggle turns a key into the one that it is stored under, and back.
-func (m scopedMemory) toggle(key token.Key) token.Key {
-	subtle.XORBytes(key[:], key[:], m.scope[:])
-	return key
-}
-
-func (m scopedMemory) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
-	e, found, err := m.Memory.Load(ctx, m.toggle(key))
-	e.Token.Key = m.toggle(e.Token.Key)
+func (s scopedStore) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
+	e, found, err := s.store.Load(ctx, s.of(key))
+	e.Token.Key = key
 	return e, found, err
 }
 
-func (m scopedMemory) Save(ctx context.Context, e cache.Entry) error {
-	e.Token.Key = m.toggle(e.Token.Key)
-	return m.Memory.Save(ctx, e)
+func (s scopedStore) Save(ctx context.Context, e cache.Entry) error {
+	e.Token.Key = s.of(e.Token.Key)
+	return s.store.Save(ctx, e)
 }
+
+func (s scopedStore) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
+	return s.store.Lock(ctx, s.of(key))
+}
+
+type scopedNotes struct {
+	notes wait.Notes
+	scope
+}
+
+func (s scopedNotes) Load(key token.Key) wait.Note       { return s.notes.Load(s.of(key)) }
+func (s scopedNotes) Save(key token.Key, note wait.Note) { s.notes.Save(s.of(key), note) }
 
 func (o Options) cached(src token.Source, store cache.Store) *cache.Source {
 	return cache.New(src, cache.Options{Store: store, Logger: o.Logger, OnEvent: o.OnEvent})
@@ -139,8 +148,9 @@ type Conn struct {
 	closeBastion func() error // nil without a bastion
 	closed       atomic.Bool
 
-	mu    sync.Mutex
-	proxy *localProxy // nil until Kubeconfig is called
+	mu         sync.Mutex
+	kubeconfig string       // empty until Kubeconfig is called
+	closeProxy func() error // nil until then
 }
 
 // newConn signs cfg in with tokens. It owns dialer, which may be nil.
@@ -179,8 +189,8 @@ func (c *Conn) Close() error {
 	defer c.mu.Unlock()
 	c.closed.Store(true)
 	var err error
-	if c.proxy != nil {
-		err, c.proxy = c.proxy.close(), nil
+	if c.closeProxy != nil {
+		err, c.closeProxy = c.closeProxy(), nil
 	}
 	if c.closeBastion != nil {
 		err = errors.Join(err, c.closeBastion())

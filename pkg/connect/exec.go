@@ -38,10 +38,12 @@ import (
 //
 // Of opts, only Store, OnEvent, Logger and Helpers may be set.
 func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
+	others := opts
+	others.Store, others.OnEvent, others.Logger, others.Helpers = nil, nil, nil, nil
 	switch {
 	case cfg == nil:
 		return nil, remedy.InText(token.ErrConfig.Errorf("the rest.Config is nil").WithRemedy("pass the one that clientcmd returned"))
-	case !reflect.DeepEqual(Options{}, opts.withoutShared()):
+	case !reflect.ValueOf(others).IsZero():
 		return nil, remedy.InText(token.ErrConfig.Errorf("the options choose an identity or a route, but a rest.Config has its own").
 			WithRemedy("give FromRESTConfig only Store, OnEvent, Logger and Helpers, or use connect.Open"))
 	}
@@ -63,11 +65,6 @@ type failedSource struct{ err error }
 
 func (s failedSource) Key() (token.Key, error)                    { return token.Key{}, s.err }
 func (s failedSource) Token(context.Context) (token.Token, error) { return token.Token{}, s.err }
-
-func (o Options) withoutShared() Options {
-	o.Store, o.OnEvent, o.Logger, o.Helpers = nil, nil, nil, nil
-	return o
-}
 
 // inProcess fails with [errors.ErrUnsupported] if only client-go can serve cfg.
 func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {

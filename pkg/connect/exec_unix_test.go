@@ -4,9 +4,11 @@ package connect_test
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -46,6 +48,33 @@ echo "$VAULT_ROLE" >>"$HOME/runs"
 	if got := check.ReadFile(t, e.Path("runs")); got != "dev\nother\n" {
 		t.Errorf("the helper ran for %q", got)
 	}
+}
+
+func TestAStuckHelperHoldsUpNoOtherEnvironment(t *testing.T) {
+	e := newTestEnv(t)
+	e.Write("quick", "")
+	e.Write(".aws/config", "[default]\ncredential_process = "+e.WriteExecutable("helper", `#!/bin/sh
+echo >"$HOME/started"
+until [ -e "$HOME/$TENANT" ]; do /bin/sleep 0.05; done
+echo '`+string(e.AddSession(devARN, time.Hour).ProcessJSON())+"'\n"))
+	opts := connect.Options{Store: cache.NewMemory(0)}
+	as := func(tenant string) *rest.Config {
+		cfg := e.restConfig("aws", "eks", "get-token", "--cluster-name", "prod")
+		cfg.ExecProvider.Env = []clientcmdapi.ExecEnvVar{{Name: "TENANT", Value: tenant}}
+		cfg.Timeout = time.Minute
+		return e.fromRESTConfig(cfg, opts).Config
+	}
+	stuck, done := as("stuck"), make(chan error, 1)
+	go func() {
+		_, _, err := get(stuck)
+		done <- err
+	}()
+	for _, err := os.Stat(e.Path("started")); err != nil && len(done) == 0; _, err = os.Stat(e.Path("started")) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	e.wantUser(as("quick"), devARN)
+	e.Write("stuck", "")
+	check.NoError(t, <-done)
 }
 
 func TestAHelperOutlastsTheCallersTimeout(t *testing.T) {

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -45,7 +46,7 @@ import (
 // random password for it. The proxy sends each request on with Config as it was
 // at the first call. Later calls return the same path. [Conn.Close] stops the
 // proxy and removes the file.
-func (c *Conn) Kubeconfig() (path string, err error) { return c.kubeconfig("") }
+func (c *Conn) Kubeconfig() (path string, err error) { return c.serve("") }
 
 // KubeconfigAt is [Conn.Kubeconfig] with a path of the caller's choice, for a child
 // that remembers the path between runs, as Pulumi does. The directory must exist.
@@ -54,78 +55,67 @@ func (c *Conn) KubeconfigAt(path string) error {
 	if path == "" {
 		return remedy.InText(token.ErrConfig.Errorf("the kubeconfig's path is empty").WithRemedy("give one, or call Conn.Kubeconfig"))
 	}
-	_, err := c.kubeconfig(path)
+	path, err := filepath.Abs(path) // Close may run in another directory
+	if err == nil {
+		_, err = c.serve(path)
+	}
 	return err
 }
 
-func (c *Conn) kubeconfig(path string) (_ string, err error) {
+func (c *Conn) serve(path string) (_ string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.closed.Load():
 		return "", errClosed()
-	case c.proxy == nil:
-		c.proxy, err = startLocalProxy(*c.Config, path)
-	case path != "" && path != c.proxy.kubeconfig:
-		err = fmt.Errorf("this connection has one already, at %s", c.proxy.kubeconfig)
+	case c.kubeconfig == "":
+		c.kubeconfig, c.closeProxy, err = startProxy(*c.Config, path)
+	case path != "" && path != c.kubeconfig:
+		err = fmt.Errorf("this connection has one already, at %s", c.kubeconfig)
 	}
 	if err != nil {
 		return "", remedy.InText(token.ErrConfig.Errorf("cannot make a kubeconfig for a child process: %w", err).
 			WithRemedy("check that the path is free, and that this process may write there and listen on 127.0.0.1"))
 	}
-	return c.proxy.kubeconfig, nil
+	return c.kubeconfig, nil
 }
 
-// A localProxy adds a connection's credentials to a child process's requests. A
+// startProxy adds a connection's credentials to a child process's requests. A
 // token file would not do: client-go reads one only once a minute, even after a
 // 401, and some clients read it only once.
-type localProxy struct {
-	kubeconfig string
-	close      func() error
-}
-
-func startLocalProxy(cfg rest.Config, path string) (*localProxy, error) {
-	var transport byProtocol
-	var err error
-	if transport.plain, err = rest.TransportFor(&cfg); err != nil {
-		return nil, err
-	}
+func startProxy(cfg rest.Config, path string) (kubeconfig string, stop func() error, _ error) {
+	plain, plainErr := rest.TransportFor(&cfg)
 	cfg.NextProtos = []string{"http/1.1"}
-	if transport.upgrades, err = rest.TransportFor(&cfg); err != nil {
-		return nil, err
-	}
-	target, _, err := rest.DefaultServerUrlFor(&cfg)
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := selfSignedCertificate()
-	if err != nil {
-		return nil, err
+	upgrades, upgradesErr := rest.TransportFor(&cfg)
+	target, _, targetErr := rest.DefaultServerUrlFor(&cfg)
+	certificate, certificateErr := selfSignedCertificate()
+	if err := cmp.Or(plainErr, upgradesErr, targetErr, certificateErr); err != nil {
+		return "", nil, err
 	}
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}})
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	password := rand.Text()
 	kubeconfig, remove, err := writeKubeconfig(path, listener.Addr(), certificate, password)
 	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+		return "", nil, errors.Join(err, listener.Close())
 	}
 
 	// Server.Close leaves upgraded connections open, so they end with this context.
 	ctx, endStreams := context.WithCancel(context.Background())
 	discard := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server := &http.Server{
-		Handler: requirePassword(password, confine(cfg.Impersonate, &httputil.ReverseProxy{
+		Handler: confine(password, cfg.Impersonate, &httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
 				r.SetURL(target)
 				r.Out.Header.Del("Authorization")
 				bufferBody(r.Out)
 			},
-			Transport:    transport,
+			Transport:    byProtocol{plain, upgrades},
 			ErrorHandler: reportFailure,
 			ErrorLog:     discard,
-		})),
+		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: httpx.DefaultTimeout,
 		ErrorLog:          discard,
@@ -135,15 +125,15 @@ func startLocalProxy(cfg rest.Config, path string) (*localProxy, error) {
 		defer close(stopped)
 		_ = server.Serve(listener)
 	}()
-	return &localProxy{kubeconfig: kubeconfig, close: func() error {
+	return kubeconfig, func() error {
 		err := os.RemoveAll(remove) // first, or another connection could take the path and lose it
 		endStreams()
 		err = errors.Join(err, server.Close())
 		<-stopped
-		utilnet.CloseIdleConnectionsFor(transport.plain)
-		utilnet.CloseIdleConnectionsFor(transport.upgrades)
+		utilnet.CloseIdleConnectionsFor(plain)
+		utilnet.CloseIdleConnectionsFor(upgrades)
 		return err
-	}}, nil
+	}, nil
 }
 
 // byProtocol keeps to HTTP/2, whose pings notice a dead connection, except for exec and
@@ -232,25 +222,16 @@ func isAbandoned(path string) bool {
 	return err != nil
 }
 
-// requirePassword keeps out the machine's other users, who share its loopback.
-func requirePassword(password string, next http.Handler) http.Handler {
-	want := []byte("Bearer " + password)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
-			writeStatus(w, http.StatusUnauthorized, "this proxy needs the token in its own kubeconfig")
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// confine refuses a request that would get more than the connection has. client-go
-// lets a request's own impersonation replace the configured one, and a gateway
-// tells its clusters apart by the start of the path.
-func confine(as rest.ImpersonationConfig, next http.Handler) http.Handler {
+// confine keeps out the machine's other users, who share its loopback, and refuses a
+// request that would get more than the connection has. client-go lets a request's own
+// impersonation replace the configured one, and a gateway tells its clusters apart by
+// the start of the path.
+func confine(password string, as rest.ImpersonationConfig, next http.Handler) http.Handler {
 	impersonating := as.UserName != "" || as.UID != "" || len(as.Groups) > 0 || len(as.Extra) > 0
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+password)) != 1:
+			writeStatus(w, http.StatusUnauthorized, "this proxy needs the token in its own kubeconfig")
 		case impersonating && hasImpersonation(r.Header):
 			writeStatus(w, http.StatusForbidden, "this kubeconfig already impersonates a user, and allows no other")
 		case !strings.HasPrefix(r.URL.Path, "/") || slices.Contains(strings.Split(r.URL.Path, "/"), ".."):

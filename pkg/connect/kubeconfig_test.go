@@ -231,6 +231,21 @@ func TestAStablePathServesOneRunAfterAnother(t *testing.T) {
 }
 
 // After a change of VPN, a connection stays open and carries nothing.
+func TestCloseRemovesOnlyItsOwnFileAfterAChangeOfDirectory(t *testing.T) {
+	e := newTestEnv(t)
+	e.addAWSUser()
+	other := e.Write("project/kubeconfig", "the user's own")
+	t.Chdir(e.Home)
+	conn := e.open(eksARN, connect.Options{})
+	check.NoError(t, conn.KubeconfigAt("kubeconfig"))
+	t.Chdir(filepath.Dir(other))
+	check.NoError(t, conn.Close())
+	check.ReadFile(t, other)
+	if _, err := os.Stat(e.Path("kubeconfig")); !os.IsNotExist(err) {
+		t.Errorf("after Close: %v", err)
+	}
+}
+
 func TestChildNoticesADeadConnection(t *testing.T) {
 	e := newTestEnv(t)
 	t.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "1")

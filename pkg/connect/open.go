@@ -70,8 +70,9 @@ func (o Options) open(ctx context.Context, name string) (*Conn, error) {
 	return newConn(cfg, tokens, dialer)
 }
 
-// choices ranks how explicitly each cloud's configuration says who signs in. An
-// environment of its own may hold credentials, or only a proxy.
+// choices ranks how explicitly each cloud's configuration says who signs in. Part of
+// an identity counts, since the rest may have arrived empty. An environment of its own
+// may hold credentials, or only a proxy.
 func (o Options) choices() (aws, google int) {
 	rank := func(named bool, env []string) int {
 		switch {
@@ -83,8 +84,8 @@ func (o Options) choices() (aws, google int) {
 		return 0
 	}
 	e, g := &o.EKS, &o.GKE
-	return rank(e.Identity != nil || e.RoleARNs != nil || e.Roles != nil || e.Profile+e.SSOSession+e.OIDC != "", e.Env),
-		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC != "", g.Env)
+	return rank(e.Identity != nil || e.RoleARNs != nil || e.Roles != nil || e.Profile+e.SSOSession+e.SSOAccount+e.SSORole+e.OIDC+e.ExternalID != "", e.Env),
+		rank(g.Identity != nil || g.Impersonate != nil || g.Account+g.OIDC+g.WorkloadIdentityProvider != "", g.Env)
 }
 
 func errOtherCloud(name, cloud string) error {
@@ -193,8 +194,10 @@ func (f forgetOnFailure) RoundTrip(req *http.Request) (*http.Response, error) {
 	if _, notSent := errors.AsType[*token.Error](err); err != nil && !notSent && !errors.Is(req.Context().Err(), context.Canceled) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), httpx.DefaultTimeout)
 		defer cancel()
-		f.lookUp.Expiry = time.Now()
-		_ = f.store.Save(ctx, cache.Entry{Token: f.lookUp, Minted: f.lookUp.Expiry})
+		if e, found, _ := f.store.Load(ctx, f.lookUp.Key); found && e.Token.Value == f.lookUp.Value { // and not the new cluster
+			e.Token.Expiry = e.Minted
+			_ = f.store.Save(ctx, e)
+		}
 	}
 	return resp, err
 }

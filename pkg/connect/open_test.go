@@ -131,6 +131,8 @@ func TestAnEmptyValueNeverSelectsTheHost(t *testing.T) {
 		"an empty role":          {Roles: []eks.Role{{}}},
 		"an empty list of roles": {Identity: eks.FromEnvironment(), Roles: []eks.Role{}},
 		"an empty SSO role":      {SSOSession: "acme", SSOAccount: "111122223333"},
+		"an empty SSO session":   {SSOAccount: "111122223333", SSORole: "Tenant"},
+		"an ID for no role":      {ExternalID: "tenant"},
 	} {
 		tenants["EKS, "+name] = connect.Options{EKS: cfg}
 	}
@@ -150,6 +152,7 @@ func TestAnEmptyValueNeverSelectsTheHost(t *testing.T) {
 		"a key for no identity": {Identity: (*gke.Identity)(nil).WithCacheKey("tenant")},
 		"an empty account":      {Impersonate: []string{""}},
 		"an empty list":         {Impersonate: strings.Fields("")},
+		"an empty OIDC source":  {WorkloadIdentityProvider: fakecloud.WorkloadAudience},
 	} {
 		tenants["GKE, "+name] = connect.Options{GKE: cfg}
 	}

@@ -158,22 +158,15 @@ type Role = awsconfig.Role
 // injected credentials and external IDs. The attributes are for people to read,
 // and may change.
 func (c Config) LogValue() slog.Value {
-	var attrs []slog.Attr
-	add := func(name, value string) {
-		if value != "" {
-			attrs = append(attrs, slog.String(name, value))
-		}
+	var roles []string
+	for _, role := range (*awsconfig.Config)(&c).AllRoles() {
+		roles = append(roles, role.ARN)
 	}
-	add("cluster", c.Cluster)
-	add("region", c.Region)
-	add("profile", c.Profile)
-	add("ssoSession", c.SSOSession)
-	add("ssoAccount", c.SSOAccount)
-	add("ssoRole", c.SSORole)
-	for i, role := range (*awsconfig.Config)(&c).AllRoles() {
-		add(fmt.Sprint("role", i+1), role.ARN)
-	}
-	return slog.GroupValue(append(attrs, slog.Bool("injected", (*awsconfig.Config)(&c).Injected()))...)
+	return slog.GroupValue(
+		slog.String("cluster", c.Cluster), slog.String("region", c.Region), slog.String("profile", c.Profile),
+		slog.String("ssoSession", c.SSOSession), slog.String("ssoAccount", c.SSOAccount), slog.String("ssoRole", c.SSORole),
+		slog.Any("roles", roles), slog.Bool("injected", (*awsconfig.Config)(&c).Injected()),
+	)
 }
 
 // Format prints [Config.LogValue] for every verb, so that no secret is printed.

@@ -3,6 +3,7 @@ package library_test
 import (
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -37,8 +38,17 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 	check.NoError(t, err)
 	gkeSource, err := gke.New(opts.GKE)
 	check.NoError(t, err)
-	cached := cache.New(gkeSource, cache.Options{Store: opts.Store})
-	_, err = cached.Token(t.Context())
+	var log strings.Builder
+	opts.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	dir := cache.NewDir(env.Path("store"))
+	cached := cache.New(gkeSource, cache.Options{Store: dir, Logger: opts.Logger})
+	minted, err := cached.Token(t.Context())
+	check.NoError(t, err)
+	entries, err := dir.List(t.Context())
+	check.NoError(t, err)
+	files, err := filepath.Glob(env.Path("store/*"))
+	check.NoError(t, err)
+	eksKey, err := eksSource.Key()
 	check.NoError(t, err)
 	dialer, err := bastion.New(*opts.Bastion)
 	check.NoError(t, err)
@@ -55,9 +65,11 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 	check.NoError(t, err)
 
 	secrets := append(env.Secrets(), proxyPassword, child.BearerToken, string(key.Private))
+	// A key opens its entry in a cache.Dir.
+	secrets = append(secrets, minted.Key.String(), string(minted.Key[:]), eksKey.String(), string(eksKey[:]))
 	for _, value := range []any{
 		opts, &opts, opts.EKS, opts.GKE, opts.GKE.Identity, *opts.GKE.Identity, *opts.Bastion, opts.Bastion.Bastion, opts.Store, keyring.New(opts.Store, keyring.Options{}),
-		eksSource, gkeSource, cached, dialer, proxy, conn, conn.Config,
+		eksSource, gkeSource, cached, dialer, proxy, conn, conn.Config, minted, cache.Entry{Token: minted}, dir, entries, files, log.String(),
 	} {
 		var text strings.Builder
 		fmt.Fprintf(&text, "%v %+[1]v %#[1]v %[1]s\n", value)

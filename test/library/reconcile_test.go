@@ -146,12 +146,14 @@ func TestARebuiltClusterIsFoundAgain(t *testing.T) {
 				stale := open()
 				client, err := rest.HTTPClientFor(stale)
 				check.NoError(t, err)
-				if resp, err := client.Get(stale.Host); err == nil {
-					_ = resp.Body.Close()
-					t.Fatal("the old cluster answered")
+				// The old connection goes on failing, as a watch would, and costs one look-up in all.
+				for range 2 {
+					if resp, err := client.Get(stale.Host); err == nil {
+						_ = resp.Body.Close()
+						t.Fatal("the old cluster answered")
+					}
+					request(t, open())
 				}
-				request(t, open())
-				request(t, open())
 				env.wantUsers(t, user, user)
 				env.WantCalls(pod.lookUp, 2)
 				env.WantCalls(pod.session, 1)

@@ -30,6 +30,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -108,39 +109,34 @@ func (s Session) instances(ctx context.Context, api *awsapi.Client) (ids []strin
 	if !isTag {
 		return []string{s.Bastion}, nil
 	}
-	const permission = "allow this identity ssm:DescribeInstanceInformation"
+	call := awsapi.Call{Action: "find an instance with " + s.Bastion, Denied: "allow this identity ssm:DescribeInstanceInformation"}
 	type tagFilter struct {
 		Key    string
 		Values []string
 	}
-	input := struct {
-		Filters    []tagFilter // a tag cannot be combined with a filter on PingStatus
-		MaxResults int
-		NextToken  string `json:",omitempty"`
-	}{Filters: []tagFilter{{filter, []string{value}}}, MaxResults: 50}
-	for {
-		var page struct {
+	ids, err = httpx.Pages("instances", func(page string) (online []string, next string, err error) {
+		input := struct {
+			Filters    []tagFilter // a tag cannot be combined with a filter on PingStatus
+			MaxResults int
+			NextToken  string `json:",omitempty"`
+		}{[]tagFilter{{filter, []string{value}}}, 50, page}
+		var output struct {
 			InstanceInformationList []struct{ InstanceID, PingStatus string }
 			NextToken               string
 		}
-		err := s.call(ctx, api, awsapi.Call{Action: "find an instance with " + s.Bastion, Denied: permission}, "DescribeInstanceInformation", input, &page)
-		if err != nil {
-			return nil, err
-		}
-		for _, instance := range page.InstanceInformationList {
+		err = s.call(ctx, api, call, "DescribeInstanceInformation", input, &output)
+		for _, instance := range output.InstanceInformationList {
 			if instance.PingStatus == "Online" {
-				ids = append(ids, instance.InstanceID)
+				online = append(online, instance.InstanceID)
 			}
 		}
-		if input.NextToken = page.NextToken; input.NextToken == "" {
-			break
-		}
-	}
-	if len(ids) == 0 {
+		return online, output.NextToken, err
+	})
+	if err == nil && len(ids) == 0 {
 		return nil, token.ErrTunnel.Errorf("no instance with %s is connected to Systems Manager in %s", s.Bastion, s.Network.Region).
 			WithRemedy("check the tag, whose case matters, and that the instance is in this identity's account with its agent online; the search needs ssm:DescribeInstanceInformation")
 	}
-	return ids, nil
+	return ids, err
 }
 
 func (s *Session) startOn(ctx context.Context, api *awsapi.Client, instance string) error {

@@ -73,7 +73,7 @@ func (s *Session) Options() cloud.Options {
 		Store:      s.credentials,
 		SaveLogins: true,
 	}
-	if isTerminal(s.host.Stdin) {
+	if s.attended() {
 		opts.MFA = s.promptMFA
 	}
 	return opts
@@ -142,6 +142,17 @@ func UntilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 const maxCodeLength = 256
 
 func isTerminal(f *os.File) bool { return f != nil && term.IsTerminal(int(f.Fd())) }
+
+// attended reports whether a person is at the terminal to answer. Stderr goes to the
+// null device while a shell completes a word, and the shell would seem to have frozen.
+func (s *Session) attended() bool {
+	if !isTerminal(s.host.Stdin) {
+		return false
+	}
+	stderr, _ := s.host.Stderr.(*os.File)
+	info, err := stderr.Stat()
+	return err != nil || info.Mode()&os.ModeCharDevice == 0 || isTerminal(stderr)
+}
 
 // promptMFA leaves the echo on. The code works only once, and this way a process
 // that is killed at the prompt cannot leave the echo off.

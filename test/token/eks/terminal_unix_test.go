@@ -154,3 +154,16 @@ func TestMFAWithoutATerminalGivesTheCommandToRunInOne(t *testing.T) {
 	u.WantPrincipal(r, admin)
 	u.WantPrincipal(client.Run(tokenArgs()...), admin)
 }
+
+// A shell that completes a word gives kubectl the terminal, and discards its errors.
+func TestNoMFAPromptDuringShellCompletion(t *testing.T) {
+	u := newUser(t)
+	u.mfaProfile()
+	term := u.openTerminal(mfaCode)
+	cmd := term.attach(u.Command(tokenArgs("--profile", "admin")...))
+	cmd.Stderr = nil
+	_ = cmd.Run()
+	if code, prompts := cmd.ProcessState.ExitCode(), term.close(); code != 3 || prompts != 0 {
+		t.Errorf("got exit %d after %d prompts", code, prompts)
+	}
+}

@@ -88,11 +88,11 @@ func (a *account) list(ctx context.Context, s *cloud.Search, l *listing) error {
 	if err != nil {
 		return err
 	}
+	session, err := a.session(ctx, s)
+	if err != nil {
+		return err
+	}
 	l.clusters, err = cloud.Once(ctx, s, a.key("EKS clusters", l.region), func() ([]creds.Description, error) {
-		session, err := a.session(ctx, s)
-		if err != nil {
-			return nil, err
-		}
 		return there.LookUpAll(s.At(ctx, cloud.Service{Name: fmt.Sprint("EKS", there.Network), PerSecond: callsPerSecond, Optional: l.discovered}), session)
 	})
 	if err != nil {
@@ -104,26 +104,18 @@ func (a *account) list(ctx context.Context, s *cloud.Search, l *listing) error {
 			l.accountID, l.region = where.AccountID, where.Region
 		}
 	}
-	if l.accountID == "" {
-		l.accountID = a.askID(ctx, s)
+	if l.accountID != "" {
+		return nil
 	}
-	return nil
-}
-
-// askID returns the ID of an account that no ARN has shown, or "".
-func (a *account) askID(ctx context.Context, s *cloud.Search) string {
 	caller, err := cloud.Once(ctx, s, a.key("AWS caller"), func() (awsapi.Identity, error) {
-		session, err := a.session(ctx, s)
-		if err != nil {
-			return awsapi.Identity{}, err
-		}
 		return a.home.API.CallerIdentity(s.At(ctx, a.signInService()), session.Keys)
 	})
 	if err != nil && ctx.Err() == nil {
 		s.Logger.WarnContext(ctx, "cannot tell which contexts of "+a.kind+" "+a.name+" are gone", "error", err)
 	}
 	principal, _ := arn.Parse(caller.ARN)
-	return principal.AccountID
+	l.accountID = principal.AccountID
+	return nil
 }
 
 func (a *account) collect(s *cloud.Search) {

@@ -62,8 +62,8 @@ func (a *app) logoutCommand() *cobra.Command {
 		Use:   "logout",
 		Short: "End a login, and remove what came from it",
 		Long: `End a login, which is chosen as by the login command, and clear the cache.
-For AWS, this also removes the AWS CLI's copies of the credentials, and stops
-Systems Manager tunnels. For Google, it runs gcloud.`,
+This also removes the AWS CLI's copies of the credentials, and stops tunnels
+through Systems Manager or a ProxyCommand. For Google, it runs gcloud.`,
 		Example: "  kube-cloud-auth logout --sso-session acme\n  kube-cloud-auth logout --all",
 		Args:    cobra.NoArgs,
 	}
@@ -76,7 +76,7 @@ Systems Manager tunnels. For Google, it runs gcloud.`,
 
 // logout goes on after a failure, so that as little as possible is left.
 func (a *app) logout(ctx context.Context, f *loginFlags) error {
-	entries := a.ownAndContextEntries(*f.kubeconfig)
+	entries, unread := a.ownAndContextEntries(*f.kubeconfig)
 	var logins []cloud.Login
 	var failures []error
 	if !f.all {
@@ -91,9 +91,8 @@ func (a *app) logout(ctx context.Context, f *loginFlags) error {
 		logins, failures = a.allLogins(entries, f.common)
 	}
 
-	report, stopSSM := "", f.all
+	var report string
 	for _, login := range logins {
-		stopSSM = stopSSM || login.StartsSSM()
 		if found, err := login.End(ctx); err != nil {
 			failures = append(failures, err)
 		} else if found {
@@ -105,9 +104,12 @@ func (a *app) logout(ctx context.Context, f *loginFlags) error {
 		for _, flag := range []string{f.common.CacheDir, e.Common.CacheDir} {
 			if dir, _ := plugin.CacheDir(flag, e.Environ); !cleared[dir] {
 				cleared[dir] = true
-				failures = append(failures, plugin.ForgetLogins(context.WithoutCancel(ctx), dir, e.Environ, stopSSM)...)
+				failures = append(failures, plugin.ForgetLogins(context.WithoutCancel(ctx), dir, e.Environ)...)
 			}
 		}
+	}
+	if unread != nil {
+		failures = append(failures, fmt.Errorf("a context may have a login or a cache of its own: %w", unread))
 	}
 	if len(failures) == 0 {
 		_, err := fmt.Fprint(a.stdout, cmp.Or(report, "You were not logged in.\n"))
@@ -122,16 +124,18 @@ func (a *app) logout(ctx context.Context, f *loginFlags) error {
 
 // ownAndContextEntries returns an entry for this shell, and then those of the kubeconfig.
 // A context may have a cache directory or a gcloud directory of its own.
-func (a *app) ownAndContextEntries(path string) []entry.Entry {
+func (a *app) ownAndContextEntries(path string) ([]entry.Entry, error) {
 	entries := []entry.Entry{{Environ: a.env}}
-	if config, err := kubeconfig.Load(path, a.env); err == nil {
-		for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
-			if e, err := entry.Follow(config.AuthInfos[name], a.env); err == nil {
-				entries = append(entries, e)
-			}
+	config, err := kubeconfig.Load(path, a.env)
+	if err != nil {
+		return entries, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
+		if e, err := entry.Follow(config.AuthInfos[name], a.env); err == nil {
+			entries = append(entries, e)
 		}
 	}
-	return entries
+	return entries, nil
 }
 
 // allLogins takes only the paths of files from the entries' variables, since the

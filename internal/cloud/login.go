@@ -36,8 +36,6 @@ type Login interface {
 	// End also removes what the cloud's own CLI has kept from the login. It reports
 	// whether there was a login to end.
 	End(ctx context.Context) (found bool, err error)
-	// StartsSSM reports whether a Systems Manager tunnel may hold keys from the login.
-	StartsSSM() bool
 }
 
 // LoginOptions say how to reach the user.

@@ -20,7 +20,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -133,16 +132,12 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	return try()
 }
 
-// MayLogIn reports whether --login allows one. It is false on a terminal if stderr goes to
-// the null device, as it does while a shell completes a word. The shell would seem to have frozen.
+// MayLogIn reports whether --login allows one. On a terminal, even "always" needs someone who sees it.
 func (s *Session) MayLogIn() bool {
 	if !isTerminal(s.host.Stdin) {
 		return s.inv.Common.Login == execentry.LoginAlways
 	}
-	stderr, _ := s.host.Stderr.(*os.File)
-	info, err := stderr.Stat()
-	discarded := err == nil && info.Mode()&os.ModeCharDevice != 0 && !isTerminal(stderr)
-	return s.inv.Common.Login != execentry.LoginNever && !discarded
+	return s.inv.Common.Login != execentry.LoginNever && s.attended()
 }
 
 func (s *Session) lockLogin(ctx context.Context, login cloud.Login, cause error) (unlock func(), err error) {
@@ -184,11 +179,10 @@ func (s *Session) startUnlessIgnored(ctx context.Context, login cloud.Login, cau
 
 // ForgetLogins removes what logins have left in a cache directory, which may be "".
 // Neither an entry nor a tunnel says which login it came from, so all entries go, and
-// with stopSSM all Systems Manager tunnels.
-func ForgetLogins(ctx context.Context, dir string, env environ.Env, stopSSM bool) (failures []error) {
+// all tunnels but those of plain SSH.
+func ForgetLogins(ctx context.Context, dir string, env environ.Env) (failures []error) {
 	for _, t := range tunnel.List(ctx, dir, env) {
-		// One that does not answer has no known bastion.
-		if stopSSM && (tunnel.IsSSM(t.Bastion) || t.Bastion == "") {
+		if !t.PlainSSH {
 			if _, err := tunnel.Stop(ctx, dir, env, t.Port); err != nil {
 				failures = append(failures, fmt.Errorf("a tunnel may still hold the login's keys: %w", err))
 			}
@@ -197,7 +191,7 @@ func ForgetLogins(ctx context.Context, dir string, env environ.Env, stopSSM bool
 	if dir == "" {
 		return failures
 	}
-	if _, err := cache.NewDir(dir).Clear(ctx); err != nil {
+	if _, err := ClearCache(ctx, dir); err != nil {
 		failures = append(failures, token.ErrConfig.Errorf("the login's cache entries remain: %w", err).WithRemedy("remove %s", dir))
 	}
 	return failures

@@ -82,6 +82,8 @@ type reply struct {
 	Started int64  `json:"started"` // Unix time
 	Streams int    `json:"streams"`
 
+	PlainSSH bool `json:"plainSSH,omitempty"` // as in [Info]
+
 	Ready   bool     `json:"ready"`  // connected, and the last dial succeeded
 	Worked  bool     `json:"worked"` // some dial has succeeded
 	Closing bool     `json:"closing"`

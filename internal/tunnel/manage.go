@@ -25,6 +25,10 @@ type Info struct {
 	Streams int       `json:"streams"`
 	PID     int       `json:"pid,omitempty"`
 	Started time.Time `json:"started,omitzero"`
+
+	// PlainSSH says that it owes nothing to a cloud's login, as one through Systems
+	// Manager or a ProxyCommand may.
+	PlainSSH bool `json:"-"`
 }
 
 // A found tunnel has answered a status request, or has let it time out.
@@ -87,7 +91,7 @@ func probe(ctx context.Context, cacheDir string, env environ.Env, port uint16) (
 				_ = os.Remove(dir.marker(t.addr))
 				continue
 			}
-			t.Info = Info{Port: addr.Port(), ProxyURL: "http://" + t.addr, State: "not answering"}
+			t.Info = Info{Port: addr.Port(), ProxyURL: "http://" + t.addr, State: "not answering", PlainSSH: t.status.PlainSSH}
 			if s := t.status; t.err == nil {
 				t.Cluster, t.Server, t.Bastion = s.Cluster, "https://"+s.Target, s.Bastion
 				t.State, t.Streams, t.PID, t.Started = "disconnected", s.Streams, s.PID, time.Unix(s.Started, 0)

@@ -256,6 +256,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 		Protocol: protocol, Instance: s.instance, Settings: s.Settings, Route: parts,
 		Cluster: s.Cluster, Bastion: s.Bastion, Target: s.Target, PID: os.Getpid(), Started: s.started.Unix(), Streams: s.streams,
 		Ready: s.reached && s.dialer.Connected(), Worked: s.worked, Closing: s.closing, Failure: failureOf(failed),
+		PlainSSH: s.SSH != nil && s.SSH.ProxyCommand == nil,
 	}
 }
 

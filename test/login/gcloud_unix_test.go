@@ -3,6 +3,7 @@
 package login_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -194,4 +195,24 @@ func TestACommandWaitsForALoginThatIsBeingWritten(t *testing.T) {
 		check.NoError(t, os.WriteFile(tc.path, []byte(tc.text), 0o600))
 		u.WantPrincipal(wait(), tc.principal)
 	}
+}
+
+// The manual names all that a login leaves in gcloud's directory.
+func TestAGoogleLoginLeavesOnlyItsLockInGcloudsDirectory(t *testing.T) {
+	u := newUser(t)
+	u.saveExpiredGoogleLogins()
+	u.installGcloud(gcloudLogin)
+	names := func() []string {
+		paths, err := fs.Glob(os.DirFS(u.Path(".config/gcloud")), "*")
+		check.NoError(t, err)
+		return paths
+	}
+	before := names()
+	u.WantFailure(u.Run("gke"), plugin.ExitLogin)
+	u.wantFiles(".config/gcloud", before...)
+
+	const lock = "kube-cloud-auth-login.lock"
+	u.WantPrincipal(u.Run("gke", "--login", "always"), email)
+	u.wantFiles(".config/gcloud", slices.Sorted(slices.Values(append(before, lock)))...)
+	check.Contains(t, u.read("../../docs/reference/login.md"), lock)
 }

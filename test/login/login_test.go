@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -331,4 +332,26 @@ func TestARenewalDoesNotEndTheLoginCommand(t *testing.T) {
 	u.Visit(page.String())
 	u.wantSuccess(wait(), "Logged in")
 	u.WantCalls(fakecloud.SSOCreateToken, 2)
+}
+
+// The AWS CLI logs in with the OAuth client that it has registered before.
+func TestTheLoginCommandEndsAtALoginThatCannotBeARenewal(t *testing.T) {
+	for name, old := range map[string]string{
+		"not due":       `"refreshToken": "r", "expiresAt": "2999-01-01T00:00:00Z"`,
+		"not renewable": `"expiresAt": "2001-01-01T00:00:00Z"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t)
+			u.saveLogin("acme", time.Hour)
+			files, _ := filepath.Glob(u.Path(".aws/sso/cache/*.json"))
+			save := func(fields string) {
+				check.NoError(t, os.WriteFile(files[0], []byte(`{"startUrl": "`+startURL+`", "clientId": "cli", `+fields+`}`), 0o600))
+			}
+			save(`"accessToken": "old", ` + old)
+			wait := u.Start(u.Command("login", "--timeout", "20s"))
+			u.NextTab()
+			save(`"accessToken": "new", "expiresAt": "2999-01-02T00:00:00Z"`)
+			u.wantSuccess(wait(), "Logged in")
+		})
+	}
 }

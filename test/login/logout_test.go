@@ -134,3 +134,13 @@ role_arn = arn:aws:iam::111122223333:role/admin
 		t.Errorf("the context's cache has %q", left)
 	}
 }
+
+func TestLogoutFailsIfItCannotReadTheKubeconfig(t *testing.T) {
+	u := newUser(t)
+	u.saveLogin("acme", time.Hour)
+	u.Write(".kube/config", "users: [")
+	if r := u.Run("logout", "--all"); r.Code != plugin.ExitConfig || !strings.Contains(r.Stderr, "a cache of its own") {
+		t.Errorf("got %+v", r)
+	}
+	u.WantCalls(fakecloud.SSOLogout, 1)
+}

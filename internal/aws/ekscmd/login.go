@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -107,13 +108,17 @@ func (l login) String() string   { return l.SSO.LoginName() }
 func (l login) ID() string       { return l.SSO.TokenFile }
 func (l login) LockFile() string { return strings.TrimSuffix(l.SSO.TokenFile, ".json") + ".lock" }
 func (l login) CanStart() bool   { return true }
-func (l login) StartsSSM() bool  { return true }
 
-// IsNew goes by the OAuth client, which a renewal keeps.
+// The AWS CLI renews a login that has less than this left, which is sooner than we do.
+const renewalWindow = 15 * time.Minute
+
+// IsNew goes by the OAuth client, which a renewal keeps. The AWS CLI's logins keep it
+// too, so they count only if no renewal was due.
 func (l login) IsNew(text, old string) bool {
 	var saved, before tokenFile
 	_ = json.Unmarshal([]byte(old), &before)
-	return json.Unmarshal([]byte(text), &saved) == nil && saved.ClientID != before.ClientID && l.SSO.IsPortal(saved.StartURL)
+	due := before.RefreshToken != "" && time.Until(before.ExpiresAt) < renewalWindow
+	return json.Unmarshal([]byte(text), &saved) == nil && l.SSO.IsPortal(saved.StartURL) && (saved.ClientID != before.ClientID || !due)
 }
 
 // End goes on after a failure, so that as little as possible is left.

@@ -85,7 +85,6 @@ func (l login) LockFile() string {
 
 func (l login) ID() string             { return l.identity.LoginFile(l.UserLogin) }
 func (l login) IsNew(_, _ string) bool { return true } // a renewal does not change the file
-func (l login) StartsSSM() bool        { return false }
 
 func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	argv := l.Command("login")
@@ -104,13 +103,10 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 		}
 		kill()
 	})()
-	switch err := l.run(running, argv, opts.Messages); {
-	case err == nil || ctx.Err() == nil:
+	if err := l.run(running, argv, opts.Messages); !errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
 		return err
-	case errors.Is(context.Cause(ctx), cloud.ErrLoggedIn):
-		return nil
 	}
-	return ctx.Err()
+	return nil
 }
 
 // End fails if the identity goes on to other credentials once gcloud has no account.

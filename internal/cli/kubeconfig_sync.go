@@ -24,7 +24,11 @@ configuration directory. Its keys are flags of "add --all":
 
   name: acme
   eks:
-  - {sso-session: acme, start-url: "https://acme.awsapps.com/start", sso-region: eu-west-1, region: all}
+  - sso-session: acme
+    start-url: https://acme.awsapps.com/start
+    sso-region: eu-west-1
+    sso-role: ReadOnly
+    region: all
   gke:
   - project: [shop, data]
   clusters:

@@ -32,6 +32,7 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
   kube-cloud-auth kubeconfig add eks --all --sso-session acme --region all
   kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1
   kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
+  kube-cloud-auth kubeconfig sync clusters.yaml
   kube-cloud-auth kubeconfig convert --dry-run
   kube-cloud-auth doctor`,
 	}

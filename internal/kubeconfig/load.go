@@ -112,7 +112,7 @@ func findCause(text string, loadErr error) (line int, cause string) {
 	message := loadErr.Error()
 	switch err := yaml.Unmarshal([]byte(text), &lists); {
 	case strings.HasPrefix(message, "yaml: "):
-		return syntaxError(text, message)
+		return SyntaxError(text, message)
 	case err != nil:
 		return 0, "not a kubeconfig, which is a mapping with clusters, users and contexts"
 	}
@@ -135,9 +135,9 @@ func findCause(text string, loadErr error) (line int, cause string) {
 	return 0, "not a valid kubeconfig, which has apiVersion v1 and kind Config"
 }
 
-// syntaxError reads the YAML library's message. Those that come with a line
+// SyntaxError reads the YAML library's message. Those that come with a line
 // number are fixed phrases, and so are safe to repeat.
-func syntaxError(text, message string) (line int, cause string) {
+func SyntaxError(text, message string) (line int, cause string) {
 	rest, ok := strings.CutPrefix(message, "yaml: line ")
 	number, cause, _ := strings.Cut(rest, ": ")
 	line, err := strconv.Atoi(number)

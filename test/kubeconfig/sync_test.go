@@ -128,6 +128,24 @@ func TestSyncGivesEachClusterItsRoleNameAndBastion(t *testing.T) {
 	c.wantNothingToDo()
 }
 
+func TestSyncTakesTheExamplesAsWritten(t *testing.T) {
+	c := newColleague(t, "ReadOnly").loggedIn()
+	page, help := check.ReadFile(t, "../../docs/team.md"), kubeconfig(c.User, "sync --help").Stdout
+	between := func(text, start, end string) string {
+		_, text, _ = strings.Cut(text, start)
+		text, _, _ = strings.Cut(text, end)
+		return text
+	}
+	for _, example := range [][2]string{
+		{between(page, "```yaml", "```"), "5 added"},
+		{between(page, "echo '", "'"), "5 gone"},
+		{between(help, `"add --all":`, "Usage:"), "6 added"},
+	} {
+		check.WriteFile(t, c.file, example[0])
+		c.sync(example[1])
+	}
+}
+
 func TestSyncReadsTheDefaultFile(t *testing.T) {
 	c := administrator(t)
 	c.Setenv("XDG_CONFIG_HOME="+c.Path("settings"), "AppData="+c.Path("settings"))
@@ -319,7 +337,7 @@ func TestSyncRefusesBadInputWithItsLine(t *testing.T) {
 		{exclude, "role-arn:", ":9: role-arn needs text"},
 		{exclude, "role-arn: []", ":9: role-arn is empty"},
 		{exclude, "exclude: '['", ":9: invalid argument"},
-		{exclude, "exclude: a: b", "line 9"},
+		{exclude, "exclude: a: b", ":9: mapping values"},
 		{"sso-role: ReadOnly", `sso-role: ""`, ":7: sso-role needs text"},
 		{"- sso-session: acme\n  start", "- start", ":3: start-url and sso-region need each other, and sso-session"},
 		{"- project: [shop, data]", "-\n- project: shop", ":16: expected keys"},
@@ -366,6 +384,7 @@ func TestSyncReadsTheFileHoweverItIsSaved(t *testing.T) {
 	for _, saved := range []string{
 		"\ufeff" + strings.ReplaceAll(text, "\n", " \r\n"),
 		string(append(mark, utf16(text)...)),
+		strings.ReplaceAll(text, ": ", ":\u00a0"),
 		"---\n" + text + "---\n",
 		strings.ReplaceAll(text, coreID, `"`+coreID+`"`),
 		strings.Replace(text, "[shop, data]", "shop, data", 1),

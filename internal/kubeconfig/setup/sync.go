@@ -26,6 +26,7 @@ import (
 func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Found, error) {
 	all, applied := Found{before: orZero(base.Before).Contexts}, map[int]bool{}
 	base.run = new(cloud.Run)
+	noRule := len(t.rules) - 1
 	logins := firstLogins{plugin.Open(base.Invocation, host), map[string]error{}}
 	for _, search := range t.searches {
 		logins.addSession(ctx, search)
@@ -33,7 +34,7 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 	for _, search := range t.searches {
 		// Each rule that applies repeats the search for its clusters. The run has the listings.
 		for rules, ruleOf := []int{noRule}, map[string]int{}; len(rules) > 0; rules = rules[1:] {
-			q, err := search.query(search.cloud, t.rule(rules[0]))
+			q, err := search.query(search.cloud, t.rules[rules[0]])
 			if err != nil {
 				return all, err
 			}
@@ -60,8 +61,8 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 			}
 		}
 	}
-	for i, rule := range t.rules {
-		if !applied[i] {
+	for i, rule := range t.rules[:noRule] {
+		if !applied[i] && len(all.Listings) > 0 {
 			all.Skipped = append(all.Skipped, cloud.Skipped{What: "the rule at " + rule.where, Err: errors.New("it applies to no cluster"), Expected: true})
 		}
 	}
@@ -128,14 +129,14 @@ func (l firstLogins) with(ctx context.Context, search item, try func() (Found, e
 
 // include adds what one search has learnt, but for its entries.
 func (f *Found) include(found Found, search item, err error) {
-	everywhere := search.cloud.Rules().AnyCluster
+	rules, denied := search.cloud.Rules(), token.KindOf(err) == token.ErrDenied
 	if err != nil {
-		var s cloud.Search
-		s.Skip(cloud.Skip{Err: err, Expected: token.KindOf(err) == token.ErrDenied, Covers: everywhere})
-		found.Unknown, found.Closed = s.Unknown, s.Closed
-		found.Skipped = []cloud.Skipped{{What: "the search at " + search.where, Err: err, Expected: s.Closed != nil}}
-	} else if search.keys[search.cloud.Rules().Place].texts == nil {
-		found.Closed = append(found.Closed, everywhere) // another shell has another default
+		found.Skipped = []cloud.Skipped{{What: "the search at " + search.where, Err: err, Expected: denied}}
+	}
+	if err != nil && !denied {
+		f.Unknown = append(f.Unknown, rules.AnyCluster)
+	} else if denied || search.keys[rules.Place].texts == nil { // another shell has another default
+		f.Closed = append(f.Closed, rules.AnyCluster)
 	}
 	f.Listings, f.Unknown, f.Closed = append(f.Listings, found.Listings...), append(f.Unknown, found.Unknown...), append(f.Closed, found.Closed...)
 	for _, skipped := range found.Skipped {

@@ -15,6 +15,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -35,7 +36,7 @@ var (
 // A TeamFile lists searches for clusters, and rules for those that they find.
 type TeamFile struct {
 	path, name      string
-	searches, rules []item
+	searches, rules []item // the last rule is empty, and so matches any cluster
 }
 
 // An item is a search or a rule.
@@ -60,6 +61,7 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	t, text := &TeamFile{path: path}, strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a wiki
 	var document, next yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	if err = decoder.Decode(&document); err == nil {
@@ -67,17 +69,17 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		return nil, token.ErrConfig.Errorf("%s: %w", path, err).WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
+		line, cause := kubeconfig.SyntaxError(text, err.Error())
+		return nil, token.ErrConfig.Errorf("%s: %s", strings.TrimSuffix(fmt.Sprint(path, ":", line), ":0"), cause).WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
 	case document.IsZero() || err == nil && next.Content[0].Tag != "!!null":
-		return nil, errAt(fmt.Sprint(path, ":", max(next.Line, 1)), "a team file is one YAML document")
+		return nil, errAt(t.at(next), "a team file is one YAML document")
 	}
-	t := &TeamFile{path: path}
 	top, err := t.mapping(document.Content[0], []string{"name", "eks", "gke", "clusters"})
 	if err != nil {
 		return nil, err
 	}
 	if t.name = top["name"].Value; top["name"].Tag == "!!null" || !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(t.name) {
-		return nil, errAt(t.at(top["name"]), "name is needed, as one word such as acme")
+		return nil, errAt(t.at(top["name"]), "name is needed, as one word of ASCII letters, digits and _.-")
 	}
 	if top["eks"].Kind+top["gke"].Kind == 0 { // a file that was cut short would remove every context
 		return nil, errAt(t.at(top["name"]), "eks or gke is needed")
@@ -89,6 +91,7 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 		}
 	}
 	t.rules, err = t.items(top["clusters"], nil)
+	t.rules = append(t.rules, item{})
 	return t, err
 }
 
@@ -212,16 +215,7 @@ func (it item) query(provider cloud.Cloud, rule item) (Query, error) {
 	return q, nil
 }
 
-const noRule = -1
-
-func (t *TeamFile) rule(i int) item {
-	if i == noRule {
-		return item{}
-	}
-	return t.rules[i]
-}
-
-// ruleFor returns the index of the first rule that matches, or noRule.
+// ruleFor returns the index of the first rule that matches.
 func (t *TeamFile) ruleFor(e Entry) int {
 	names := map[string][]string{"name": {e.alias.Name}, "region": {e.alias.Region}}
 	names[e.Invocation.Config.Cloud().Rules().Owner] = []string{e.alias.Account, e.alias.AccountName}

@@ -27,7 +27,7 @@ func TestDemoSignsInToBothCloudsAndLeavesNothing(t *testing.T) {
 	if err := run(clitest.Binary(), &out); err != nil {
 		t.Fatalf("%v\n%s", err, &out)
 	}
-	for _, want := range []string{"fakes", "Logged in", "cluster/tools", "AWSReservedSSO_Developer", "dev@example.com", "(cached)", "(new token)"} {
+	for _, want := range []string{"fakes", "kubeconfig sync", "To log in", "4 added", "AWSReservedSSO_Developer", "dev@example.com", "(cached)", "(new token)"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("the output lacks %q:\n%s", want, &out)
 		}

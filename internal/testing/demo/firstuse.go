@@ -6,29 +6,40 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 )
 
-// showFirstUse runs the commands of a new user, who has no AWS file and no kubeconfig.
+const teamFile = `name: acme
+eks:
+- sso-session: acme
+  start-url: ` + startURL + `
+  sso-region: eu-west-1
+  region: all
+  alias: "{{.Name}}"
+gke:
+- project: shop
+  alias: "shop-{{.Name}}"
+clusters:
+- name: tools
+  bastion: ssm://tag:Name=bastion
+`
+
+// showFirstUse runs the command of a new user, who has no AWS file and no kubeconfig.
 func (d *demo) showFirstUse(ctx context.Context, out io.Writer) error {
-	for _, command := range []string{
-		"login --start-url " + startURL + " --sso-region eu-west-1 --no-browser",
-		"kubeconfig add eks --all --sso-session acme --region all",
-		"kubeconfig add gke --all --project acme",
-	} {
-		fmt.Fprintf(out, "\n$ kube-cloud-auth %s\n", command)
-		if err := d.runCommand(ctx, strings.Fields(command), out); err != nil {
-			return fmt.Errorf("%s: %w", command, err)
-		}
+	if err := os.WriteFile(d.path("clusters.yaml"), []byte(teamFile), 0o600); err != nil {
+		return err
 	}
-	return nil
+	fmt.Fprintf(out, "\n$ cat clusters.yaml\n%s\n$ kube-cloud-auth kubeconfig sync clusters.yaml\n", teamFile)
+	return d.runCommand(ctx, []string{"kubeconfig", "sync", "clusters.yaml"}, out)
 }
 
 // runCommand shows the binary's output, and acts as the browser for a page in it.
 func (d *demo) runCommand(ctx context.Context, args []string, out io.Writer) error {
 	cmd := exec.CommandContext(ctx, d.binary, args...)
-	cmd.Env = d.env()
+	// It logs in as on a terminal. With no PATH, it finds no browser to open.
+	cmd.Dir, cmd.Env = d.home, append(d.env(), "KUBE_CLOUD_AUTH_LOGIN=always", "PATH=")
 	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

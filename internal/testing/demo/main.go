@@ -1,5 +1,5 @@
-// Demo shows kube-cloud-auth at work without a cloud account. It logs in and adds
-// a company's clusters, and then real client-go signs in to each cloud, against a
+// Demo shows kube-cloud-auth at work without a cloud account. It logs in and syncs
+// a team's clusters, and then real client-go signs in to each cloud, against a
 // fake of both on loopback.
 //
 // Usage:

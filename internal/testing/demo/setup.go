@@ -82,7 +82,7 @@ func (d *demo) addAWS() {
 	}
 	d.scenarios = append(d.scenarios, scenario{
 		cloud:     "EKS",
-		context:   "arn:aws:eks:eu-west-1:111122223333:cluster/" + clusterName,
+		context:   clusterName,
 		login:     "the login above",
 		principal: d.cloud.AddSSOPortal(portal).SessionARN("111122223333", "Developer"),
 	})
@@ -92,11 +92,11 @@ func (d *demo) addAWS() {
 func (d *demo) addGoogle() error {
 	user := d.cloud.AddGoogleUser("dev@example.com")
 	d.cloud.AddGKECluster(fakecloud.GKECluster{
-		Project: "acme", Location: "europe-west1", Name: clusterName, PublicEndpoint: strings.TrimPrefix(d.server.URL, "https://"),
+		Project: "shop", Location: "europe-west1", Name: clusterName, PublicEndpoint: strings.TrimPrefix(d.server.URL, "https://"),
 	})
 	d.scenarios = append(d.scenarios, scenario{
 		cloud:     "GKE",
-		context:   "gke_acme_europe-west1_" + clusterName,
+		context:   "shop-" + clusterName,
 		login:     "a gcloud login, read without gcloud",
 		principal: user.Email,
 	})

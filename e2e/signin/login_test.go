@@ -7,9 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/e2e/lab"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
@@ -17,35 +15,6 @@ import (
 )
 
 const startURL = "https://acme.awsapps.com/start"
-
-// addBrowser gives the user a browser in which they approve every page, and
-// returns the function that counts its tabs.
-func addBrowser(t *testing.T, l *lab.Lab, user *lab.User) (tabs func() int) {
-	log := user.WriteFile("tabs", "")
-	script := user.WriteFile("browser", "#!/bin/sh\necho \"$1\" >>\"$HOME/tabs\"\n")
-	check.NoError(t, os.Chmod(script, 0o700))
-	user.Setenv("BROWSER=" + script)
-	pages := func() []string {
-		data, _ := os.ReadFile(log)
-		return strings.Fields(string(data))
-	}
-
-	var wg sync.WaitGroup
-	t.Cleanup(wg.Wait)
-	wg.Go(func() {
-		for visited := 0; t.Context().Err() == nil; time.Sleep(50 * time.Millisecond) {
-			for _, page := range pages()[visited:] {
-				visited++
-				if resp, err := l.Cloud.Client().Get(page); err != nil {
-					t.Errorf("the browser: %v", err)
-				} else {
-					_ = resp.Body.Close()
-				}
-			}
-		}
-	})
-	return func() int { return len(pages()) }
-}
 
 func TestTwoCommandsFromAnEmptyHome(t *testing.T) {
 	t.Parallel()
@@ -62,7 +31,7 @@ func TestTwoCommandsFromAnEmptyHome(t *testing.T) {
 	portal = l.Cloud.AddSSOPortal(portal)
 	user := l.NewUser(t, "kubectl")
 	user.Unsetenv("AWS_ENDPOINT_URL") // the real hosts, through the fake's proxy
-	tabs := addBrowser(t, l, user)
+	tabs := l.AddBrowser(t, user)
 
 	user.MustRun(lab.Plugin, "login", "--start-url", startURL, "--sso-region", "eu-west-1")
 	user.MustRun(lab.Plugin, "kubeconfig", "add", "eks", "--all", "--sso-session", "acme", "--region", "all")
@@ -107,7 +76,7 @@ func TestAWSCLIAndPluginShareALogin(t *testing.T) {
 			user.Setenv("AWS_PROFILE=dev", "AWS_REGION=eu-west-1")
 			config := strings.Replace(login.Config("dev"), "\n\n", "\nsso_registration_scopes = sso:account:access\n\n", 1)
 			user.WriteFile(".aws/config", config)
-			addBrowser(t, l, user)
+			l.AddBrowser(t, user)
 
 			user.MustRun("aws", append([]string{"sso", "login"}, tc.flags...)...)
 			theirs := tokenFile(t, login.CachePath(user.Home))
@@ -143,7 +112,7 @@ func TestAWSCLIUsesTheSessionThatLoginAdds(t *testing.T) {
 	l.Cloud.AddSSOPortal(fakecloud.SSOPortal{StartURL: startURL, Region: "eu-west-1"})
 	user := l.NewUser(t, "aws")
 	user.WriteFile(".aws/config", "[default]\nsso_session = acme\nsso_account_id = 111122223333\nsso_role_name = Developer\nregion = eu-west-1")
-	addBrowser(t, l, user)
+	l.AddBrowser(t, user)
 	user.MustRun(lab.Plugin, "login", "--start-url", startURL, "--sso-region", "eu-west-1")
 	if got := user.MustRun("aws", "sts", "get-caller-identity"); !strings.Contains(got, "AWSReservedSSO_Developer") {
 		t.Errorf("the AWS CLI is %s", got)

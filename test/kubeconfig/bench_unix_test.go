@@ -122,3 +122,15 @@ func BenchmarkRoleProfiles(b *testing.B) {
 		b.ReportMetric(inSeries/seconds, "speed-up")
 	}
 }
+
+// BenchmarkSync reports the time of a sync of 36 clusters, with a rule for 12 of them,
+// over that of the same add --all. It must be at most 1.1.
+func BenchmarkSync(b *testing.B) {
+	for b.Loop() {
+		seconds, _ := addAll(b, 12)
+		u := slowUser(b, 12)
+		file := u.Write("clusters.yaml", "name: acme\neks: {sso-session: acme, region: ["+strings.Join(benchRegions, ", ")+"]}\n"+
+			"clusters: {region: eu-west-1, bastion: jump.example.com}\n")
+		b.ReportMetric(timeSearch(u, "sync "+file, 36)/seconds, "time-ratio")
+	}
+}

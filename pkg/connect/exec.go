@@ -90,7 +90,15 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 
 	store, opaque := opts.sharing(nil, env)
 	inv.Common.CacheOpaque = inv.Common.CacheOpaque || opaque
-	src, err := sourceFor(inv.Config, cloud.Options{Common: inv.Common, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: store, SaveLogins: true})
+	shared := cloud.Options{Common: inv.Common, Env: env, Logger: opts.Logger, Helpers: opts.Helpers, Store: store, SaveLogins: true}
+	switch snapshot, err := inv.Config.Snapshot(shared); {
+	case errors.Is(err, errors.ErrUnsupported):
+		return nil, err
+	case err == nil && snapshot.NeedsPrompt():
+		// The entry's own command can prompt, or may have a session from an earlier prompt.
+		return nil, unsupported("signing in needs a prompt")
+	}
+	src, err := inv.Config.Source(shared) // any other error of the snapshot is the first request's to report
 	if err != nil {
 		return nil, err
 	}
@@ -113,17 +121,6 @@ func wouldRunPlugin(cfg *rest.Config) bool {
 	// Newer versions of client-go can forbid a plugin, and older ones lack the field.
 	policy := reflect.ValueOf(*cfg.ExecProvider).FieldByName("PluginPolicy")
 	return !policy.IsValid() || policy.IsZero()
-}
-
-func sourceFor(config cloud.Config, opts cloud.Options) (token.Source, error) {
-	switch snapshot, err := config.Snapshot(opts); {
-	case errors.Is(err, errors.ErrUnsupported):
-		return nil, err
-	case err == nil && snapshot.NeedsPrompt():
-		// The entry's own command can prompt, or may have a session from an earlier prompt.
-		return nil, unsupported("signing in needs a prompt")
-	}
-	return config.Source(opts) // any other error of the snapshot is the first request's to report
 }
 
 func unsupported(reason string) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, reason) }

@@ -32,10 +32,7 @@ import (
 //
 // The context bounds only the look-up. Open sends nothing to the cluster.
 func Open(ctx context.Context, name string, opts Options) (*Conn, error) {
-	return remedy.InResult(opts.withDefaults().open(wait.MayLinger(ctx), name))
-}
-
-func (o Options) open(ctx context.Context, name string) (*Conn, error) {
+	ctx, o := wait.MayLinger(ctx), opts.withDefaults()
 	var cfg *rest.Config
 	var tokens token.Source
 	var err error
@@ -65,9 +62,9 @@ func (o Options) open(ctx context.Context, name string) (*Conn, error) {
 		dialer, err = bastion.New(route)
 	}
 	if err != nil {
-		return nil, err
+		return nil, remedy.InText(err)
 	}
-	return newConn(cfg, tokens, dialer)
+	return remedy.InResult(newConn(cfg, tokens, dialer))
 }
 
 // choices ranks how explicitly each cloud's configuration says who signs in. Part of

@@ -11,7 +11,6 @@
 package gke
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -40,7 +39,6 @@ func New(cfg Config) (*Source, error) {
 	if err != nil {
 		return nil, remedy.InText(err)
 	}
-	cfg.Login = cmp.Or(cfg.Login, LoginAuto)
 	return &Source{cfg, src}, nil
 }
 

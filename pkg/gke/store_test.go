@@ -92,7 +92,7 @@ func TestPrintingAConfigOrASourceShowsNoSecret(t *testing.T) {
 	for _, value := range []any{cfg, &cfg, src, *src} {
 		var text strings.Builder
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x"} {
-			if printed := fmt.Sprintf(verb, value); printed != "gke.Source[login=auto account= project=shop impersonate=[] injected=true]" && printed != fmt.Sprint(cfg) {
+			if printed := fmt.Sprintf(verb, value); printed != "gke.Source[login= account= project=shop impersonate=[] injected=true]" && printed != fmt.Sprint(cfg) {
 				t.Errorf("%s of %T is %s", verb, value, printed)
 			}
 		}

@@ -3,17 +3,16 @@
 //
 // Each request gets the source's current token. The token is replaced ahead of its
 // expiry, and concurrent requests share one refresh, which goes on if they time out.
-// If the server answers 401 the token is renewed, and the
-// request is sent once more unless its body cannot be read again. All of that
-// holds for watches, and for the websocket and SPDY streams of exec, attach and
-// port-forward.
+// If the server answers 401 the token is renewed, and the request is sent once more
+// unless its body cannot be read again. All of that holds for watches, and for the
+// websocket and SPDY streams of exec, attach and port-forward.
 //
 // The token goes only to the configured server, and only over https. A redirect
 // to another host, port or scheme is followed without it.
 //
 // A failure of the source reaches the caller of client-go with its [token.Kind]
-// and remedy, which is in its text too. The exception is client-go's SPDY dialer, which keeps only the
-// text of any error.
+// and remedy, which is in its text too. The exception is client-go's SPDY dialer,
+// which keeps only the text of any error.
 package restconfig
 
 import (
@@ -59,7 +58,11 @@ func New(cluster token.Cluster, src token.Source) *rest.Config {
 //
 // The token is tied to cfg.Host. To change the host, do so first.
 func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
-	wrapped := withoutCredentials(cfg)
+	wrapped := new(*cfg) // rest.CopyConfig would write to the caller's ExecProvider
+	wrapped.BearerToken, wrapped.BearerTokenFile = "", ""
+	wrapped.Username, wrapped.Password = "", ""
+	wrapped.CertFile, wrapped.CertData, wrapped.KeyFile, wrapped.KeyData = "", nil, "", nil
+	wrapped.ExecProvider, wrapped.AuthConfigPersister = nil, nil
 	server, configErr := serverOrigin(wrapped)
 	tokens, ok := src.(*cache.Source)
 	if !ok {
@@ -76,15 +79,6 @@ func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 	wrapped.Wrap(cfg.WrapTransport)
 	wrapped.AuthProvider = &clientcmdapi.AuthProviderConfig{Name: registerGuard()}
 	return wrapped
-}
-
-func withoutCredentials(cfg *rest.Config) *rest.Config {
-	c := *cfg // rest.CopyConfig would write to the caller's ExecProvider
-	c.BearerToken, c.BearerTokenFile = "", ""
-	c.Username, c.Password = "", ""
-	c.CertFile, c.CertData, c.KeyFile, c.KeyData = "", nil, "", nil
-	c.ExecProvider, c.AuthProvider, c.AuthConfigPersister = nil, nil, nil
-	return &c
 }
 
 // An origin is a scheme, host and port, normalized so that == compares them.

@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"time"
 )
@@ -43,9 +42,6 @@ func (t Token) String() string {
 
 // Format prints [Token.String] under every verb, %#v and %d included.
 func (t Token) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, t.String()) }
-
-// LogValue logs [Token.String].
-func (t Token) LogValue() slog.Value { return slog.StringValue(t.String()) }
 
 // A Source mints tokens for one identity. It is safe for concurrent use.
 type Source interface {

@@ -61,11 +61,8 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 		return e, found, nil
 	}
 	value, err := cipherFor(key).Open(nil, nil, []byte(e.Token.Value), nil)
-	if err != nil {
-		return Entry{}, false, nil
-	}
 	e.Token.Key, e.Token.Value = key, string(value)
-	return e, true, nil
+	return e, err == nil, nil
 }
 
 // Save implements [Store]. It also removes some entries that have expired.

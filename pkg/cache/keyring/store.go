@@ -77,10 +77,10 @@ func (s *Store) Load(ctx context.Context, key token.Key) (cache.Entry, bool, err
 		return e, true, nil
 	}
 	aead, _ := s.key.get(ctx)
-	sealed, err := base64.StdEncoding.DecodeString(e.Token.Value)
-	if aead == nil || err != nil {
+	if aead == nil {
 		return cache.Entry{}, false, nil
 	}
+	sealed, _ := base64.StdEncoding.DecodeString(e.Token.Value) // what is damaged fails to open
 	value, err := aead.Open(nil, nil, sealed, boundTo(e))
 	e.Token.Value, e.Sealed = string(value), false
 	return e, err == nil, nil

@@ -21,7 +21,7 @@ var goOnly = []string{
 	"internal/google/gcpconfig.useInjectedJSON",
 	"pkg/bastion.New",
 	"pkg/connect.FromRESTConfig",
-	"pkg/connect.open",
+	"pkg/connect.Open",
 	"pkg/connect.openEKS",
 	"internal/aws/awsconfig.checkIdentity",
 	"internal/aws/awsconfig.checkSessionOptions",

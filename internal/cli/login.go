@@ -220,7 +220,7 @@ func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
 		return nil, nil, err
 	}
 	if selector == nil {
-		e, err := a.readContextOrCurrent(*f.kubeconfig, *f.context)
+		e, _, err := setup.ReadContext(*f.kubeconfig, *f.context, a.env)
 		switch {
 		case err == nil:
 			session := a.openForLogin(e, f.common)
@@ -234,18 +234,6 @@ func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
 	session := a.openForLogin(entry.Entry{Environ: a.env}, f.common)
 	login, err := selector.find(session.Options())
 	return session, login, err
-}
-
-func (a *app) readContextOrCurrent(path, name string) (entry.Entry, error) {
-	if name == "" {
-		config, err := kubeconfig.Load(path, a.env)
-		if err != nil {
-			return entry.Entry{}, err
-		}
-		name = config.CurrentContext
-	}
-	e, _, err := setup.ReadContext(path, name, a.env)
-	return e, err
 }
 
 // openForLogin drops the entry's common flags, whose timeout is meant for a token.

@@ -133,11 +133,7 @@ func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	env, configured := l.API.Env, l.SSO.Region
 	startURL, region := l.resolveStartURL(ctx)
 	l.SSO.Region = region
-	err := l.signIn(ctx, startURL, opts)
-	if errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
-		err = nil
-	}
-	if err != nil {
+	if err := l.signIn(ctx, startURL, opts); err != nil && !errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.API.Timeout) // our own login cancels it too

@@ -35,7 +35,7 @@ func (Cloud) BindLogin(fs *pflag.FlagSet, _ bool) func(cloud.Options) (cloud.Log
 	var c config
 	fs.StringVar(&c.Account, "account", "", "the gcloud login of this `email` address")
 	fs.Var(execentry.OneOf(&c.Config.Login, "gcloud", "adc"), "source", "a Google login: gcloud for its active account, or adc for Application Default Credentials")
-	return func(opts cloud.Options) (cloud.Login, error) { return c.Login(opts) }
+	return func(opts cloud.Options) (cloud.Login, error) { return c.Login(opts) } //nolint:gocritic // c.Login would copy c before the flags are parsed
 }
 
 // Logins implements [cloud.Cloud]. It leaves out keys and federation.

@@ -209,6 +209,21 @@ func TestSyncFollowsTheFileAndTheClouds(t *testing.T) {
 	}
 }
 
+func TestSyncFollowsAClusterThatIsCreatedAgain(t *testing.T) {
+	c := administrator(t)
+	c.sync()
+	const id = "0a1b2c3d-0000-4000-8000-000000000000"
+	c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", coreID, "web"), OutpostID: id})
+	c.RemoveEKSCluster(arnOf("eu-west-1", labID, "ci"))
+	moved := c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", labID, "ci")})
+	c.sync("0 added, 2 changed")
+	wantSigner(c.User, "core-web", id, c.portal.SessionARN(coreID, "ReadOnly"))
+	if check.Contains(t, argsOf(c.User, "lab-ci"), "--region us-east-2"); c.clusterOf("lab-ci").Server != moved.Endpoint {
+		t.Errorf("got the server %s", c.clusterOf("lab-ci").Server)
+	}
+	c.wantNothingToDo()
+}
+
 func TestSyncKeepsChoicesAcrossRenames(t *testing.T) {
 	c := administrator(t)
 	c.sync()

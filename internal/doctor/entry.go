@@ -184,7 +184,9 @@ func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cl
 
 func (c *checker) explainParseError(exec *clientcmdapi.ExecConfig, err error) error {
 	const byHand = "give doctor the plugin's flags, under any wrapper that the entry uses: kube-cloud-auth doctor eks|gke FLAGS --context NAME"
-	switch {
+	switch plugin := entry.PluginOf(exec); {
+	case plugin.MayBeScript && plugin.Wrapper == nil && plugin.Program == execentry.ProgramOf(exec.Command):
+		return token.ErrConfig.Errorf("its command %s is a script, which may choose the identity, and doctor never runs one", plugin.Program).WithRemedy(byHand)
 	case c.inv.Program == "":
 		// A command that is more than one word may be a whole line, secrets and all.
 		name := exec.Command[strings.LastIndexAny(exec.Command, `/\`)+1:]

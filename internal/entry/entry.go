@@ -27,6 +27,7 @@ func Variables() cloud.Variables {
 	vars := cloud.Variables{
 		{Name: execcred.EnvVar, Traits: cloud.Kept | cloud.Harmless}, // Pulumi sets it, and client-go overwrites it
 		{Name: environ.Require, Traits: cloud.Identity | cloud.Harmless},
+		{Name: environ.Principal, Traits: cloud.Identity | cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_CACHE", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_CACHE_OPAQUE", Traits: cloud.Harmless},
 		{Name: "KUBE_CLOUD_AUTH_LOGIN", Traits: cloud.Harmless},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -76,6 +77,9 @@ func (r *resolver) checkPassedOver(p profile) error {
 	}
 	if v := r.variable("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_SECRET_KEY"); v.set {
 		return v.errorf("is set, but is not part of a pair of keys").WithRemedy("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" + orUnset)
+	}
+	if name := r.env.FirstEmpty("AWS_PROFILE", "AWS_ACCESS_KEY_ID"); name != "" && r.env.Get(environ.Require) == "" {
+		return token.ErrConfig.Errorf("%s is set but empty, and nothing else names AWS credentials", name).WithRemedy("give it a value" + orUnset)
 	}
 	if v := r.variable("AWS_ROLE_ARN"); v.set && len(r.cfg.AllRoles()) == 0 && !p.has("role_arn") {
 		return v.errorf("is set, but AWS_WEB_IDENTITY_TOKEN_FILE is not").WithRemedy("set that too" + orUnset)

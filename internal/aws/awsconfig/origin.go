@@ -17,12 +17,11 @@ func (r Resolved) Origin() string {
 	switch root := r.Root.(type) {
 	case Keys:
 		switch {
-		case root.From == "the environment" && root.SessionToken == "":
+		case strings.HasPrefix(root.From, "profile "):
+		case root.SessionToken == "":
 			return "AWS_ACCESS_KEY_ID=" + root.ID
-		case root.From == "the environment":
+		default:
 			return "AWS_SESSION_TOKEN" // the ID changes with each session
-		case !strings.HasPrefix(root.From, "profile "):
-			return "boto-file"
 		}
 	case WebIdentity:
 		if root.TokenFile.NamedBy == "AWS_WEB_IDENTITY_TOKEN_FILE" {
@@ -34,6 +33,22 @@ func (r Resolved) Origin() string {
 		return "instance-role"
 	}
 	return ""
+}
+
+// CouldBeAnyone reports whether [Resolved.Origin] gives only the credentials' kind.
+func (r Resolved) CouldBeAnyone() bool {
+	origin := r.Origin()
+	return origin != "" && !strings.Contains(origin, "=")
+}
+
+// RequiredPrincipal returns who a context demands that the credentials are, or "".
+// After a role it makes no difference whose they were.
+func (r Resolved) RequiredPrincipal() string {
+	want := r.Env.Get(environ.Principal)
+	if want == environ.AnyPrincipal || len(r.Roles) > 0 || r.Config.Profile != "" || !r.CouldBeAnyone() {
+		return ""
+	}
+	return want
 }
 
 // checkOrigin refuses other credentials than those that a context was added with.

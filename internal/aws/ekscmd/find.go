@@ -71,6 +71,11 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	if err := id.pin(); err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
 		return cloud.Found{}, err
 	}
+	if !q.IsGuess() {
+		if err := id.pinPrincipal(ctx, q.Offline); err != nil {
+			return cloud.Found{}, err
+		}
+	}
 	alias := id.alias
 	alias.Name, alias.Region = q.Name[strings.LastIndex(q.Name, "/")+1:], id.entry.Region
 	cluster := cloud.Cluster{Name: q.Name, Config: id.entry, Env: id.env, Alias: alias}
@@ -165,6 +170,30 @@ func (id *identity) pin() error {
 		id.entry.Region = now.Network.Region
 	}
 	id.source, id.alias.Profile = now.String(), id.entry.Profile
+	return nil
+}
+
+// pinPrincipal records whose the credentials are, if they could be anyone's. That is
+// before any role, which may be unset later.
+func (id *identity) pinPrincipal(ctx context.Context, offline bool) error {
+	root, err := id.entry.withoutRoles().snapshot(id.opts)
+	if err != nil || id.env.Get(environ.Require) == "" || !root.CouldBeAnyone() {
+		return nil // pin has reported any error
+	}
+	name := id.opts.Env.Get(environ.Principal)
+	if name == "" {
+		name, err = root.Owner(ctx)
+	}
+	switch _, isInstance := root.Root.(awsconfig.Instance); {
+	case err == nil:
+		id.env = id.env.With(environ.Principal + "=" + name)
+	case !isInstance || !errors.Is(err, token.ErrLogin):
+		return remedy.UnknownPrincipal(err)
+	case !offline:
+		return err
+	default: // there are no credentials here, so the entry is for another machine
+		id.env = nil
+	}
 	return nil
 }
 

@@ -60,6 +60,13 @@ func (c *chain) mint(ctx context.Context) (token.Token, error) {
 	if c.machineAccount == "" || c.Config.CacheOpaque {
 		minted.Key = c.Key()
 	}
+	if want := c.RequiredPrincipal(); want != "" {
+		if name, err := c.bearer(ctx, minted); err != nil {
+			return token.Token{}, err
+		} else if name != want {
+			return token.Token{}, remedy.OtherPrincipal(want, name)
+		}
+	}
 	return minted, nil
 }
 
@@ -206,10 +213,7 @@ func (c *chain) principal(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if name := c.confirmedName(); name != "" {
-		return name, nil
-	}
-	return c.nameFromTokenInfo(ctx, t)
+	return c.bearer(ctx, t)
 }
 
 // confirmedName returns the name that minting has confirmed, or "". The account in a
@@ -229,7 +233,11 @@ func (c *chain) confirmedName() string {
 	}
 }
 
-func (c *chain) nameFromTokenInfo(ctx context.Context, t token.Token) (string, error) {
+// bearer returns whom a token that c has minted is for. It asks Google only if it has to.
+func (c *chain) bearer(ctx context.Context, t token.Token) (string, error) {
+	if name := c.confirmedName(); name != "" {
+		return name, nil
+	}
 	type tokenInfo struct {
 		Email  string `json:"email"`
 		Client string `json:"azp"`

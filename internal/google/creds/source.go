@@ -138,6 +138,9 @@ func (s Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	return httpx.Principal{Name: name, ClockSkew: api.Skew}, err
 }
 
+// KnownPrincipal returns the name that [Snapshot.Principal] would, or "" if that needs the network.
+func (s Snapshot) KnownPrincipal() string { return (&chain{Resolved: s.Resolved}).confirmedName() }
+
 // Lookup returns a client whose calls share the tokens of a cache. A nil one means
 // a new cache, on the configuration's store.
 func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*Lookup, error) {

@@ -32,6 +32,16 @@ func (s *Resolved) Origin() string {
 	return "file"
 }
 
+// RequiredPrincipal returns who a context demands that the credentials are, or "".
+// After an impersonation it makes no difference whose they were.
+func (s *Resolved) RequiredPrincipal() string {
+	want := s.Env.Get(environ.Principal)
+	if want == environ.AnyPrincipal || len(s.Impersonate) > 0 || s.Origin() == "" {
+		return ""
+	}
+	return want
+}
+
 // checkOrigin refuses other credentials than those that a context was added with.
 func (s *Resolved) checkOrigin(err error) error {
 	switch want := s.Env.Get(environ.Require); {

@@ -86,7 +86,13 @@ func (s *Resolved) useMachine() error {
 
 // checkPassedOver fails if a variable names an identity that the login does not read,
 // and the machine's would be used in its place. Asking for ADC is asking for just that.
+// It also fails for an empty variable that it reads, unless a context requires the machine's.
 func (s *Resolved) checkPassedOver() error {
+	read := map[LoginKind][]string{LoginADC: {adcVariable}, LoginTerraform: append(TerraformNames(), adcVariable)}
+	if name := s.Env.FirstEmpty(read[s.Login]...); name != "" && s.Env.Get(environ.Require) == "" {
+		return token.ErrConfig.Errorf("%s is set but empty, which leaves only the machine's own service account", name).
+			WithRemedy("give it a value; to use that account, unset it")
+	}
 	if s.Config.Login == LoginADC || s.Config.Login == LoginTerraform {
 		return nil
 	}

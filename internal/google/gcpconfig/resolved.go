@@ -141,7 +141,7 @@ func (s *Resolved) Key() token.Key {
 	if !known || s.IsOpaque() && !s.Config.CacheOpaque {
 		return token.Key{}
 	}
-	parts := []string{"gke", s.Account, strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
+	parts := []string{"gke", s.Account, s.RequiredPrincipal(), strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
 	return token.NewKey(append(parts, root...)...)
 }
 

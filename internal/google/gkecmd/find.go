@@ -13,6 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -84,6 +85,13 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 	if err == nil || s.Account != "" {
 		flags, pinned = s.pin(flags)
 		identity = s.Description
+	}
+	if pinned.FirstEmpty(environ.Principal) != "" && !q.IsGuess() {
+		who, err := s.root().Principal(ctx)
+		if err != nil {
+			return cloud.Found{}, remedy.UnknownPrincipal(err)
+		}
+		pinned[len(pinned)-1] += who.Name
 	}
 	if q.All {
 		found, err = f.findAll(ctx, s, q)
@@ -212,11 +220,15 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 		return nil, nil, err
 	}
 	c, env := s.pin(c)
+	if env.FirstEmpty(environ.Principal) != "" {
+		return nil, nil, remedy.UnknownPrincipal(token.ErrConfig.Errorf("only Google can name %s", s.Description).WithRemedy("give the same flags to kubeconfig add"))
+	}
 	return c, env, nil
 }
 
 // pin sets each variable that the source reads, even to nothing. It leaves only a
-// secret or a job's file to the shell, and then requires that.
+// secret or a job's file to the shell, and then requires that, from the same principal.
+// That is the last variable, and is empty if only Google can tell.
 func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
 	// The project only says where the cluster is.
 	c.Project, c.Config.Login, c.Account, c.Impersonate = "", s.Login, s.Account, s.Impersonate
@@ -241,5 +253,15 @@ func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
 	if origin != "" {
 		pinned = append(pinned, environ.Require+"="+origin)
 	}
+	if _, isPath := pinned.Lookup(origin); origin != "" && origin != "file" && !isPath {
+		pinned = append(pinned, environ.Principal+"="+cmp.Or(env.Get(environ.Principal), s.root().KnownPrincipal()))
+	}
 	return c, pinned
+}
+
+// root returns the identity before any impersonation, which may be unset later.
+func (s snapshot) root() creds.Snapshot {
+	root := *s.Resolved
+	root.Impersonate = nil
+	return creds.Snapshot{Resolved: &root}
 }

@@ -135,7 +135,7 @@ func pin(inv cloud.Invocation, sources []string, opts cloud.Options) (cloud.Invo
 		return traits&cloud.Identity == 0 || traits&(cloud.Path|cloud.Harmless) == 0
 	})
 	kept = withoutEmpty(kept)
-	opts.Common, opts.Env = inv.Common, slices.Concat(files, opts.Env, kept)
+	opts.Common, opts.Env = inv.Common, slices.Concat(withoutEmpty(files), opts.Env, kept)
 	config, pinned, err := inv.Config.Pin(opts)
 	if err != nil {
 		return inv, err

@@ -93,6 +93,24 @@ const SSHKeyData = "KUBE_CLOUD_AUTH_SSH_KEY_DATA"
 // credentials that it was added with, where no flag can select those.
 const Require = "KUBE_CLOUD_AUTH_REQUIRE"
 
+// Principal is the variable that also says whose they must be, where credentials of
+// that kind could be anyone's. [AnyPrincipal] turns that check off.
+const (
+	Principal    = "KUBE_CLOUD_AUTH_PRINCIPAL"
+	AnyPrincipal = "any"
+)
+
+// FirstEmpty returns the first of the named variables that is set to nothing, as a CI
+// job's is when its secret is missing, or "".
+func (e Env) FirstEmpty(names ...string) string {
+	for _, name := range names {
+		if value, set := e.Lookup(name); set && strings.TrimSpace(value) == "" {
+			return name
+		}
+	}
+	return ""
+}
+
 // ForChild returns the environment for a child process: a copy without [SSHKeyData],
 // or AWS's empty variables, which the AWS CLI does not take for unset. It is never nil,
 // which os/exec would take for this process's.

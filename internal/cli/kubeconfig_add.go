@@ -18,6 +18,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -206,7 +207,9 @@ func isTerraform(format string) bool { return strings.HasPrefix(format, "terrafo
 func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune, useProvider bool) error {
 	host := a.host(q.Invocation.Common)
 	q.Progress = a.progress
-	if !isTerraform(format) {
+	if isTerraform(format) { // a block records no principal, so the cloud is not asked for one
+		host.Env = host.Env.With(environ.Principal + "=" + environ.AnyPrincipal)
+	} else {
 		q.Before, _ = kubeconfig.Load(editor.Path, a.env) // it may be missing, and the edit reports anything else
 	}
 	found, err := setup.LookUp(ctx, q, host)

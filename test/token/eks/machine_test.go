@@ -46,7 +46,7 @@ func TestTheMachineIsUsedIfNothingNamesAnotherIdentity(t *testing.T) {
 	u := newUser(t)
 	u.SetInstance(roleARN("node"), "")
 	u.config("[default]", "output = json", "[profile default]", "region = eu-west-1", "[profile dev]", u.iamUser("dev").INI())
-	u.Setenv("AWS_SHARED_CREDENTIALS_FILE="+os.DevNull, "AWS_ACCESS_KEY_ID=")
+	u.Setenv("AWS_SHARED_CREDENTIALS_FILE="+os.DevNull, "AWS_SESSION_TOKEN=")
 	if who, err := u.VerifyEKS(u.WantCredential(u.token()).Token, clitest.Cluster); err != nil || !strings.Contains(who.Name, "/node/") {
 		t.Errorf("signed in as %s, %v", who.Name, err)
 	}

@@ -307,6 +307,7 @@ func TestAScriptNamedLikeAPluginIsNeverBypassed(t *testing.T) {
 				u.want(name, read(), nobody)
 			}
 			u.WantFailure(u.Run("token"), 2, "wrapper")
+			check.Contains(t, u.Run("doctor").Stdout, name+" is a script")
 			u.Run("kubeconfig", "convert")
 			if after := u.restConfig().ExecProvider; after.Command != before.Command || !slices.Equal(after.Args, before.Args) {
 				t.Errorf("it was converted to %s %q", after.Command, after.Args)

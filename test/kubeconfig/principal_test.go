@@ -118,13 +118,15 @@ func TestAddWithNoLookUpStillNeedsThePrincipal(t *testing.T) {
 	u := awsUser(t)
 	add := []string{"kubeconfig", "add", "eks", "prod", "--server", "https://eks.example.com", "--certificate-authority", u.Write("ca.pem", string(u.Cloud.CAPEM))}
 	reader, admin := inSession(u, readOnlySession+"1"), inSession(u, adminSession+"1")
-	u.Cloud.Break(fakecloud.GetCallerIdentity, fakecloud.Status(403).Times(1))
+	u.Cloud.Break(fakecloud.GetCallerIdentity, fakecloud.Status(403))
 	if r := reader.Run(add...); r.Code == 0 {
 		t.Error(r)
 	} else {
 		check.Contains(t, r.Stderr, "KUBE_CLOUD_AUTH_PRINCIPAL")
 	}
 	wantNoKubeconfig(u)
+	kubeconfig(reader, "add eks prod -o terraform")
+	u.Cloud.Restore(fakecloud.GetCallerIdentity)
 
 	u.Cloud.ResetCalls()
 	kubeconfig(reader.With("KUBE_CLOUD_AUTH_PRINCIPAL=any"), "", add[1:]...)

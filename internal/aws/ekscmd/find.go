@@ -68,13 +68,11 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	}
 	id := f.newIdentity(flags, q.Options)
 	id.alias.AccountName = accountName
-	if err := id.pin(); err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
+	switch err := id.pin(ctx); {
+	case q.Offline && errors.Is(err, token.ErrLogin) && !errors.Is(err, remedy.ErrUnknownPrincipal):
+		id.env = nil // there are no credentials here, so the entry is for another machine
+	case err != nil:
 		return cloud.Found{}, err
-	}
-	if !q.IsGuess() {
-		if err := id.pinPrincipal(ctx, q.Offline); err != nil {
-			return cloud.Found{}, err
-		}
 	}
 	alias := id.alias
 	alias.Name, alias.Region = q.Name[strings.LastIndex(q.Name, "/")+1:], id.entry.Region
@@ -161,7 +159,7 @@ func (id *identity) explain(err error) error {
 }
 
 // pin makes the entry choose the present identity and region in any shell.
-func (id *identity) pin() error {
+func (id *identity) pin(ctx context.Context) error {
 	now, err := id.entry.snapshot(id.opts)
 	if err != nil {
 		return err
@@ -170,31 +168,28 @@ func (id *identity) pin() error {
 		id.entry.Region = now.Network.Region
 	}
 	id.source, id.alias.Profile = now.String(), id.entry.Profile
-	return nil
+	if id.env.Get(environ.Require) == "" || !now.CouldBeAnyone() {
+		return nil
+	}
+	principal, err := id.principal(ctx)
+	id.env = id.env.With(environ.Principal + "=" + principal)
+	return err
 }
 
-// pinPrincipal records whose the credentials are, if they could be anyone's. That is
-// before any role, which may be unset later.
-func (id *identity) pinPrincipal(ctx context.Context, offline bool) error {
+// principal returns whose the credentials are before any role, which may be unset later.
+func (id *identity) principal(ctx context.Context) (string, error) {
+	if given := id.opts.Env.Get(environ.Principal); given != "" {
+		return given, nil
+	}
 	root, err := id.entry.withoutRoles().snapshot(id.opts)
-	if err != nil || id.env.Get(environ.Require) == "" || !root.CouldBeAnyone() {
-		return nil // pin has reported any error
+	if err != nil {
+		return "", err
 	}
-	name := id.opts.Env.Get(environ.Principal)
-	if name == "" {
-		name, err = root.Owner(ctx)
+	name, err := root.Owner(ctx)
+	if _, isInstance := root.Root.(awsconfig.Instance); err == nil || isInstance && errors.Is(err, token.ErrLogin) { // this may not be EC2
+		return name, err
 	}
-	switch _, isInstance := root.Root.(awsconfig.Instance); {
-	case err == nil:
-		id.env = id.env.With(environ.Principal + "=" + name)
-	case !isInstance || !errors.Is(err, token.ErrLogin):
-		return remedy.UnknownPrincipal(err)
-	case !offline:
-		return err
-	default: // there are no credentials here, so the entry is for another machine
-		id.env = nil
-	}
-	return nil
+	return "", remedy.UnknownPrincipal(err)
 }
 
 func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {

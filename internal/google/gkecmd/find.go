@@ -75,6 +75,7 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 	var found cloud.Found
 	var pinned environ.Env
 	var identity string
+	typed := flags
 	name := creds.ClusterName{Project: flags.Project, Location: location, Name: q.Name}
 	s, err := flags.snapshot(q.Options)
 	if err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
@@ -86,12 +87,18 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 		flags, pinned = s.pin(flags)
 		identity = s.Description
 	}
-	if pinned.FirstEmpty(environ.Principal) != "" && !q.IsGuess() {
+	if pinned.FirstEmpty(environ.Principal) != "" {
 		who, err := s.root().Principal(ctx)
-		if err != nil {
+		switch _, isMachine := s.Root.(gcpconfig.Machine); {
+		case err == nil:
+			pinned[len(pinned)-1] += who.Name
+		case !isMachine || !errors.Is(err, token.ErrLogin):
 			return cloud.Found{}, remedy.UnknownPrincipal(err)
+		case q.Offline: // there are no credentials here, so the entry is for another machine
+			flags, pinned, identity = typed, nil, ""
+		default:
+			return cloud.Found{}, err
 		}
-		pinned[len(pinned)-1] += who.Name
 	}
 	if q.All {
 		found, err = f.findAll(ctx, s, q)

@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -209,7 +210,8 @@ func (p *plan) merged(name string, found Entry) (_ Entry, err error) {
 		where := flagsOf(found.Invocation.Config.Args()).without(flagsOf(found.Invocation.Config.WithoutCluster().Args()).Names)
 		typed = Flags{slices.Concat(typed.Names, where.Names), slices.Concat(typed.Args, where.Args)}
 	}
-	e.Invocation, err = merge(e.Invocation, typed.without(tunnelFlags()), found.Invocation.Config, cloud.Options{Env: p.shell, Files: p.memo})
+	shell := p.shell.With(found.Invocation.Env.Only(environ.Principal)...) // which only a look-up may know
+	e.Invocation, err = merge(e.Invocation, typed.without(tunnelFlags()), found.Invocation.Config, cloud.Options{Env: shell, Files: p.memo})
 	if err != nil {
 		return e, fmt.Errorf("the context %q: %w", name, err)
 	}

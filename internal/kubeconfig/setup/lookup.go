@@ -174,7 +174,8 @@ func (q Query) contextOfCluster(ctx context.Context, x existing, host plugin.Hos
 		return ""
 	}
 	var where cloud.AliasFields
-	host.Logger = slog.New(slog.DiscardHandler)
+	// This guess is not written, so it needs no principal, and no network.
+	host.Logger, host.Env = slog.New(slog.DiscardHandler), host.Env.With(environ.Principal+"="+environ.AnyPrincipal)
 	offline := cloud.Query{Options: plugin.Open(q.Invocation, host).Options(), Name: q.Name, Offline: true}
 	offline.WithLogin = func(_ cloud.Config, try func() error) error { return try() }
 	if guess, err := q.Finder.Find(ctx, offline); err == nil {

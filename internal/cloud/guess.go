@@ -1,4 +1,0 @@
-package cloud
-
-// IsGuess reports whether only the cluster's name is wanted, and no entry is written.
-func (q Query) IsGuess() bool { return q.Offline && q.Tunnel.Server == "" }

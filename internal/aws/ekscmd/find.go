@@ -68,10 +68,10 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
 	}
 	id := f.newIdentity(flags, q.Options)
 	id.alias.AccountName = accountName
-	switch err := id.pin(ctx); {
-	case q.Offline && errors.Is(err, token.ErrLogin) && !errors.Is(err, remedy.ErrUnknownPrincipal):
-		id.env = nil // there are no credentials here, so the entry is for another machine
-	case err != nil:
+	if err := id.pin(); err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
+		return cloud.Found{}, err
+	}
+	if err := id.pinPrincipal(ctx, q.Offline); err != nil {
 		return cloud.Found{}, err
 	}
 	alias := id.alias
@@ -159,7 +159,7 @@ func (id *identity) explain(err error) error {
 }
 
 // pin makes the entry choose the present identity and region in any shell.
-func (id *identity) pin(ctx context.Context) error {
+func (id *identity) pin() error {
 	now, err := id.entry.snapshot(id.opts)
 	if err != nil {
 		return err
@@ -168,28 +168,31 @@ func (id *identity) pin(ctx context.Context) error {
 		id.entry.Region = now.Network.Region
 	}
 	id.source, id.alias.Profile = now.String(), id.entry.Profile
-	if id.env.Get(environ.Require) == "" || !now.CouldBeAnyone() {
-		return nil
-	}
-	principal, err := id.principal(ctx)
-	id.env = id.env.With(environ.Principal + "=" + principal)
-	return err
+	return nil
 }
 
-// principal returns whose the credentials are before any role, which may be unset later.
-func (id *identity) principal(ctx context.Context) (string, error) {
-	if given := id.opts.Env.Get(environ.Principal); given != "" {
-		return given, nil
+// pinPrincipal records whose the credentials are, if they could be anyone's. That is
+// before any role, which may be unset later.
+func (id *identity) pinPrincipal(ctx context.Context, offline bool) error {
+	if id.env.Get(environ.Require) == "" {
+		return nil
 	}
 	root, err := id.entry.withoutRoles().snapshot(id.opts)
-	if err != nil {
-		return "", err
+	if err != nil || !root.CouldBeAnyone() {
+		return err
 	}
-	name, err := root.Owner(ctx)
-	if _, isInstance := root.Root.(awsconfig.Instance); err == nil || isInstance && errors.Is(err, token.ErrLogin) { // this may not be EC2
-		return name, err
+	_, isInstance := root.Root.(awsconfig.Instance)
+	principal := id.opts.Env.Get(environ.Principal)
+	if principal == "" && isInstance && offline { // the entry may be for another machine
+		principal = environ.AnyPrincipal
+	} else if principal == "" {
+		principal, err = root.Owner(ctx)
 	}
-	return "", remedy.UnknownPrincipal(err)
+	if err != nil && (!isInstance || !errors.Is(err, token.ErrLogin)) { // or else there are no credentials
+		err = remedy.UnknownPrincipal(err)
+	}
+	id.env = id.env.With(environ.Principal + "=" + principal)
+	return err
 }
 
 func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {

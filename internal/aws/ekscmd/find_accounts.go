@@ -197,7 +197,10 @@ func checkCase(roles, wanted []string) error {
 
 // prepare pins the identity, and works out what it can without the network.
 func (a *account) prepare(ctx context.Context, s *cloud.Search) (err error) {
-	if err = a.pin(ctx); err != nil {
+	if err = a.pin(); err != nil {
+		return err
+	}
+	if err = a.pinPrincipal(ctx, false); err != nil {
 		return err
 	}
 	if a.home, err = a.in(ctx, s, a.lookUp.Region); err != nil {

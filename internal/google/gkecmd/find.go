@@ -75,7 +75,6 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 	var found cloud.Found
 	var pinned environ.Env
 	var identity string
-	typed := flags
 	name := creds.ClusterName{Project: flags.Project, Location: location, Name: q.Name}
 	s, err := flags.snapshot(q.Options)
 	if err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
@@ -88,17 +87,11 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 		identity = s.Description
 	}
 	if pinned.FirstEmpty(environ.Principal) != "" {
-		who, err := s.root().Principal(ctx)
-		switch _, isMachine := s.Root.(gcpconfig.Machine); {
-		case err == nil:
-			pinned[len(pinned)-1] += who.Name
-		case !isMachine || !errors.Is(err, token.ErrLogin):
-			return cloud.Found{}, remedy.UnknownPrincipal(err)
-		case q.Offline: // there are no credentials here, so the entry is for another machine
-			flags, pinned, identity = typed, nil, ""
-		default:
+		principal, err := s.askPrincipal(ctx, q.Offline)
+		if err != nil {
 			return cloud.Found{}, err
 		}
+		pinned[len(pinned)-1] += principal
 	}
 	if q.All {
 		found, err = f.findAll(ctx, s, q)
@@ -264,6 +257,18 @@ func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
 		pinned = append(pinned, environ.Principal+"="+cmp.Or(env.Get(environ.Principal), s.root().KnownPrincipal()))
 	}
 	return c, pinned
+}
+
+func (s snapshot) askPrincipal(ctx context.Context, offline bool) (string, error) {
+	_, isMachine := s.Root.(gcpconfig.Machine)
+	if isMachine && offline { // the entry may be for another machine
+		return environ.AnyPrincipal, nil
+	}
+	who, err := s.root().Principal(ctx)
+	if err != nil && !isMachine { // where a machine names no account, there are no credentials
+		err = remedy.UnknownPrincipal(err)
+	}
+	return who.Name, err
 }
 
 // root returns the identity before any impersonation, which may be unset later.

@@ -15,14 +15,11 @@ func OtherPrincipal(want, got string) error {
 		WithRemedy("provide the former's credentials; for the latter, add another context with: kube-cloud-auth kubeconfig add ... --alias NAME")
 }
 
-// ErrUnknownPrincipal is wrapped by [UnknownPrincipal].
-var ErrUnknownPrincipal = errors.New("cannot tell whose credentials these are, which the context has to record")
-
 // UnknownPrincipal is the error for an entry whose [environ.Principal] could not be found out.
 func UnknownPrincipal(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return err
 	}
-	return cmp.Or(token.KindOf(err), token.ErrConfig).Errorf("%w: %w", ErrUnknownPrincipal, err).
+	return cmp.Or(token.KindOf(err), token.ErrConfig).Errorf("cannot tell whose credentials these are, which the context has to record: %w", err).
 		WithRemedy("%s; or set %s to their owner, or to %q to let it sign in as anyone", cmp.Or(token.Remedy(err), "try again"), environ.Principal, environ.AnyPrincipal)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -141,6 +142,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 		append(other.Env(), "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+otherFile),
 		{"AWS_SHARED_CREDENTIALS_FILE=" + u.Write("other", "[default]\n"+other.INI()+"\n[dev]\n"+other.INI()), "GOOGLE_APPLICATION_CREDENTIALS=" + otherFile},
 		{"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=" + readerRobot},
+		append(u.Cloud.AddSession(readOnlySession+"1", time.Hour).Env(), "CLOUDSDK_AUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken(devEmail)),
+		append(u.Cloud.AddSession(adminSession+"1", time.Hour).Env(), "CLOUDSDK_AUTH_ACCESS_TOKEN="+u.Cloud.AddAccessToken(adminEmail)),
 	}
 
 	// Other tools wrote the first contexts. Two of them share a user.
@@ -156,8 +159,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 		c.AuthInfos[context], c.Contexts[context] = &clientcmdapi.AuthInfo{Exec: exec}, &clientcmdapi.Context{Cluster: cluster, AuthInfo: context}
 	}
 	write(prodARN, prodARN, "aws eks get-token --cluster-name prod --profile dev", "AWS_SHARED_CREDENTIALS_FILE="+u.Path(".aws/credentials"))
-	write("eks-keys", prodARN, "aws eks get-token --cluster-name prod", keys.Env()...)
-	write(prodGKE, prodGKE, "gke-gcloud-auth-plugin --account "+devEmail, "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=", "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
+	write("eks-keys", prodARN, "aws eks get-token --cluster-name prod", append(keys.Env(), "AWS_SESSION_TOKEN=")...)
+	write(prodGKE, prodGKE, "gke-gcloud-auth-plugin --account "+devEmail, "CLOUDSDK_AUTH_ACCESS_TOKEN=", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE=", "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT=")
 	c.Contexts["eks-a"] = c.Contexts[prodARN]
 	check.NoError(t, clientcmd.WriteToFile(*c, u.Path(config)))
 	return w

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -45,11 +46,33 @@ func (q Query) Search(ctx context.Context, search func(context.Context, *Search)
 	}
 	q.Run = cmp.Or(q.Run, new(Run))
 	s := &Search{Query: q}
+	if q.Store != nil {
+		memory, _ := Once(ctx, s, []string{"store"}, func() (*cache.Memory, error) { return cache.NewMemory(0), nil })
+		s.Store = runStore{memory, q.Store}
+	}
 	if err := search(ctx, s); err != nil {
 		return Found{}, s.explain(ctx, err)
 	}
 	s.groupSkips(ctx)
 	return s.Found, nil
+}
+
+// A runStore lets identities share a source, and its MFA code, even if the cache is broken.
+type runStore struct {
+	*cache.Memory
+	cache cache.Store
+}
+
+func (s runStore) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
+	e, found, _ := s.Memory.Load(ctx, key)
+	if !found {
+		e, found, _ = s.cache.Load(ctx, key) // an error would prevent Save, which reports it instead
+	}
+	return e, found, nil
+}
+
+func (s runStore) Save(ctx context.Context, e cache.Entry) error {
+	return errors.Join(s.Memory.Save(ctx, e), s.cache.Save(ctx, e))
 }
 
 // explain replaces a cancellation that the timeout caused.

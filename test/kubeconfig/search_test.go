@@ -212,6 +212,14 @@ func TestASearchSignsInOnceWithoutTheCache(t *testing.T) {
 		wantOnce(t, r, "16 added", "without the cache")
 		u.WantCalls(fakecloud.SSOGetRoleCredentials, 8)
 	})
+	t.Run("a shared source", func(t *testing.T) { // which may take an MFA code
+		t.Parallel()
+		u := clitest.New(t)
+		hub := u.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/hub", Trust: []string{devARN}})
+		u.Write(".aws/config", "[profile keys]\n"+u.AddUser(devARN).INI()+"[profile base]\nsource_profile = keys\nrole_arn = "+hub.ARN+"\n"+roleProfiles(u, 8, hub.ARN))
+		wantOnce(t, kubeconfig(u, searchProfiles, "--cache-dir", u.Write("not-a-directory", "")), "8 added", "without the cache")
+		u.WantCalls(fakecloud.AssumeRole, 1+8)
+	})
 	t.Run("gke", func(t *testing.T) {
 		u := projectsUser(t, 8)
 		wantOnce(t, kubeconfig(u, searchProjects, "--cache-dir", u.Write("not-a-directory", "")), "8 added")

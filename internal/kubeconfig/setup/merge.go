@@ -130,12 +130,12 @@ func merge(inv cloud.Invocation, typed Flags, found cloud.Config, opts cloud.Opt
 // pin replaces the variables that chose inv's old source. Its files still count
 // where the shell names none, and its secrets stay.
 func pin(inv cloud.Invocation, sources []string, opts cloud.Options) (cloud.Invocation, error) {
-	files := filterVariables(inv.Env, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Path != 0 })
-	kept := filterVariables(inv.Env, func(traits cloud.Trait, _ bool) bool {
+	set := withoutEmpty(inv.Env)
+	files := filterVariables(set, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Path != 0 })
+	kept := filterVariables(set, func(traits cloud.Trait, _ bool) bool {
 		return traits&cloud.Identity == 0 || traits&(cloud.Path|cloud.Harmless) == 0
 	})
-	kept = withoutEmpty(kept)
-	opts.Common, opts.Env = inv.Common, slices.Concat(withoutEmpty(files), opts.Env, kept)
+	opts.Common, opts.Env = inv.Common, slices.Concat(files, opts.Env, kept)
 	config, pinned, err := inv.Config.Pin(opts)
 	if err != nil {
 		return inv, err

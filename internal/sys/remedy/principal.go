@@ -2,8 +2,6 @@ package remedy
 
 import (
 	"cmp"
-	"context"
-	"errors"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -17,9 +15,6 @@ func OtherPrincipal(want, got string) error {
 
 // UnknownPrincipal is the error for an entry whose [environ.Principal] could not be found out.
 func UnknownPrincipal(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return err
-	}
 	return cmp.Or(token.KindOf(err), token.ErrConfig).Errorf("cannot tell whose credentials these are, which the context has to record: %w", err).
 		WithRemedy("%s; or set %s to their owner, or to %q to let it sign in as anyone", cmp.Or(token.Remedy(err), "try again"), environ.Principal, environ.AnyPrincipal)
 }

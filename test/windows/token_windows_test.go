@@ -46,8 +46,11 @@ func readCache(u *clitest.User) string {
 
 func TestBothTokensAreCachedInFiles(t *testing.T) {
 	u := newUser(t)
-	if token := signInToBoth(u); !strings.Contains(readCache(u), token) {
-		t.Error("the token is not in the cache directory")
+	if token := signInToBoth(u); strings.Contains(readCache(u), token) {
+		t.Error("the token can be read in the cache directory")
+	}
+	if list := u.Run("cache", "list").Stdout; strings.Count(list, " file ") != 3 {
+		t.Errorf("want two tokens and a role's keys in files, got %s", list)
 	}
 }
 

@@ -65,6 +65,9 @@ func TestCredentialManagerKeepsSecretsOffDisk(t *testing.T) {
 	if strings.Contains(readCache(u), token) {
 		t.Error("the token is on disk")
 	}
+	if list := u.Run("cache", "list").Stdout; strings.Count(list, " keyring ") != 3 {
+		t.Errorf("want every entry sealed by the keyring, got %s", list)
+	}
 }
 
 func TestCredentialProcessIsABatchFile(t *testing.T) {

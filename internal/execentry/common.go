@@ -72,9 +72,9 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
 		fs.Var(OneOf(&c.Login, "auto", "always", "never"), "login", "start a login that has expired: auto (the default: only on a terminal), always or never")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
-		fs.Var((*PositiveDuration)(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
+		fs.Var(PositiveDuration(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
 		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
-		fs.VarPF((*Verbosity)(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
+		fs.VarPF(Verbosity(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
 	})
 	c.Tunnel.Bind(fs)
 }
@@ -98,7 +98,7 @@ func (t *Tunnel) Bind(fs *pflag.FlagSet) {
 		fs.BoolVar(&t.SSHAcceptNew, "ssh-accept-new", false, "trust and record an unknown host key")
 		fs.StringVar(&t.SSHConfig, "ssh-config", "", "OpenSSH configuration `file`")
 		fs.StringVar(&t.SSMDocument, "ssm-document", "", "`name` of the Systems Manager document for an ssm:// bastion (default: AWS's for a remote host)")
-		fs.Var((*PositiveDuration)(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
+		fs.Var(PositiveDuration(&t.IdleTimeout), "tunnel-idle-timeout", "stop the tunnel when it has been unused for this long (default 15m)")
 	})
 }
 

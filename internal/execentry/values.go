@@ -44,19 +44,21 @@ func (c choice[T]) Set(text string) error {
 	return nil
 }
 
-// A PositiveDuration also takes a bare number of seconds, as cloud CLIs do.
-type PositiveDuration time.Duration
+// PositiveDuration returns a flag that also takes a bare number of seconds, as cloud CLIs do.
+func PositiveDuration(value *time.Duration) pflag.Value { return (*positiveDuration)(value) }
 
-func (d *PositiveDuration) Type() string { return "duration" }
+type positiveDuration time.Duration
 
-func (d *PositiveDuration) String() string {
+func (d *positiveDuration) Type() string { return "duration" }
+
+func (d *positiveDuration) String() string {
 	if *d == 0 {
 		return ""
 	}
 	return time.Duration(*d).String()
 }
 
-func (d *PositiveDuration) Set(text string) error {
+func (d *positiveDuration) Set(text string) error {
 	if IsNumber(text) {
 		text += "s"
 	}
@@ -64,32 +66,36 @@ func (d *PositiveDuration) Set(text string) error {
 	if err != nil || parsed <= 0 {
 		return errors.New("want a length of time such as 45s or 2h")
 	}
-	*d = PositiveDuration(parsed)
+	*d = positiveDuration(parsed)
 	return nil
 }
 
-// A Verbosity is a switch that also takes the numeric levels of klog's -v.
-type Verbosity bool
+// Verbosity returns a switch that also takes the numeric levels of klog's -v.
+func Verbosity(value *bool) pflag.Value { return (*verbosity)(value) }
 
-func (v *Verbosity) Type() string   { return "bool" }
-func (v *Verbosity) String() string { return strconv.FormatBool(bool(*v)) }
+type verbosity bool
 
-func (v *Verbosity) Set(text string) error {
+func (v *verbosity) Type() string   { return "bool" }
+func (v *verbosity) String() string { return strconv.FormatBool(bool(*v)) }
+
+func (v *verbosity) Set(text string) error {
 	on, err := strconv.ParseBool(text)
 	if IsNumber(text) {
 		on, err = strings.Trim(text, "0") != "", nil
 	}
-	*v = Verbosity(on)
+	*v = verbosity(on)
 	return err
 }
 
-// A CommaList replaces its list each time it is set, as gcloud's flags do.
-type CommaList []string
+// CommaList returns a flag that replaces its list each time it is set, as gcloud's flags do.
+func CommaList(value *[]string) pflag.Value { return (*commaList)(value) }
 
-func (l *CommaList) Type() string   { return "list" }
-func (l *CommaList) String() string { return strings.Join(*l, ",") }
+type commaList []string
 
-func (l *CommaList) Set(text string) error {
+func (l *commaList) Type() string   { return "list" }
+func (l *commaList) String() string { return strings.Join(*l, ",") }
+
+func (l *commaList) Set(text string) error {
 	*l = nil
 	if text == "" {
 		return nil
@@ -144,13 +150,15 @@ func (s *strict) Set(text string) error {
 	return s.Value.Set(text)
 }
 
-// A NonEmptyList is a flag that may be repeated, and refuses an empty value.
-type NonEmptyList []string
+// NonEmptyList returns a flag that may be repeated, and refuses an empty value.
+func NonEmptyList(value *[]string) pflag.Value { return (*nonEmptyList)(value) }
 
-func (l *NonEmptyList) Type() string   { return "stringArray" }
-func (l *NonEmptyList) String() string { return strings.Join(*l, ",") }
+type nonEmptyList []string
 
-func (l *NonEmptyList) Set(text string) error {
+func (l *nonEmptyList) Type() string   { return "stringArray" }
+func (l *nonEmptyList) String() string { return strings.Join(*l, ",") }
+
+func (l *nonEmptyList) Set(text string) error {
 	if text == "" {
 		return ErrEmptyValue
 	}
@@ -159,6 +167,6 @@ func (l *NonEmptyList) Set(text string) error {
 }
 
 // These make it a [pflag.SliceValue].
-func (l *NonEmptyList) Append(text string) error     { return l.Set(text) }
-func (l *NonEmptyList) Replace(texts []string) error { *l = texts; return nil }
-func (l *NonEmptyList) GetSlice() []string           { return *l }
+func (l *nonEmptyList) Append(text string) error     { return l.Set(text) }
+func (l *nonEmptyList) Replace(texts []string) error { *l = texts; return nil }
+func (l *nonEmptyList) GetSlice() []string           { return *l }

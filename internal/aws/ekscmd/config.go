@@ -52,10 +52,10 @@ func (c *config) bindIdentity(fs *pflag.FlagSet) {
 	fs.StringVar(&c.SSORole, "sso-role", "", "the role's `name`, for --sso-session")
 	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
 	fs.BoolVar(&c.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
-	fs.Var((*execentry.NonEmptyList)(&c.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
+	fs.Var(execentry.NonEmptyList(&c.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
 	fs.StringArrayVar(&c.externalIDs, "external-id", nil, "external `ID` for every --role-arn, or repeated, for each in turn")
-	fs.Var((*execentry.NonEmptyList)(&c.sessionNames), "session-name", "session `name` for every --role-arn, or repeated, for each in turn")
-	fs.Var((*execentry.PositiveDuration)(&c.Duration), "duration", "session length for --role-arn (default 1h)")
+	fs.Var(execentry.NonEmptyList(&c.sessionNames), "session-name", "session `name` for every --role-arn, or repeated, for each in turn")
+	fs.Var(execentry.PositiveDuration(&c.Duration), "duration", "session length for --role-arn (default 1h)")
 	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
 	execentry.Strict(fs, "profile", "sso-session", "sso-account", "sso-role", "duration")
 }

@@ -25,7 +25,7 @@ func (c *config) bind(fs *pflag.FlagSet) {
 	fs.Var(execentry.OneOf(&c.Config.Login, "auto", "gcloud", "adc", "terraform"), "source", "whose login to use: auto (the default), gcloud, adc or terraform")
 	fs.StringVar(&c.Account, "account", "", "use the gcloud login of this `email` address")
 	fs.StringVar(&c.Project, "project", "", "Google Cloud `project`, as for gcloud")
-	fs.Var((*execentry.CommaList)(&c.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
+	fs.Var(execentry.CommaList(&c.Impersonate), "impersonate-service-account", "act as the last service account in this list, through the others")
 	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
 	fs.StringVar(&c.WorkloadIdentityProvider, "workload-identity-provider", "", "the full `name` of the provider that accepts the token of --oidc")
 	execentry.Strict(fs, "source", "account", "impersonate-service-account", "workload-identity-provider")

@@ -58,7 +58,7 @@ func (c *config) parse(inv *cloud.Invocation, args []string, env environ.Env) er
 	execentry.Reject(fs, "keep gke-gcloud-auth-plugin for Distributed Cloud Edge clusters", "use_edge_cloud", "location", "cluster")
 
 	// Of klog's flags, only those that mean "log to stderr" can be honoured.
-	fs.Var((*execentry.Verbosity)(&inv.Common.Verbose), "v", "")
+	fs.Var(execentry.Verbosity(&inv.Common.Verbose), "v", "")
 	fs.Bool("alsologtostderr", false, "")
 	execentry.AcceptOnly(fs, "logtostderr", "true", "messages always go to stderr; remove it").NoOptDefVal = "true"
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -102,7 +103,7 @@ func (u user) request(cfg *rest.Config) string {
 	}
 	defer reply.Body.Close()
 	users := u.server.Users()
-	if reply.StatusCode != 200 {
+	if reply.StatusCode != http.StatusOK {
 		return reply.Status
 	}
 	return users[len(users)-1]

@@ -169,7 +169,10 @@ func Union(named, found []string) []string {
 	return slices.Concat(named, slices.DeleteFunc(slices.Clone(found), func(value string) bool { return slices.Contains(named, value) }))
 }
 
-// Patterns is a flag that takes a list of globs, which ignore case.
+// Hyphenate returns an account's name as the name of a context has it.
+func Hyphenate(name string) string { return strings.Join(strings.Fields(name), "-") }
+
+// Patterns is a flag that takes a list of globs, which ignore case and take a space for a hyphen.
 type Patterns []string
 
 // Type implements [pflag.Value].
@@ -180,7 +183,7 @@ func (p *Patterns) String() string { return strings.Join(*p, ",") }
 // Set adds the patterns in a comma-separated list.
 func (p *Patterns) Set(list string) error {
 	for pattern := range strings.SplitSeq(list, ",") {
-		pattern = strings.ToLower(strings.TrimSpace(pattern))
+		pattern = strings.ToLower(Hyphenate(pattern))
 		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
 			return errors.New("give names or patterns, such as sandbox-*")
 		}
@@ -193,7 +196,7 @@ func (p *Patterns) Set(list string) error {
 func (p Patterns) Match(names ...string) bool {
 	for _, pattern := range p {
 		for _, name := range names {
-			if matched, _ := path.Match(pattern, strings.ToLower(name)); matched && name != "" {
+			if matched, _ := path.Match(pattern, strings.ToLower(Hyphenate(name))); matched && name != "" {
 				return true
 			}
 		}

@@ -192,7 +192,7 @@ func parseDestination(text string) (destination, error) {
 	hostOK := isWord(d.host, "._-+") || notIP == nil && isWord(d.host, ".:")
 	if !hostOK || !portOK || at >= 0 && !isWord(d.user, "._-+@") {
 		// The text is left out: USER:PASSWORD@HOST is a likely mistake.
-		return d, token.ErrConfig.Errorf("the bastion is not of the form [USER@]HOST[:PORT]").
+		return d, token.ErrConfig.Errorf("the bastion is not of the form [USER@]HOST[:PORT] or ssm://TARGET").
 			WithRemedy("use only letters, digits and . _ - + in its names; for others, define an alias in the SSH config")
 	}
 	return d, nil

@@ -166,6 +166,17 @@ func TestSyncGivesAColleagueWhatTheyMayUse(t *testing.T) {
 		c.edit("sandbox-*", "[sandbox-*, web]")
 		c.sync("gone       core-web")
 	})
+	for _, written := range []string{"Core Prod", "core-prod"} {
+		t.Run("an account written as "+written, func(t *testing.T) {
+			c := newColleague(t, "ReadOnly", "Admin")
+			c.portal.Accounts[1].Name = "Core Prod"
+			c.loggedIn().edit("- account: "+coreID, "- account: "+written)
+			c.sync("6 added")
+			check.Contains(t, argsOf(c.User, "Core-Prod-prod-1"), "--bastion ssm://")
+			c.edit("sandbox-*", "[sandbox-*, "+written+"]")
+			c.sync("2 gone")
+		})
+	}
 	t.Run("without an account", func(t *testing.T) {
 		c := newColleague(t).loggedIn()
 		c.sync("3 added", "you have no role in it", "clusters.yaml:19: it applies to no cluster")
@@ -193,7 +204,7 @@ func TestSyncFollowsTheFileAndTheClouds(t *testing.T) {
 	c.wantNothingToDo()
 
 	c.edit("bastion: ssm://tag:Name=bastion", "role-arn: "+readerRole)
-	c.sync("3 changed")
+	c.sync("3 changed", "its bastion was ssm://tag:Name=bastion, and is now none")
 	check.Contains(t, argsOf(c.User, "core-prod-1"), "--role-arn")
 	if wantNone(t, argsOf(c.User, "core-prod-1"), "--bastion"); c.clusterOf("core-prod-1").ProxyURL != "" {
 		t.Error("the tunnel's port is left")

@@ -244,7 +244,7 @@ func chooseRole(roles, wanted []string) (string, error) {
 		return roles[0], nil
 	case len(wanted) > 0:
 		return "", token.ErrConfig.Errorf("%w among %s, since --sso-role names none of them", errNoRole, strings.Join(roles, ", ")).
-			WithRemedy("add one to the list, as in: %s", shellword.Join("--sso-role", strings.Join(wanted, ",")+",ROLE"))
+			WithRemedy("check the spelling, or add one to the list, as in: %s", shellword.Join("--sso-role", strings.Join(wanted, ",")+",ROLE"))
 	}
 	return "", token.ErrConfig.Errorf("%w among %s", errNoRole, strings.Join(roles, ", ")).
 		WithRemedy("name one with --sso-role, which with --all takes a list in order of preference")

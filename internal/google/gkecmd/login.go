@@ -132,7 +132,7 @@ func (l login) CanStart() bool {
 
 func (l login) run(ctx context.Context, argv []string, messages io.Writer) error {
 	if !l.CanStart() {
-		return token.ErrConfig.Errorf("a Google login needs gcloud, which is not on PATH").
+		return token.ErrConfig.Errorf("logging in to or out of Google needs gcloud, which is not on PATH").
 			WithRemedy("install the Google Cloud CLI from https://cloud.google.com/sdk/docs/install, and run this again")
 	}
 	helpers := token.Helpers{Stdin: l.opts.Helpers.Stdin, Stderr: messages, Timeout: cmp.Or(l.opts.Timeout, cloud.LoginTimeout)}

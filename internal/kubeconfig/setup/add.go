@@ -7,6 +7,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -242,6 +243,10 @@ func (p *plan) applyAndReport(report *Addition) error {
 			e.Status = Added
 		case p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User):
 			e.Status = Changed
+			// Nobody typed this change, and a rule that has stopped matching looks like no other.
+			if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; e.marker.Team != "" && was != now {
+				e.addNote("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
+			}
 		default:
 			e.Status = Unchanged
 		}

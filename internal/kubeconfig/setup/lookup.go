@@ -298,9 +298,8 @@ func readCA(path string) ([]byte, error) {
 // expandAlias replaces each field such as {{.Name}} in template. The linker could
 // drop no unused method if text/template ran here, and the binary would be far larger.
 func expandAlias(template string, f cloud.AliasFields) (string, error) {
-	accountName := strings.Join(strings.Fields(f.AccountName), "-")
 	values := map[string]string{
-		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(accountName, f.Account), ".Project": f.Account,
+		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(cloud.Hyphenate(f.AccountName), f.Account), ".Project": f.Account,
 		".Region": f.Region, ".Location": f.Region, ".Profile": f.Profile, ".Role": f.Role,
 	}
 	var name strings.Builder
@@ -332,7 +331,7 @@ func checkAlias(template string) error {
 
 // checkCollisions refuses two entries that would overwrite each other.
 func checkCollisions(entries []Entry) error {
-	const remedy = "make the names differ with %s, as in '{{.Name}}-{{.Account}}-{{.Region}}'; {{.Profile}} tells profiles apart"
+	const remedy = "make the names differ with %s, as in '{{.Name}}-{{.Account}}-{{.Region}}'; {{.Profile}} and {{.Role}} tell identities apart"
 	byContext, byUser := map[string]Entry{}, map[string]Entry{}
 	for _, e := range entries {
 		if other, ok := byContext[e.Context]; ok {

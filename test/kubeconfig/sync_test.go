@@ -305,6 +305,10 @@ func TestSyncRemovesNothingThatItCouldNotCheck(t *testing.T) {
 		"a region fails":       {func(c *colleague) { c.Break(fakecloud.EKSListClusters, fakecloud.Garbage().In("us-east-2")) }, plugin.ExitUnreachable, "core-web"},
 		"an account is denied": {func(c *colleague) { c.DenyEKS(labID) }, 0, "lab-ci"},
 		"a role is misspelt":   {func(c *colleague) { c.edit("ReadOnly", "RaedOnly") }, 0, "lab-ci"},
+		"a region is misspelt": {func(c *colleague) {
+			c.edit("us-east-2", "us-east-9")
+			c.Break(fakecloud.EKSListClusters, fakecloud.Garbage().In("us-east-9"))
+		}, plugin.ExitUnreachable, "core-web"},
 		"a cluster is not active": {func(c *colleague) {
 			c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", coreID, "web"), Status: "CREATING"})
 		}, 0, "core-web"},

@@ -240,6 +240,8 @@ func (t *TeamFile) drops(old Entry, found Found) bool {
 		return listed && slices.ContainsFunc(found.Entries, func(e Entry) bool { return e.Identity() == old.Identity() })
 	case listed:
 		return true
+	case slices.ContainsFunc(found.Skipped, func(s cloud.Skipped) bool { return !s.Expected }):
+		return false // the place that failed may be this one, misspelt
 	}
 	// Its place was not searched. That is the file's choice, unless this shell has another identity.
 	return !slices.ContainsFunc(t.searches, func(s item) bool {

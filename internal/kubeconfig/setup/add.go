@@ -207,8 +207,8 @@ func (p *plan) merged(name string, found Entry) (_ Entry, err error) {
 		e.KeptIdentity = !slices.Equal(flagsOf(e.Invocation.Config.Args()).only(asked).Args, flagsOf(found.Invocation.Config.Args()).only(asked).Args)
 		typed = typed.without(identity)
 	}
-	if e.named { // a cluster that is created again may have another ID
-		where := flagsOf(found.Invocation.Config.Args()).without(flagsOf(found.Invocation.Config.WithoutCluster().Args()).Names)
+	if e.named {
+		where := clusterFlags(found.Invocation.Config)
 		typed = Flags{slices.Concat(typed.Names, where.Names), slices.Concat(typed.Args, where.Args)}
 	}
 	shell := p.shell.With(found.Invocation.Env.Only(environ.Principal)...) // which only a look-up may know
@@ -217,6 +217,12 @@ func (p *plan) merged(name string, found Entry) (_ Entry, err error) {
 		return e, fmt.Errorf("the context %q: %w", name, err)
 	}
 	return e, nil
+}
+
+// clusterFlags returns the flags that say which cluster config is for. They follow the
+// look-up, since a cluster that is created again may have another ID.
+func clusterFlags(config cloud.Config) Flags {
+	return flagsOf(config.Args()).without(flagsOf(config.WithoutCluster().Args()).Names)
 }
 
 func errNotOurs(e Entry) error {
@@ -243,8 +249,11 @@ func (p *plan) applyAndReport(report *Addition) error {
 			e.Status = Added
 		case p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User):
 			e.Status = Changed
-			// Nobody typed this change, and a rule that has stopped matching looks like no other.
-			if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; e.marker.Team != "" && was != now {
+			if e.marker.Team == "" {
+				continue
+			}
+			// A mistake in a team file's rule can remove a bastion, which would otherwise go unseen.
+			if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now {
 				e.addNote("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
 			}
 		default:

@@ -211,9 +211,7 @@ func (p *plan) synced(name string, found Entry, team string) (Entry, error) {
 			was = cloud.Union(was, Flags{Names: m.Flags}.only(tunnelFlags()).Names)
 		}
 	}
-	// A cluster that is created again may have another ID.
-	config := found.Invocation.Config
-	names = cloud.Union(names, flagsOf(config.Args()).without(flagsOf(config.WithoutCluster().Args()).Names).Names)
+	names = cloud.Union(names, clusterFlags(found.Invocation.Config).Names)
 	found.typed, found.setsIdentity = Flags{cloud.Union(names, was), flagsOf(found.Invocation.Args()[1:]).only(names).Args}, true
 	if user := p.AuthInfos[old.AuthInfo]; user == nil || found.replace || cloudName(old.Cluster) != found.Cluster {
 		if user != nil && holdsSecret(user) {

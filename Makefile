@@ -46,6 +46,8 @@ race:
 tools:
 	scripts/tools.sh system wine lab peers authenticator ssm powershell lint actionlint dist
 
+# The linter's cache records paths, so one that checkouts share reports on another's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint:
 	scripts/tools.sh lint actionlint
 	.tools/actionlint/bin/actionlint

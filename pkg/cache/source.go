@@ -147,7 +147,11 @@ func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token,
 			f.lead(ctx)
 			return f.token()
 		case leader:
-			go f.lead(ctx)
+			// The outcome is in f, and is waited for below.
+			_, _ = wait.Call(ctx, func() (*fetch, error) {
+				f.lead(ctx)
+				return f, nil
+			})
 		case !want.forced() && cached.usable(s.now()):
 			return s.hit(cached), nil
 		}

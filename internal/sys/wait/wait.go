@@ -5,7 +5,9 @@ package wait
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -29,11 +31,18 @@ func Announce(ctx context.Context, logger *slog.Logger, what string) (done func(
 }
 
 // Call returns what f does, or the error of ctx if that ends first. It is for a call
-// that cannot be cancelled, whose goroutine is then abandoned.
+// that cannot be cancelled, whose goroutine is then abandoned. A panic in f is
+// raised again in the caller, where it can be recovered, or dropped if that has left.
 func Call[T any](ctx context.Context, f func() (T, error)) (result T, _ error) {
 	var value T
 	done := make(chan error, 1)
+	panicked := make(chan string, 1)
 	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				panicked <- fmt.Sprintf("%v\n\n%s", cause, debug.Stack())
+			}
+		}()
 		var err error
 		value, err = f()
 		done <- err
@@ -41,6 +50,8 @@ func Call[T any](ctx context.Context, f func() (T, error)) (result T, _ error) {
 	select {
 	case err := <-done:
 		return value, err
+	case report := <-panicked:
+		panic(report)
 	case <-ctx.Done():
 		return result, ctx.Err()
 	}

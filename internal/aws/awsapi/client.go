@@ -166,7 +166,7 @@ func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
 		cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
 	}
 	return sts.NewFromConfig(cfg, func(o *sts.Options) {
-		c.setEndpoint(c.Network.Endpoints.STS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints["sts"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -174,7 +174,7 @@ func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
 func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
 	cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
 	return eks.NewFromConfig(cfg, func(o *eks.Options) {
-		c.setEndpoint(c.Network.Endpoints.EKS, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints["eks"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -182,7 +182,7 @@ func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
 func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
 	cfg.Region = region
 	return sso.NewFromConfig(cfg, func(o *sso.Options) {
-		c.setEndpoint(c.Network.Endpoints.SSO, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints["sso"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -190,7 +190,7 @@ func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
 func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
 	cfg.Region = region
 	return ssooidc.NewFromConfig(cfg, func(o *ssooidc.Options) {
-		c.setEndpoint(c.Network.Endpoints.SSOOIDC, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints["sso_oidc"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -198,7 +198,7 @@ func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
 func (c *Client) Signin(cfg aws.Config, region string) *signin.Client {
 	cfg.Region = RegionalName(region)
 	return signin.NewFromConfig(cfg, func(o *signin.Options) {
-		c.setEndpoint(c.Network.Endpoints.Signin, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+		c.setEndpoint(c.Network.Endpoints["signin"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 

@@ -134,7 +134,7 @@ func providerRoot(provider aws.CredentialsProvider, cacheKey string) Root {
 // As in the SDK, the first of its sources to have a setting decides.
 func applyAWSConfig(n *Network, cfg *aws.Config) {
 	if cfg.BaseEndpoint != nil {
-		n.Endpoints.STS, n.Endpoints.EKS = *cfg.BaseEndpoint, *cfg.BaseEndpoint
+		n.Endpoints["sts"], n.Endpoints["eks"] = *cfg.BaseEndpoint, *cfg.BaseEndpoint
 	}
 	ctx := context.Background()
 	for _, source := range slices.Backward(cfg.ConfigSources) {

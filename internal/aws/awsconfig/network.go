@@ -25,6 +25,7 @@ func (r *resolver) resolveNetwork(p profile) error {
 		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
 		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
 		CABundle:  r.env.ExpandHome(caBundle.text),
+		Endpoints: map[string]string{},
 	}
 	return cmp.Or(checkRegion(named), r.endpoints(p, &r.result.Network))
 }
@@ -44,19 +45,10 @@ func (r *resolver) endpoints(p profile, n *Network) (err error) {
 			return err
 		}
 	}
-	for _, service := range []struct {
-		url               *string
-		variable, setting string
-	}{
-		{&n.Endpoints.STS, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"},
-		{&n.Endpoints.SSO, "AWS_ENDPOINT_URL_SSO", "sso.endpoint_url"},
-		{&n.Endpoints.SSOOIDC, "AWS_ENDPOINT_URL_SSO_OIDC", "sso_oidc.endpoint_url"},
-		{&n.Endpoints.Signin, "AWS_ENDPOINT_URL_SIGNIN", "signin.endpoint_url"},
-		{&n.Endpoints.EKS, "AWS_ENDPOINT_URL_EKS", "eks.endpoint_url"},
-		{&n.SSMEndpoint, "AWS_ENDPOINT_URL_SSM", "ssm.endpoint_url"},
-	} {
-		endpoint := r.variable(service.variable, "AWS_ENDPOINT_URL").or(services.get(service.setting)).or(p.get("endpoint_url"))
-		if *service.url, err = optionalURL(endpoint); err != nil {
+	for _, service := range []string{"sts", "sso", "sso_oidc", "signin", "eks", "ssm"} {
+		variable := r.variable("AWS_ENDPOINT_URL_"+strings.ToUpper(service), "AWS_ENDPOINT_URL")
+		endpoint := variable.or(services.get(service + ".endpoint_url")).or(p.get("endpoint_url"))
+		if n.Endpoints[service], err = optionalURL(endpoint); err != nil {
 			return err
 		}
 	}

@@ -150,13 +150,10 @@ type Network struct {
 	Region          string
 	FIPS, DualStack bool
 	CABundle        string
-	Endpoints       Endpoints
-	SSMEndpoint     string
-}
 
-// Endpoints are the URLs that replace the public ones, where not empty.
-type Endpoints struct {
-	STS, SSO, SSOOIDC, Signin, EKS string
+	// Endpoints are the URLs that replace the public ones, by the name that a
+	// service has in the config file, such as "sso_oidc".
+	Endpoints map[string]string
 }
 
 // String names the root and each role. It holds no secret.

@@ -42,7 +42,7 @@ func (a assumedRole) key() (token.Key, error) {
 // roleKey has no region: a session is good throughout the partition in the ARN.
 func (s *Snapshot) roleKey(kind string, parent token.Key, r awsconfig.Role) token.Key {
 	parts := []string{
-		kind, parent.String(), s.API.Network.Endpoints.STS, r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
+		kind, parent.String(), s.API.Network.Endpoints["sts"], r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
 		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName),
 	}
 	return token.NewKey(append(parts, sessionKeyParts(r)...)...)

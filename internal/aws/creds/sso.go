@@ -94,7 +94,7 @@ func (s ssoRole) key() (token.Key, error) {
 
 // keyFor takes the file's text: another user's login is saved under the same name.
 func (s ssoRole) keyFor(text string) token.Key {
-	return token.NewKey("aws/sso", text, s.API.Network.Endpoints.SSO, s.root.StartURL, s.root.Region, s.root.AccountID, s.root.RoleName)
+	return token.NewKey("aws/sso", text, s.API.Network.Endpoints["sso"], s.root.StartURL, s.root.Region, s.root.AccountID, s.root.RoleName)
 }
 
 func (s ssoRole) get(ctx context.Context, _ fetchOptions) (Session, error) {

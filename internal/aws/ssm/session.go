@@ -249,8 +249,8 @@ func (s Session) post(ctx context.Context, cfg aws.Config, operation string, bod
 // endpoint takes the partition's domain from STS's resolver. The two services
 // name their hosts alike, FIPS and dual-stack ones included.
 func endpoint(ctx context.Context, n awsconfig.Network) (string, error) {
-	if n.SSMEndpoint != "" {
-		return n.SSMEndpoint, nil
+	if n.Endpoints["ssm"] != "" {
+		return n.Endpoints["ssm"], nil
 	}
 	resolved, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx,
 		sts.EndpointParameters{Region: &n.Region, UseFIPS: &n.FIPS, UseDualStack: &n.DualStack})

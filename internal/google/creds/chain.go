@@ -87,22 +87,19 @@ func (c *chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
 }
 
 func (c *chain) rootToken(ctx context.Context) (*oauth2.Token, error) {
-	if c.NeedsGcloud != "" {
+	switch {
+	case c.NeedsGcloud != "":
 		return c.fromGcloud(ctx, c.NeedsGcloud, c.Impersonate)
-	}
-	switch root := c.Root.(type) {
-	case gcpconfig.AccessToken:
-		return &oauth2.Token{AccessToken: string(root)}, nil
-	case gcpconfig.TokenSource:
-		return c.fromTokenSource(ctx, root)
-	case gcpconfig.Exchange:
-		return c.fromFederation(ctx, root)
-	case gcpconfig.Machine:
-		return c.fromMachine(ctx, root.Metadata)
-	case gcpconfig.AccountWithoutFile:
-		return c.fromMachine(ctx, root.Metadata)
+	case c.AccessToken != "":
+		return &oauth2.Token{AccessToken: c.AccessToken}, nil
+	case c.TokenSource != nil:
+		return c.fromTokenSource(ctx, c.TokenSource)
+	case c.Exchange != nil:
+		return c.fromFederation(ctx, *c.Exchange)
+	case c.Machine != nil:
+		return c.fromMachine(ctx, *c.Machine)
 	default:
-		return c.fromFile(ctx, c.File().Base())
+		return c.fromFile(ctx, c.File.Base())
 	}
 }
 
@@ -139,7 +136,7 @@ func (c *chain) fromGcloud(ctx context.Context, why string, impersonate []string
 	c.API.Logger.DebugContext(ctx, "running gcloud", "because", "the login "+why)
 	defer wait.Announce(ctx, c.API.Logger, "gcloud")()
 	c.ranGcloud = true
-	t, err := c.Gcloud.Token(ctx, helpers, c.Env, gcpconfig.GcloudToken{Account: c.Account, Project: c.Config.Project, Impersonate: impersonate, Force: c.renewing})
+	t, err := c.GcloudToken(ctx, helpers, impersonate, c.renewing)
 	if failure, ok := errors.AsType[*token.Error](err); ok && failure.Kind != token.ErrUnreachable {
 		return nil, c.LoginErrorf("%s %s, and %w", c.Description, why, failure.Err)
 	}
@@ -169,7 +166,7 @@ func (c *chain) fromFile(ctx context.Context, f *gcpconfig.Credentials) (*oauth2
 	denial, isKey := gcpapi.AsDenied(err), f.Type == gcpconfig.TypeServiceAccount
 	switch {
 	case isKey && errors.Is(err, gcpapi.ErrNotSent):
-		return nil, token.ErrConfig.Errorf("%s: private_key is not an RSA key in PEM form", c.File().Name).
+		return nil, token.ErrConfig.Errorf("%s: private_key is not an RSA key in PEM form", c.File.Name).
 			WithRemedy("download the key again, and keep its \\n escapes as they are")
 	case denial == nil:
 		return t, err
@@ -219,13 +216,12 @@ func (c *chain) principal(ctx context.Context) (string, error) {
 // confirmedName returns the name that minting has confirmed, or "". The account in a
 // user's login file is only a label.
 func (c *chain) confirmedName() string {
-	base := c.File().Base()
-	federation, isFederation := c.Root.(gcpconfig.Exchange)
+	base := c.File.Base()
 	switch {
 	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == gcpconfig.TypeServiceAccount:
 		return c.Name()
-	case isFederation:
-		return federation.Audience
+	case c.Exchange != nil:
+		return c.Exchange.Audience
 	case base.Type == gcpconfig.TypeExternal, base.Type == gcpconfig.TypeExternalUser, c.NeedsGcloud != "":
 		return cmp.Or(c.Name(), base.Audience, c.Description)
 	default:

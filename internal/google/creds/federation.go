@@ -27,7 +27,7 @@ func (c *chain) fromExternalAccount(ctx context.Context, f *gcpconfig.Credential
 		ClientSecret:             f.ClientSecret,
 		WorkforcePoolUserProject: f.UserProject,
 	}
-	subjectToken := c.File().SubjectToken
+	subjectToken := c.File.SubjectToken
 	switch f.Subject.Kind() {
 	case gcpconfig.SubjectURL:
 		subjectToken, err = c.subjectFromURL(ctx, f.Subject)

@@ -43,7 +43,7 @@ func (c *chain) impersonations() (steps []impersonation) {
 		steps = append(steps, impersonation{url: c.IAMURL(accountPrefix + target + ":generateAccessToken"), target: target, delegates: c.Impersonate[:n-1]})
 	}
 	// A token from gcloud has been through those of the file.
-	for f := c.File().Credentials; f != nil && f.Target() != "" && !c.ranGcloud; f = f.Source {
+	for f := &c.File; f != nil && f.Target() != "" && !c.ranGcloud; f = f.Source {
 		steps = append(steps, impersonation{url: f.ImpersonationURL, target: f.Target(), delegates: f.Delegates, lifetime: f.Impersonation.LifetimeSeconds})
 	}
 	slices.Reverse(steps)

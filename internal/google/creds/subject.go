@@ -123,7 +123,7 @@ func (c *chain) subjectFromExecutable(ctx context.Context, f *gcpconfig.Credenti
 		argv = append(argv, word.Text)
 	}
 	if err != nil { // package gcpconfig has refused a blank one
-		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File().Name, err).WithRemedy("check its quotes")
+		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File.Name, err).WithRemedy("check its quotes")
 	}
 	if c.Env.Get(allowVariable) != "1" {
 		return "", token.ErrConfig.Errorf("the credentials get their token by running %s, which has not been allowed", argv[0]).

@@ -30,6 +30,10 @@ const DefaultUniverse = "googleapis.com"
 
 // A Credentials holds the fields of every type of credentials.
 type Credentials struct {
+	Name         string `json:"-"` // the path, or where else they came from
+	Text         string `json:"-"`
+	SubjectToken string `json:"-"` // for federation from a file
+
 	Type         string `json:"type"`
 	Universe     string `json:"universe_domain"`
 	Project      string `json:"project_id"`
@@ -136,6 +140,7 @@ func ParseCredentials(name, text string) (*Credentials, error) {
 		return nil, token.ErrConfig.Errorf("%s is not usable as Google credentials: %w", name, err).
 			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
 	}
+	f.Name, f.Text = name, text
 	return f, nil
 }
 

@@ -9,7 +9,7 @@ import (
 
 // Universe returns the domain of the Google cloud that the identity belongs to.
 func (s *Resolved) Universe() string {
-	domain := cmp.Or(s.File().Base().Universe, DefaultUniverse)
+	domain := cmp.Or(s.File.Base().Universe, DefaultUniverse)
 	if s.Login == LoginGcloud && domain == DefaultUniverse {
 		return cmp.Or(s.Gcloud.Universe.Value, domain)
 	}
@@ -20,11 +20,10 @@ func (s *Resolved) Universe() string {
 // overrides the token_uri of gcloud's own logins, and of other files only if
 // they name Google's server.
 func (s *Resolved) TokenURL() string {
-	base := s.File().Base()
-	_, isFederation := s.Root.(Exchange)
+	base := s.File.Base()
 	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
 	switch {
-	case base.Type == TypeExternal, isFederation:
+	case base.Type == TypeExternal, s.Exchange != nil:
 		return cmp.Or(base.TokenURL, apiURL(sts, "token"))
 	case base.Type == TypeExternalUser:
 		return cmp.Or(base.TokenURL, apiURL(sts, "oauthtoken"))
@@ -71,5 +70,5 @@ func (s *Resolved) QuotaProject() string {
 	if len(s.Impersonate) > 0 {
 		return ""
 	}
-	return s.File().QuotaProject
+	return s.File.QuotaProject
 }

@@ -207,26 +207,19 @@ func (c *Gcloud) Accounts() (accounts []string) {
 	return accounts
 }
 
-// A GcloudToken says whose token gcloud is to print.
-type GcloudToken struct {
-	Account     string
-	Project     string
-	Impersonate []string
-	Force       bool // do not take the token from gcloud's own cache
-}
-
 // gcloud replaces a token that has less than 5 minutes left.
 const printedLifetime = 5 * 60 // seconds
 
-// Token has gcloud print a token.
-func (c *Gcloud) Token(ctx context.Context, h token.Helpers, env environ.Env, r GcloudToken) (*oauth2.Token, error) {
+// GcloudToken has gcloud print a token. With force, it is not from gcloud's own cache.
+func (s *Resolved) GcloudToken(ctx context.Context, h token.Helpers, impersonate []string, force bool) (*oauth2.Token, error) {
+	c, env := s.Gcloud, s.Env
 	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
-	if r.Force {
+	if force {
 		argv = append(argv, "--force-auth-refresh")
 	}
 	// With a credentials file, config-helper would save it as the login of the
 	// active account. The other command changes nothing, but gives no expiry.
-	isBare := c.CredentialFile.Value != "" && len(r.Impersonate) == 0
+	isBare := c.CredentialFile.Value != "" && len(impersonate) == 0
 	if isBare {
 		argv = []string{"gcloud", "auth", "print-access-token"}
 	}
@@ -238,13 +231,13 @@ func (c *Gcloud) Token(ctx context.Context, h token.Helpers, env environ.Env, r 
 		nameVariable+"="+c.Name,
 		"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE="+env.ExpandHome(c.AccessTokenFile.Value),
 		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+env.ExpandHome(c.CredentialFile.Value),
-		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(r.Impersonate, ","),
+		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(impersonate, ","),
 	)
-	if r.Account != "" { // an empty one would hide the machine's account
-		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + r.Account)
+	if s.Account != "" { // an empty one would hide the machine's account
+		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + s.Account)
 	}
-	if r.Project != "" {
-		env = env.With("CLOUDSDK_CORE_PROJECT=" + r.Project)
+	if s.Config.Project != "" {
+		env = env.With("CLOUDSDK_CORE_PROJECT=" + s.Config.Project)
 	}
 	started := httpx.BeforeSending()
 	output, err := child.Output(ctx, h, env, argv)

@@ -77,9 +77,9 @@ func (s *Resolved) useInjected() error {
 	s.Reason = "the caller supplied it"
 	switch id := s.Config.Identity; {
 	case id.source != nil:
-		s.Root, s.Description = TokenSource{id.source}, "the injected token source"
+		s.TokenSource, s.Description = id.source, "the injected token source"
 	case id.federation.Token != nil:
-		s.Root, s.Description = id.federation, "the federation through "+id.federation.Audience
+		s.Exchange, s.Description = &id.federation, "the federation through "+id.federation.Audience
 	default:
 		return s.useInjectedJSON(id)
 	}
@@ -92,7 +92,7 @@ func (s *Resolved) useInjectedJSON(id *Identity) error {
 	if err := s.useJSON(name, text); err != nil || id.trusted {
 		return err
 	}
-	if err := s.File().CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
+	if err := s.File.CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
 		return token.ErrConfig.Errorf("%s is refused: %w", name, err).
 			WithRemedy("use a key or gke.FromFederation; or, if no tenant can write this JSON, gke.FromTrustedJSON")
 	}

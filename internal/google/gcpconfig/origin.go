@@ -16,7 +16,7 @@ const JobFileVariable = "GOOGLE_GHA_CREDS_PATH"
 // one. It is "" for any others. Kubeconfigs store it in [environ.Require].
 func (s *Resolved) Origin() string {
 	variables := TerraformVariables(s.Env)
-	switch file := s.File().Name; {
+	switch file := s.File.Name; {
 	case s.Account != "" || s.Login == "":
 		return ""
 	case file != "" && file == s.Env.Get(JobFileVariable):
@@ -25,8 +25,7 @@ func (s *Resolved) Origin() string {
 		return variables[0]
 	case s.Login == LoginGcloud && s.Env.Get(accessTokenVariable) != "":
 		return accessTokenVariable
-	}
-	if _, ok := s.Root.(Machine); ok {
+	case s.Machine != nil:
 		return "metadata-server"
 	}
 	return "file"

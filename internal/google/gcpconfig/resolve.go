@@ -77,7 +77,7 @@ func (s *Resolved) findADC(reasonPrefix string) error {
 
 func (s *Resolved) useMachine() error {
 	server := s.Metadata()
-	s.Root, s.Description = Machine{server}, "the metadata server at "+server.Host
+	s.Machine, s.Description = &server, "the metadata server at "+server.Host
 	if server.Host == "" {
 		return s.NoCredentialsError("this does not appear to be a Google Cloud machine")
 	}
@@ -121,7 +121,7 @@ func (s *Resolved) useFile(path string) error {
 func (s *Resolved) useJSON(name, text string) error {
 	file, err := ParseCredentials(name, text)
 	if err == nil {
-		s.Root, s.Description = File{Credentials: file, Name: name, Text: text}, file.Describe()+" in "+name
+		s.File, s.Description = *file, file.Describe()+" in "+name
 	}
 	return err
 }
@@ -153,7 +153,7 @@ func looksSecret(path string) bool {
 // readSubjectToken reads the token of federation from a file. That token selects
 // the identity, so it belongs in the snapshot.
 func (s *Resolved) readSubjectToken() error {
-	file := s.File()
+	file := &s.File
 	if file.SubjectKind() != SubjectFile {
 		return nil
 	}
@@ -167,7 +167,6 @@ func (s *Resolved) readSubjectToken() error {
 		return token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
 			WithRemedy("check what writes that file, and the format in credential_source")
 	}
-	s.Root = file
 	return nil
 }
 
@@ -222,7 +221,7 @@ func (s *Resolved) useAccessToken(from, text string) error {
 		return token.ErrConfig.Errorf("%s does not hold an access token, which is one word of at most 32 KiB", from).
 			WithRemedy("put there only what this prints: gcloud auth print-access-token")
 	}
-	s.Root, s.Description = AccessToken(text), "the access token in "+from
+	s.AccessToken, s.Description = text, "the access token in "+from
 	return nil
 }
 
@@ -235,21 +234,20 @@ func (s *Resolved) useAccount(account string) error {
 	if err == nil {
 		return nil
 	}
-	server := s.Metadata()
-	s.Root = AccountWithoutFile{server}
+	s.Machine = new(s.Metadata())
 	switch {
 	case s.Gcloud.HasDatabase():
 		return nil
 	case !errors.Is(err, fs.ErrNotExist):
 		return token.ErrConfig.Errorf("%w", err).WithRemedy("%s", s.LoginRemedy())
-	case server.Host == "":
+	case s.Machine.Host == "":
 		return s.LoginErrorf("gcloud has no login for %s", account)
 	}
 	return nil
 }
 
 func (s *Resolved) whyGcloudIsNeeded() string {
-	base, isGcloud := s.File().Base(), s.Login == LoginGcloud
+	base, isGcloud := s.File.Base(), s.Login == LoginGcloud
 	switch {
 	case s.IsPlainAccessToken():
 		return ""
@@ -331,6 +329,6 @@ func (s *Resolved) useOIDC() error {
 	if err != nil {
 		return err
 	}
-	s.Root, s.Description, s.Reason = Exchange{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
+	s.Exchange, s.Description, s.Reason = &Exchange{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
 	return nil
 }

@@ -21,11 +21,20 @@ import (
 // Resolved is one reading of everything local that selects the identity. The
 // cache key and the token both come from it, so they cannot disagree.
 type Resolved struct {
-	Root        Root
-	Impersonate []string // applied after any impersonation in a credentials file
-	Account     string   // the gcloud account, if one selected Root
+	// One of these is the root: it gives the first token, before any impersonation.
+	AccessToken string // from a variable or a file, with no known expiry
+	File        Credentials
+	TokenSource oauth2.TokenSource // the caller's own
+	Exchange    *Exchange
 
-	// NeedsGcloud is the reason that only gcloud can use Root, or "".
+	// Machine is the root for a metadata server's service account. It is also set for an
+	// Account with no readable login file, which is either that or only in gcloud's database.
+	Machine *gcpapi.MetadataServer
+
+	Impersonate []string // applied after any impersonation in a credentials file
+	Account     string   // the gcloud account, if one selected the root
+
+	// NeedsGcloud is the reason that only gcloud can use the root, or "".
 	NeedsGcloud string
 
 	Login       LoginKind // "" for an injected identity or an OIDC source
@@ -39,60 +48,16 @@ type Resolved struct {
 	memo *safefile.Memo
 }
 
-// A Root is the credentials that give the first token, before any impersonation.
-// It is one of the types below.
-type Root interface{ isRoot() }
-
-type (
-	// AccessToken is a token from a variable or a file, with no known expiry.
-	AccessToken string
-
-	// File is credentials JSON.
-	File struct {
-		*Credentials
-		Name, Text   string
-		SubjectToken string // for federation from a file
-	}
-
-	// Machine is the service account of a metadata server.
-	Machine struct{ Metadata gcpapi.MetadataServer }
-
-	// AccountWithoutFile is a gcloud account that has no readable login file. It
-	// is either the machine's service account, or only in gcloud's database.
-	AccountWithoutFile struct{ Metadata gcpapi.MetadataServer }
-
-	// TokenSource is the caller's own source.
-	TokenSource struct{ oauth2.TokenSource }
-
-	// Exchange is federation with the OIDC token that either the caller's function or a CI
-	// job gives.
-	Exchange struct {
-		Audience string
-		Token    func(context.Context) (string, error)
-		Job      oidc.Source
-	}
-)
-
-func (AccessToken) isRoot()        {}
-func (File) isRoot()               {}
-func (Machine) isRoot()            {}
-func (AccountWithoutFile) isRoot() {}
-func (TokenSource) isRoot()        {}
-func (Exchange) isRoot()           {}
-
-// File returns the root if it is a file, and otherwise one with empty fields.
-func (s *Resolved) File() File {
-	if file, ok := s.Root.(File); ok {
-		return file
-	}
-	return File{Credentials: &Credentials{}}
+// An Exchange is federation with the OIDC token that either the caller's function or
+// a CI job gives.
+type Exchange struct {
+	Audience string
+	Token    func(context.Context) (string, error)
+	Job      oidc.Source
 }
 
 // IsPlainAccessToken reports whether the token is a given one, passed on as it is.
-func (s *Resolved) IsPlainAccessToken() bool {
-	_, ok := s.Root.(AccessToken)
-	return ok && len(s.Impersonate) == 0
-}
+func (s *Resolved) IsPlainAccessToken() bool { return s.AccessToken != "" && len(s.Impersonate) == 0 }
 
 // Name returns whom the final token is for, or "" if only Google can tell.
 func (s *Resolved) Name() string {
@@ -104,11 +69,10 @@ func (s *Resolved) Name() string {
 
 // RootName is [Resolved.Name] without [Resolved.Impersonate].
 func (s *Resolved) RootName() string {
-	file := s.File()
-	if file.Type == TypeServiceAccount {
-		return file.ClientEmail
+	if s.File.Type == TypeServiceAccount {
+		return s.File.ClientEmail
 	}
-	return cmp.Or(file.Target(), s.Account, file.Account)
+	return cmp.Or(s.File.Target(), s.Account, s.File.Account)
 }
 
 // Defaults returns the project and location to look for a cluster in, if any.
@@ -123,7 +87,7 @@ func (s *Resolved) Defaults() (project, location string) {
 	if s.Login == LoginTerraform {
 		project = s.Env.Get("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
 	}
-	return cmp.Or(s.Config.Project, project, settings.Project.Value, s.File().Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
+	return cmp.Or(s.Config.Project, project, settings.Project.Value, s.File.Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
 }
 
 // Metadata returns the metadata server that this login may ask, if there is one.
@@ -137,33 +101,31 @@ func (s *Resolved) Metadata() gcpapi.MetadataServer {
 // Key digests what selects the identity. It is zero for a callback with no
 // cache key, and for an opaque identity unless CacheOpaque is set.
 func (s *Resolved) Key() token.Key {
-	root, known := s.rootKey()
-	if !known || s.IsOpaque() && !s.Config.CacheOpaque {
+	isAnonymous := (s.TokenSource != nil || s.Exchange != nil && s.Exchange.Job == nil) && s.Config.Identity.cacheKey == ""
+	if isAnonymous || s.IsOpaque() && !s.Config.CacheOpaque {
 		return token.Key{}
 	}
 	parts := []string{"gke", s.Account, s.RequiredPrincipal(), strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
-	return token.NewKey(append(parts, root...)...)
+	return token.NewKey(append(parts, s.rootKey()...)...)
 }
 
-func (s *Resolved) rootKey() (parts []string, known bool) {
-	switch root := s.Root.(type) {
-	case AccessToken:
-		return []string{"access token", string(root)}, true
-	case Machine:
-		return []string{"metadata server", root.Metadata.Host}, true
-	case AccountWithoutFile:
-		return []string{"account name", root.Metadata.Host, s.Gcloud.Dir}, true
-	case TokenSource:
-		return []string{"token source", s.Config.Identity.cacheKey}, s.Config.Identity.cacheKey != ""
-	case Exchange:
-		if root.Job != nil {
-			return []string{"job", root.Audience, root.Job.Key().String()}, true
-		}
-		return []string{"federation", root.Audience, s.Config.Identity.cacheKey}, s.Config.Identity.cacheKey != ""
+func (s *Resolved) rootKey() []string {
+	switch {
+	case s.AccessToken != "":
+		return []string{"access token", s.AccessToken}
+	case s.Machine != nil && s.Account == "":
+		return []string{"metadata server", s.Machine.Host}
+	case s.Machine != nil:
+		return []string{"account name", s.Machine.Host, s.Gcloud.Dir}
+	case s.TokenSource != nil:
+		return []string{"token source", s.Config.Identity.cacheKey}
+	case s.Exchange != nil && s.Exchange.Job != nil:
+		return []string{"job", s.Exchange.Audience, s.Exchange.Job.Key().String()}
+	case s.Exchange != nil:
+		return []string{"federation", s.Exchange.Audience, s.Config.Identity.cacheKey}
 	}
-	file := s.File()
-	parts = []string{"credentials", file.Text}
-	switch file.SubjectKind() {
+	parts := []string{"credentials", s.File.Text}
+	switch s.File.SubjectKind() {
 	case SubjectAWS:
 		parts = append(parts, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
 	case SubjectExecutable:
@@ -172,19 +134,18 @@ func (s *Resolved) rootKey() (parts []string, known bool) {
 	if s.NeedsGcloud != "" {
 		parts = append(parts, s.Gcloud.Dir)
 	}
-	return append(parts, file.SubjectToken), true
+	return append(parts, s.File.SubjectToken)
 }
 
 // IsOpaque reports whether the credentials come from a server or a program, so
 // that the identity can change while every local file and variable stays the same.
 func (s *Resolved) IsOpaque() bool {
-	_, isMachine := s.Root.(Machine)
-	switch file := s.File(); file.SubjectKind() {
+	switch s.File.SubjectKind() {
 	case "", SubjectFile:
-		return isMachine
+		return s.Machine != nil && s.Account == ""
 	case SubjectURL:
 		// A CI job's own bearer says whose token is served. Any other may be a broker's.
-		return !file.Base().Subject.hasBearer(s.Env.Get("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
+		return !s.File.Base().Subject.hasBearer(s.Env.Get("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
 	}
 	return true
 }

@@ -22,7 +22,7 @@ type UserLogin struct {
 // if there are none. There is none for a key, a token, federation, or a file that
 // gcloud does not write.
 func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
-	file := s.File()
+	file := &s.File
 	if file.Name != "" && file.Type != TypeUser || s.Gcloud.Dir == "" {
 		return UserLogin{}, false
 	}
@@ -30,7 +30,7 @@ func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 		isPerson := !strings.HasSuffix(s.Account, ".gserviceaccount.com") && !strings.HasPrefix(s.Account, "principal:")
 		return UserLogin{Account: s.Account}, isPerson && IsAccount(s.Account)
 	}
-	if _, isMachine := s.Root.(Machine); isMachine {
+	if s.Machine != nil {
 		return s.firstLogin(), true
 	}
 	return UserLogin{ADC: true}, file.Name == s.Gcloud.ADCFile()
@@ -96,7 +96,7 @@ func (s *Resolved) NoCredentialsError(metadataState string) error {
 func (s *Resolved) LoginErrorf(format string, args ...any) error {
 	var id string
 	// Which login to start is for the user to choose, if none has been chosen yet.
-	if login, ok := s.UserLogin(); ok && (s.Account != "" || s.File().Name != "") {
+	if login, ok := s.UserLogin(); ok && (s.Account != "" || s.File.Name != "") {
 		id = s.LoginFile(login)
 	}
 	return remedy.NeedsLogin(token.ErrLogin.Errorf(format, args...).WithRemedy("%s", s.LoginRemedy()), id)
@@ -107,10 +107,9 @@ func (s *Resolved) LoginRemedy() string {
 	if login, ok := s.UserLogin(); ok {
 		return login.Remedy()
 	}
-	file := s.File()
-	_, isAccessToken := s.Root.(AccessToken)
+	file := &s.File
 	switch {
-	case isAccessToken:
+	case s.AccessToken != "":
 		return "replace " + s.Description + " with a fresh one, or remove it"
 	case s.Account != "" && file.SubjectKind() != "":
 		return "get a fresh subject token for " + file.Base().Audience + ", or run: gcloud auth login --cred-file=FILE"

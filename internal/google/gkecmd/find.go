@@ -260,7 +260,7 @@ func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
 }
 
 func (s snapshot) askPrincipal(ctx context.Context, offline bool) (string, error) {
-	_, isMachine := s.Root.(gcpconfig.Machine)
+	isMachine := s.Machine != nil
 	if isMachine && offline { // the entry may be for another machine
 		return environ.AnyPrincipal, nil
 	}

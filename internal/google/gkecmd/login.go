@@ -118,7 +118,7 @@ func (l login) End(ctx context.Context) (found bool, err error) {
 		return true, err
 	}
 	l.opts.Files.Forget()
-	if next, err := l.flags.snapshot(l.opts); err == nil && !l.ADC && next.Login == gcpconfig.LoginADC && next.File().Name != "" {
+	if next, err := l.flags.snapshot(l.opts); err == nil && !l.ADC && next.Login == gcpconfig.LoginADC && next.File.Name != "" {
 		return true, token.ErrConfig.Errorf("logged out of %s, but the context now signs in with %s", l, next.Description).
 			WithRemedy("to end Application Default Credentials too, run: kube-cloud-auth logout --source adc")
 	}

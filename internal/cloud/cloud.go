@@ -4,6 +4,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -15,7 +16,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -274,4 +277,108 @@ func (vars Variables) Pin(env environ.Env) (pinned environ.Env) {
 		}
 	}
 	return pinned
+}
+
+// LoginTimeout is how long a person has to finish a login, unless --timeout is given.
+const LoginTimeout = 10 * time.Minute
+
+// ErrLoggedIn is the cause of a cancelled [Login.Start] when the login has been saved
+// already, perhaps by another program.
+var ErrLoggedIn = errors.New("the login has been saved")
+
+// A Login is what a person starts in a browser, and several identities may share.
+type Login interface {
+	// String completes "logged in to".
+	String() string
+
+	// ID is the path of the JSON file in which any program saves the login. It is also
+	// the ID of a [remedy.LoginError] which Start would fix.
+	ID() string
+	// LockFile is a path beside the login, so that parallel commands agree on it
+	// whatever their caches. Neither it nor its directory need exist.
+	LockFile() string
+	// IsNew reports whether that file's text is a new login, and not a renewal of old.
+	IsNew(text, old string) bool
+
+	// CanStart reports whether this machine has what Start needs.
+	CanStart() bool
+	// Start waits for the user until ctx ends. On failure the previous login stays.
+	Start(ctx context.Context, opts LoginOptions) error
+
+	// End also removes what the cloud's own CLI has kept from the login. It reports
+	// whether there was a login to end.
+	End(ctx context.Context) (found bool, err error)
+}
+
+// LoginOptions say how to reach the user.
+type LoginOptions struct {
+	Messages      io.Writer
+	NoBrowser     bool
+	NoAdvice      bool  // on what to run next
+	UseDeviceCode *bool // nil leaves it to the cloud
+}
+
+// ErrNoSuchCluster is wrapped by an error of [Snapshot.Locate].
+var ErrNoSuchCluster = errors.New("the cloud has no cluster")
+
+// CacheOpaqueAdvice says what --cache-opaque gains and what it costs.
+const CacheOpaqueAdvice = "--cache-opaque would reuse them until they expire, and so speed up each command. " +
+	"In exchange they are stored, and if their helper switches to another identity, that goes unnoticed until they expire or the cache is cleared."
+
+// A Snapshot is one decision on who signs in. It gives the key, the tokens and what
+// doctor says about them, so those cannot disagree.
+type Snapshot interface {
+	token.Renewer
+
+	// NeedsPrompt reports whether a token may need an answer from the user.
+	NeedsPrompt() bool
+
+	// NeedsCacheOpaque reports whether the tokens are slow to get, and are not cached
+	// for lack of that flag.
+	NeedsCacheOpaque() bool
+
+	// Principal signs in, and asks the cloud who that is.
+	Principal(ctx context.Context) (httpx.Principal, error)
+
+	// Describe says which credentials were chosen and why. It uses no network.
+	Describe() Description
+	// WrongIdentity returns nil unless the user may have meant another identity.
+	// The principal is empty if the cloud refused to name one.
+	WrongIdentity(ctx context.Context, principal string) *Finding
+	// Locate asks the cloud for the cluster, if the flags name one.
+	Locate(ctx context.Context) (token.Cluster, error)
+	// ExplainUnauthorized says why the server answered 401. The cluster's Name is
+	// the one in the kubeconfig.
+	ExplainUnauthorized(ctx context.Context, principal string, cluster token.Cluster) Finding
+	// NeedsClock reports whether signing in may depend on this machine's time.
+	NeedsClock(principal string) bool
+	// GrantRemedy says how to give principal rights in a cluster.
+	GrantRemedy(principal string) string
+
+	// ForbiddenRemedy explains a 403, which a server in front of the cluster may give.
+	ForbiddenRemedy(principal, server string) string
+
+	// OtherEndpoint asks the cloud for another way to a server that cannot be reached,
+	// and returns a remedy or "". The cluster's Name is the one in the kubeconfig.
+	OtherEndpoint(ctx context.Context, cluster token.Cluster) string
+}
+
+// A Description explains a source's choice of credentials.
+type Description struct {
+	Summary string
+	Notes   []string
+	Warning bool // one of the notes is likely to be a mistake
+}
+
+// A Finding is a likely cause of a failure, with its remedy.
+type Finding struct {
+	Cause, Remedy string
+	// AnyIdentity says that it would have happened whoever had signed in.
+	AnyIdentity bool
+}
+
+// Address returns the host and port of a server's URL, or "".
+func Address(server string) string {
+	address, _ := connectproxy.Target(strings.TrimSpace(server))
+	return address
 }

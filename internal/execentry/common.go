@@ -144,13 +144,7 @@ func (c Common) LogLevel() slog.Level {
 }
 
 // Args returns the flags that give c.
-func (c Common) Args() []string {
-	var bound Common // binding resets the fields, so they are filled in afterwards
-	fs := NewFlagSet()
-	bound.Bind(fs)
-	bound = c
-	return Args(fs)
-}
+func (c Common) Args() []string { return ArgsOf(c, (*Common).Bind) }
 
 // WithAbsolutePaths returns c as it has to be written into a kubeconfig, since
 // kubectl runs in any directory.

@@ -1,11 +1,13 @@
 package execentry
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -36,13 +38,11 @@ func ParseFlags(fs *pflag.FlagSet, args []string, env environ.Env, cloud string)
 		recoverCacheFlags(fs, args)
 	}
 	envErr := ApplyEnv(fs, env)
-	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if r, ok := invalid.GetFlag().Value.(*unsupportedFlag); ok {
-			return nil, r.explain(invalid.GetFlag(), invalid.GetValue())
-		}
-	}
+	refusal, refused := errors.AsType[*token.Error](err)
 	_, unknown := errors.AsType[*pflag.NotExistError](err)
 	switch {
+	case refused:
+		return nil, refusal
 	case errors.Is(err, pflag.ErrHelp):
 		return nil, Unsupported("%w", ErrHelp)
 	case unknown:
@@ -93,7 +93,7 @@ func Args(fs *pflag.FlagSet) (args []string) {
 		values := []string{f.Value.String()}
 		if values[0] == f.DefValue {
 			return
-		} else if list, ok := f.Value.(pflag.SliceValue); ok {
+		} else if list, ok := lenient(f.Value).(pflag.SliceValue); ok {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
@@ -110,52 +110,36 @@ func Args(fs *pflag.FlagSet) (args []string) {
 	return args
 }
 
-// An unsupportedFlag is another plugin's flag that we cannot honour. To ignore it could give the
-// user something other than what they asked for.
-type unsupportedFlag struct {
-	spelling string // as that plugin spells it, if that is not the flag's name
-	except   string // the one value that asks for what we do anyway
-	remedy   string
+// ArgsOf returns those of the flags that bind defines which give settings.
+func ArgsOf[T any](settings T, bind func(*T, *pflag.FlagSet)) []string {
+	var bound T // binding resets the fields, so they are filled in afterwards
+	fs := NewFlagSet()
+	bind(&bound, fs)
+	bound = settings
+	return Args(fs)
 }
 
-// IsUnsupported reports whether giving f is an error, with any value or all but one.
-func IsUnsupported(f *pflag.Flag) bool {
-	_, ok := f.Value.(*unsupportedFlag)
-	return ok
-}
-
-// Refused returns the value of a flag that is an error to give.
-func Refused(remedy string) pflag.Value { return &unsupportedFlag{remedy: remedy} }
-
-// Reject adds flags that are an error to give.
+// Reject adds flags of another plugin that we cannot honour. To ignore one could give
+// the user something other than what they asked for.
 func Reject(fs *pflag.FlagSet, remedy string, names ...string) {
 	for _, name := range names {
-		// With or without a value, the error names this flag.
-		fs.VarPF(&unsupportedFlag{spelling: name, remedy: remedy}, name, "", "").NoOptDefVal = "true"
+		fs.BoolFunc(name, "", Refusal(name, remedy)) // with or without a value, the error names this flag
 	}
 }
 
-// AcceptOnly adds a flag that is an error with any other value.
-func AcceptOnly(fs *pflag.FlagSet, name, value, remedy string) *pflag.Flag {
-	return fs.VarPF(&unsupportedFlag{except: value, remedy: remedy}, name, "", "")
+// Refusal returns the function of a flag that is an error to give.
+func Refusal(name, remedy string) func(string) error {
+	return func(string) error { return Unsupported("--%s is not supported", name).WithRemedy("%s", remedy) }
 }
 
-func (r *unsupportedFlag) Type() string   { return "string" }
-func (r *unsupportedFlag) String() string { return "" }
-
-func (r *unsupportedFlag) Set(value string) error {
-	if r.except != "" && value == r.except {
-		return nil
-	}
-	return errors.ErrUnsupported
-}
-
-func (r *unsupportedFlag) explain(flag *pflag.Flag, value string) error {
-	given := "--" + cmp.Or(r.spelling, flag.Name)
-	if r.except != "" {
-		given = strings.TrimSpace(given + " " + value)
-	}
-	return Unsupported("%s is not supported", given).WithRemedy("%s", r.remedy)
+// AcceptOnly is [Reject] for a flag of which one value asks for what we do anyway.
+func AcceptOnly(fs *pflag.FlagSet, name, only, remedy string) {
+	fs.Func(name, "", func(value string) error {
+		if value == only {
+			return nil
+		}
+		return Unsupported("--%s %s is not supported", name, value).WithRemedy("%s", remedy)
+	})
 }
 
 // Unsupported is a configuration error that also matches errors.ErrUnsupported.
@@ -166,3 +150,146 @@ func Unsupported(format string, args ...any) *token.Error {
 type unsupportedError struct{ error }
 
 func (e unsupportedError) Unwrap() []error { return []error{e.error, errors.ErrUnsupported} }
+
+type choice[T ~string] struct {
+	value   *T
+	allowed []string
+}
+
+// OneOf returns a flag that sets value to one of the allowed words.
+func OneOf[T ~string](value *T, allowed ...string) pflag.Value { return choice[T]{value, allowed} }
+
+func (c choice[T]) Type() string      { return "string" }
+func (c choice[T]) String() string    { return string(*c.value) }
+func (c choice[T]) choices() []string { return c.allowed }
+
+func (c choice[T]) Set(text string) error {
+	if !slices.Contains(c.allowed, text) {
+		last := len(c.allowed) - 1
+		return fmt.Errorf("want %s or %s", strings.Join(c.allowed[:last], ", "), c.allowed[last])
+	}
+	*c.value = T(text)
+	return nil
+}
+
+// Choices returns the words that a [OneOf] flag takes, or nil.
+func Choices(value pflag.Value) []string {
+	if c, ok := lenient(value).(interface{ choices() []string }); ok {
+		return c.choices()
+	}
+	return nil
+}
+
+// PositiveDuration returns a flag that also takes a bare number of seconds, as cloud CLIs do.
+func PositiveDuration(value *time.Duration) pflag.Value { return (*positiveDuration)(value) }
+
+type positiveDuration time.Duration
+
+func (d *positiveDuration) Type() string { return "duration" }
+
+func (d *positiveDuration) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (d *positiveDuration) Set(text string) error {
+	if IsNumber(text) {
+		text += "s"
+	}
+	parsed, err := time.ParseDuration(text)
+	if err != nil || parsed <= 0 {
+		return errors.New("want a length of time such as 45s or 2h")
+	}
+	*d = positiveDuration(parsed)
+	return nil
+}
+
+// Verbosity returns a switch that also takes the numeric levels of klog's -v.
+func Verbosity(value *bool) pflag.Value { return (*verbosity)(value) }
+
+type verbosity bool
+
+func (v *verbosity) Type() string   { return "bool" }
+func (v *verbosity) String() string { return strconv.FormatBool(bool(*v)) }
+
+func (v *verbosity) Set(text string) error {
+	on, err := strconv.ParseBool(text)
+	if IsNumber(text) {
+		on, err = strings.Trim(text, "0") != "", nil
+	}
+	*v = verbosity(on)
+	return err
+}
+
+// CommaList returns a flag that replaces its list each time it is set, as gcloud's flags do.
+func CommaList(value *[]string) pflag.Value { return (*commaList)(value) }
+
+type commaList []string
+
+func (l *commaList) Type() string   { return "list" }
+func (l *commaList) String() string { return strings.Join(*l, ",") }
+
+func (l *commaList) Set(text string) error {
+	*l = nil
+	if text == "" {
+		return nil
+	}
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item == "" {
+			return errors.New("the list has an empty item")
+		}
+		*l = append(*l, item)
+	}
+	return nil
+}
+
+// IsNumber reports whether text is one or more digits.
+func IsNumber(text string) bool {
+	return text != "" && strings.Trim(text, "0123456789") == ""
+}
+
+// ErrEmptyValue refuses a value such as an unset variable leaves in a template. It would
+// sign in as another identity than the one that the flag was meant to select.
+var ErrEmptyValue = errors.New("the value is empty; to do without it, leave the flag out")
+
+// Strict makes the named flags of fs refuse an empty value, and unless they are
+// lists, a second one that differs.
+func Strict(fs *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		f := fs.Lookup(name)
+		f.Value = &strict{Value: f.Value}
+	}
+}
+
+// Lenient undoes [Strict], for the flags of a program that lets the last value win.
+func Lenient(fs *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		f := fs.Lookup(name)
+		f.Value = lenient(f.Value)
+	}
+}
+
+func lenient(value pflag.Value) pflag.Value {
+	if s, ok := value.(*strict); ok {
+		return s.Value
+	}
+	return value
+}
+
+type strict struct {
+	pflag.Value
+	given string
+}
+
+func (s *strict) Set(text string) error {
+	switch _, isList := s.Value.(pflag.SliceValue); {
+	case strings.TrimSpace(text) == "":
+		return ErrEmptyValue
+	case s.given != "" && s.given != text && !isList:
+		return errors.New("the flag is given twice; keep the one that you mean")
+	}
+	s.given = text
+	return s.Value.Set(text)
+}

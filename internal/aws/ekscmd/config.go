@@ -52,12 +52,12 @@ func (c *config) bindIdentity(fs *pflag.FlagSet) {
 	fs.StringVar(&c.SSORole, "sso-role", "", "the role's `name`, for --sso-session")
 	execentry.BindOIDC(fs, &c.OIDC, &c.OIDCAudience)
 	fs.BoolVar(&c.GoSDKChain, "go-sdk-chain", false, "find credentials as aws-iam-authenticator and the AWS SDK for Go do, not as the AWS CLI does")
-	fs.Var(execentry.NonEmptyList(&c.RoleARNs), "role-arn", "assume the role with this `ARN`; repeat for a chain")
+	fs.StringArrayVar(&c.RoleARNs, "role-arn", nil, "assume the role with this `ARN`; repeat for a chain")
 	fs.StringArrayVar(&c.externalIDs, "external-id", nil, "external `ID` for every --role-arn, or repeated, for each in turn")
-	fs.Var(execentry.NonEmptyList(&c.sessionNames), "session-name", "session `name` for every --role-arn, or repeated, for each in turn")
+	fs.StringArrayVar(&c.sessionNames, "session-name", nil, "session `name` for every --role-arn, or repeated, for each in turn")
 	fs.Var(execentry.PositiveDuration(&c.Duration), "duration", "session length for --role-arn (default 1h)")
 	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "keep the caller's session name for --role-arn")
-	execentry.Strict(fs, "profile", "sso-session", "sso-account", "sso-role", "duration")
+	execentry.Strict(fs, "profile", "sso-session", "sso-account", "sso-role", "role-arn", "session-name", "duration")
 }
 
 // checkRoleFlags refuses values that cannot be matched to the roles.
@@ -100,13 +100,11 @@ func (c config) assuming(arns []string) config {
 }
 
 func (c config) Args() []string {
-	var bound config // binding resets the fields, so they are filled in afterwards
-	fs := execentry.NewFlagSet()
-	fs.StringVar(&bound.Cluster, "cluster-name", "", "")
-	bound.bindIdentity(fs)
-	fs.StringVar(&bound.caBundle, "ca-bundle", "", "")
-	bound = c
-	return execentry.Args(fs)
+	return execentry.ArgsOf(c, func(c *config, fs *pflag.FlagSet) {
+		fs.StringVar(&c.Cluster, "cluster-name", "", "")
+		c.bindIdentity(fs)
+		fs.StringVar(&c.caBundle, "ca-bundle", "", "")
+	})
 }
 
 func (config) Cloud() cloud.Cloud    { return Cloud{} }

@@ -1,6 +1,10 @@
 package ekscmd
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -69,15 +73,11 @@ func isOurTokenCommand(args []string, env environ.Env) bool {
 // subcommand returns the first word that is not a flag or a flag's value. The
 // AWS CLI and aws-iam-authenticator both allow flags before it.
 func subcommand(args []string) string {
-	var known *pflag.FlagSet
 	for i := 0; i < len(args); i++ {
 		if !strings.HasPrefix(args[i], "-") {
 			return args[i]
 		}
-		if known == nil {
-			known = new(config).cliFlags(new(execentry.Common))
-		}
-		if i+1 < len(args) && isValueOf(known, args[i], args[i+1]) {
+		if i+1 < len(args) && isValueOf(args[i], args[i+1]) {
 			i++
 		}
 	}
@@ -85,22 +85,18 @@ func subcommand(args []string) string {
 }
 
 // isValueOf reports whether the word after flag is its value.
-func isValueOf(known *pflag.FlagSet, flag, word string) bool {
+func isValueOf(flag, word string) bool {
 	name, long := strings.CutPrefix(flag, "--")
 	switch {
-	case flag == "-v": // takes a value for one program, and none for another
-		return word != "" && setLogLevel(new(execentry.Common), word) == nil
-	case flag == "-h" || flag == "--help" || strings.Contains(flag, "="):
+	case strings.Contains(flag, "="):
 		return false
+	case word != "eks" && word != "token" && !strings.HasPrefix(word, "-"):
+		return true // or else parsing will fail on it, and has to reach it to say so
 	case !long:
-		return len(flag) == 2
+		return len(flag) == 2 && flag != "-v" && flag != "-h"
 	}
-	f := known.Lookup(name)
-	if f != nil && !execentry.IsUnsupported(f) {
-		return f.NoOptDefVal == ""
-	}
-	// Parsing will fail on this flag, and has to reach it to say so.
-	return word != "eks" && word != "token"
+	known := new(config).cliFlags(new(execentry.Common)).Lookup(name)
+	return known != nil && known.NoOptDefVal == ""
 }
 
 // parseCLI reads "eks [get-token] ...", which is ours and the AWS CLI's.
@@ -183,4 +179,108 @@ func unabbreviate(name string) string {
 		full = flag
 	}
 	return full
+}
+
+const clusterIDVariable = "KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"
+
+// parseAuthenticator reads aws-iam-authenticator's "token ...".
+func (c *config) parseAuthenticator(common *execentry.Common, args []string, env environ.Env) error {
+	c.authenticatorForm, c.GoSDKChain = true, true
+	var role, externalID, sessionName, level string
+	fs := execentry.NewFlagSet()
+	fs.StringVarP(&c.Cluster, "cluster-id", "i", env.Get(clusterIDVariable), "")
+	fs.StringVar(&c.Region, "region", "", "")
+	fs.StringVarP(&role, "role", "r", env.Get("DEFAULT_ROLE"), "")
+	fs.StringVarP(&externalID, "external-id", "e", "", "")
+	fs.StringVarP(&sessionName, "session-name", "s", "", "")
+	fs.BoolVar(&c.ForwardSessionName, "forward-session-name", false, "")
+	fs.StringVarP(&level, "log-verbosity", "v", env.Get("AWS_IAM_AUTHENTICATOR_LOG_VERBOSITY"), "")
+	// Its --cache keeps credentials from every source, helpers included.
+	opaque := fs.Bool("cache", false, "")
+	// These two have no effect on its token.
+	fs.StringP("log-format", "l", "", "")
+	fs.String("feature-gates", "", "")
+	fs.FuncP("config", "c", "", execentry.Refusal("config", "give the file's clusterID as -i NAME"))
+
+	// Our flags work here too, but for the two whose spellings are taken.
+	ours := execentry.NewFlagSet()
+	common.Bind(ours)
+	ours.Lookup("verbose").Shorthand = ""
+	if err := execentry.ApplyEnv(ours, env); err != nil {
+		return err
+	}
+	fs.AddFlagSet(ours)
+
+	words, err := execentry.ParseFlags(fs, args, nil, "eks")
+	if err != nil {
+		return err
+	}
+	// It ignores stray words. But one of our cache modes must not turn its --cache on.
+	if modes := execentry.Choices(ours.Lookup("cache").Value); *opaque && len(words) > 1 && slices.Contains(modes, words[1]) {
+		return execentry.Unsupported("unexpected argument %q", words[1]).
+			WithRemedy("remove it; here --cache takes no value, and the mode comes from KUBE_CLOUD_AUTH_CACHE")
+	}
+	if c.Cluster == "" {
+		return token.ErrConfig.Errorf("no cluster is named").WithRemedy("add -i NAME")
+	}
+
+	common.CacheOpaque = common.CacheOpaque || *opaque
+	// There, the other three apply only with a role, and are no error without.
+	c.ForwardSessionName = c.ForwardSessionName && role != ""
+	if role != "" {
+		c.RoleARNs, c.externalIDs, c.sessionNames = []string{role}, listOf(externalID), listOf(sessionName)
+	}
+	switch strings.ToLower(level) {
+	case "trace", "debug":
+		common.Verbose = true
+	case "", "info", "warn", "warning":
+	case "error", "fatal", "panic":
+		common.Quiet = true
+	default:
+		return token.ErrConfig.Errorf("--log-verbosity has the unknown level %q", level).WithRemedy("use debug, info, warn or error")
+	}
+	return nil
+}
+
+func listOf(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
+}
+
+// authenticatorVersion is the release of aws-iam-authenticator whose token
+// command we match. Tools compare it with that program's own history: given a
+// low number such as ours, eksctl writes v1alpha1 entries.
+const authenticatorVersion = "v0.7.20+kube-cloud-auth"
+
+const authenticatorHelp = `This is kube-cloud-auth, replacing aws-iam-authenticator's token command.
+
+Usage:
+  aws-iam-authenticator version [--short] [--output json|yaml]
+  aws-iam-authenticator token -i NAME [-r ARN]
+`
+
+// Emulate implements [cloud.Cloud], for aws-iam-authenticator.
+func (Cloud) Emulate(args []string, version string, stdout io.Writer) (err error) {
+	fs := execentry.NewFlagSet()
+	fs.ParseErrorsAllowlist.UnknownFlags = !slices.Contains(args, "version") // so that another command is refused by its name
+	short, format := fs.BoolP("short", "s", false, ""), fs.StringP("output", "o", "json", "")
+	switch parseErr := fs.Parse(args); {
+	case errors.Is(parseErr, pflag.ErrHelp), parseErr == nil && (fs.NArg() == 0 || fs.Arg(0) == "help"):
+		_, err = io.WriteString(stdout, authenticatorHelp)
+	case parseErr != nil:
+		err = token.ErrConfig.Errorf("%w", parseErr).WithRemedy("run: %s --help", authenticator)
+	case fs.Arg(0) != "version":
+		err = token.ErrConfig.Errorf("the command %q is not supported", fs.Arg(0)).WithRemedy("%s replaces only token and version", execentry.Self)
+	case *short:
+		_, err = fmt.Fprintln(stdout, authenticatorVersion)
+	case *format == "json":
+		err = json.NewEncoder(stdout).Encode(struct{ Version, Commit string }{authenticatorVersion, version})
+	case *format == "yaml":
+		_, err = fmt.Fprintf(stdout, "version: %s\ncommit: %s\n", authenticatorVersion, version)
+	default:
+		err = token.ErrConfig.Errorf("unknown output format %q", *format).WithRemedy("use json or yaml")
+	}
+	return err
 }

@@ -60,7 +60,8 @@ func (c *config) parse(inv *cloud.Invocation, args []string, env environ.Env) er
 	// Of klog's flags, only those that mean "log to stderr" can be honoured.
 	fs.Var(execentry.Verbosity(&inv.Common.Verbose), "v", "")
 	fs.Bool("alsologtostderr", false, "")
-	execentry.AcceptOnly(fs, "logtostderr", "true", "messages always go to stderr; remove it").NoOptDefVal = "true"
+	execentry.AcceptOnly(fs, "logtostderr", "true", "messages always go to stderr; remove it")
+	fs.Lookup("logtostderr").NoOptDefVal = "true"
 
 	words, err := execentry.ParseFlags(fs, joinLevel(args), env, "gke")
 	switch source := &c.Config.Login; {

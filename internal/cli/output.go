@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,6 +85,29 @@ func addOutputFlag(cmd *cobra.Command, more ...string) *string {
 	format, formats := "text", append([]string{"text", "json"}, more...)
 	cmd.Flags().VarP(execentry.OneOf(&format, formats...), "output", "o", "`format`: "+strings.Join(formats, ", "))
 	return &format
+}
+
+// writeReport writes report as JSON if format, the value of -o, says so, and otherwise its text.
+func writeReport[T any](w io.Writer, format string, report T, text string) error {
+	if format == "json" {
+		return writeJSON(w, report)
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+// table aligns the cells of rows in columns.
+func table(rows [][]string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = oneline.Of(cell)
+		}
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush() // a Builder cannot fail
+	return text.String()
 }
 
 func writeJSON[T any](w io.Writer, report T) error {

@@ -90,7 +90,7 @@ func (c *checker) checkClock(_ context.Context, s *Step) error {
 
 // checkCache never fails, since the plugin works without a cache.
 func (c *checker) checkCache(ctx context.Context, s *Step) error {
-	dir := c.session.Dir()
+	dir := c.session.Dir
 	if dir == "" {
 		s.skip("there is no cache, so every command signs in again")
 		return nil
@@ -132,9 +132,10 @@ func (c *checker) describeCached(ctx context.Context, dir string) string {
 }
 
 func (c *checker) describeKeyring(ctx context.Context, s *Step) string {
-	switch wanted, err := c.session.CheckKeyring(ctx); {
-	case !wanted:
+	if c.session.Keyring == nil {
 		return "the keyring is not used"
+	}
+	switch err := c.session.Keyring.Check(ctx); {
 	case err == nil:
 		return "the keyring answers"
 	case c.inv.Common.Cache == execentry.CacheKeyring:

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -10,9 +11,45 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// The exit codes. Terraform shows a plugin's code and hides its stderr, so each has
+// one meaning, which never changes.
+const (
+	ExitOK          = 0
+	ExitOther       = 1
+	ExitConfig      = 2
+	ExitLogin       = 3
+	ExitDenied      = 4
+	ExitUnreachable = 5
+	ExitTunnel      = 6
+)
+
+// ExitCode returns the code for the outermost [token.Error] in err.
+func ExitCode(err error) int {
+	if err == nil {
+		return ExitOK
+	}
+	if e, ok := errors.AsType[*token.Error](err); ok {
+		switch e.Kind {
+		case token.ErrConfig:
+			return ExitConfig
+		case token.ErrLogin:
+			return ExitLogin
+		case token.ErrDenied:
+			return ExitDenied
+		case token.ErrUnreachable:
+			return ExitUnreachable
+		case token.ErrTunnel:
+			return ExitTunnel
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return ExitUnreachable
+	}
+	return ExitOther
+}
 
 // Answer starts the tunnel if there is one, and then writes the token to stdout.
 // It starts a login if one is needed and --login allows it.
@@ -26,30 +63,21 @@ func (s *Session) Answer(ctx context.Context, stdout io.Writer) error {
 }
 
 func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
-	flags := s.inv.Common
-	tunnelled := flags.Tunnel.Bastion != ""
 	start := time.Now()
 	t, err := s.tunnelAndToken(ctx)
 	if err != nil {
 		return err
 	}
-	if flags.TokenOnly {
+	if s.inv.Common.TokenOnly {
 		_, err := fmt.Fprintln(stdout, t.Value)
 		return err
 	}
 
-	issued := s.openIssuedTokens(t)
-	defer issued.close()
-	if left := wait.FallbackTimeout - time.Since(start); left > 0 && issued.askedEarly(t, time.Now()) {
+	askAgain, askedEarly := s.issue(t)
+	if left := wait.FallbackTimeout - time.Since(start); askedEarly && left > 0 {
 		t = s.replace(ctx, t, left)
+		askAgain, _ = s.issue(t)
 	}
-	now := time.Now()
-	askAgain := execcred.AskAgain(t, now)
-	if soon := now.Add(tunnel.AdvertisedLife).Truncate(time.Second); tunnelled && soon.Before(askAgain) {
-		// A failed dial does not make client-go run us again, but an expiry does.
-		askAgain = soon
-	}
-	issued.record(t, askAgain)
 	return s.host.Request.Answer(stdout, t, askAgain)
 }
 
@@ -59,25 +87,32 @@ func (s *Session) tunnelAndToken(ctx context.Context) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	tunnelReq := s.TunnelConfig(src)
-	var early token.Token
-	if tunnel.IsSSM(tunnelReq.Flags.Bastion) {
+	cached := s.cached(src)
+	get := cached.Token
+	if s.inv.Common.Refresh {
+		get = cached.Refresh
+	}
+	if tunnel.IsSSM(s.inv.Common.Tunnel.Bastion) {
 		// The session needs the same credentials, and a prompt for them must not
 		// count against the tunnel's timeout.
-		if early, err = s.token(ctx, src); err != nil {
-			return early, err
+		if _, err := get(ctx); err != nil {
+			return token.Token{}, err
 		}
+		get = cached.Token // which keeps that token in memory while it is fresh
 	}
-	if tunnelReq.Flags.Bastion != "" {
-		if err := tunnel.Ensure(ctx, tunnelReq); err != nil {
+	if s.tunnelled() {
+		if err := tunnel.Ensure(ctx, s.TunnelConfig(src)); err != nil {
 			return token.Token{}, err
 		}
 	}
-	if time.Until(early.Expiry) > tunnel.AdvertisedLife {
-		return early, nil
+	t, err := get(ctx)
+	if err != nil {
+		return token.Token{}, err
 	}
-	return s.token(ctx, src)
+	return s.resignIfOld(ctx, t), nil
 }
+
+func (s *Session) tunnelled() bool { return s.inv.Common.Tunnel.Bastion != "" }
 
 // replace returns a token in place of one that seems to have been rejected. That
 // is only a guess, since kube-rs asks three times to build a client. So it adds no

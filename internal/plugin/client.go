@@ -7,10 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -32,7 +35,7 @@ func (s *Session) clientID() token.Key {
 // or zero if the client would not ask again before the token's expiry. It covers
 // all that the key under --cache-opaque does, such as the profile's helper.
 func (s *Session) clientTokenKey() token.Key {
-	if s.inv.Common.Tunnel.Bastion == "" {
+	if !s.tunnelled() {
 		return token.Key{}
 	}
 	client := s.clientID()
@@ -53,33 +56,40 @@ func (s *Session) clientTokenKey() token.Key {
 	return token.NewKey(slices.Concat([]string{"plugin/client", client.String(), identity.String(), dir}, s.host.Env)...)
 }
 
-// A perClient source gives its key to the tokens that have none, such as a
-// helper's. Behind a tunnel, the client asks again every few seconds. It would
-// otherwise have kept the token in memory, so it may have that token again.
-type perClient struct {
-	token.Renewer
-	key func() token.Key // called only for such tokens, as it reads files
+func (s *Session) cached(src token.Renewer) *cache.Source {
+	return cache.New(minter{src, sync.OnceValue(s.clientTokenKey)}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
 }
 
-func (p perClient) Key() (token.Key, error) {
-	key, err := p.Renewer.Key()
+// A minter gives the client's key to the tokens that have none, such as a
+// helper's. Behind a tunnel, the client asks again every few seconds. It would
+// otherwise have kept the token in memory, so it may have that token again.
+type minter struct {
+	src       token.Renewer
+	clientKey func() token.Key // called only for such tokens, as it reads files
+}
+
+func (m minter) Key() (token.Key, error) {
+	key, err := m.src.Key()
 	if err == nil && key.IsZero() {
-		key = p.key()
+		key = m.clientKey()
 	}
 	return key, err
 }
 
-func (p perClient) Token(ctx context.Context) (token.Token, error) {
-	return p.withKey(p.Renewer.Token(ctx))
+func (m minter) Token(ctx context.Context) (token.Token, error) { return m.mint(ctx, m.src.Token) }
+
+func (m minter) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	return m.mint(ctx, func(ctx context.Context) (token.Token, error) { return m.src.Renew(ctx, rejected) })
 }
 
-func (p perClient) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return p.withKey(p.Renewer.Renew(ctx, rejected))
-}
-
-func (p perClient) withKey(t token.Token, err error) (token.Token, error) {
+// mint cancels get on a signal, so that a helper exits with us. Listening for
+// signals starts a thread, which is why it is done only here, on a miss.
+func (m minter) mint(ctx context.Context, get func(context.Context) (token.Token, error)) (token.Token, error) {
+	ctx, stop := UntilSignal(ctx)
+	defer stop()
+	t, err := get(ctx)
 	if err == nil && t.Key.IsZero() {
-		t.Key = p.key()
+		t.Key = m.clientKey()
 	}
 	return t, err
 }
@@ -102,55 +112,41 @@ const (
 	earlyBy = time.Second
 )
 
-// issuedTokens is the open file. A nil one records nothing.
-type issuedTokens struct {
-	file   *os.File
-	client token.Key
-}
-
-// openIssuedTokens returns nil unless a client is asking, for a token that is cached.
-func (s *Session) openIssuedTokens(t token.Token) *issuedTokens {
+// issue returns when the client is to ask again, and records that if t is cached. It
+// also reports whether the client has t already, and has asked before its time.
+func (s *Session) issue(t token.Token) (askAgain time.Time, askedEarly bool) {
+	now := time.Now()
+	askAgain = execcred.AskAgain(t, now)
+	if soon := now.Add(tunnel.AdvertisedLife).Truncate(time.Second); s.tunnelled() && soon.Before(askAgain) {
+		// A failed dial does not make client-go run us again, but an expiry does.
+		askAgain = soon
+	}
 	if s.inv.Common.Refresh || t.Key.IsZero() || t.Expiry.IsZero() {
-		return nil
+		return askAgain, false
 	}
+	return askAgain, s.swapExpiry(t, askAgain).Sub(now) > earlyBy
+}
+
+// swapExpiry records the expiry that the client is given for t. It returns the one
+// that the client was given before, or zero.
+func (s *Session) swapExpiry(t token.Token, expiry time.Time) (before time.Time) {
 	client := s.clientID()
-	if client.IsZero() || safefile.CheckPrivateDir(s.dir) != nil {
-		return nil
+	if client.IsZero() || safefile.CheckPrivateDir(s.Dir) != nil {
+		return before
 	}
-	file, err := os.OpenFile(filepath.Join(s.dir, issuedFileName), os.O_RDWR|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(filepath.Join(s.Dir, issuedFileName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil
+		return before
 	}
-	return &issuedTokens{file: file, client: client}
-}
+	defer file.Close()
 
-func (it *issuedTokens) askedEarly(t token.Token, now time.Time) bool {
-	if it == nil {
-		return false
-	}
-	id, offset := it.locate(t)
+	digest := token.NewKey(string(client[:]), t.Value)
+	id := digest[:idSize:idSize]
+	offset := int64(binary.BigEndian.Uint16(digest[idSize:])) % slots * slotSize
 	var slot [slotSize]byte
-	if _, err := it.file.ReadAt(slot[:], offset); err != nil || !bytes.Equal(slot[:idSize], id) {
-		return false
+	if _, err := file.ReadAt(slot[:], offset); err == nil && bytes.HasPrefix(slot[:], id) {
+		before = time.Unix(int64(binary.BigEndian.Uint64(slot[idSize:])), 0)
 	}
-	expiry := time.Unix(int64(binary.BigEndian.Uint64(slot[idSize:])), 0)
-	return expiry.Sub(now) > earlyBy
-}
-
-func (it *issuedTokens) record(t token.Token, expiry time.Time) {
-	if it != nil {
-		id, offset := it.locate(t)
-		_, _ = it.file.WriteAt(binary.BigEndian.AppendUint64(id, uint64(expiry.Unix())), offset)
-	}
-}
-
-func (it *issuedTokens) locate(t token.Token) (id []byte, offset int64) {
-	digest := token.NewKey(string(it.client[:]), t.Value)
-	return digest[:idSize:idSize], int64(binary.BigEndian.Uint16(digest[idSize:])) % slots * slotSize
-}
-
-func (it *issuedTokens) close() {
-	if it != nil {
-		_ = it.file.Close()
-	}
+	_, _ = file.WriteAt(binary.BigEndian.AppendUint64(id, uint64(expiry.Unix())), offset)
+	return before
 }

@@ -13,18 +13,20 @@ import (
 	"os/signal"
 	"runtime"
 	"strings"
-	"sync"
 	"syscall"
 
 	"golang.org/x/term"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache/keyring"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -35,7 +37,7 @@ type Host struct {
 	Files   *safefile.Memo // shared by all sessions of one run
 	Stdin   *os.File       // nil if it must not be read
 	Stderr  io.Writer      // for helpers' messages, and prompts if there is no terminal device
-	Logger  *slog.Logger
+	Logger  *slog.Logger   // never nil
 	Request execcred.Request
 }
 
@@ -43,14 +45,16 @@ type Host struct {
 type Session struct {
 	inv  cloud.Invocation
 	host Host
-	stores
+
+	// With no cache, the rest are zero.
+	Dir         string         // the cache's directory, which may not exist yet
+	Keyring     *keyring.Store // nil too if the cache mode does not use it
+	tokens      cache.Store
+	credentials cache.Store
 }
 
 // Open prepares a session. It reads no credentials and writes nothing.
 func Open(inv cloud.Invocation, host Host) *Session {
-	if host.Logger == nil {
-		host.Logger = slog.New(slog.DiscardHandler)
-	}
 	if host.Request.NoStdin {
 		host.Stdin = nil
 	}
@@ -59,7 +63,32 @@ func Open(inv cloud.Invocation, host Host) *Session {
 	if flags.Bastion != "" {
 		flags.ProxyURL = cmp.Or(flags.ProxyURL, host.Request.ProxyURL)
 	}
-	return &Session{inv: inv, host: host, stores: openStores(inv.Common, host)}
+	s := &Session{inv: inv, host: host}
+	if inv.Common.Cache != execentry.CacheNone {
+		s.openCache(inv.Common.Cache)
+	}
+	return s
+}
+
+func (s *Session) openCache(mode execentry.CacheMode) {
+	dir, err := CacheDir(s.inv.Common.CacheDir, s.host.Env)
+	if err != nil {
+		s.host.Logger.Warn("continuing without the cache", "error", err)
+		return
+	}
+	files := cache.NewDir(dir)
+	s.Dir = dir
+	switch mode {
+	case execentry.CacheFile:
+		s.tokens, s.credentials = files, files
+	case execentry.CacheKeyring:
+		s.Keyring = keyring.New(files, keyring.Options{Account: dir})
+		s.tokens, s.credentials = s.Keyring, s.Keyring
+	default:
+		// A token is short-lived, and is read on the path that has to be fastest.
+		s.Keyring = keyring.New(files, keyring.Options{Account: dir, AllowPlain: true})
+		s.tokens, s.credentials = files, s.Keyring
+	}
 }
 
 // Options returns the permission to prompt, to run helpers and to store credentials.
@@ -87,7 +116,7 @@ func (s *Session) Snapshot() (cloud.Snapshot, error) { return s.inv.Config.Snaps
 func (s *Session) TunnelConfig(identity cloud.Snapshot) tunnel.Config {
 	req := tunnel.Config{
 		Flags:   s.inv.Common.Tunnel,
-		Dir:     s.dir,
+		Dir:     s.Dir,
 		Env:     s.host.Env,
 		Timeout: s.inv.Common.Timeout,
 		Logger:  s.host.Logger,
@@ -97,41 +126,6 @@ func (s *Session) TunnelConfig(identity cloud.Snapshot) tunnel.Config {
 		req.SSM, _ = identity.(tunnel.SSMStarter) // a cloud without it refuses such a bastion
 	}
 	return req
-}
-
-// token returns a token of src, from the cache unless it says --refresh.
-func (s *Session) token(ctx context.Context, src token.Renewer) (token.Token, error) {
-	cached := s.cached(src)
-	get := cached.Token
-	if s.inv.Common.Refresh {
-		get = cached.Refresh
-	}
-	t, err := get(ctx)
-	if err == nil {
-		return s.resignIfOld(ctx, t), nil
-	}
-	return t, err
-}
-
-func (s *Session) cached(src token.Renewer) *cache.Source {
-	return cache.New(perClient{interruptible{src}, sync.OnceValue(s.clientTokenKey)}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
-}
-
-// An interruptible source cancels its context on a signal, so that a
-// helper exits with us. Listening for signals starts a thread, which is why
-// it is done only here, on a miss.
-type interruptible struct{ token.Renewer }
-
-func (s interruptible) Token(ctx context.Context) (token.Token, error) {
-	ctx, stop := UntilSignal(ctx)
-	defer stop()
-	return s.Renewer.Token(ctx)
-}
-
-func (s interruptible) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	ctx, stop := UntilSignal(ctx)
-	defer stop()
-	return s.Renewer.Renew(ctx, rejected)
 }
 
 // UntilSignal returns a context that Ctrl-C or SIGTERM cancels.
@@ -164,18 +158,17 @@ func (s *Session) promptMFA(ctx context.Context, serial string) (string, error) 
 	defer closeOut()
 	fmt.Fprintf(out, "Enter MFA code for %s: ", oneline.Of(serial))
 
-	answer := make(chan string, 1)
-	go func() { answer <- readCode(bufio.NewReader(io.LimitReader(s.host.Stdin, maxCodeLength))) }()
-	select {
-	case code := <-answer:
-		if code != "" {
-			return code, nil
-		}
-	case <-ctx.Done():
+	code, err := wait.Call(ctx, func() (string, error) {
+		return readCode(bufio.NewReader(io.LimitReader(s.host.Stdin, maxCodeLength))), nil
+	})
+	if err != nil {
 		fmt.Fprintln(out)
 	}
-	return "", token.ErrLogin.Errorf("no MFA code was entered for %s", serial).
-		WithRemedy("run the command again, and enter the code")
+	if code == "" {
+		return "", token.ErrLogin.Errorf("no MFA code was entered for %s", serial).
+			WithRemedy("run the command again, and enter the code")
+	}
+	return code, nil
 }
 
 // readCode also handles the keys that reach it unprocessed when the client, such
@@ -200,17 +193,14 @@ func readCode(keys io.ByteReader) string {
 // promptOutput prefers the terminal, as the user may have sent stderr elsewhere,
 // and would then face a silent wait.
 func (s *Session) promptOutput() (_ io.Writer, done func()) {
+	name := "/dev/tty"
+	if runtime.GOOS == "windows" {
+		name = "CONOUT$"
+	}
 	if isTerminal(s.host.Stdin) {
-		if device, err := os.OpenFile(terminalDevice(), os.O_WRONLY, 0); err == nil {
+		if device, err := os.OpenFile(name, os.O_WRONLY, 0); err == nil {
 			return device, func() { _ = device.Close() }
 		}
 	}
 	return s.host.Stderr, func() {}
-}
-
-func terminalDevice() string {
-	if runtime.GOOS == "windows" {
-		return "CONOUT$"
-	}
-	return "/dev/tty"
 }

@@ -5,49 +5,54 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// The exit codes. Terraform shows a plugin's code and hides its stderr, so each has
-// one meaning, which never changes.
-const (
-	ExitOK          = 0
-	ExitOther       = 1
-	ExitConfig      = 2
-	ExitLogin       = 3
-	ExitDenied      = 4
-	ExitUnreachable = 5
-	ExitTunnel      = 6
-)
+// CacheDir returns the absolute path of the cache's directory, given --cache-dir.
+func CacheDir(flag string, env environ.Env) (string, error) {
+	if flag != "" {
+		return filepath.Abs(env.ExpandHome(flag))
+	}
+	// This is os.UserCacheDir for env, but it will not have a home directory created.
+	base, below := env.Home(), ".cache"
+	switch xdg := env.Get("XDG_CACHE_HOME"); {
+	case runtime.GOOS == "windows":
+		base, below = env.Get("LocalAppData"), ""
+	case runtime.GOOS == "darwin":
+		below = "Library/Caches"
+	case filepath.IsAbs(xdg):
+		return filepath.Join(xdg, string(execentry.Self)), nil
+	}
+	if info, err := os.Stat(base); err != nil || !info.IsDir() || !filepath.IsAbs(base) {
+		return "", token.ErrConfig.Errorf("there is no home directory, and no --cache-dir").
+			WithRemedy("name a directory with --cache-dir")
+	}
+	if env.Get("SUDO_UID") != "" && os.Geteuid() == 0 && safefile.CheckPrivateDir(base) != nil {
+		// What root created there would lock the user out of their own cache.
+		return "", token.ErrConfig.Errorf("under sudo, the home directory %s is another user's", base).
+			WithRemedy("use sudo -H, or name a directory with --cache-dir")
+	}
+	return filepath.Join(base, below, string(execentry.Self)), nil
+}
 
-// ExitCode returns the code for the outermost [token.Error] in err.
-func ExitCode(err error) int {
-	if err == nil {
-		return ExitOK
+// ClearCache removes what sessions have left in dir, and returns the number of
+// entries. Running tunnels keep their files.
+func ClearCache(ctx context.Context, dir string) (int, error) {
+	removed, err := cache.NewDir(dir).Clear(ctx)
+	if err != nil {
+		return removed, err
 	}
-	if e, ok := errors.AsType[*token.Error](err); ok {
-		switch e.Kind {
-		case token.ErrConfig:
-			return ExitConfig
-		case token.ErrLogin:
-			return ExitLogin
-		case token.ErrDenied:
-			return ExitDenied
-		case token.ErrUnreachable:
-			return ExitUnreachable
-		case token.ErrTunnel:
-			return ExitTunnel
-		}
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return ExitUnreachable
-	}
-	return ExitOther
+	return removed, errors.Join(os.RemoveAll(filepath.Join(dir, issuedFileName)), os.RemoveAll(filepath.Join(dir, failuresFileName)))
 }
 
 const (

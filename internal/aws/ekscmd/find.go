@@ -220,7 +220,7 @@ func (s *snapshot) pin() (config, environ.Env) {
 }
 
 func openPortal(ctx context.Context, c config, opts cloud.Options) (awsapi.Portal, error) {
-	l, err := config{Config: awsconfig.Config{SSOSession: c.SSOSession}}.login(opts)
+	l, err := sessionLogin(c.SSOSession, opts)
 	if err != nil {
 		return awsapi.Portal{}, err
 	}

@@ -47,37 +47,49 @@ func (c config) login(opts cloud.Options) (login, error) {
 	return newLogin(resolved), err
 }
 
+// sessionLogin returns the login of an sso-session in the config file.
+func sessionLogin(name string, opts cloud.Options) (login, error) {
+	return config{Config: awsconfig.Config{SSOSession: name}}.login(opts)
+}
+
+// portalLogin returns a login that the config file need not have.
+func portalLogin(portal awsconfig.SSO, opts cloud.Options) (login, error) {
+	resolved, err := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: portal.Region}}.with(opts), portal)
+	return newLogin(resolved), err
+}
+
 // BindLogin implements [cloud.Cloud]. With none of its flags, the login is
 // that of the current profile, or else of the only sso-session.
 func (Cloud) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (cloud.Login, error) {
-	var profile, session, startURL, region string
-	fs.StringVar(&profile, "profile", "", "the SSO login of this AWS `profile`")
-	fs.StringVar(&session, "sso-session", "", "the login of the sso-session with this `name`")
+	var c config
+	var startURL, region string
+	fs.StringVar(&c.Profile, "profile", "", "the SSO login of this AWS `profile`")
+	fs.StringVar(&c.SSOSession, "sso-session", "", "the login of the sso-session with this `name`")
 	if create {
 		fs.StringVar(&startURL, "start-url", "", "your AWS access portal's `URL`; adds an sso-session to ~/.aws/config")
 		fs.StringVar(&region, "sso-region", "", "the `region` of your IAM Identity Center, with --start-url")
 	}
 	return func(opts cloud.Options) (cloud.Login, error) {
 		switch {
-		case profile != "" && cmp.Or(session, startURL, region) != "":
+		case c.Profile != "" && c.SSOSession+startURL+region != "":
 			return nil, token.ErrConfig.Errorf("both a profile and an sso-session are given").WithRemedy("give one of them")
 		case (startURL == "") != (region == ""):
 			return nil, token.ErrConfig.Errorf("--start-url and --sso-region need each other").
 				WithRemedy("give both; the access portal shows them under Access keys")
 		case startURL == "":
-			c := config{Config: awsconfig.Config{Profile: profile, SSOSession: session}}
 			l, err := c.login(opts)
-			if names, _ := awsconfig.SSOSessionNames(opts.Files, opts.Env); err != nil && profile+session == "" && len(names) == 1 {
-				c.SSOSession = names[0]
-				return c.login(opts)
+			if names, _ := awsconfig.SSOSessionNames(opts.Files, opts.Env); err != nil && c.Profile+c.SSOSession == "" && len(names) == 1 {
+				return sessionLogin(names[0], opts)
 			}
 			return l, err
 		}
-		root, exists, err := awsconfig.NewSSOSession(opts.Env, session, startURL, region)
-		resolved, networkErr := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: region}}.with(opts), root)
-		l := newLogin(resolved)
+		portal, exists, err := awsconfig.NewSSOSession(opts.Env, c.SSOSession, startURL, region)
+		if err != nil {
+			return nil, err
+		}
+		l, err := portalLogin(portal, opts)
 		l.addSession = !exists
-		return l, cmp.Or(err, networkErr)
+		return l, err
 	}
 }
 
@@ -85,17 +97,17 @@ func (Cloud) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (clou
 func (Cloud) Logins(opts cloud.Options) (logins []cloud.Login, _ error) {
 	names, _ := awsconfig.SSOSessionNames(opts.Files, opts.Env)
 	for _, name := range names {
-		if l, err := (config{Config: awsconfig.Config{SSOSession: name}}).login(opts); err == nil {
+		if l, err := sessionLogin(name, opts); err == nil {
 			logins = append(logins, l)
 		}
 	}
 	for _, path := range awsconfig.CacheFiles(opts.Env, "sso") {
 		if root, ok := creds.SavedSSOLogin(path); ok {
-			resolved, err := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: root.Region}}.with(opts), root)
+			l, err := portalLogin(root, opts)
 			if err != nil {
 				return logins, err
 			}
-			logins = append(logins, newLogin(resolved))
+			logins = append(logins, l)
 		}
 	}
 	if len(awsconfig.CacheFiles(opts.Env, "login")) > 0 {
@@ -131,27 +143,27 @@ func (l login) End(ctx context.Context) (found bool, err error) {
 // region is not kept.
 func (l login) Start(ctx context.Context, opts cloud.LoginOptions) error {
 	env, configured := l.API.Env, l.SSO.Region
-	startURL, region := l.resolveStartURL(ctx)
-	l.SSO.Region = region
-	if err := l.signIn(ctx, startURL, opts); err != nil && !errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
+	a := attempt{login: l, opts: opts}
+	a.findPortal(ctx)
+	if err := a.signIn(ctx); err != nil && !errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.API.Timeout) // our own login cancels it too
-	defer cancel()
-	if region != configured {
-		fmt.Fprintf(opts.Messages, "The start URL leads to a portal in %s, which replaces %s as the sso_region.\n", region, configured)
+	if a.SSO.Region != configured {
+		fmt.Fprintf(opts.Messages, "The start URL leads to a portal in %s, which replaces %s as the sso_region.\n", a.SSO.Region, configured)
 		if !l.addSession {
-			return awsconfig.SetSSORegion(env, l.SSO)
+			return awsconfig.SetSSORegion(env, a.SSO)
 		}
 	}
 	if !l.addSession {
 		return nil
 	}
-	if err := awsconfig.AddSSOSession(ctx, env, l.SSO); err != nil || opts.NoAdvice {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.API.Timeout) // our own login cancels it too
+	defer cancel()
+	if err := awsconfig.AddSSOSession(ctx, env, a.SSO); err != nil || opts.NoAdvice {
 		return err
 	}
-	fmt.Fprintf(opts.Messages, "Added %s to %s. To add its clusters, run:\n\n  kube-cloud-auth kubeconfig add eks --all --sso-session %s --region all\n\n",
-		l, oneline.Of(awsconfig.ConfigPath(env)), l.SSO.Session)
+	fmt.Fprintf(opts.Messages, "Added %s to %s. To add its clusters, run:\n\n", l, oneline.Of(awsconfig.ConfigPath(env)))
+	fmt.Fprintf(opts.Messages, "  kube-cloud-auth kubeconfig add eks --all --sso-session %s --region all\n\n", l.SSO.Session)
 	fmt.Fprintf(opts.Messages, "To name the contexts by account and not by ARN, add %s\n", shellword.Join("--alias", "{{.AccountName}}-{{.Name}}"))
 	return nil
 }

@@ -5,21 +5,186 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
+
+// tokenFile is the AWS CLI's format.
+type tokenFile struct {
+	StartURL              string    `json:"startUrl"`
+	Region                string    `json:"region"`
+	AccessToken           string    `json:"accessToken"`
+	ExpiresAt             time.Time `json:"expiresAt"`
+	RefreshToken          string    `json:"refreshToken,omitempty"`
+	ClientID              string    `json:"clientId"`
+	ClientSecret          string    `json:"clientSecret"`
+	RegistrationExpiresAt time.Time `json:"registrationExpiresAt"`
+}
+
+// An attempt is one login to IAM Identity Center, by either of OAuth's flows.
+type attempt struct {
+	login
+	opts     cloud.LoginOptions
+	startURL string    // the portal's own
+	endpoint *url.URL  // that registered the OAuth client
+	file     tokenFile // so far as it is known
+}
+
+// findPortal follows the redirect from a company's own address to its portal, as the
+// AWS CLI does. A portal's host may name its region, which is how a company moves to
+// another. Any other URL is left for AWS to judge.
+func (a *attempt) findPortal(ctx context.Context) {
+	a.startURL = a.SSO.StartURL
+	ctx, cancel := context.WithTimeout(ctx, a.API.Timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, a.startURL, nil)
+	if err != nil || req.URL.Scheme != "https" || isPortal(req.URL) {
+		return
+	}
+	target, err := a.redirectOf(req)
+	if err != nil || !isPortal(target) {
+		a.API.Logger.WarnContext(ctx, "the start URL does not lead to an AWS access portal", "url", a.startURL, "error", err)
+		return
+	}
+	a.startURL = "https://" + target.Host + strings.TrimRight(target.EscapedPath(), "/")
+	regional := regexp.MustCompile(`^[^.]+\.(?:portal\.([a-z0-9-]+)\.(?:app|api)|([a-z0-9-]+)\.portal)\.`)
+	if m := regional.FindStringSubmatch(strings.ToLower(target.Hostname())); m != nil && awsconfig.IsRegion(m[1]+m[2]) {
+		a.SSO.Region = m[1] + m[2]
+	}
+}
+
+func (a *attempt) redirectOf(req *http.Request) (*url.URL, error) {
+	client, err := httpx.NewClient(a.API.Env, a.API.Network.CABundle)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return resp.Location()
+}
+
+func isPortal(u *url.URL) bool {
+	return u.Scheme == "https" && slices.ContainsFunc([]string{
+		".awsapps.com", ".awsapps.cn", ".app.aws", ".app.amazonwebservices.com.cn", ".api.amazonwebservices.eu",
+		".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu",
+	}, func(domain string) bool { return strings.HasSuffix(strings.ToLower(u.Hostname()), domain) })
+}
+
+// signIn waits for the user until ctx ends, and saves the login only on success. As in the
+// AWS CLI, a legacy profile uses the device flow, and with no scopes gets no refresh token.
+func (a *attempt) signIn(ctx context.Context) error {
+	if a.SSO.Session == "" {
+		return a.deviceFlow(ctx)
+	}
+	if len(a.SSO.Scopes) == 0 {
+		a.SSO.Scopes = []string{awsconfig.DefaultSSOScope}
+	}
+	// Over SSH, the user's browser cannot reach this machine's loopback.
+	overSSH := a.API.Env.Get("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY") != ""
+	if *cmp.Or(a.opts.UseDeviceCode, &overSSH) {
+		return a.deviceFlow(ctx)
+	}
+	return a.authorizationCodeFlow(ctx)
+}
+
+// show sends the user to a web page.
+func (a *attempt) show(page, advice string) {
+	fmt.Fprintf(a.opts.Messages, "To log in to %s, approve the request on this page:\n\n", oneline.Of(a.String()))
+	fmt.Fprintf(a.opts.Messages, "  %s\n\n%s\n", oneline.Of(page), oneline.Of(advice))
+	if !a.opts.NoBrowser && child.OpenBrowser(a.API.Env, page) != nil {
+		fmt.Fprintln(a.opts.Messages, "No browser could be started, so open the page yourself.")
+	}
+}
+
+// register makes an OAuth client. The page that asks for the user's consent shows its name.
+func (a *attempt) register(ctx context.Context, in ssooidc.RegisterClientInput) (err error) {
+	in.ClientName, in.ClientType, in.Scopes = new("kube-cloud-auth"), new("public"), a.SSO.Scopes
+	a.file, err = awsapi.Do(ctx, a.API, a.startCall(), func(ctx context.Context, cfg aws.Config) (tokenFile, error) {
+		out, err := a.API.SSOOIDC(cfg, a.SSO.Region).RegisterClient(ctx, &in)
+		if err != nil {
+			return tokenFile{}, err
+		}
+		resp, ok := middleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response)
+		if !ok || aws.ToString(out.ClientId) == "" || aws.ToString(out.ClientSecret) == "" {
+			return tokenFile{}, awsapi.ErrBadReply
+		}
+		a.endpoint = resp.Request.URL
+		return tokenFile{
+			StartURL:              a.SSO.StartURL,
+			Region:                a.SSO.Region,
+			ClientID:              *out.ClientId,
+			ClientSecret:          *out.ClientSecret,
+			RegistrationExpiresAt: time.Unix(out.ClientSecretExpiresAt, 0).UTC(),
+		}, nil
+	})
+	return err
+}
+
+func (a *attempt) startCall(secrets ...string) awsapi.Call {
+	const remedy = "check the start URL, and that the SSO region is the one of your IAM Identity Center"
+	return awsapi.Call{Action: "start a login to " + a.SSO.StartURL + " in " + a.SSO.Region, Denied: remedy, Login: remedy, Secrets: secrets}
+}
+
+// finish exchanges the user's approval for tokens, and saves them.
+func (a *attempt) finish(ctx context.Context, in ssooidc.CreateTokenInput) error {
+	in.ClientId, in.ClientSecret = &a.file.ClientID, &a.file.ClientSecret
+	call := awsapi.Call{
+		Action:    "complete the login",
+		Denied:    "ask your administrator whether you may use this portal",
+		Login:     "log in again",
+		Secrets:   []string{a.file.ClientSecret, aws.ToString(in.Code), aws.ToString(in.CodeVerifier), aws.ToString(in.DeviceCode)},
+		SingleUse: true,
+	}
+	data, err := awsapi.Do(ctx, a.API, call, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
+		sent := httpx.BeforeSending()
+		out, err := a.API.SSOOIDC(cfg, a.SSO.Region).CreateToken(ctx, &in)
+		if err != nil {
+			return nil, err
+		}
+		if aws.ToString(out.AccessToken) == "" || out.ExpiresIn <= 0 {
+			return nil, awsapi.ErrBadReply
+		}
+		a.file.AccessToken = *out.AccessToken
+		a.file.ExpiresAt = sent.ExpiresIn(int64(out.ExpiresIn)).UTC().Truncate(time.Second)
+		a.file.RefreshToken = aws.ToString(out.RefreshToken)
+		return json.Marshal(a.file)
+	})
+	if err != nil {
+		return err
+	}
+	return creds.SaveLogin(ctx, a.API, a.SSO.TokenFile, data)
+}
+
+func errRefused() error {
+	return token.ErrLogin.Errorf("the login was refused in the browser").WithRemedy("log in again, and allow the request")
+}
 
 const (
 	callbackHost = "127.0.0.1"
@@ -27,35 +192,36 @@ const (
 )
 
 // authorizationCodeFlow is OAuth's flow for native apps, with PKCE (RFC 8252).
-func (l login) authorizationCodeFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
+func (a *attempt) authorizationCodeFlow(ctx context.Context) error {
 	listener, err := net.Listen("tcp", callbackHost+":0")
 	if err != nil {
-		return tokenFile{}, token.ErrConfig.Errorf("cannot listen for the browser's reply: %w", err).WithRemedy("log in with --use-device-code")
+		return token.ErrConfig.Errorf("cannot listen for the browser's reply: %w", err).WithRemedy("log in with --use-device-code")
 	}
 	defer listener.Close()
 
-	c, err := l.register(ctx, ssooidc.RegisterClientInput{
+	err = a.register(ctx, ssooidc.RegisterClientInput{
 		GrantTypes:   []string{"authorization_code", "refresh_token"},
 		RedirectUris: []string{"http://" + callbackHost + callbackPath}, // with no port, so any will do
-		IssuerUrl:    &startURL,
+		IssuerUrl:    &a.startURL,
 	})
 	if err != nil {
-		return tokenFile{}, err
+		return err
 	}
 	config := oauth2.Config{
-		ClientID:    c.id,
-		Endpoint:    oauth2.Endpoint{AuthURL: c.endpoint.Scheme + "://" + c.endpoint.Host + "/authorize"},
+		ClientID:    a.file.ClientID,
+		Endpoint:    oauth2.Endpoint{AuthURL: a.endpoint.Scheme + "://" + a.endpoint.Host + "/authorize"},
 		RedirectURL: "http://" + listener.Addr().String() + callbackPath,
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	scopes := oauth2.SetAuthURLParam("scopes", strings.Join(l.scopes(), " ")) // AWS's name for "scope"
-	prompt(config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), scopes), "")
+	scopes := oauth2.SetAuthURLParam("scopes", strings.Join(a.SSO.Scopes, " ")) // AWS's name for "scope"
+	a.show(config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), scopes),
+		"If your browser is on another machine, set KUBE_CLOUD_AUTH_USE_DEVICE_CODE=true and try again.")
 
 	code, err := awaitCode(ctx, listener, state)
 	if err != nil {
-		return tokenFile{}, err
+		return err
 	}
-	return l.createToken(ctx, c, ssooidc.CreateTokenInput{
+	return a.finish(ctx, ssooidc.CreateTokenInput{
 		GrantType: new("authorization_code"), Code: &code, CodeVerifier: &verifier, RedirectUri: &config.RedirectURL,
 	})
 }
@@ -119,25 +285,24 @@ func writePage(w http.ResponseWriter, status int, text string) {
 const pollInterval = 5 * time.Second
 
 // deviceFlow has the user confirm a code, in a browser on any machine.
-func (l login) deviceFlow(ctx context.Context, startURL string, prompt showPage) (tokenFile, error) {
-	c, err := l.register(ctx, ssooidc.RegisterClientInput{})
-	if err != nil {
-		return tokenFile{}, err
+func (a *attempt) deviceFlow(ctx context.Context) error {
+	if err := a.register(ctx, ssooidc.RegisterClientInput{}); err != nil {
+		return err
 	}
-	device, err := l.authorizeDevice(ctx, c, startURL)
+	device, err := awsapi.Do(ctx, a.API, a.startCall(a.file.ClientSecret), a.authorizeDevice)
 	if err != nil {
-		return tokenFile{}, err
+		return err
 	}
-	prompt(*device.VerificationUriComplete, *device.UserCode)
+	a.show(*device.VerificationUriComplete, "Check that it shows the code "+*device.UserCode+".")
 
 	interval := cmp.Or(time.Duration(max(device.Interval, 0))*time.Second, pollInterval)
 	for expiry := time.Now().Add(time.Duration(device.ExpiresIn) * time.Second); time.Now().Before(expiry); {
 		select {
 		case <-time.After(interval):
 		case <-ctx.Done():
-			return tokenFile{}, ctx.Err()
+			return ctx.Err()
 		}
-		file, err := l.createToken(ctx, c, ssooidc.CreateTokenInput{
+		err := a.finish(ctx, ssooidc.CreateTokenInput{
 			GrantType: new("urn:ietf:params:oauth:grant-type:device_code"), DeviceCode: device.DeviceCode,
 		})
 		switch awsapi.Code(err) {
@@ -147,31 +312,27 @@ func (l login) deviceFlow(ctx context.Context, startURL string, prompt showPage)
 		case "ExpiredTokenException":
 			expiry = time.Time{}
 		case "AccessDeniedException":
-			return tokenFile{}, errRefused()
+			return errRefused()
 		default:
-			return file, err
+			return err
 		}
 	}
-	return tokenFile{}, token.ErrLogin.Errorf("the code %s expired before it was confirmed", *device.UserCode).
+	return token.ErrLogin.Errorf("the code %s expired before it was confirmed", *device.UserCode).
 		WithRemedy("log in again, and confirm the new code in the browser")
 }
 
-type deviceAuthorization = ssooidc.StartDeviceAuthorizationOutput
-
-func (l login) authorizeDevice(ctx context.Context, c oauthClient, startURL string) (*deviceAuthorization, error) {
-	return awsapi.Do(ctx, l.API, l.startCall(c.secret), func(ctx context.Context, cfg aws.Config) (*deviceAuthorization, error) {
-		out, err := l.API.SSOOIDC(cfg, l.SSO.Region).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
-			ClientId: &c.id, ClientSecret: &c.secret, StartUrl: &startURL,
-		})
-		if err != nil {
-			return nil, err
-		}
-		// The system would open a file or another scheme's program as readily as a page.
-		page := aws.ToString(out.VerificationUriComplete)
-		isPage := strings.HasPrefix(page, "https://") || strings.HasPrefix(page, c.endpoint.Scheme+"://")
-		if !isPage || out.DeviceCode == nil || out.UserCode == nil || out.ExpiresIn <= 0 {
-			return nil, awsapi.ErrBadReply
-		}
-		return out, nil
+func (a *attempt) authorizeDevice(ctx context.Context, cfg aws.Config) (*ssooidc.StartDeviceAuthorizationOutput, error) {
+	out, err := a.API.SSOOIDC(cfg, a.SSO.Region).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
+		ClientId: &a.file.ClientID, ClientSecret: &a.file.ClientSecret, StartUrl: &a.startURL,
 	})
+	if err != nil {
+		return nil, err
+	}
+	// The system would open a file or another scheme's program as readily as a page.
+	page := aws.ToString(out.VerificationUriComplete)
+	isPage := strings.HasPrefix(page, "https://") || strings.HasPrefix(page, a.endpoint.Scheme+"://")
+	if !isPage || out.DeviceCode == nil || out.UserCode == nil || out.ExpiresIn <= 0 {
+		return nil, awsapi.ErrBadReply
+	}
+	return out, nil
 }

@@ -104,7 +104,11 @@ stay. A bastion belongs to the cluster, so its other contexts change too.`,
 			}
 			typed.Names = append(typed.Names, name)
 		}
+		// Every other identity flag refuses an empty value as it is parsed.
+		externalIDs := fs.Lookup("external-id").Value.(pflag.SliceValue).GetSlice()
 		switch {
+		case slices.Equal(externalIDs, []string{""}):
+			return token.ErrConfig.Errorf("--external-id is empty").WithRemedy("to remove it, give --unset external-id")
 		case slices.Contains(typed.Names, "server"):
 			return token.ErrConfig.Errorf("another server may need another CA").WithRemedy("give --server to: %s kubeconfig add", execentry.Self)
 		case len(typed.Names) == 0 && *command == "":

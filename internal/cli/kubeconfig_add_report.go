@@ -59,11 +59,8 @@ func newAdditionReport(added setup.Addition, found setup.Found, prune bool) addi
 		}
 		report.Uncached = report.Uncached || found.Uncached && e.IsNew() && !e.Invocation.Common.CacheOpaque
 	}
-	for _, s := range found.Skipped {
+	for _, s := range slices.Concat(found.Skipped, added.Kept) {
 		report.Skipped = append(report.Skipped, skippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
-	}
-	for _, name := range added.Kept {
-		report.Skipped = append(report.Skipped, skippedPlace{What: "context " + name, Reason: "kept, as its cluster could not be checked"})
 	}
 	return report
 }

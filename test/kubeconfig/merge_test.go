@@ -7,6 +7,8 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/clitest"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
@@ -301,4 +303,16 @@ func TestHelpShowsEachCloudItsOwnFlagsInGroups(t *testing.T) {
 	check.Contains(t, identity, "--profile", "--role-arn")
 	check.Contains(t, bastion, "--ssm-document")
 	wantNone(t, kubeconfig(u, "add gke --help").Stdout, "ssm", "--profile")
+}
+
+func TestSetRefusesAnEmptyIdentityFlag(t *testing.T) {
+	u := awsUser(t)
+	kubeconfig(u, "add eks prod --alias prod --external-id planted --role-arn "+readerRole)
+	before := check.ReadFile(t, u.Path(config))
+	for _, provider := range entry.Clouds() {
+		for _, flag := range provider.Rules().Identity() {
+			u.WantFailure(u.Run("kubeconfig", "set", "prod", "--"+flag+"="), plugin.ExitConfig, flag)
+		}
+	}
+	check.File(t, u.Path(config), before)
 }

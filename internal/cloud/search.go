@@ -33,7 +33,8 @@ type Run struct{ results sync.Map }
 type Search struct {
 	Query
 	Found
-	skips []Skip
+	skips   []Skip
+	matched Patterns // those of Exclude that have left something out
 }
 
 // Search calls search, which fills in the result. The query's timeout covers it all,
@@ -54,7 +55,19 @@ func (q Query) Search(ctx context.Context, search func(context.Context, *Search)
 		return Found{}, s.explain(ctx, err)
 	}
 	s.groupSkips(ctx)
+	for _, pattern := range s.Exclude {
+		if len(s.Listings) > 0 && !slices.Contains(s.matched, pattern) {
+			s.Skipped = append(s.Skipped, Skipped{"the exclude pattern " + pattern, errors.New("it leaves nothing out"), true})
+		}
+	}
 	return s.Found, nil
+}
+
+// Excludes reports whether the query leaves out the place or cluster with these names.
+func (s *Search) Excludes(names ...string) bool {
+	matching := slices.DeleteFunc(slices.Clone(s.Exclude), func(pattern string) bool { return !Patterns{pattern}.Match(names...) })
+	s.matched = Union(s.matched, matching)
+	return len(matching) > 0
 }
 
 // A runStore lets identities share a source, and its MFA code, even if the cache is broken.

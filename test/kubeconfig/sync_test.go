@@ -332,6 +332,74 @@ func TestSyncRemovesNothingThatItCouldNotCheck(t *testing.T) {
 	}
 }
 
+func TestSyncRemovesNothingForAMisspeltValue(t *testing.T) {
+	const (
+		account = "sso-account: " + coreID
+		typo    = "sso-account: 001122223334"
+		lookUp  = "assume-role-arn: arn:aws:iam::" + coreID + ":role/look"
+	)
+	for name, test := range map[string]struct {
+		correct, mistake []string
+		named            string
+	}{
+		"account":                {nil, []string{account, typo}, "core-prod-1-admin: kept, as sso-account 001122223334 at "},
+		"account and alias":      {nil, []string{account, typo, "-admin", "-root"}, "sso-account 001122223334 at "},
+		"account and role":       {nil, []string{account, typo, "Admin", "Amdin"}, "sso-account 001122223334 at "},
+		"account in a list":      {[]string{account, "sso-account: [" + coreID + ", " + labID + "]"}, []string{"[" + coreID, "[001122223334"}, "001122223334"},
+		"account, the same role": {[]string{"Admin", "ReadOnly"}, []string{account, typo}, "001122223334"},
+		"account that the other search excludes": {
+			[]string{"Admin", "ReadOnly", "-admin", "", "sandbox-*", "[sandbox-*, core]"}, []string{account, typo}, "001122223334"},
+		"role":                {nil, []string{"Admin", "Amdin"}, "core-prod-1-admin: kept"},
+		"role in a list":      {[]string{"Admin", "[Admin, Developer]", "-admin", "-{{.Role}}"}, []string{"Admin", "Amdin"}, "sso-role Amdin at "},
+		"role of the look-up": {[]string{account, account + "\n  " + lookUp}, []string{coreID + ":role", "001122223334:role"}, "core-prod-1-admin: kept"},
+		"region":              {nil, []string{"us-east-2", "us-east-1"}, "skipped    region us-east-1 at "},
+		"project":             {nil, []string{"shop", "shpo"}, "skipped    project shpo at "},
+		"location":            {[]string{"data]", "data]\n  zone: europe-west1"}, []string{"europe-west1", "europe-west2"}, "zone europe-west2 at "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := administrator(t)
+			c.AddRole(fakecloud.Role{ARN: "arn:aws:iam::" + coreID + ":role/look", Trust: []string{"arn:aws:iam::" + coreID + ":root"}})
+			c.edit(test.correct...)
+			c.sync()
+			before := load(c.User).Contexts
+			c.edit(test.mistake...)
+			c.sync("0 gone", test.named)
+			c.sync("0 gone", test.named)
+			for name, context := range before {
+				if !reflect.DeepEqual(load(c.User).Contexts[name], context) {
+					t.Errorf("%s has changed", name)
+				}
+			}
+		})
+	}
+}
+
+func TestSyncStillRemovesForAColleagueWhoLacksAPlace(t *testing.T) {
+	const search = "- {sso-session: acme, region: eu-west-1, sso-role: Developer, alias: 'dev-{{.Name}}'}\n"
+	for name, roles := range map[string][]string{"an account": nil, "a role": {"ReadOnly"}} {
+		t.Run(name, func(t *testing.T) {
+			c := newColleague(t, roles...).loggedIn()
+			c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", labID, "far")})
+			c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("eu-west-1", labID, "old")})
+			c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("eu-west-1", labID, "dull")})
+			c.edit("gke:\n", search+"gke:\n- {project: secret, alias: '{{.Project}}-{{.Name}}'}\n")
+			c.sync()
+			c.RemoveEKSCluster(arnOf("eu-west-1", labID, "old"))
+			c.sync("gone       lab-old")
+			for _, step := range [][3]string{
+				{search, "", "dev-ci"},
+				{"sandbox-*", "[sandbox-*, dull]", "lab-dull"},
+				{"[eu-west-1, us-east-2]", "eu-west-1", "lab-far"},
+				{"{{.AccountName}}-{{.Name}}", "{{.Name}}", "lab-ci"},
+				{"[shop, data]", "[shop, data]\n  exclude: store", "shop-store"},
+			} {
+				c.edit(step[0], step[1])
+				c.sync("gone       " + step[2])
+			}
+		})
+	}
+}
+
 func TestSyncInAnotherShellKeepsEachSource(t *testing.T) {
 	u := awsUser(t)
 	u.Write(".aws/config", "[profile other]\n"+u.AddUser("arn:aws:iam::"+labID+":user/other").INI())
@@ -435,4 +503,10 @@ func TestSyncListsEachPlaceOnceForEachIdentity(t *testing.T) {
 	c.WantCalls(fakecloud.SSOGetRoleCredentials, 3)
 	c.WantCalls(fakecloud.EKSListClusters, 2*2+1)
 	c.WantCalls(fakecloud.GKEListClusters, 2)
+}
+
+func TestSyncReportsAnExcludePatternThatMatchesNothing(t *testing.T) {
+	c := administrator(t)
+	c.edit("sandbox-*", "[sandbox-*, sandbox-1, snadbox-*]", "[shop, data]", "[shop, data]\n  exclude: [store, stoer]")
+	c.sync("5 added", "2 skipped", "the exclude pattern snadbox-*: it leaves nothing out", "the exclude pattern stoer: ")
 }

@@ -60,7 +60,7 @@ func (f *finder) accounts(ctx context.Context, s *cloud.Search, flags config) (a
 			a.err = a.prepare(ctx, s)
 		}
 	}
-	accounts = slices.DeleteFunc(accounts, func(a *account) bool { return s.Exclude.Match(a.alias.Account, a.lookUp.Profile) })
+	accounts = slices.DeleteFunc(accounts, func(a *account) bool { return s.Excludes(a.alias.Account, a.lookUp.Profile) })
 	return accounts, signInAll(ctx, s, accounts)
 }
 
@@ -161,7 +161,7 @@ func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags con
 	var accounts []*account
 	for _, a := range assigned {
 		discovered := !slices.Contains(named, a.ID)
-		if (!discovered || everything || len(named) == 0) && !s.Exclude.Match(a.ID, a.Name) {
+		if (!discovered || everything || len(named) == 0) && !s.Excludes(a.ID, a.Name) {
 			alias := cloud.AliasFields{Account: a.ID, AccountName: a.Name}
 			accounts = append(accounts, &account{identity: &identity{alias: alias}, kind: "account", name: a.ID + " (" + a.Name + ")", discovered: discovered || s.ForTeam})
 		}

@@ -47,7 +47,7 @@ func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error
 		var tasks []func()
 		for _, a := range accounts {
 			for _, region := range a.regions(named, everywhere) {
-				if !s.Exclude.Match(region) {
+				if !s.Excludes(region) {
 					l := &listing{region: region, discovered: everywhere && !slices.Contains(named, region)}
 					a.listings, tasks = append(a.listings, l), append(tasks, func() { l.err = a.list(ctx, s, l) })
 				}
@@ -141,7 +141,7 @@ func (a *account) collect(s *cloud.Search) {
 }
 
 func (a *account) collectClusters(s *cloud.Search, l *listing) {
-	if s.Exclude.Match(l.accountID, l.region) {
+	if s.Excludes(l.accountID, l.region) {
 		return
 	}
 	if l.accountID == "" || l.region == "" { // then the prefix matches no cluster
@@ -153,7 +153,7 @@ func (a *account) collectClusters(s *cloud.Search, l *listing) {
 		id := listed.Prefix + d.Name
 		listed.Clusters = append(listed.Clusters, id)
 		switch {
-		case s.Exclude.Match(id, d.Name):
+		case s.Excludes(id, d.Name):
 		case d.Inactive != "":
 			s.SkipInactive(id, d.Inactive)
 		case errors.Is(d.Err, token.ErrNotFound):

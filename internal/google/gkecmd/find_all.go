@@ -70,7 +70,7 @@ func (f *finder) listings(ctx context.Context, s *cloud.Search, client *creds.Lo
 	}
 	for _, project := range cloud.Union(named, discovered) {
 		for _, location := range locations {
-			if !s.Exclude.Match(project, location) {
+			if !s.Excludes(project, location) {
 				listings = append(listings, &listing{project: project, location: location, discovered: s.ForTeam || !slices.Contains(named, project)})
 			}
 		}
@@ -93,7 +93,7 @@ func (f *finder) collect(s *cloud.Search, l *listing) {
 		cluster, err := f.describe(resource)
 		listed.Clusters = append(listed.Clusters, cluster.Name)
 		switch {
-		case s.Exclude.Match(cluster.Name, resource.Name, resource.Location):
+		case s.Excludes(cluster.Name, resource.Name, resource.Location):
 		case slices.Contains([]string{"PROVISIONING", "STOPPING", "ERROR"}, resource.Status):
 			s.SkipInactive(cluster.Name, resource.Status)
 		case err != nil:

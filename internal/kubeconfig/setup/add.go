@@ -24,12 +24,12 @@ const replaceRemedy = "to start that context from nothing, run kubeconfig add wi
 // An Addition reports what [Add] or [Set] did.
 type Addition struct {
 	Result
-	Entries        []Entry  // with their ports, users and statuses
-	Gone           []string // our contexts whose clusters no longer exist
-	Kept           []string // a team file's contexts that it could not check
-	Duplicates     []string // contexts with default names, which new ones with aliases repeat
-	CurrentContext string   // empty if it was left alone
-	NoCurrent      bool     // the kubeconfig has no current context
+	Entries        []Entry         // with their ports, users and statuses
+	Gone           []string        // our contexts whose clusters no longer exist
+	Kept           []cloud.Skipped // a team file's contexts that it could not check
+	Duplicates     []string        // contexts with default names, which new ones with aliases repeat
+	CurrentContext string          // empty if it was left alone
+	NoCurrent      bool            // the kubeconfig has no current context
 }
 
 // A Status says what became of an entry.

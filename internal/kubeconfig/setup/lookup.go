@@ -70,6 +70,7 @@ type Found struct {
 	Unknown, Closed cloud.Patterns // as in [cloud.Found]
 
 	before map[string]*clientcmdapi.Context
+	scopes []scope // of a team file's searches
 }
 
 // Err returns the first failure among what was skipped.

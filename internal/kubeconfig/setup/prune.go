@@ -2,6 +2,11 @@ package setup
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,4 +49,142 @@ func (x existing) mayBeCopy(cluster string, live []Entry) bool {
 	return slices.ContainsFunc(live, func(e Entry) bool {
 		return strings.HasPrefix(cluster, e.Cluster) && slices.ContainsFunc(e.endpoints, sameCA)
 	})
+}
+
+var errUnchecked = errors.New("its cluster could not be checked")
+
+// doubt returns nil if it is certain that a team file no longer chooses one of its contexts.
+func (f Found) doubt(old Entry) error {
+	cluster := cloudName(old.Cluster)
+	listed, exists := f.lists(cluster)
+	switch {
+	case f.before[old.Context] == nil: // it is newer than the search
+		return errUnchecked
+	case listed && !exists:
+		return nil
+	case f.Unknown.Match(cluster) || !f.accountsFor(old, listed):
+		return errUnchecked
+	}
+	return f.misspelling(old)
+}
+
+// accountsFor reports whether the searches would have found a context that the file still chose.
+func (f Found) accountsFor(old Entry, listed bool) bool {
+	sameIdentity := func(e Entry) bool { return e.Identity() == old.Identity() }
+	sameSource := func(e Entry) bool { return e.source() == old.source() }
+	failed := func(s cloud.Skipped) bool { return !s.Expected }
+	followsShell := func(s scope) bool { return s.cloud.Name() == old.Invocation.CloudName() && !s.has("sso-session") }
+	switch {
+	case f.Closed.Match(cloudName(old.Cluster)): // perhaps to another search's identity
+		return listed && slices.ContainsFunc(f.Entries, sameIdentity)
+	case listed:
+		return true
+	case slices.ContainsFunc(f.Skipped, failed): // the place that failed may be this one
+		return false
+	}
+	// Its place was not searched. That is the file's choice, unless this shell has another identity.
+	return !slices.ContainsFunc(f.scopes, followsShell) || slices.ContainsFunc(f.Entries, sameSource)
+}
+
+// source is [Entry.Identity] without the roles.
+func (e Entry) source() string {
+	roles := slices.Concat(e.Invocation.Config.Cloud().Rules().Roles...)
+	if inv, err := override(e.Invocation, Flags{Names: roles}); err == nil {
+		return describeIdentity(inv)
+	}
+	return e.Identity()
+}
+
+// A scope is where one search of a team file has looked, and as whom.
+type scope struct {
+	item
+	named  map[string][]string // the values of the keys that narrow the search
+	barren map[string]string   // for some of those keys, a value that led to no cluster
+}
+
+// addScope records a search's scope, and reports the places in it that have no cluster.
+func (f *Found) addScope(search item, found Found) {
+	var reached []string
+	for _, l := range found.Listings {
+		reached = append(reached, nameParts(l.Clusters...)...)
+	}
+	for _, e := range found.Entries {
+		reached = append(reached, e.Args()...)
+	}
+	s := scope{search, map[string][]string{}, map[string]string{}}
+	for _, key := range []string{"sso-account", "sso-role", "assume-role-arn", "project", "region", "location", "zone"} {
+		s.named[key] = search.narrowedTo(key)
+		for _, value := range s.named[key] {
+			if slices.Contains(reached, value) {
+				continue
+			}
+			s.barren[key] = fmt.Sprintf("%s %s at %s", key, value, search.keys[key].where)
+			// Colleagues differ in which of a list of roles they have.
+			explained := key == "sso-role" || len(found.Listings) == 0 ||
+				slices.ContainsFunc(found.Skipped, func(s cloud.Skipped) bool { return strings.Contains(s.What, value) })
+			if !explained {
+				f.Skipped = append(f.Skipped, cloud.Skipped{What: s.barren[key], Err: errors.New("it has no cluster"), Expected: true})
+			}
+		}
+	}
+	f.scopes = append(f.scopes, s)
+}
+
+// narrowedTo returns a key's values as a context would have them, or none if any will do.
+func (it item) narrowedTo(key string) []string {
+	values := strings.Fields(strings.ReplaceAll(it.keys[key].String(), ",", " "))
+	if slices.Contains(values, cloud.Everything) || slices.Contains(values, "-") {
+		return nil
+	}
+	if role := strings.Split(it.keys[key].String(), ":"); len(role) > 4 {
+		return role[4:5] // of an ARN, a context has only the account
+	}
+	return values
+}
+
+// nameParts splits the names of clusters into their regions, accounts, projects and so on.
+func nameParts(names ...string) []string {
+	return strings.FieldsFunc(strings.Join(names, ":"), func(r rune) bool { return r == ':' || r == '_' })
+}
+
+// misses returns the keys that put a context outside the scope.
+func (s scope) misses(old Entry) (keys []string) {
+	words := slices.Concat(nameParts(cloudName(old.Cluster)), old.Args())
+	for _, key := range slices.Sorted(maps.Keys(s.named)) {
+		if values := s.named[key]; len(values) > 0 && !slices.ContainsFunc(values, func(v string) bool { return slices.Contains(words, v) }) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// misspelling names a value that may be a mistake for the one that made a context. No cloud
+// tells that from a place that this colleague lacks, so it goes by what the search has in
+// common with the context: all else that led to a cluster, and all but one key or its alias.
+func (f Found) misspelling(old Entry) error {
+	cluster := cloudName(old.Cluster)
+	scopes := slices.DeleteFunc(slices.Clone(f.scopes), func(s scope) bool { return !cloud.Patterns{s.cloud.Rules().AnyCluster}.Match(cluster) })
+	for _, s := range scopes {
+		keys := s.misses(old)
+		if len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool { return s.barren[key] == "" }) {
+			continue
+		}
+		alias := regexp.MustCompile(`{{.*?}}`).ReplaceAllString(s.keys["alias"].String(), "*")
+		hasAlias := cloud.Patterns{strings.ToLower(cmp.Or(alias, cluster))}.Match(markerOf(f.before[old.Context]).Context)
+
+		// A search that is nearer to the context has renamed it, or left it out.
+		isItsSearch := func(other scope) bool {
+			if len(other.misses(old)) >= len(keys) {
+				return false
+			}
+			if i := slices.IndexFunc(f.Entries, func(e Entry) bool { return e.where == other.where && e.Cluster == cluster }); i >= 0 {
+				return f.before[f.Entries[i].Context] == nil
+			}
+			return !hasAlias || slices.ContainsFunc(keys, other.has)
+		}
+		if (len(keys) == 1 || hasAlias) && !slices.ContainsFunc(scopes, isItsSearch) {
+			return fmt.Errorf("%s led to no cluster, and may be misspelt", s.barren[keys[0]])
+		}
+	}
+	return nil
 }

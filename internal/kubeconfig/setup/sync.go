@@ -50,6 +50,9 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 				return all, fmt.Errorf("%s: %w", search.where, cmp.Or(err, ctx.Err()))
 			}
 			all.include(found, search, err)
+			if rules[0] == noRule {
+				all.addScope(search, found)
+			}
 			for _, e := range found.Entries {
 				i := t.ruleFor(e)
 				if ruleOf[e.Cluster] = i; i == rules[0] {
@@ -175,12 +178,13 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 				WithRemedy("rename them with kubectl config rename-context, or remove them with %s kubeconfig remove", execentry.Self)
 		}
 		for _, name := range slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(owned))...))) {
-			if old := p.asWritten(name); t.drops(old, found) {
-				report.Gone = append(report.Gone, name)
-				p.passOn(old, report.Entries)
-			} else {
-				report.Kept = append(report.Kept, name)
+			old := p.asWritten(name)
+			if doubt := found.doubt(old); doubt != nil {
+				report.Kept = append(report.Kept, cloud.Skipped{What: "context " + name, Err: fmt.Errorf("kept, as %w", doubt)})
+				continue
 			}
+			report.Gone = append(report.Gone, name)
+			p.passOn(old, report.Entries)
 		}
 		p.chooseClusters(report.Entries, report.Gone)
 		p.remove(report.Gone, report.Entries)
@@ -221,37 +225,6 @@ func (p *plan) synced(name string, found Entry, team string) (Entry, error) {
 		return found, nil
 	}
 	return p.merged(name, found)
-}
-
-// drops reports whether it is certain that the file no longer chooses a context.
-func (t *TeamFile) drops(old Entry, found Found) bool {
-	cluster := cloudName(old.Cluster)
-	listed, exists := found.lists(cluster)
-	switch {
-	case found.before[old.Context] == nil: // it is newer than the search
-		return false
-	case listed && !exists:
-		return true
-	case found.Unknown.Match(cluster):
-		return false
-	case found.Closed.Match(cluster): // perhaps to another search's identity
-		return listed && slices.ContainsFunc(found.Entries, func(e Entry) bool { return e.Identity() == old.Identity() })
-	case listed:
-		return true
-	case slices.ContainsFunc(found.Skipped, func(s cloud.Skipped) bool { return !s.Expected }):
-		return false // the place that failed may be this one, misspelt
-	}
-	// Its place was not searched. That is the file's choice, unless this shell has another identity.
-	return !slices.ContainsFunc(t.searches, func(s item) bool {
-		return s.cloud.Name() == old.Invocation.CloudName() && s.keys["sso-session"].texts == nil
-	}) ||
-		slices.ContainsFunc(found.Entries, func(e Entry) bool { return e.source() == old.source() })
-}
-
-// source is [Entry.Identity] without the roles.
-func (e Entry) source() string {
-	inv, _ := override(e.Invocation, Flags{Names: slices.Concat(e.Invocation.Config.Cloud().Rules().Roles...)})
-	return describeIdentity(cloud.Invocation{Config: cmp.Or(inv.Config, e.Invocation.Config), Env: inv.Env})
 }
 
 // passOn keeps the user's choices for a context to which the file has given another name.

@@ -47,6 +47,8 @@ type item struct {
 	match map[string]cloud.Patterns // of a rule
 }
 
+func (it item) has(key string) bool { return it.keys[key].texts != nil }
+
 // A value is text as it is written, so an ID keeps its leading zeros.
 type value struct {
 	where string

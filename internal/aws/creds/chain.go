@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -32,6 +34,7 @@ type Session struct {
 	Keys    aws.Credentials
 	Key     token.Key // of the inputs that they really came from
 	Subject string
+	API     *awsapi.Client // to use them with; set by signing in
 }
 
 // fetchOptions says which cached credentials to refuse. The zero value accepts any.
@@ -53,40 +56,37 @@ type step interface {
 	get(ctx context.Context, opts fetchOptions) (Session, error)
 }
 
-// identityKey returns the key of the last step, or the zero Key if the root is opaque.
-func (s *Snapshot) identityKey() (token.Key, error) {
-	if s.opaque() {
-		return token.Key{}, nil
-	}
-	return s.withRoles(s.root(s.Config.Store), s.Config.Store).key()
-}
-
 // chain returns credentials that have not expired.
 func (s *Snapshot) chain(ctx context.Context, opts fetchOptions) (Session, error) {
 	if !s.opaque() {
 		return s.withRoles(s.root(s.Config.Store), s.Config.Store).get(ctx, opts)
 	}
-	session, err := s.getOpaque(ctx, opts)
-	session.Key = token.Key{}
-	return session, err
-}
-
-// getOpaque asks the root first, and keys the roles on the credentials that it
-// really gives. They go in the shared store only where that saves an MFA prompt.
-func (s *Snapshot) getOpaque(ctx context.Context, opts fetchOptions) (Session, error) {
 	root := s.root(s.Source.private)
 	if len(s.Roles) == 0 {
 		return root.get(ctx, opts)
 	}
+
+	// Ask the root first, and key the roles on the credentials that it really gives.
+	// They go in the shared store only where that saves an MFA prompt.
 	store, rootOpts := cache.Store(s.Source.private), fetchOptions{renew: opts.renew}
-	if slices.ContainsFunc(s.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" }) {
+	if s.NeedsPrompt() {
 		store, rootOpts = s.Config.Store, fetchOptions{}
 	}
 	first, err := root.get(ctx, rootOpts)
 	if err != nil {
 		return Session{}, err
 	}
-	return s.withRoles(static{first.Keys, first.Subject}, store).get(ctx, opts)
+	first.Key = keyOf(first.Keys)
+	return s.withRoles(first, store).get(ctx, opts)
+}
+
+// Credentials that are at hand are a step too.
+func (s Session) key() (token.Key, error)                            { return s.Key, nil }
+func (s Session) get(context.Context, fetchOptions) (Session, error) { return s, nil }
+
+// NeedsPrompt reports whether a role needs an MFA code.
+func (s *Snapshot) NeedsPrompt() bool {
+	return slices.ContainsFunc(s.Roles, func(r awsconfig.Role) bool { return r.MFASerial != "" })
 }
 
 // opaque reports whether the root's identity can change without a change in any
@@ -105,25 +105,13 @@ func (s *Snapshot) opaque() bool {
 }
 
 func (s *Snapshot) root(store cache.Store) step {
-	switch root := s.Root.(type) {
-	case awsconfig.Keys:
-		return staticKeys(root)
-	case awsconfig.Provider:
-		return provider{s, root}
-	case awsconfig.ConsoleLogin:
-		return consoleLogin{s, root} // its file is its cache
-	case awsconfig.WebIdentity:
-		return cached{step: webIdentity{s, root}, snapshot: s, store: store}
-	case awsconfig.SSO:
-		return cached{step: ssoRole{s, root}, snapshot: s, store: store}
+	switch s.Root.(type) {
+	case awsconfig.Keys, awsconfig.Provider, awsconfig.ConsoleLogin:
+		return rootStep{s} // a provider does its own caching, and a login's file is its cache
 	case awsconfig.Process:
-		return cached{step: process{s, root}, snapshot: s, store: store, noRenew: s.Config.Helpers == nil}
-	case awsconfig.Container:
-		return cached{step: container{s, root}, snapshot: s, store: store}
-	case awsconfig.Instance:
-		return cached{step: instance{s, root}, snapshot: s, store: store}
+		return cached{step: rootStep{s}, snapshot: s, store: store, noRenew: s.Config.Helpers == nil}
 	}
-	panic(fmt.Sprintf("creds: unknown root %T", s.Root))
+	return cached{step: rootStep{s}, snapshot: s, store: store}
 }
 
 func (s *Snapshot) withRoles(last step, store cache.Store) step {
@@ -159,7 +147,7 @@ func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	switch {
 	case err != nil: // the entry is not credentials, so replace it
 		return decode(source.Refresh(ctx))
-	case renew && !s.ran && session.Keys.AccessKeyID == opts.rejectedID:
+	case renew && !s.ran && opts.rejects(session.Keys):
 		return decode(source.Renew(ctx, stored))
 	}
 	return session, nil
@@ -182,18 +170,41 @@ func (s *stepSource) Renew(ctx context.Context, _ token.Token) (token.Token, err
 	return encode(s.step.get(ctx, fetchOptions{renew: true}))
 }
 
+// storedKeys is the JSON of keys in our cache, in a console login, and from a helper.
 type storedKeys struct {
 	AccessKeyID     string `json:"accessKeyId"`
 	SecretAccessKey string `json:"secretAccessKey"`
 	SessionToken    string `json:"sessionToken,omitempty"`
 }
 
+func toStored(keys aws.Credentials) storedKeys {
+	return storedKeys{keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken}
+}
+
+// until takes the zero time for keys that do not expire.
+func (k storedKeys) until(expiry time.Time) aws.Credentials {
+	return aws.Credentials{AccessKeyID: k.AccessKeyID, SecretAccessKey: k.SecretAccessKey, SessionToken: k.SessionToken, CanExpire: !expiry.IsZero(), Expires: expiry}
+}
+
+// temporaryKeys refuses a reply that lacks any part of a session's credentials.
+func temporaryKeys(id, secret, sessionToken *string, expiry time.Time) (aws.Credentials, error) {
+	keys := storedKeys{aws.ToString(id), aws.ToString(secret), aws.ToString(sessionToken)}.until(expiry)
+	if !keys.HasKeys() || keys.SessionToken == "" || expiry.IsZero() {
+		return aws.Credentials{}, awsapi.ErrBadReply
+	}
+	return keys, nil
+}
+
+func keyOf(keys aws.Credentials) token.Key {
+	return token.NewKey("aws/keys", keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
+}
+
 func encode(s Session, err error) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	value, err := json.Marshal(storedKeys{s.Keys.AccessKeyID, s.Keys.SecretAccessKey, s.Keys.SessionToken})
-	return token.Token{Value: string(value), Expiry: s.Expiry(), Key: s.Key, Subject: subjectPrefix + s.Subject}, err
+	value, err := json.Marshal(toStored(s.Keys))
+	return token.Token{Value: string(value), Expiry: s.Keys.Expires, Key: s.Key, Subject: subjectPrefix + s.Subject}, err
 }
 
 func decode(t token.Token, err error) (Session, error) {
@@ -204,68 +215,107 @@ func decode(t token.Token, err error) (Session, error) {
 	if json.Unmarshal([]byte(t.Value), &stored) != nil || stored.AccessKeyID == "" || stored.SecretAccessKey == "" {
 		return Session{}, token.ErrConfig.Errorf("the cache holds an entry that is not AWS credentials").WithRemedy("clear the cache")
 	}
-	return Session{Keys: newKeys(stored.AccessKeyID, stored.SecretAccessKey, stored.SessionToken, t.Expiry), Key: t.Key, Subject: strings.TrimPrefix(t.Subject, subjectPrefix)}, nil
+	return Session{Keys: stored.until(t.Expiry), Key: t.Key, Subject: strings.TrimPrefix(t.Subject, subjectPrefix)}, nil
 }
 
-// newKeys takes the zero time for keys that do not expire.
-func newKeys(id, secret, sessionToken string, expiry time.Time) aws.Credentials {
-	return aws.Credentials{AccessKeyID: id, SecretAccessKey: secret, SessionToken: sessionToken, CanExpire: !expiry.IsZero(), Expires: expiry}
+// A rootStep yields the first credentials of the chain.
+type rootStep struct{ *Snapshot }
+
+func (r rootStep) key() (token.Key, error) {
+	proof, err := r.readProof()
+	return r.keyFor(proof), err
 }
 
-// Expiry returns the zero time for credentials that have no known expiry.
-func (s Session) Expiry() time.Time {
-	if !s.Keys.CanExpire {
-		return time.Time{}
+// readProof returns the secret that selects the identity, if that is kept in a file.
+func (r rootStep) readProof() (string, error) {
+	switch root := r.Root.(type) {
+	case awsconfig.WebIdentity:
+		return readTokenFile(root.TokenFile, "")
+	case awsconfig.Container:
+		return readTokenFile(root.TokenFile, root.Token)
+	case awsconfig.SSO:
+		// The whole text, since another user's login is saved under the same name.
+		text, err := ssoFile(root).read()
+		return text, needsLogin(err, root)
+	case awsconfig.ConsoleLogin:
+		// The private key is new with each `aws login`. The rest of the file changes
+		// every few minutes, and a new key could mean another MFA prompt.
+		file := consoleFile(root)
+		err := file.load()
+		return file.login.DPoPKey, err
 	}
-	return s.Keys.Expires
+	return "", nil
 }
 
-// static is credentials that need no call.
-type static struct {
-	keys    aws.Credentials
-	subject string
+func (r rootStep) keyFor(proof string) token.Key {
+	switch root := r.Root.(type) {
+	case awsconfig.Keys:
+		return token.NewKey("aws/keys", root.ID, root.Secret, root.SessionToken)
+	case awsconfig.Provider:
+		return token.NewKey("aws/provider", root.CacheKey)
+	case awsconfig.WebIdentity:
+		return r.roleKey("aws/web-identity", token.NewKey("aws/oidc-token", root.CacheKey, proof), root.Role)
+	case awsconfig.SSO:
+		return token.NewKey("aws/sso", proof, r.Network.Endpoints["sso"], root.StartURL, root.Region, root.AccountID, root.RoleName)
+	case awsconfig.ConsoleLogin:
+		return token.NewKey("aws/login", root.Session, proof)
+	case awsconfig.Process:
+		return processKey(root, r.Env)
+	case awsconfig.Container:
+		return token.NewKey("aws/container", root.URL, proof)
+	case awsconfig.Instance:
+		return token.NewKey("aws/instance", root.URL)
+	}
+	panic(fmt.Sprintf("creds: unknown root %T", r.Root))
 }
 
-func staticKeys(k awsconfig.Keys) static {
-	return static{newKeys(k.ID, k.Secret, k.SessionToken, k.Expiry), k.String()}
+// get keys its result on the proof that it has really used, since a file may change at any time.
+func (r rootStep) get(ctx context.Context, opts fetchOptions) (Session, error) {
+	proof, err := r.readProof()
+	if err != nil {
+		return Session{}, err
+	}
+	var keys aws.Credentials
+	switch root := r.Root.(type) {
+	case awsconfig.Keys:
+		keys, err = r.checkExpiry(storedKeys{root.ID, root.Secret, root.SessionToken}.until(root.Expiry), "get new keys")
+	case awsconfig.Provider:
+		keys, err = r.fromProvider(ctx, root, opts)
+	case awsconfig.WebIdentity:
+		keys, err = r.fromWebIdentity(ctx, root, proof)
+	case awsconfig.SSO:
+		keys, proof, err = r.fromSSO(ctx, root)
+	case awsconfig.ConsoleLogin:
+		keys, proof, err = r.fromConsoleLogin(ctx, root, opts)
+	case awsconfig.Process:
+		keys, err = r.fromProcess(ctx, root)
+	case awsconfig.Container:
+		keys, err = r.fromContainer(ctx, root, proof)
+	case awsconfig.Instance:
+		keys, err = r.fromInstance(ctx, root)
+	}
+	return Session{Keys: keys, Key: r.keyFor(proof), Subject: r.subject(r.Root.String())}, err
 }
 
-func (f static) key() (token.Key, error) {
-	return token.NewKey("aws/keys", f.keys.AccessKeyID, f.keys.SecretAccessKey, f.keys.SessionToken), nil
-}
-
-func (f static) get(context.Context, fetchOptions) (Session, error) {
-	key, _ := f.key()
-	return checkExpiry(Session{Keys: f.keys, Key: key, Subject: f.subject}, "get new keys")
-}
-
-// checkExpiry refuses a session that has expired.
-func checkExpiry(s Session, remedy string) (Session, error) {
-	if expiry := s.Expiry(); !expiry.IsZero() && !time.Now().Before(expiry) {
-		return Session{}, token.ErrLogin.Errorf("the credentials from %s expired %s ago", s.Subject, awsapi.Roughly(time.Since(expiry))).
+// checkExpiry refuses keys from the root that have expired.
+func (s *Snapshot) checkExpiry(keys aws.Credentials, remedy string) (aws.Credentials, error) {
+	if !keys.Expires.IsZero() && !time.Now().Before(keys.Expires) {
+		return aws.Credentials{}, token.ErrLogin.Errorf("the credentials from %s expired %s ago", s.Root, awsapi.Roughly(time.Since(keys.Expires))).
 			WithRemedy("%s, or check this machine's clock", remedy)
 	}
-	return s, nil
+	return keys, nil
 }
 
-// provider is the caller's own source, which does its own caching.
-type provider struct {
-	*Snapshot
-	root awsconfig.Provider
-}
-
-func (p provider) key() (token.Key, error) { return token.NewKey("aws/provider", p.root.CacheKey), nil }
-
-func (p provider) get(ctx context.Context, opts fetchOptions) (Session, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.API.Timeout)
+func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, opts fetchOptions) (aws.Credentials, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.API.Timeout)
 	defer cancel()
-	defer wait.Announce(ctx, p.API.Logger, p.root.String())()
+	defer wait.Announce(ctx, s.API.Logger, root.String())()
 	asked := time.Now()
-	keys, err := p.root.Provider.Retrieve(ctx)
+	keys, err := root.Provider.Retrieve(ctx)
 	// The SDK's cache would serve a revoked session until it expires. Its method
 	// InvalidateCredentials is no help: for most providers it does nothing, and
 	// for the rest it takes keys that come back unchanged for expired.
-	keyCache, isCache := p.root.Provider.(*aws.CredentialsCache)
+	keyCache, isCache := root.Provider.(*aws.CredentialsCache)
 	if isCache && err == nil && opts.rejects(keys) {
 		keyCache.Invalidate()
 		keys, err = keyCache.Retrieve(ctx)
@@ -273,16 +323,16 @@ func (p provider) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	if err == nil && !keys.HasKeys() {
 		err = errors.New("it returned no keys")
 	}
-	if err != nil {
-		return Session{}, callbackError(ctx, p.root.String(), err)
+	switch {
+	case err != nil:
+		return aws.Credentials{}, callbackError(ctx, root.String(), err)
+	case !keys.CanExpire:
+		keys.Expires = time.Time{}
+	case isCache, keys.Source == ec2rolecreds.ProviderName:
+		// These two serve expired credentials on purpose, to get through an outage.
+		keys = s.extendIfExpired(ctx, keys, asked)
 	}
-	key, _ := p.key()
-	session := Session{Keys: keys, Key: key, Subject: p.root.String()}
-	// These two serve expired credentials on purpose, to get through an outage.
-	if isCache || keys.Source == ec2rolecreds.ProviderName {
-		session = p.extendIfExpired(ctx, session, asked)
-	}
-	return checkExpiry(session, "make the provider refresh them")
+	return s.checkExpiry(keys, "make the provider refresh them")
 }
 
 // callbackError classifies a failure of the caller's code, unless it already has a kind.
@@ -296,4 +346,26 @@ func callbackError(ctx context.Context, name string, err error) error {
 		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).WithRemedy("try again, or allow a longer timeout")
 	}
 	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, err.Error())).WithRemedy("correct that, and try again")
+}
+
+// maxTokenFile is the largest token or login file that is read.
+const maxTokenFile = 1 << 20
+
+// readTokenFile returns fallback if no file is named.
+func readTokenFile(file awsconfig.TokenFile, fallback string) (string, error) {
+	if file.Path == "" {
+		return fallback, nil
+	}
+	text, err := safefile.ReadText(file.Path, maxTokenFile)
+	if err != nil {
+		if _, statErr := os.Stat(file.Path); statErr != nil {
+			err = token.ErrConfig.Errorf("cannot read the file that %s names: %w", file.NamedBy, errors.Unwrap(statErr)).
+				WithRemedy("give the path of a file that holds the token, not the token itself")
+		}
+		return "", err
+	}
+	if text = strings.TrimSpace(text); text == "" {
+		return "", token.ErrLogin.Errorf("the token file %s is empty", file.Path).WithRemedy("check the program that should write it")
+	}
+	return text, nil
 }

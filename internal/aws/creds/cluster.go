@@ -22,11 +22,11 @@ const parallelLookUps = 4
 
 // LookUp finds the endpoint and CA of the configuration's cluster.
 func (s *Snapshot) LookUp(ctx context.Context) (token.Cluster, error) {
-	client, err := s.newLookUp(ctx)
+	session, err := s.signInForLookUp(ctx)
 	if err != nil {
 		return token.Cluster{}, err
 	}
-	found, err := client.describe(ctx, s.Cluster.Name)
+	found, err := session.describe(ctx, s.Cluster.Name)
 	if err != nil {
 		return token.Cluster{}, err
 	}
@@ -50,12 +50,6 @@ type Description struct {
 	Err      error
 }
 
-// Session signs in.
-func (s *Snapshot) Session(ctx context.Context) (Session, error) {
-	_, session, err := s.signIn(ctx, fetchOptions{})
-	return session, err
-}
-
 // LookUpAll looks up each cluster of session's account in the region, sorted by name.
 // It fails only if there is no complete list.
 func (s *Snapshot) LookUpAll(ctx context.Context, session Session) ([]Description, error) {
@@ -63,17 +57,18 @@ func (s *Snapshot) LookUpAll(ctx context.Context, session Session) ([]Descriptio
 	if err != nil {
 		return nil, err
 	}
-	return lookUp{s.API, session}.describeAll(ctx, func(error) bool { return false })
+	session.API = s.API
+	return session.describeAll(ctx, func(error) bool { return false })
 }
 
 // Clusters looks up the clusters in the account and region. One that is not ready, or
 // that the identity may not describe, is left out with a warning.
 func (s *Snapshot) Clusters(ctx context.Context) (clusters []token.Cluster, _ error) {
-	client, err := s.newLookUp(ctx)
+	session, err := s.signInForLookUp(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all, err := client.describeAll(ctx, func(err error) bool { return !errors.Is(err, token.ErrDenied) })
+	all, err := session.describeAll(ctx, func(err error) bool { return !errors.Is(err, token.ErrDenied) })
 	if err != nil {
 		return nil, err
 	}
@@ -90,19 +85,12 @@ func (s *Snapshot) Clusters(ctx context.Context) (clusters []token.Cluster, _ er
 	return clusters, nil
 }
 
-// A lookUp calls the EKS API in one region with one set of credentials.
-type lookUp struct {
-	api     *awsapi.Client
-	session Session
-}
-
-func (s *Snapshot) newLookUp(ctx context.Context) (lookUp, error) {
+func (s *Snapshot) signInForLookUp(ctx context.Context) (Session, error) {
 	s, err := s.inKnownRegion(ctx)
 	if err != nil {
-		return lookUp{}, err
+		return Session{}, err
 	}
-	api, session, err := s.signIn(ctx, fetchOptions{})
-	return lookUp{api, session}, err
+	return s.Session(ctx)
 }
 
 // inKnownRegion refuses to guess: a cluster of the same name in another region is another cluster.
@@ -115,8 +103,8 @@ func (s *Snapshot) inKnownRegion(ctx context.Context) (*Snapshot, error) {
 }
 
 // describeAll stops at the first failed call that is fatal.
-func (l lookUp) describeAll(ctx context.Context, fatal func(error) bool) ([]Description, error) {
-	names, err := l.names(ctx)
+func (s Session) describeAll(ctx context.Context, fatal func(error) bool) ([]Description, error) {
+	names, err := s.clusterNames(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -125,14 +113,16 @@ func (l lookUp) describeAll(ctx context.Context, fatal func(error) bool) ([]Desc
 	group.SetLimit(parallelLookUps)
 	for i, name := range names {
 		group.Go(func() error {
-			found, err := l.describe(ctx, name)
-			d := &all[i]
-			if d.Name, d.Err = name, err; err == nil {
-				if d.Cluster, d.Err = usableCluster(name, found); !isActive(found) {
-					d.Inactive = string(found.Status)
-				}
-			} else if fatal(err) {
+			found, err := s.describe(ctx, name)
+			all[i] = Description{Name: name, Err: err}
+			switch {
+			case err != nil && fatal(err):
 				return err
+			case err == nil:
+				all[i].Cluster, all[i].Err = usableCluster(name, found)
+				if !isActive(found) {
+					all[i].Inactive = string(found.Status)
+				}
 			}
 			return nil
 		})
@@ -140,18 +130,18 @@ func (l lookUp) describeAll(ctx context.Context, fatal func(error) bool) ([]Desc
 	return all, group.Wait()
 }
 
-func (l lookUp) call(action, permission string) awsapi.Call {
+func (s Session) eksCall(action, permission string) awsapi.Call {
 	return awsapi.Call{
-		Action:  action + " in " + l.api.Network.Region,
-		Denied:  "allow " + permission + " for " + l.session.Subject,
-		Secrets: awsapi.Secrets(l.session.Keys),
+		Action:  action + " in " + s.API.Network.Region,
+		Denied:  "allow " + permission + " for " + s.Subject,
+		Secrets: awsapi.Secrets(s.Keys),
 	}
 }
 
-func (l lookUp) names(ctx context.Context) ([]string, error) {
-	call := l.call("list the clusters", "eks:ListClusters")
-	names, err := awsapi.List(ctx, l.api, "clusters", call, func(ctx context.Context, cfg aws.Config, page *string) ([]string, *string, error) {
-		out, err := l.api.EKS(cfg, l.session.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: page})
+func (s Session) clusterNames(ctx context.Context) ([]string, error) {
+	call := s.eksCall("list the clusters", "eks:ListClusters")
+	names, err := awsapi.List(ctx, s.API, "clusters", call, func(ctx context.Context, cfg aws.Config, page *string) ([]string, *string, error) {
+		out, err := s.API.EKS(cfg, s.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: page})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -161,10 +151,10 @@ func (l lookUp) names(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), err
 }
 
-func (l lookUp) describe(ctx context.Context, name string) (*types.Cluster, error) {
-	call := l.call("look up cluster "+name, "eks:DescribeCluster")
-	found, err := awsapi.Do(ctx, l.api, call, func(ctx context.Context, cfg aws.Config) (*types.Cluster, error) {
-		out, err := l.api.EKS(cfg, l.session.Keys).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+func (s Session) describe(ctx context.Context, name string) (*types.Cluster, error) {
+	call := s.eksCall("look up cluster "+name, "eks:DescribeCluster")
+	found, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (*types.Cluster, error) {
+		out, err := s.API.EKS(cfg, s.Keys).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
 		if err != nil {
 			return nil, err
 		}
@@ -175,7 +165,7 @@ func (l lookUp) describe(ctx context.Context, name string) (*types.Cluster, erro
 	})
 	if errors.Is(err, token.ErrDenied) && awsapi.Status(err) == http.StatusNotFound {
 		return nil, token.ErrDenied.Errorf("%w", token.ErrNotFound.Errorf("%w", err)).
-			WithRemedy("check the name and the region, and that the cluster is in the account of %s", l.session.Subject)
+			WithRemedy("check the name and the region, and that the cluster is in the account of %s", s.Subject)
 	}
 	return found, err
 }

@@ -28,113 +28,78 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// consoleLogin is a session that `aws login` has saved.
+// A consoleLogin is a session that `aws login` has saved.
 type consoleLogin struct {
-	*Snapshot
-	root awsconfig.ConsoleLogin
-}
-
-// consoleGrant is the part of the login's file that a renewal replaces.
-type consoleGrant struct {
 	AccessToken struct {
-		AccessKeyID     string `json:"accessKeyId"`
-		SecretAccessKey string `json:"secretAccessKey"`
-		SessionToken    string `json:"sessionToken"`
-		AccountID       string `json:"accountId"`
-		ExpiresAt       string `json:"expiresAt"`
+		storedKeys
+		AccountID string `json:"accountId"`
+		ExpiresAt string `json:"expiresAt"`
 	} `json:"accessToken"`
 	RefreshToken string `json:"refreshToken"`
+	ClientID     string `json:"clientId"`
+	DPoPKey      string `json:"dpopKey"`
+	Region       string `json:"signInRegion,omitempty"` // older logins have none
 }
 
-type consoleSession struct {
-	consoleGrant
-	ClientID string `json:"clientId"`
-	DPoPKey  string `json:"dpopKey"`
-	Region   string `json:"signInRegion"` // older logins have none
-
-	text string
-	keys aws.Credentials
-}
-
-func parseConsoleSession(text string) (s consoleSession, ok bool) {
-	if json.Unmarshal([]byte(text), &s) != nil {
-		return consoleSession{}, false
+func (l consoleLogin) expiry() (at time.Time) {
+	if t := l.AccessToken; t.AccessKeyID != "" && t.SecretAccessKey != "" && t.SessionToken != "" && l.DPoPKey != "" {
+		at, _ = awsconfig.ParseTime(t.ExpiresAt)
 	}
-	expiry, _ := awsconfig.ParseTime(s.AccessToken.ExpiresAt)
-	keys, err := checkTemporary(newKeys(s.AccessToken.AccessKeyID, s.AccessToken.SecretAccessKey, s.AccessToken.SessionToken, expiry))
-	s.text, s.keys = text, keys
-	return s, err == nil && s.DPoPKey != ""
+	return at
 }
 
-func (s consoleSession) fileText() string   { return s.text }
-func (s consoleSession) expires() time.Time { return s.keys.Expires }
+func (l consoleLogin) keys() aws.Credentials { return l.AccessToken.until(l.expiry()) }
 
-func (s consoleSession) renewable() bool {
-	return s.RefreshToken != "" && s.ClientID != "" && parseProofKey(s.DPoPKey) != nil
-}
-
-func (l consoleLogin) file() loginFile {
-	return loginFile{
-		path:   l.root.TokenFile,
-		name:   fmt.Sprintf("the console login for profile %q", l.root.Profile),
-		remedy: "run: aws login --profile " + shellword.Join(l.root.Profile),
+func consoleFile(root awsconfig.ConsoleLogin) *loginFile[consoleLogin] {
+	return &loginFile[consoleLogin]{
+		path:   root.TokenFile,
+		name:   fmt.Sprintf("the console login for profile %q", root.Profile),
+		remedy: "run: aws login --profile " + shellword.Join(root.Profile),
 	}
 }
 
-func (l consoleLogin) key() (token.Key, error) {
-	s, err := loadLogin(l.file(), parseConsoleSession)
-	if err != nil {
-		return token.Key{}, err
+// fromConsoleLogin also returns the private key of the login that it has used.
+func (s *Snapshot) fromConsoleLogin(ctx context.Context, root awsconfig.ConsoleLogin, opts fetchOptions) (_ aws.Credentials, proof string, _ error) {
+	due := func(l consoleLogin) bool {
+		stale := opts.rejects(l.keys()) || time.Until(l.expiry()) < loginMargin
+		return stale && l.RefreshToken != "" && l.ClientID != "" && parseProofKey(l.DPoPKey) != nil
 	}
-	return l.keyFor(s), nil
+	refresh := func(ctx context.Context, l consoleLogin) (consoleLogin, error) { return l.refresh(ctx, s.API, root) }
+	file := consoleFile(root)
+	err := file.loadValid(ctx, s.API, s.Config.SaveLogins, due, refresh)
+	return file.login.keys(), file.login.DPoPKey, err
 }
 
-// keyFor uses the private key, which is new with each `aws login`. The rest of the
-// file changes every few minutes, and a new key could mean another MFA prompt.
-func (l consoleLogin) keyFor(s consoleSession) token.Key {
-	return token.NewKey("aws/login", l.root.Session, s.DPoPKey)
-}
-
-func (l consoleLogin) get(ctx context.Context, opts fetchOptions) (Session, error) {
-	due := func(s consoleSession) bool {
-		return (opts.rejects(s.keys) || time.Until(s.keys.Expires) < loginMargin) && s.renewable()
-	}
-	s, err := currentLogin(ctx, l.API, l.file(), l.Config.SaveLogins, parseConsoleSession, due, l.refresh)
-	if err != nil {
-		return Session{}, err
-	}
-	return Session{Keys: s.keys, Key: l.keyFor(s), Subject: l.root.String()}, nil
-}
-
-func (l consoleLogin) refresh(ctx context.Context, old consoleSession) (consoleGrant, error) {
+func (l consoleLogin) refresh(ctx context.Context, api *awsapi.Client, root awsconfig.ConsoleLogin) (consoleLogin, error) {
+	remedy := consoleFile(root).remedy
 	call := awsapi.Call{
 		Action:    "renew the console login",
-		Denied:    l.file().remedy,
-		Login:     l.file().remedy,
-		Secrets:   []string{old.RefreshToken},
+		Denied:    remedy,
+		Login:     remedy,
+		Secrets:   []string{l.RefreshToken},
 		SingleUse: true,
 	}
-	grant, err := awsapi.Do(ctx, l.API, call, func(ctx context.Context, cfg aws.Config) (consoleGrant, error) {
-		cfg.HTTPClient = dpopClient{cfg.HTTPClient, parseProofKey(old.DPoPKey)}
+	renewed, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (consoleLogin, error) {
+		cfg.HTTPClient = dpopClient{cfg.HTTPClient, parseProofKey(l.DPoPKey)}
 		sent := httpx.BeforeSending()
 		// Only the region that made a login can renew it.
-		out, err := l.API.Signin(cfg, cmp.Or(old.Region, l.root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
+		out, err := api.Signin(cfg, cmp.Or(l.Region, root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
 			TokenInput: &types.CreateOAuth2TokenRequestBody{
 				GrantType:    new("refresh_token"),
-				ClientId:     &old.ClientID,
-				RefreshToken: &old.RefreshToken,
+				ClientId:     &l.ClientID,
+				RefreshToken: &l.RefreshToken,
 			},
 		})
 		if err != nil {
-			return consoleGrant{}, err
+			return consoleLogin{}, err
 		}
-		return old.renewedBy(out.TokenOutput, sent)
+		return l.renewedBy(out.TokenOutput, sent)
 	})
 	if lacksPermission(err) {
 		err = token.ErrDenied.Errorf("%w (%s)", err, types.OAuth2ErrorCodeInsufficientPermissions).
-			WithRemedy("allow signin:CreateOAuth2Token for %s, as the policy SignInLocalDevelopmentAccess does", l.root.Session)
+			WithRemedy("allow signin:CreateOAuth2Token for %s, as the policy SignInLocalDevelopmentAccess does", root.Session)
 	}
-	return grant, err
+	return renewed, err
 }
 
 func lacksPermission(err error) bool {
@@ -142,18 +107,16 @@ func lacksPermission(err error) bool {
 	return ok && denied.Error_ == types.OAuth2ErrorCodeInsufficientPermissions
 }
 
-func (g consoleGrant) renewedBy(reply *types.CreateOAuth2TokenResponseBody, sent httpx.SendTime) (consoleGrant, error) {
+func (l consoleLogin) renewedBy(reply *types.CreateOAuth2TokenResponseBody, sent httpx.SendTime) (consoleLogin, error) {
 	if reply == nil || reply.AccessToken == nil || aws.ToInt32(reply.ExpiresIn) <= 0 {
-		return consoleGrant{}, awsapi.ErrBadReply
+		return consoleLogin{}, awsapi.ErrBadReply
 	}
 	issued, expiry := reply.AccessToken, sent.ExpiresIn(int64(*reply.ExpiresIn))
-	keys, err := checkTemporary(newKeys(aws.ToString(issued.AccessKeyId), aws.ToString(issued.SecretAccessKey), aws.ToString(issued.SessionToken), expiry))
-	g.AccessToken.AccessKeyID = keys.AccessKeyID
-	g.AccessToken.SecretAccessKey = keys.SecretAccessKey
-	g.AccessToken.SessionToken = keys.SessionToken
-	g.AccessToken.ExpiresAt = formatTime(expiry)
-	g.RefreshToken = cmp.Or(aws.ToString(reply.RefreshToken), g.RefreshToken)
-	return g, err
+	keys, err := temporaryKeys(issued.AccessKeyId, issued.SecretAccessKey, issued.SessionToken, expiry)
+	l.AccessToken.storedKeys = toStored(keys)
+	l.AccessToken.ExpiresAt = formatTime(expiry)
+	l.RefreshToken = cmp.Or(aws.ToString(reply.RefreshToken), l.RefreshToken)
+	return l, err
 }
 
 // The size of a coordinate, and of half a signature, on P-256.
@@ -201,15 +164,12 @@ func signProof(key *ecdsa.PrivateKey, method, url string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	claims, err := json.Marshal(struct {
+	claims, _ := json.Marshal(struct {
 		Method   string `json:"htm"`
 		URL      string `json:"htu"`
 		IssuedAt int64  `json:"iat"`
 		ID       string `json:"jti"`
-	}{method, url, time.Now().Unix(), id})
-	if err != nil {
-		return "", err
-	}
+	}{method, url, time.Now().Unix(), id}) // plain fields cannot fail
 
 	signed := encode(header) + "." + encode(claims)
 	digest := sha256.Sum256([]byte(signed))

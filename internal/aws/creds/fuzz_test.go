@@ -37,18 +37,18 @@ func FuzzLoginFiles(f *testing.F) {
 	f.Add(`{"accessToken":{"accessKeyId":"a","secretAccessKey":"s","sessionToken":"t","accountId":"1","expiresAt":"2030-01-31T12:00:00Z"},"refreshToken":"r","clientId":"c","dpopKey":"not PEM"}`)
 	f.Add(`null`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if login, ok := parseSSOLogin(text); ok {
-			patched, err := patch(text, login.ssoGrant)
-			if _, ok := parseSSOLogin(patched); err != nil || !ok {
-				t.Fatalf("renewed to %q, %v", patched, err)
-			}
-		}
-		if session, ok := parseConsoleSession(text); ok {
-			session.renewable()
-			patched, err := patch(text, session.consoleGrant)
-			if _, ok := parseConsoleSession(patched); err != nil || !ok {
-				t.Fatalf("renewed to %q, %v", patched, err)
-			}
-		}
+		checkRenewal[SSOLogin](t, text)
+		checkRenewal[consoleLogin](t, text)
+		login, _ := parseLogin[consoleLogin](text)
+		parseProofKey(login.DPoPKey)
 	})
+}
+
+func checkRenewal[L savedLogin](t *testing.T, text string) {
+	if login, ok := parseLogin[L](text); ok {
+		patched, err := patch(text, login)
+		if _, ok := parseLogin[L](string(patched)); err != nil || !ok {
+			t.Fatalf("renewed to %q, %v", patched, err)
+		}
+	}
 }

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -33,10 +35,7 @@ type assumedRole struct {
 
 func (a assumedRole) key() (token.Key, error) {
 	parent, err := a.parent.key()
-	if err != nil {
-		return token.Key{}, err
-	}
-	return a.roleKey("aws/role", parent, a.role), nil
+	return a.roleKey("aws/role", parent, a.role), err
 }
 
 // roleKey has no region: a session is good throughout the partition in the ARN.
@@ -44,8 +43,13 @@ func (s *Snapshot) roleKey(kind string, parent token.Key, r awsconfig.Role) toke
 	parts := []string{
 		kind, parent.String(), s.API.Network.Endpoints["sts"], r.ARN, r.ExternalID, r.SessionName, r.MFASerial,
 		strconv.Itoa(int(seconds(r.Duration))), strconv.FormatBool(r.ForwardSessionName),
+		r.SourceIdentity, r.Policy, strconv.Itoa(len(r.PolicyARNs)), strconv.Itoa(len(r.TransitiveTagKeys)),
 	}
-	return token.NewKey(append(parts, sessionKeyParts(r)...)...)
+	parts = slices.Concat(parts, r.PolicyARNs, r.TransitiveTagKeys)
+	for _, tag := range sessionTags(r) {
+		parts = append(parts, *tag.Key, *tag.Value)
+	}
+	return token.NewKey(parts...)
 }
 
 func (a assumedRole) get(ctx context.Context, opts fetchOptions) (Session, error) {
@@ -137,33 +141,60 @@ func (a assumedRole) deniedRemedy(parent Session) string {
 	return advice + ", with any external ID or MFA that it requires"
 }
 
+// fromWebIdentity exchanges jwt, or else the token that the root's callback gives.
+func (s *Snapshot) fromWebIdentity(ctx context.Context, root awsconfig.WebIdentity, jwt string) (_ aws.Credentials, err error) {
+	if root.Callback != nil {
+		if jwt, err = s.askForToken(ctx, root); err != nil {
+			return aws.Credentials{}, callbackError(ctx, "the web identity callback", err)
+		}
+	}
+	role := root.Role
+	call := awsapi.Call{
+		Action:  "assume role " + role.ARN + " by web identity",
+		Denied:  "check that the role's trust policy admits the token's issuer, audience and subject",
+		Login:   "get a new web identity token",
+		Secrets: []string{jwt},
+		// STS also says this when it briefly cannot get the issuer's keys.
+		Retryable: retry.RetryableErrorCode{Codes: map[string]struct{}{"InvalidIdentityToken": {}}}.IsErrorRetryable,
+	}
+	keys, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		sent := httpx.BeforeSending()
+		out, err := s.API.STS(cfg, aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
+			RoleArn:          &role.ARN,
+			RoleSessionName:  &role.SessionName,
+			DurationSeconds:  new(seconds(role.Duration)),
+			WebIdentityToken: &jwt,
+			Policy:           awsapi.Optional(role.Policy),
+			PolicyArns:       sessionPolicies(role),
+		})
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
+	})
+	return keys, oidc.WithClaims(err, jwt)
+}
+
+func (s *Snapshot) askForToken(ctx context.Context, root awsconfig.WebIdentity) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.API.Timeout)
+	defer cancel()
+	defer wait.Announce(ctx, s.API.Logger, "the web identity token")()
+	jwt, err := root.Callback(ctx)
+	jwt = strings.TrimSpace(jwt)
+	if err == nil && jwt == "" {
+		err = errors.New("it returned an empty token")
+	}
+	return jwt, err
+}
+
 func keysFromSTS(c *types.Credentials, sent httpx.SendTime, reply middleware.Metadata) (aws.Credentials, error) {
 	if c == nil {
 		return aws.Credentials{}, awsapi.ErrBadReply
 	}
-	return checkTemporary(newKeys(aws.ToString(c.AccessKeyId), aws.ToString(c.SecretAccessKey), aws.ToString(c.SessionToken), sent.ExpiresAt(aws.ToTime(c.Expiration), awsapi.Date(reply))))
-}
-
-// checkTemporary refuses a reply that lacks any part of a session's credentials.
-func checkTemporary(keys aws.Credentials) (aws.Credentials, error) {
-	if !keys.HasKeys() || keys.SessionToken == "" || keys.Expires.IsZero() {
-		return aws.Credentials{}, awsapi.ErrBadReply
-	}
-	return keys, nil
+	return temporaryKeys(c.AccessKeyId, c.SecretAccessKey, c.SessionToken, sent.ExpiresAt(aws.ToTime(c.Expiration), awsapi.Date(reply)))
 }
 
 func seconds(d time.Duration) int32 { return int32(d / time.Second) }
-
-// sessionKeyParts lists a role's tags, source identity and policies for its cache
-// key.
-func sessionKeyParts(r awsconfig.Role) []string {
-	parts := []string{r.SourceIdentity, r.Policy, strconv.Itoa(len(r.PolicyARNs)), strconv.Itoa(len(r.TransitiveTagKeys))}
-	parts = slices.Concat(parts, r.PolicyARNs, r.TransitiveTagKeys)
-	for _, tag := range sessionTags(r) {
-		parts = append(parts, *tag.Key, *tag.Value)
-	}
-	return parts
-}
 
 func sessionTags(r awsconfig.Role) (tags []types.Tag) {
 	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {

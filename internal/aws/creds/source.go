@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,12 +103,18 @@ type Snapshot struct {
 
 // Key implements [token.Source].
 func (s *Snapshot) Key() (token.Key, error) {
-	identity, err := s.identityKey()
-	return s.tokenKey(identity), err
+	if s.opaque() {
+		return token.Key{}, nil
+	}
+	identity, err := s.withRoles(rootStep{s}, nil).key()
+	if err != nil {
+		return token.Key{}, err
+	}
+	return s.tokenKey(identity), nil
 }
 
 func (s *Snapshot) tokenKey(identity token.Key) token.Key {
-	if identity.IsZero() {
+	if s.opaque() {
 		return token.Key{}
 	}
 	n := s.Network
@@ -136,60 +143,104 @@ func (s *Snapshot) mint(ctx context.Context, opts fetchOptions) (token.Token, er
 	if id := s.Source.outpostID.Load(); id != nil {
 		s.API.Logger.WarnContext(ctx, "a local cluster on Outposts takes only tokens that are minted for its ID", "cluster", name, "id", *id)
 	}
-	api, session, err := s.signIn(ctx, opts)
+	session, err := s.signIn(ctx, opts)
 	if err != nil {
 		return token.Token{}, err
 	}
 	signed := time.Now().Truncate(time.Second) // as the token states it
-	value, err := presign(ctx, session.Keys, name, api.Network, signed)
+	value, err := presign(ctx, session.Keys, name, session.API.Network, signed)
 	if err != nil {
 		return token.Token{}, err
 	}
 	expiry := signed.Add(TokenLifetime)
-	if end := session.Expiry(); !end.IsZero() && end.Before(expiry) {
+	if end := session.Keys.Expires; !end.IsZero() && end.Before(expiry) {
 		expiry = end
 	}
-	api.Logger.DebugContext(ctx, "signed a token", "cluster", name, "region", api.Network.Region, "expires", expiry)
+	s.API.Logger.DebugContext(ctx, "signed a token", "cluster", name, "region", session.API.Network.Region, "expires", expiry)
 	return token.Token{Value: value, Expiry: expiry, Key: s.tokenKey(session.Key), Subject: "EKS cluster " + name + " with " + session.Subject}, nil
+}
+
+// Session signs in.
+func (s *Snapshot) Session(ctx context.Context) (Session, error) {
+	return s.signIn(ctx, fetchOptions{})
 }
 
 // Credentials returns the keys that sign the tokens, and the client to use them with.
 func (s *Snapshot) Credentials(ctx context.Context) (*awsapi.Client, aws.Credentials, error) {
-	api, session, err := s.signIn(ctx, fetchOptions{})
-	return api, session.Keys, err
+	session, err := s.Session(ctx)
+	return session.API, session.Keys, err
 }
 
-func (s *Snapshot) signIn(ctx context.Context, opts fetchOptions) (*awsapi.Client, Session, error) {
+func (s *Snapshot) signIn(ctx context.Context, opts fetchOptions) (Session, error) {
 	s.API.Logger.DebugContext(ctx, "chose AWS credentials", "source", s.String(), "because", s.Reason)
 	for _, warning := range s.Warnings {
 		s.API.Logger.WarnContext(ctx, warning)
 	}
 	s, err := s.withInstanceRegion(ctx)
 	if err != nil {
-		return nil, Session{}, err
+		return Session{}, err
 	}
 	session, err := s.chain(ctx, opts)
-	if want := s.RequiredPrincipal(); err == nil && want != "" {
-		var owner token.Token
-		if owner, err = s.owner(ctx, session); err == nil && owner.Value != want {
-			err = remedy.OtherPrincipal(want, owner.Value)
-		}
+	session.API = s.API
+	if err != nil || s.RequiredPrincipal() == "" {
+		return session, err
 	}
-	return s.API, session, err
+	owner, err := s.owner(ctx, session)
+	if err == nil && owner != s.RequiredPrincipal() {
+		err = remedy.OtherPrincipal(s.RequiredPrincipal(), owner)
+	}
+	return session, err
 }
 
 // Principal asks STS who signs the tokens. ClockSkew is set along with an error
 // too, if AWS answered, since a wrong clock is one reason for STS to reject a request.
 func (s *Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	var identity awsapi.Identity
-	api, keys, err := s.Credentials(ctx)
+	session, err := s.Session(ctx)
 	if err == nil {
-		identity, err = api.CallerIdentity(ctx, keys)
+		identity, err = session.API.CallerIdentity(ctx, session.Keys)
 	}
 	if err != nil {
 		return httpx.Principal{ClockSkew: awsapi.SkewOfError(err)}, err
 	}
 	return httpx.Principal{Name: identity.ARN, ClockSkew: identity.ClockSkew}, nil
+}
+
+// Owner signs in, and returns the ARN of the user or role, without a session's name.
+func (s *Snapshot) Owner(ctx context.Context) (string, error) {
+	session, err := s.Session(ctx)
+	if err != nil {
+		return "", err
+	}
+	return s.owner(ctx, session)
+}
+
+// owner caches STS's answer under the keys themselves, so even an opaque source needs
+// one call only when its keys change.
+func (s *Snapshot) owner(ctx context.Context, session Session) (string, error) {
+	owner, err := cache.New(keyOwner{session}, cache.Options{Store: s.Config.Store, Logger: s.API.Logger}).Token(ctx)
+	return owner.Value, err
+}
+
+// A keyOwner is a [token.Source] whose value is the owner of some keys.
+type keyOwner struct{ session Session }
+
+func (o keyOwner) Key() (token.Key, error) {
+	return token.NewKey("aws/owner", keyOf(o.session.Keys).String()), nil
+}
+
+func (o keyOwner) Token(ctx context.Context) (token.Token, error) {
+	const keptFor = 12 * time.Hour // as long as a role's session can last
+	caller, err := o.session.API.CallerIdentity(ctx, o.session.Keys)
+	if err != nil {
+		return token.Token{}, err
+	}
+	name := caller.ARN
+	if strings.Contains(name, ":assumed-role/") {
+		name = path.Dir(name)
+	}
+	key, err := o.Key()
+	return token.Token{Value: name, Expiry: time.Now().Add(keptFor), Key: key, Subject: "the owner of " + o.session.Subject}, err
 }
 
 // AllNotes returns the likely surprises, such as settings that have no effect.

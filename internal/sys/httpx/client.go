@@ -69,6 +69,16 @@ func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.
 	return Limit(&http.Client{Transport: transport}), nil
 }
 
+// Direct returns a [Limit]ed client for a metadata server. It uses no proxy, which
+// would answer with its own machine's identity. A zero timeout sets no limit.
+func Direct(connectTimeout time.Duration) *http.Client {
+	transport := &http.Transport{
+		DialContext:       (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DisableKeepAlives: true,
+	}
+	return Limit(&http.Client{Transport: transport})
+}
+
 // Proxy is [http.ProxyFromEnvironment] for env.
 func Proxy(env environ.Env) func(*http.Request) (*url.URL, error) {
 	proxyFor := (&httpproxy.Config{

@@ -1,17 +1,24 @@
 package creds
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
@@ -19,31 +26,75 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// How long to use credentials that their source serves past their expiry.
-const outageExtension = 5 * time.Minute
-
-// directClient uses no proxy, which would answer with its own machine's identity.
-// A zero timeout leaves the deadline to the request's context.
-func directClient(timeout time.Duration) *http.Client {
-	return httpx.Limit(&http.Client{
-		Timeout: timeout,
-		Transport: &http.Transport{
-			// The other end is link-local, so it connects at once or never.
-			DialContext:       (&net.Dialer{Timeout: timeout / 2}).DialContext,
-			DisableKeepAlives: true,
-		},
+func (s *Snapshot) fromContainer(ctx context.Context, root awsconfig.Container, authorization string) (aws.Credentials, error) {
+	if strings.ContainsAny(authorization, "\r\n") {
+		return aws.Credentials{}, token.ErrConfig.Errorf("the container's authorization token has more than one line").
+			WithRemedy("check AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE and AWS_CONTAINER_AUTHORIZATION_TOKEN")
+	}
+	call := awsapi.Call{
+		Action:      "get credentials from " + root.String(),
+		Denied:      "check that the task has a role, or the pod's service account a Pod Identity association, and that the authorization token is current",
+		Unreachable: "check that the ECS or EKS Pod Identity agent is running, then try again",
+		Secrets:     []string{authorization},
+	}
+	keys, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+		return askAgent(ctx, cfg.HTTPClient, root.URL, authorization)
 	})
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	return s.checkExpiry(keys, "check the agent that serves them")
 }
 
-type instance struct {
-	*Snapshot
-	root awsconfig.Instance
+// askAgent avoids the SDK's endpointcreds, which panics on a reply of "null"
+// and hides the HTTP response behind its errors.
+func askAgent(ctx context.Context, client aws.HTTPClient, url, authorization string) (aws.Credentials, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	if authorization != "" {
+		req.Header.Set("Authorization", authorization)
+	}
+	if req.URL.Scheme == "http" {
+		client = httpx.Direct(0)
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return aws.Credentials{}, &smithyhttp.RequestSendError{Err: err}
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: parseContainerError(resp.StatusCode, body)}
+	}
+	return parseContainerReply(body)
 }
 
-func (i instance) key() (token.Key, error) { return token.NewKey("aws/instance", i.root.URL), nil }
+// parseContainerError reads the ECS agent's JSON, or the Pod Identity agent's one line of text.
+func parseContainerError(status int, body []byte) error {
+	reason := &smithy.GenericAPIError{}
+	if json.Unmarshal(body, reason) != nil && !bytes.ContainsAny(body, "<{") {
+		reason.Message = string(body)
+	}
+	reason.Code = cmp.Or(reason.Code, fmt.Sprintf("HTTP %d", status))
+	return reason
+}
 
-func (i instance) get(ctx context.Context, _ fetchOptions) (Session, error) {
-	service := &metadataService{root: i.root}
+func parseContainerReply(body []byte) (aws.Credentials, error) {
+	var reply struct{ AccessKeyID, SecretAccessKey, Token, Expiration string }
+	if json.Unmarshal(body, &reply) != nil {
+		return aws.Credentials{}, awsapi.ErrBadReply
+	}
+	expiry, _ := awsconfig.ParseTime(reply.Expiration)
+	return temporaryKeys(&reply.AccessKeyID, &reply.SecretAccessKey, &reply.Token, expiry)
+}
+
+func (s *Snapshot) fromInstance(ctx context.Context, root awsconfig.Instance) (aws.Credentials, error) {
+	service := &metadataService{root: root}
 	call := awsapi.Call{
 		Action:      "get credentials from instance metadata",
 		Denied:      "check the instance's role, and that instance metadata is enabled",
@@ -51,37 +102,35 @@ func (i instance) get(ctx context.Context, _ fetchOptions) (Session, error) {
 		Retryable:   service.retryable,
 	}
 	asked := time.Now()
-	keys, err := awsapi.Do(ctx, i.API, call, func(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
-		return service.credentials(ctx)
-	})
+	keys, err := awsapi.Do(ctx, s.API, call, service.credentials)
 	switch {
 	case err == nil:
-		key, _ := i.key()
-		return i.extendIfExpired(ctx, Session{Keys: keys, Key: key, Subject: i.root.String()}, asked), nil
+		return s.extendIfExpired(ctx, keys, asked), nil
 	case ctx.Err() != nil || errors.Is(err, token.ErrConfig):
-		return Session{}, err
+		return aws.Credentials{}, err
 	case service.beyondHopLimit():
-		return Session{}, token.ErrLogin.Errorf("no AWS credentials: instance metadata gives no IMDSv2 session, as in a container beyond its hop limit").
+		return aws.Credentials{}, token.ErrLogin.Errorf("no AWS credentials: instance metadata gives no IMDSv2 session, as in a container beyond its hop limit").
 			WithRemedy("give the container a role of its own, or run: aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2")
 	case !service.hasNoRole():
-		return Session{}, err
-	case !i.root.LastResort:
-		return Session{}, token.ErrLogin.Errorf("this EC2 instance has no role").WithRemedy("attach an instance profile to it")
+		return aws.Credentials{}, err
+	case !root.LastResort:
+		return aws.Credentials{}, token.ErrLogin.Errorf("this EC2 instance has no role").WithRemedy("attach an instance profile to it")
 	case service.status == 0:
-		return Session{}, i.root.NoCredentials("instance metadata does not answer")
+		return aws.Credentials{}, root.NoCredentials("instance metadata does not answer")
 	default:
-		return Session{}, i.root.NoCredentials("instance metadata offers no role")
+		return aws.Credentials{}, root.NoCredentials("instance metadata offers no role")
 	}
 }
 
 // extendIfExpired follows the AWS CLI and the SDKs: when EC2 cannot renew an
 // instance's credentials, it serves the expired ones, and AWS still accepts them.
-func (s *Snapshot) extendIfExpired(ctx context.Context, session Session, asked time.Time) Session {
-	if session.Keys.CanExpire && session.Keys.Expires.Before(asked) {
-		s.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", session.Subject, "expired", session.Keys.Expires)
-		session.Keys.Expires = time.Now().Add(outageExtension)
+func (s *Snapshot) extendIfExpired(ctx context.Context, keys aws.Credentials, asked time.Time) aws.Credentials {
+	const extension = 5 * time.Minute
+	if keys.Expires.Before(asked) {
+		s.API.Logger.WarnContext(ctx, "using expired credentials, which AWS may still accept during an outage", "from", s.Root.String(), "expired", keys.Expires)
+		keys.Expires = time.Now().Add(extension)
 	}
-	return session
+	return keys
 }
 
 // A metadataService is the SDK's client. It records how far the last attempt
@@ -110,20 +159,23 @@ func (m *metadataService) newClient() *imds.Client {
 }
 
 // credentials makes a new client, since a client that once got no session stops asking for one.
-func (m *metadataService) credentials(ctx context.Context) (aws.Credentials, error) {
+func (m *metadataService) credentials(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
 	m.attempts++
 	m.client = m.newClient()
 	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = m }).Retrieve(ctx)
 	if err != nil {
 		return aws.Credentials{}, err
 	}
-	return checkTemporary(keys)
+	return temporaryKeys(&keys.AccessKeyID, &keys.SecretAccessKey, &keys.SessionToken, keys.Expires)
 }
 
 // Do sends the SDK's requests.
 func (m *metadataService) Do(req *http.Request) (*http.Response, error) {
-	resp, err := directClient(m.root.Timeout).Do(req)
-	if m.status = 0; err == nil {
+	client := httpx.Direct(m.root.Timeout / 2) // it is link-local, so it connects at once or never
+	client.Timeout = m.root.Timeout
+	resp, err := client.Do(req)
+	m.status = 0
+	if err == nil {
 		m.status = resp.StatusCode
 		m.onEC2 = m.onEC2 || resp.Header.Get("X-Aws-Ec2-Metadata-Token-Ttl-Seconds") != ""
 	}

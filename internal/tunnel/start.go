@@ -153,8 +153,8 @@ func spawn(ctx context.Context, env environ.Env, s spec) (failed *failure, err e
 	defer output.Close()
 
 	cmd, err := child.StartDetached(func() *exec.Cmd {
-		cmd := child.Self(context.WithoutCancel(ctx), "tunnel", ServeCommand)
-		cmd.Env, cmd.Stdin, cmd.Stdout = env.ForChild(), bytes.NewReader(input), writeEnd
+		cmd := child.Self(context.WithoutCancel(ctx), env, "tunnel", ServeCommand)
+		cmd.Stdin, cmd.Stdout = bytes.NewReader(input), writeEnd
 		cmd.Dir = filepath.VolumeName(cmd.Path) + string(filepath.Separator) // so that it keeps no directory busy
 		return cmd
 	})

@@ -1,6 +1,7 @@
 package bastion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,14 +25,13 @@ import (
 
 // authKeys gathers the keys for one login, and records what [authKeys.loginError] reports.
 type authKeys struct {
-	host *hop
-	env  environ.Env
-	link *link
+	host   *hop
+	dialer *Dialer
 
 	asked    bool
 	offered  []ssh.Signer
 	sources  []string
-	unusable []error
+	unusable error // why the first of those that were named is not offered
 	agentErr error
 }
 
@@ -56,8 +56,9 @@ func (k *authKeys) load(ctx context.Context) []ssh.Signer {
 		signers, public, err := readIdentity(file)
 		isNamed := func(s ssh.Signer) bool { return sameKey(plainKey(s.PublicKey()), plainKey(public)) }
 		if errors.Is(err, errLocked) && len(loader) > 0 && k.host.Agent != "" && !slices.ContainsFunc(inAgent, isNamed) {
-			k.link.waitingFor.Store(loader[0])
-			_, _ = child.Output(ctx, token.Helpers{}, k.env.With("SSH_AUTH_SOCK="+k.host.Agent), loader) // the agent has the result
+			k.dialer.waitingFor.Store(loader[0])
+			env := environ.Env(k.dialer.cfg.Env).With("SSH_AUTH_SOCK=" + k.host.Agent)
+			_, _ = child.Output(ctx, token.Helpers{}, env, loader) // the agent has the result
 			inAgent, loader = k.agentKeys(ctx), nil
 		}
 		for _, signer := range inAgent {
@@ -66,7 +67,7 @@ func (k *authKeys) load(ctx context.Context) []ssh.Signer {
 			}
 		}
 		if len(signers) == 0 && (public != nil || !errors.Is(err, fs.ErrNotExist)) {
-			k.unusable = append(k.unusable, err)
+			k.unusable = cmp.Or(k.unusable, err)
 		}
 		k.offer(file, certs, signers...)
 	}
@@ -109,7 +110,7 @@ func (k *authKeys) agentKeys(ctx context.Context) []ssh.Signer {
 		return nil
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	signers, err := agent.NewClient(agentConn{conn: conn, keys: k}).Signers()
+	signers, err := agent.NewClient(agentConn{conn, k}).Signers()
 	k.agentErr = err
 	return signers
 }
@@ -125,17 +126,15 @@ func dialAgent(ctx context.Context, path string) (io.ReadWriteCloser, error) {
 // confirmation. It has no Close, since the agent package would then read and
 // write at once, which a Windows pipe does not allow.
 type agentConn struct {
-	conn io.ReadWriter
+	io.ReadWriter
 	keys *authKeys
 }
 
-func (c agentConn) Write(p []byte) (int, error) { return c.conn.Write(p) }
-
 func (c agentConn) Read(p []byte) (int, error) {
-	c.keys.link.waitingFor.Store("the SSH agent at " + c.keys.host.Agent)
-	n, err := c.conn.Read(p)
+	c.keys.dialer.waitingFor.Store("the SSH agent at " + c.keys.host.Agent)
+	n, err := c.ReadWriter.Read(p)
 	if err == nil {
-		c.keys.link.waitingFor.Store(fmt.Sprint(c.keys.host))
+		c.keys.dialer.waitingFor.Store(c.keys.host.label)
 	}
 	return n, err
 }
@@ -152,8 +151,8 @@ func (k *authKeys) loginError(cause error) error {
 		notes = "; the SSH agent is unreachable: " + excerpt(k.agentErr.Error())
 	}
 	if len(k.offered) == 0 {
-		if len(k.unusable) > 0 {
-			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable[0], notes)
+		if k.unusable != nil {
+			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable, notes)
 		}
 		return token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
 			WithRemedy("name a private key with Host.KeyFiles, put one in Host.Signers, or add it to an SSH agent")
@@ -166,17 +165,16 @@ func (k *authKeys) loginError(cause error) error {
 				WithRemedy("renew the SSH certificate")
 		}
 	}
-	if len(k.unusable) > 0 {
-		return token.ErrTunnel.Errorf("%s; %w%s", refused, k.unusable[0], notes)
+	if k.unusable != nil {
+		return token.ErrTunnel.Errorf("%s; %w%s", refused, k.unusable, notes)
 	}
 	// The package has no type for a refused key. Show any other error, such
 	// as an agent that would not sign, or a server's limit on tries.
 	if !strings.Contains(cause.Error(), "unable to authenticate") {
 		notes += "; " + excerpt(cause.Error())
 	}
-	const checkKey = "check the user name, and that the key is authorized there and needs no second factor"
 	return token.ErrTunnel.Errorf("%s%s", refused, notes).
-		WithRemedy(checkKey + "; Host.KeyFiles picks the key")
+		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; Host.KeyFiles picks the key")
 }
 
 const maxKeyFile = 1 << 20

@@ -12,6 +12,7 @@
 package bastion
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -105,7 +106,10 @@ type Host struct {
 type hop struct {
 	Host
 	pin
-	name, port, role string
+	role      string
+	label     string // names the server in errors
+	principal string // its name in a host certificate
+	knownName string // its name in known_hosts
 }
 
 func newHop(h Host, role string) (*hop, error) {
@@ -126,12 +130,16 @@ func newHop(h Host, role string) (*hop, error) {
 			WithRemedy("pin its key with Host.HostKey, or name a known_hosts file with Host.KnownHosts")
 	}
 	h.Addr = net.JoinHostPort(name, port)
-	pinned, err := parsePin(h.HostKey)
-	return &hop{h, pinned, name, port, role}, err
+	checked := &hop{Host: h, role: role, label: "the " + role + " " + h.Addr, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, name))}
+	checked.knownName = checked.principal
+	if port != "22" && h.HostKeyAlias == "" {
+		checked.knownName = "[" + checked.principal + "]:" + port
+	}
+	checked.pin, err = parsePin(h.HostKey)
+	return checked, err
 }
 
-// Format names the server as errors do.
-func (h *hop) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "the %s %s", h.role, h.Addr) }
+func (h *hop) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, h.label) }
 
 // Format prints the user and the address, and never a key.
 func (h Host) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "%s@%s", h.User, h.Addr) }

@@ -7,24 +7,39 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
-	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// retryDelay follows a failed attempt to connect, so that a client in a tight
-// loop does not get its user banned from the bastion.
-const retryDelay = time.Second
+const (
+	// retryDelay follows a failed attempt to connect, so that a client in a tight
+	// loop does not get its user banned from the bastion.
+	retryDelay = time.Second
+
+	// Silence is counted in ticks rather than read from a clock, so that a pause of
+	// this process does not count against the server.
+	keepAlive         = 5 * time.Second
+	ticksPerKeepAlive = 10
+	idleSilenceTicks  = ticksPerKeepAlive / 2
+	busySilenceTicks  = ticksPerKeepAlive * 2
+)
+
+var errLost = errors.New("the connection was lost")
 
 // A Dialer opens TCP connections from a bastion. It is safe for concurrent use.
 type Dialer struct {
@@ -36,8 +51,12 @@ type Dialer struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	latest *link
+	latest     atomic.Pointer[link]
+	waitingFor atomic.Value // names the server or agent, for a timeout error
+
+	connecting sync.Mutex
+	err        error // of the last attempt that failed
+	failed     time.Time
 }
 
 // New checks cfg, and does no I/O. Its errors are of kind [token.ErrConfig].
@@ -59,6 +78,7 @@ func New(cfg Config) (*Dialer, error) {
 		}
 		d.hops = append(d.hops, h)
 	}
+	d.waitingFor.Store(d.hops[0].label)
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
 }
@@ -85,92 +105,74 @@ func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Con
 
 // Connected reports, without waiting, whether there is a connection on which
 // the bastion has sent something since about the last keepalive.
-func (d *Dialer) Connected() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.latest != nil && d.latest.recentlyActive()
-}
+func (d *Dialer) Connected() bool { return d.latest.Load().recentlyActive() }
 
 // Close ends the connection, its streams and the proxy command. Later dials fail.
 func (d *Dialer) Close() error {
-	d.mu.Lock()
 	d.cancel()
-	d.mu.Unlock()
+	d.connecting.Lock()
+	defer d.connecting.Unlock()
 	d.running.Wait()
 	return nil
 }
 
 func (d *Dialer) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
-	l := d.current()
-	if l == nil {
-		return nil, errClosed()
-	}
-	select {
-	case <-ctx.Done():
-		return nil, errNoAnswer(l.waitingFor.Load().(string), ctx.Err())
-	case <-l.ready:
-		return l.open(ctx, addr)
-	}
-}
-
-// current returns the link that is connecting or still good, or starts one. It
-// returns nil once d is closed.
-func (d *Dialer) current() *link {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
-		return nil
-	}
-	var pause time.Duration
-	if last := d.latest; last != nil && last.ctx.Err() == nil {
-		return last
-	} else if last != nil {
-		pause = retryDelay - time.Since(last.failed)
-	}
-	l := &link{peer: d.hops[len(d.hops)-1], tick: d.keepAlive / ticksPerKeepAlive, ready: make(chan struct{}), probeNow: make(chan struct{}, 1)}
-	l.ctx, l.close = context.WithCancel(d.ctx)
-	l.waitingFor.Store(fmt.Sprint(d.hops[0]))
-	d.latest = l
-	d.running.Go(func() { d.run(l, pause) })
-	return l
-}
-
-// run connects in the background, since one caller may give up while others
-// wait, and then monitors the connection for as long as it lasts.
-func (d *Dialer) run(l *link, pause time.Duration) {
-	sleep(d.ctx, pause)
-	ctx, cancel := context.WithTimeout(d.ctx, d.cfg.Timeout)
-	defer cancel()
-	base, err := d.connect(ctx, l)
+	l, err := wait.Call(ctx, d.current) // it goes on if this caller gives up, since others may wait
 	switch {
 	case err == nil:
-		close(l.ready)
-		l.watch()
-		_ = base.Close()
-		d.cfg.Logger.Debug(fmt.Sprintf("the connection to %s has ended", l.peer))
-		return
+		return l.open(ctx, addr)
+	case ctx.Err() != nil:
+		return nil, errNoAnswer(ctx, d.waitingFor.Load().(string))
+	}
+	return nil, err
+}
+
+// current returns the link that is still good, or makes one. All who wait for an
+// attempt share its result.
+func (d *Dialer) current() (*link, error) {
+	asked := time.Now()
+	d.connecting.Lock()
+	defer d.connecting.Unlock()
+	if l := d.latest.Load(); l.isAlive() {
+		return l, nil
+	}
+	if d.failed.After(asked) {
+		return nil, d.err
+	}
+	if !sleep(d.ctx, retryDelay-time.Since(d.failed)) {
+		return nil, errClosed()
+	}
+
+	ctx, cancel := context.WithTimeout(d.ctx, d.cfg.Timeout)
+	defer cancel()
+	l, err := d.connect(ctx)
+	switch {
+	case err == nil:
+		l.tick = d.keepAlive / ticksPerKeepAlive
+		l.ctx, l.end = context.WithCancel(d.ctx)
+		d.latest.Store(l)
+		d.running.Go(func() { l.watch(d.cfg.Logger) })
+		return l, nil
 	case d.ctx.Err() != nil:
 		err = errClosed()
 	case ctx.Err() != nil:
-		err = errNoAnswer(l.waitingFor.Load().(string), ctx.Err())
+		err = errNoAnswer(ctx, d.waitingFor.Load().(string))
 	}
-	l.err, l.failed = err, time.Now()
-	l.close()
-	close(l.ready)
+	d.err, d.failed = err, time.Now()
+	return nil, err
 }
 
-// sleep reports false if ctx ends first.
+// sleep reports whether ctx outlasts d.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
-		return true
 	case <-ctx.Done():
-		return false
 	}
+	return ctx.Err() == nil
 }
 
-func errNoAnswer(who string, cause error) error {
-	return token.ErrTunnel.Errorf("no answer from %s: %w", who, cause).
+func errNoAnswer(ctx context.Context, who string) error {
+	return token.ErrTunnel.Errorf("no answer from %s: %w", who, ctx.Err()).
 		WithRemedy("check that it is up and that no firewall is in the way, or allow a longer timeout")
 }
 
@@ -198,9 +200,6 @@ func (d *Dialer) Proxy(server string) (*Proxy, error) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		listener, err = net.Listen("tcp", "[::1]:0")
-	}
-	if err != nil {
 		return nil, token.ErrTunnel.Errorf("cannot start a proxy on loopback: %w", err).
 			WithRemedy("allow this process to listen on 127.0.0.1")
 	}
@@ -222,3 +221,126 @@ func (d *Dialer) Proxy(server string) (*Proxy, error) {
 // URL is the address to give [http.ProxyURL]. Other users of the machine share
 // its loopback, so the URL holds a random password: log it with [url.URL.Redacted].
 func (p *Proxy) URL() *url.URL { return new(p.url) }
+
+// A link is an SSH connection to the bastion or, while it is being made, to a jump host.
+type link struct {
+	base   net.Conn // to the first server; every hop runs over it
+	host   *hop     // the last server
+	conn   *wire    // to that one, whose silence a jump host must not hide
+	client *ssh.Client
+
+	ctx  context.Context // ends when the link is lost
+	end  context.CancelFunc
+	tick time.Duration
+
+	streams   atomic.Int64
+	hasOpened atomic.Bool // it has answered a request for a stream
+}
+
+func (l *link) isAlive() bool { return l != nil && l.ctx.Err() == nil }
+
+func (l *link) recentlyActive() bool {
+	if !l.isAlive() {
+		return false
+	}
+	age := time.Since(time.Unix(0, l.conn.lastRead.Load()))
+	return age >= 0 && age < (ticksPerKeepAlive+2)*l.tick
+}
+
+// watch sends keepalives until the link ends, and then closes it.
+func (l *link) watch(log *slog.Logger) {
+	go func() {
+		_ = l.client.Wait()
+		l.end()
+	}()
+	for sleep(l.ctx, ticksPerKeepAlive*l.tick) {
+		l.probe()
+	}
+	_ = l.base.Close()
+	log.Debug("the connection to " + l.host.label + " has ended")
+}
+
+// probe sends a keepalive, and ends the link unless the server answers.
+func (l *link) probe() {
+	waiting, answered := context.WithCancel(l.ctx)
+	go func() {
+		defer answered()
+		// Servers refuse this request, and a refusal is an answer.
+		_, _, _ = l.client.SendRequest("keepalive@openssh.com", true, nil)
+	}()
+	for silent := 0; silent < l.silenceLimit(); silent++ {
+		before := l.conn.lastRead.Load()
+		if !sleep(waiting, l.tick) {
+			return
+		}
+		if l.conn.lastRead.Load() != before {
+			silent = -1
+		}
+	}
+	l.end()
+}
+
+// silenceLimit is short when closing by mistake costs only a new login. It is long
+// for a new link, since sshd answers nothing while it resolves a name.
+func (l *link) silenceLimit() int {
+	if l.hasOpened.Load() && l.streams.Load() == 0 {
+		return idleSilenceTicks
+	}
+	return busySilenceTicks
+}
+
+func (l *link) open(ctx context.Context, addr string) (net.Conn, error) {
+	defer time.AfterFunc(l.tick, l.probe).Stop() // a slow answer may mean a dead connection
+	conn, err := l.dial(ctx, addr)
+	switch {
+	case err == nil:
+		l.hasOpened.Store(true)
+		l.streams.Add(1)
+		return &stream{Conn: conn, link: l}, nil
+	case ctx.Err() != nil && !l.recentlyActive():
+		return nil, errNoAnswer(ctx, l.host.label)
+	case errors.Is(err, errLost):
+		l.end()
+	}
+	return nil, err
+}
+
+// dial has the last server connect to addr.
+func (l *link) dial(ctx context.Context, addr string) (net.Conn, error) {
+	const checkPath = "check the address, and that firewalls, security groups and authorized networks let the %s in"
+	conn, err := l.client.DialContext(ctx, "tcp", addr)
+	openErr, refused := errors.AsType[*ssh.OpenChannelError](err)
+	switch {
+	case err == nil:
+		return conn, nil
+	case refused && openErr.Reason != ssh.ConnectionFailed:
+		return nil, token.ErrTunnel.Errorf("%s forbids forwarding to %s", l.host, addr).
+			WithRemedy("allow it there: see AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
+	case refused:
+		return nil, token.ErrTunnel.Errorf("%s cannot reach %s: %s", l.host, addr, excerpt(openErr.Message)).
+			WithRemedy(checkPath, l.host.role)
+	case ctx.Err() != nil:
+		return nil, token.ErrTunnel.Errorf("%s got no answer from %s: %w", l.host, addr, ctx.Err()).
+			WithRemedy(checkPath, l.host.role)
+	}
+	return nil, token.ErrTunnel.Errorf("%s did not open a stream to %s: %w", l.host, addr, errLost).
+		WithRemedy("check the network, and the SSH server's log")
+}
+
+// A stream is a connection that its link counts.
+type stream struct {
+	net.Conn
+	link   *link
+	closed atomic.Bool
+}
+
+func (s *stream) Close() error {
+	if s.closed.Swap(true) {
+		return net.ErrClosed
+	}
+	s.link.streams.Add(-1)
+	if err := s.Conn.Close(); !errors.Is(err, io.EOF) { // the other end closed first
+		return err
+	}
+	return nil
+}

@@ -110,7 +110,7 @@ func TestNotConnectedAfterTheWallClockJumps(t *testing.T) {
 	mustDial(t, d)
 	for _, jump := range []time.Duration{8 * time.Hour, -time.Hour} {
 		sshtest.Eventually(t, "Connected to be false", func() bool {
-			d.latest.conn.lastRead.Store(time.Now().Add(-jump).UnixNano())
+			d.latest.Load().conn.lastRead.Store(time.Now().Add(-jump).UnixNano())
 			return !d.Connected()
 		})
 	}

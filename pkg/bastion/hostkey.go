@@ -2,15 +2,21 @@ package bastion
 
 import (
 	"bytes"
-	"cmp"
+	"crypto/hmac"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -47,20 +53,15 @@ type hostKeyChecker struct {
 	host *hop
 	log  *slog.Logger
 
-	principal string // its name in a host certificate
-	name      string // its name in known_hosts
-	known     []knownKey
-	anyPort   []knownKey // for the name alone, which ssh also accepts on any port
-	revoked   []knownKey // from RevokedHostKeys
+	known   []knownKey
+	anyPort []knownKey // for the name alone, which ssh also accepts on any port
+	revoked []knownKey // from RevokedHostKeys
 
-	accepted ssh.PublicKey
+	accepted atomic.Value // the key's fingerprint
 }
 
 func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
-	c := &hostKeyChecker{host: h, log: log, principal: strings.ToLower(cmp.Or(h.HostKeyAlias, h.name))}
-	if c.name = c.principal; h.port != "22" && h.HostKeyAlias == "" {
-		c.name = "[" + c.principal + "]:" + h.port
-	}
+	c := &hostKeyChecker{host: h, log: log}
 	if h.RevokedHostKeys != "" {
 		text, err := safefile.ReadText(h.RevokedHostKeys, maxKnownHosts)
 		if err == nil {
@@ -81,10 +82,8 @@ func newHostKeyChecker(h *hop, log *slog.Logger) (*hostKeyChecker, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, token.ErrTunnel.Errorf("cannot check the host key of %s: %w", h, err)
 		}
-		c.known = append(c.known, findKnown(text, file, c.name)...)
-		if c.name != c.principal {
-			c.anyPort = append(c.anyPort, findKnown(text, file, c.principal)...)
-		}
+		c.known = append(c.known, findKnown(text, file, h.knownName)...)
+		c.anyPort = append(c.anyPort, findKnown(text, file, h.principal)...)
 	}
 	return c, nil
 }
@@ -129,13 +128,13 @@ func signsWith(keyType, algorithm string) bool {
 
 // check runs at every key exchange. Later ones need only show the same key,
 // whose certificate may have expired meanwhile.
-func (c *hostKeyChecker) check(shown ssh.PublicKey) error {
+func (c *hostKeyChecker) check(_ string, _ net.Addr, shown ssh.PublicKey) error {
 	key := plainKey(shown)
-	if c.accepted != nil {
-		if !sameKey(key, c.accepted) {
-			return errors.New("the host key changed during the connection")
-		}
+	fingerprint := ssh.FingerprintSHA256(key)
+	if accepted := c.accepted.Load(); accepted == fingerprint {
 		return nil
+	} else if accepted != nil {
+		return errors.New("the host key changed during the connection")
 	}
 	for _, k := range slices.Concat(c.revoked, c.known, c.anyPort) {
 		if k.revokes(shown) {
@@ -147,11 +146,11 @@ func (c *hostKeyChecker) check(shown ssh.PublicKey) error {
 		if err := c.checkKnown(shown); err != nil {
 			return err
 		}
-	} else if ssh.FingerprintSHA256(key) != c.host.pin.fingerprint {
+	} else if fingerprint != c.host.pin.fingerprint {
 		return token.ErrTunnel.Errorf("the host key of %s is %s, not the pinned %s", c.host, describe(key), c.host.pin.fingerprint).
 			WithRemedy("this may be an attack; if its owner confirms that %s key, pin it instead", key.Type())
 	}
-	c.accepted = key
+	c.accepted.Store(fingerprint)
 	return nil
 }
 
@@ -170,7 +169,7 @@ func (c *hostKeyChecker) checkKnown(shown ssh.PublicKey) error {
 		case k.marker == "" && sameKey(k.key, key):
 			return nil
 		case k.marker == markAuthority && cert != nil && cert.CertType == ssh.HostCert && sameKey(k.key, cert.SignatureKey):
-			if badCert = checkCertificate(cert, c.principal); badCert == nil {
+			if badCert = checkCertificate(cert, c.host.principal); badCert == nil {
 				return nil
 			}
 		}
@@ -178,7 +177,7 @@ func (c *hostKeyChecker) checkKnown(shown ssh.PublicKey) error {
 	switch {
 	case badCert != nil:
 		return token.ErrTunnel.Errorf("the host certificate of %s is not valid: %s", c.host, excerpt(badCert.Error())).
-			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", c.principal)
+			WithRemedy("check this machine's clock, and ask its owner for a certificate that names %s", c.host.principal)
 	case expected:
 		return c.errUnexpected(key, entries)
 	}
@@ -221,7 +220,7 @@ func (c *hostKeyChecker) checkUnknown(key ssh.PublicKey) error {
 		return token.ErrTunnel.Errorf("the host key of %s is unknown: %s is not in %s", c.host, describe(key), file).
 			WithRemedy("if that is its key, trust it on first use with Host.AcceptNew, or pin it with Host.HostKey %s", ssh.FingerprintSHA256(key))
 	}
-	if err := addKnown(file, c.name, key); err != nil {
+	if err := addKnown(file, c.host.knownName, key); err != nil {
 		return token.ErrTunnel.Errorf("cannot record the new host key of %s in %s: %w", c.host, file, err).
 			WithRemedy("name a file that can be written with Host.KnownHosts, or pin the key with Host.HostKey %s", ssh.FingerprintSHA256(key))
 	}
@@ -252,3 +251,148 @@ func sameKey(a, b ssh.PublicKey) bool {
 }
 
 func describe(key ssh.PublicKey) string { return key.Type() + " " + ssh.FingerprintSHA256(key) }
+
+// The knownhosts package of x/crypto is not used to read these files. It lets an
+// authority's key count as a host's, never matches a wildcard on a port other than 22,
+// and loses the first line after a byte order mark.
+
+const (
+	maxKnownHosts = 32 << 20
+
+	markAuthority = "@cert-authority"
+	markRevoked   = "@revoked"
+)
+
+// A knownKey is a line of a known_hosts file.
+type knownKey struct {
+	marker string
+	key    ssh.PublicKey // nil if the line is damaged
+	file   string
+	line   int
+}
+
+// revokes reports whether k revokes the key that a server has shown, or its
+// authority. A revoked certificate stands for its key.
+func (k knownKey) revokes(shown ssh.PublicKey) bool {
+	if k.marker != markRevoked {
+		return false
+	}
+	revoked, cert := plainKey(k.key), asCertificate(shown)
+	return sameKey(revoked, plainKey(shown)) || cert != nil && sameKey(revoked, cert.SignatureKey)
+}
+
+// findKnown returns the lines of text that are about the named host.
+func findKnown(text, file, name string) []knownKey {
+	var found []knownKey
+	for i, line := range strings.Split(text, "\n") {
+		known := knownKey{file: file, line: i + 1}
+		fields := strings.Fields(line)
+		if len(fields) > 0 && (fields[0] == markAuthority || fields[0] == markRevoked) {
+			known.marker, fields = fields[0], fields[1:]
+		}
+		if len(fields) == 0 || fields[0][0] == '#' || !matchHosts(fields[0], name) {
+			continue
+		}
+		known.key = parseKey(fields[1:])
+		found = append(found, known)
+	}
+	return found
+}
+
+// parseKey reads TYPE BASE64 [COMMENT], or returns nil. ssh.ParseAuthorizedKey
+// would take a word before them, even a misplaced @revoked, for an option.
+func parseKey(fields []string) ssh.PublicKey {
+	if len(fields) < 2 {
+		return nil
+	}
+	blob, err := base64.StdEncoding.DecodeString(fields[1])
+	if err != nil {
+		return nil
+	}
+	key, err := ssh.ParsePublicKey(blob)
+	if err != nil || key.Type() != fields[0] && !signsWith(key.Type(), fields[0]) {
+		return nil
+	}
+	return key
+}
+
+func matchHosts(patterns, name string) bool {
+	if hashed, ok := strings.CutPrefix(patterns, "|1|"); ok {
+		return matchHashed(hashed, name)
+	}
+	matched := false
+	for pattern := range strings.SplitSeq(strings.ToLower(patterns), ",") {
+		pattern, negated := strings.CutPrefix(pattern, "!")
+		if matchWildcards(pattern, name) {
+			if negated {
+				return false
+			}
+			matched = true
+		}
+	}
+	return matched
+}
+
+// matchWildcards gives a meaning to * and ? alone. It hides from path.Match the
+// brackets around a host, and the slash that an alias may have.
+func matchWildcards(pattern, name string) bool {
+	pattern = strings.NewReplacer(`\`, `\\`, "[", `\[`, "/", "\x00").Replace(pattern)
+	ok, _ := path.Match(pattern, strings.ReplaceAll(name, "/", "\x00"))
+	return ok
+}
+
+func matchHashed(hashed, name string) bool {
+	encodedSalt, digest, _ := strings.Cut(hashed, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	if err != nil {
+		return false
+	}
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(name))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == digest
+}
+
+// addKnown appends a line, as ssh does, so that writers do not undo each other.
+func addKnown(file, name string, key ssh.PublicKey) error {
+	if file == os.DevNull {
+		return errors.New("it stores nothing, so any key would be accepted")
+	}
+	old, err := safefile.Read(file, maxKnownHosts)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if text := safefile.DecodeText(old); !strings.HasSuffix(string(old), text) {
+		return errors.New("it is not in UTF-8")
+	}
+	line := fmt.Sprintf("%s %s", name, ssh.MarshalAuthorizedKey(key))
+	if len(old) > 0 && old[len(old)-1] != '\n' {
+		line = "\n" + line
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(line)
+	return errors.Join(err, f.Close())
+}
+
+// parseRevoked reads a list of public keys. Like ssh, it fails rather than skip a line.
+func parseRevoked(text, file string) ([]knownKey, error) {
+	var revoked []knownKey
+	for i, line := range strings.Split(text, "\n") {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		key := parseKey(fields)
+		if key == nil {
+			return nil, token.ErrConfig.Errorf("%s:%d is not a public key (a binary key revocation list is not supported)", file, i+1).
+				WithRemedy("list the revoked host keys as text, one public key to a line")
+		}
+		revoked = append(revoked, knownKey{marker: markRevoked, key: key, file: file, line: i + 1})
+	}
+	return revoked, nil
+}

@@ -5,17 +5,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
+	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -34,20 +37,15 @@ const (
 	maxPreamble = 256 << 10
 )
 
-var errHandshake = errors.New("the SSH handshake")
-
-// connect logs in along the route, and returns the connection over which every hop runs. It
-// retries while a server drops new connections, as sshd does when many clients arrive at once.
-func (d *Dialer) connect(ctx context.Context, l *link) (base net.Conn, err error) {
+// connect logs in along the route. It retries while a server drops new connections,
+// as sshd does when many clients arrive at once.
+func (d *Dialer) connect(ctx context.Context) (*link, error) {
 	for retries := 0; ; retries++ {
-		l.waitingFor.Store(fmt.Sprint(d.hops[0]))
-		var dropped bool
-		if base, err = d.dialFirst(ctx); err == nil {
-			dropped, err = d.logInAll(ctx, l, base)
-		}
+		l := new(link)
+		err := d.logInAll(ctx, l)
 		// A reset can discard sshd's line, or fail the dial itself.
-		if retries == maxBusyRetries || !dropped && !errors.Is(err, syscall.ECONNRESET) {
-			return base, err
+		if retries == maxBusyRetries || !l.conn.dropped() && !errors.Is(err, syscall.ECONNRESET) {
+			return l, err
 		}
 		d.cfg.Logger.Debug("retrying a connection that the server dropped", "error", err)
 		if delay := firstBusyDelay << retries; !sleep(ctx, delay/2+rand.N(delay)) {
@@ -56,13 +54,26 @@ func (d *Dialer) connect(ctx context.Context, l *link) (base net.Conn, err error
 	}
 }
 
+// logInAll reaches each server through the one before. If it fails, l.base is closed.
+func (d *Dialer) logInAll(ctx context.Context, l *link) (err error) {
+	d.waitingFor.Store(d.hops[0].label)
+	if l.base, err = d.dialFirst(ctx); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = l.base.Close() })()
+	err = d.logIn(ctx, l, d.hops[0], l.base)
+	for i := 1; err == nil && i < len(d.hops); i++ {
+		err = d.jump(ctx, l, d.hops[i])
+	}
+	if err != nil {
+		_ = l.base.Close()
+	}
+	return err
+}
+
 func (d *Dialer) dialFirst(ctx context.Context) (net.Conn, error) {
 	if argv := d.cfg.ProxyCommand; len(argv) > 0 {
-		conn, err := startCommand(argv, d.cfg.Env)
-		if err != nil {
-			return nil, token.ErrTunnel.Errorf("cannot run the proxy command %s: %w", argv[0], err).WithRemedy("install it, or give its full path")
-		}
-		return conn, nil
+		return startCommand(argv, d.cfg.Env)
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", d.hops[0].Addr)
 	if opErr, ok := errors.AsType[*net.OpError](err); ok { // without the address a second time
@@ -72,76 +83,56 @@ func (d *Dialer) dialFirst(ctx context.Context) (net.Conn, error) {
 	return conn, err
 }
 
-// logInAll sets l.client and l.conn, or closes base. It reports whether a server dropped the connection,
-// but not a proxy command that failed, which may be slow or costly to run again.
-func (d *Dialer) logInAll(ctx context.Context, l *link, base net.Conn) (dropped bool, err error) {
-	keepOpen := context.AfterFunc(ctx, func() { _ = base.Close() })
-	w := &wire{Conn: base}
-	l.client, err = d.logIn(ctx, l, d.hops[0], w)
-	for i := 1; err == nil && i < len(d.hops); i++ {
-		l.waitingFor.Store(fmt.Sprint(d.hops[i]))
-		w = new(wire)
-		if w.Conn, err = l.client.DialContext(ctx, "tcp", d.hops[i].Addr); err != nil {
-			err = errCannotOpen(ctx, d.hops[i-1], d.hops[i].Addr, err)
-		} else {
-			l.client, err = d.logIn(ctx, l, d.hops[i], w)
-		}
+func (d *Dialer) jump(ctx context.Context, l *link, next *hop) error {
+	d.waitingFor.Store(next.label)
+	conn, err := l.dial(ctx, next.Addr)
+	if err != nil {
+		return err
 	}
-	if !keepOpen() {
-		err = ctx.Err()
-	}
-	if err == nil {
-		l.conn = w
-		return false, nil
-	}
-	_ = base.Close()
-	early := errors.Is(err, errHandshake) && w.in == nil
-	busy := early && (w.lastLine == "Exceeded MaxStartups" || w.lastLine == "Not allowed at this time")
-	if command, ok := w.Conn.(*commandConn); ok && errors.Is(err, errHandshake) {
-		return busy, command.failure(err)
-	}
-	return busy || early && w.lastLine == "", err
+	return d.logIn(ctx, l, next, conn)
 }
 
-func (d *Dialer) logIn(ctx context.Context, l *link, h *hop, conn *wire) (*ssh.Client, error) {
-	failed := func(cause error) error {
-		return token.ErrTunnel.Errorf("%w with %s failed: %s", errHandshake, h, excerpt(cause.Error())).
-			WithRemedy("check that an SSH server listens on that port, and see its log")
-	}
-	if err := conn.exchangeVersions(); err != nil {
-		return nil, failed(err)
+// logIn extends l to the server h, which is at the other end of conn.
+func (d *Dialer) logIn(ctx context.Context, l *link, h *hop, conn net.Conn) error {
+	l.host, l.conn = h, &wire{Conn: conn}
+	if err := l.conn.exchangeVersions(); err != nil {
+		return errHandshake(h, conn, err)
 	}
 	checker, err := newHostKeyChecker(h, d.cfg.Logger)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	keys := &authKeys{host: h, env: d.cfg.Env, link: l}
+	keys := &authKeys{host: h, dialer: d}
 	ctx, closeAgent := context.WithCancel(ctx)
 	defer closeAgent()
 
-	var verified atomic.Bool
-	sshConn, channels, requests, err := ssh.NewClientConn(conn, h.Addr, &ssh.ClientConfig{
+	sshConn, channels, requests, err := ssh.NewClientConn(l.conn, h.Addr, &ssh.ClientConfig{
 		ClientVersion:     clientVersion,
 		User:              h.User,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return keys.load(ctx), nil })},
 		HostKeyAlgorithms: checker.algorithms(),
-		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			err := checker.check(key)
-			verified.Store(err == nil)
-			return err
-		},
+		HostKeyCallback:   checker.check,
 	})
 	if err == nil {
-		d.cfg.Logger.Debug(fmt.Sprint("logged in to ", h), "user", h.User)
-		return ssh.NewClient(sshConn, channels, requests), nil
+		d.cfg.Logger.Debug("logged in to "+h.label, "user", h.User)
+		l.client = ssh.NewClient(sshConn, channels, requests)
+		return nil
 	}
 	if ours, ok := errors.AsType[*token.Error](err); ok {
-		return nil, ours
+		return ours
 	}
-	if _, broke := errors.AsType[*net.OpError](err); verified.Load() && !broke && !errors.Is(err, io.EOF) {
-		return nil, keys.loginError(err)
+	if _, broke := errors.AsType[*net.OpError](err); checker.accepted.Load() != nil && !broke && !errors.Is(err, io.EOF) {
+		return keys.loginError(err)
 	}
-	return nil, failed(err)
+	return errHandshake(h, conn, err)
+}
+
+func errHandshake(h *hop, conn net.Conn, cause error) error {
+	err := token.ErrTunnel.Errorf("the SSH handshake with %s failed: %s", h, excerpt(cause.Error()))
+	if command, ok := conn.(*commandConn); ok {
+		return command.failure(err)
+	}
+	return err.WithRemedy("check that an SSH server listens on that port, and see its log")
 }
 
 // excerpt shortens another program's text to one line for an error.
@@ -184,6 +175,16 @@ func (w *wire) exchangeVersions() error {
 	}
 }
 
+// dropped reports whether there was a server, and it hung up as a busy one does. A proxy
+// command that ends without a word does not count, as it may be slow or costly to run again.
+func (w *wire) dropped() bool {
+	if w == nil || w.in != nil {
+		return false
+	}
+	_, isCommand := w.Conn.(*commandConn)
+	return w.lastLine == "Exceeded MaxStartups" || w.lastLine == "Not allowed at this time" || w.lastLine == "" && !isCommand
+}
+
 func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.in.Read(p)
 	if n > 0 {
@@ -198,4 +199,68 @@ func (w *wire) Write(p []byte) (n int, err error) {
 		n, err = w.Conn.Write(p[skipped:])
 	}
 	return skipped + n, err
+}
+
+// commandGrace is how long a proxy command has to exit once its input is closed.
+// Those of SSM and IAP use it to end their session.
+const commandGrace = time.Second
+
+// A commandConn is a connection made of a program's input and output.
+type commandConn struct {
+	io.Reader
+	io.Writer
+	cmd    *exec.Cmd
+	stderr tailBuffer
+	close  func() error
+}
+
+func startCommand(argv []string, env environ.Env) (*commandConn, error) {
+	c := &commandConn{cmd: child.Command(context.Background(), env, argv...)}
+	c.cmd.Stderr = &c.stderr
+	stdin, inErr := c.cmd.StdinPipe()
+	stdout, outErr := c.cmd.StdoutPipe()
+	err := cmp.Or(inErr, outErr)
+	if err == nil {
+		err = c.cmd.Start()
+	}
+	if err != nil {
+		return nil, token.ErrTunnel.Errorf("cannot run the proxy command %s: %w", argv[0], err).WithRemedy("install it, or give its full path")
+	}
+	c.Reader, c.Writer = stdout, stdin
+	c.close = sync.OnceValue(func() error {
+		_, _ = stdin.Close(), stdout.Close()
+		defer time.AfterFunc(commandGrace, func() { _ = child.KillTree(c.cmd.Process) }).Stop()
+		return c.cmd.Wait()
+	})
+	return c, nil
+}
+
+// Close returns once the command has exited.
+func (c *commandConn) Close() error { return c.close() }
+
+// failure closes a command that has not reached a server, and explains it.
+// It leaves out the arguments, which may be secret.
+func (c *commandConn) failure(handshake error) error {
+	_ = c.Close()
+	detail := c.cmd.ProcessState.String()
+	if text := strings.TrimSpace(string(c.stderr)); text != "" {
+		detail += ": " + excerpt(text[strings.LastIndexByte(text, '\n')+1:])
+	}
+	return token.ErrTunnel.Errorf("the proxy command ended (%s), and %w", detail, handshake).
+		WithRemedy("run it by hand to see what it needs, such as a login to its cloud")
+}
+
+func (*commandConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (*commandConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (*commandConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (*commandConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (*commandConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+
+// A tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
+
+func (t *tailBuffer) Write(p []byte) (int, error) {
+	const keep = 4 << 10
+	*t = append(*t, p...)[max(0, len(*t)+len(p)-keep):]
+	return len(p), nil
 }

@@ -70,14 +70,14 @@ func (f *Forwarder) start() error {
 	}
 	request, _ := json.Marshal(f.Request) // plain fields cannot fail
 	response, _ := json.Marshal(f.Response)
-	f.cmd = child.Command(context.Background(), f.Plugin, responseVariable, f.Network.Region, "StartSession", "", string(request), f.Endpoint)
-	f.cmd.Env = InheritedEnv(f.Env).With(keyVariables...).With(
+	env := InheritedEnv(f.Env).With(keyVariables...).With(
 		responseVariable+"="+string(response),
 		"AWS_CA_BUNDLE="+f.Network.CABundle,
 		"AWS_CONFIG_FILE="+os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE="+os.DevNull,
 		"AWS_EC2_METADATA_DISABLED=true",
 	)
+	f.cmd = child.Command(context.Background(), env, f.Plugin, responseVariable, f.Network.Region, "StartSession", "", string(request), f.Endpoint)
 	endWithParent(f.cmd)
 	output, err := f.cmd.StdoutPipe()
 	if err != nil {

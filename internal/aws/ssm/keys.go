@@ -67,9 +67,8 @@ func (k *keyServer) renew() {
 	ctx, cancel := context.WithTimeout(context.Background(), httpx.DefaultTimeout)
 	defer cancel()
 	args, _ := json.Marshal(k.Args) // strings cannot fail
-	cmd := child.Self(ctx, "tunnel", KeysCommand)
-	cmd.Env, cmd.Dir, cmd.Stdin = k.Env, k.Dir, bytes.NewReader(args)
-	cmd.Cancel, cmd.WaitDelay = func() error { return child.KillTree(cmd.Process) }, exitDelay
+	cmd := child.Self(ctx, k.Env, "tunnel", KeysCommand)
+	cmd.Dir, cmd.Stdin = k.Dir, bytes.NewReader(args)
 	output, _ := cmd.Output()
 	var keys aws.Credentials
 	if json.Unmarshal(output, &keys) != nil || keys.AccessKeyID == k.keys.Load().AccessKeyID {

@@ -15,15 +15,7 @@ import (
 // default. It is detached, so that it neither holds kubectl's pipe nor gets its Ctrl-C.
 func OpenBrowser(env environ.Env, url string) error {
 	for _, argv := range browserCommands(env, url) {
-		path, err := LookPath(env, argv[0])
-		if err != nil {
-			continue
-		}
-		cmd, err := StartDetached(func() *exec.Cmd {
-			cmd := Command(context.Background(), path, argv[1:]...)
-			cmd.Env = env.ForChild()
-			return cmd
-		})
+		cmd, err := StartDetached(func() *exec.Cmd { return Command(context.Background(), env, argv...) })
 		if err == nil {
 			return cmd.Process.Release()
 		}

@@ -30,7 +30,27 @@ const (
 	drainTime = 500 * time.Millisecond
 )
 
-var errTooMuchOutput = errors.New("too much output")
+// Command returns a command that finds its program by the PATH of env, runs in env, and
+// is killed with its descendants when ctx ends. It is safe for a batch file on Windows.
+func Command(ctx context.Context, env environ.Env, argv ...string) *exec.Cmd {
+	path, err := LookPath(env, argv[0])
+	cmd := exec.CommandContext(ctx, path, argv[1:]...)
+	cmd.Err = cmp.Or(err, cmd.Err)
+	cmd.Env = env.ForChild()
+	cmd.Cancel = func() error { return KillTree(cmd.Process) }
+	cmd.WaitDelay = drainTime
+	quoteForBatchFile(cmd)
+	return cmd
+}
+
+// Self returns a [Command] that runs this binary under its own name. Under another
+// plugin's name, it would parse that plugin's flags.
+func Self(ctx context.Context, env environ.Env, args ...string) *exec.Cmd {
+	path, err := os.Executable()
+	cmd := Command(ctx, env, append([]string{path}, args...)...)
+	cmd.Args[0], cmd.Err = "kube-cloud-auth", cmp.Or(err, cmd.Err)
+	return cmd
+}
 
 // Output runs argv, with no shell, in env, and returns what it prints. Errors
 // name the program but neither its arguments nor its output, which may be secret.
@@ -41,28 +61,21 @@ var errTooMuchOutput = errors.New("too much output")
 // output is returned too. If ctx is cancelled, the error is [context.Canceled].
 func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string) ([]byte, error) {
 	name := argv[0]
-	path, err := LookPath(env, name)
-	if err != nil {
-		return nil, cannotStart(name, err)
-	}
 	defer wait.Suspend(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(h.Timeout, DefaultTimeout))
 	defer cancel()
 
 	stdout := &boundedBuffer{overflow: cancel}
-	cmd := Command(ctx, path, argv[1:]...)
-	cmd.Env = env.ForChild()
+	cmd := Command(ctx, env, argv...)
 	cmd.Stdout, cmd.Stderr = stdout, h.Stderr
 	if h.Stdin != nil {
 		cmd.Stdin = h.Stdin
 	}
-	cmd.WaitDelay = drainTime
-	cmd.Cancel = func() error { return KillTree(cmd.Process) }
 
-	err = cmd.Run()
+	err := cmd.Run()
 	_, failed := errors.AsType[*exec.ExitError](err)
 	switch {
-	case stdout.overflowed:
+	case stdout.data.Len() > MaxOutput:
 		return nil, token.ErrConfig.Errorf("%s printed more than the limit of %s", name, safefile.FormatSize(MaxOutput)).
 			WithRemedy("check that it is the right command, and that it logs to stderr")
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
@@ -76,37 +89,24 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 		return stdout.data.Bytes(), token.ErrLogin.Errorf("%s failed: %w", name, err).
 			WithRemedy("run it by hand to see what it needs")
 	default:
-		return nil, cannotStart(name, err)
+		return nil, token.ErrConfig.Errorf("cannot run %s: %w", name, err).
+			WithRemedy("install it, or give its full path")
 	}
 }
 
-// Self returns a command that runs this binary under its own name. Under another
-// plugin's name, it would parse that plugin's flags.
-func Self(ctx context.Context, args ...string) *exec.Cmd {
-	path, err := os.Executable()
-	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Args[0], cmd.Err = "kube-cloud-auth", cmp.Or(err, cmd.Err)
-	return cmd
-}
-
-func cannotStart(name string, err error) error {
-	return token.ErrConfig.Errorf("cannot run %s: %w", name, err).
-		WithRemedy("install it, or give its full path")
-}
-
+// A boundedBuffer takes no more once it holds more than [MaxOutput].
 type boundedBuffer struct {
-	data       bytes.Buffer
-	overflow   func()
-	overflowed bool
+	data     bytes.Buffer
+	overflow func()
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > MaxOutput {
-		b.overflowed = true
+	b.data.Write(p)
+	if b.data.Len() > MaxOutput {
 		b.overflow()
-		return 0, errTooMuchOutput
+		return 0, bytes.ErrTooLarge
 	}
-	return b.data.Write(p)
+	return len(p), nil
 }
 
 // LookPath is [exec.LookPath] with the PATH of env. Like it, it never finds a

@@ -3,7 +3,6 @@
 package child
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,10 +10,7 @@ import (
 	"syscall"
 )
 
-// Command is [exec.CommandContext], but safe for a batch file on Windows.
-func Command(ctx context.Context, path string, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, path, args...)
-}
+func quoteForBatchFile(*exec.Cmd) {}
 
 // StartDetached starts a command that outlives this process, and gets none of its
 // terminal's signals. It may call newCmd more than once.

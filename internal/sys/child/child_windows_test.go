@@ -79,13 +79,10 @@ func TestBatchFileArgumentsStayText(t *testing.T) {
 }
 
 func TestDetachedBatchFileGetsItsArguments(t *testing.T) {
-	path, err := LookPath(installBatchFile(t, "echo [%1]"), "helper")
-	if err != nil {
-		t.Fatal(err)
-	}
+	env := installBatchFile(t, "echo [%1]")
 	var out strings.Builder
 	cmd, err := StartDetached(func() *exec.Cmd {
-		cmd := Command(t.Context(), path, "a&b")
+		cmd := Command(t.Context(), env, "helper", "a&b")
 		cmd.Stdout = &out
 		return cmd
 	})

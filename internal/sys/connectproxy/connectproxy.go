@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -99,20 +98,15 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Refuse fails a request with a reason phrase of its own. That phrase is the
-// only part of a failed CONNECT that Go's clients show, and net/http cannot set it.
+// only part of a failed CONNECT that Go's clients show, and a ResponseWriter cannot set it.
 func Refuse(w http.ResponseWriter, status int, reason string) {
-	header := w.Header()
-	header.Set("Content-Length", "0")
-	header.Set("Connection", "close")
-	conn, buffered, err := http.NewResponseController(w).Hijack()
+	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	fmt.Fprintf(buffered, "HTTP/1.1 %d %s\r\n", status, oneline.Of(reason[:min(len(reason), maxReason)]))
-	_ = header.Write(buffered)
-	_, _ = buffered.WriteString("\r\n")
-	_ = buffered.Flush()
+	reason = oneline.Of(reason[:min(len(reason), maxReason)])
+	_ = (&http.Response{ProtoMajor: 1, ProtoMinor: 1, StatusCode: status, Status: reason, Header: w.Header(), Close: true}).Write(conn)
 }
 
 func explain(err error) string {

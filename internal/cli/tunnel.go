@@ -130,9 +130,6 @@ func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, arg
 
 // nameClusters asks the kubeconfig for the names that GKE entries do not have.
 func (a *app) nameClusters(tunnels []tunnel.Info) {
-	if !slices.ContainsFunc(tunnels, func(t tunnel.Info) bool { return t.Cluster == "" }) {
-		return
-	}
 	config, err := kubeconfig.Load("", a.env)
 	if err != nil {
 		return

@@ -4,24 +4,33 @@
 package tunnel
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -203,9 +212,8 @@ func (c *client) shareOrReplace(ctx context.Context, status reply) error {
 	if err != nil {
 		return err
 	}
-	ours, all := s.digests(), s.digests()
-	maps.Copy(all, status.Route)
-	differing := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return ours[name] == status.Route[name] })
+	ours := s.routeParts()
+	differing := slices.DeleteFunc(slices.Sorted(maps.Keys(ours)), func(name string) bool { return ours[name] == status.Route[name] })
 	if len(differing) == 0 {
 		c.digest = status.Settings
 		return c.ensureOnce(ctx)
@@ -225,4 +233,139 @@ func (c *client) replace(ctx context.Context, status reply, which string) error 
 	_, port, _ := net.SplitHostPort(c.control.addr)
 	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.control.addr, which).
 		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", program, port)
+}
+
+// ServeCommand is the hidden subcommand of "tunnel" that must call [Serve].
+const ServeCommand = "serve"
+
+// A spec is what the plugin sends to a new tunnel process, on its standard input,
+// so it may hold secrets. The process prints a [failure], or null once it listens.
+type spec struct {
+	Listen, Target   string
+	Cluster, Bastion string // as the user wrote them
+	Settings         string // their digest
+	Dir              stateDir
+	Idle             time.Duration
+
+	// One of these is set. Clients of any identity share a session, since each has
+	// its own TLS connection and token.
+	SSH *sshRoute
+	SSM *ssm.Session // only its Target until it has been started
+}
+
+// resolve describes the tunnel that c would start. It contacts no server.
+func (c *client) resolve(ctx context.Context) (s spec, err error) {
+	s = spec{
+		Listen: listenAddr(c.control.addr), Target: c.settings.target, Cluster: c.Cluster, Bastion: c.Flags.Bastion,
+		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.Flags.IdleTimeout, defaultIdleTimeout),
+	}
+	if IsSSM(s.Bastion) {
+		s.SSM = &ssm.Session{Target: ssm.Target{Bastion: strings.TrimPrefix(s.Bastion, ssmScheme), Document: c.settings.SSMDocument, Address: s.Target}}
+	} else {
+		s.SSH, err = resolveSSH(ctx, c.settings, c.Env)
+	}
+	return s, err
+}
+
+// routeParts is what must be equal for two clients to share a tunnel, by the names that
+// an error shows. What may be secret is a digest.
+func (s spec) routeParts() map[string]string {
+	if s.SSM != nil {
+		return map[string]string{"API server": s.Target, "bastion": s.Bastion, "SSM document": s.SSM.Document}
+	}
+	var jumps string
+	for _, jump := range s.SSH.Jumps {
+		jumps += fmt.Sprint(hostParts(jump, s.SSH.KeyData))
+	}
+	parts := hostParts(s.SSH.Bastion, s.SSH.KeyData)
+	parts["API server"] = s.Target
+	parts["jump hosts"] = token.NewKey(jumps).String()
+	parts["ProxyCommand"] = token.NewKey(s.SSH.ProxyCommand...).String()
+	return parts
+}
+
+// hostParts counts files by their contents, so a copy of a key is the same key.
+func hostParts(h bastion.Host, keyData string) map[string]string {
+	return map[string]string{
+		"SSH user":          h.User,
+		"bastion address":   strings.ToLower(h.Addr),
+		"SSH key":           contentsDigest(keyData, h.KeyFiles...),
+		"SSH certificate":   contentsDigest("", h.CertificateFiles...),
+		"trusted host keys": cmp.Or(fingerprint(h.HostKey), contentsDigest("", h.KnownHosts...)),
+		"HostKeyAlias":      h.HostKeyAlias,
+		"RevokedHostKeys":   contentsDigest("", h.RevokedHostKeys),
+	}
+}
+
+// fingerprint takes a key or its fingerprint.
+func fingerprint(pin string) string {
+	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(pin)); err == nil {
+		return ssh.FingerprintSHA256(key)
+	}
+	return strings.TrimSpace(pin)
+}
+
+// contentsDigest covers text and the files' contents. It ignores order, repeats,
+// and what is empty or missing.
+func contentsDigest(text string, files ...string) string {
+	contents := []string{"", text}
+	for _, file := range files {
+		data, _ := safefile.Read(file, maxSSHFile)
+		contents = append(contents, string(data))
+	}
+	slices.Sort(contents)
+	return token.NewKey(slices.Compact(contents)...).String()
+}
+
+// start returns once a new tunnel listens.
+func (c *client) start(ctx context.Context) error {
+	s, err := c.resolve(ctx)
+	if err != nil {
+		return err
+	}
+	env := c.Env.Only("SystemRoot", "LOCALDOMAIN", "RES_OPTIONS", "GODEBUG")
+	c.Logger.DebugContext(ctx, "starting a tunnel through "+s.Bastion)
+	if s.SSM != nil {
+		env = env.With(ssm.InheritedEnv(c.Env)...)
+		if *s.SSM, err = c.SSM.StartSSM(ctx, s.SSM.Target); err != nil {
+			return err
+		}
+	} else {
+		c.Logger.DebugContext(ctx, "resolved the bastion", "to", s.SSH.Bastion, "jumps", len(s.SSH.Jumps), "proxyCommand", s.SSH.ProxyCommand != nil)
+		if s.SSH.ProxyCommand != nil { // which may need the cloud's credentials
+			env = c.Env.With("KUBERNETES_EXEC_INFO=")
+		}
+		s.SSH.Timeout = max(c.Timeout, httpx.DefaultTimeout)
+	}
+	err = spawn(ctx, env, s)
+	if err != nil && s.SSM != nil {
+		s.SSM.Terminate()
+	}
+	return err
+}
+
+// spawn detaches the new process: a client waits for its plugin's output to
+// close, and Ctrl-C goes to the whole process group.
+func spawn(ctx context.Context, env environ.Env, s spec) error {
+	input, _ := json.Marshal(s) // plain fields cannot fail
+	var output io.Reader
+	cmd, err := child.StartDetached(func() *exec.Cmd {
+		cmd := child.Self(context.WithoutCancel(ctx), env, "tunnel", ServeCommand)
+		cmd.Dir = filepath.VolumeName(cmd.Path) + string(filepath.Separator) // so that it keeps no directory busy
+		cmd.Stdin = bytes.NewReader(input)
+		pipe, err := cmd.StdoutPipe()
+		output, cmd.Err = pipe, cmp.Or(cmd.Err, err)
+		return cmd
+	})
+	var failed *failure
+	if err == nil {
+		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+		err = json.NewDecoder(io.LimitReader(output, maxMessage)).Decode(&failed)
+		go func() { _ = cmd.Wait() }()
+	}
+	if err != nil {
+		return token.ErrTunnel.Errorf("cannot start the tunnel's process: %w", cmp.Or(ctx.Err(), err)).
+			WithRemedy("check that this binary may run itself in the background, or allow a longer --timeout")
+	}
+	return failed.err()
 }

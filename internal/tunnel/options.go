@@ -2,13 +2,9 @@ package tunnel
 
 import (
 	"cmp"
-	"context"
-	"encoding/binary"
 	"net"
 	"net/netip"
 	"net/url"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -30,16 +26,22 @@ type Options = struct {
 	IdleTimeout                                  time.Duration // zero means 15 minutes
 }
 
-const program = "kube-cloud-auth"
+const (
+	program   = "kube-cloud-auth"
+	ssmScheme = "ssm://"
 
-const ssmScheme = "ssm://"
+	// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
+	noSSHConfig = "none"
+
+	defaultIdleTimeout = 15 * time.Minute
+
+	// minIdleTimeout is above [AdvertisedLife], within which a client connects
+	// without running the plugin.
+	minIdleTimeout = 5 * time.Second
+)
 
 // IsSSM reports whether a bastion is reached through AWS Systems Manager.
 func IsSSM(bastion string) bool { return strings.HasPrefix(bastion, ssmScheme) }
-
-// minIdleTimeout is above [AdvertisedLife], within which a client connects
-// without running the plugin.
-const minIdleTimeout = 5 * time.Second
 
 // settings are options that have been checked, with absolute paths.
 type settings struct {
@@ -85,23 +87,16 @@ func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 // digest is equal for settings that can share a tunnel without resolving the route.
 // It leaves out --ssh-accept-new, so that the flag is needed only the first time.
 func (s *settings) digest() string {
-	if IsSSM(s.Bastion) {
-		return token.NewKey("tunnel", s.Bastion, s.target, s.SSMDocument).String()
-	}
-	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey+s.keyData, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig).String()
+	return token.NewKey("tunnel", s.Bastion, s.target, s.SSHKey+s.keyData, s.SSHKnownHosts, s.SSHHostKey, s.SSHConfig, s.SSMDocument).String()
 }
 
-func (s *settings) ssmTarget() ssm.Target {
-	return ssm.Target{Bastion: strings.TrimPrefix(s.Bastion, ssmScheme), Document: s.SSMDocument, Address: s.target}
-}
-
-// parseSSMSettings ignores the SSH options, which may come from variables that
+// parseSSMSettings leaves out the SSH options, which may come from variables that
 // are meant for other clusters.
-func parseSSMSettings(opts Options) (settings, error) {
-	s := settings{Options: opts}
-	s.SSMDocument = cmp.Or(s.SSMDocument, ssm.DefaultDocument)
-	filter, value, isTag := s.ssmTarget().Tag()
-	if isTag && filter != "tag:" && value != "" && oneline.Of(s.Bastion) == s.Bastion || !isTag && isWord(s.ssmTarget().Bastion, "-_:") {
+func parseSSMSettings(opts Options) (s settings, err error) {
+	s.Options = Options{Bastion: opts.Bastion, SSMDocument: cmp.Or(opts.SSMDocument, ssm.DefaultDocument), IdleTimeout: opts.IdleTimeout}
+	instance := strings.TrimPrefix(opts.Bastion, ssmScheme)
+	filter, value, isTag := ssm.Target{Bastion: instance}.Tag()
+	if isTag && filter != "tag:" && value != "" && oneline.Of(instance) == instance || !isTag && isWord(instance, "-_:") {
 		return s, nil
 	}
 	return s, token.ErrConfig.Errorf("the bastion is not of the form ssm://INSTANCE-ID or ssm://tag:KEY=VALUE").
@@ -130,9 +125,6 @@ func listenAddr(proxy string) string {
 	}
 	return proxy
 }
-
-// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
-const noSSHConfig = "none"
 
 func parseSSHSettings(opts Options, env environ.Env) (s settings, err error) {
 	s.Options = opts
@@ -199,46 +191,6 @@ func parseDestination(text string) (destination, error) {
 }
 
 func isWord(text, punctuation string) bool {
-	return text != "" && text[0] != '-' && !strings.ContainsFunc(text, func(r rune) bool {
-		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		return !alphanumeric && !strings.ContainsRune(punctuation, r)
-	})
-}
-
-// These ports are below those that any supported system gives to outgoing
-// connections, and below Kubernetes' node ports.
-const (
-	firstPort = 20000
-	portCount = 10000
-)
-
-// ChooseProxyURL returns a proxy URL for req, whose own ProxyURL is ignored. Its
-// port is in none of the taken URLs, and is free or held by this same tunnel. The
-// search starts from the server's name, so it gives the same answer each time.
-//
-// It writes nothing, and checks req's flags as [Validate] does.
-func ChooseProxyURL(ctx context.Context, req Config, taken []string) (string, error) {
-	req.Flags.ProxyURL = "http://127.0.0.1:" + strconv.Itoa(firstPort)
-	s, err := parseSettings(req.Flags, req.Env)
-	if err != nil {
-		return "", err
-	}
-	own := func(addr string) bool { // this talks only to ports where this user has started a tunnel
-		return slices.ContainsFunc(probe(ctx, req.Dir, req.Env, 0), func(t found) bool { return t.addr == addr && t.status.Settings == s.digest() })
-	}
-	seed := token.NewKey("port", s.target)
-	start := int(binary.BigEndian.Uint32(seed[:]) % portCount)
-	for i := range portCount {
-		port := ":" + strconv.Itoa(firstPort+(start+i)%portCount)
-		hasPort := func(proxyURL string) bool { return strings.HasSuffix(strings.TrimRight(proxyURL, "/"), port) }
-		if addr := "127.0.0.1" + port; !slices.ContainsFunc(taken, hasPort) && (isFree(addr) || own(addr)) {
-			return "http://" + addr, nil
-		}
-	}
-	return "", token.ErrTunnel.Errorf("found no free port on 127.0.0.1").WithRemedy("name one with --proxy-url")
-}
-
-func isFree(addr string) bool {
-	listener, err := net.Listen("tcp", addr)
-	return err == nil && listener.Close() == nil
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return text != "" && text[0] != '-' && strings.Trim(text, alphanumeric+punctuation) == ""
 }

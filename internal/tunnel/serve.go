@@ -70,7 +70,6 @@ type server struct {
 	listener net.Listener
 	instance string
 	started  time.Time
-	closed   chan struct{}
 
 	closeDialer func() error // a second call waits for the first
 
@@ -85,7 +84,7 @@ type server struct {
 }
 
 func listen(in io.Reader) (s *server, err error) {
-	s = &server{instance: rand.Text(), started: time.Now(), lastUse: time.Now(), closed: make(chan struct{})}
+	s = &server{instance: rand.Text(), started: time.Now(), lastUse: time.Now()}
 	if err := json.NewDecoder(io.LimitReader(in, maxSpec)).Decode(&s.spec); err != nil || s.SSH == nil && s.SSM == nil {
 		return nil, token.ErrConfig.Errorf("this command is only for the plugin to run").
 			WithRemedy("pass --bastion to eks or gke, which start the tunnel")
@@ -114,24 +113,13 @@ func listen(in io.Reader) (s *server, err error) {
 func (s *server) addMarker() { _ = os.WriteFile(s.Dir.marker(s.Listen), nil, 0o600) }
 
 func (s *server) run(ctx context.Context) {
-	interval := min(s.Idle, startupIdleTimeout) / 3
 	streams, closeStreams := context.WithCancel(ctx)
 	httpServer := connectproxy.NewServer(streams, s)
-	go func() {
-		_ = httpServer.Serve(s.listener)
-		s.close()
-	}()
 	defer context.AfterFunc(ctx, s.close)()
+	go s.closeWhenIdle(min(s.Idle, startupIdleTimeout) / 3)
+	_ = httpServer.Serve(s.listener)
+	s.close()
 
-	for open := true; open; {
-		select {
-		case <-s.closed:
-			open = false
-		case <-time.After(interval):
-			s.closeIf(func() bool { return s.unusedFor(s.Idle) || !s.worked && s.unusedFor(startupIdleTimeout) })
-			releaseMemory()
-		}
-	}
 	shutdown, cancel := context.WithTimeout(ctx, shutdownGrace)
 	defer cancel()
 	_ = httpServer.Shutdown(shutdown)
@@ -139,45 +127,46 @@ func (s *server) run(ctx context.Context) {
 	_ = s.closeDialer()
 }
 
-// releaseMemory returns the buffers of stalled streams, up to 2 MB each, to the
-// system. Once they close, an idle process allocates too little to start a collection.
-func releaseMemory() {
-	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.HeapSys-stats.HeapReleased > normalHeap {
-		debug.FreeOSMemory()
+func (s *server) closeWhenIdle(interval time.Duration) {
+	isIdle := func() bool { return s.unusedFor(s.Idle) || !s.worked && s.unusedFor(startupIdleTimeout) }
+	for !s.closeIf(isIdle) {
+		time.Sleep(interval)
+
+		// The buffers of stalled streams are up to 2 MB each. Once they close, an idle
+		// process allocates too little to start a collection.
+		var stats runtime.MemStats
+		if runtime.ReadMemStats(&stats); stats.HeapSys-stats.HeapReleased > normalHeap {
+			debug.FreeOSMemory()
+		}
 	}
-}
-
-func (s *server) close() { s.closeIf(func() bool { return true }) }
-
-func (s *server) unusedFor(d time.Duration) bool {
-	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= d
 }
 
 // closeWhenUnused gives up if the tunnel stays in use. A client that the plugin
 // has just answered may connect at any time within [AdvertisedLife].
 func (s *server) closeWhenUnused() {
-	for deadline := time.Now().Add(2 * AdvertisedLife); time.Now().Before(deadline); {
-		s.closeIf(func() bool { return s.unusedFor(AdvertisedLife) })
-		select {
-		case <-s.closed:
-			return
-		case <-time.After(retryDelay):
-		}
+	deadline := time.Now().Add(2 * AdvertisedLife)
+	for time.Now().Before(deadline) && !s.closeIf(func() bool { return s.unusedFor(AdvertisedLife) }) {
+		time.Sleep(retryDelay)
 	}
 }
 
-// closeIf frees the port if due returns true. It calls due with s.mu held.
-func (s *server) closeIf(due func() bool) {
+func (s *server) unusedFor(d time.Duration) bool {
+	return s.streams == 0 && s.checks == 0 && time.Since(s.lastUse) >= d
+}
+
+func (s *server) close() { s.closeIf(func() bool { return true }) }
+
+// closeIf frees the port if due returns true, and reports whether it is free. It calls
+// due with s.mu held.
+func (s *server) closeIf(due func() bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing || !due() {
-		return
+	if !s.closing && due() {
+		s.closing = true
+		_ = os.Remove(s.Dir.marker(s.Listen)) // first, or it could be the next tunnel's marker
+		_ = s.listener.Close()
 	}
-	s.closing = true
-	_ = os.Remove(s.Dir.marker(s.Listen)) // first, or it could be the next tunnel's marker
-	_ = s.listener.Close()
-	close(s.closed)
+	return s.closing
 }
 
 // count adds n to one of the counters of work in progress.
@@ -217,14 +206,14 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 	var q query
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage))
 	key, keyErr := s.Dir.key()
-	signature := signQuery(key, s.Listen, body)
+	signature := sign(key, "query", s.Listen, body)
 	if err != nil || keyErr != nil || !hasSignature(r.Header, signature) || json.Unmarshal(body, &q) != nil {
 		w.Header().Set(signatureHeader, "refused")
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
 	body, _ = json.Marshal(s.handleQuery(r.Context(), q)) // plain fields cannot fail
-	w.Header().Set(signatureHeader, signReply(key, signature, body))
+	w.Header().Set(signatureHeader, sign(key, "reply", signature, body))
 	_, _ = w.Write(body)
 }
 
@@ -233,7 +222,7 @@ func (s *server) handleQuery(ctx context.Context, q query) reply {
 	var parts map[string]string
 	switch {
 	case q.Op == opStatus && q.Settings != "" && q.Settings != s.Settings:
-		parts = s.digests()
+		parts = s.routeParts()
 	case q.Op == opCheck && q.Instance == s.instance:
 		failed = s.check(ctx, q.Wait)
 	case q.Op == opStop && q.Instance == s.instance && q.IfUnused:

@@ -4,6 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -145,7 +148,7 @@ func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 			_ = json.NewDecoder(req.Body).Decode(&q)
 			stopped.Store(q.Op == opStop && q.Instance == "other")
 			body := fmt.Appendf(nil, `{"protocol":1,"instance":"other","streams":%d,"ready":true,"closing":%t,"news":[]}`, streams, stopped.Load())
-			w.Header().Set(signatureHeader, signReply(r.control.key, req.Header.Get(signatureHeader), body))
+			w.Header().Set(signatureHeader, sign(r.control.key, "reply", req.Header.Get(signatureHeader), body))
 			_, _ = w.Write(body)
 		}))
 		r.control.addr = other.Listener.Addr().String()
@@ -161,7 +164,12 @@ func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 func TestStatusRequestOfProtocol1(t *testing.T) {
 	r := startTunnel(t)
 	const body = `{"op":"status","nonce":"n"}`
-	signature := sign(r.control.key, "query\n"+r.control.addr+"\n", []byte(body))
+	signed := func(text string) string {
+		mac := hmac.New(sha256.New, r.control.key)
+		mac.Write([]byte(text))
+		return hex.EncodeToString(mac.Sum(nil))
+	}
+	signature := signed("query\n" + r.control.addr + "\n" + body)
 	conn, err := net.Dial("tcp", r.control.addr)
 	check.NoError(t, err)
 	defer conn.Close()
@@ -171,7 +179,7 @@ func TestStatusRequestOfProtocol1(t *testing.T) {
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	check.NoError(t, err)
-	if response.Header.Get("Tunnel-Signature") != sign(r.control.key, "reply\n"+signature+"\n", answer) {
+	if response.Header.Get("Tunnel-Signature") != signed("reply\n"+signature+"\n"+string(answer)) {
 		t.Error("the reply is signed in another way")
 	}
 	for _, field := range []string{"protocol", "instance", "settings", "bastion", "target", "pid", "started", "streams", "ready", "closing"} {

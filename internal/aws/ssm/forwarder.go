@@ -35,6 +35,11 @@ const (
 
 	shutdownGrace = 3 * time.Second
 	maxMessage    = 400
+
+	pluginName = "session-manager-plugin"
+
+	// As the first argument, this makes the plugin read the variable of that name.
+	responseVariable = "AWS_SSM_START_SESSION_RESPONSE"
 )
 
 // ErrEnded is wrapped by the error of a [Forwarder] that will never work again.
@@ -47,15 +52,14 @@ type Forwarder struct {
 
 	listening chan struct{} // closed once port is set
 	port      int
-	exited    chan struct{} // closed once lastLine is set
-	lastLine  string
+	running   context.Context // its cause says why the plugin has exited
 
 	lastRead atomic.Int64 // when the server last sent data, in Unix nanoseconds
 }
 
 // Forward starts the plugin for s, and does not wait for it to connect.
 func Forward(s Session) (*Forwarder, error) {
-	f := &Forwarder{keyServer: keyServer{Session: s}, listening: make(chan struct{}), exited: make(chan struct{})}
+	f := &Forwarder{keyServer: keyServer{Session: s}, listening: make(chan struct{})}
 	if err := f.start(); err != nil {
 		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", s.Plugin, err).WithRemedy("install the Session Manager plugin again")
 	}
@@ -84,15 +88,18 @@ func (f *Forwarder) start() error {
 		return err
 	}
 	f.cmd.Stderr = f.cmd.Stdout
-	if err = f.cmd.Start(); err == nil {
-		go f.watch(output)
+	if err := f.cmd.Start(); err != nil {
+		return err
 	}
-	return err
+	running, exited := context.WithCancelCause(context.Background())
+	f.running = running
+	go func() { exited(f.watch(output)) }()
+	return nil
 }
 
-// watch reads the plugin's output, where it reports failures too, until it exits.
-func (f *Forwarder) watch(output io.Reader) {
-	defer close(f.exited)
+// watch reads the plugin's output, where it reports failures too, and returns why it has exited.
+func (f *Forwarder) watch(output io.Reader) error {
+	last := "nothing"
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		switch line := strings.TrimSpace(lines.Text()); {
 		case f.port == 0 && strings.HasPrefix(line, "Port "):
@@ -101,23 +108,25 @@ func (f *Forwarder) watch(output io.Reader) {
 				close(f.listening)
 			}
 		case line != "":
-			f.lastLine = line
+			last = line
 		}
 	}
 	_, _ = io.Copy(io.Discard, output) // after a line that is too long
 	if err := f.cmd.Wait(); err != nil {
-		f.lastLine = strings.TrimSpace(f.lastLine + " (" + err.Error() + ")")
+		last += " (" + err.Error() + ")"
 	}
+	for _, secret := range append(awsapi.Secrets(*f.keys.Load()), f.Response.TokenValue, f.password) {
+		if secret != "" {
+			last = strings.ReplaceAll(last, secret, "[redacted]")
+		}
+	}
+	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, oneline.Clip(oneline.Of(last), maxMessage)).
+		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.Request.Target)
 }
 
 // Connected reports whether the plugin runs and the server has been heard lately.
 func (f *Forwarder) Connected() bool {
-	select {
-	case <-f.exited:
-		return false
-	default:
-		return time.Since(time.Unix(0, f.lastRead.Load())) < probeAfter
-	}
+	return f.running.Err() == nil && time.Since(time.Unix(0, f.lastRead.Load())) < probeAfter
 }
 
 // DialContext connects to the session's target, whatever the address. Its errors
@@ -125,8 +134,7 @@ func (f *Forwarder) Connected() bool {
 func (f *Forwarder) DialContext(ctx context.Context, _, _ string) (net.Conn, error) {
 	select {
 	case <-f.listening:
-	case <-f.exited:
-		return nil, f.errExited()
+	case <-f.running.Done():
 	case <-ctx.Done():
 		return nil, token.ErrTunnel.Errorf("%s did not open the session's data channel in time", pluginName).
 			WithRemedy("allow this identity ssmmessages:OpenDataChannel, check that ssmmessages in %s can be reached, and upgrade the plugin", f.Network.Region)
@@ -140,10 +148,8 @@ func (f *Forwarder) DialContext(ctx context.Context, _, _ string) (net.Conn, err
 }
 
 func (f *Forwarder) dialPlugin(ctx context.Context) (net.Conn, error) {
-	select {
-	case <-f.exited: // another program may have the port by now
-		return nil, f.errExited()
-	default:
+	if err := context.Cause(f.running); err != nil { // another program may have the port by now
+		return nil, err
 	}
 	// The plugin listens only on IPv4, so that port of ::1 may be another program's.
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", f.port))
@@ -159,24 +165,21 @@ func (f *Forwarder) dialPlugin(ctx context.Context) (net.Conn, error) {
 // probe sends a TLS hello, since the plugin accepts a connection whether or not
 // the instance can make one. Any answer will do.
 func (f *Forwarder) probe(ctx context.Context) error {
-	hasWorked, probeCtx := f.lastRead.Load() != 0, ctx
-	if hasWorked {
-		var cancel context.CancelFunc
-		probeCtx, cancel = context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-	}
 	conn, err := f.dialPlugin(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	if hasWorked := f.lastRead.Load() != 0; hasWorked {
+		_ = conn.SetDeadline(time.Now().Add(probeTimeout))
+	}
 	host, _, _ := net.SplitHostPort(f.Address)
-	_ = tls.Client(conn, &tls.Config{ServerName: host}).HandshakeContext(probeCtx)
+	err = tls.Client(conn, &tls.Config{ServerName: host}).HandshakeContext(ctx)
 
 	switch {
 	case f.Connected():
 		return nil
-	case hasWorked && ctx.Err() == nil && probeCtx.Err() != nil:
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		return token.ErrTunnel.Errorf("%w: it no longer carries data", ErrEnded).WithRemedy("try again")
 	case f.Refusal != "":
 		return f.unlessExited(ctx, token.ErrTunnel.Errorf("nothing answers where the document %s leads, and it refused %s: %s", f.Document, f.Address, f.Refusal).
@@ -189,23 +192,11 @@ func (f *Forwarder) probe(ctx context.Context) error {
 // unlessExited returns err, or the plugin's own reason if it exits now.
 func (f *Forwarder) unlessExited(ctx context.Context, err error) error {
 	select {
-	case <-f.exited:
-		return f.errExited()
+	case <-f.running.Done():
 	case <-time.After(exitDelay):
 	case <-ctx.Done():
 	}
-	return err
-}
-
-func (f *Forwarder) errExited() error {
-	line := f.lastLine
-	for _, secret := range append(awsapi.Secrets(*f.keys.Load()), f.Response.TokenValue, f.password) {
-		if secret != "" {
-			line = strings.ReplaceAll(line, secret, "[redacted]")
-		}
-	}
-	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, oneline.Clip(oneline.Of(cmp.Or(line, "nothing")), maxMessage)).
-		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.Request.Target)
+	return cmp.Or(context.Cause(f.running), err)
 }
 
 // Close ends the session and the plugin.
@@ -217,7 +208,7 @@ func (f *Forwarder) Close() error {
 	session.Keys = *f.keys.Load()
 	session.Terminate()
 	select {
-	case <-f.exited:
+	case <-f.running.Done():
 		return nil
 	case <-time.After(shutdownGrace):
 		return child.KillTree(f.cmd.Process)
@@ -237,12 +228,6 @@ func (c timedConn) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-const (
-	pluginName = "session-manager-plugin"
-	// As the first argument, this makes the plugin read the variable of that name.
-	responseVariable = "AWS_SSM_START_SESSION_RESPONSE"
-)
 
 // findPlugin returns the path of a session-manager-plugin that is new enough.
 func findPlugin(ctx context.Context, env environ.Env) (string, error) {

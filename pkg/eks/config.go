@@ -122,22 +122,24 @@ type Identity = awsconfig.Identity
 
 // FromProvider returns the identity of the SDK's credentials.
 func FromProvider(provider aws.CredentialsProvider) *Identity {
-	return awsconfig.FromProvider(provider)
+	return awsconfig.Given{Provider: provider}.Identity()
 }
 
 // FromAWSConfig is [FromProvider] for the credentials in cfg. Its region, endpoints
 // and HTTP client apply too.
-func FromAWSConfig(cfg aws.Config) *Identity { return awsconfig.FromAWSConfig(cfg) }
+func FromAWSConfig(cfg aws.Config) *Identity {
+	return awsconfig.Given{Provider: cfg.Credentials, SDK: &cfg}.Identity()
+}
 
 // FromWebIdentity returns the identity of an OIDC token, which is exchanged for the
 // first role. The function is called for each new session.
 func FromWebIdentity(oidcToken func(context.Context) (string, error)) *Identity {
-	return awsconfig.FromWebIdentity(oidcToken)
+	return awsconfig.Given{WebToken: oidcToken}.Identity()
 }
 
 // FromEnvironment asks explicitly for the identity that a nil one means: that of the
 // user, the pod or the machine.
-func FromEnvironment() *Identity { return awsconfig.FromEnvironment() }
+func FromEnvironment() *Identity { return awsconfig.Given{Environment: true}.Identity() }
 
 // A Role is an IAM role to assume, with the parameters of STS's AssumeRole. Only
 // ARN is required. Printing it leaves out the external ID. Its fields are:

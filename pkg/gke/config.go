@@ -112,27 +112,31 @@ type Identity = gcpconfig.Identity
 
 // FromJSON returns the identity in the contents of a credentials file, which a tenant
 // may have written. It can name only Google's servers and the overridden endpoints.
-func FromJSON(data []byte) *Identity { return gcpconfig.FromJSON(data, false) }
+func FromJSON(data []byte) *Identity { return gcpconfig.Given{JSON: data}.Identity() }
 
 // FromTrustedJSON lets data do all that a local file may: name files to read,
 // programs to run, and any server. Never use it for JSON that a tenant supplies.
-func FromTrustedJSON(data []byte) *Identity { return gcpconfig.FromJSON(data, true) }
+func FromTrustedJSON(data []byte) *Identity {
+	return gcpconfig.Given{JSON: data, Trusted: true}.Identity()
+}
 
 // FromTokenSource returns the identity of source, which should have the cloud-platform
 // and userinfo.email scopes. If it caches, as most of x/oauth2's do, a token that a
 // cluster has rejected cannot be replaced until it expires.
-func FromTokenSource(source oauth2.TokenSource) *Identity { return gcpconfig.FromTokenSource(source) }
+func FromTokenSource(source oauth2.TokenSource) *Identity {
+	return gcpconfig.Given{Source: source}.Identity()
+}
 
 // FromFederation returns the identity of an OIDC token, for which the function is
 // called each time that a Google token is minted. The audience is the provider's name:
 // //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/POOL/providers/ID.
 func FromFederation(audience string, oidcToken func(context.Context) (string, error)) *Identity {
-	return gcpconfig.FromFederation(audience, oidcToken)
+	return gcpconfig.Given{Exchange: &gcpconfig.Exchange{Audience: audience, Token: oidcToken}}.Identity()
 }
 
 // FromEnvironment asks explicitly for the identity that a nil one means: that of the
 // user, the pod or the machine.
-func FromEnvironment() *Identity { return gcpconfig.FromEnvironment() }
+func FromEnvironment() *Identity { return gcpconfig.Given{Environment: true}.Identity() }
 
 // LogValue returns the settings that are never secret. It leaves out Env and
 // injected credentials.

@@ -3,6 +3,8 @@ package awsconfig
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
@@ -47,22 +50,85 @@ type Config struct {
 	Logger                          *slog.Logger
 }
 
+// The AWS CLI's name for the session of --role-arn. Clusters put it into user
+// names, so another one would change who the user is.
+const cliSessionName = "EKSGetTokenAuth"
+
+// A Role is eks.Role: one call to assume an IAM role. Only ARN is required.
+type Role struct {
+	ARN        string
+	ExternalID string
+
+	// SessionName defaults to EKSGetTokenAuth, as with the AWS CLI.
+	SessionName string
+
+	// ForwardSessionName prefers the caller's own session name, if it has one.
+	ForwardSessionName bool
+
+	// Duration is from 15 minutes to 12 hours, and defaults to one hour.
+	Duration time.Duration
+
+	// MFASerial names the device whose code Config.MFA is asked for.
+	MFASerial string
+
+	// Tags are session tags. Those named in TransitiveTagKeys pass on to later roles.
+	Tags              map[string]string
+	TransitiveTagKeys []string
+
+	SourceIdentity string
+
+	// Policy, a JSON document, and the managed policies in PolicyARNs limit the session.
+	Policy     string
+	PolicyARNs []string
+}
+
+// LogValue returns the role's ARN and session name. It leaves out the external
+// ID, which encoding/json does not.
+func (r Role) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("arn", r.ARN), slog.String("sessionName", r.SessionName))
+}
+
+// Format prints [Role.LogValue] for every verb.
+func (r Role) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Role", r.LogValue()) }
+
+// STS's limits and default for the duration of a role session.
+const (
+	MinDuration     = 15 * time.Minute
+	DefaultDuration = time.Hour
+	MaxDuration     = 12 * time.Hour
+)
+
+// DefaultSessionName has no timestamp, unlike the AWS CLI's: clusters put the
+// session's name into user names.
+const DefaultSessionName = "kube-cloud-auth"
+
+// AllRoles returns RoleARNs and then Roles, with their defaults.
+func (c *Config) AllRoles() (roles []Role) {
+	for _, arn := range c.RoleARNs {
+		roles = append(roles, Role{ARN: arn, ExternalID: c.ExternalID, SessionName: c.SessionName, Duration: c.Duration})
+	}
+	roles = append(roles, c.Roles...)
+	for i := range roles {
+		r := &roles[i]
+		r.ForwardSessionName = r.ForwardSessionName || c.ForwardSessionName && r.SessionName == ""
+		r.SessionName, r.Duration = cmp.Or(r.SessionName, cliSessionName), cmp.Or(r.Duration, DefaultDuration)
+	}
+	return roles
+}
+
 // Checked returns c with its defaults, sharing no memory with the caller, or says
 // what is wrong with it. Its Cluster may be empty. It does no I/O.
-func (c Config) Checked() (_ Config, err error) {
-	var cluster ClusterName
-	if c.Cluster != "" {
-		cluster, err = ParseCluster(c.Cluster)
-	}
+func (c Config) Checked() (Config, error) {
 	roles := c.AllRoles()
-	if err = cmp.Or(err, c.checkIdentity(), c.checkSSO(), c.checkOIDC(roles), c.checkRoles(roles), c.checkNetwork(cluster)); err != nil {
+	if err := cmp.Or(c.checkCluster(), c.checkIdentity(roles), c.checkRoles(roles)); err != nil {
 		return Config{}, err
 	}
 	c.Env, c.RoleARNs, c.Roles = slices.Clone(c.Env), slices.Clone(c.RoleARNs), slices.Clone(c.Roles)
 	for i, r := range c.Roles {
 		c.Roles[i].Tags, c.Roles[i].TransitiveTagKeys, c.Roles[i].PolicyARNs = maps.Clone(r.Tags), slices.Clone(r.TransitiveTagKeys), slices.Clone(r.PolicyARNs)
 	}
-	c.Timeout, c.Logger = cmp.Or(c.Timeout, httpx.DefaultTimeout), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Timeout = cmp.Or(c.Timeout, httpx.DefaultTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }
 
@@ -104,24 +170,14 @@ func ErrNoCluster() error {
 	return token.ErrConfig.Errorf("no cluster is named").WithRemedy("give the cluster's name or ARN")
 }
 
-func (c *Config) checkSSO() error {
-	switch given := c.SSOSession + c.SSOAccount + c.SSORole; {
-	case given == "":
-		return nil
-	case c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == "":
-		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
-			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
-	case c.Profile != "" || c.OIDC != "" || c.Injected():
-		return token.ErrConfig.Errorf("both an SSO role and another identity are given").
-			WithRemedy("give only one of Config.SSOSession, Config.Profile and Config.OIDC")
-	case len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != "":
-		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
+func (c *Config) checkCluster() (err error) {
+	var cluster ClusterName
+	if c.Cluster != "" {
+		cluster, err = ParseCluster(c.Cluster)
 	}
-	return nil
-}
-
-func (c *Config) checkNetwork(cluster ClusterName) error {
 	switch region := c.region(cluster); {
+	case err != nil:
+		return err
 	case region != "" && !IsRegion(region):
 		return token.ErrConfig.Errorf("%.100q is not the name of a region", region).WithRemedy("give one such as eu-west-1")
 	case cluster.Region != "" && region != cluster.Region:
@@ -135,25 +191,74 @@ func (c *Config) checkNetwork(cluster ClusterName) error {
 
 // region returns the region that c itself gives, or "".
 func (c *Config) region(cluster ClusterName) string {
-	if sdk := c.SDKConfig(); sdk != nil {
-		return cmp.Or(c.Region, cluster.Region, sdk.Region)
-	}
-	return cmp.Or(c.Region, cluster.Region)
+	return cmp.Or(c.Region, cluster.Region, cmp.Or(c.SDKConfig(), &aws.Config{}).Region)
 }
 
-func (c *Config) checkOIDC(roles []Role) error {
+func (c *Config) checkIdentity(roles []Role) error {
+	given := c.given()
+	isSSO := c.SSOSession+c.SSOAccount+c.SSORole != ""
+	isOIDC := c.OIDC != ""
+	hasToken := isOIDC || given.WebToken != nil
 	switch {
-	case c.OIDC == "" && c.OIDCAudience == "":
-		return nil
-	case c.OIDC == "":
-		return token.ErrConfig.Errorf("an OIDC audience is given, but no OIDC source").
-			WithRemedy("give Config.OIDC too")
-	case c.Profile != "" || c.Injected():
-		return token.ErrConfig.Errorf("both an OIDC source and another identity are given").
-			WithRemedy("give only one of Config.OIDC and Config.Profile")
-	case len(roles) == 0:
-		return token.ErrConfig.Errorf("the OIDC token has no role to be exchanged for").
-			WithRemedy("give Config.RoleARNs")
+	case c.Injected() && given.isEmpty():
+		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
+	case c.Injected() && c.Profile != "":
+		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
+	case isSSO && (c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == ""):
+		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
+			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
+	case isSSO && isOIDC, (isSSO || isOIDC) && (c.Profile != "" || c.Injected()):
+		return token.ErrConfig.Errorf("more than one identity is given").
+			WithRemedy("give only one of Config.SSOSession, Config.Profile and Config.OIDC")
+	case isSSO && (len(c.SSOAccount) != 12 || strings.Trim(c.SSOAccount, "0123456789") != ""):
+		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
+	case !isOIDC && c.OIDCAudience != "":
+		return token.ErrConfig.Errorf("an OIDC audience is given, but no OIDC source").WithRemedy("give Config.OIDC too")
+	case hasToken && len(roles) == 0:
+		return token.ErrConfig.Errorf("the OIDC token has no role to be exchanged for").WithRemedy("give Config.RoleARNs")
+	case hasToken && (len(roles[0].Tags) > 0 || len(roles[0].TransitiveTagKeys) > 0 || roles[0].SourceIdentity != ""):
+		return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
+			WithRemedy("set them on a later role in Roles")
+	case isOIDC:
+		return oidc.Check(c.OIDC)
 	}
-	return oidc.Check(c.OIDC)
+	return nil
+}
+
+func (c *Config) checkRoles(roles []Role) error {
+	switch {
+	case len(roles) > MaxRoles:
+		return token.ErrConfig.Errorf("more roles are given than the limit of %d", MaxRoles).WithRemedy("shorten the chain")
+	case len(c.RoleARNs) == 0 && (c.ExternalID != "" || c.SessionName != "" || c.Duration != 0):
+		return token.ErrConfig.Errorf("an external ID, a session name or a duration is given, but no role").
+			WithRemedy("add Config.RoleARNs; for a profile's role, set external_id, role_session_name or duration_seconds there")
+	case c.SessionName != "" && c.ForwardSessionName:
+		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").
+			WithRemedy("give Config.SessionName or Config.ForwardSessionName")
+	}
+	for _, r := range roles {
+		switch {
+		case !isRoleARN(r.ARN):
+			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", r.ARN).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
+		case r.Duration < MinDuration || r.Duration > MaxDuration:
+			return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
+		case !isSessionName(r.SessionName):
+			return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
+		case r.Policy != "" && !json.Valid([]byte(r.Policy)):
+			return token.ErrConfig.Errorf("the session policy for role %s is not JSON", r.ARN).
+				WithRemedy("give the document itself in Policy, or a managed policy's ARN in PolicyARNs")
+		}
+	}
+	return nil
+}
+
+func isRoleARN(text string) bool {
+	parsed, err := arn.Parse(text)
+	name, isRole := strings.CutPrefix(parsed.Resource, "role/")
+	return err == nil && parsed.Service == "iam" && isRole && name != "" && needsNoQuoting(text)
+}
+
+func isSessionName(name string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+=,.@-"
+	return len(name) >= 2 && len(name) <= 64 && strings.Trim(name, allowed) == ""
 }

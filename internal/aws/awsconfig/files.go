@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/user"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -24,45 +23,54 @@ import (
 const (
 	defaultProfile = "default"
 
-	// How many names an error lists.
-	maxListed = 20
+	// The kinds of section. Those of the credentials file are profiles with no such prefix.
+	profileKind     = "profile"
+	ssoSessionKind  = "sso-session"
+	credentialsKind = ""
 )
 
-// files are ~/.aws/config and ~/.aws/credentials. A missing file has no sections.
-type files struct {
-	config, credentials *ini.File
+// readFiles reads ~/.aws/config and ~/.aws/credentials. It leaves a file that it cannot
+// read empty, and still reads the other.
+func (r *resolver) readFiles() error {
+	var errConfig, errCredentials error
+	r.configFile, errConfig = r.readOptional(r.awsPath("AWS_CONFIG_FILE", "config"))
+	r.credentialsFile, errCredentials = r.readOptional(r.awsPath("AWS_SHARED_CREDENTIALS_FILE", "credentials"))
+	return cmp.Or(errConfig, errCredentials)
 }
 
-// readFiles leaves a file that it cannot read empty, and still reads the other.
-func readFiles(memo *safefile.Memo, env environ.Env, goSDK bool) (files, error) {
-	config, err1 := readOptional(memo, awsPath(env, "AWS_CONFIG_FILE", "config", goSDK))
-	credentials, err2 := readOptional(memo, awsPath(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials", goSDK))
-	config.GoSDK, credentials.GoSDK = goSDK, goSDK
-	return files{config, credentials}, cmp.Or(err1, err2)
+// readAsCLI returns a resolver that has read the files, and has no options.
+func readAsCLI(memo *safefile.Memo, env environ.Env) (*resolver, error) {
+	r := &resolver{Resolved: Resolved{Env: env}, memo: memo}
+	return r, r.readFiles()
 }
 
 // ConfigPath returns the path of the config file, or "" if there is no home directory.
-func ConfigPath(env environ.Env) string { return awsPath(env, "AWS_CONFIG_FILE", "config", false) }
+func ConfigPath(env environ.Env) string {
+	return Resolved{Env: env}.awsPath("AWS_CONFIG_FILE", "config")
+}
 
 // Profiles returns the sorted names of the user's profiles.
 func Profiles(memo *safefile.Memo, env environ.Env) ([]string, error) {
-	f, err := readFiles(memo, env, false)
-	if err != nil {
-		return nil, err
-	}
-	return f.profileNames(), nil
+	r, err := readAsCLI(memo, env)
+	return r.profileNames(), err
+}
+
+// SSOSessionNames returns the sorted names of the user's sso-sessions.
+func SSOSessionNames(memo *safefile.Memo, env environ.Env) ([]string, error) {
+	r, err := readAsCLI(memo, env)
+	return sectionNames(r.configFile, ssoSessionKind), err
 }
 
 // awsPath returns the path in variable, or else that of name under ~/.aws. The Go
 // SDK expands nothing in it.
-func awsPath(env environ.Env, variable, name string, goSDK bool) string {
-	switch path := env.Get(variable); {
+func (r Resolved) awsPath(variable, name string) string {
+	switch path := r.Env.Get(variable); {
 	case path == "":
-		return underHome(env, ".aws", name)
-	case goSDK:
+		return underHome(r.Env, ".aws", name)
+	case r.Config.GoSDKChain:
 		return path
 	default:
-		return env.ExpandHome(expandVariables(env, path))
+		return r.Env.ExpandHome(expandVariables(r.Env, path))
 	}
 }
 
@@ -91,18 +99,13 @@ func expandVariables(env environ.Env, path string) string {
 	})
 }
 
-func readOptional(memo *safefile.Memo, path string) (*ini.File, error) {
-	if path == "" {
-		return &ini.File{}, nil
-	}
-	file, err := ini.Read(memo, path)
-	if err == nil {
+func (r *resolver) readOptional(path string) (*ini.File, error) {
+	file, err := ini.Read(r.memo, path)
+	file.GoSDK = r.Config.GoSDKChain
+	if err != nil && isAbsent(path) {
 		return file, nil
 	}
-	if isAbsent(path) {
-		err = nil
-	}
-	return &ini.File{Path: path}, err
+	return file, err
 }
 
 // isAbsent is also true for the directory that Docker mounts in place of a missing
@@ -112,18 +115,18 @@ func isAbsent(path string) bool {
 	return err == nil && info.IsDir() || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR)
 }
 
-func nameOfKind(kind string) func(header string) (string, bool) {
-	return func(header string) (string, bool) { return sectionName(header, kind) }
-}
-
 // sectionName returns NAME from a header of the form [kind NAME].
 func sectionName(header, kind string) (string, bool) {
-	rest, ok := strings.CutPrefix(header, kind)
-	if !ok {
+	rest, isKind := strings.CutPrefix(header, kind)
+	switch {
+	case kind == credentialsKind && (header[0] == '"' || header[0] == '\''):
+		return ini.Plain(header), true
+	case kind == credentialsKind, kind == profileKind && header == defaultProfile:
+		return header, header != "DEFAULT"
+	case !isKind:
 		return "", false
-	}
-	if name, ok := strings.CutPrefix(rest, " "); ok && needsNoQuoting(name) {
-		return name, true
+	case strings.HasPrefix(rest, " ") && needsNoQuoting(rest[1:]): // a fast path, for nearly every header
+		return rest[1:], true
 	}
 	parts, err := shellword.SplitPOSIX(header)
 	if err != nil || len(parts) != 2 {
@@ -132,156 +135,163 @@ func sectionName(header, kind string) (string, bool) {
 	return parts[1].Text, true
 }
 
-// needsNoQuoting is a fast path that avoids splitting nearly every header.
-func needsNoQuoting(name string) bool {
-	for i := range len(name) {
-		if c := name[i]; c <= ' ' || c == '"' || c == '\'' || c == '\\' {
-			return false
-		}
-	}
-	return name != ""
+func needsNoQuoting(text string) bool {
+	return !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c == '"' || c == '\'' || c == '\\' })
 }
 
-func nameInConfig(header string) (string, bool) {
-	if header == defaultProfile {
-		return header, true
-	}
-	return sectionName(header, "profile")
-}
-
-func nameInCredentials(header string) (string, bool) {
-	if header != "" && (header[0] == '"' || header[0] == '\'') {
-		return ini.Value{Raw: header}.Plain(), true
-	}
-	return header, header != "DEFAULT"
-}
-
-func sectionNames(file *ini.File, nameOf func(string) (string, bool)) []string {
-	var names []string
+func sectionNames(file *ini.File, kind string) (names []string) {
 	for _, section := range file.Sections {
-		if name, ok := nameOf(section.Name); ok {
+		if name, ok := sectionName(section.Name, kind); ok {
 			names = append(names, name)
 		}
 	}
-	return names
+	return sortedSet(names)
 }
 
-func (f files) profileNames() []string {
-	names := append(sectionNames(f.config, nameInConfig), sectionNames(f.credentials, nameInCredentials)...)
-	slices.Sort(names)
-	return slices.Compact(names)
+func (r *resolver) profileNames() []string {
+	return sortedSet(append(sectionNames(r.configFile, profileKind), sectionNames(r.credentialsFile, credentialsKind)...))
 }
 
-// noSuchProfile is the error for a missing profile that the setting namedBy refers to,
-// or that the options do if namedBy is "".
-func (f files) noSuchProfile(name, namedBy string) error {
-	if err := f.misspeltHeader(name); err != nil {
-		return err
-	}
-	err := token.ErrConfig.Errorf("the AWS profile %q does not exist", name)
-	if namedBy != "" {
-		err = token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", name, namedBy)
-	}
-	names := f.profileNames()
-	if len(names) == 0 {
-		return err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(name))
-	}
-	if namedBy == "" {
-		return err.WithRemedy("set Config.Profile to one of: %s", list(names))
-	}
-	return err.WithRemedy("use one of: %s", list(names))
-}
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
+// list joins names for an error.
 func list(names []string) string {
+	const maxListed = 20
 	if len(names) > maxListed {
 		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }
 
-// errHomeUnset makes [Resolve] start again with the account's home directory.
-var errHomeUnset = errors.New("no home directory is set")
-
-// checkUnsetHome fails if HOME is not set, as in a service or a boot script, and
-// AWS's tools would find the profile's credentials in the account's home.
-func (r *resolver) checkUnsetHome(name string) error {
-	if r.env.Home() == "" && r.accountHome() != "" && r.accountHasIdentity(name) {
-		return errHomeUnset
+// section reads the section whose header gives name, or returns nil. If there are two
+// spellings, such as [default] and [profile default], the AWS CLI takes the last
+// and the Go SDK the one with "profile". The other is hidden.
+func (r *resolver) section(file *ini.File, kind, name string) (_ ini.Settings, header, hidden string) {
+	for _, candidate := range file.Sections {
+		if found, ok := sectionName(candidate.Name, kind); ok && found == name && candidate.Name != header {
+			header, hidden = candidate.Name, header
+		}
 	}
-	return nil
+	if file.GoSDK && header == defaultProfile && hidden != "" {
+		header, hidden = hidden, header
+	}
+	settings, err := file.Section(header)
+	r.fail(err)
+	return settings, header, hidden
 }
 
-func (r *resolver) accountHasIdentity(name string) bool {
-	files, err := readFiles(r.memo, r.accountEnv(), r.cfg.GoSDKChain)
-	if err != nil {
-		return false // AWS's tools cannot read it either
+// namedSection reads a section such as [sso-session NAME], if name is set.
+func (r *resolver) namedSection(kind string, name ini.Setting) ini.Settings {
+	if !name.Set {
+		return nil
 	}
-	p, err := files.profile(name)
-	return err != nil || selectsIdentity(p.config.values) || selectsIdentity(p.credentials.values)
+	settings, _, _ := r.section(r.configFile, kind, name.Text)
+	if settings == nil {
+		r.fail(name.Errorf("names %q, which does not exist", name.Text).
+			WithRemedy("add a section [%s %s] to the AWS config file, or correct the name", kind, shellword.Join(name.Text)))
+	}
+	return settings
 }
 
-func (r *resolver) accountEnv() environ.Env {
-	home := r.accountHome()
-	return r.env.With("HOME="+home, "USERPROFILE="+home)
+// A profile is a section of each file. That of the credentials file wins.
+type profile struct {
+	name                string
+	config, credentials ini.Settings
+
+	// conflict is set if the profile has two headers, and the hidden one holds credentials.
+	conflict string
 }
 
-func accountHome() string {
-	account, err := user.Current()
-	if err != nil {
-		return ""
+func (r *resolver) profile(name string) profile {
+	p := profile{name: name}
+	var header, hidden string
+	p.config, header, hidden = r.section(r.configFile, profileKind, name)
+	p.credentials, _, _ = r.section(r.credentialsFile, credentialsKind, name)
+	if hidden == "" {
+		return p
 	}
-	return account.HomeDir
+	both := fmt.Sprintf("%s has both [%s] and [%s]", r.configFile.Path, hidden, header)
+	report := r.note
+	if holdsIdentity(r.configFile, hidden) {
+		p.conflict, report = both, r.warn
+	}
+	report("%s, and only the latter is used; merge the two", both)
+	return p
+}
+
+func (p profile) exists() bool { return p.config != nil || p.credentials != nil }
+
+func (p profile) get(name string) ini.Setting { return p.credentials.Get(name).Or(p.config.Get(name)) }
+
+func (p profile) has(name string) bool { return p.get(name).Set }
+
+func (p profile) hasKeys() bool { return p.has("aws_access_key_id") || p.has("aws_secret_access_key") }
+
+func (p profile) hasSSORole() bool { return p.has("sso_role_name") || p.has("sso_account_id") }
+
+func (p profile) assumesRole() bool { return p.has("role_arn") && !p.has("web_identity_token_file") }
+
+// failNoProfile reports that the profile which a setting names is missing.
+func (r *resolver) failNoProfile(named ini.Setting) {
+	r.checkHeaders(named.Text)
+	err := token.ErrConfig.Errorf("the AWS profile %q, named by %s, does not exist", named.Text, named)
+	advice := "use"
+	if named.Name == "" { // it is from the options
+		err = token.ErrConfig.Errorf("the AWS profile %q does not exist", named.Text)
+		advice = "set Config.Profile to"
+	}
+	if names := r.profileNames(); len(names) > 0 {
+		r.fail(err.WithRemedy("%s one of: %s", advice, list(names)))
+	} else {
+		r.fail(err.WithRemedy("there are no profiles; run: aws configure --profile %s", shellword.Join(named.Text)))
+	}
 }
 
 // The AWS CLI ignores credentials under a misspelt header or name, and then signs
 // in as the machine. The checks here fail instead.
 
-// misspeltHeader reports a section that holds credentials, and whose header
+// checkHeaders refuses a section that holds credentials, and whose header
 // differs from the profile's only in case, quotes or the word "profile".
-func (f files) misspeltHeader(name string) error {
+func (r *resolver) checkHeaders(name string) {
+	check := func(file *ini.File, kind, rightHeader string) {
+		for _, section := range file.Sections {
+			meant := strings.Trim(strings.TrimPrefix(strings.ToLower(section.Name), "profile"), " \t\u00a0\"'“”‘’")
+			actual, ok := sectionName(section.Name, kind)
+			if strings.EqualFold(meant, name) && (!ok || actual != name) && holdsIdentity(file, section.Name) {
+				r.fail(file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
+					WithRemedy("if it is that profile, write its header as [%s]", rightHeader))
+				return
+			}
+		}
+	}
 	header := "profile " + shellword.Join(name)
 	if name == defaultProfile {
 		header = name
 	}
-	return cmp.Or(misspeltHeaderIn(f.config, nameInConfig, name, header), misspeltHeaderIn(f.credentials, nameInCredentials, name, name))
+	check(r.configFile, profileKind, header)
+	check(r.credentialsFile, credentialsKind, name)
 }
 
-func misspeltHeaderIn(file *ini.File, nameOf func(string) (string, bool), name, rightHeader string) error {
-	for _, section := range file.Sections {
-		meant := strings.Trim(strings.TrimPrefix(strings.ToLower(section.Name), "profile"), " \t\u00a0\"'“”‘’")
-		if !strings.EqualFold(meant, name) {
-			continue
-		}
-		if actual, ok := nameOf(section.Name); ok && actual == name {
-			continue
-		}
-		settings, err := file.Section(section.Name)
-		if err != nil || selectsIdentity(settings) {
-			return file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
-				WithRemedy("if it is that profile, write its header as [%s]", rightHeader)
-		}
-	}
-	return nil
+// holdsIdentity is also true for a section that cannot be read.
+func holdsIdentity(file *ini.File, header string) bool {
+	settings, err := file.Section(header)
+	return err != nil || selectsIdentity(settings)
 }
 
 func selectsIdentity(settings ini.Settings) bool {
-	return slices.ContainsFunc(
-		[]string{"aws_access_key_id", "role_arn", "sso_role_name", "login_session", "credential_process"},
-		func(name string) bool { _, ok := settings[name]; return ok })
+	names := []string{"aws_access_key_id", "role_arn", "sso_role_name", "login_session", "credential_process"}
+	return slices.ContainsFunc(names, func(name string) bool { return settings[name].Set })
 }
 
-// misspeltSetting reports a line that was meant to give credentials, such
-// as "export AWS_ACCESS_KEY_ID=...". It is for a profile that has none.
-func (p profile) misspeltSetting() error {
-	for _, s := range []section{p.credentials, p.config} {
-		for _, name := range slices.Sorted(maps.Keys(s.values)) {
-			if meant := intendedSetting(name); meant != "" && meant != name {
-				return s.file.Errorf(s.values[name].Line, "the setting is not read as %s", meant).
-					WithRemedy("start the line with just that name, indented like the others")
-			}
+// checkNames refuses a line that was meant to give credentials, such as
+// "export AWS_ACCESS_KEY_ID=...". It is for a profile that has none.
+func (r *resolver) checkNames(settings ini.Settings) {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if meant := intendedSetting(name); meant != "" && meant != name {
+			r.fail(token.ErrConfig.Errorf("%s: the setting is not read as %s", settings[name].Where(), meant).
+				WithRemedy("start the line with just that name, indented like the others"))
 		}
 	}
-	return nil
 }
 
 func intendedSetting(name string) string {

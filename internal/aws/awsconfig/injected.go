@@ -13,41 +13,31 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // An Identity is eks.Identity, which documents it. The zero Identity is empty, and
 // so an error.
 type Identity struct {
-	provider    aws.CredentialsProvider
-	sdk         *aws.Config
-	webToken    func(context.Context) (string, error)
-	environment bool
-	cacheKey    string
+	given    Given
+	cacheKey string
 }
 
-// FromProvider is eks.FromProvider.
-func FromProvider(provider aws.CredentialsProvider) *Identity {
-	if v := reflect.ValueOf(provider); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
-		provider = nil
-	}
-	return &Identity{provider: provider}
+// Given is what an [Identity] is made from. Package eks sets one field, or the first two.
+type Given struct {
+	Provider    aws.CredentialsProvider
+	SDK         *aws.Config
+	WebToken    func(context.Context) (string, error)
+	Environment bool
 }
 
-// FromAWSConfig is eks.FromAWSConfig.
-func FromAWSConfig(cfg aws.Config) *Identity {
-	id := FromProvider(cfg.Credentials)
-	id.sdk = &cfg
-	return id
-}
+// Identity hides g from package eks's callers.
+func (g Given) Identity() *Identity { return &Identity{given: g} }
 
-// FromWebIdentity is eks.FromWebIdentity.
-func FromWebIdentity(oidcToken func(context.Context) (string, error)) *Identity {
-	return &Identity{webToken: oidcToken}
+func (g Given) isEmpty() bool {
+	v := reflect.ValueOf(g.Provider)
+	isNil := g.Provider == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+	return isNil && g.WebToken == nil
 }
-
-// FromEnvironment is eks.FromEnvironment.
-func FromEnvironment() *Identity { return &Identity{environment: true} }
 
 // WithCacheKey returns a copy of id whose tokens caches may share under key.
 func (id *Identity) WithCacheKey(key string) *Identity {
@@ -59,60 +49,47 @@ func (id *Identity) WithCacheKey(key string) *Identity {
 // Format prints no secret, whatever the verb.
 func (Identity) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Identity") }
 
-func (id *Identity) isWeb() bool { return id != nil && id.webToken != nil }
+func (c *Config) given() Given { return cmp.Or(c.Identity, &Identity{}).given }
 
-// SDKConfig returns the configuration that [FromAWSConfig] was given, or nil.
-func (c *Config) SDKConfig() *aws.Config { return cmp.Or(c.Identity, &Identity{}).sdk }
+// SDKConfig returns the configuration that eks.FromAWSConfig was given, or nil.
+func (c *Config) SDKConfig() *aws.Config { return c.given().SDK }
 
 // Injected reports whether the caller supplies the identity.
-func (c *Config) Injected() bool { return c.Identity != nil && !c.Identity.environment }
-
-func (c *Config) checkIdentity() error {
-	switch {
-	case c.Injected() && c.Identity.provider == nil && c.Identity.webToken == nil:
-		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
-	case c.Injected() && c.Profile != "":
-		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
-	}
-	return nil
-}
+func (c *Config) Injected() bool { return c.Identity != nil && !c.given().Environment }
 
 // useInjected takes the caller's own identity. It reads no file.
-func (r *resolver) useInjected() error {
-	cfg, result := &r.cfg, &r.result
-	if err := r.resolveNetwork(profile{}); err != nil {
-		return err
-	}
-	result.Reason, result.Roles = "the caller gave it", cfg.AllRoles()
-	id := cfg.Identity
-	if id.sdk != nil {
-		applyAWSConfig(&result.Network, id.sdk)
-	}
-	if id.isWeb() {
-		result.Root, result.Roles = WebIdentity{Role: result.Roles[0], Callback: id.webToken, CacheKey: id.cacheKey}, result.Roles[1:]
+func (r *resolver) useInjected() {
+	given, cacheKey, roles := r.Config.given(), r.Config.Identity.cacheKey, r.Config.AllRoles()
+	r.Reason = "the caller gave it"
+	if given.WebToken != nil {
+		r.Root, r.Roles = WebIdentity{Role: roles[0], Callback: given.WebToken, CacheKey: cacheKey}, roles[1:]
 	} else {
-		result.Root = providerRoot(id.provider, id.cacheKey)
+		r.Root, r.Roles = providerRoot(given.Provider, cacheKey), roles
 	}
-	return nil
+	r.resolveNetwork(profile{})
+	if given.SDK != nil {
+		applyAWSConfig(&r.Network, given.SDK)
+	}
 }
 
 // useOIDC exchanges a CI job's token for the first role. It reads no AWS file.
-func (r *resolver) useOIDC() error {
-	roles, client, audience := r.cfg.AllRoles(), r.cfg.HTTPClient, "sts.amazonaws.com"
+func (r *resolver) useOIDC() {
+	roles, client, audience := r.Config.AllRoles(), r.Config.HTTPClient, "sts.amazonaws.com"
 	if strings.HasPrefix(roles[0].ARN, "arn:aws-cn:") {
 		audience += ".cn"
 	}
-	job, err := oidc.Load(r.cfg.OIDC, cmp.Or(r.cfg.OIDCAudience, audience), r.env)
+	job, err := oidc.Load(r.Config.OIDC, cmp.Or(r.Config.OIDCAudience, audience), r.Env)
 	if err != nil {
-		return err
+		r.fail(err)
+		return
 	}
-	r.result.Root = WebIdentity{
+	r.Root = WebIdentity{
 		Role:     roles[0],
 		Callback: func(ctx context.Context) (string, error) { return job.Token(ctx, client) },
 		CacheKey: job.Key().String(),
 	}
-	r.result.Reason, r.result.Roles = job.String()+" is given explicitly", roles[1:]
-	return r.resolveNetwork(profile{})
+	r.Reason, r.Roles = job.String()+" is given explicitly", roles[1:]
+	r.resolveNetwork(profile{})
 }
 
 // providerRoot unwraps a static provider, whose keys identify it

@@ -4,62 +4,59 @@ import (
 	"cmp"
 	"net/url"
 	"strings"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 )
 
-func (r *resolver) resolveNetwork(p profile) error {
-	var named setting
-	if r.cfg.Region == "" {
-		named = r.variable("AWS_REGION", "AWS_DEFAULT_REGION").or(p.get("region"))
-	}
-	region := cmp.Or(r.cfg.Region, named.text)
+// Clusters accept a token from any region of their partition.
+const fallbackRegion = "us-east-1"
+
+func (r *resolver) resolveNetwork(p profile) {
+	region := r.Config.region(r.Cluster)
 	if region == "" {
-		region = RegionOfServer(r.cfg.Server)
+		named := r.variable("AWS_REGION", "AWS_DEFAULT_REGION").Or(p.get("region"))
+		region = cmp.Or(r.asRegion(named), RegionOfServer(r.Config.Server))
 	}
 	caBundle := r.variableOrSetting(p, "ca_bundle")
-	if !r.cfg.GoSDKChain {
-		caBundle = caBundle.or(r.variable("REQUESTS_CA_BUNDLE"))
+	if !r.Config.GoSDKChain {
+		caBundle = caBundle.Or(r.variable("REQUESTS_CA_BUNDLE"))
 	}
-	r.result.RegionGuessed = region == ""
-	r.result.Network = Network{
+	r.RegionGuessed = region == ""
+	r.Network = Network{
 		Region:    cmp.Or(region, fallbackRegion),
-		FIPS:      r.variableOrSetting(p, "use_fips_endpoint").isTrue(),
-		DualStack: r.variableOrSetting(p, "use_dualstack_endpoint").isTrue(),
-		CABundle:  r.env.ExpandHome(caBundle.text),
+		FIPS:      isTrue(r.variableOrSetting(p, "use_fips_endpoint")),
+		DualStack: isTrue(r.variableOrSetting(p, "use_dualstack_endpoint")),
+		CABundle:  r.Env.ExpandHome(caBundle.Text),
 		Endpoints: map[string]string{},
 	}
-	return cmp.Or(checkRegion(named), r.endpoints(p, &r.result.Network))
-}
-
-// variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
-func (r *resolver) variableOrSetting(p profile, name string) setting {
-	return r.variable("AWS_" + strings.ToUpper(name)).or(p.get(name))
-}
-
-func (r *resolver) endpoints(p profile, n *Network) (err error) {
-	if r.variableOrSetting(p, "ignore_configured_endpoint_urls").isTrue() {
-		return nil
+	if isTrue(r.variableOrSetting(p, "ignore_configured_endpoint_urls")) {
+		return
 	}
-	var services section
-	if name := p.get("services"); name.text != "" {
-		if services, err = r.files.named("services", name); err != nil {
-			return err
-		}
+	var services ini.Settings
+	if name := p.get("services"); name.Text != "" {
+		services = r.namedSection("services", name)
 	}
 	for _, service := range []string{"sts", "sso", "sso_oidc", "signin", "eks", "ssm"} {
 		variable := r.variable("AWS_ENDPOINT_URL_"+strings.ToUpper(service), "AWS_ENDPOINT_URL")
-		endpoint := variable.or(services.get(service + ".endpoint_url")).or(p.get("endpoint_url"))
-		if n.Endpoints[service], err = optionalURL(endpoint); err != nil {
-			return err
-		}
+		r.Network.Endpoints[service] = r.asURL(variable.Or(services.Get(service + ".endpoint_url")).Or(p.get("endpoint_url")))
 	}
-	return nil
 }
 
-func checkRegion(s setting) error {
-	if s.text != "" && !IsRegion(s.text) {
-		return s.errorf("is not the name of a region").WithRemedy("give one such as eu-west-1")
+func (r *resolver) asURL(s ini.Setting) string {
+	if s.Text == "" {
+		return ""
 	}
-	return nil
+	if u, err := url.Parse(s.Text); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		r.fail(s.Errorf("is not an http or https URL").WithRemedy("write it as https://HOST"))
+	}
+	return s.Text
+}
+
+func (r *resolver) asRegion(s ini.Setting) string {
+	if s.Text != "" && !IsRegion(s.Text) {
+		r.fail(s.Errorf("is not the name of a region").WithRemedy("give one such as eu-west-1"))
+	}
+	return s.Text
 }
 
 // GlobalRegion selects the STS host that belongs to no region.

@@ -5,22 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os/user"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Clusters accept a token from any region of their partition.
-const fallbackRegion = "us-east-1"
-
+// A resolver fills in a [Resolved]. It only reads, so its methods go on after a
+// mistake and return no error: [resolver.fail] keeps the first, which voids the result.
 type resolver struct {
-	cfg         Config
-	env         environ.Env
-	memo        *safefile.Memo
+	Resolved
+	err error
+
+	memo                        *safefile.Memo
+	configFile, credentialsFile *ini.File
+
 	accountHome func() string
-	files       files
-	result      Resolved
+	restartEnv  environ.Env // see checkUnsetHome
 }
 
 // Resolve decides what a [Config.Checked] configuration selects. It reads the
@@ -30,122 +36,203 @@ func Resolve(cfg Config, memo *safefile.Memo) (Resolved, error) {
 }
 
 func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolved, error) {
-	r, use := newResolver(cfg, memo), (*resolver).useFiles
-	if r.accountHome = accountHome; cfg.Injected() {
-		use = (*resolver).useInjected
-	} else if cfg.OIDC != "" {
-		use = (*resolver).useOIDC
+	r := newResolver(cfg, memo)
+	r.accountHome = accountHome
+	switch {
+	case cfg.Injected():
+		r.useInjected()
+	case cfg.OIDC != "":
+		r.useOIDC()
+	case cfg.SSOSession != "":
+		r.useSSORole()
+	default:
+		r.useProfile()
 	}
-	switch err := r.checkOrigin(use(r)); {
-	case errors.Is(err, errHomeUnset):
-		cfg.Env = r.accountEnv()
+	if r.restartEnv != nil {
+		cfg.Env = r.restartEnv
 		return resolve(cfg, memo, accountHome)
-	case err != nil:
-		return Resolved{}, err
 	}
-	return r.result, nil
+	if r.err != nil {
+		return Resolved{}, r.err
+	}
+	return r.Resolved, nil
 }
 
 func newResolver(cfg Config, memo *safefile.Memo) *resolver {
-	r := &resolver{cfg: cfg, env: cfg.Env, memo: memo}
+	r := &resolver{Resolved: Resolved{Config: cfg, Env: cfg.Env}, memo: memo}
 	if !cfg.Injected() {
-		r.env = environ.OrProcess(cfg.Env)
+		r.Env = environ.OrProcess(cfg.Env)
 	}
-	r.result = Resolved{Config: cfg, Env: r.env}
 	if cfg.Cluster != "" {
-		r.result.Cluster, _ = ParseCluster(cfg.Cluster)
+		r.Cluster, _ = ParseCluster(cfg.Cluster)
 	}
-	r.cfg.Region = cfg.region(r.result.Cluster)
 	return r
 }
 
-// useFiles follows the environment and the files under ~/.aws.
-func (r *resolver) useFiles() (err error) {
-	r.files, err = readFiles(r.memo, r.env, r.cfg.GoSDKChain)
-	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.set && secret.set && r.cfg.Profile+r.cfg.SSOSession == "" {
+// fail records err, which may be nil, unless there is an earlier one.
+func (r *resolver) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+func (r *resolver) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *resolver) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, text) {
+		r.Warnings = append(r.Warnings, text)
+	}
+}
+
+// useProfile follows the environment and the files under ~/.aws.
+func (r *resolver) useProfile() {
+	err := r.readFiles()
+	if id, secret, _ := r.keyVariables(); errors.Is(err, fs.ErrPermission) && id.Set && secret.Set && r.Config.Profile == "" {
 		// AWS's tools skip such a file, and nothing in it could win over these keys.
 		r.warn("%v", err)
-	} else if err != nil {
-		return err
-	}
-	if r.cfg.SSOSession != "" {
-		// No profile is read, so the result does not depend on which one is current.
-		r.result.Root, err = r.ssoFromConfig()
-		r.result.Roles = r.cfg.AllRoles()
-		return cmp.Or(err, r.resolveNetwork(profile{}))
+	} else {
+		r.fail(err)
 	}
 
-	named := r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
-	if r.cfg.Profile != "" {
-		named = setting{set: true, text: r.cfg.Profile}
-	}
-	p, err := r.profile(cmp.Or(named.text, defaultProfile))
+	p, named := r.currentProfile()
 	switch {
-	case err != nil:
-		return err
 	case p.exists():
-		r.result.Profile = p.name
-	case r.cfg.GoSDKChain && named.set && named.name == "AWS_DEFAULT_PROFILE":
-		r.warn("the profile %q, named by %s, does not exist", p.name, named.name)
-	case named.set:
-		return cmp.Or(r.checkUnsetHome(p.name), r.files.noSuchProfile(p.name, named.name))
+		r.Profile = p.name
+	case r.Config.GoSDKChain && named.Name == "AWS_DEFAULT_PROFILE":
+		r.warn("the profile %q, named by %s, does not exist", p.name, named.Name)
+	case named.Set:
+		r.checkUnsetHome(p.name)
+		r.failNoProfile(named)
 	}
-	if err := r.resolveNetwork(p); err != nil {
-		return err
+	r.resolveNetwork(p)
+	r.Root = r.identity(p, named)
+	r.Roles = append(r.Roles, r.Config.AllRoles()...)
+	r.checkOrigin()
+}
+
+// currentProfile also returns what names the profile. That has no Name if it is the options.
+func (r *resolver) currentProfile() (p profile, named ini.Setting) {
+	named = r.variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
+	if r.Config.Profile != "" {
+		named = ini.Setting{Set: true, Text: r.Config.Profile}
 	}
-	r.result.Root, err = r.identity(p, named)
-	r.result.Roles = append(r.result.Roles, r.cfg.AllRoles()...)
-	return err
+	return r.profile(cmp.Or(named.Text, defaultProfile)), named
 }
 
 // identity tries the sources in order. An explicit profile hides the keys and the
 // web identity in the environment.
-func (r *resolver) identity(p profile, named setting) (Root, error) {
-	explicit := r.cfg.Profile != ""
+func (r *resolver) identity(p profile, named ini.Setting) Root {
+	explicit := r.Config.Profile != ""
 	switch id, secret, _ := r.keyVariables(); {
-	case !id.set:
+	case !id.Set:
 	case explicit:
 		r.note("the keys in the environment are not used, because the profile is given explicitly")
-	case r.cfg.GoSDKChain && !secret.set:
-		r.warn("%s is ignored, because %s is not set", id.name, secret.name)
+	case r.Config.GoSDKChain && !secret.Set:
+		r.warn("%s is ignored, because %s is not set", id, secret)
 	default:
-		r.result.Reason = id.name + " is set, and no profile is given explicitly"
-		if named.set {
-			r.result.OverriddenProfile, r.result.OverriddenBy = p.name, id.name
-			r.note("the keys in the environment override profile %q, which %s names; to use the profile, unset %s", p.name, named.name, id.name)
+		r.Reason = id.Name + " is set, and no profile is given explicitly"
+		if named.Set {
+			r.OverriddenProfile, r.OverriddenBy = p.name, id.Name
+			r.note("the keys in the environment override profile %q, which %s names; to use the profile, unset %s", p.name, named, id)
 		}
 		return r.environmentKeys()
 	}
 
 	switch {
 	case explicit:
-		r.result.Reason = fmt.Sprintf("profile %q is given explicitly", p.name)
-	case named.set:
-		r.result.Reason = fmt.Sprintf("%s names profile %q", named.name, p.name)
+		r.Reason = fmt.Sprintf("profile %q is given explicitly", p.name)
+	case named.Set:
+		r.Reason = fmt.Sprintf("%s names profile %q", named, p.name)
 	default:
-		r.result.Reason = "it is the default profile"
+		r.Reason = "it is the default profile"
 	}
-	if r.cfg.GoSDKChain {
+	if r.Config.GoSDKChain {
 		return r.goSDKIdentity(p, explicit)
 	}
 	if p.assumesRole() {
 		return r.roleChain(p, nil)
 	}
-	if root, err := r.profileRoot(p, !explicit); root != nil || err != nil {
-		return root, err
+	if root := r.profileRoot(p, !explicit); root != nil {
+		return root
 	}
-	if root, err := r.legacyKeys(); root != nil || err != nil {
-		return root, err
+	if root := r.legacyKeys(); root != nil {
+		return root
 	}
 	return r.machineRoot(p)
 }
 
-func (r *resolver) note(format string, args ...any) {
-	r.result.Notes = append(r.result.Notes, fmt.Sprintf(format, args...))
+// checkOrigin refuses other credentials than those that a context was added with.
+// A flag that names credentials overrides that.
+func (r *resolver) checkOrigin() {
+	want := r.Env.Get(environ.Require)
+	differs := r.err == nil && r.Origin() != want
+	if want != "" && r.Config.Profile == "" && (differs || errors.Is(r.err, token.ErrLogin)) {
+		r.err = token.ErrLogin.Errorf("the context needs the AWS credentials that it was added with (%s), and they are not in use here", want).
+			WithRemedy("provide them, or give it others with: kube-cloud-auth kubeconfig set CONTEXT --profile NAME")
+	}
 }
 
-func (r *resolver) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(r.result.Warnings, text) {
-		r.result.Warnings = append(r.result.Warnings, text)
+// checkUnsetHome makes [Resolve] start again if HOME is not set, as in a service or a boot
+// script, and AWS's tools would find the profile's credentials in the account's home.
+func (r *resolver) checkUnsetHome(name string) {
+	if r.err != nil || r.Env.Home() != "" {
+		return
 	}
+	home, there := r.accountHome(), *r
+	there.Env = r.Env.With("HOME="+home, "USERPROFILE="+home)
+	if home == "" || there.readFiles() != nil { // AWS's tools cannot read it either
+		return
+	}
+	if p := there.profile(name); there.err != nil || selectsIdentity(p.config) || selectsIdentity(p.credentials) {
+		r.restartEnv = there.Env
+	}
+}
+
+func accountHome() string {
+	account, err := user.Current()
+	if err != nil {
+		return ""
+	}
+	return account.HomeDir
+}
+
+// variable returns the first of the named variables that is not blank.
+func (r *resolver) variable(names ...string) ini.Setting {
+	for _, name := range names {
+		if text := strings.TrimSpace(r.Env.Get(name)); text != "" {
+			return ini.Setting{Name: name, Set: true, Text: text}
+		}
+	}
+	return ini.Setting{Name: names[0]}
+}
+
+// variableOrSetting returns a profile's setting, unless the variable AWS_<NAME> overrides it.
+func (r *resolver) variableOrSetting(p profile, name string) ini.Setting {
+	return r.variable("AWS_" + strings.ToUpper(name)).Or(p.get(name))
+}
+
+func isTrue(s ini.Setting) bool { return strings.EqualFold(s.Text, "true") }
+
+// asLine refuses an empty setting, since ignoring it could select another identity.
+// It also refuses a value of several lines.
+func (r *resolver) asLine(s ini.Setting) string {
+	switch {
+	case s.Set && s.Text == "":
+		r.fail(s.Errorf("has no value").WithRemedy("give it one, or remove the line"))
+	case strings.Contains(s.Text, "\n"):
+		r.fail(s.Errorf("spans more than one line").WithRemedy("put its value on one line, and do not indent the next"))
+	}
+	return s.Text
+}
+
+// asOptionalID refuses characters that no key, ARN or ID has, but that pasting can add.
+func (r *resolver) asOptionalID(s ini.Setting) string {
+	if strings.ContainsFunc(s.Text, func(c rune) bool { return c <= ' ' || c >= unicode.MaxASCII || strings.ContainsRune(`"'#;`, c) }) {
+		r.fail(s.Errorf("holds a space, a quote, a comment mark or a character that is not ASCII").
+			WithRemedy("give the bare value, on one line"))
+	}
+	return s.Text
+}
+
+func (r *resolver) asID(s ini.Setting) string {
+	r.asLine(s)
+	return r.asOptionalID(s)
 }

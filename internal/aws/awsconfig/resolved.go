@@ -6,6 +6,7 @@ package awsconfig
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -166,6 +167,49 @@ func (r Resolved) String() string {
 		}
 	}
 	return text
+}
+
+// Origin names credentials that come from the environment or the machine, which no
+// flag can select. It is "" for any others. Kubeconfigs store it in [environ.Require].
+func (r Resolved) Origin() string {
+	if len(r.Roles) > len(r.Config.AllRoles()) {
+		return "" // the profile's role decides
+	}
+	switch root := r.Root.(type) {
+	case Keys:
+		switch {
+		case strings.HasPrefix(root.From, "profile "):
+		case root.SessionToken == "":
+			return "AWS_ACCESS_KEY_ID=" + root.ID
+		default:
+			return "AWS_SESSION_TOKEN" // the ID changes with each session
+		}
+	case WebIdentity:
+		if root.TokenFile.NamedBy == "AWS_WEB_IDENTITY_TOKEN_FILE" {
+			return "AWS_ROLE_ARN=" + root.Role.ARN
+		}
+	case Container:
+		return "container-role"
+	case Instance:
+		return "instance-role"
+	}
+	return ""
+}
+
+// CouldBeAnyone reports whether [Resolved.Origin] gives only the credentials' kind.
+func (r Resolved) CouldBeAnyone() bool {
+	origin := r.Origin()
+	return origin != "" && !strings.Contains(origin, "=")
+}
+
+// RequiredPrincipal returns who a context demands that the credentials are, or "".
+// After a role it makes no difference whose they were.
+func (r Resolved) RequiredPrincipal() string {
+	want := r.Env.Get(environ.Principal)
+	if want == environ.AnyPrincipal || len(r.Roles) > 0 || r.Config.Profile != "" || !r.CouldBeAnyone() {
+		return ""
+	}
+	return want
 }
 
 // ParseTime reads the timestamps that AWS's tools and credential helpers write.

@@ -2,14 +2,20 @@ package gcpconfig
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/oauth2"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -24,6 +30,9 @@ const (
 	LoginADC       LoginKind = "adc"
 	LoginTerraform LoginKind = "terraform"
 )
+
+// isForApplications reports whether k leaves gcloud's own login out.
+func (k LoginKind) isForApplications() bool { return k == LoginADC || k == LoginTerraform }
 
 // Config is gke.Config, which documents the fields and converts to it. The flags
 // bind to it too.
@@ -48,7 +57,9 @@ type Config struct {
 // Checked returns c with its defaults, sharing no memory with the caller, or says
 // what is wrong with it. It does no I/O.
 func (c Config) Checked() (Config, error) {
-	c.Login, c.Timeout, c.Logger = cmp.Or(c.Login, LoginAuto), cmp.Or(c.Timeout, httpx.DefaultTimeout), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Login = cmp.Or(c.Login, LoginAuto)
+	c.Timeout = cmp.Or(c.Timeout, httpx.DefaultTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Impersonate, c.Env = slices.Clone(c.Impersonate), slices.Clone(c.Env)
 	for i, name := range c.Impersonate {
 		c.Impersonate[i] = strings.TrimSpace(name)
@@ -61,10 +72,10 @@ func (c Config) Checked() (Config, error) {
 
 func (c *Config) validate() error {
 	switch {
-	case c.Login != LoginAuto && c.Login != LoginGcloud && c.Login != LoginADC && c.Login != LoginTerraform:
+	case c.Login != LoginAuto && c.Login != LoginGcloud && !c.Login.isForApplications():
 		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
 			WithRemedy("use auto, gcloud, adc or terraform")
-	case c.Account != "" && (c.Login == LoginADC || c.Login == LoginTerraform):
+	case c.Account != "" && c.Login.isForApplications():
 		return token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
 			WithRemedy("remove Config.Account, or set Config.Login to gcloud")
 	case c.Account != "" && !IsAccount(c.Account):
@@ -79,23 +90,90 @@ func (c *Config) validate() error {
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
 	}
-	return cmp.Or(c.validateIdentity(), c.validateOIDC())
+	return c.validateIdentity()
 }
 
-func (c *Config) validateOIDC() error {
+func (c *Config) validateIdentity() error {
 	const form = "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID, with the project's number and not its ID"
+	given, hasLogin := c.given(), c.Login != LoginAuto || c.Account != ""
 	switch {
+	case c.Injected() && hasLogin:
+		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").WithRemedy("leave Login and Account empty")
+	case c.Injected() && given.isEmpty():
+		return token.ErrConfig.Errorf("the Google identity is empty or incomplete").WithRemedy("check the values that Config.Identity was made from")
+	case len(given.JSON) > MaxCredentials:
+		return token.ErrConfig.Errorf("the injected JSON is larger than the limit of %s", safefile.FormatSize(MaxCredentials)).
+			WithRemedy("check that it is the input you meant")
 	case c.OIDC == "" && c.OIDCAudience == "" && c.WorkloadIdentityProvider == "":
 		return nil
 	case c.OIDC == "":
 		return token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
 			WithRemedy("give Config.OIDC: github, env:NAME or file:PATH")
-	case c.Injected() || c.Login != LoginAuto || c.Account != "":
+	case c.Injected() || hasLogin:
 		return token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
 			WithRemedy("remove Config.Login and Config.Account")
-	case ProviderAudience(c.WorkloadIdentityProvider) == "":
+	case providerAudience(c.WorkloadIdentityProvider) == "":
 		return token.ErrConfig.Errorf("the name of the workload identity provider is missing or malformed").
 			WithRemedy("give Config.WorkloadIdentityProvider=%s", form)
 	}
 	return oidc.Check(c.OIDC)
 }
+
+// providerAudience returns the name by which Google's Security Token Service knows
+// a workload identity provider, or "" if provider is not the name of one.
+func providerAudience(provider string) string {
+	const host = "//iam.googleapis.com/"
+	name := strings.TrimPrefix(strings.TrimPrefix(provider, "https:"), host)
+	p := strings.Split(name, "/")
+	if len(p) != 8 || p[0] != "projects" || p[2] != "locations" || p[4] != "workloadIdentityPools" || p[6] != "providers" ||
+		strings.Trim(p[1], "0123456789") != "" || strings.Contains(name+"/", "//") || !gcpapi.IsWord(name) {
+		return ""
+	}
+	return host + name
+}
+
+// An Identity is gke.Identity, which documents it. The zero Identity is empty, and
+// so an error.
+type Identity struct {
+	given    Given
+	cacheKey string
+}
+
+// Given is what an [Identity] is made from. Package gke sets one kind of it.
+type Given struct {
+	Source      oauth2.TokenSource
+	Exchange    *Exchange
+	JSON        []byte
+	Trusted     bool // the JSON may do all that a local file may
+	Environment bool
+}
+
+// Identity hides g from package gke's callers.
+func (g Given) Identity() *Identity {
+	g.JSON = slices.Clone(g.JSON)
+	return &Identity{given: g}
+}
+
+func (g Given) isEmpty() bool {
+	if g.Exchange != nil {
+		return g.Exchange.Token == nil || !gcpapi.IsWord(g.Exchange.Audience)
+	}
+	v := reflect.ValueOf(g.Source)
+	isNil := g.Source == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+	return isNil && len(g.JSON) == 0
+}
+
+// WithCacheKey returns a copy of id whose tokens caches may share under key.
+func (id *Identity) WithCacheKey(key string) *Identity {
+	named := *cmp.Or(id, &Identity{})
+	named.cacheKey = key
+	return &named
+}
+
+// Format prints no secret, whatever the verb.
+func (Identity) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "gke.Identity") }
+
+func (c *Config) given() Given { return cmp.Or(c.Identity, &Identity{}).given }
+
+// Injected reports whether the caller supplies the identity.
+func (c *Config) Injected() bool { return c.Identity != nil && !c.given().Environment }

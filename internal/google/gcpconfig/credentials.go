@@ -61,7 +61,7 @@ type Credentials struct {
 		LifetimeSeconds int `json:"token_lifetime_seconds"`
 	} `json:"service_account_impersonation"`
 	Delegates []string     `json:"delegates"`
-	Source    *Credentials `json:"-"` // source_credentials, only for the type TypeImpersonated
+	Source    *Credentials `json:"source_credentials,omitempty"` // only for the type TypeImpersonated
 }
 
 // Describe returns a phrase for the type of f.
@@ -109,9 +109,9 @@ func (f *Credentials) Target() string {
 	return target
 }
 
-// LacksWorkforceClient reports whether f is for a workforce pool, and names
+// lacksWorkforceClient reports whether f is for a workforce pool, and names
 // neither a project nor an OAuth client that Google can bill the exchange to.
-func (f *Credentials) LacksWorkforceClient() bool {
+func (f *Credentials) lacksWorkforceClient() bool {
 	return f.Type == TypeExternal && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
 }
 
@@ -132,41 +132,25 @@ const maxNesting = 4
 
 // ParseCredentials reads text, and checks that it has what its type needs. Errors call it name.
 func ParseCredentials(name, text string) (*Credentials, error) {
-	f, err := parseCredentials([]byte(text), 1)
+	f := &Credentials{Name: name, Text: text}
+	err := json.Unmarshal([]byte(text), f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, syntaxError(name, text, syntax)
+	}
+	switch wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); {
+	case err == nil:
+		err = f.check(1)
+	case ok && wrong.Field == "":
+		err = errors.New("it is not a JSON object")
+	case ok:
+		field, _, _ := strings.Cut(strings.ReplaceAll(wrong.Field, "source_credentials.", ""), ".") // a header's name follows
+		err = errors.New(field + " holds the wrong type of value")
 	}
 	if err != nil {
 		return nil, token.ErrConfig.Errorf("%s is not usable as Google credentials: %w", name, err).
 			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
 	}
-	f.Name, f.Text = name, text
 	return f, nil
-}
-
-func parseCredentials(data []byte, depth int) (*Credentials, error) {
-	var parsed struct {
-		Credentials
-		Source json.RawMessage `json:"source_credentials"`
-	}
-	err := json.Unmarshal(data, &parsed)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field == "" {
-		return nil, errors.New("it is not a JSON object")
-	} else if ok {
-		field, _, _ := strings.Cut(strings.TrimPrefix(wrong.Field, "Credentials."), ".") // a header's name follows
-		return nil, errors.New(field + " holds the wrong type of value")
-	}
-	f := &parsed.Credentials
-	switch err = cmp.Or(err, f.check()); {
-	case err != nil, f.Type != TypeImpersonated:
-	case len(parsed.Source) == 0 || parsed.Source[0] != '{':
-		err = errors.New("source_credentials is missing")
-	case depth == maxNesting:
-		err = errors.New("source_credentials is nested too deeply")
-	default:
-		f.Source, err = parseCredentials(parsed.Source, depth+1)
-	}
-	return f, err
 }
 
 func syntaxError(name, text string, err *json.SyntaxError) error {
@@ -179,8 +163,9 @@ func syntaxError(name, text string, err *json.SyntaxError) error {
 		WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
 }
 
-func (f *Credentials) check() error {
-	return cmp.Or(
+// check also drops a Source that the type of f has no use for.
+func (f *Credentials) check(depth int) error {
+	err := cmp.Or(
 		f.checkType(),
 		optional("token_uri", f.TokenURI, gcpapi.IsURL),
 		optional("token_url", f.TokenURL, gcpapi.IsURL),
@@ -191,6 +176,16 @@ func (f *Credentials) check() error {
 		optional("universe_domain", f.Universe, gcpapi.IsWord),
 		optional("quota_project_id", f.QuotaProject, gcpapi.IsWord),
 	)
+	switch {
+	case err != nil || f.Type != TypeImpersonated:
+		f.Source = nil
+		return err
+	case f.Source == nil:
+		return errors.New("source_credentials is missing")
+	case depth == maxNesting:
+		return errors.New("source_credentials is nested too deeply")
+	}
+	return f.Source.check(depth + 1)
 }
 
 func (f *Credentials) checkType() error {
@@ -265,4 +260,108 @@ func origin(rawURL string) string {
 		return ""
 	}
 	return u.Scheme + "://" + u.Host
+}
+
+// A Subject says where federation gets the token that it presents to Google.
+type Subject struct {
+	File    string            `json:"file"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers"`
+	Format  Format            `json:"format"`
+
+	Executable *Executable `json:"executable"`
+
+	Environment     string `json:"environment_id"`
+	RegionURL       string `json:"region_url"`
+	SessionTokenURL string `json:"imdsv2_session_token_url"`
+
+	Certificate *struct{} `json:"certificate"`
+}
+
+// A Format says how a file or a URL holds its token.
+type Format struct {
+	Type  string `json:"type"`
+	Field string `json:"subject_token_field_name"`
+}
+
+// Extract returns the subject token in text, or "".
+func (f Format) Extract(text string) string {
+	if f.Type != "json" {
+		return strings.TrimSpace(text)
+	}
+	var fields map[string]json.RawMessage
+	var value string
+	if json.Unmarshal([]byte(text), &fields) != nil || json.Unmarshal(fields[f.Field], &value) != nil {
+		return ""
+	}
+	return value
+}
+
+// An Executable is a program that prints a token.
+type Executable struct {
+	Command                  string `json:"command"`
+	TimeoutMillis            int    `json:"timeout_millis"`
+	InteractiveTimeoutMillis int    `json:"interactive_timeout_millis"`
+	OutputFile               string `json:"output_file"`
+}
+
+// A SubjectKind is one of the places that a [Subject] can name.
+type SubjectKind string
+
+// The kinds of subject, in the order in which Google's libraries look for them.
+const (
+	SubjectAWS         SubjectKind = "AWS"
+	SubjectFile        SubjectKind = "a file"
+	SubjectURL         SubjectKind = "a URL"
+	SubjectExecutable  SubjectKind = "a program"
+	SubjectCertificate SubjectKind = "a client certificate"
+)
+
+// Kind returns the place that s names, or "".
+func (s Subject) Kind() SubjectKind {
+	switch {
+	case s.Environment != "":
+		return SubjectAWS
+	case s.File != "":
+		return SubjectFile
+	case s.URL != "":
+		return SubjectURL
+	case s.Executable != nil:
+		return SubjectExecutable
+	case s.Certificate != nil:
+		return SubjectCertificate
+	}
+	return ""
+}
+
+// hasBearer reports whether the request to the URL carries this bearer token.
+func (s Subject) hasBearer(token string) bool {
+	for name, value := range s.Headers {
+		if scheme, bearer, _ := strings.Cut(value, " "); strings.EqualFold(name, "Authorization") && strings.EqualFold(scheme, "Bearer") {
+			return token != "" && bearer == token
+		}
+	}
+	return false
+}
+
+func (s Subject) check() error {
+	switch program := s.Executable; {
+	case s.Kind() == "":
+		return errors.New("credential_source names no file, url, executable or environment_id")
+	case s.Format.Type == "json" && s.Format.Field == "":
+		return errors.New("subject_token_field_name is missing")
+	case !slices.Contains([]string{"", "text", "json"}, s.Format.Type):
+		return errors.New("the type of format is neither text nor json")
+	case program == nil:
+	case program.TimeoutMillis != 0 && (program.TimeoutMillis < 5_000 || program.TimeoutMillis > 120_000):
+		return errors.New("timeout_millis is not between 5000 and 120000")
+	case strings.TrimSpace(program.Command) == "":
+		return errors.New("command is missing")
+	}
+	return cmp.Or(
+		optional("environment_id", s.Environment, func(id string) bool { return id == "aws1" }),
+		optional("url", s.URL, gcpapi.IsURL),
+		optional("region_url", s.RegionURL, gcpapi.IsURL),
+		optional("imdsv2_session_token_url", s.SessionTokenURL, gcpapi.IsURL),
+	)
 }

@@ -56,36 +56,44 @@ func GcloudDir(env environ.Env) string {
 	return filepath.Join(env.Home(), ".config", "gcloud")
 }
 
-// gcloudFromEnv returns what the CLOUDSDK variables alone say. It reads no file.
-func gcloudFromEnv(env environ.Env) (*Gcloud, error) {
-	c := &Gcloud{Dir: GcloudDir(env)}
-	return c, c.read(env, nil)
+// path returns that of a file in gcloud's directory, or "" if it has none.
+func (c *Gcloud) path(names ...string) string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, filepath.Join(names...))
 }
 
 // LoadGcloud returns what the variables say, over the active configuration, over the
 // installation's properties.
-func LoadGcloud(memo *safefile.Memo, env environ.Env) (*Gcloud, error) {
+func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
 	c := &Gcloud{Dir: GcloudDir(env)}
-	var err error
-	if c.Name, err = activeName(memo, env, c.Dir); err != nil {
+	if c.Name, err = c.activeName(memo, env); err != nil {
 		return nil, err
 	}
-	active, err := readIfPresent(memo, c.path())
-	if err != nil {
+	var path string
+	if c.Name != noName {
+		path = c.path("configurations", filePrefix+c.Name)
+	}
+	active, err := ini.Read(memo, path)
+	if isBroken(err) {
 		return nil, err
 	}
-	c.Missing = active == nil && c.Name != defaultConfiguration && c.Name != noName
-	installation, err := readIfPresent(memo, installationProperties(env))
-	if err != nil {
+	c.Missing = err != nil && c.Name != defaultConfiguration && c.Name != noName
+	installation, err := ini.Read(memo, installationProperties(env))
+	if isBroken(err) {
 		return nil, err
 	}
-	return c, c.read(env, []*ini.File{active, installation})
+	return c, c.read(env, active, installation)
 }
+
+// isBroken reports whether reading a file failed although it exists.
+func isBroken(err error) bool { return err != nil && !errors.Is(err, fs.ErrNotExist) }
 
 // MissingError describes a configuration that is [Gcloud.Missing].
 func (c *Gcloud) MissingError() error {
 	var names []string
-	entries, _ := os.ReadDir(filepath.Join(c.Dir, "configurations"))
+	entries, _ := os.ReadDir(c.path("configurations"))
 	for _, entry := range entries {
 		if name, ok := strings.CutPrefix(entry.Name(), filePrefix); ok && validName(name) {
 			names = append(names, name)
@@ -95,18 +103,11 @@ func (c *Gcloud) MissingError() error {
 		WithRemedy("correct %s, or run: gcloud config configurations activate NAME", nameVariable)
 }
 
-func (c *Gcloud) path() string {
-	if c.Dir == "" || c.Name == noName {
-		return ""
-	}
-	return filepath.Join(c.Dir, "configurations", filePrefix+c.Name)
-}
-
-func activeName(memo *safefile.Memo, env environ.Env, dir string) (string, error) {
+func (c *Gcloud) activeName(memo *safefile.Memo, env environ.Env) (string, error) {
 	name := env.Get(nameVariable)
-	if name == "" && dir != "" {
-		text, err := memo.ReadText(filepath.Join(dir, "active_config"), maxNameFile)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if name == "" {
+		text, err := memo.ReadText(c.path("active_config"), maxNameFile)
+		if isBroken(err) {
 			return "", err
 		}
 		if validName(strings.TrimSpace(text)) { // gcloud deletes the file otherwise
@@ -131,25 +132,12 @@ func installationProperties(env environ.Env) string {
 	if err != nil {
 		return ""
 	}
-	if program, err = filepath.EvalSymlinks(program); err != nil {
-		return ""
-	}
+	program, err = filepath.EvalSymlinks(program)
 	root := filepath.Dir(filepath.Dir(program))
-	if !exists(filepath.Join(root, ".install")) {
+	if err != nil || !exists(filepath.Join(root, ".install")) {
 		return ""
 	}
 	return filepath.Join(root, "properties")
-}
-
-func readIfPresent(memo *safefile.Memo, path string) (*ini.File, error) {
-	if path == "" {
-		return nil, nil
-	}
-	file, err := ini.Read(memo, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return file, err
 }
 
 func exists(path string) bool {
@@ -171,34 +159,21 @@ func IsAccount(name string) bool {
 // LoginFile returns the path of the copy of an account's login that gcloud keeps
 // beside its database, or "" if it has no directory.
 func (c *Gcloud) LoginFile(account string) string {
-	if c.Dir == "" {
-		return ""
-	}
-	return filepath.Join(c.Dir, loginsDir, directoryName(account), "adc.json")
+	return c.path(loginsDir, directoryName(account), "adc.json")
 }
 
 func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
 
 // HasDatabase reports whether gcloud could hold a login that has no file.
-func (c *Gcloud) HasDatabase() bool {
-	return c.Dir != "" && exists(filepath.Join(c.Dir, "credentials.db"))
-}
+func (c *Gcloud) HasDatabase() bool { return exists(c.path("credentials.db")) }
 
 // ADCFile returns the path that `gcloud auth application-default login` writes,
 // or "" if gcloud has no directory.
-func (c *Gcloud) ADCFile() string {
-	if c.Dir == "" {
-		return ""
-	}
-	return filepath.Join(c.Dir, "application_default_credentials.json")
-}
+func (c *Gcloud) ADCFile() string { return c.path("application_default_credentials.json") }
 
 // Accounts returns the email addresses that gcloud has a login file for.
 func (c *Gcloud) Accounts() (accounts []string) {
-	if c.Dir == "" {
-		return nil
-	}
-	entries, _ := os.ReadDir(filepath.Join(c.Dir, loginsDir)) // it is missing before the first login
+	entries, _ := os.ReadDir(c.path(loginsDir)) // it is missing before the first login
 	for _, entry := range entries {
 		if strings.Contains(entry.Name(), "@") {
 			accounts = append(accounts, entry.Name())

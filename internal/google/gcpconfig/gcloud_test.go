@@ -20,7 +20,7 @@ func FuzzProperties(f *testing.F) {
 			return
 		}
 		c := &Gcloud{Dir: "gcloud"}
-		if err := c.read(nil, []*ini.File{file}); err != nil {
+		if err := c.read(nil, file); err != nil {
 			if !errors.Is(err, token.ErrConfig) || !strings.HasPrefix(err.Error(), "config_default, line ") {
 				t.Errorf("the error does not name the file and line: %v", err)
 			}

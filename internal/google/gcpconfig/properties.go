@@ -4,7 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
@@ -22,13 +22,8 @@ type Property struct {
 
 // Is reports whether the property is set, and gcloud would read it as want.
 func (p Property) Is(want bool) bool {
-	switch strings.ToLower(p.Value) {
-	case "":
-		return false
-	case "1", "true", "on", "yes", "y":
-		return want
-	}
-	return !want
+	isTrue := slices.Contains([]string{"1", "true", "on", "yes", "y"}, strings.ToLower(p.Value))
+	return p.Value != "" && isTrue == want
 }
 
 // List splits the property at its commas.
@@ -105,16 +100,13 @@ func (p *Properties) bindings() []binding {
 	}
 }
 
-// read fills p from env and then from files, of which any may be nil.
-func (p *Properties) read(env environ.Env, files []*ini.File) (err error) {
-	var current section
+// read fills p from env and then from files.
+func (p *Properties) read(env environ.Env, files ...*ini.File) error {
 	for _, b := range p.bindings() {
-		if b.section != current.name {
-			if current, err = readSection(b.section, files); err != nil {
-				return err
-			}
+		found, err := b.find(env, files)
+		if err != nil {
+			return err
 		}
-		found := current.find(env, b.name)
 		if found.Value != "" && b.valid != nil && !b.valid(found.Value) {
 			return token.ErrConfig.Errorf("%s: the value of %s/%s is malformed", found.From, b.section, b.name).
 				WithRemedy("correct it there, or run: gcloud config set %s/%s VALUE", b.section, b.name)
@@ -124,58 +116,29 @@ func (p *Properties) read(env environ.Env, files []*ini.File) (err error) {
 	return nil
 }
 
-// A section is one name's settings in each of the files that have it.
-type section struct {
-	name   string
-	layers []layer
-}
-
-type layer struct {
-	path     string
-	settings ini.Settings
-}
-
-func readSection(name string, files []*ini.File) (section, error) {
-	s := section{name: name}
+func (b binding) find(env environ.Env, files []*ini.File) (Property, error) {
+	var s ini.Setting
 	for _, file := range files {
-		if file == nil {
-			continue
-		}
-		settings, err := file.Lookup(func(other string) bool { return strings.EqualFold(other, name) })
+		settings, err := file.Lookup(b.section, strings.EqualFold)
 		if err != nil {
-			return s, err
+			return Property{}, err
 		}
-		if settings != nil {
-			s.layers = append(s.layers, layer{file.Path, settings})
-		}
+		s = s.Or(settings.Get(b.name))
 	}
-	return s, nil
-}
-
-func (s section) find(env environ.Env, name string) Property {
 	// Even an empty variable hides the files: that is how a setting is turned off.
-	variable := strings.ToUpper("CLOUDSDK_" + s.name + "_" + name)
-	if value, ok := env.Lookup(variable); ok {
-		return Property{Value: strings.TrimSpace(value), From: variable}
+	variable := strings.ToUpper("CLOUDSDK_" + b.section + "_" + b.name)
+	switch value, isSet := env.Lookup(variable); {
+	case isSet:
+		return Property{Value: strings.TrimSpace(value), From: variable}, nil
+	case !s.Set:
+		return Property{}, nil
+	case b.name == "password": // quotes and # are part of it
+		s.Text = s.Raw
 	}
-	for _, l := range s.layers {
-		if value, ok := l.settings[name]; ok {
-			text := value.Plain()
-			if name == "password" { // quotes and # are part of it
-				text = value.Raw
-			}
-			// gcloud escapes % for Python's configparser.
-			return Property{Value: strings.ReplaceAll(text, "%%", "%"), From: l.path + ", line " + strconv.Itoa(value.Line)}
-		}
-	}
-	return Property{}
+	// gcloud escapes % for Python's configparser.
+	return Property{Value: strings.ReplaceAll(s.Text, "%%", "%"), From: s.Where()}, nil
 }
 
 func isChain(text string) bool {
-	for _, name := range (Property{Value: text}).List() {
-		if !IsServiceAccount(name) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(Property{Value: text}.List(), func(name string) bool { return !IsServiceAccount(name) })
 }

@@ -23,24 +23,10 @@ const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 // it returns its result along with the error, for [Resolved.UserLogin].
 func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	s := &Resolved{Config: cfg, Env: environ.OrProcess(cfg.Env), Impersonate: cfg.Impersonate, memo: memo}
-	load, find := gcloudFromEnv, s.findGcloud
-	switch {
-	case cfg.Injected():
-		find = s.useInjected
-	case cfg.OIDC != "":
-		find = s.useOIDC
-	case cfg.Login == LoginTerraform:
-		find = s.findTerraform
-	case cfg.Login == LoginADC:
-		s.Login, find = LoginADC, func() error { return s.findADC("") }
-	default:
-		load = func(env environ.Env) (*Gcloud, error) { return LoadGcloud(memo, env) }
-	}
-	var err error
-	if s.Gcloud, err = load(s.Env); err != nil {
+	if err := s.readGcloud(); err != nil {
 		return nil, err
 	}
-	if err := s.checkOrigin(find()); errors.Is(err, token.ErrLogin) {
+	if err := s.checkOrigin(s.findRoot()); errors.Is(err, token.ErrLogin) {
 		return s, err
 	} else if err != nil {
 		return nil, err
@@ -59,17 +45,53 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	return s, nil
 }
 
+// readGcloud reads gcloud's files only if its login may be used, and otherwise just its variables.
+func (s *Resolved) readGcloud() (err error) {
+	if c := &s.Config; c.Injected() || c.OIDC != "" || c.Login.isForApplications() {
+		s.Gcloud = &Gcloud{Dir: GcloudDir(s.Env)}
+		return s.Gcloud.read(s.Env)
+	}
+	s.Gcloud, err = LoadGcloud(s.memo, s.Env)
+	return err
+}
+
+func (s *Resolved) findRoot() error {
+	switch {
+	case s.Config.Injected():
+		return s.useInjected()
+	case s.Config.OIDC != "":
+		return s.useOIDC()
+	case s.Config.Login == LoginTerraform:
+		return s.findTerraform()
+	case s.Config.Login == LoginADC:
+		s.Login = LoginADC
+		return s.findADC("")
+	}
+	return s.findGcloud()
+}
+
+// checkOrigin refuses other credentials than those that a context was added with.
+func (s *Resolved) checkOrigin(err error) error {
+	switch want := s.Env.Get(environ.Require); {
+	case want == "" || s.Login == "" || err != nil && !errors.Is(err, token.ErrLogin):
+	case s.Origin() == want:
+	case err != nil && slices.Contains([]string{"file", "metadata-server"}, want): // it says how to log in
+	default:
+		return token.ErrLogin.Errorf("the context needs the Google credentials that it was added with (%s), and they are not in use here", want).
+			WithRemedy("provide them, or give it others with: kube-cloud-auth kubeconfig set CONTEXT --account EMAIL")
+	}
+	return err
+}
+
 // findADC looks for Application Default Credentials.
 func (s *Resolved) findADC(reasonPrefix string) error {
 	if path := s.Env.Get(adcVariable); path != "" {
 		s.Reason = reasonPrefix + adcVariable + " names it"
 		return s.readSetting(adcVariable, path, s.useFile)
 	}
-	if path := s.Gcloud.ADCFile(); path != "" {
+	if err := s.useLoginFile(s.Gcloud.ADCFile()); !errors.Is(err, fs.ErrNotExist) {
 		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
-		if err := s.useLoginFile(path); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+		return err
 	}
 	s.Reason = reasonPrefix + "there is no file of Application Default Credentials"
 	return s.useMachine()
@@ -93,7 +115,7 @@ func (s *Resolved) checkPassedOver() error {
 		return token.ErrConfig.Errorf("%s is set but empty, which leaves only the machine's own service account", name).
 			WithRemedy("give it a value; to use that account, unset it")
 	}
-	if s.Config.Login == LoginADC || s.Config.Login == LoginTerraform {
+	if s.Config.Login.isForApplications() {
 		return nil
 	}
 	const named = "%s, and this login does not read %s, which leaves only the machine's own service account"
@@ -116,6 +138,16 @@ func (s *Resolved) useFile(path string) error {
 		return err
 	}
 	return s.useJSON(path, text)
+}
+
+// useLoginFile is useFile for a file that gcloud may be writing at this moment.
+func (s *Resolved) useLoginFile(path string) error {
+	if err := s.useFile(path); !isBroken(err) {
+		return err
+	}
+	safefile.AwaitJSON(path, MaxCredentials)
+	s.memo.Forget()
+	return s.useFile(path)
 }
 
 func (s *Resolved) useJSON(name, text string) error {
@@ -226,10 +258,7 @@ func (s *Resolved) useAccessToken(from, text string) error {
 }
 
 func (s *Resolved) useAccount(account string) error {
-	err := fs.ErrNotExist
-	if path := s.Gcloud.LoginFile(account); path != "" {
-		err = s.useLoginFile(path)
-	}
+	err := s.useLoginFile(s.Gcloud.LoginFile(account))
 	s.Account, s.Description = account, "gcloud's login for "+account
 	if err == nil {
 		return nil
@@ -257,7 +286,7 @@ func (s *Resolved) whyGcloudIsNeeded() string {
 		return "needs a client certificate"
 	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
 		return "runs an interactive program"
-	case isGcloud && base.LacksWorkforceClient():
+	case isGcloud && base.lacksWorkforceClient():
 		return "names no project to bill, so it needs gcloud's own OAuth client"
 	}
 	return ""
@@ -309,26 +338,35 @@ func (s *Resolved) findTerraform() error {
 	return s.readSetting(name, value, s.useFile)
 }
 
-// ProviderAudience returns the name by which Google's Security Token Service knows
-// a workload identity provider, or "" if provider is not the name of one.
-func ProviderAudience(provider string) string {
-	const host = "//iam.googleapis.com/"
-	name := strings.TrimPrefix(strings.TrimPrefix(provider, "https:"), host)
-	p := strings.Split(name, "/")
-	if len(p) != 8 || p[0] != "projects" || p[2] != "locations" || p[4] != "workloadIdentityPools" || p[6] != "providers" ||
-		strings.Trim(p[1], "0123456789") != "" || strings.Contains(name+"/", "//") || !gcpapi.IsWord(name) {
-		return ""
+func (s *Resolved) useInjected() error {
+	s.Reason = "the caller supplied it"
+	given := s.Config.given()
+	switch {
+	case given.Source != nil:
+		s.TokenSource, s.Description = given.Source, "the injected token source"
+		return nil
+	case given.Exchange != nil:
+		s.Exchange, s.Description = given.Exchange, "the federation through "+given.Exchange.Audience
+		return nil
 	}
-	return host + name
+	if err := s.useJSON("the injected JSON", safefile.DecodeText(given.JSON)); err != nil || given.Trusted {
+		return err
+	}
+	if err := s.File.CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
+		return token.ErrConfig.Errorf("the injected JSON is refused: %w", err).
+			WithRemedy("use a key or gke.FromFederation; or, if no tenant can write this JSON, gke.FromTrustedJSON")
+	}
+	return nil
 }
 
 func (s *Resolved) useOIDC() error {
-	audience := ProviderAudience(s.Config.WorkloadIdentityProvider)
+	audience := providerAudience(s.Config.WorkloadIdentityProvider)
 	// Unless a provider lists audiences of its own, it accepts its URL.
 	job, err := oidc.Load(s.Config.OIDC, cmp.Or(s.Config.OIDCAudience, "https:"+audience), s.Env)
 	if err != nil {
 		return err
 	}
-	s.Exchange, s.Description, s.Reason = &Exchange{Audience: audience, Job: job}, "the federation from "+job.String(), "that OIDC source was asked for"
+	s.Exchange, s.Description = &Exchange{Audience: audience, Job: job}, "the federation from "+job.String()
+	s.Reason = "that OIDC source was asked for"
 	return nil
 }

@@ -1,13 +1,10 @@
 package gcpconfig
 
 import (
-	"errors"
-	"io/fs"
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -70,16 +67,6 @@ func (s *Resolved) LoginFile(l UserLogin) string {
 		return s.Gcloud.ADCFile()
 	}
 	return s.Gcloud.LoginFile(l.Account)
-}
-
-// useLoginFile is useFile for a file that gcloud may be writing at this moment.
-func (s *Resolved) useLoginFile(path string) error {
-	if err := s.useFile(path); err == nil || errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	safefile.AwaitJSON(path, MaxCredentials)
-	s.memo.Forget()
-	return s.useFile(path)
 }
 
 // NoCredentialsError reports that no source is set and no metadata server helps.

@@ -19,7 +19,7 @@ func section(text, name string) (map[string]string, error) {
 	settings, err := file.Section(name)
 	plain := map[string]string{}
 	for key := range settings {
-		plain[key] = settings.Get(key)
+		plain[key] = settings.Get(key).Text
 	}
 	return plain, err
 }

@@ -12,81 +12,10 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
-
-// DefaultSSOScope gives access to the user's accounts, and a refresh token.
-const DefaultSSOScope = "sso:account:access"
-
-// LoginName names the login that the role comes from, which other roles may share.
-func (s SSO) LoginName() string {
-	if s.Session == "" {
-		return s.StartURL
-	}
-	return fmt.Sprintf("sso-session %q", s.Session)
-}
-
-// IsPortal reports whether startURL is that of s, apart from what a browser adds.
-func (s SSO) IsPortal(startURL string) bool {
-	return strings.EqualFold(cleanStartURL(startURL), cleanStartURL(s.StartURL))
-}
-
-// LoginRemedy gives the commands that start the login.
-func (s SSO) LoginRemedy() string {
-	flag := shellword.Join("--profile", s.Profile)
-	if s.Profile == "" {
-		flag = shellword.Join("--sso-session", s.Session)
-	}
-	return "run: kube-cloud-auth login " + flag + "; or run: aws sso login " + flag
-}
-
-// ResolveSSOLogin is [Resolve] for an identity that must start from an SSO login.
-// It also takes a profile that names a portal but no role, as `aws sso login` does.
-func ResolveSSOLogin(cfg Config, memo *safefile.Memo) (Resolved, error) {
-	resolved, err := Resolve(cfg, memo)
-	if _, ok := resolved.Root.(SSO); ok {
-		return resolved, nil
-	}
-	if r := newResolver(cfg, memo); cfg.SSOSession == "" && r.usePortalOfProfile() {
-		return r.result, nil
-	}
-	switch root := resolved.Root.(type) {
-	case nil:
-		return Resolved{}, err
-	case ConsoleLogin:
-		return Resolved{}, token.ErrConfig.Errorf("profile %q uses a console login, which needs the AWS CLI", root.Profile).
-			WithRemedy("run: aws login --profile %s, or aws logout", shellword.Join(root.Profile))
-	}
-	cause := fmt.Sprint("the identity is ", resolved.Root)
-	if instance, ok := resolved.Root.(Instance); ok && instance.LastResort {
-		cause = "no profile or sso-session is chosen"
-	}
-	return Resolved{}, token.ErrConfig.Errorf("there is no SSO login to use: %s", cause).
-		WithRemedy("pass --profile, --sso-session or --context; for a first login, pass --start-url and --sso-region")
-}
-
-func (r *resolver) usePortalOfProfile() (ok bool) {
-	var err error
-	if r.files, err = readFiles(r.memo, r.env, false); err != nil {
-		return false
-	}
-	p, err := r.profile(cmp.Or(r.cfg.Profile, r.env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), defaultProfile))
-	if err != nil || p.hasSSORole() || r.resolveNetwork(p) != nil {
-		return false
-	}
-	r.result.Root, _, err = r.ssoPortal(p)
-	return err == nil
-}
-
-// ResolveSSOSession is [ResolveSSOLogin] for a session from [NewSSOSession].
-func ResolveSSOSession(cfg Config, session SSO) (Resolved, error) {
-	r := newResolver(cfg, nil)
-	r.result.Root = session
-	err := r.resolveNetwork(profile{})
-	return r.result, err
-}
 
 // NewSSOSession returns the sso-session for a portal, and whether the config file has
 // it already. The name defaults to that of the portal's session, or else to the first
@@ -103,35 +32,37 @@ func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exist
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q is not the name of a region", region).
 			WithRemedy("give the region of your IAM Identity Center, such as eu-west-1")
 	}
-	r := &resolver{env: env}
-	if r.files, err = readFiles(nil, env, false); err != nil {
+	r, err := readAsCLI(nil, env)
+	if err != nil {
 		return SSO{}, false, err
 	}
-	names := r.files.ssoSessionNames()
+	names := sectionNames(r.configFile, ssoSessionKind)
 	if name == "" {
 		name = label[1]
+		probe := *r // a mistake in another session does not matter
 		for _, other := range names {
-			if old, _ := r.ssoSession(other); old.IsPortal(startURL) {
-				if name = other; other == label[1] {
+			if probe.ssoSession(other).IsPortal(startURL) {
+				name = other
+				if other == label[1] {
 					break
 				}
 			}
 		}
 	}
 	if slices.Contains(names, name) {
-		old, err := r.ssoSession(name)
-		if err == nil && (!old.IsPortal(startURL) || old.Region != region) {
-			err = token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
-				WithRemedy("choose another name with --sso-session, or edit %s", ConfigPath(env))
+		old := r.ssoSession(name)
+		if !old.IsPortal(startURL) || old.Region != region {
+			r.fail(token.ErrConfig.Errorf("the sso-session %q already exists, for %s in %s", name, old.StartURL, old.Region).
+				WithRemedy("choose another name with --sso-session, or edit %s", r.configFile.Path))
 		}
-		return old, true, err
+		return old, true, r.err
 	}
 	if !regexp.MustCompile(`^\w[\w.@+-]{0,63}$`).MatchString(name) {
 		return SSO{}, false, token.ErrConfig.Errorf("%.100q cannot name a new sso-session", name).
 			WithRemedy("pass --sso-session with up to 64 letters, digits and _.@+-")
 	}
-	path, err := r.ssoTokenFile(name)
-	return SSO{Session: name, StartURL: startURL, Region: region, TokenFile: path, Renewable: true}, false, err
+	session := r.newSSO(name, startURL, region, nil)
+	return session, false, r.err
 }
 
 // cleanStartURL drops what a browser's address bar adds, such as "/#/?tab=accounts".
@@ -144,22 +75,21 @@ func cleanStartURL(text string) string {
 // SetSSORegion writes the region of s on the lines of the config file that give that
 // login's region, as the AWS CLI does when a portal has moved.
 func SetSSORegion(env environ.Env, s SSO) error {
-	path := ConfigPath(env)
-	f, filesErr := readFiles(nil, env, false)
+	r, filesErr := readAsCLI(nil, env)
+	path := r.configFile.Path
 	data, err := os.ReadFile(path)
 	if err = cmp.Or(filesErr, err); err == nil {
-		text := safefile.DecodeText(data)
-		lines := strings.SplitAfter(text, "\n")
-		session, _ := findSection(f.config, nameOfKind("sso-session"), s.Session)
-		settings := []setting{session.get("sso_region")}
-		for _, name := range f.profileNames() {
-			if p, _ := f.profile(name); p.usesLogin(s) {
-				settings = append(settings, p.config.get("sso_region"))
+		lines := strings.SplitAfter(safefile.DecodeText(data), "\n")
+		replaceIn := func(section ini.Settings) {
+			if old := section.Get("sso_region"); old.Set && old.Line <= len(lines) {
+				lines[old.Line-1] = strings.Replace(lines[old.Line-1], old.Text, s.Region, 1)
 			}
 		}
-		for _, old := range settings {
-			if old.set && old.line <= len(lines) {
-				lines[old.line-1] = strings.Replace(lines[old.line-1], old.text, s.Region, 1)
+		session, _, _ := r.section(r.configFile, ssoSessionKind, s.Session)
+		replaceIn(session)
+		for _, name := range r.profileNames() {
+			if p := r.profile(name); p.usesLogin(s) {
+				replaceIn(p.config)
 			}
 		}
 		mark, encode := safefile.Encoding(data)
@@ -172,24 +102,21 @@ func SetSSORegion(env environ.Env, s SSO) error {
 }
 
 func (p profile) usesLogin(s SSO) bool {
-	return p.get("sso_session").or(p.get("sso_start_url")).text == cmp.Or(s.Session, s.StartURL)
+	return p.get("sso_session").Or(p.get("sso_start_url")).Text == cmp.Or(s.Session, s.StartURL)
 }
 
 // RolesFromLogin returns the ARNs of the roles that profiles assume with credentials
 // from the login of s, or from a helper, which may use that login too.
 func RolesFromLogin(env environ.Env, s SSO) (arns []string) {
-	f, err := readFiles(nil, env, false)
-	if err != nil {
-		return nil
-	}
-	for _, name := range f.profileNames() {
-		p, _ := f.profile(name)
+	r, _ := readAsCLI(nil, env) // a broken file has no profiles
+	for _, name := range r.profileNames() {
+		p := r.profile(name)
 		role := p.get("role_arn")
 		for i := 0; i < MaxRoles && p.has("source_profile"); i++ {
-			p, _ = f.profile(p.get("source_profile").text)
+			p = r.profile(p.get("source_profile").Text)
 		}
-		if role.set && (p.usesLogin(s) || p.has("credential_process")) {
-			arns = append(arns, role.text)
+		if role.Set && (p.usesLogin(s) || p.has("credential_process")) {
+			arns = append(arns, role.Text)
 		}
 	}
 	return arns

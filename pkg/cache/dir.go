@@ -55,9 +55,9 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := d.read(fileID(key), format2)
+	e, found := readEntry(d.file(fileID(key), entrySuffix), format2)
 	if !found {
-		e, found = d.read(key, format1)
+		e, found = readEntry(d.file(key, entrySuffix), format1)
 		return e, found, nil
 	}
 	value, err := cipherFor(key).Open(nil, nil, []byte(e.Token.Value), nil)
@@ -94,7 +94,7 @@ func (d *Dir) write(file string, data []byte) error {
 	if err := safefile.MakePrivateDir(d.path); err != nil {
 		return err
 	}
-	d.gc(time.Now())
+	d.gc()
 	return safefile.Write(file, data, 0o600)
 }
 
@@ -120,11 +120,32 @@ func (d *Dir) check() (exists bool, err error) {
 	return err == nil, err
 }
 
-// read returns an entry as it is stored. It treats a file that it cannot read as
+// dirNotes keeps each note in a file of its own.
+type dirNotes struct{ *Dir }
+
+func (d dirNotes) Load(key token.Key) (note wait.Note) {
+	if exists, _ := d.check(); exists {
+		data, _ := safefile.Read(d.file(fileID(key), noteSuffix), maxEntrySize)
+		_ = json.Unmarshal(data, &note)
+	}
+	return note
+}
+
+func (d dirNotes) Save(key token.Key, note wait.Note) {
+	if data, err := json.Marshal(note); err == nil {
+		_ = d.write(d.file(fileID(key), noteSuffix), data)
+	}
+}
+
+// readEntry returns an entry as it is stored. It treats a file that it cannot read as
 // absent, so that Save repairs it.
-func (d *Dir) read(id token.Key, formats ...string) (e Entry, found bool) {
-	data, err := safefile.Read(d.file(id, entrySuffix), maxEntrySize)
-	if err != nil || e.unmarshal(data, formats...) != nil || e.Token.Key != id {
+func readEntry(path string, formats ...string) (e Entry, found bool) {
+	id, isEntry := strings.CutSuffix(filepath.Base(path), entrySuffix)
+	if !isEntry {
+		return Entry{}, false
+	}
+	data, err := safefile.Read(path, maxEntrySize)
+	if err != nil || e.unmarshal(data, formats...) != nil || e.Token.Key.String() != id {
 		return Entry{}, false
 	}
 	return e, true
@@ -229,7 +250,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if e, ok := d.read(file.id, format1, format2); ok && file.isEntry {
+		if e, ok := readEntry(file, format1, format2); ok {
 			e.Token.Key, e.Token.Value = token.Key{}, ""
 			entries = append(entries, e)
 		}
@@ -247,11 +268,11 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		if !file.isEntry {
-			_ = os.Remove(file.path) // it may be in use, and holds no entry
+		if filepath.Ext(file) != entrySuffix {
+			_ = os.Remove(file) // it may be in use, and holds no entry
 			continue
 		}
-		switch failure := safefile.Remove(file.path); {
+		switch failure := safefile.Remove(file); {
 		case errors.Is(failure, fs.ErrNotExist):
 		case failure == nil:
 			removed++
@@ -264,48 +285,40 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 
 // gc removes a sample of the expired and stale files. It races with other
 // writers, and at worst causes a cache miss.
-func (d *Dir) gc(now time.Time) {
+func (d *Dir) gc() {
 	files, _ := d.ownFiles()
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, file := range files[:min(len(files), gcSample)] {
-		if d.isExpired(file, now) {
-			_ = os.Remove(file.path)
+		if isExpired(file) {
+			_ = os.Remove(file)
 		}
 	}
 }
 
-func (d *Dir) isExpired(file ownFile, now time.Time) bool {
-	if e, ok := d.read(file.id, format1, format2); ok && file.isEntry {
-		return e.Token.Expiry.Before(now)
+func isExpired(file string) bool {
+	if e, ok := readEntry(file, format1, format2); ok {
+		return e.Token.Expiry.Before(time.Now())
 	}
-	info, err := os.Lstat(file.path)
-	return err == nil && now.Sub(info.ModTime()) > staleAge
-}
-
-type ownFile struct {
-	path    string
-	id      token.Key
-	isEntry bool // rather than a lock, a note, or an entry that is still being written
+	info, err := os.Lstat(file)
+	return err == nil && time.Since(info.ModTime()) > staleAge
 }
 
 // ownFiles lists the files that are named as ours are. Users may point the
 // store at a directory that holds other things.
-func (d *Dir) ownFiles() ([]ownFile, error) {
+func (d *Dir) ownFiles() (files []string, _ error) {
 	if exists, err := d.check(); !exists {
 		return nil, err
 	}
 	listing, err := os.ReadDir(d.path)
-	var files []ownFile
 	for _, item := range listing {
 		stem, _, _ := strings.Cut(item.Name(), ".")
-		id, ok := parseKey(stem)
-		if !ok || !item.Type().IsRegular() {
+		if _, ok := parseKey(stem); !ok || !item.Type().IsRegular() {
 			continue
 		}
 		// Temporary files and fallback locks add a number to the name.
-		switch suffix := item.Name()[len(stem):]; strings.TrimRight(suffix, "0123456789") {
+		switch strings.TrimRight(item.Name()[len(stem):], "0123456789") {
 		case entrySuffix, entrySuffix + safefile.TempMark, noteSuffix, noteSuffix + safefile.TempMark, lockSuffix, lockSuffix + ".":
-			files = append(files, ownFile{filepath.Join(d.path, item.Name()), id, suffix == entrySuffix})
+			files = append(files, filepath.Join(d.path, item.Name()))
 		}
 	}
 	return files, err

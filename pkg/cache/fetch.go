@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -11,43 +12,100 @@ import (
 )
 
 // A fetch gets a token when the one in memory will not do: from the store, or
-// else from the source. One caller leads it, and the others wait until it is done.
+// else from the source.
 type fetch struct {
 	*Source
-	want fetchOptions
+
+	// These say which cached tokens to refuse. With neither, any fresh one will do.
+	rejected *token.Token
+	always   bool
 
 	store  Store // nil once it has proved unreadable
 	warned bool
 
 	key     token.Key
 	current *cachedToken // the newest token known for key, however old
-
-	done      chan struct{}
-	result    *cachedToken
-	err       error
-	abandoned bool // err may be due to the leader's context, and so must not fail the others
 }
 
-func (f *fetch) run(ctx context.Context) (_ *cachedToken, abandoned bool, _ error) {
-	if cached := f.cached.Load(); f.want.accepts(cached, f.now()) {
-		f.hit(cached)
-		return cached, false, nil
+func (f *fetch) forced() bool      { return f.always || f.rejected != nil }
+func (f *fetch) shared() bool      { return f.store != nil && !f.key.IsZero() }
+func (f *fetch) hasFallback() bool { return !f.forced() && f.current.usable(f.now()) }
+
+func (f *fetch) accepts(c *cachedToken) bool {
+	now := f.now()
+	if f.always || !c.fresh(now) {
+		return false
 	}
-	if found, err := f.lookUp(ctx); found || err != nil {
-		return f.current, false, err
+	return f.rejected == nil || f.rejected.Value != c.Token.Value || c.justRenewed(now)
+}
+
+// run has concurrent callers take turns, each under its own context. Those that wait
+// then find the token of the first, or its failure. A fetch that [wait.Lingers] goes
+// on past the deadline, so that the next caller has the token.
+func (f *fetch) run(ctx context.Context) (token.Token, error) {
+	earlier := f.failure.Load()
+	if !f.turn.TryAcquire(1) {
+		if cached := f.cached.Load(); !f.forced() && cached.usable(f.now()) {
+			return f.hit(cached), nil
+		}
+		if f.turn.Acquire(ctx, 1) != nil {
+			return token.Token{}, waitError(ctx)
+		}
+	}
+	takeTurn := func() (token.Token, error) {
+		defer f.turn.Release(1)
+		if failure := f.failure.Load(); failure != earlier {
+			return token.Token{}, *failure
+		}
+		return f.get(ctx)
+	}
+	if !wait.Lingers(ctx) {
+		return takeTurn()
+	}
+	t, err := wait.Call(ctx, takeTurn)
+	if err != nil && ctx.Err() != nil {
+		err = waitError(ctx)
+	}
+	return t, err
+}
+
+// waitError is the error for a context that ended while waiting for a fetch.
+func waitError(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return token.ErrUnreachable.Errorf("timed out while the token was still being fetched: %w", ctx.Err()).
+		WithRemedy("answer any prompt and try again, or allow a longer timeout")
+}
+
+func (f *fetch) get(ctx context.Context) (t token.Token, err error) {
+	if cached := f.cached.Load(); f.accepts(cached) {
+		return f.hit(cached), nil
+	}
+	f.store = f.opts.Store
+	if t, found, err := f.lookUp(ctx); found || err != nil {
+		return t, f.share(ctx, err)
 	}
 	if f.hasFallback() {
 		brief, cancel := withFallbackTimeout(ctx)
 		defer cancel()
 		// If the old token has expired meanwhile, the rest of the caller's time is needed.
-		if c, err := f.lockAndMint(brief); err == nil || brief.Err() == nil || ctx.Err() != nil {
-			return c, ctx.Err() != nil, err
+		if t, err = f.lockAndMint(brief); err == nil || brief.Err() == nil || ctx.Err() != nil {
+			return t, f.share(ctx, err)
 		}
 	}
 	ctx, cancel := wait.Lingering(ctx)
 	defer cancel()
-	c, err := f.lockAndMint(ctx)
-	return c, ctx.Err() != nil, err
+	t, err = f.lockAndMint(ctx)
+	return t, f.share(ctx, err)
+}
+
+// share fails the waiting callers with err too, unless it may be due to this one's context.
+func (f *fetch) share(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
+		f.failure.Store(&err)
+	}
+	return err
 }
 
 // withFallbackTimeout leaves the caller time to use the old token if the cloud hangs.
@@ -61,7 +119,7 @@ func withFallbackTimeout(ctx context.Context) (context.Context, context.CancelFu
 	return ctx, func() { cancel(); cancelSoft() }
 }
 
-func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
+func (f *fetch) lockAndMint(ctx context.Context) (token.Token, error) {
 	if !f.shared() {
 		return f.mint(ctx)
 	}
@@ -71,12 +129,12 @@ func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
 	defer unlock()
 	// The previous lock holder has probably minted, and may have changed the key by
 	// renewing a login.
-	if found, err := f.lookUp(ctx); found || err != nil {
-		return f.current, err
+	if t, found, err := f.lookUp(ctx); found || err != nil {
+		return t, err
 	}
 	if busy && f.hasFallback() && !isCancelled(ctx, ctx.Err()) {
-		f.hit(f.current)
-		return f.keep(f.current.withRefreshDelayed(f.now())), nil
+		f.keep(f.current.withRefreshDelayed(f.now()))
+		return f.hit(f.current), nil
 	}
 	if ctx.Err() != nil {
 		return f.fallBack(ctx, waitError(ctx), 0)
@@ -90,13 +148,11 @@ func (f *fetch) lockAndMint(ctx context.Context) (*cachedToken, error) {
 // lockedKey is the context key of the [token.Key] whose lock the caller holds.
 type lockedKey struct{}
 
-func (f *fetch) hasFallback() bool { return !f.want.forced() && f.current.usable(f.now()) }
-
-// lookUp finds the current token, and reports whether the caller accepts it.
-func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
+// lookUp finds the current token, and returns it if the caller accepts it.
+func (f *fetch) lookUp(ctx context.Context) (t token.Token, found bool, err error) {
 	if f.key, err = f.src.Key(); err != nil {
 		f.emit(EventError, "", 0, err)
-		return false, err
+		return t, false, err
 	}
 	if ctx.Value(lockedKey{}) == f.key {
 		f.store = nil // an outer cache holds this key's lock, and will store the token
@@ -106,21 +162,18 @@ func (f *fetch) lookUp(ctx context.Context) (found bool, err error) {
 	}
 	f.current = f.cached.Load()
 	if stored := f.load(ctx); stored != nil && (!f.current.usable(f.now()) || !stored.Minted.Before(f.current.Minted)) {
-		f.current = f.keep(stored)
+		f.keep(stored)
 	}
-	if !f.want.accepts(f.current, f.now()) {
-		return false, nil
+	if !f.accepts(f.current) {
+		return t, false, nil
 	}
 	f.opts.Logger.DebugContext(ctx, "cache hit", "for", f.current.Token.Subject, "expires", f.current.Token.Expiry)
-	f.hit(f.current)
-	return true, nil
+	return f.hit(f.current), true, nil
 }
 
-func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
-	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.want.forced())
+func (f *fetch) mint(ctx context.Context) (t token.Token, err error) {
+	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.forced())
 	start := time.Now()
-	var t token.Token
-	var err error
 	wait.AgainIfSuspended(f.now, func() time.Time {
 		t, err = f.callSource(ctx)
 		return t.Expiry
@@ -136,11 +189,8 @@ func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 
 	t.Expiry = wallClock(t.Expiry)
 	entry := Entry{Token: t, Minted: now}
-	if f.want.rejected != nil {
+	if f.rejected != nil {
 		entry.Renewed = now
-	}
-	if !t.Key.IsZero() {
-		f.key = t.Key
 	}
 	f.save(ctx, entry)
 
@@ -149,16 +199,18 @@ func (f *fetch) mint(ctx context.Context) (*cachedToken, error) {
 		kind = EventRefresh
 	}
 	f.emit(kind, t.Subject, took, nil)
-	return f.keep(newCachedToken(entry)), nil
+	f.key = cmp.Or(t.Key, f.key)
+	f.keep(newCachedToken(entry))
+	return t, nil
 }
 
 func (f *fetch) callSource(ctx context.Context) (token.Token, error) {
 	renewer, ok := f.src.(token.Renewer)
 	switch {
-	case !ok || !f.want.forced():
+	case !ok || !f.forced():
 		return f.src.Token(ctx)
-	case f.want.rejected != nil:
-		return renewer.Renew(ctx, *f.want.rejected)
+	case f.rejected != nil:
+		return renewer.Renew(ctx, *f.rejected)
 	case f.current != nil:
 		return renewer.Renew(ctx, f.current.Token)
 	}
@@ -178,26 +230,28 @@ func checkValid(t token.Token, now time.Time) error {
 }
 
 // fallBack returns the current token if the caller can use it, or else err.
-func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (*cachedToken, error) {
+func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (token.Token, error) {
 	now := f.now()
 	if !f.current.usable(now) || isCancelled(ctx, err) {
 		f.emit(EventError, "", took, err)
-		return nil, err
+		return token.Token{}, err
 	}
-	f.emit(EventError, f.current.Token.Subject, took, err)
-	if f.want.rejected != nil {
+	old := *f.current
+	f.emit(EventError, old.Token.Subject, took, err)
+	if f.rejected != nil {
 		// An attempt that failed or timed out counts towards the rate limit too.
-		tried := *f.current
-		tried.Renewed = now
-		f.save(context.WithoutCancel(ctx), f.keep(&tried).Entry)
+		old.Renewed = now
+		f.keep(&old)
+		f.save(context.WithoutCancel(ctx), old.Entry)
 	}
-	if f.want.forced() {
-		return nil, err
+	if f.forced() {
+		return token.Token{}, err
 	}
 
 	f.opts.Logger.WarnContext(ctx, "could not refresh, so using what is still valid",
-		"for", f.current.Token.Subject, "expires", f.current.Token.Expiry, "error", wait.Explain(ctx, err))
-	return f.keep(f.current.withRefreshDelayed(now)), nil
+		"for", old.Token.Subject, "expires", old.Token.Expiry, "error", wait.Explain(ctx, err))
+	f.keep(old.withRefreshDelayed(now))
+	return old.Token, nil
 }
 
 // isCancelled reports whether err is the caller's cancellation, and not a fallback timeout.
@@ -205,14 +259,12 @@ func isCancelled(ctx context.Context, err error) bool {
 	return errors.Is(wait.Explain(ctx, err), context.Canceled)
 }
 
-// keep makes c the token in memory.
-func (f *fetch) keep(c *cachedToken) *cachedToken {
+// keep makes c the current token, and the one in memory.
+func (f *fetch) keep(c *cachedToken) {
+	f.current = c
 	f.cachedKey = f.key
 	f.cached.Store(c)
-	return c
 }
-
-func (f *fetch) shared() bool { return f.store != nil && !f.key.IsZero() }
 
 func (f *fetch) load(ctx context.Context) *cachedToken {
 	if !f.shared() {

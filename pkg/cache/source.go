@@ -3,13 +3,13 @@ package cache
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -38,12 +38,11 @@ type Source struct {
 	src  token.Source
 	opts Options
 
-	cached atomic.Pointer[cachedToken]
+	cached  atomic.Pointer[cachedToken]
+	failure atomic.Pointer[error] // the latest, for the callers that were waiting then
 
-	mu       sync.Mutex
-	inflight *fetch // the one in progress, or nil
-
-	cachedKey token.Key // the identity of cached; only the fetch in progress uses it
+	turn      *semaphore.Weighted // held by the fetch in progress
+	cachedKey token.Key           // the identity of cached; only that fetch uses it
 }
 
 var _ token.Renewer = (*Source)(nil)
@@ -54,7 +53,7 @@ func New(src token.Source, opts Options) *Source {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	return &Source{src: src, opts: opts}
+	return &Source{src: src, opts: opts, turn: semaphore.NewWeighted(1)}
 }
 
 // Key returns the key of the wrapped source.
@@ -68,41 +67,29 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 	if cached := s.cached.Load(); cached.fresh(s.now()) {
 		return s.hit(cached), nil
 	}
-	return s.fetchOnce(ctx, fetchOptions{})
+	return (&fetch{Source: s}).run(ctx)
 }
 
 // Renew returns a token to use in place of one that a server has rejected. For
 // one key it mints at most once in 30 seconds; in between, it may return the
 // rejected token, and then a retry is of no use.
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return s.fetchOnce(ctx, fetchOptions{rejected: &rejected})
+	return (&fetch{Source: s, rejected: &rejected}).run(ctx)
 }
 
 // Refresh mints and stores a token, however fresh the current one is.
 func (s *Source) Refresh(ctx context.Context) (token.Token, error) {
-	return s.fetchOnce(ctx, fetchOptions{always: true})
+	return (&fetch{Source: s, always: true}).run(ctx)
 }
+
+// Format prints the wrapped source's type, and never a token or its settings.
+func (s *Source) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "cache.Source{%T}", s.src) }
 
 func (s *Source) now() time.Time { return wallClock(s.opts.Now()) }
 
 func (s *Source) hit(c *cachedToken) token.Token {
 	s.emit(EventHit, c.Token.Subject, 0, nil)
 	return c.Token
-}
-
-// fetchOptions says which cached tokens to refuse. The zero value accepts any fresh one.
-type fetchOptions struct {
-	rejected *token.Token
-	always   bool
-}
-
-func (want fetchOptions) forced() bool { return want.always || want.rejected != nil }
-
-func (want fetchOptions) accepts(c *cachedToken, now time.Time) bool {
-	if want.always || !c.fresh(now) {
-		return false
-	}
-	return want.rejected == nil || want.rejected.Value != c.Token.Value || c.justRenewed(now)
 }
 
 // An EventKind says what a call led to. It suits a metric's label.
@@ -134,75 +121,6 @@ func (s *Source) emit(kind EventKind, subject string, took time.Duration, err er
 	if s.opts.OnEvent != nil {
 		s.opts.OnEvent(Event{Kind: kind, Subject: subject, Duration: took, Err: err})
 	}
-}
-
-// fetchOnce lets concurrent callers share one fetch. The first caller fetches, under its
-// own context; if that ends first, one of those waiting takes over. A fetch that
-// [wait.Lingers] goes on past the deadline, so that the next caller has the token.
-func (s *Source) fetchOnce(ctx context.Context, want fetchOptions) (token.Token, error) {
-	for {
-		f, leader := s.join(want)
-		switch cached := s.cached.Load(); {
-		case leader && !wait.Lingers(ctx):
-			f.lead(ctx)
-			return f.token()
-		case leader:
-			// The outcome is in f, and is waited for below.
-			_, _ = wait.Call(ctx, func() (*fetch, error) {
-				f.lead(ctx)
-				return f, nil
-			})
-		case !want.forced() && cached.usable(s.now()):
-			return s.hit(cached), nil
-		}
-		select {
-		case <-ctx.Done():
-			return token.Token{}, waitError(ctx)
-		case <-f.done:
-		}
-		switch {
-		case leader || f.err != nil && !f.abandoned:
-			return f.token()
-		case want.accepts(f.result, s.now()):
-			return s.hit(f.result), nil
-		}
-	}
-}
-
-func (f *fetch) token() (token.Token, error) {
-	if f.err != nil {
-		return token.Token{}, f.err
-	}
-	return f.result.Token, nil
-}
-
-func (s *Source) join(want fetchOptions) (f *fetch, leader bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.inflight != nil {
-		return s.inflight, false
-	}
-	s.inflight = &fetch{Source: s, want: want, store: s.opts.Store, done: make(chan struct{})}
-	return s.inflight, true
-}
-
-func (f *fetch) lead(ctx context.Context) {
-	defer func() {
-		f.mu.Lock()
-		f.inflight = nil
-		f.mu.Unlock()
-		close(f.done)
-	}()
-	f.result, f.abandoned, f.err = f.run(ctx)
-}
-
-// waitError is the error for a context that ended while waiting for a fetch.
-func waitError(ctx context.Context) error {
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err()
-	}
-	return token.ErrUnreachable.Errorf("timed out while the token was still being fetched: %w", ctx.Err()).
-		WithRemedy("answer any prompt and try again, or allow a longer timeout")
 }
 
 const (

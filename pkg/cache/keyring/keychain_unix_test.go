@@ -34,7 +34,7 @@ func TestNoItemIsAddedWithoutADefaultKeychain(t *testing.T) {
 	}
 
 	// Called directly, since a busy machine may take over a second to start the script.
-	if item, err := withSecurity(`echo login.keychain-db`).key.ring.get("default"); item != "" || err != nil {
+	if item, err := withSecurity(`echo login.keychain-db`).ring.get("default"); item != "" || err != nil {
 		t.Errorf("with a default keychain: %q, %v", item, err)
 	}
 }

@@ -1,9 +1,12 @@
 package yamledit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -77,34 +80,34 @@ func (d *Document) Apply(changes ...Change) error {
 // check refuses a change that would reach another entry through an alias, or
 // lose what an alias stands for.
 func (c Change) check() error {
-	if c.in.inherits() {
-		return errShared(c.in)
-	}
 	for n := c.in; n != nil; n = n.parent {
-		if n.aliased {
-			return errShared(n)
+		if n.doc.aliased[n.yaml] || n == c.in && n.inherits() {
+			return errShared(n.yaml)
 		}
 	}
 	if c.old == nil {
 		return nil
 	}
-	return c.old.checkUnshared()
+	return c.in.doc.checkUnshared(c.old.yaml)
 }
 
 // inherits reports whether n has members that are written elsewhere.
 func (n *Node) inherits() bool { return n.is(yaml.AliasNode) || n.Get("<<") != nil }
 
-func (n *Node) checkUnshared() (err error) {
-	n.walk(func(inner *Node) {
-		if err == nil && (inner.aliased || inner.is(yaml.AliasNode)) {
-			err = errShared(inner)
+func (d *Document) checkUnshared(n *yaml.Node) error {
+	if d.aliased[n] || n.Kind == yaml.AliasNode {
+		return errShared(n)
+	}
+	for _, inner := range n.Content {
+		if err := d.checkUnshared(inner); err != nil {
+			return err
 		}
-	})
-	return err
+	}
+	return nil
 }
 
-func errShared(n *Node) error {
-	return fmt.Errorf("line %d shares text with another place through a YAML anchor, alias or merge key", n.yaml.Line)
+func errShared(n *yaml.Node) error {
+	return fmt.Errorf("line %d shares text with another place through a YAML anchor, alias or merge key", n.Line)
 }
 
 // intendedData is what client-go should read at n once the changes are made.
@@ -138,14 +141,14 @@ func (n *Node) intendedFields() map[string]any {
 	fields := make(map[string]any, len(old))
 	maps.Copy(fields, old)
 	for _, member := range n.members {
-		switch key := member.key.yaml.Value; {
+		switch {
 		case member.removed():
-			delete(fields, key)
+			delete(fields, member.key)
 		case member.change != nil:
-			delete(fields, key)
+			delete(fields, member.key)
 			fields[member.change.field.Key] = member.intendedData()
 		case member.dirty:
-			fields[key] = member.intendedData()
+			fields[member.key] = member.intendedData()
 		}
 	}
 	for _, change := range n.added {
@@ -155,3 +158,53 @@ func (n *Node) intendedFields() map[string]any {
 }
 
 func (n *Node) removed() bool { return n.change != nil && n.change.field.Value == nil }
+
+// Fragment returns the exact text of n and its key, as a YAML document of its
+// own: indented as it was, or in braces if it comes from a flow mapping.
+func (n *Node) Fragment() (string, error) {
+	if err := n.doc.checkUnshared(n.yaml); err != nil {
+		return "", err
+	}
+	before, after := n.parent.fragmentDelimiters()
+	fragment := before + n.doc.text[n.start:n.end] + after
+	if field, err := ParseFragment(fragment); err != nil || !reflect.DeepEqual(field.Value.data(), n.data) {
+		return "", ErrLayout
+	}
+	return fragment, nil
+}
+
+// ParseFragment reads the result of [Node.Fragment].
+func ParseFragment(fragment string) (Field, error) {
+	data, err := readData([]byte(fragment + "\n"))
+	fields, _ := valueOf(data).(Map)
+	if err != nil || len(fields) != 1 {
+		return Field{}, errors.New("the saved text is not one YAML field")
+	}
+	return fields[0], nil
+}
+
+// Restore returns the change that puts field, parsed from fragment, in the place
+// of key in mapping n. The fragment's own text is used unless the document has
+// been reformatted since, in which case field is written in the present style.
+func (n *Node) Restore(key string, field Field, fragment string) Change {
+	return Change{in: n, old: n.Get(key), field: field, fragment: fragment}
+}
+
+func (n *Node) fragmentDelimiters() (before, after string) {
+	if n.isFlow() {
+		return "{", "}"
+	}
+	indent, _ := n.indent()
+	return indent, ""
+}
+
+// verbatim returns the text of c's fragment, if it fits the surrounding layout and has every
+// comment that is there now.
+func (c Change) verbatim(comments []string) (string, bool) {
+	before, after := c.in.fragmentDelimiters()
+	text, framed := strings.CutPrefix(c.fragment, before)
+	text = strings.TrimSuffix(text, after)
+	lost := func(comment string) bool { return !strings.Contains(text, comment) }
+	return text, framed && text != "" && text[0] != ' ' && text[0] != '{' &&
+		c.in.doc.style.allowsBreaksOf(text) && !slices.ContainsFunc(comments, lost)
+}

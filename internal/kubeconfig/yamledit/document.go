@@ -1,7 +1,7 @@
 // Package yamledit changes a YAML or JSON document by splicing its own text, so
 // that every byte outside the changed members stays as it was.
 //
-// The YAML library finds where nodes start, and this package where they end.
+// The YAML library finds the nodes, and this package where each is written.
 // Neither is trusted: [Document.Bytes] reads the result as client-go would, and
 // returns it only if it holds the intended changes and no other.
 package yamledit
@@ -12,8 +12,6 @@ import (
 	"errors"
 	"reflect"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
@@ -29,29 +27,25 @@ type Document struct {
 	original []byte
 	text     string // in UTF-8, with no byte order mark
 	root     *Node
+	aliased  map[*yaml.Node]bool // the nodes that an alias repeats elsewhere
 	style    style
 }
 
 // Parse reads a document that is a mapping, or empty. Its errors quote nothing.
 func Parse(original []byte) (*Document, error) {
-	text := safefile.DecodeText(original)
-	d := &Document{original: original, text: text}
+	d := &Document{original: original, text: safefile.DecodeText(original), aliased: map[*yaml.Node]bool{}}
 	data, err := readData(original)
 	var parsed yaml.Node
-	if err != nil || yaml.Unmarshal([]byte(text), &parsed) != nil || !bytes.Equal(d.encode(text), original) {
+	if err != nil || yaml.Unmarshal([]byte(d.text), &parsed) != nil || !bytes.Equal(d.encode(d.text), original) {
 		return nil, ErrLayout
 	}
 
-	switch data.(type) {
-	case nil:
-		d.root = &Node{doc: d, yaml: &yaml.Node{Kind: yaml.MappingNode}, start: len(text), data: map[string]any{}}
-	case map[string]any:
-		if len(parsed.Content) == 0 {
-			return nil, ErrLayout
-		}
-		d.root = newIndexer(d).index(parsed.Content[0], nil, data)
-	default:
-		return nil, errors.New("it is not a mapping")
+	d.root = &Node{doc: d, yaml: &yaml.Node{Kind: yaml.MappingNode}, data: data}
+	if data != nil && len(parsed.Content) > 0 {
+		d.root.yaml = parsed.Content[0]
+	}
+	if !d.root.is(yaml.MappingNode) || !d.scan() {
+		return nil, ErrLayout
 	}
 	d.style = detectStyle(d)
 	return d, nil
@@ -66,11 +60,7 @@ func (d *Document) Bytes() ([]byte, error) {
 	if !d.root.dirty {
 		return d.original, nil
 	}
-	text, ok := d.spliced()
-	if !ok {
-		return nil, ErrLayout
-	}
-	result := d.encode(text)
+	result := d.encode(d.spliced())
 	if got, err := readData(result); err != nil || !reflect.DeepEqual(got, d.root.intendedData()) {
 		return nil, ErrLayout
 	}
@@ -98,15 +88,17 @@ func (d *Document) encode(text string) []byte {
 // A Node is a value in a document. A nil Node is one that is missing, and can
 // still be read from.
 type Node struct {
-	doc      *Document
-	yaml     *yaml.Node
-	data     any // what client-go reads here, as encoding/json would hold it
-	start    int // offset in the text of its anchor or tag, or else of itself
-	parent   *Node
-	key      *Node   // if the parent is a mapping
-	previous *Node   // if the parent is a list
-	members  []*Node // a list's items, or a mapping's values
-	aliased  bool    // an alias repeats it elsewhere
+	doc     *Document
+	yaml    *yaml.Node
+	data    any // what client-go reads here, as encoding/json would hold it
+	parent  *Node
+	key     string  // if the parent is a mapping
+	members []*Node // a list's items, or a mapping's values
+
+	start      int      // the offset of its key or its dash, or else of itself
+	end        int      // the offset after its last character, and before any comment
+	membersEnd int      // the end of its last member, or else of its opening bracket
+	comments   []string // those between start and end
 
 	dirty  bool     // it, or something in it, has changed members
 	change *Change  // replaces or removes it
@@ -119,7 +111,7 @@ func (n *Node) Get(key string) *Node {
 		return nil
 	}
 	for _, member := range slices.Backward(n.members) {
-		if member.key.yaml.Value == key {
+		if member.key == key {
 			return member
 		}
 	}
@@ -154,62 +146,3 @@ func (n *Node) Value() Value {
 
 func (n *Node) is(kind yaml.Kind) bool { return n != nil && n.yaml.Kind == kind }
 func (n *Node) isFlow() bool           { return n.yaml.Style&yaml.FlowStyle != 0 }
-
-// An indexer turns the library's lines and columns into offsets. Nodes come in
-// the order of the text, so one pass is enough even for JSON on a single line.
-type indexer struct {
-	doc                  *Document
-	offset, line, column int
-	anchors              map[*yaml.Node]*Node
-}
-
-func newIndexer(d *Document) *indexer {
-	return &indexer{doc: d, line: 1, column: 1, anchors: map[*yaml.Node]*Node{}}
-}
-
-func (x *indexer) index(parsed *yaml.Node, parent *Node, data any) *Node {
-	n := &Node{doc: x.doc, yaml: parsed, data: data, parent: parent, start: x.seek(parsed.Line, parsed.Column)}
-	if parsed.Anchor != "" {
-		x.anchors[parsed] = n
-	}
-	if anchor := x.anchors[parsed.Alias]; anchor != nil {
-		anchor.aliased = true
-	}
-
-	switch parsed.Kind {
-	case yaml.MappingNode:
-		fields, _ := data.(map[string]any)
-		for pair := range slices.Chunk(parsed.Content, 2) {
-			key := x.index(pair[0], n, nil)
-			value := x.index(pair[1], n, fields[pair[0].Value])
-			value.key = key
-			n.members = append(n.members, value)
-		}
-	case yaml.SequenceNode:
-		items, _ := data.([]any)
-		for i, item := range parsed.Content {
-			var itemData any
-			if i < len(items) {
-				itemData = items[i]
-			}
-			n.members = append(n.members, x.index(item, n, itemData))
-			if i > 0 {
-				n.members[i].previous = n.members[i-1]
-			}
-		}
-	}
-	return n
-}
-
-func (x *indexer) seek(line, column int) int {
-	text := x.doc.text
-	for x.offset < len(text) && (x.line < line || (x.line == line && x.column < column)) {
-		r, size := utf8.DecodeRuneInString(text[x.offset:])
-		x.column++
-		if isBreak(r) && !strings.HasPrefix(text[x.offset:], "\r\n") {
-			x.line, x.column = x.line+1, 1
-		}
-		x.offset += size
-	}
-	return x.offset
-}

@@ -1,151 +1,258 @@
 package yamledit
 
 import (
+	"bytes"
 	"cmp"
-	"slices"
+	"encoding/json"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// A splice replaces the text from start to end.
-type splice struct {
-	start, end int
-	text       string
+// A splicer copies a document's text from start to end, and makes the changes on the way.
+type splicer struct {
+	*Document
+	out    strings.Builder
+	copied int // the offset up to which the text has been copied or replaced
 }
 
-// spliced returns the text with every change, or false if two of them overlap.
-func (d *Document) spliced() (string, bool) {
-	splices := d.root.appendSplices(nil)
-	// Stable, so that where two collections end together the inner is extended first.
-	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
-
-	var out strings.Builder
-	out.Grow(len(d.text))
-	at := 0
-	for _, s := range splices {
-		if s.start < at || s.end < s.start {
-			return "", false
-		}
-		out.WriteString(d.text[at:s.start])
-		out.WriteString(s.text)
-		at = s.end
-	}
-	out.WriteString(d.text[at:])
-	return out.String(), true
+func (d *Document) spliced() string {
+	s := splicer{Document: d}
+	s.changeMembers(d.root)
+	return s.out.String() + d.text[s.copied:]
 }
 
-// appendSplices makes removal the exact inverse of addition, so that undoing a
+func (s *splicer) replace(start, end int, text string) {
+	s.out.WriteString(s.text[s.copied:max(s.copied, start)])
+	s.out.WriteString(text)
+	s.copied = end
+}
+
+// changeMembers makes removal the exact inverse of addition, so that undoing a
 // change gives back the same bytes.
-func (n *Node) appendSplices(splices []splice) []splice {
+func (s *splicer) changeMembers(n *Node) {
 	anyKept := false
 	for i, member := range n.members {
 		switch {
 		case member.removed() && n.isFlow():
-			splices = append(splices, n.flowRemoval(i, anyKept)...)
+			// It takes with it the comma before, or else the one after.
+			if anyKept {
+				s.removeGap(n.members[i-1], member)
+			}
+			s.replace(member.start, member.end, "")
+			if !anyKept && i+1 < len(n.members) {
+				s.removeGap(member, n.members[i+1])
+			}
 		case member.removed():
-			splices = append(splices, member.blockRemoval())
+			s.removeLines(member)
 		case member.change != nil:
-			splices = append(splices, splice{member.memberStart(), member.end(), member.change.render()})
+			s.replace(member.start, member.end, member.change.render())
 		case member.dirty:
-			splices = member.appendSplices(splices)
+			s.changeMembers(member)
 		}
 		anyKept = anyKept || !member.removed()
 	}
+	if len(n.added) > 0 {
+		s.addMembers(n, anyKept)
+	}
+}
+
+// removeGap takes out what is between two members, or only the comma if there is a comment.
+func (s *splicer) removeGap(before, after *Node) {
+	start, end := before.end, after.start
+	if strings.Contains(s.text[start:end], "#") {
+		start = gapEnd(s.text, start)
+		end = min(end, start+len(","))
+	}
+	s.replace(start, end, "")
+}
+
+func (s *splicer) removeLines(n *Node) {
+	blanks, startsLine := indentBefore(s.text, n.start)
+	above, end := s.text[:n.start-len(blanks)], lineEnd(s.text, n.end)
+	if !startsLine || above == "" || strings.TrimSpace(s.text[n.end:end]) != "" {
+		s.replace(n.start, n.end, "") // the line stays, for its dash or comment
+		return
+	}
+	s.replace(len(strings.TrimSuffix(strings.TrimSuffix(above, "\n"), "\r")), end, "")
+}
+
+// addMembers starts each new member with its separator, rather than ending it
+// with one, which keeps a file that has no final line break as it is.
+func (s *splicer) addMembers(n *Node, anyKept bool) {
+	indent, ownLines := n.indent()
+	at, separator := lineEnd(s.text, n.membersEnd), s.style.newline+indent
 	switch {
-	case len(n.added) == 0:
-		return splices
+	case n.isFlow() && ownLines:
+		at, separator = n.membersEnd, ","+separator
 	case n.isFlow():
-		return append(splices, n.flowAddition(anyKept))
+		at, separator = n.membersEnd, ", "
 	}
-	return append(splices, n.blockAddition())
+	var text strings.Builder
+	for _, change := range n.added {
+		text.WriteString(separator + change.render())
+	}
+
+	added := text.String()
+	if n.isFlow() && !anyKept {
+		added = added[len(separator):]
+	}
+	if !n.isFlow() && len(n.members) == 0 { // an empty document
+		at, added = len(s.text), added+s.style.newline
+		if blanks, startsLine := indentBefore(s.text, at); startsLine && blanks == "" {
+			added = added[len(separator):]
+		}
+	}
+	s.replace(at, at, added)
 }
 
-// blockAddition starts each new member with a line break, rather than ending it
-// with one, which keeps a file that has no final one as it is.
-func (n *Node) blockAddition() splice {
-	text, newline := n.doc.text, n.doc.style.newline
-	separator := newline + n.blockIndent()
-	lines := strings.Join(n.renderAdded(), separator)
-	if len(n.members) > 0 {
-		at := lineEnd(text, n.membersEnd())
-		return splice{at, at, separator + lines}
+// render writes the new member, from its key or dash on. Comments inside the
+// member that it replaces move to just after the key.
+func (c Change) render() string {
+	var comments []string
+	if c.old != nil {
+		comments = c.old.comments
 	}
-	// Only an empty document is a block collection with no members.
-	if blanks, startsLine := indentBefore(text, len(text)); !startsLine || blanks != "" {
-		lines = newline + lines
+	if text, ok := c.verbatim(comments); ok {
+		return text
 	}
-	return splice{len(text), len(text), lines + newline}
-}
 
-func (n *Node) blockRemoval() splice {
-	text, start, end := n.doc.text, n.memberStart(), n.end()
-	blanks, startsLine := indentBefore(text, start)
-	lineStart := start - len(blanks)
-	if !startsLine || lineStart == 0 || strings.TrimSpace(text[end:lineEnd(text, end)]) != "" {
-		return splice{start, end, ""} // the line stays, for its dash or comment
-	}
-	above := strings.TrimSuffix(strings.TrimSuffix(text[:lineStart], "\n"), "\r")
-	return splice{len(above), lineEnd(text, end), ""}
-}
-
-func (n *Node) flowAddition(anyKept bool) splice {
-	separator := ", "
-	if indent, ownLines := n.flowIndent(); ownLines {
-		separator = "," + n.doc.style.newline + indent
-	}
-	members := strings.Join(n.renderAdded(), separator)
-	if anyKept {
-		members = separator + members
-	}
-	at := n.membersEnd()
-	return splice{at, at, members}
-}
-
-// flowRemoval takes out member i, and the comma before it or else the one after.
-func (n *Node) flowRemoval(i int, anyKeptBefore bool) []splice {
-	member := splice{n.members[i].memberStart(), n.members[i].end(), ""}
-	var gap splice
+	s, isList := c.in.doc.style, c.in.is(yaml.SequenceNode)
+	indent, ownLines := c.in.indent()
+	colon := ":" + s.afterColon(comments, indent+s.step, false)
 	switch {
-	case anyKeptBefore:
-		gap = splice{n.members[i-1].end(), member.start, ""}
-	case i+1 < len(n.members):
-		gap = splice{member.end, n.members[i+1].memberStart(), ""}
-	default:
-		return []splice{member}
+	case c.in.isFlow() && isList:
+		return s.flow(c.field.Value, indent, ownLines)
+	case c.in.isFlow():
+		return quote(c.field.Key) + colon + s.flow(c.field.Value, indent, ownLines)
+	case isList:
+		return s.block(List{c.field.Value}, indent)
+	case c.old != nil && c.old.isFlow() && len(c.old.members) > 0:
+		return scalar(c.field.Key) + colon + Inline(c.field.Value)
 	}
-	if text := n.doc.text; gap.start < gap.end && strings.Contains(text[gap.start:gap.end], "#") {
-		comma := skipSpaceAndComments(text, gap.start)
-		gap = splice{comma, min(len(text), comma+1), ""}
-	}
-	return []splice{member, gap}
+	return s.blockField(c.field, indent, comments)
 }
 
-func (n *Node) renderAdded() []string {
-	rendered := make([]string, len(n.added))
-	for i, change := range n.added {
-		rendered[i] = change.render()
-	}
-	return rendered
-}
-
-// blockIndent is the indentation of the members of a block collection.
-func (n *Node) blockIndent() string {
-	if len(n.members) == 0 {
-		return ""
-	}
-	if n.is(yaml.MappingNode) {
-		return strings.Repeat(" ", n.members[0].key.yaml.Column-1)
-	}
-	blanks, _ := indentBefore(n.doc.text, n.contentStart())
-	return blanks
-}
-
-// flowIndent is the indentation of the members of a flow collection, if they are on
-// lines of their own.
-func (n *Node) flowIndent() (indent string, ownLines bool) {
+// indent is the indentation of n's members, if they are on lines of their own.
+func (n *Node) indent() (indent string, ownLines bool) {
 	if len(n.members) == 0 {
 		return "", false
 	}
-	return indentBefore(n.doc.text, n.members[len(n.members)-1].memberStart())
+	start := n.members[len(n.members)-1].start
+	if n.isFlow() {
+		return indentBefore(n.doc.text, start)
+	}
+	// The dash of an outer list may be on the same line.
+	return strings.Repeat(" ", start-len(strings.TrimRight(n.doc.text[:start], " -"))), true
+}
+
+// A style is how a document is laid out, so that new text can match it.
+type style struct {
+	newline    string
+	lf, crlf   int    // how many lines end in each way
+	step       string // how far a mapping is indented under its key
+	listIndent string // the same for a list's dashes
+}
+
+// kubectlStyle applies wherever a document has no example to follow.
+var kubectlStyle = style{newline: "\n", step: "  "}
+
+// Format writes fields as a YAML document in kubectl's style.
+func Format(fields Map) string { return kubectlStyle.block(fields, "") + "\n" }
+
+func detectStyle(d *Document) style {
+	s := kubectlStyle
+	s.lf, s.crlf = countBreaks(d.text)
+	if s.crlf > s.lf {
+		s.newline = "\r\n"
+	} else if s.lf == 0 && strings.Contains(d.text, "\r") {
+		s.newline = "\r"
+	}
+
+	step, _ := d.root.firstIndentOf(yaml.MappingNode)
+	s.step = cmp.Or(step, s.step)
+	s.listIndent, _ = d.root.firstIndentOf(yaml.SequenceNode)
+	if indent, ownLines := d.root.indent(); d.root.isFlow() && ownLines {
+		s.step = indent
+	}
+	return s
+}
+
+// firstIndentOf says how far the first block collection of a kind within n is
+// indented under its key.
+func (n *Node) firstIndentOf(kind yaml.Kind) (indent string, found bool) {
+	for _, member := range n.members {
+		if n.is(yaml.MappingNode) && member.is(kind) && !member.isFlow() {
+			outer, _ := n.indent()
+			inner, _ := member.indent()
+			return strings.TrimPrefix(inner, outer), true
+		}
+		if indent, found := member.firstIndentOf(kind); found {
+			return indent, true
+		}
+	}
+	return "", false
+}
+
+func countBreaks(text string) (lf, crlf int) {
+	crlf = strings.Count(text, "\r\n")
+	return strings.Count(text, "\n") - crlf, crlf
+}
+
+func (s style) allowsBreaksOf(text string) bool {
+	lf, crlf := countBreaks(text)
+	return (lf == 0 || s.lf > 0 || s.crlf == 0) && (crlf == 0 || s.crlf > 0 || s.lf == 0)
+}
+
+// block writes v as YAML. Its first line is not indented.
+func (s style) block(v Value, indent string) string {
+	var lines []string
+	switch v := v.(type) {
+	case Text:
+		return scalar(string(v))
+	case List:
+		for _, item := range v {
+			lines = append(lines, "- "+s.block(item, indent+"  "))
+		}
+	case Map:
+		for _, field := range v.written() {
+			lines = append(lines, s.blockField(field, indent, nil))
+		}
+	}
+	if len(lines) == 0 {
+		return Inline(v)
+	}
+	return strings.Join(lines, s.newline+indent)
+}
+
+func (s style) blockField(field Field, indent string, comments []string) string {
+	items, _ := field.Value.(List)
+	fields, _ := field.Value.(Map)
+	inner := indent + s.step
+	if len(items) > 0 {
+		inner = indent + s.listIndent
+	}
+	below := len(items) > 0 || len(fields.written()) > 0
+	return scalar(field.Key) + ":" + s.afterColon(comments, inner, below) + s.block(field.Value, inner)
+}
+
+// afterColon is what goes before a value, which starts a line if it is below or follows comments.
+func (s style) afterColon(comments []string, indent string, below bool) string {
+	if len(comments) == 0 && !below {
+		return " "
+	}
+	text := s.newline + indent
+	for _, comment := range comments {
+		text += comment + s.newline + indent
+	}
+	return text
+}
+
+// flow writes v as JSON, on one line or with each member on its own.
+func (s style) flow(v Value, indent string, ownLines bool) string {
+	var lines bytes.Buffer
+	if !ownLines || json.Indent(&lines, []byte(Inline(v)), indent, s.step) != nil {
+		return Inline(v)
+	}
+	return strings.ReplaceAll(lines.String(), "\n", s.newline)
 }

@@ -2,11 +2,11 @@ package yamledit
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Value is something to write: a [Text], [Bool], [Number], [List] or [Map].
@@ -98,52 +98,54 @@ func valueOf(data any) Value {
 	return null{}
 }
 
-// Fragment returns the exact text of n and its key, as a YAML document of its
-// own: indented as it was, or in braces if it comes from a flow mapping.
-func (n *Node) Fragment() (string, error) {
-	if err := n.checkUnshared(); err != nil {
-		return "", err
+// Inline writes a value as JSON on one line, which is also right inside YAML.
+func Inline(v Value) string {
+	var members []string
+	switch v := v.(type) {
+	case Text:
+		return quote(string(v))
+	case Bool, Number:
+		return fmt.Sprint(v)
+	case List:
+		for _, item := range v {
+			members = append(members, Inline(item))
+		}
+		return "[" + strings.Join(members, ", ") + "]"
+	case Map:
+		for _, field := range v.written() {
+			members = append(members, quote(field.Key)+": "+Inline(field.Value))
+		}
+		return "{" + strings.Join(members, ", ") + "}"
 	}
-	start := n.memberStart()
-	before, after := n.parent.fragmentDelimiters()
-	fragment := before + n.doc.text[start:max(start, n.end())] + after
-	if field, err := ParseFragment(fragment); err != nil || !reflect.DeepEqual(field.Value.data(), n.data) {
-		return "", ErrLayout
-	}
-	return fragment, nil
+	return "null"
 }
 
-// ParseFragment reads the result of [Node.Fragment].
-func ParseFragment(fragment string) (Field, error) {
-	data, err := readData([]byte(fragment + "\n"))
-	fields, _ := valueOf(data).(Map)
-	if err != nil || len(fields) != 1 {
-		return Field{}, errors.New("the saved text is not one YAML field")
+// scalar leaves text unquoted only if YAML 1.1 and 1.2 both read it as text.
+func scalar(text string) string {
+	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ/"
+	const later = first + "0123456789-_.@:+=,"
+	switch strings.ToLower(text) {
+	case "y", "n", "yes", "no", "on", "off", "true", "false", "null":
+		return quote(text)
 	}
-	return fields[0], nil
-}
-
-// Restore returns the change that puts field, parsed from fragment, in the place
-// of key in mapping n. The fragment's own text is used unless the document has
-// been reformatted since, in which case field is written in the present style.
-func (n *Node) Restore(key string, field Field, fragment string) Change {
-	return Change{in: n, old: n.Get(key), field: field, fragment: fragment}
-}
-
-func (n *Node) fragmentDelimiters() (before, after string) {
-	if n.isFlow() {
-		return "{", "}"
+	if strings.IndexAny(strings.TrimPrefix(text, "--"), first) != 0 || strings.Trim(text, later) != "" || strings.HasSuffix(text, ":") {
+		return quote(text)
 	}
-	return n.blockIndent(), ""
+	return text
 }
 
-// verbatim returns the text of c's fragment, if it fits the surrounding layout and has every
-// comment that is there now.
-func (c Change) verbatim(comments []string) (string, bool) {
-	before, after := c.in.fragmentDelimiters()
-	text, framed := strings.CutPrefix(c.fragment, before)
-	text = strings.TrimSuffix(text, after)
-	lost := func(comment string) bool { return !strings.Contains(text, comment) }
-	return text, framed && text != "" && text[0] != ' ' && text[0] != '{' &&
-		c.in.doc.style.allowsBreaksOf(text) && !slices.ContainsFunc(comments, lost)
+// quote uses only the escapes that JSON and YAML share.
+func quote(text string) string {
+	out := []byte{'"'}
+	for _, r := range text {
+		switch i := strings.IndexRune("\"\\\n\r\t", r); {
+		case i >= 0:
+			out = append(out, '\\', `"\nrt`[i])
+		case r <= 0xffff && !unicode.IsPrint(r):
+			out = fmt.Appendf(out, `\u%04x`, r)
+		default:
+			out = append(out, string(r)...)
+		}
+	}
+	return string(append(out, '"'))
 }

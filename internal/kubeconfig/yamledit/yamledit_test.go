@@ -66,6 +66,8 @@ var layouts = []struct {
 	{"double quotes", `a: "x\" # y\\" # z`, setA, "a: new # z"},
 	{"single quotes", "a: 'it''s' # z\n", setA, "a: new # z\n"},
 	{"literal", "a: |\n  x\n\n  # y  \n# z\nb: 1\n", setA, "a: new\n# z\nb: 1\n"},
+	{"comment on a literal's first line", "a: | # why\n  x\nb: 1\n", setA, "a:\n  # why\n  new\nb: 1\n"},
+	{"directive and explicit key", "%YAML 1.1\n---\n? b\n: ! 1\na: old\n", setA, "%YAML 1.1\n---\n? b\n: ! 1\na: new\n"},
 	{"folded", "a: >-\n  x\n  y\nb: 1\n", setA, "a: new\nb: 1\n"},
 	{"nothing", "a: # why\nb: 1\n", setA, "a: new # why\nb: 1\n"},
 	{"tag and unused anchor", "a: !!str &x old\nb: 1\n", setA, "a: new\nb: 1\n"},

@@ -47,47 +47,81 @@ func lockUnlessStalled(ctx context.Context, path string) (unlock func(), err err
 	}
 	var lastBeat time.Time
 	lastChange := time.Now()
-	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
-		locked, err := lock.TryLock()
-		if err != nil {
-			return nil, err
+	err = Poll(ctx, func() (bool, error) {
+		if locked, err := lock.TryLock(); locked || err != nil {
+			return locked, err
 		}
-		if locked {
-			return hold(lock), nil
-		}
-
 		// Only changes count, so that the file system's clock does not matter.
 		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(lastBeat) {
 			lastBeat, lastChange = info.ModTime(), time.Now()
 		}
 		if time.Since(lastChange) > timeout {
-			return nil, errStalled
+			return false, errStalled
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(pause):
-		}
+		return false, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return hold(lock), nil
 }
 
 // hold keeps touching the lock file until the function that it returns is called.
 func hold(lock *flock.Flock) (unlock func()) {
-	release, released := make(chan struct{}), make(chan struct{})
+	release := make(chan struct{})
 	go func() {
-		defer close(released)
 		for {
 			_ = os.Chtimes(lock.Path(), time.Time{}, time.Now())
 			select {
 			case <-release:
-				_ = lock.Unlock()
 				return
 			case <-time.After(heartbeat):
 			}
 		}
 	}()
 	return func() {
-		close(release)
-		<-released
+		release <- struct{}{}
+		_ = lock.Unlock()
+	}
+}
+
+// LockExisting takes an advisory lock on a user's own file, and reports whether it
+// had to wait. Unlike [Lock], it creates and changes nothing, so it works on a
+// read-only disk, but it cannot tell that the holder has stalled.
+func LockExisting(ctx context.Context, path string) (unlock func(), waited bool, err error) {
+	err = Poll(ctx, func() (bool, error) {
+		f, err := openToLock(path)
+		if err != nil {
+			return false, err
+		}
+		locked, err := tryLock(f)
+		if locked && isAt(f, path) { // or the last holder has just replaced it
+			unlock = func() { _ = f.Close() }
+			return true, nil
+		}
+		_ = f.Close()
+		waited = waited || err == nil
+		return false, err
+	})
+	return unlock, waited, err
+}
+
+func isAt(f *os.File, path string) bool {
+	opened, err := f.Stat()
+	current, currentErr := os.Stat(path)
+	return err == nil && currentErr == nil && os.SameFile(opened, current)
+}
+
+// Poll calls try until it is done or fails, or until ctx ends.
+func Poll(ctx context.Context, try func() (done bool, err error)) error {
+	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+		if done, err := try(); done || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
 	}
 }

@@ -40,10 +40,8 @@ func Read(path string, limit int64) ([]byte, error) {
 	case !info.Mode().IsRegular() && path != os.DevNull:
 		return nil, token.ErrConfig.Errorf("%s is not a regular file", path).
 			WithRemedy("give the path of a file, not of a directory, pipe or device")
-	case info.Size() > limit:
-		return nil, tooLarge(path, limit)
 	}
-	return readAll(f, path, limit, info.Size())
+	return readAll(f, path, limit, min(info.Size(), limit))
 }
 
 // ReadAll reads r to its end, and refuses more than limit bytes. Errors call it name.
@@ -58,7 +56,8 @@ func readAll(r io.Reader, name string, limit, expected int64) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if n > limit {
-		return nil, tooLarge(name, limit)
+		return nil, token.ErrConfig.Errorf("%s is larger than the limit of %s", name, FormatSize(limit)).
+			WithRemedy("check that it is the input you meant")
 	}
 	return buf.Bytes(), nil
 }
@@ -72,11 +71,6 @@ func unreadable(name string, err error) error {
 	}
 	return token.ErrConfig.Errorf("cannot read %s: %w", name, err).
 		WithRemedy("check the path and its permissions")
-}
-
-func tooLarge(name string, limit int64) error {
-	return token.ErrConfig.Errorf("%s is larger than the limit of %s", name, FormatSize(limit)).
-		WithRemedy("check that it is the input you meant")
 }
 
 // FormatSize writes a size limit in the largest unit that divides it.
@@ -94,10 +88,7 @@ func FormatSize(n int64) string {
 // ReadText is [Read] followed by [DecodeText].
 func ReadText(path string, limit int64) (string, error) {
 	data, err := Read(path, limit)
-	if err != nil {
-		return "", err
-	}
-	return DecodeText(data), nil
+	return DecodeText(data), err
 }
 
 // DecodeText drops a byte order mark, and converts the UTF-16 that Windows

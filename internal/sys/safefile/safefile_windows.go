@@ -65,14 +65,16 @@ func createPrivate(op, path, flags string, create func(*uint16, *windows.Securit
 	return nil
 }
 
-// openToLock lets others delete the file, as a logout does. [os.Open] would not.
-func openToLock(path string) (*os.File, error) {
+func openToLock(path string) (*os.File, error) { return openShared(path, windows.GENERIC_READ) }
+
+// openShared lets others delete the file, as a logout does. [os.Open] would not.
+func openShared(path string, access uint32) (*os.File, error) {
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
 		return nil, err
 	}
-	handle, err := windows.CreateFile(name, windows.GENERIC_READ, share, nil, windows.OPEN_EXISTING, 0, 0)
+	handle, err := windows.CreateFile(name, access, share, nil, windows.OPEN_EXISTING, 0, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
 	}
@@ -153,25 +155,17 @@ func KeepOwner(path, old string) error {
 	if err != nil {
 		return fmt.Errorf("reading its permissions: %w", err)
 	}
-	if err := setAccessList(path, descriptor); err != nil {
+	f, err := openShared(path, windows.READ_CONTROL|windows.WRITE_DAC)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// This copies the inherited entries too. SetNamedSecurityInfo would replace them
+	// with those of the directory that the file is about to leave.
+	if err := windows.SetKernelObjectSecurity(windows.Handle(f.Fd()), windows.DACL_SECURITY_INFORMATION, descriptor); err != nil {
 		return fmt.Errorf("its permissions cannot be kept: %w", err)
 	}
 	return nil
-}
-
-// setAccessList copies the inherited entries too. SetNamedSecurityInfo would
-// replace them with those of the directory that the file is about to leave.
-func setAccessList(path string, descriptor *windows.SECURITY_DESCRIPTOR) error {
-	name, err := windows.UTF16PtrFromString(path)
-	if err != nil {
-		return err
-	}
-	handle, err := windows.CreateFile(name, windows.READ_CONTROL|windows.WRITE_DAC, windows.FILE_SHARE_READ, nil, windows.OPEN_EXISTING, 0, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = windows.CloseHandle(handle) }()
-	return windows.SetKernelObjectSecurity(handle, windows.DACL_SECURITY_INFORMATION, descriptor)
 }
 
 // LacksPermissions reports whether dir is on a file system in which nothing can be

@@ -3,9 +3,9 @@
 package shellword
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -70,10 +70,8 @@ func quotePOSIX(word string) string {
 // isPlain reports whether word consists of ASCII letters, digits and punctuation
 // from the given set.
 func isPlain(word, punctuation string) bool {
-	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
-		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		return !alphanumeric && !strings.ContainsRune(punctuation, r)
-	})
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return word != "" && strings.Trim(word, alphanumeric+punctuation) == ""
 }
 
 // Windows returns one line that means the same to cmd and to PowerShell, since
@@ -81,8 +79,8 @@ func isPlain(word, punctuation string) bool {
 // redirection or a quoted program, so such a command runs in a new PowerShell.
 // That also keeps the variables out of the user's session.
 func (c Command) Windows() string {
-	if len(c.Env) == 0 && !c.DiscardOutput && isPlainOnWindows(c.Args[0]) &&
-		!slices.ContainsFunc(c.Args, func(arg string) bool { return strings.ContainsFunc(arg, isSpecialInQuotes) }) {
+	special := strings.ContainsFunc(strings.Join(c.Args, ""), isSpecialInQuotes)
+	if len(c.Env) == 0 && !c.DiscardOutput && isPlainOnWindows(c.Args[0]) && !special {
 		return join(c.Args, quoteWindows)
 	}
 	var script strings.Builder
@@ -135,19 +133,98 @@ func quotePowerShell(word string) string {
 // powerShellString returns an expression for text that contains no character
 // which is special to the outer shell.
 func powerShellString(text string) string {
-	var quoted strings.Builder
+	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	if !strings.ContainsFunc(text, isSpecialInQuotes) {
+		return quoted
+	}
 	for _, r := range text {
-		switch {
-		case r == '\'':
-			quoted.WriteString("''")
-		case isSpecialInQuotes(r):
-			fmt.Fprintf(&quoted, "'+[char]%d+'", r)
-		default:
-			quoted.WriteRune(r)
+		if isSpecialInQuotes(r) {
+			quoted = strings.ReplaceAll(quoted, string(r), fmt.Sprintf("'+[char]%d+'", r))
 		}
 	}
-	if strings.ContainsFunc(text, isSpecialInQuotes) {
-		return "('" + quoted.String() + "')"
+	return "(" + quoted + ")"
+}
+
+// A Word is one argument, as the cloud CLIs split a line. Nothing is expanded, and
+// no character but a quote or a backslash is special.
+type Word struct {
+	Text  string
+	Start int // where it starts in the line
+}
+
+// Split splits line by the rules of this operating system.
+func Split(line string) ([]Word, error) {
+	if runtime.GOOS == "windows" {
+		return SplitWindows(line)
 	}
-	return "'" + quoted.String() + "'"
+	return SplitPOSIX(line)
+}
+
+// SplitPOSIX splits line as Python's shlex does. With an error, it also returns the
+// words that were complete.
+func SplitPOSIX(line string) ([]Word, error) {
+	return split(line, " \t\r\n", `"'`, func(rest string, quote byte) (string, int) {
+		switch {
+		case quote == '\'':
+			return `\`, 1
+		case len(rest) == 1:
+			return "", 2 // past the end of the line
+		case quote == '"' && rest[1] != '"' && rest[1] != '\\':
+			return rest[:2], 2
+		}
+		return rest[1:2], 2
+	})
+}
+
+// SplitWindows is [SplitPOSIX] by the rules of Microsoft's C runtime, in which a
+// backslash is special only before a double quote.
+func SplitWindows(line string) ([]Word, error) {
+	return split(line, " \t", `"`, func(rest string, _ byte) (string, int) {
+		backslashes := len(rest) - len(strings.TrimLeft(rest, `\`))
+		switch {
+		case !strings.HasPrefix(rest[backslashes:], `"`):
+			return rest[:backslashes], backslashes
+		case backslashes%2 == 1:
+			return rest[:backslashes/2] + `"`, backslashes + 1
+		}
+		return rest[:backslashes/2], backslashes
+	})
+}
+
+// An unescaper reads the escape that starts with the backslash at the start of rest,
+// within quote or 0. It returns the text that this stands for, and its own length.
+type unescaper func(rest string, quote byte) (text string, length int)
+
+func split(line, blanks, quotes string, unescape unescaper) (words []Word, _ error) {
+	isBlank := func(at int) bool { return strings.IndexByte(blanks, line[at]) >= 0 }
+	for at := 0; at < len(line); at++ {
+		if isBlank(at) {
+			continue
+		}
+		start := at
+		var text []byte
+		var quote byte
+		for ; at < len(line) && (quote != 0 || !isBlank(at)); at++ {
+			switch c := line[at]; {
+			case c == '\\':
+				plain, length := unescape(line[at:], quote)
+				text = append(text, plain...)
+				at += length - 1
+			case quote == 0 && strings.IndexByte(quotes, c) >= 0:
+				quote = c
+			case quote != 0 && c == quote:
+				quote = 0
+			default:
+				text = append(text, c)
+			}
+		}
+		switch {
+		case at > len(line):
+			return words, errors.New("it ends with a backslash")
+		case quote != 0:
+			return words, errors.New("a quote is not closed")
+		}
+		words = append(words, Word{string(text), start})
+	}
+	return words, nil
 }

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
@@ -47,10 +49,10 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 	if err != nil {
 		return nil, err
 	}
-	var held editLocks
+	held := editLocks{}
 	defer held.release()
 	for range maxAttempts {
-		files, err := e.readAll(ctx, paths, &held)
+		files, err := e.readAll(ctx, paths, held)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +65,8 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 			if err != nil {
 				return nil, err
 			}
-			if results = append(results, result); result != f {
+			results = append(results, result)
+			if result != f {
 				changed = append(changed, f)
 			}
 		}
@@ -72,7 +75,7 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 				return nil, err
 			}
 		}
-		written, err := e.save(ctx, changed, &held)
+		written, err := e.save(ctx, changed, held)
 		if !errors.Is(err, errConflict) {
 			return written, err
 		}
@@ -81,7 +84,7 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 		WithRemedy("try again once that program has finished")
 }
 
-func (e Editor) readAll(ctx context.Context, paths []string, held *editLocks) ([]*File, error) {
+func (e Editor) readAll(ctx context.Context, paths []string, held editLocks) ([]*File, error) {
 	var files []*File
 	for _, path := range paths {
 		target, err := resolve(path)
@@ -135,50 +138,6 @@ func resolveWithin(path string, links int) (string, error) {
 	return filepath.Join(dir, filepath.Base(path)), nil
 }
 
-// A File is a kubeconfig as it was read, with the changes planned for it.
-type File struct {
-	Path   string // as the user gave it
-	Exists bool
-	Config *clientcmdapi.Config // before the changes
-
-	target string // absolute, with symbolic links followed
-	before []byte
-	doc    *yamledit.Document // parsed on demand, as most files of a list need no edit
-	after  []byte
-}
-
-// Parse returns the file that holds data. Its errors are those of [Load].
-func Parse(path string, data []byte) (*File, error) {
-	config, err := clientcmd.Load(data)
-	if err != nil {
-		return nil, explain(path, data, err)
-	}
-	for _, cluster := range config.Clusters {
-		cluster.LocationOfOrigin = path
-	}
-	for _, user := range config.AuthInfos {
-		user.LocationOfOrigin = path
-	}
-	for _, context := range config.Contexts {
-		context.LocationOfOrigin = path
-	}
-	return &File{Path: path, Config: config, before: data}, nil
-}
-
-// read treats a missing file as an empty one, unless it is required.
-func read(path string, required bool) (*File, error) {
-	data, readErr := safefile.Read(path, MaxSize)
-	if readErr != nil && (required || !errors.Is(readErr, fs.ErrNotExist)) {
-		return nil, readErr
-	}
-	f, err := Parse(path, data)
-	if err != nil {
-		return nil, err
-	}
-	f.Exists = readErr == nil
-	return f, nil
-}
-
 // IsEmpty reports whether the file was missing or had no bytes.
 func (f *File) IsEmpty() bool { return len(f.before) == 0 }
 
@@ -219,4 +178,109 @@ func (f *File) render() (result *File, err error) {
 		return nil, f.CannotEdit(errors.New("client-go could not read the result"))
 	}
 	return result, nil
+}
+
+var errConflict = errors.New("another program changed the kubeconfig during the edit")
+
+// save replaces all of the files, unless one has changed since it was read.
+func (e Editor) save(ctx context.Context, files []*File, held editLocks) ([]Written, error) {
+	// Every process locks in the same order, to avoid a deadlock.
+	slices.SortFunc(files, func(a, b *File) int { return strings.Compare(a.target, b.target) })
+	written := make([]Written, len(files))
+	for i, f := range files {
+		if !f.Exists && strings.HasPrefix(filepath.ToSlash(f.Path), "~/") {
+			return nil, token.ErrConfig.Errorf(`%s would go into a new directory named "~": neither the shell nor kubectl expands it here`, f.Path).
+				WithRemedy("write $HOME in place of ~, in KUBECONFIG or --kubeconfig")
+		}
+		written[i].Path = f.Path
+	}
+	if e.DryRun {
+		return written, nil
+	}
+
+	for i, f := range files {
+		if err := held.acquire(ctx, f); err != nil {
+			return nil, err
+		}
+		defer os.Remove(f.stagedPath())
+		if err := f.stage(); err != nil {
+			return nil, f.cannotWrite(err)
+		}
+		if f.Exists {
+			written[i].Backup = f.backupPath()
+		}
+	}
+
+	// Ctrl-C must not leave a lock behind: kubectl cannot clear one.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := withLocks(ctx, files, func() error { return replace(ctx, files) }); err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		// This makes a rename survive a power cut, on the systems that can.
+		if dir, err := os.Open(filepath.Dir(f.target)); err == nil {
+			_ = dir.Sync()
+			_ = dir.Close()
+		}
+	}
+	return written, nil
+}
+
+func (f *File) stagedPath() string { return f.inStateDir(filepath.Base(f.target) + ".new") }
+func (f *File) backupPath() string { return f.inStateDir(filepath.Base(f.target) + ".backup") }
+
+// stage writes the backup and the new file to the state directory.
+func (f *File) stage() error {
+	// The kubeconfig may be in a repository, and its backup must stay out.
+	if err := safefile.Write(f.inStateDir(".gitignore"), []byte("*\n"), 0o600); err != nil {
+		return err
+	}
+	if !f.Exists {
+		return safefile.WriteDurable(f.stagedPath(), f.after, 0o600)
+	}
+	// Renaming would bypass the file's own permissions.
+	old, err := os.OpenFile(f.target, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	info, err := old.Stat()
+	if err := errors.Join(err, old.Close()); err != nil {
+		return err
+	}
+	if err := safefile.WriteDurable(f.stagedPath(), f.after, info.Mode().Perm()); err != nil {
+		return err
+	}
+	if err := safefile.KeepOwner(f.stagedPath(), f.target); err != nil {
+		return err
+	}
+	return safefile.WriteDurable(f.backupPath(), f.before, 0o600)
+}
+
+// replace runs under client-go's lock. It is short, as a kill would leave that lock behind.
+func replace(ctx context.Context, files []*File) error {
+	for _, f := range files {
+		now, err := safefile.Read(f.target, MaxSize)
+		if errors.Is(err, fs.ErrNotExist) == f.Exists || !bytes.Equal(now, f.before) {
+			return errConflict
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := safefile.Rename(f.stagedPath(), f.target); err != nil {
+			return f.cannotWrite(err)
+		}
+	}
+	return nil
+}
+
+func (f *File) cannotWrite(err error) error {
+	if errors.Is(err, syscall.EBUSY) {
+		return token.ErrConfig.Errorf("cannot replace %s: it is busy, probably because it is mounted into a container", f.Path).
+			WithRemedy("mount its directory instead, or edit a copy with --kubeconfig")
+	}
+	return token.ErrConfig.Errorf("cannot write %s: %w", f.Path, err).
+		WithRemedy("check the file, its directory and the disk, or name another file with --kubeconfig")
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -19,6 +20,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/homedir"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -94,6 +96,50 @@ func Merge(files []*File) *clientcmdapi.Config {
 		}
 	}
 	return merged
+}
+
+// A File is a kubeconfig as it was read, with the changes planned for it.
+type File struct {
+	Path   string // as the user gave it
+	Exists bool
+	Config *clientcmdapi.Config // before the changes
+
+	target string // absolute, with symbolic links followed
+	before []byte
+	doc    *yamledit.Document // parsed on demand, as most files of a list need no edit
+	after  []byte
+}
+
+// Parse returns the file that holds data. Its errors are those of [Load].
+func Parse(path string, data []byte) (*File, error) {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, explain(path, data, err)
+	}
+	for _, cluster := range config.Clusters {
+		cluster.LocationOfOrigin = path
+	}
+	for _, user := range config.AuthInfos {
+		user.LocationOfOrigin = path
+	}
+	for _, context := range config.Contexts {
+		context.LocationOfOrigin = path
+	}
+	return &File{Path: path, Config: config, before: data}, nil
+}
+
+// read treats a missing file as an empty one, unless it is required.
+func read(path string, required bool) (*File, error) {
+	data, readErr := safefile.Read(path, MaxSize)
+	if readErr != nil && (required || !errors.Is(readErr, fs.ErrNotExist)) {
+		return nil, readErr
+	}
+	f, err := Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	f.Exists = readErr == nil
+	return f, nil
 }
 
 // explain replaces an error of client-go's loader, because some of those quote

@@ -6,9 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -24,13 +22,10 @@ import (
 // lock: a process that has the edit lock and finds the marker knows that it is stale.
 const (
 	lockSuffix  = ".lock"
-	lockPoll    = 10 * time.Millisecond
 	lockTimeout = 5 * time.Second
 )
 
-func (f *File) lockMarker() string {
-	return f.inStateDir(editLockName)
-}
+func (f *File) lockMarker() string { return f.inStateDir(editLockName) }
 
 // lockPaths returns two paths for a link, as client-go locks the name it was given.
 func (f *File) lockPaths() []string {
@@ -54,59 +49,39 @@ func (f *File) isOurLock(path string) bool {
 
 // waitUntilUnlocked waits for other programs' locks, and removes a stale one of
 // ours, which would otherwise block kubectl too.
-func (f *File) waitUntilUnlocked(ctx context.Context, held *editLocks) error {
-	return retryWhileLocked(ctx, func() error {
+func (f *File) waitUntilUnlocked(ctx context.Context, held editLocks) error {
+	return retryWhileLocked(ctx, func() (taken string, _ error) {
 		for _, path := range f.lockPaths() {
 			if f.isOurLock(path) {
 				if err := held.acquire(ctx, f); err != nil {
-					return err
+					return "", err
 				}
-				f.removeStaleLock(path)
 			}
 			if _, err := os.Lstat(path); err == nil {
-				return lockedError(path)
+				return path, nil
 			}
 		}
-		return nil
+		return "", nil
 	})
-}
-
-// removeStaleLock needs the edit lock to be held.
-func (f *File) removeStaleLock(path string) {
-	if f.isOurLock(path) {
-		_ = os.Remove(path)
-	}
 }
 
 // withLocks runs do under the locks of all the files, whose edit locks must be held.
 // It holds none while it waits for another, since a kill would leave it behind.
 func withLocks(ctx context.Context, files []*File, do func() error) error {
-	paths := make([][]string, len(files))
-	for i, f := range files {
-		paths[i] = f.lockPaths()
-	}
-	return retryWhileLocked(ctx, func() error {
-		for i, f := range files {
-			for _, path := range paths[i] {
-				if err := f.tryLock(path); err != nil {
-					return err
+	return retryWhileLocked(ctx, func() (taken string, _ error) {
+		for _, f := range files {
+			for _, path := range f.lockPaths() {
+				switch err := f.createLock(path); {
+				case errors.Is(err, fs.ErrExist):
+					return path, nil
+				case err != nil:
+					return "", f.cannotWrite(err)
 				}
 				defer os.Remove(path)
 			}
 		}
-		return do()
+		return "", do()
 	})
-}
-
-func (f *File) tryLock(path string) error {
-	f.removeStaleLock(path)
-	switch err := f.createLock(path); {
-	case errors.Is(err, fs.ErrExist):
-		return lockedError(path)
-	case err != nil:
-		return f.cannotWrite(err)
-	}
-	return nil
 }
 
 // createLock makes a symbolic link where it can, because that creates the lock and
@@ -127,28 +102,17 @@ func (f *File) createLock(path string) error {
 	return err
 }
 
-// A lockedError is the path of a lock that is taken.
-type lockedError string
-
-func (e lockedError) Error() string { return "another program holds the lock " + string(e) }
-
-func retryWhileLocked(ctx context.Context, try func() error) error {
-	for start := time.Now(); ; {
-		err := try()
-		lock, taken := errors.AsType[lockedError](err)
-		if !taken {
-			return err
+// retryWhileLocked calls try until it names no lock that is taken.
+func retryWhileLocked(ctx context.Context, try func() (taken string, err error)) error {
+	start := time.Now()
+	return safefile.Poll(ctx, func() (bool, error) {
+		taken, err := try()
+		if taken != "" && time.Since(start) > lockTimeout {
+			err = token.ErrUnreachable.Errorf("another program holds the lock %s", taken).
+				WithRemedy("if no kubectl or similar program is running, the lock is stale; run: %s", shellword.Remove(taken))
 		}
-		if time.Since(start) > lockTimeout {
-			return token.ErrUnreachable.Errorf("%w", err).
-				WithRemedy("if no kubectl or similar program is running, the lock is stale; run: %s", shellword.Remove(string(lock)))
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(lockPoll):
-		}
-	}
+		return taken == "", err
+	})
 }
 
 // The state directory is a private one beside a kubeconfig, and so on its file system.
@@ -172,57 +136,46 @@ func (f *File) inStateDir(name string) string {
 	return filepath.Join(filepath.Dir(f.target), stateDirName(), name)
 }
 
-// editLocks are the edit locks that this process holds.
-type editLocks []*flock.Flock
+// editLocks are the edit locks that this process holds, by path.
+type editLocks map[string]*flock.Flock
 
-// acquire never takes over from a stalled holder, unlike [safefile.Lock]:
-// a lost edit costs more than a wait.
-func (held *editLocks) acquire(ctx context.Context, f *File) error {
-	path := f.inStateDir(editLockName)
-	if slices.ContainsFunc(*held, func(lock *flock.Flock) bool { return lock.Path() == path }) {
-		return nil
-	}
+// acquire takes f's edit lock, and removes what a killed edit has left. Unlike
+// [safefile.Lock], it never takes over from a stalled holder: a lost edit costs
+// more than a wait.
+func (held editLocks) acquire(ctx context.Context, f *File) error {
 	// Where nothing is private, the directory is as safe as the kubeconfig's own.
-	dir := filepath.Dir(path)
+	dir, path := f.inStateDir(""), f.inStateDir(editLockName)
 	if err := safefile.MakePrivateDir(dir); err != nil && !safefile.LacksPermissions(dir) {
 		return f.cannotWrite(err)
+	}
+	if held[path] == nil {
+		held[path] = flock.New(path, flock.SetPermissions(0o600))
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, editLockTimeout)
 	defer cancel()
-	lock := flock.New(path, flock.SetPermissions(0o600))
-	if _, err := lock.TryLockContext(ctx, lockPoll); errors.Is(err, context.DeadlineExceeded) {
+	switch err := safefile.Poll(ctx, held[path].TryLock); {
+	case errors.Is(err, context.DeadlineExceeded):
 		return token.ErrUnreachable.Errorf("another kube-cloud-auth is still editing %s", f.Path).
 			WithRemedy("let it finish, or end it")
-	} else if err != nil {
+	case err != nil:
 		return f.cannotWrite(err)
 	}
-	*held = append(*held, lock)
 
-	if err := cleanStateDir(dir); err != nil {
-		return f.cannotWrite(err)
+	for _, lock := range f.lockPaths() {
+		if f.isOurLock(lock) {
+			_ = os.Remove(lock)
+		}
+	}
+	halfWritten, _ := fs.Glob(os.DirFS(dir), "*"+safefile.TempMark+"*[0-9]")
+	for _, name := range halfWritten {
+		_ = os.Remove(f.inStateDir(name))
 	}
 	return nil
 }
 
-func (held *editLocks) release() {
-	for _, lock := range *held {
+func (held editLocks) release() {
+	for _, lock := range held {
 		_ = lock.Unlock()
 	}
-}
-
-// cleanStateDir removes what a killed edit left, and keeps backups out of
-// git if the kubeconfig is in a repository.
-func cleanStateDir(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if !strings.HasSuffix(name, ".backup") && (strings.Contains(name, safefile.TempMark) || strings.HasSuffix(name, ".new")) {
-			_ = os.Remove(filepath.Join(dir, name))
-		}
-	}
-	return safefile.Write(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 }

@@ -104,7 +104,7 @@ func TestOurOwnLockIsClearedOnlyOnceItsHolderIsGone(t *testing.T) {
 		func() { check.NoError(t, f.createLock(lock)) },
 		func() { check.WriteFile(t, lock, f.lockMarker()) }, // as where there are no symbolic links
 	} {
-		var holder editLocks
+		holder := editLocks{}
 		check.NoError(t, holder.acquire(t.Context(), f))
 		create()
 		if _, err := os.OpenFile(lock, os.O_CREATE|os.O_EXCL, 0); !errors.Is(err, os.ErrExist) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -45,6 +46,22 @@ type Query struct {
 	// WithLogin calls try, and again after renewing the identity's login if that has expired
 	// and --login allows it.
 	WithLogin func(identity Config, try func() error) error
+}
+
+// Principal returns whose credentials a new entry demands, where they could be anyone's.
+// Unless the user has said, ask finds that out from the cloud.
+func (q Query) Principal(ctx context.Context, isMachine bool, ask func(context.Context) (string, error)) (string, error) {
+	if given := q.Env.Get(environ.Principal); given != "" {
+		return given, nil
+	}
+	if isMachine && q.Offline { // the entry may be for another machine
+		return environ.AnyPrincipal, nil
+	}
+	name, err := ask(ctx)
+	if noCredentials := isMachine && errors.Is(err, token.ErrLogin); err != nil && !noCredentials {
+		return "", remedy.UnknownPrincipal(err)
+	}
+	return name, err
 }
 
 // Found is the result of a look-up.

@@ -33,6 +33,7 @@ type Run struct{ results sync.Map }
 type Search struct {
 	Query
 	Found
+	Memory  *cache.Memory // lasts for the run
 	skips   []Skip
 	matched Patterns // those of Exclude that have left something out
 }
@@ -47,9 +48,9 @@ func (q Query) Search(ctx context.Context, search func(context.Context, *Search)
 	}
 	q.Run = cmp.Or(q.Run, new(Run))
 	s := &Search{Query: q}
+	s.Memory, _ = Once(ctx, s, []string{"store"}, func() (*cache.Memory, error) { return cache.NewMemory(0), nil })
 	if q.Store != nil {
-		memory, _ := Once(ctx, s, []string{"store"}, func() (*cache.Memory, error) { return cache.NewMemory(0), nil })
-		s.Store = runStore{memory, q.Store}
+		s.Store = runStore{s.Memory, q.Store}
 	}
 	if err := search(ctx, s); err != nil {
 		return Found{}, s.explain(ctx, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -42,55 +43,52 @@ func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
 	return f
 }
 
-func (f *finder) Find(ctx context.Context, q cloud.Query) (cloud.Found, error) {
-	if err := f.flags.checkRoleFlags(); err != nil {
-		return cloud.Found{}, err
+func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {
+	flags := f.flags
+	if err := flags.checkRoleFlags(); err != nil {
+		return found, err
 	}
 	if q.All {
-		return f.findAll(ctx, q)
+		return q.Search(ctx, f.search)
 	}
-	flags := f.flags
-	flags.Cluster = q.Name
-	err := cmp.Or(f.regions.One(&flags.Region), f.profiles.One(&flags.Profile), f.ssoAccounts.One(&flags.SSOAccount), f.ssoRoles.One(&flags.SSORole))
+	err = cmp.Or(f.regions.One(&flags.Region), f.profiles.One(&flags.Profile), f.ssoAccounts.One(&flags.SSOAccount), f.ssoRoles.One(&flags.SSORole))
+	if err != nil {
+		return found, err
+	}
 	if own, ok := q.As.(config); ok {
-		own.Cluster, own.Region = q.Name, cmp.Or(flags.Region, own.Region)
+		own.Region = cmp.Or(flags.Region, own.Region)
 		flags = own
 	}
+	flags.Cluster = q.Name
+	err = q.WithLogin(flags, func() (err error) {
+		found, err = f.findOne(ctx, q, flags)
+		return err
+	})
+	return found, err
+}
+
+func (f *finder) findOne(ctx context.Context, q cloud.Query, flags config) (_ cloud.Found, err error) {
 	var accountName string
-	if err == nil && flags.SSOSession != "" && !q.Offline {
-		err = q.WithLogin(flags, func() (err error) {
-			accountName, err = completeRole(ctx, &flags, q.Options)
-			return err
-		})
+	if flags.SSOSession != "" && !q.Offline {
+		if accountName, err = completeRole(ctx, &flags, q.Options); err != nil {
+			return cloud.Found{}, err
+		}
 	}
-	if err != nil {
+	id := f.newIdentity(flags, accountName)
+	if err := id.pin(ctx, q); err != nil {
 		return cloud.Found{}, err
 	}
-	id := f.newIdentity(flags, q.Options)
-	id.alias.AccountName = accountName
-	if err := id.pin(); err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
-		return cloud.Found{}, err
-	}
-	if err := id.pinPrincipal(ctx, q.Offline); err != nil {
-		return cloud.Found{}, err
-	}
-	alias := id.alias
-	alias.Name, alias.Region = q.Name[strings.LastIndex(q.Name, "/")+1:], id.entry.Region
-	cluster := cloud.Cluster{Name: q.Name, Config: id.entry, Env: id.env, Alias: alias}
+	cluster := token.Cluster{ID: q.Name, Audience: q.Name, Name: path.Base(q.Name)}
 	if !q.Offline {
-		err = q.WithLogin(flags, func() (err error) {
-			cluster, err = id.describe(ctx, q.Name, flags.Region)
-			return err
-		})
+		cluster, err = id.describe(ctx, q.Options)
 	}
-	return cloud.Found{Clusters: []cloud.Cluster{cluster}, Identity: id.source}, err
+	return cloud.Found{Clusters: []cloud.Cluster{id.cluster(cluster)}, Identity: id.source}, err
 }
 
 // An identity looks clusters up, and becomes the identity of their entries.
 type identity struct {
 	entry, lookUp config
 	env           environ.Env // of the entries
-	opts          cloud.Options
 	alias         cloud.AliasFields
 	source        string // where its credentials come from, for people to read
 
@@ -100,8 +98,9 @@ type identity struct {
 
 // newIdentity follows the AWS CLI, where --role-arn is only for signing in to
 // the cluster: such a role often has no permissions in AWS at all.
-func (f *finder) newIdentity(flags config, opts cloud.Options) *identity {
-	id := &identity{entry: flags, lookUp: flags, opts: opts, alias: cloud.AliasFields{Account: flags.SSOAccount, Role: flags.SSORole}}
+func (f *finder) newIdentity(flags config, accountName string) identity {
+	id := identity{entry: flags, lookUp: flags}
+	id.alias = cloud.AliasFields{Account: flags.SSOAccount, AccountName: accountName, Role: flags.SSORole}
 	var ownRoles []string
 	if flags.OIDC != "" { // the token itself is exchanged for the first
 		ownRoles = flags.RoleARNs[:min(1, len(flags.RoleARNs))]
@@ -119,33 +118,25 @@ func (f *finder) newIdentity(flags config, opts cloud.Options) *identity {
 	return id
 }
 
-// at returns the look-up's identity for a cluster and a region. Either may be empty.
-func (id *identity) at(cluster, region string) (*snapshot, error) {
-	c := id.lookUp
-	c.Cluster, c.Region = cluster, region
-	return c.snapshot(id.opts)
-}
-
-func (id *identity) describe(ctx context.Context, name, region string) (cloud.Cluster, error) {
-	s, err := id.at(name, region)
+func (id *identity) describe(ctx context.Context, opts cloud.Options) (token.Cluster, error) {
+	s, err := id.lookUp.snapshot(opts)
 	if err != nil {
-		return cloud.Cluster{}, err
+		return token.Cluster{}, err
 	}
 	found, err := s.LookUp(ctx)
-	if err != nil {
-		return cloud.Cluster{}, id.explain(err)
-	}
-	return id.cluster(found), nil
+	return found, id.explain(err)
 }
 
 // cluster returns the entry that signs in to a cluster as the identity.
 func (id *identity) cluster(found token.Cluster) cloud.Cluster {
 	entry, alias := id.entry, id.alias
-	entry.Cluster, alias.Name = found.Audience, found.Name
 	if where, err := arn.Parse(found.ID); err == nil {
-		entry.Region, alias.Region, alias.Account = where.Region, where.Region, where.AccountID
+		entry.Region, alias.Account = where.Region, where.AccountID
 	}
-	return cloud.Cluster{Name: found.ID, Endpoint: cloud.Endpoint{Server: found.Server, CAData: found.CAData}, Config: entry, Env: id.env, Alias: alias}
+	entry.Cluster = found.Audience
+	alias.Name, alias.Region, alias.Profile = found.Name, entry.Region, entry.Profile
+	endpoint := cloud.Endpoint{Server: found.Server, CAData: found.CAData}
+	return cloud.Cluster{Name: found.ID, Endpoint: endpoint, Config: entry, Env: id.env, Alias: alias}
 }
 
 // explain offers the entries' role for a look-up that was denied without it.
@@ -159,39 +150,29 @@ func (id *identity) explain(err error) error {
 }
 
 // pin makes the entry choose the present identity and region in any shell.
-func (id *identity) pin() error {
-	now, err := id.entry.snapshot(id.opts)
+func (id *identity) pin(ctx context.Context, q cloud.Query) error {
+	now, err := id.entry.snapshot(q.Options)
+	if q.Offline && errors.Is(err, token.ErrLogin) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	id.source = now.String()
+	id.entry, id.env = now.pin()
+	if !now.RegionGuessed {
+		id.entry.Region = now.Network.Region
+	}
+	if id.env.Get(environ.Require) == "" || !now.CouldBeAnyone() {
+		return nil
+	}
+	// The principal is the one before any role, which may be unset later.
+	root, err := id.entry.withoutRoles().snapshot(q.Options)
 	if err != nil {
 		return err
 	}
-	if id.entry, id.env = now.pin(); !now.RegionGuessed {
-		id.entry.Region = now.Network.Region
-	}
-	id.source, id.alias.Profile = now.String(), id.entry.Profile
-	return nil
-}
-
-// pinPrincipal records whose the credentials are, if they could be anyone's. That is
-// before any role, which may be unset later.
-func (id *identity) pinPrincipal(ctx context.Context, offline bool) error {
-	if id.env.Get(environ.Require) == "" {
-		return nil
-	}
-	root, err := id.entry.withoutRoles().snapshot(id.opts)
-	if err != nil || !root.CouldBeAnyone() {
-		return err
-	}
 	_, isInstance := root.Root.(awsconfig.Instance)
-	principal := id.opts.Env.Get(environ.Principal)
-	if principal == "" && isInstance && offline { // the entry may be for another machine
-		principal = environ.AnyPrincipal
-	} else if principal == "" {
-		principal, err = root.Owner(ctx)
-	}
-	if err != nil && (!isInstance || !errors.Is(err, token.ErrLogin)) { // or else there are no credentials
-		err = remedy.UnknownPrincipal(err)
-	}
-	id.env = id.env.With(environ.Principal + "=" + principal)
+	principal, err := q.Principal(ctx, isInstance, root.Owner)
+	id.env = append(id.env, environ.Principal+"="+principal)
 	return err
 }
 
@@ -219,8 +200,8 @@ func (s *snapshot) pin() (config, environ.Env) {
 	return c, Cloud{}.Variables().Pin(s.opts.Env)
 }
 
-func openPortal(ctx context.Context, c config, opts cloud.Options) (awsapi.Portal, error) {
-	l, err := sessionLogin(c.SSOSession, opts)
+func openPortal(ctx context.Context, session string, opts cloud.Options) (awsapi.Portal, error) {
+	l, err := sessionLogin(session, opts)
 	if err != nil {
 		return awsapi.Portal{}, err
 	}
@@ -228,10 +209,19 @@ func openPortal(ctx context.Context, c config, opts cloud.Options) (awsapi.Porta
 	return awsapi.Portal{API: l.API, SSO: l.SSO, AccessToken: accessToken}, err
 }
 
-var errNoRole = errors.New("no role was chosen")
+var (
+	errNoRole   = errors.New("no role was chosen")
+	errRoleCase = errors.New("differs only in case")
+)
 
 // chooseRole never guesses, since any role could be the most powerful one.
 func chooseRole(roles, wanted []string) (string, error) {
+	for _, role := range roles {
+		// In the place of a misspelt role, a stronger one may be next in the list.
+		if i := slices.IndexFunc(wanted, func(w string) bool { return strings.EqualFold(w, role) }); i >= 0 && !slices.Contains(wanted, role) {
+			return "", token.ErrConfig.Errorf("--sso-role %s %w from the role %s", wanted[i], errRoleCase, role).WithRemedy("write it as %s", role)
+		}
+	}
 	for _, role := range wanted {
 		if slices.Contains(roles, role) {
 			return role, nil
@@ -252,48 +242,47 @@ func chooseRole(roles, wanted []string) (string, error) {
 
 // completeRole fills in the account and the role of an sso-session, where the
 // cluster's ARN or the portal leaves only one choice. It returns the account's name.
-func completeRole(ctx context.Context, flags *config, opts cloud.Options) (string, error) {
-	portal, err := openPortal(ctx, *flags, opts)
+func completeRole(ctx context.Context, flags *config, opts cloud.Options) (name string, _ error) {
+	portal, err := openPortal(ctx, flags.SSOSession, opts)
 	if err != nil {
 		return "", err
 	}
-	if cluster, err := arn.Parse(flags.Cluster); err == nil && flags.SSOAccount == "" {
-		flags.SSOAccount = cluster.AccountID
+	accounts, err := portal.Accounts(ctx)
+	if err != nil {
+		return "", err
 	}
-	account, err := chooseAccount(ctx, portal, flags.SSOAccount)
-	if flags.SSOAccount = account.ID; err != nil || flags.SSORole != "" {
-		return account.Name, err
+	cluster, _ := arn.Parse(flags.Cluster)
+	flags.SSOAccount = cmp.Or(flags.SSOAccount, cluster.AccountID)
+	if flags.SSOAccount == "" && len(accounts) != 1 {
+		return "", errWhichAccount(accounts)
 	}
-	roles, err := portal.Roles(ctx, account.ID)
+	for _, a := range accounts { // if it is none of them, signing in says what is wrong
+		if flags.SSOAccount == "" || flags.SSOAccount == a.ID {
+			flags.SSOAccount, name = a.ID, a.Name
+		}
+	}
+	if flags.SSORole != "" {
+		return name, nil
+	}
+	roles, err := portal.Roles(ctx, flags.SSOAccount)
 	if err == nil {
 		flags.SSORole, err = chooseRole(roles, nil)
 	}
 	if err != nil {
-		return "", fmt.Errorf("account %.100s: %w", account.ID, err)
+		return "", fmt.Errorf("account %.100s: %w", flags.SSOAccount, err)
 	}
-	return account.Name, nil
+	return name, nil
 }
 
-// chooseAccount returns the account with that ID, or without one the only account.
-func chooseAccount(ctx context.Context, portal awsapi.Portal, id string) (none awsapi.Account, _ error) {
-	accounts, err := portal.Accounts(ctx)
-	switch i := slices.IndexFunc(accounts, func(a awsapi.Account) bool { return a.ID == id }); {
-	case err != nil:
-		return none, err
-	case i >= 0:
-		return accounts[i], nil
-	case id != "":
-		return awsapi.Account{ID: id}, nil // signing in says what is wrong with it
-	case len(accounts) == 0:
-		return none, token.ErrDenied.Errorf("the SSO session has no account").WithRemedy("ask your administrator for access")
-	case len(accounts) == 1:
-		return accounts[0], nil
+func errWhichAccount(accounts []awsapi.Account) error {
+	if len(accounts) == 0 {
+		return token.ErrDenied.Errorf("the SSO session has no account").WithRemedy("ask your administrator for access")
 	}
 	const maxListed = 10
 	var names []string
 	for _, a := range accounts[:min(len(accounts), maxListed)] {
 		names = append(names, a.ID+" ("+a.Name+")")
 	}
-	return none, token.ErrConfig.Errorf("the SSO session has %d accounts", len(accounts)).
+	return token.ErrConfig.Errorf("the SSO session has %d accounts", len(accounts)).
 		WithRemedy("give the cluster's ARN, or pass --sso-account with an ID such as %s", strings.Join(names, ", "))
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -19,13 +18,12 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // An account is one of the identities that "add --all" searches.
 type account struct {
-	*identity
+	identity
 	kind, name string // for people to read
 	discovered bool   // the user did not name it, so a denial is to be expected
 	isSSO      bool   // its credentials start from an SSO login
@@ -50,7 +48,7 @@ func (f *finder) accounts(ctx context.Context, s *cloud.Search, flags config) (a
 	} else if f.ssoAccounts.String()+f.ssoRoles.String() != "" {
 		err = token.ErrConfig.Errorf("--sso-account and --sso-role need a session").WithRemedy("add --sso-session NAME")
 	}
-	profiles, profilesErr := f.profileAccounts(flags, s.Query)
+	profiles, profilesErr := f.profileAccounts(flags, s.Options)
 	if err = cmp.Or(err, profilesErr); err != nil {
 		return nil, err
 	}
@@ -111,11 +109,11 @@ func (a *account) sharedSource() string {
 	return ""
 }
 
-func (f *finder) profileAccounts(flags config, q cloud.Query) ([]*account, error) {
+func (f *finder) profileAccounts(flags config, opts cloud.Options) ([]*account, error) {
 	named, everything := f.profiles.List()
 	names := named
 	if everything {
-		all, err := awsconfig.Profiles(q.Files, q.Env)
+		all, err := awsconfig.Profiles(opts.Files, opts.Env)
 		if err != nil {
 			return nil, err
 		}
@@ -125,18 +123,18 @@ func (f *finder) profileAccounts(flags config, q cloud.Query) ([]*account, error
 		names = cloud.Union(named, all)
 	}
 	if len(names) == 0 && flags.SSOSession == "" {
-		return []*account{{identity: f.newIdentity(flags, q.Options), kind: "the current", name: "AWS identity"}}, nil
+		return []*account{{identity: f.newIdentity(flags, ""), kind: "the current", name: "AWS identity"}}, nil
 	}
 	var accounts []*account
 	for _, name := range names {
 		flags.Profile, flags.SSOSession = name, ""
-		accounts = append(accounts, &account{identity: f.newIdentity(flags, q.Options), kind: "profile", name: name, discovered: !slices.Contains(named, name)})
+		accounts = append(accounts, &account{identity: f.newIdentity(flags, ""), kind: "profile", name: name, discovered: !slices.Contains(named, name)})
 	}
 	return accounts, nil
 }
 
 func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags config) ([]*account, error) {
-	portal, err := openPortal(ctx, flags, s.Options)
+	portal, err := openPortal(ctx, flags.SSOSession, s.Options)
 	if err == nil {
 		err = shareClient(ctx, s, portal.API)
 	}
@@ -162,20 +160,22 @@ func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags con
 	for _, a := range assigned {
 		discovered := !slices.Contains(named, a.ID)
 		if (!discovered || everything || len(named) == 0) && !s.Excludes(a.ID, a.Name) {
-			alias := cloud.AliasFields{Account: a.ID, AccountName: a.Name}
-			accounts = append(accounts, &account{identity: &identity{alias: alias}, kind: "account", name: a.ID + " (" + a.Name + ")", discovered: discovered || s.ForTeam})
+			flags.SSOAccount = a.ID
+			accounts = append(accounts, &account{
+				identity: f.newIdentity(flags, a.Name), kind: "account", name: a.ID + " (" + a.Name + ")",
+				discovered: discovered || s.ForTeam, isSSO: true,
+			})
 		}
 	}
 	wanted, _ := f.ssoRoles.List()
 	cloud.Each(ctx, s, "Listing roles", accounts, func(a *account) {
-		flags, name := flags, a.alias.AccountName
-		flags.SSOAccount = a.alias.Account
-		roles, err := cloud.Once(ctx, s, []string{"SSO roles", portal.SSO.TokenFile, flags.SSOAccount}, func() ([]string, error) { return portal.Roles(ctx, flags.SSOAccount) })
-		if err = cmp.Or(err, checkCase(roles, wanted)); err == nil {
-			flags.SSORole, err = chooseRole(roles, wanted)
+		id, role := a.entry.SSOAccount, ""
+		roles, err := cloud.Once(ctx, s, []string{"SSO roles", portal.SSO.TokenFile, id}, func() ([]string, error) { return portal.Roles(ctx, id) })
+		if err == nil {
+			role, err = chooseRole(roles, wanted)
 		}
-		a.identity, a.err = f.newIdentity(flags, s.Options), err
-		a.alias.AccountName = name
+		a.entry.SSORole, a.lookUp.SSORole = role, role
+		a.err = err
 	})
 	if i := slices.IndexFunc(accounts, func(a *account) bool { return errors.Is(a.err, errRoleCase) }); i >= 0 {
 		return nil, accounts[i].err
@@ -183,54 +183,29 @@ func (f *finder) sessionAccounts(ctx context.Context, s *cloud.Search, flags con
 	return accounts, nil
 }
 
-var errRoleCase = errors.New("differs only in case")
-
-// checkCase refuses a misspelt role, in whose place a stronger one may be next in the list.
-func checkCase(roles, wanted []string) error {
-	for _, role := range roles {
-		if i := slices.IndexFunc(wanted, func(w string) bool { return strings.EqualFold(w, role) }); i >= 0 && !slices.Contains(wanted, role) {
-			return token.ErrConfig.Errorf("--sso-role %s %w from the role %s", wanted[i], errRoleCase, role).WithRemedy("write it as %s", role)
-		}
-	}
-	return nil
-}
-
 // prepare pins the identity, and works out what it can without the network.
 func (a *account) prepare(ctx context.Context, s *cloud.Search) (err error) {
-	if err = a.pin(); err != nil {
+	if err = a.pin(ctx, s.Query); err != nil {
 		return err
 	}
-	if err = a.pinPrincipal(ctx, false); err != nil {
-		return err
-	}
-	if a.home, err = a.in(ctx, s, a.lookUp.Region); err != nil {
+	if a.home, err = a.lookUp.snapshot(s.Options); err != nil {
 		return err
 	}
 	// Accounts may share a source. Credentials that the user has not asked to store stay in memory.
-	if key, err := a.home.Key(); err == nil && key.IsZero() || a.opts.Store == nil {
-		a.home.Config.CacheOpaque = true
-		a.home.Config.Store, _ = cloud.Once(ctx, s, []string{"AWS sessions"}, func() (*cache.Memory, error) { return cache.NewMemory(0), nil })
+	if key, err := a.home.Key(); err == nil && key.IsZero() || s.Store == nil {
+		a.home.Config.CacheOpaque, a.home.Config.Store = true, s.Memory
 	}
 	a.homeRegion = a.home.Network.Region
-	root, isSSO := a.home.Root.(awsconfig.SSO)
-	if a.isSSO = isSSO; isSSO {
-		a.homeRegion, a.alias.Role, a.alias.Account = root.Region, root.RoleName, root.AccountID
+	if root, ok := a.home.Root.(awsconfig.SSO); ok {
+		a.isSSO, a.homeRegion = true, root.Region
+		a.alias.Account, a.alias.Role = root.AccountID, root.RoleName
 	}
 	if roles := a.home.Roles; len(roles) > 0 {
 		if role, _ := arn.Parse(roles[len(roles)-1].ARN); role.AccountID != a.alias.Account {
 			a.alias.Account, a.alias.AccountName = role.AccountID, ""
 		}
 	}
-	return nil
-}
-
-// in returns the look-up's identity in a region.
-func (a *account) in(ctx context.Context, s *cloud.Search, region string) (*snapshot, error) {
-	there, err := a.at("", region)
-	if err != nil {
-		return nil, err
-	}
-	return there, shareClient(ctx, s, there.API)
+	return shareClient(ctx, s, a.home.API)
 }
 
 // shareClient saves parsing the CA bundle for each call.

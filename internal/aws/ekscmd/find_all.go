@@ -21,6 +21,7 @@ const callsPerSecond = 100
 
 // A listing is the search of one region of one account.
 type listing struct {
+	account    *account
 	region     string // "" for the identity's own
 	discovered bool   // the user did not name the region
 	accountID  string // "" if it is not known
@@ -28,43 +29,40 @@ type listing struct {
 	err        error
 }
 
-func (f *finder) findAll(ctx context.Context, q cloud.Query) (cloud.Found, error) {
+func (f *finder) search(ctx context.Context, s *cloud.Search) error {
 	named, everywhere := f.regions.List()
 	for _, region := range named {
 		if !awsconfig.IsRegion(region) {
-			return cloud.Found{}, token.ErrConfig.Errorf("%q is not an AWS region", region).WithRemedy(`give regions such as eu-west-1, or "all"`)
+			return token.ErrConfig.Errorf("%q is not an AWS region", region).WithRemedy(`give regions such as eu-west-1, or "all"`)
 		}
 	}
 	flags := f.flags
 	if len(named) > 0 {
 		flags.Region = named[0] // where roles are assumed
 	}
-	return q.Search(ctx, func(ctx context.Context, s *cloud.Search) error {
-		accounts, err := f.accounts(ctx, s, flags)
-		if err != nil {
-			return err
-		}
-		var tasks []func()
-		for _, a := range accounts {
-			for _, region := range a.regions(named, everywhere) {
-				if !s.Excludes(region) {
-					l := &listing{region: region, discovered: everywhere && !slices.Contains(named, region)}
-					a.listings, tasks = append(a.listings, l), append(tasks, func() { l.err = a.list(ctx, s, l) })
-				}
+	accounts, err := f.accounts(ctx, s, flags)
+	if err != nil {
+		return err
+	}
+	var listings []*listing
+	for _, a := range accounts {
+		for _, region := range a.regions(named, everywhere) {
+			if !s.Excludes(region) {
+				a.listings = append(a.listings, &listing{account: a, region: region, discovered: everywhere && !slices.Contains(named, region)})
 			}
 		}
-		cloud.Each(ctx, s, "Listing clusters", tasks, func(list func()) { list() })
-		for _, a := range accounts {
-			a.collect(s)
-		}
-		switch session := flags.SSOSession; {
-		case len(accounts) == 1:
-			s.Identity = accounts[0].source
-		case session != "" && f.profiles.String() == "":
-			s.Identity = fmt.Sprintf("a role of the SSO session %q in each account", session)
-		}
-		return nil
-	})
+		listings = append(listings, a.listings...)
+	}
+	cloud.Each(ctx, s, "Listing clusters", listings, func(l *listing) { l.err = l.account.list(ctx, s, l) })
+	for _, a := range accounts {
+		a.collect(s)
+	}
+	if len(accounts) == 1 {
+		s.Identity = accounts[0].source
+	} else if flags.SSOSession != "" && f.profiles.String() == "" {
+		s.Identity = fmt.Sprintf("a role of the SSO session %q in each account", flags.SSOSession)
+	}
+	return nil
 }
 
 // regions returns those in which to search the account.
@@ -84,16 +82,18 @@ func (a *account) regions(named []string, everywhere bool) []string {
 }
 
 func (a *account) list(ctx context.Context, s *cloud.Search, l *listing) error {
-	there, err := a.in(ctx, s, l.region)
+	there, err := a.home.at("", l.region)
 	if err != nil {
 		return err
 	}
+	there.API.HTTP = a.home.API.HTTP
 	session, err := a.session(ctx, s)
 	if err != nil {
 		return err
 	}
 	l.clusters, err = cloud.Once(ctx, s, a.key("EKS clusters", l.region), func() ([]creds.Description, error) {
-		return there.LookUpAll(s.At(ctx, cloud.Service{Name: fmt.Sprint("EKS", there.Network), PerSecond: callsPerSecond, Optional: l.discovered}), session)
+		eks := cloud.Service{Name: fmt.Sprint("EKS", there.Network), PerSecond: callsPerSecond, Optional: l.discovered}
+		return there.LookUpAll(s.At(ctx, eks), session)
 	})
 	if err != nil {
 		return a.explain(err)

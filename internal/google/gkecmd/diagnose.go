@@ -92,19 +92,17 @@ func (s snapshot) OtherEndpoint(ctx context.Context, unreachable token.Cluster) 
 	if err != nil {
 		return ""
 	}
-	var project string
-	name := strings.Split(unreachable.Name, "_")
-	hasName := len(name) == 4 && name[0] == "gke"
-	if hasName {
-		project = name[1]
-	} else if project, err = client.DefaultProject(ctx); err != nil {
-		return ""
+	name, hasName := parseClusterName(unreachable.Name)
+	if !hasName {
+		if name.Project, err = defaultProject(ctx, client); err != nil {
+			return ""
+		}
 	}
-	list, _ := client.Clusters(ctx, project, "") // without the permission, there is no advice
+	list, _ := client.Clusters(ctx, name.Project, "") // without the permission, there is no advice
 	isServer := func(c token.Cluster) bool { return cloud.Address(c.Server) == cloud.Address(unreachable.Server) }
 	for _, cluster := range list.Clusters {
 		// Clusters in different networks can have the same private address.
-		if hasName && cluster.Name != name[3] {
+		if hasName && cluster.Name != name.Name {
 			continue
 		}
 		if dns, err := cluster.Endpoint(creds.EndpointDNS); err == nil && !isServer(dns) && slices.ContainsFunc(cluster.Endpoints(), isServer) {

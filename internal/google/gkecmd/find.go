@@ -43,6 +43,23 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, er
 	if own, ok := q.As.(config); ok {
 		flags = own
 	}
+	switch {
+	case f.internalIP && f.dnsEndpoint:
+		err = token.ErrConfig.Errorf("--internal-ip and --dns-endpoint are both given").WithRemedy("give one of them")
+	case f.gateway && (f.internalIP || f.dnsEndpoint || q.Tunnel.Server != ""):
+		err = token.ErrConfig.Errorf("--connect-gateway and another endpoint are both given").
+			WithRemedy("remove --internal-ip, --dns-endpoint and --server")
+	case f.gateway && q.All:
+		err = token.ErrConfig.Errorf("--connect-gateway adds one cluster at a time").WithRemedy("give the cluster's name in place of --all")
+	case !q.All && f.locations.One(new(string)) != nil:
+		err = token.ErrConfig.Errorf("--location, --region and --zone name several places for one cluster").
+			WithRemedy("give one, or use --all in place of the cluster's name")
+	case !q.All:
+		err = f.projects.One(&flags.Project)
+	}
+	if err != nil {
+		return found, err
+	}
 	q.Env = flags.hideOverrides(q.Env)
 	err = q.WithLogin(flags, func() (err error) {
 		found, err = f.find(ctx, flags, q)
@@ -51,53 +68,25 @@ func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, er
 	return found, err
 }
 
-func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.Found, error) {
-	server := q.Tunnel.Server
-	switch {
-	case f.internalIP && f.dnsEndpoint:
-		return cloud.Found{}, token.ErrConfig.Errorf("--internal-ip and --dns-endpoint are both given").WithRemedy("give one of them")
-	case f.gateway && (f.internalIP || f.dnsEndpoint || server != ""):
-		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway and another endpoint are both given").
-			WithRemedy("remove --internal-ip, --dns-endpoint and --server")
-	case f.gateway && q.All:
-		return cloud.Found{}, token.ErrConfig.Errorf("--connect-gateway adds one cluster at a time").WithRemedy("give the cluster's name in place of --all")
-	}
-	var location string
-	if !q.All {
-		if err := f.projects.One(&flags.Project); err != nil {
-			return cloud.Found{}, err
-		}
-		if f.locations.One(&location) != nil {
-			return cloud.Found{}, token.ErrConfig.Errorf("--location, --region and --zone name several places for one cluster").
-				WithRemedy("give one, or use --all in place of the cluster's name")
-		}
-	}
-	var found cloud.Found
-	var pinned environ.Env
-	var identity string
-	name := creds.ClusterName{Project: flags.Project, Location: location, Name: q.Name}
+func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (found cloud.Found, _ error) {
 	s, err := flags.snapshot(q.Options)
 	if err != nil && (!q.Offline || !errors.Is(err, token.ErrLogin)) {
-		return cloud.Found{}, err
+		return found, err
 	}
-	project, place := s.Defaults()
-	name.Project, name.Location = project, cmp.Or(location, place)
+	var pinned environ.Env
+	var identity string
 	if err == nil || s.Account != "" {
-		flags, pinned = s.pin(flags)
 		identity = s.Description
-	}
-	if pinned.FirstEmpty(environ.Principal) != "" {
-		principal, err := s.askPrincipal(ctx, q.Offline)
+		flags, pinned, err = s.pin(flags, func() (string, error) { return q.Principal(ctx, s.Machine != nil, s.owner) })
 		if err != nil {
-			return cloud.Found{}, err
+			return found, err
 		}
-		pinned[len(pinned)-1] += principal
 	}
 	if q.All {
 		found, err = f.findAll(ctx, s, q)
 	} else {
 		found.Clusters = make([]cloud.Cluster, 1)
-		found.Clusters[0], err = f.findOne(ctx, s, q, name)
+		found.Clusters[0], err = f.findOne(ctx, s, q)
 	}
 	found.Identity = identity
 	for i := range found.Clusters {
@@ -106,15 +95,23 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (cloud.F
 	return found, err
 }
 
+// parseClusterName reads a cluster's full name, or the one that gcloud gives it in a kubeconfig.
+func parseClusterName(text string) (creds.ClusterName, bool) {
+	if parts := strings.Split(text, "_"); len(parts) == 4 && parts[0] == "gke" {
+		return creds.ClusterName{Project: parts[1], Location: parts[2], Name: parts[3]}, true
+	}
+	return creds.ParseClusterName(text)
+}
+
 // findOne takes the defaults for the parts of a name that the user left out.
-func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query, name creds.ClusterName) (cloud.Cluster, error) {
-	if full, ok := creds.ParseClusterName(q.Name); ok {
-		name = full
-	} else if parts := strings.Split(q.Name, "_"); len(parts) == 4 && parts[0] == "gke" { // as in a kubeconfig
-		name = creds.ClusterName{Project: parts[1], Location: parts[2], Name: parts[3]}
-	} else if strings.Contains(q.Name, "/") && !q.Offline {
+func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query) (cloud.Cluster, error) {
+	name, isFull := parseClusterName(q.Name)
+	if !isFull && strings.Contains(q.Name, "/") && !q.Offline {
 		return cloud.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", q.Name).
 			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
+	} else if !isFull {
+		project, location := s.Defaults()
+		name = creds.ClusterName{Project: project, Location: cmp.Or(f.locations.String(), location), Name: q.Name}
 	}
 	if server := q.Tunnel.Server; creds.IsGateway(server) {
 		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
@@ -219,17 +216,16 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 	if err != nil && (!errors.Is(err, token.ErrLogin) || s.Account == "") { // an account can log in later
 		return nil, nil, err
 	}
-	c, env := s.pin(c)
-	if env.FirstEmpty(environ.Principal) != "" {
-		return nil, nil, remedy.UnknownPrincipal(token.ErrConfig.Errorf("only Google can name %s", s.Description).WithRemedy("give the same flags to kubeconfig add"))
-	}
-	return c, env, nil
+	return s.pin(c, func() (string, error) {
+		err := token.ErrConfig.Errorf("only Google can name %s", s.Description).WithRemedy("give the same flags to kubeconfig add")
+		return "", remedy.UnknownPrincipal(err)
+	})
 }
 
 // pin sets each variable that the source reads, even to nothing. It leaves only a
 // secret or a job's file to the shell, and then requires that, from the same principal.
-// That is the last variable, and is empty if only Google can tell.
-func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
+// It calls ask for a principal that only Google can name.
+func (s snapshot) pin(c config, ask func() (string, error)) (_ config, pinned environ.Env, err error) {
 	// The project only says where the cluster is.
 	c.Project, c.Config.Login, c.Account, c.Impersonate = "", s.Login, s.Account, s.Impersonate
 	env, origin := s.opts.Env, s.Origin()
@@ -253,21 +249,18 @@ func (s snapshot) pin(c config) (_ config, pinned environ.Env) {
 	if origin != "" {
 		pinned = append(pinned, environ.Require+"="+origin)
 	}
-	if _, isPath := pinned.Lookup(origin); origin != "" && origin != "file" && !isPath {
-		pinned = append(pinned, environ.Principal+"="+cmp.Or(env.Get(environ.Principal), s.root().KnownPrincipal()))
+	if _, isPath := pinned.Lookup(origin); origin == "" || origin == "file" || isPath {
+		return c, pinned, nil
 	}
-	return c, pinned
+	principal := cmp.Or(env.Get(environ.Principal), s.root().KnownPrincipal())
+	if principal == "" {
+		principal, err = ask()
+	}
+	return c, append(pinned, environ.Principal+"="+principal), err
 }
 
-func (s snapshot) askPrincipal(ctx context.Context, offline bool) (string, error) {
-	isMachine := s.Machine != nil
-	if isMachine && offline { // the entry may be for another machine
-		return environ.AnyPrincipal, nil
-	}
+func (s snapshot) owner(ctx context.Context) (string, error) {
 	who, err := s.root().Principal(ctx)
-	if err != nil && !isMachine { // where a machine names no account, there are no credentials
-		err = remedy.UnknownPrincipal(err)
-	}
 	return who.Name, err
 }
 

@@ -27,6 +27,7 @@ type app struct {
 	stdin  *os.File
 	stdout io.Writer
 	stderr io.Writer
+	held   heldText // takes the place of stderr after [app.holdMessages]
 }
 
 // Main is [Run] for this process.
@@ -39,7 +40,12 @@ func Main() int {
 // Run runs the command line argv, and returns the exit code.
 func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr}
-	return a.report(a.run(ctx, argv[0], argv[1:]))
+	err := a.run(ctx, argv[0], argv[1:])
+	if err != nil {
+		a.stderr = stderr
+		fmt.Fprint(stderr, a.held.String())
+	}
+	return a.report(err)
 }
 
 // run serves a request for a token without building the command tree, which is
@@ -53,17 +59,17 @@ func (a *app) run(ctx context.Context, command string, args []string) error {
 	inv, err := entry.Parse(program, args, a.env)
 	switch {
 	case errors.Is(err, execentry.ErrVersion):
-		return a.printVersion()
+		return a.execute(ctx, "version")
 	case errors.Is(err, execentry.ErrHelp) && program == execentry.Self && args[0] == "token":
-		return a.execute(ctx, a.rootCommand(), []string{"help", "token"})
+		return a.execute(ctx, "help", "token")
 	case errors.Is(err, execentry.ErrHelp):
-		return a.execute(ctx, a.rootCommand(), []string{"help", inv.CloudName()})
+		return a.execute(ctx, "help", inv.CloudName())
 	case errors.Is(err, execentry.ErrOtherCommand) && replaced != nil:
-		return replaced.Emulate(args, currentVersion(), a.stdout)
+		return replaced.Emulate(args, thisBuild().Version, a.stdout)
 	case errors.Is(err, execentry.ErrOtherCommand):
-		return a.execute(ctx, a.rootCommand(), args)
+		return a.execute(ctx, args...)
 	case err == nil:
-		err = a.holdingMessages(inv.Common, func() error { return a.printToken(ctx, inv) })
+		err = a.printToken(ctx, inv)
 	}
 	if err != nil {
 		a.recordFailure(inv, err)
@@ -79,38 +85,29 @@ func (a *app) host(flags execentry.Common) plugin.Host {
 // version is set by the linker in a release.
 var version string
 
-func currentVersion() string {
-	recorded := ""
-	if info, ok := debug.ReadBuildInfo(); ok {
-		recorded = info.Main.Version // from "go install", or from the checkout
-	}
-	return cmp.Or(version, recorded, "(devel)")
-}
-
-type versionReport struct {
+type build struct {
 	Version  string `json:"version"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
 }
 
-func thisBuild() versionReport {
-	return versionReport{currentVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+func thisBuild() build {
+	recorded := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		recorded = info.Main.Version // from "go install", or from the checkout
+	}
+	return build{cmp.Or(version, recorded, "(devel)"), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+}
+
+func (b build) String() string {
+	return fmt.Sprintf("%s %s (%s, %s)\n", execentry.Self, b.Version, b.Go, b.Platform)
 }
 
 func (a *app) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if *format == "json" {
-			return writeJSON(a.stdout, thisBuild())
-		}
-		return a.printVersion()
+		return writeReport(a.stdout, *format, thisBuild(), thisBuild().String())
 	}
 	return cmd
-}
-
-func (a *app) printVersion() error {
-	build := thisBuild()
-	_, err := fmt.Fprintf(a.stdout, "%s %s (%s, %s)\n", execentry.Self, build.Version, build.Go, build.Platform)
-	return err
 }

@@ -129,7 +129,7 @@ func bindDoctorFlags(cmd *cobra.Command) (opts *doctor.Options, format *string) 
 }
 
 type doctorReport struct {
-	Build versionReport `json:"build"`
+	Build build `json:"build"`
 	doctor.Report
 }
 
@@ -139,22 +139,12 @@ func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) e
 	if showsOnTerminal(a.stderr) {
 		opts.Host.Stderr = a.stderr
 	}
-	printer := doctor.Printer{Out: a.stdout, Colour: a.wantsColour()}
-	if !asJSON {
-		if err := a.printVersion(); err != nil {
-			return err
-		}
-		opts.OnStep = printer.Step
-	}
-	report, failure := doctor.Run(ctx, opts)
-	if failure != nil {
-		failure = alreadyShown{failure}
-	}
 	if asJSON {
-		return cmp.Or(writeJSON(a.stdout, doctorReport{thisBuild(), report}), failure)
+		report := doctor.Run(ctx, opts, doctor.Printer{Out: io.Discard})
+		return cmp.Or(writeJSON(a.stdout, doctorReport{thisBuild(), report}), error(exitCode(report.ExitCode)))
 	}
-	printer.Failures(report)
-	return failure
+	fmt.Fprint(a.stdout, thisBuild())
+	return exitCode(doctor.Run(ctx, opts, doctor.Printer{Out: a.stdout, Colour: a.wantsColour()}).ExitCode)
 }
 
 func (a *app) wantsColour() bool {
@@ -197,13 +187,9 @@ code is 4 if the token breaks a rule, and 2 if the input is not a token.`,
 		if err != nil {
 			return err
 		}
-		if *format == "json" {
-			err = writeJSON(a.stdout, report)
-		} else {
-			err = report.WriteText(a.stdout)
-		}
-		if broken := report.Err(); err == nil && broken != nil {
-			return alreadyShown{broken}
+		err = writeReport(a.stdout, *format, report, report.String())
+		if err == nil && len(report.Problems) > 0 {
+			return exitCode(plugin.ExitDenied)
 		}
 		return err
 	}

@@ -79,16 +79,17 @@ func (a *app) logout(ctx context.Context, f *loginFlags) error {
 	entries, unread := a.ownAndContextEntries(*f.kubeconfig)
 	var logins []cloud.Login
 	var failures []error
-	if !f.all {
+	if f.all {
+		if _, err := f.givenSelector(); err != nil {
+			return err
+		}
+		logins, failures = a.allLogins(entries, f.common)
+	} else {
 		_, login, err := a.selectLogin(f)
 		if err != nil {
 			return err
 		}
 		logins = append(logins, login)
-	} else if _, err := f.givenSelector(); err != nil {
-		return err
-	} else {
-		logins, failures = a.allLogins(entries, f.common)
 	}
 
 	var report string
@@ -119,7 +120,7 @@ func (a *app) logout(ctx context.Context, f *loginFlags) error {
 	for _, err := range failures {
 		a.report(err)
 	}
-	return alreadyShown{failures[0]}
+	return exitCode(plugin.ExitCode(failures[0]))
 }
 
 // ownAndContextEntries returns an entry for this shell, and then those of the kubeconfig.

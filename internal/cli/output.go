@@ -23,27 +23,26 @@ import (
 
 // report prints one line of cause and one of remedy, and returns the exit code.
 func (a *app) report(err error) int {
-	if _, shown := errors.AsType[alreadyShown](err); err != nil && !shown {
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	if err != nil {
 		printWithRemedy(a.stderr, err.Error(), err)
 	}
 	return plugin.ExitCode(err)
 }
 
-// holdingMessages runs answer. If stdout and stderr are one stream, as under Java's
-// fabric8 client, a message would spoil the answer, so messages are shown only on failure.
-func (a *app) holdingMessages(flags execentry.Common, answer func() error) error {
-	if flags.Verbose || !isOneStream(a.stdout, a.stderr) {
-		return answer()
+// An exitCode ends a command whose own output has explained it.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// holdMessages keeps messages back, to be shown only on failure, if stdout and stderr
+// are one stream. There, as under Java's fabric8 client, they would spoil the answer.
+func (a *app) holdMessages(flags execentry.Common) {
+	if !flags.Verbose && isOneStream(a.stdout, a.stderr) {
+		a.stderr = &a.held
 	}
-	stderr, held := a.stderr, new(heldText)
-	a.stderr = held
-	err := answer()
-	if a.stderr = stderr; err != nil {
-		held.mu.Lock()
-		defer held.mu.Unlock()
-		_, _ = stderr.Write(held.text)
-	}
-	return err
 }
 
 // isOneStream is false for a terminal, where a person reads both.
@@ -74,11 +73,11 @@ func (h *heldText) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// alreadyShown marks an error that is part of a command's report, and so only
-// sets the exit code.
-type alreadyShown struct{ error }
-
-func (e alreadyShown) Unwrap() error { return e.error }
+func (h *heldText) String() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return string(h.text)
+}
 
 // addOutputFlag adds -o, which takes text, json, or one of more.
 func addOutputFlag(cmd *cobra.Command, more ...string) *string {

@@ -59,21 +59,20 @@ func newCommand(provider cloud.Cloud, usage cloud.Usage) *cobra.Command {
 	return &cobra.Command{Use: use, Short: usage.Short, Long: usage.Long, Example: usage.Example}
 }
 
-// execute runs a command tree. Whatever fails before a command starts is a
+// execute runs a command of the tree. Whatever fails before it starts is a
 // mistake in the command line.
-func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) error {
+func (a *app) execute(ctx context.Context, args ...string) error {
+	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
-	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.Version = currentVersion()
+	root.Version = thisBuild().Version
 	root.Flags().Bool("version", false, "print the version") // or cobra would take -v for it
 	root.InitDefaultCompletionCmd()
-	a.addCompletions(root)
 
 	started := false
-	prepare(root, a, &started)
+	a.prepare(root, &started)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started && token.Remedy(err) == "" {
 		return token.ErrConfig.Errorf("%w", err).WithRemedy("run: %s --help", cmd.CommandPath())
@@ -81,12 +80,13 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 	return err
 }
 
-// prepare gives every command the variables of its flags, and makes a group
-// refuse an unknown subcommand, for which cobra would print help and succeed.
-func prepare(cmd *cobra.Command, a *app, started *bool) {
+// prepare gives every command the completions and variables of its flags. It makes a
+// group refuse an unknown subcommand, for which cobra would print help and succeed.
+func (a *app) prepare(cmd *cobra.Command, started *bool) {
 	for _, sub := range cmd.Commands() {
-		prepare(sub, a, started)
+		a.prepare(sub, started)
 	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { a.addCompletion(cmd, flag) })
 	run := cmd.RunE
 	if run == nil && cmd.HasParent() && cmd.HasSubCommands() {
 		cmd.Args = cobra.NoArgs
@@ -111,20 +111,14 @@ func prepare(cmd *cobra.Command, a *app, started *bool) {
 	}
 }
 
-// addCompletions offers values for the flags of cmd and its subcommands. It goes
-// by a flag's name, and uses no network.
-func (a *app) addCompletions(cmd *cobra.Command) {
-	for _, sub := range cmd.Commands() {
-		a.addCompletions(sub)
+// addCompletion offers values for a flag. It goes by the flag's name, and uses no network.
+func (a *app) addCompletion(cmd *cobra.Command, flag *pflag.Flag) {
+	if valueName, _ := pflag.UnquoteUsage(flag); valueName == "file" || valueName == "directory" || valueName == "program" {
+		return // the shell's own completion suits
 	}
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if valueName, _ := pflag.UnquoteUsage(flag); valueName == "file" || valueName == "directory" || valueName == "program" {
-			return // the shell's own completion suits
-		}
-		// It fails only for a flag that already has a function.
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-			return matching(a.valuesOf(cmd, flag), typed)
-		})
+	// It fails only for a flag that already has a function.
+	_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return matching(a.valuesOf(cmd, flag), typed)
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 )
 
 func (a *app) printToken(ctx context.Context, inv cloud.Invocation) error {
+	a.holdMessages(inv.Common)
 	host := a.host(inv.Common)
 	request, err := execcred.ParseRequest(a.env.Get(execcred.EnvVar))
 	if errors.Is(err, execcred.ErrMalformed) {
@@ -28,11 +29,7 @@ func (a *app) printToken(ctx context.Context, inv cloud.Invocation) error {
 		return err
 	}
 	host.Request = request
-	if err := plugin.Open(inv, host).Answer(ctx, a.stdout); err != nil {
-		return err
-	}
-	host.Logger.DebugContext(ctx, "answered")
-	return nil
+	return plugin.Open(inv, host).Answer(ctx, a.stdout)
 }
 
 // recordFailure ignores its own errors, since the user already has the error on stderr.
@@ -109,11 +106,11 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 		flags := &e.Common
 		flags.TokenOnly, flags.Timeout = given.TokenOnly, cmp.Or(given.Timeout, flags.Timeout)
 		flags.Refresh, flags.Verbose = flags.Refresh || given.Refresh, flags.Verbose || given.Verbose
-		return a.holdingMessages(*flags, func() error {
-			host := a.host(*flags)
-			host.Env, host.Request = e.Environ, request
-			return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
-		})
+
+		a.holdMessages(*flags)
+		host := a.host(*flags)
+		host.Env, host.Request = e.Environ, request
+		return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
 	}
 	return cmd
 }

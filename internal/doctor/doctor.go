@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -41,9 +42,6 @@ type Options struct {
 
 	// Host is this process. Its Logger and Request are not used.
 	Host plugin.Host
-
-	// OnStep, if set, is called as each step ends.
-	OnStep func(Step)
 }
 
 // A checker is one run. Each step adds what the later ones need.
@@ -63,18 +61,17 @@ type checker struct {
 
 	principal     httpx.Principal
 	wrongIdentity *cloud.Finding
-	api           *apiServer
+	client        *http.Client // nil while the server is unknown
+	bearer        string       // none is sent until the certificate has been checked
 	user          *User
 }
 
-// Run stops at the first step that fails, and also returns that step's error.
-// The error is not redacted: it is for its kind, not for showing.
-func Run(ctx context.Context, opts Options) (Report, error) {
+// Run prints each step as it ends, and stops at the first that fails.
+func Run(ctx context.Context, opts Options, printer Printer) Report {
 	c := &checker{Options: opts, env: opts.Host.Env, secrets: newRedactor(opts.Host.Env)}
 	// As with a client, the proxy is the shell's: an exec entry's variables are only the plugin's.
 	c.target.UserAgent, c.target.Proxy = string(execentry.Self)+"-doctor", httpx.Proxy(opts.Host.Env)
 	var report Report
-	var err error
 	for _, stage := range []struct {
 		name  string
 		check func(context.Context, *Step) error
@@ -89,25 +86,29 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 		{"user", c.checkUser},
 	} {
 		step, start := Step{Name: stage.name, Status: StatusOK}, time.Now()
-		err = stage.check(ctx, &step)
+		err := stage.check(ctx, &step)
 		c.finish(&step, time.Since(start), err)
-		if report.Steps = append(report.Steps, step); err != nil {
+		printer.step(step)
+		report.Steps = append(report.Steps, step)
+		if err != nil {
+			report.ExitCode = plugin.ExitCode(err)
 			break
 		}
 	}
-	report.ExitCode = plugin.ExitCode(err)
 	report.Principal = c.secrets.clean(c.principal.Name)
 	if c.user != nil {
 		report.User = &User{c.secrets.clean(c.user.Name), c.secrets.cleanAll(c.user.Groups)}
 	}
 	report.RecentFailures = c.recentFailures()
-	return report, err
+	printer.failures(report.RecentFailures)
+	return report
 }
 
 func (c *checker) finish(s *Step, took time.Duration, err error) {
 	c.logMu.Lock()
 	for _, line := range c.logged {
-		if s.note("%s", line.Text); line.Warning {
+		s.note("%s", line.Text)
+		if line.Warning {
 			s.Status = StatusWarning
 		}
 	}
@@ -118,9 +119,6 @@ func (c *checker) finish(s *Step, took time.Duration, err error) {
 	}
 	s.Milliseconds = float64(took.Microseconds()) / 1000
 	s.Summary, s.Notes, s.Remedy = c.secrets.clean(s.Summary), c.secrets.cleanAll(s.Notes), c.secrets.clean(s.Remedy)
-	if c.OnStep != nil {
-		c.OnStep(*s)
-	}
 }
 
 // open starts the session that the plugin would have for c.inv.

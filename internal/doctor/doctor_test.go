@@ -145,7 +145,7 @@ func TestWhatTheServerSays(t *testing.T) {
 		dev, yes, no        = `{"userInfo":{"username":"dev","groups":["a","b"]}}`, `{"allowed":true}`, `{}`
 	)
 	runScenarios(t, []scenario{
-		{"only v1beta1", reviews(map[string]string{"v1beta1 SelfSubjectReview": dev, access: yes}), "user", 0, "dev, in groups a, b"},
+		{"user and groups", reviews(map[string]string{self: dev, access: yes}), "user", 0, "dev, in groups a, b"},
 		{"too old to name users", reviews(map[string]string{access: yes}), "user", 0, "does not name users"},
 		{"not Kubernetes", reviews(nil), "user", 5, "404"},
 		{"anonymous", reviews(map[string]string{self: `{"userInfo":{"username":"system:anonymous"}}`}), "user", 4, "Authorization header"},

@@ -81,12 +81,10 @@ func (f *fixture) run() (Report, string) {
 	f.t.Helper()
 	check.NoError(f.t, clientcmd.WriteToFile(*f.config, f.env.Get("KUBECONFIG")))
 	var text strings.Builder
-	printer := Printer{Out: &text}
-	f.opts.Host, f.opts.OnStep = plugin.Host{Env: f.env}, printer.Step
-	report, err := Run(f.t.Context(), f.opts)
-	printer.Failures(report)
-	if (err == nil) != (report.ExitCode == 0) {
-		f.t.Errorf("exit code %d for %v", report.ExitCode, err)
+	f.opts.Host = plugin.Host{Env: f.env}
+	report := Run(f.t.Context(), f.opts, Printer{Out: &text})
+	if last := report.Steps[len(report.Steps)-1]; (last.Status == StatusFailed) == (report.ExitCode == 0) {
+		f.t.Errorf("exit code %d for %+v", report.ExitCode, last)
 	}
 	encoded, err := json.Marshal(report)
 	check.NoError(f.t, err)

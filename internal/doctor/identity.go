@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -100,7 +100,7 @@ func (c *checker) checkCache(ctx context.Context, s *Step) error {
 		s.warn("%v; make the directory yours, with mode 0700, or name another with --cache-dir", err)
 		return nil
 	}
-	s.summarize("%s %s; %s", dir, c.describeCached(ctx, dir), c.describeKeyring(ctx, s))
+	s.summarize("%s can be used; %s", dir, c.describeKeyring(ctx, s))
 	if c.identity.NeedsCacheOpaque() {
 		s.note("these credentials are not cached; %s", cloud.CacheOpaqueAdvice)
 	}
@@ -111,24 +111,9 @@ func checkWritable(dir string) error {
 	if err := safefile.MakePrivateDir(dir); err != nil {
 		return err
 	}
-	probe, err := os.CreateTemp(dir, "doctor-*")
-	if err != nil {
-		return err
-	}
-	_, err = probe.WriteString("\n") // a full disk still makes empty files
-	return errors.Join(err, probe.Close(), os.Remove(probe.Name()))
-}
-
-func (c *checker) describeCached(ctx context.Context, dir string) string {
-	key, err := c.identity.Key()
-	if err != nil || key.IsZero() {
-		return "keeps no token for this identity without --cache-opaque"
-	}
-	entry, found, _ := cache.NewDir(dir).Load(ctx, key)
-	if left := time.Until(entry.Token.Expiry); found && left > 0 {
-		return "has a token for another " + left.Round(time.Second).String()
-	}
-	return "has no token yet"
+	probe := filepath.Join(dir, "kube-cloud-auth-probe")
+	defer os.Remove(probe)
+	return os.WriteFile(probe, []byte("\n"), 0o600) // a full disk still makes empty files
 }
 
 func (c *checker) describeKeyring(ctx context.Context, s *Step) string {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -72,14 +74,14 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 		return token.ErrConfig.Errorf("the cluster's TLS settings are not usable: %w", err).
 			WithRemedy("give the CA in PEM form and without insecure-skip-tls-verify, or fetch it again with: %s", c.addAgain())
 	}
-	c.api = &apiServer{base: strings.TrimSuffix(c.target.Host, "/"), client: &http.Client{
+	c.client = &http.Client{
 		Transport:     transport,
 		Timeout:       c.timeout(),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
-	resp, err := c.api.send(ctx, http.MethodGet, "/version", nil) // any answer will do
+	}
+	resp, err := c.send(ctx, http.MethodGet, "/version", nil) // any answer will do
 	if err != nil {
-		return c.withOtherEndpoint(ctx, c.explainConnection(err))
+		return c.withOtherEndpoint(ctx, err)
 	}
 	defer resp.Body.Close()
 	s.summarize("%s speaks %s; its certificate is good until %s",
@@ -107,12 +109,27 @@ func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
 	return err
 }
 
+func (c *checker) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.target.Host, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, c.explainConnection(err)
+	}
+	if c.bearer != "" {
+		req.Header.Set("Authorization", "Bearer "+c.bearer)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json")
+	resp, err := c.client.Do(req)
+	if err != nil {
+		return nil, c.explainConnection(err)
+	}
+	return resp, nil
+}
+
 // explainConnection is for a request that got no answer.
 func (c *checker) explainConnection(err error) error {
 	address := c.target.address()
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err // without the URL
-	}
+	err = httpx.Cause(err)
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return c.explainCertificate(address, bad)
 	}
@@ -137,16 +154,8 @@ func (c *checker) explainCertificate(address string, bad *tls.CertificateVerific
 		return token.ErrConfig.Errorf("the certificate of %s is for another name: %w", address, bad.Err).
 			WithRemedy("set server to the cluster's own address, or tls-server-name to a name in the certificate")
 	}
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](bad); ok && invalid.Reason == x509.Expired {
-		return token.ErrConfig.Errorf("the certificate of %s is out of date: %w", address, bad.Err).
-			WithRemedy("if the cluster's CA was rotated, fetch it again with: %s", c.addAgain())
-	}
-	issuer := bad.UnverifiedCertificates[0].Issuer
-	if len(c.target.CAData) == 0 {
-		return token.ErrConfig.Errorf("no CA is set for %s, and the system does not trust its issuer, %q", address, issuer).
-			WithRemedy("set certificate-authority to the cluster's CA, or fetch it with: %s", c.addAgain())
-	}
-	return token.ErrConfig.Errorf("the certificate of %s, from %q, is not signed by the cluster's CA: either that CA is wrong or old, or something on the way intercepts TLS", address, issuer).
+	return token.ErrConfig.Errorf("the certificate of %s, from %q, is refused (%w): either the cluster's CA is wrong, old or not set, or something on the way intercepts TLS",
+		address, bad.UnverifiedCertificates[0].Issuer, bad.Err).
 		WithRemedy("if the issuer is a proxy's, have the server exempted from inspection; otherwise fetch the CA again with: %s", c.addAgain())
 }
 

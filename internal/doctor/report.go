@@ -76,8 +76,8 @@ const (
 	yellow = "33"
 )
 
-// Step writes the step's line, and under it its notes and remedy.
-func (p Printer) Step(s Step) {
+// step writes the step's line, and under it its notes and remedy.
+func (p Printer) step(s Step) {
 	const indent = "                           " // up to the summary
 	marks := map[Status]string{
 		StatusOK:      p.paint(green, "ok  "),
@@ -94,12 +94,12 @@ func (p Printer) Step(s Step) {
 	}
 }
 
-// Failures writes the plugin's last failures, if there are any.
-func (p Printer) Failures(r Report) {
-	if len(r.RecentFailures) > 0 {
+// failures writes the plugin's last failures, if there are any.
+func (p Printer) failures(failures []plugin.Failure) {
+	if len(failures) > 0 {
 		fmt.Fprintf(p.Out, "\n%s\n", p.paint(bold, "The plugin's last failures, the newest last:"))
 	}
-	for _, f := range r.RecentFailures {
+	for _, f := range failures {
 		fmt.Fprintf(p.Out, "  %s  %s  exit %d: %s\n", f.Time.Format(time.RFC3339), f.Target, f.ExitCode, f.Cause)
 		if f.Remedy != "" {
 			fmt.Fprintf(p.Out, "    hint: %s\n", f.Remedy)

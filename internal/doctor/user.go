@@ -3,10 +3,13 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -18,34 +21,32 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 		return err
 	}
 	c.secrets.hide(bearer.Value, redacted)
-	if c.api == nil {
+	c.bearer = bearer.Value
+	if c.client == nil {
 		s.skip("a token was made, but there is no server to show it to")
 		return nil
 	}
-	c.api.bearer = bearer.Value
 
 	who := c.principal.Name
-	switch c.user, err = c.api.whoAmI(ctx); {
-	case statusOf(err) == http.StatusNotFound:
-		s.summarize("the server does not name users; that takes Kubernetes 1.27")
+	switch self, err := c.review(ctx, "authentication.k8s.io/v1", "SelfSubjectReview", reviewSpec{}); {
+	case errors.Is(err, errNotServed):
+		s.summarize("the server does not name users; that takes Kubernetes 1.28")
 	case err != nil:
-		return c.explainStatus(ctx, err)
-	case c.user.Name == "system:anonymous":
+		return err
+	case self.UserInfo.Name == "system:anonymous":
 		return errAnonymous()
 	default:
+		c.user = &self.UserInfo
 		who = c.user.Name + ", in groups " + strings.Join(c.user.Groups, ", ")
 		s.summarize("%s", who)
 	}
-	return c.checkRights(ctx, s, who)
-}
 
-func (c *checker) checkRights(ctx context.Context, s *Step, who string) error {
 	namespace := cmp.Or(c.Namespace, c.target.namespace, "default")
-	switch allowed, err := c.api.mayDoAnything(ctx, namespace); {
-	case statusOf(err) == http.StatusNotFound && c.user != nil:
+	switch allowed, err := c.mayDoAnything(ctx, namespace); {
+	case errors.Is(err, errNotServed) && c.user != nil:
 		s.note("the server does not review access, so rights were not checked")
 	case err != nil:
-		return c.explainStatus(ctx, err)
+		return err
 	case !allowed:
 		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
 			WithRemedy("pass --namespace with the one that you work in, or %s", c.identity.GrantRemedy(c.principal.Name)))
@@ -53,11 +54,86 @@ func (c *checker) checkRights(ctx context.Context, s *Step, who string) error {
 	return nil
 }
 
-func (c *checker) explainStatus(ctx context.Context, err error) error {
-	switch code := statusOf(err); {
-	case code == 0:
-		return c.explainConnection(err)
-	case code == http.StatusUnauthorized:
+// mayDoAnything asks in two ways. A rules review lists all that RBAC grants, but
+// nothing of EKS access policies or Google's IAM, which only answer yes or no.
+func (c *checker) mayDoAnything(ctx context.Context, namespace string) (bool, error) {
+	const apiVersion = "authorization.k8s.io/v1"
+	for _, common := range []map[string]string{
+		{"verb": "list", "resource": "pods", "namespace": namespace},
+		{"verb": "list", "group": "apps", "resource": "deployments", "namespace": namespace},
+		{"verb": "list", "resource": "namespaces"},
+	} {
+		access, err := c.review(ctx, apiVersion, "SelfSubjectAccessReview", reviewSpec{Action: common})
+		if err != nil || access.Allowed {
+			return access.Allowed, err
+		}
+	}
+	granted, err := c.review(ctx, apiVersion, "SelfSubjectRulesReview", reviewSpec{Namespace: namespace})
+	for _, rule := range granted.ResourceRules {
+		// Everyone who has signed in may create the selfsubject reviews.
+		if slices.ContainsFunc(rule.Resources, func(name string) bool { return !strings.HasPrefix(name, "selfsubject") }) {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+// reviewSpec and reviewStatus hold the fields that are used of all three kinds of
+// review. Typed clients would double the binary.
+type reviewSpec struct {
+	Action    map[string]string `json:"resourceAttributes,omitempty"`
+	Namespace string            `json:"namespace,omitempty"`
+}
+
+type reviewStatus struct {
+	UserInfo      User
+	Allowed       bool
+	ResourceRules []struct{ Resources []string }
+}
+
+const maxReply = 8 << 20
+
+// review asks the server about the caller. Its errors are explained.
+func (c *checker) review(ctx context.Context, apiVersion, kind string, spec reviewSpec) (reviewStatus, error) {
+	request, _ := json.Marshal(struct { // strings cannot fail
+		APIVersion string     `json:"apiVersion"`
+		Kind       string     `json:"kind"`
+		Spec       reviewSpec `json:"spec,omitzero"`
+	}{apiVersion, kind, spec})
+	resp, err := c.send(ctx, http.MethodPost, "/apis/"+apiVersion+"/"+strings.ToLower(kind)+"s", request)
+	if err != nil {
+		return reviewStatus{}, err
+	}
+	defer resp.Body.Close()
+
+	var answer struct {
+		Kind, Message string
+		Status        reviewStatus
+	}
+	body, err := safefile.ReadAll(resp.Body, "the answer", maxReply)
+	decodeErr := json.Unmarshal(body, &answer)
+	switch {
+	case err != nil:
+		answer.Message = err.Error()
+	case resp.StatusCode != http.StatusCreated && resp.StatusCode != http.StatusOK:
+		// A refusal has a message although its status, a string, does not decode.
+	case decodeErr != nil || answer.Kind != kind:
+		answer.Message = "the answer is not a " + kind
+	default:
+		return answer.Status, nil
+	}
+	return reviewStatus{}, c.explainStatus(ctx, resp, answer.Message)
+}
+
+var errNotServed = errors.New("404 Not Found")
+
+// explainStatus is for an answer other than the one that was asked for.
+func (c *checker) explainStatus(ctx context.Context, resp *http.Response, message string) error {
+	err := errors.New(strings.TrimSuffix(resp.Status+": "+message, ": "))
+	switch resp.StatusCode {
+	case http.StatusNotFound:
+		err = errNotServed
+	case http.StatusUnauthorized:
 		ctx, cancel := context.WithTimeout(ctx, c.timeout())
 		defer cancel()
 		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, c.target.cluster())
@@ -66,10 +142,12 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 			return err
 		}
 		return c.withWrongIdentity(err)
-	case code == http.StatusForbidden && strings.Contains(err.Error(), `"system:anonymous"`):
-		return errAnonymous()
-	case code == http.StatusForbidden:
-		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).WithRemedy("%s", c.identity.ForbiddenRemedy(c.principal.Name, c.target.Host)))
+	case http.StatusForbidden:
+		if strings.Contains(message, `"system:anonymous"`) {
+			return errAnonymous()
+		}
+		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).
+			WithRemedy("%s", c.identity.ForbiddenRemedy(c.principal.Name, c.target.Host)))
 	}
 	return token.ErrUnreachable.Errorf("%s answered %w", c.target.address(), err).
 		WithRemedy("check that this is the API server and that it is healthy, then try again")
@@ -78,12 +156,4 @@ func (c *checker) explainStatus(ctx context.Context, err error) error {
 func errAnonymous() error {
 	return token.ErrDenied.Errorf("the request arrived as system:anonymous, so its token was lost on the way").
 		WithRemedy("look for a proxy or load balancer that drops the Authorization header")
-}
-
-// statusOf returns the HTTP status in err, or 0.
-func statusOf(err error) int {
-	if answer, ok := errors.AsType[*statusError](err); ok {
-		return answer.code
-	}
-	return 0
 }

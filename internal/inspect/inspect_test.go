@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	eksPrefix    = "k8s-aws-v1."
 	signature    = "5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca5eca"
 	sessionToken = "SessionSecretSessionSecretSessionSecretSession"
 	secretKey    = "SecretKey/SecretKey/SecretKeySecretKey00"
@@ -56,16 +57,16 @@ func explain(t *testing.T, input string) (*Report, string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var text, encoded bytes.Buffer
-	if err := errors.Join(report.WriteText(&text), json.NewEncoder(&encoded).Encode(report)); err != nil {
+	encoded, err := json.Marshal(report)
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, secret := range []string{signature[:12], "SessionSecret", "SecretKey"} {
-		if both := text.String() + encoded.String(); strings.Contains(both, secret) {
+		if both := report.String() + string(encoded); strings.Contains(both, secret) {
 			t.Errorf("%q is in:\n%s", secret, both)
 		}
 	}
-	return report, text.String()
+	return report, report.String()
 }
 
 func rules(r *Report) string {
@@ -88,8 +89,8 @@ func TestGoodEKSToken(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}
 	}
-	if err := report.Err(); err != nil {
-		t.Error(err)
+	if len(report.Problems) > 0 {
+		t.Error(report.Problems)
 	}
 }
 
@@ -127,6 +128,7 @@ func TestEachBrokenRuleIsNamed(t *testing.T) {
 		{"cluster not signed", eksToken("%3Bx-k8s-aws-id", ""), "cluster-header"},
 		{"more signed", eksToken("=host", "=amz-sdk-request%3Bhost"), "extra-header"},
 		{"no date", eksToken("T120000Z", ""), "date"},
+		{"expiry that JSON cannot hold", eksToken("20300101T120000Z", "99991231T235959Z"), "not-yet-valid"},
 		{"last second", eksToken("T120000Z", "T115000Z"), ""},
 		{"expired", eksToken("T120000Z", "T114959Z"), "expired"},
 		{"from the future", eksToken("T120000Z", "T122500Z"), "not-yet-valid"},
@@ -141,13 +143,14 @@ func TestEachBrokenRuleIsNamed(t *testing.T) {
 
 		{"opaque answer", execCredential("v1beta1", sessionToken, ""), ""},
 		{"old protocol", execCredential("v1alpha1", eksToken(), ""), "api-version"},
+		{"secret as the protocol", execCredential(secretKey, eksToken(), ""), "api-version"},
 		{"newline in the answer", execCredential("v1", eksToken()+"\n", ""), "encoding"},
 		{"kept too long", execCredential("v1", eksToken(), "2030-01-01T13:00:00Z"), "expiration-timestamp"},
 		{"bad timestamp", execCredential("v1", eksToken(), "soon"), "expiration-timestamp"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			report, text := explain(t, tt.input)
-			if got := rules(report); got != tt.want || errors.Is(report.Err(), token.ErrDenied) != (tt.want != "") {
+			if got := rules(report); got != tt.want {
 				t.Errorf("broken rules: %q, want %q\n%s", got, tt.want, text)
 			}
 		})
@@ -254,10 +257,8 @@ func FuzzExplain(f *testing.F) {
 				}
 				continue
 			}
-			var text strings.Builder
-			_, err = json.Marshal(report)
-			if err := errors.Join(err, report.WriteText(&text)); err != nil || strings.Contains(text.String(), "\x1b") {
-				t.Fatalf("%v: %q", err, text.String())
+			if _, err := json.Marshal(report); err != nil || strings.Contains(report.String(), "\x1b") {
+				t.Fatalf("%v: %q", err, report)
 			}
 		}
 	})

@@ -2,29 +2,77 @@ package inspect
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
-// WriteText writes the report for people.
-func (r *Report) WriteText(w io.Writer) error {
+// A Kind is a type of credential.
+type Kind string
+
+// The kinds.
+const (
+	KindEKS         Kind = "eks"
+	KindGoogle      Kind = "google"
+	KindJWT         Kind = "jwt"
+	KindCertificate Kind = "certificate" // only in an ExecCredential
+	KindOpaque      Kind = "opaque"      // only in an ExecCredential
+)
+
+// A Report is what a token says about itself. Its JSON form is stable:
+// fields may be added, and none is renamed or removed.
+type Report struct {
+	Kind           Kind             `json:"kind"`
+	Bytes          int              `json:"bytes"`
+	Expires        time.Time        `json:"expires,omitzero"`
+	SecondsLeft    *int64           `json:"secondsLeft,omitempty"`
+	EKS            *creds.TokenInfo `json:"eks,omitempty"`
+	JWT            *JWT             `json:"jwt,omitempty"`
+	ExecCredential *ExecCredential  `json:"execCredential,omitempty"`
+	Problems       []Problem        `json:"problems"`
+	Notes          []string         `json:"notes"`
+
+	now time.Time
+}
+
+// A Problem is a rule that the token breaks.
+type Problem struct {
+	Rule   string `json:"rule"`
+	Detail string `json:"detail"`
+}
+
+// JWT holds the identity claims of a JSON Web Token. Others may be private.
+type JWT struct {
+	Issuer   string    `json:"issuer,omitempty"`
+	Subject  string    `json:"subject,omitempty"`
+	Email    string    `json:"email,omitempty"`
+	Audience []string  `json:"audience,omitempty"`
+	Issued   time.Time `json:"issued,omitzero"`
+}
+
+// ExecCredential is what a plugin told client-go about the token.
+type ExecCredential struct {
+	APIVersion string    `json:"apiVersion"`
+	Expires    time.Time `json:"expires,omitzero"`
+}
+
+func (r *Report) addProblem(rule, detail string) {
+	r.Problems = append(r.Problems, Problem{rule, detail})
+}
+
+func (r *Report) addNote(text string) { r.Notes = append(r.Notes, text) }
+
+// String returns the report for people.
+func (r *Report) String() string {
 	var out strings.Builder
 	row := func(name, value string) {
 		if value != "" {
 			fmt.Fprintf(&out, "%-15s %s\n", name+":", oneline.Of(value))
 		}
 	}
-	titles := map[Kind]string{
-		KindEKS:         "EKS token",
-		KindGoogle:      "Google access token",
-		KindJWT:         "JSON Web Token",
-		KindCertificate: "client certificate",
-		KindOpaque:      "opaque token",
-	}
-	row("Kind", fmt.Sprintf("%s, %d bytes", titles[r.Kind], r.Bytes))
+	row("Kind", fmt.Sprintf("%s, %d bytes", r.Kind, r.Bytes))
 	if e := r.EKS; e != nil {
 		row("Region", e.Region)
 		row("STS host", e.Host)
@@ -52,8 +100,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, note := range r.Notes {
 		row("Note", note)
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.String()
 }
 
 func (r *Report) formatTime(t time.Time, ahead string) string {
@@ -65,3 +112,5 @@ func (r *Report) formatTime(t time.Time, ahead string) string {
 	}
 	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), formatDuration(r.now.Sub(t)))
 }
+
+func formatDuration(d time.Duration) string { return d.Round(time.Second).String() }

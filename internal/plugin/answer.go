@@ -68,6 +68,7 @@ func (s *Session) answer(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer s.host.Logger.DebugContext(ctx, "answered")
 	if s.inv.Common.TokenOnly {
 		_, err := fmt.Fprintln(stdout, t.Value)
 		return err

@@ -1,4 +1,4 @@
-package inspect
+package creds
 
 import (
 	"context"
@@ -14,26 +14,23 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
-// The limits of aws-iam-authenticator's verifier.
+// AnyTokenPrefix starts a token of any version.
+const AnyTokenPrefix = "k8s-aws-"
+
+// How much of a token is repeated. A secret key has 40 characters.
 const (
-	eksAnyVersionPrefix = "k8s-aws-"
-	eksPrefix           = eksAnyVersionPrefix + "v1."
-	eksMaxBytes         = 4096
-	eksLifetime         = 15 * time.Minute
-	clusterHeader       = "x-k8s-aws-id"
+	maxShownName = 32
+	maxShownHost = 100
+	maxShownList = 300
+
+	notShown = "(not shown)"
 )
 
-// How much of a token a report repeats. A secret key has 40 characters.
-const (
-	maxName  = 32
-	maxHost  = 100
-	maxNames = 10
-)
-
-// EKS is what an EKS token's presigned URL says.
-type EKS struct {
+// TokenInfo is what a token's presigned URL says. It holds no secret.
+type TokenInfo struct {
 	Region       string    `json:"region,omitempty"`
 	Host         string    `json:"host,omitempty"`
 	AccessKeyID  string    `json:"accessKeyId,omitempty"`
@@ -41,37 +38,31 @@ type EKS struct {
 	Signed       time.Time `json:"signed,omitzero"`
 }
 
-// readEKS reports every broken rule, where the verifier stops at the first.
-func (r *Report) readEKS(value string) {
-	r.Kind, r.EKS = KindEKS, &EKS{}
-	u := r.decodeEKS(value)
-	if u == nil {
-		return
-	}
-	r.checkURL(u)
-	query := r.checkParameters(u.RawQuery)
-	if query.Get("action") != "GetCallerIdentity" {
-		r.addProblem("action", "Action is not GetCallerIdentity")
-	}
-	if seconds, err := strconv.Atoi(query.Get("x-amz-expires")); err != nil || seconds < 0 || seconds > 900 {
-		r.addProblem("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
-	}
-	r.checkHeaders(query.Get("x-amz-signedheaders"))
-	r.checkDate(query.Get("x-amz-date"))
-	r.checkCredential(query)
-
-	r.addNote("the cluster's name is signed but is not in the token, so a wrong name cannot be seen from here")
-	if r.EKS.SessionToken {
-		r.addNote("temporary credentials signed it, and it stops working early if they expire first")
-	}
+type inspection struct {
+	TokenInfo
+	addProblem func(rule, detail string)
 }
 
-func (r *Report) decodeEKS(value string) *url.URL {
-	if len(value) > eksMaxBytes {
-		r.addProblem("size", fmt.Sprintf("the token has %d bytes, and the limit is %d", len(value), eksMaxBytes))
+// InspectToken applies the rules of aws-iam-authenticator's verifier and of STS, except
+// those that need a clock. It reports every broken rule, where they stop at the first.
+func InspectToken(value string, addProblem func(rule, detail string)) TokenInfo {
+	r := inspection{addProblem: addProblem}
+	if u := r.decode(value); u != nil {
+		r.checkURL(u)
+		query := r.checkParameters(u.RawQuery)
+		r.checkRequest(query)
+		r.checkHeaders(query.Get("x-amz-signedheaders"))
+		r.checkCredential(query)
 	}
-	if !strings.HasPrefix(value, eksPrefix) {
-		r.addProblem("prefix", "the token does not start with "+eksPrefix)
+	return r.TokenInfo
+}
+
+func (r *inspection) decode(value string) *url.URL {
+	if len(value) > maxTokenSize {
+		r.addProblem("size", fmt.Sprintf("the token has %d bytes, and the limit is %d", len(value), maxTokenSize))
+	}
+	if !strings.HasPrefix(value, tokenPrefix) {
+		r.addProblem("prefix", "the token does not start with "+tokenPrefix)
 	}
 	_, encoded, _ := strings.Cut(value, ".")
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
@@ -91,13 +82,13 @@ func (r *Report) decodeEKS(value string) *url.URL {
 	return u
 }
 
-func (r *Report) checkURL(u *url.URL) {
-	r.EKS.Host = safeName(u.Host, maxHost)
+func (r *inspection) checkURL(u *url.URL) {
+	r.Host = safeName(u.Host, maxShownHost)
 	if u.Scheme != "https" {
 		r.addProblem("scheme", "the URL is not https")
 	}
 	if !isPublicSTS(u.Host) {
-		r.addProblem("host", fmt.Sprintf("the host %q is not a public STS endpoint; look for AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_STS or a profile's endpoint_url", r.EKS.Host))
+		r.addProblem("host", fmt.Sprintf("the host %q is not a public STS endpoint; look for AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_STS or a profile's endpoint_url", r.Host))
 	}
 	if u.Path != "/" {
 		r.addProblem("path", `the URL's path is not "/"`)
@@ -105,7 +96,7 @@ func (r *Report) checkURL(u *url.URL) {
 }
 
 // checkParameters returns the query with its names in lower case.
-func (r *Report) checkParameters(raw string) url.Values {
+func (r *inspection) checkParameters(raw string) url.Values {
 	query, err := url.ParseQuery(raw)
 	if err != nil {
 		r.addProblem("query", "the URL's query is malformed")
@@ -134,7 +125,20 @@ func (r *Report) checkParameters(raw string) url.Values {
 	return lowered
 }
 
-func (r *Report) checkHeaders(signed string) {
+func (r *inspection) checkRequest(query url.Values) {
+	if query.Get("action") != "GetCallerIdentity" {
+		r.addProblem("action", "Action is not GetCallerIdentity")
+	}
+	if seconds, err := strconv.Atoi(query.Get("x-amz-expires")); err != nil || seconds < 0 || seconds > 900 {
+		r.addProblem("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
+	}
+	r.Signed, _ = time.Parse("20060102T150405Z", query.Get("x-amz-date"))
+	if r.Signed.IsZero() {
+		r.addProblem("date", "X-Amz-Date is missing or malformed")
+	}
+}
+
+func (r *inspection) checkHeaders(signed string) {
 	headers := strings.Split(strings.ToLower(signed), ";")
 	if !slices.Contains(headers, clusterHeader) {
 		r.addProblem("cluster-header", "the header "+clusterHeader+", which names the cluster, is not signed")
@@ -147,22 +151,9 @@ func (r *Report) checkHeaders(signed string) {
 	}
 }
 
-func (r *Report) checkDate(date string) {
-	signed, err := time.Parse("20060102T150405Z", date)
-	if err != nil || !fitsRFC3339(signed.Add(eksLifetime)) {
-		r.addProblem("date", "X-Amz-Date is missing or malformed")
-		return
-	}
-	r.EKS.Signed = signed
-	r.checkExpiry(signed.Add(eksLifetime))
-	if ahead := signed.Sub(r.now); ahead > eksLifetime {
-		r.addProblem("not-yet-valid", "the token is dated "+formatDuration(ahead)+" ahead, which STS refuses; the signer's clock or this one is wrong")
-	}
-}
-
 // checkCredential reads KEY/DATE/REGION/sts/aws4_request, which STS verifies.
-func (r *Report) checkCredential(query url.Values) {
-	r.EKS.SessionToken = query.Get("x-amz-security-token") != ""
+func (r *inspection) checkCredential(query url.Values) {
+	r.SessionToken = query.Get("x-amz-security-token") != ""
 	if query.Get("x-amz-signature") == "" {
 		r.addProblem("signature", "the URL has no X-Amz-Signature")
 	}
@@ -173,24 +164,30 @@ func (r *Report) checkCredential(query url.Values) {
 	}
 	// A secret key in the place of the ID may have slashes of its own.
 	key, scope := strings.Join(parts[:len(parts)-4], "/"), parts[len(parts)-4:]
-	r.EKS.AccessKeyID, r.EKS.Region = safeName(key, maxName), safeName(scope[1], maxName)
+	r.AccessKeyID, r.Region = safeName(key, maxShownName), safeName(scope[1], maxShownName)
 	switch {
-	case r.EKS.AccessKeyID == redacted:
+	case r.AccessKeyID == notShown:
 		r.addProblem("credential", "the access key ID does not look like one; it may have been swapped with the secret key")
-	case strings.HasPrefix(key, "ASIA") && !r.EKS.SessionToken:
+	case strings.HasPrefix(key, "ASIA") && !r.SessionToken:
 		r.addProblem("credential", "a temporary key signed the token without its session token; look for a missing AWS_SESSION_TOKEN")
 	}
 }
 
+// safeName returns text if it is a short, plain name. In a damaged token anything
+// else may be a misplaced secret.
+func safeName(text string, limit int) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
+	if len(text) > limit || strings.Trim(text, plain) != "" {
+		return notShown
+	}
+	return text
+}
+
 func safeNames(names []string) string {
-	var shown []string
-	for _, name := range names[:min(len(names), maxNames)] {
-		shown = append(shown, safeName(name, maxName))
+	for i, name := range names {
+		names[i] = safeName(name, maxShownName)
 	}
-	if len(names) > maxNames {
-		shown = append(shown, fmt.Sprintf("and %d more", len(names)-maxNames))
-	}
-	return strings.Join(shown, ", ")
+	return oneline.Clip(strings.Join(names, ", "), maxShownList)
 }
 
 // isPublicSTS reports whether the verifier of some partition accepts host. Like

@@ -127,9 +127,10 @@ const renewalWindow = 15 * time.Minute
 // IsNew goes by the OAuth client, which a renewal keeps. The AWS CLI's logins keep it
 // too, so they count only if no renewal was due.
 func (l login) IsNew(text, old string) bool {
-	var saved, before tokenFile
+	var saved, before creds.SSOLogin
 	_ = json.Unmarshal([]byte(old), &before)
-	due := before.RefreshToken != "" && time.Until(before.ExpiresAt) < renewalWindow
+	expiry, _ := awsconfig.ParseTime(before.ExpiresAt)
+	due := before.RefreshToken != "" && time.Until(expiry) < renewalWindow
 	return json.Unmarshal([]byte(text), &saved) == nil && l.SSO.IsPortal(saved.StartURL) && (saved.ClientID != before.ClientID || !due)
 }
 

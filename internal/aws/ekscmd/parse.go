@@ -155,30 +155,22 @@ func (c *config) cliFlags(common *execentry.Common) *pflag.FlagSet {
 	execentry.Reject(fs, "name the certificates to trust with --ca-bundle", "no-verify-ssl")
 	execentry.Reject(fs, "remove it", "no-sign-request", "cli-auto-prompt", "version")
 
-	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(unabbreviate(name))
-	})
+	fs.SetNormalizeFunc(unabbreviate)
 	return fs
 }
 
 // unabbreviate expands a prefix of exactly one flag, as the AWS CLI does; that
 // CLI itself writes --role for --role-arn. Our own flags have no short forms, so
 // that a new one can never make an old command line ambiguous.
-func unabbreviate(name string) string {
-	full := name
-	for _, flag := range [...]string{
+func unabbreviate(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	matches := slices.DeleteFunc([]string{
 		"ca-bundle", "cluster-id", "cluster-name", "color", "debug", "endpoint-url",
 		"no-cli-pager", "no-paginate", "output", "profile", "query", "region", "role-arn",
-	} {
-		if !strings.HasPrefix(flag, name) {
-			continue
-		}
-		if full != name {
-			return name
-		}
-		full = flag
+	}, func(flag string) bool { return !strings.HasPrefix(flag, name) })
+	if len(matches) == 1 {
+		name = matches[0]
 	}
-	return full
+	return pflag.NormalizedName(name)
 }
 
 const clusterIDVariable = "KUBERNETES_AWS_AUTHENTICATOR_CLUSTER_ID"

@@ -33,25 +33,13 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// tokenFile is the AWS CLI's format.
-type tokenFile struct {
-	StartURL              string    `json:"startUrl"`
-	Region                string    `json:"region"`
-	AccessToken           string    `json:"accessToken"`
-	ExpiresAt             time.Time `json:"expiresAt"`
-	RefreshToken          string    `json:"refreshToken,omitempty"`
-	ClientID              string    `json:"clientId"`
-	ClientSecret          string    `json:"clientSecret"`
-	RegistrationExpiresAt time.Time `json:"registrationExpiresAt"`
-}
-
 // An attempt is one login to IAM Identity Center, by either of OAuth's flows.
 type attempt struct {
 	login
 	opts     cloud.LoginOptions
-	startURL string    // the portal's own
-	endpoint *url.URL  // that registered the OAuth client
-	file     tokenFile // so far as it is known
+	startURL string         // the portal's own
+	endpoint *url.URL       // that registered the OAuth client
+	file     creds.SSOLogin // with no tokens yet
 }
 
 // findPortal follows the redirect from a company's own address to its portal, as the
@@ -126,22 +114,22 @@ func (a *attempt) show(page, advice string) {
 // register makes an OAuth client. The page that asks for the user's consent shows its name.
 func (a *attempt) register(ctx context.Context, in ssooidc.RegisterClientInput) (err error) {
 	in.ClientName, in.ClientType, in.Scopes = new("kube-cloud-auth"), new("public"), a.SSO.Scopes
-	a.file, err = awsapi.Do(ctx, a.API, a.startCall(), func(ctx context.Context, cfg aws.Config) (tokenFile, error) {
+	a.file, err = awsapi.Do(ctx, a.API, a.startCall(), func(ctx context.Context, cfg aws.Config) (creds.SSOLogin, error) {
 		out, err := a.API.SSOOIDC(cfg, a.SSO.Region).RegisterClient(ctx, &in)
 		if err != nil {
-			return tokenFile{}, err
+			return creds.SSOLogin{}, err
 		}
 		resp, ok := middleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response)
 		if !ok || aws.ToString(out.ClientId) == "" || aws.ToString(out.ClientSecret) == "" {
-			return tokenFile{}, awsapi.ErrBadReply
+			return creds.SSOLogin{}, awsapi.ErrBadReply
 		}
 		a.endpoint = resp.Request.URL
-		return tokenFile{
+		return creds.SSOLogin{
 			StartURL:              a.SSO.StartURL,
 			Region:                a.SSO.Region,
 			ClientID:              *out.ClientId,
 			ClientSecret:          *out.ClientSecret,
-			RegistrationExpiresAt: time.Unix(out.ClientSecretExpiresAt, 0).UTC(),
+			RegistrationExpiresAt: time.Unix(out.ClientSecretExpiresAt, 0).UTC().Format(time.RFC3339),
 		}, nil
 	})
 	return err
@@ -153,32 +141,13 @@ func (a *attempt) startCall(secrets ...string) awsapi.Call {
 }
 
 // finish exchanges the user's approval for tokens, and saves them.
-func (a *attempt) finish(ctx context.Context, in ssooidc.CreateTokenInput) error {
-	in.ClientId, in.ClientSecret = &a.file.ClientID, &a.file.ClientSecret
-	call := awsapi.Call{
-		Action:    "complete the login",
-		Denied:    "ask your administrator whether you may use this portal",
-		Login:     "log in again",
-		Secrets:   []string{a.file.ClientSecret, aws.ToString(in.Code), aws.ToString(in.CodeVerifier), aws.ToString(in.DeviceCode)},
-		SingleUse: true,
-	}
-	data, err := awsapi.Do(ctx, a.API, call, func(ctx context.Context, cfg aws.Config) ([]byte, error) {
-		sent := httpx.BeforeSending()
-		out, err := a.API.SSOOIDC(cfg, a.SSO.Region).CreateToken(ctx, &in)
-		if err != nil {
-			return nil, err
-		}
-		if aws.ToString(out.AccessToken) == "" || out.ExpiresIn <= 0 {
-			return nil, awsapi.ErrBadReply
-		}
-		a.file.AccessToken = *out.AccessToken
-		a.file.ExpiresAt = sent.ExpiresIn(int64(out.ExpiresIn)).UTC().Truncate(time.Second)
-		a.file.RefreshToken = aws.ToString(out.RefreshToken)
-		return json.Marshal(a.file)
-	})
+func (a *attempt) finish(ctx context.Context, grant ssooidc.CreateTokenInput) error {
+	call := awsapi.Call{Action: "complete the login", Denied: "ask your administrator whether you may use this portal", Login: "log in again"}
+	file, err := a.file.Redeem(ctx, a.API, a.SSO.Region, call, grant)
 	if err != nil {
 		return err
 	}
+	data, _ := json.Marshal(file) // strings cannot fail
 	return creds.SaveLogin(ctx, a.API, a.SSO.TokenFile, data)
 }
 

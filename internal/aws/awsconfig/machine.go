@@ -143,12 +143,8 @@ func (r *resolver) container() Root {
 }
 
 func isContainerHost(host string) bool {
-	switch host {
-	case "localhost", ecsHost, podIdentityIPv4, podIdentityIPv6:
-		return true
-	}
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback()
+	addr, _ := netip.ParseAddr(host)
+	return addr.IsLoopback() || slices.Contains([]string{"localhost", ecsHost, podIdentityIPv4, podIdentityIPv6}, host)
 }
 
 func (r *resolver) metadataDisabled() bool { return isTrue(r.variable("AWS_EC2_METADATA_DISABLED")) }

@@ -37,18 +37,12 @@ func NewSSOSession(env environ.Env, name, startURL, region string) (_ SSO, exist
 		return SSO{}, false, err
 	}
 	names := sectionNames(r.configFile, ssoSessionKind)
-	if name == "" {
-		name = label[1]
-		probe := *r // a mistake in another session does not matter
-		for _, other := range names {
-			if probe.ssoSession(other).IsPortal(startURL) {
-				name = other
-				if other == label[1] {
-					break
-				}
-			}
-		}
+	probe := *r // a mistake in another session does not matter
+	existing := slices.DeleteFunc(slices.Clone(names), func(other string) bool { return !probe.ssoSession(other).IsPortal(startURL) })
+	if name == "" && len(existing) > 0 && !slices.Contains(existing, label[1]) {
+		name = existing[len(existing)-1]
 	}
+	name = cmp.Or(name, label[1])
 	if slices.Contains(names, name) {
 		old := r.ssoSession(name)
 		if !old.IsPortal(startURL) || old.Region != region {

@@ -92,7 +92,7 @@ func (c *Lookup) Clusters(ctx context.Context, project, location string) (Cluste
 
 func (c *Lookup) gkeCall(project, path string) call {
 	return call{
-		url: c.Identity.ContainerURL(path), resource: path, service: "container", project: project,
+		url: c.Identity.APIURL("container", path), resource: path, service: "container", project: project,
 		grant: "check the project's ID, and grant roles/container.clusterViewer in it",
 	}
 }

@@ -40,7 +40,7 @@ func (c *chain) impersonations() (steps []impersonation) {
 	}
 	if n := len(c.Impersonate); n > 0 {
 		target := c.Impersonate[n-1]
-		steps = append(steps, impersonation{url: c.IAMURL(accountPrefix + target + ":generateAccessToken"), target: target, delegates: c.Impersonate[:n-1]})
+		steps = append(steps, impersonation{url: c.APIURL("iamcredentials", accountPrefix+target+":generateAccessToken"), target: target, delegates: c.Impersonate[:n-1]})
 	}
 	// A token from gcloud has been through those of the file.
 	for f := &c.File; f != nil && f.Target() != "" && !c.ranGcloud; f = f.Source {

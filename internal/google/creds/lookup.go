@@ -44,7 +44,7 @@ func (c *Lookup) Projects(ctx context.Context) ([]string, error) {
 	ids, err := httpx.Pages("projects", func(pageToken string) (ids []string, next string, _ error) {
 		query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}, "pageToken": {pageToken}}
 		found, err := getList[page](ctx, c, call{
-			url: c.Identity.ResourceManagerURL("projects?" + query.Encode()), resource: "the list of projects",
+			url: c.Identity.APIURL("cloudresourcemanager", "projects?"+query.Encode()), resource: "the list of projects",
 			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
 		})
 		for _, project := range found.Projects {

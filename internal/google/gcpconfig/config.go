@@ -60,10 +60,7 @@ func (c Config) Checked() (Config, error) {
 	c.Login = cmp.Or(c.Login, LoginAuto)
 	c.Timeout = cmp.Or(c.Timeout, httpx.DefaultTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.Impersonate, c.Env = slices.Clone(c.Impersonate), slices.Clone(c.Env)
-	for i, name := range c.Impersonate {
-		c.Impersonate[i] = strings.TrimSpace(name)
-	}
+	c.Impersonate, c.Env = trimEach(c.Impersonate), slices.Clone(c.Env)
 	if c.Env == nil && c.Injected() {
 		c.Env = []string{}
 	}

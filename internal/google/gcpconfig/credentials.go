@@ -135,7 +135,9 @@ func ParseCredentials(name, text string) (*Credentials, error) {
 	f := &Credentials{Name: name, Text: text}
 	err := json.Unmarshal([]byte(text), f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, syntaxError(name, text, syntax)
+		line := 1 + strings.Count(text[:syntax.Offset], "\n")
+		return nil, token.ErrConfig.Errorf("%s, line %d: this is not valid JSON, or is cut short", name, line).
+			WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
 	}
 	switch wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); {
 	case err == nil:
@@ -151,16 +153,6 @@ func ParseCredentials(name, text string) (*Credentials, error) {
 			WithRemedy("give a service account key, or a file that gcloud wrote for Application Default Credentials")
 	}
 	return f, nil
-}
-
-func syntaxError(name, text string, err *json.SyntaxError) error {
-	line := 1 + strings.Count(text[:err.Offset], "\n")
-	if strings.Contains(err.Error(), "unexpected end") {
-		return token.ErrConfig.Errorf("%s, line %d: the JSON is empty or cut short", name, line).
-			WithRemedy("download or create the credentials again")
-	}
-	return token.ErrConfig.Errorf("%s, line %d: this is not valid JSON", name, line).
-		WithRemedy("remove any comment, trailing comma or other added text, or download the credentials again")
 }
 
 // check also drops a Source that the type of f has no use for.

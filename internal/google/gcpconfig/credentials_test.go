@@ -25,7 +25,7 @@ func impersonated(source string) string {
 func malformed() map[string]string {
 	return map[string]string{
 		"":                              "key.json, line 1",
-		"{\n\"private_key\":\n\"SECRET": "key.json, line 3: the JSON is empty or cut short",
+		"{\n\"private_key\":\n\"SECRET": "key.json, line 3: this is not valid JSON, or is cut short",
 		`{"private_key": "SECRET",}`:    "line 1: this is not valid JSON",
 		`["SECRET"]`:                    "not a JSON object",
 		`null`:                          "type is missing",

@@ -2,18 +2,16 @@ package gcpconfig
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
@@ -36,10 +34,12 @@ const (
 type Gcloud struct {
 	Dir  string // gcloud's directory, or "" if there is no home
 	Name string // of the active configuration
-	Properties
 
 	// Missing means that Name was chosen, but there is no such configuration.
 	Missing bool
+
+	env      environ.Env
+	settings ini.Settings // by section/name
 }
 
 // GcloudDir returns gcloud's directory, or "" if the user has no home.
@@ -67,8 +67,8 @@ func (c *Gcloud) path(names ...string) string {
 // LoadGcloud returns what the variables say, over the active configuration, over the
 // installation's properties.
 func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
-	c := &Gcloud{Dir: GcloudDir(env)}
-	if c.Name, err = c.activeName(memo, env); err != nil {
+	c := &Gcloud{Dir: GcloudDir(env), env: env}
+	if c.Name, err = c.activeName(memo); err != nil {
 		return nil, err
 	}
 	var path string
@@ -84,7 +84,7 @@ func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
 	if isBroken(err) {
 		return nil, err
 	}
-	return c, c.read(env, active, installation)
+	return c, c.read(installation, active)
 }
 
 // isBroken reports whether reading a file failed although it exists.
@@ -103,8 +103,8 @@ func (c *Gcloud) MissingError() error {
 		WithRemedy("correct %s, or run: gcloud config configurations activate NAME", nameVariable)
 }
 
-func (c *Gcloud) activeName(memo *safefile.Memo, env environ.Env) (string, error) {
-	name := env.Get(nameVariable)
+func (c *Gcloud) activeName(memo *safefile.Memo) (string, error) {
+	name := c.env.Get(nameVariable)
 	if name == "" {
 		text, err := memo.ReadText(c.path("active_config"), maxNameFile)
 		if isBroken(err) {
@@ -145,102 +145,101 @@ func exists(path string) bool {
 	return err == nil
 }
 
-const loginsDir = "legacy_credentials"
+// The properties that select an identity or a server.
+const (
+	accountProperty        = "core/account"
+	tokenFileProperty      = "auth/access_token_file"
+	credentialFileProperty = "auth/credential_file_override"
+	impersonateProperty    = "auth/impersonate_service_account"
+	tokenHostProperty      = "auth/token_host"
+	universeProperty       = "core/universe_domain"
+	overrideOf             = "api_endpoint_overrides/" // and a service's name
+)
 
-// IsAccount reports whether name could be one of gcloud's accounts: an email
-// address, or a federated principal's URL. The path of its login is then inside
-// gcloud's directory.
-func IsAccount(name string) bool {
-	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
-	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
-	return IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
+// Get returns a property such as "core/project", or "".
+func (c *Gcloud) Get(name string) string {
+	value, _ := c.lookup(name)
+	return value
 }
 
-// LoginFile returns the path of the copy of an account's login that gcloud keeps
-// beside its database, or "" if it has no directory.
-func (c *Gcloud) LoginFile(account string) string {
-	return c.path(loginsDir, directoryName(account), "adc.json")
+// lookup also returns the variable, or the file and line, that sets the property.
+func (c *Gcloud) lookup(name string) (value, from string) {
+	// Even an empty variable hides the files: that is how a setting is turned off.
+	variable := "CLOUDSDK_" + strings.ToUpper(strings.Replace(name, "/", "_", 1))
+	if value, ok := c.env.Lookup(variable); ok {
+		return strings.TrimSpace(value), variable
+	}
+	s := c.settings.Get(name)
+	if name == "proxy/password" { // quotes and # are part of it
+		s.Text = s.Raw
+	}
+	// gcloud escapes % for Python's configparser.
+	return strings.ReplaceAll(s.Text, "%%", "%"), s.Where()
 }
 
-func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
+// is reports whether a property is set, and gcloud would read it as want.
+func (c *Gcloud) is(name string, want bool) bool {
+	value := strings.ToLower(c.Get(name))
+	return value != "" && slices.Contains([]string{"1", "true", "on", "yes", "y"}, value) == want
+}
 
-// HasDatabase reports whether gcloud could hold a login that has no file.
-func (c *Gcloud) HasDatabase() bool { return exists(c.path("credentials.db")) }
-
-// ADCFile returns the path that `gcloud auth application-default login` writes,
-// or "" if gcloud has no directory.
-func (c *Gcloud) ADCFile() string { return c.path("application_default_credentials.json") }
-
-// Accounts returns the email addresses that gcloud has a login file for.
-func (c *Gcloud) Accounts() (accounts []string) {
-	entries, _ := os.ReadDir(c.path(loginsDir)) // it is missing before the first login
-	for _, entry := range entries {
-		if strings.Contains(entry.Name(), "@") {
-			accounts = append(accounts, entry.Name())
+// read takes the sections that affect signing in and finding a cluster from files, of
+// which the last wins. It then checks the properties that go in a path, a URL or a header.
+func (c *Gcloud) read(files ...*ini.File) error {
+	c.settings = ini.Settings{}
+	for _, file := range files {
+		for _, section := range []string{"core", "auth", "context_aware", "api_endpoint_overrides", "billing", "compute", "proxy"} {
+			settings, err := file.Lookup(section, strings.EqualFold)
+			if err != nil {
+				return err
+			}
+			for name, s := range settings {
+				c.settings[section+"/"+name] = s
+			}
 		}
 	}
-	return accounts
-}
-
-// gcloud replaces a token that has less than 5 minutes left.
-const printedLifetime = 5 * 60 // seconds
-
-// GcloudToken has gcloud print a token. With force, it is not from gcloud's own cache.
-func (s *Resolved) GcloudToken(ctx context.Context, h token.Helpers, impersonate []string, force bool) (*oauth2.Token, error) {
-	c, env := s.Gcloud, s.Env
-	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
-	if force {
-		argv = append(argv, "--force-auth-refresh")
-	}
-	// With a credentials file, config-helper would save it as the login of the
-	// active account. The other command changes nothing, but gives no expiry.
-	isBare := c.CredentialFile.Value != "" && len(impersonate) == 0
-	if isBare {
-		argv = []string{"gcloud", "auth", "print-access-token"}
-	}
-	// Everything that selects the identity is pinned, in case the files have
-	// changed since they were read. Variables, unlike arguments, are safe from
-	// the batch file that gcloud is on Windows.
-	env = env.With(
-		"CLOUDSDK_CONFIG="+c.Dir,
-		nameVariable+"="+c.Name,
-		"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE="+env.ExpandHome(c.AccessTokenFile.Value),
-		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+env.ExpandHome(c.CredentialFile.Value),
-		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(impersonate, ","),
+	return cmp.Or(
+		c.check(IsAccount, accountProperty),
+		c.check(isChain, impersonateProperty),
+		c.check(gcpapi.IsURL, tokenHostProperty, overrideOf+"iamcredentials", overrideOf+"sts", overrideOf+"container"),
+		c.check(gcpapi.IsWord, universeProperty, "billing/quota_project"),
 	)
-	if s.Account != "" { // an empty one would hide the machine's account
-		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + s.Account)
-	}
-	if s.Config.Project != "" {
-		env = env.With("CLOUDSDK_CORE_PROJECT=" + s.Config.Project)
-	}
-	started := httpx.BeforeSending()
-	output, err := child.Output(ctx, h, env, argv)
-	if err != nil {
-		return nil, err
-	}
-	if !isBare {
-		return parseHelperOutput(output)
-	}
-	t := &oauth2.Token{AccessToken: strings.TrimSpace(string(output)), Expiry: started.ExpiresIn(printedLifetime)}
-	if !gcpapi.IsValidToken(t) {
-		return nil, token.ErrConfig.Errorf("gcloud did not print a token").WithRemedy("check what this prints: gcloud auth print-access-token")
-	}
-	return t, nil
 }
 
-func parseHelperOutput(output []byte) (*oauth2.Token, error) {
-	var printed struct {
-		Credential struct {
-			AccessToken string    `json:"access_token"`
-			Expiry      time.Time `json:"token_expiry"`
-		} `json:"credential"`
+func (c *Gcloud) check(valid func(string) bool, names ...string) error {
+	for _, name := range names {
+		if value, from := c.lookup(name); value != "" && !valid(value) {
+			return token.ErrConfig.Errorf("%s: the value of %s is malformed", from, name).
+				WithRemedy("correct it there, or run: gcloud config set %s VALUE", name)
+		}
 	}
-	err := json.Unmarshal(output, &printed)
-	t := &oauth2.Token{AccessToken: printed.Credential.AccessToken, Expiry: printed.Credential.Expiry}
-	if err != nil || !gcpapi.IsValidToken(t) {
-		return nil, token.ErrConfig.Errorf("gcloud did not print a token and its expiry").
-			WithRemedy("check what this prints: gcloud config config-helper --format=json")
+	return nil
+}
+
+func isChain(text string) bool {
+	return !slices.ContainsFunc(trimEach(strings.Split(text, ",")), func(name string) bool { return !IsServiceAccount(name) })
+}
+
+func trimEach(items []string) (trimmed []string) {
+	for _, item := range items {
+		trimmed = append(trimmed, strings.TrimSpace(item))
 	}
-	return t, nil
+	return trimmed
+}
+
+// HTTPClient returns a client that follows gcloud's CA settings, and its proxy
+// settings or else those of env.
+func (c *Gcloud) HTTPClient(env environ.Env) (*http.Client, error) {
+	kind, host, port := c.Get("proxy/type"), c.Get("proxy/address"), c.Get("proxy/port")
+	if kind != "" && host != "" && port != "" {
+		proxy := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}
+		if strings.HasPrefix(strings.ToLower(kind), "socks") {
+			proxy.Scheme = "socks5"
+		}
+		if user := c.Get("proxy/username"); user != "" {
+			proxy.User = url.UserPassword(user, c.Get("proxy/password"))
+		}
+		env = env.With("HTTPS_PROXY="+proxy.String(), "HTTP_PROXY="+proxy.String())
+	}
+	return httpx.NewClient(env, env.ExpandHome(c.Get("core/custom_ca_certs_file")), env.Get("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
 }

@@ -20,14 +20,14 @@ func FuzzProperties(f *testing.F) {
 			return
 		}
 		c := &Gcloud{Dir: "gcloud"}
-		if err := c.read(nil, file); err != nil {
+		if err := c.read(file); err != nil {
 			if !errors.Is(err, token.ErrConfig) || !strings.HasPrefix(err.Error(), "config_default, line ") {
 				t.Errorf("the error does not name the file and line: %v", err)
 			}
 			return
 		}
-		if path := c.LoginFile(c.Account.Value); !strings.HasPrefix(path, filepath.Join(c.Dir, loginsDir)+string(filepath.Separator)) {
-			t.Errorf("the account %q leads to %s", c.Account.Value, path)
+		if path := c.LoginFile(c.Get(accountProperty)); !strings.HasPrefix(path, filepath.Join(c.Dir, loginsDir)+string(filepath.Separator)) {
+			t.Errorf("the account %q leads to %s", c.Get(accountProperty), path)
 		}
 	})
 }

@@ -48,8 +48,8 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 // readGcloud reads gcloud's files only if its login may be used, and otherwise just its variables.
 func (s *Resolved) readGcloud() (err error) {
 	if c := &s.Config; c.Injected() || c.OIDC != "" || c.Login.isForApplications() {
-		s.Gcloud = &Gcloud{Dir: GcloudDir(s.Env)}
-		return s.Gcloud.read(s.Env)
+		s.Gcloud = &Gcloud{Dir: GcloudDir(s.Env), env: s.Env}
+		return s.Gcloud.read()
 	}
 	s.Gcloud, err = LoadGcloud(s.memo, s.Env)
 	return err
@@ -100,6 +100,7 @@ func (s *Resolved) findADC(reasonPrefix string) error {
 func (s *Resolved) useMachine() error {
 	server := s.Metadata()
 	s.Machine, s.Description = &server, "the metadata server at "+server.Host
+	s.rootKey = []string{"metadata server", server.Host}
 	if server.Host == "" {
 		return s.NoCredentialsError("this does not appear to be a Google Cloud machine")
 	}
@@ -154,6 +155,7 @@ func (s *Resolved) useJSON(name, text string) error {
 	file, err := ParseCredentials(name, text)
 	if err == nil {
 		s.File, s.Description = *file, file.Describe()+" in "+name
+		s.rootKey = []string{"credentials", text}
 	}
 	return err
 }
@@ -209,25 +211,25 @@ const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 func (s *Resolved) findGcloud() error {
 	g := s.Gcloud
 	s.Login = LoginGcloud
-	if len(s.Impersonate) == 0 {
-		s.Impersonate = g.Impersonate.List()
+	if chain := g.Get(impersonateProperty); chain != "" && len(s.Impersonate) == 0 {
+		s.Impersonate = trimEach(strings.Split(chain, ","))
 	}
 	switch {
 	case s.Env.Get(accessTokenVariable) != "":
 		s.Reason = "that variable comes before every other login"
 		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
-	case g.AccessTokenFile.Value != "":
-		s.Reason = "auth/access_token_file is set by " + g.AccessTokenFile.From
-		return s.readSetting(g.AccessTokenFile.From, g.AccessTokenFile.Value, s.useAccessTokenFile)
-	case g.CredentialFile.Value != "":
-		s.Reason = "auth/credential_file_override is set by " + g.CredentialFile.From
-		return s.readSetting(g.CredentialFile.From, g.CredentialFile.Value, s.useFile)
+	case g.Get(tokenFileProperty) != "":
+		path, from := s.chosenBy(tokenFileProperty)
+		return s.readSetting(from, path, s.useAccessTokenFile)
+	case g.Get(credentialFileProperty) != "":
+		path, from := s.chosenBy(credentialFileProperty)
+		return s.readSetting(from, path, s.useFile)
 	case s.Config.Account != "":
 		s.Reason = "that account was asked for"
 		return s.useAccount(s.Config.Account)
-	case g.Account.Value != "":
-		s.Reason = "core/account is set by " + g.Account.From
-		return s.useAccount(g.Account.Value)
+	case g.Get(accountProperty) != "":
+		account, _ := s.chosenBy(accountProperty)
+		return s.useAccount(account)
 	case g.Missing:
 		return g.MissingError()
 	case s.Config.Login == LoginAuto:
@@ -237,6 +239,13 @@ func (s *Resolved) findGcloud() error {
 		s.Reason = "gcloud has no active account"
 		return s.useMachine()
 	}
+}
+
+// chosenBy looks a property up, and makes it the reason.
+func (s *Resolved) chosenBy(property string) (value, from string) {
+	value, from = s.Gcloud.lookup(property)
+	s.Reason = property + " is set by " + from
+	return value, from
 }
 
 func (s *Resolved) useAccessTokenFile(path string) error {
@@ -254,6 +263,7 @@ func (s *Resolved) useAccessToken(from, text string) error {
 			WithRemedy("put there only what this prints: gcloud auth print-access-token")
 	}
 	s.AccessToken, s.Description = text, "the access token in "+from
+	s.rootKey = []string{"access token", text}
 	return nil
 }
 
@@ -264,6 +274,7 @@ func (s *Resolved) useAccount(account string) error {
 		return nil
 	}
 	s.Machine = new(s.Metadata())
+	s.rootKey = []string{"account name", s.Machine.Host, s.Gcloud.Dir}
 	switch {
 	case s.Gcloud.HasDatabase():
 		return nil
@@ -282,7 +293,7 @@ func (s *Resolved) whyGcloudIsNeeded() string {
 		return ""
 	case s.Universe() != DefaultUniverse:
 		return "belongs to the universe " + s.Universe()
-	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.ClientCertificate.Is(true):
+	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.is("context_aware/use_client_certificate", true):
 		return "needs a client certificate"
 	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
 		return "runs an interactive program"
@@ -341,6 +352,9 @@ func (s *Resolved) findTerraform() error {
 func (s *Resolved) useInjected() error {
 	s.Reason = "the caller supplied it"
 	given := s.Config.given()
+	if key := s.Config.Identity.cacheKey; key != "" {
+		s.rootKey = []string{"caller", cmp.Or(given.Exchange, &Exchange{}).Audience, key}
+	}
 	switch {
 	case given.Source != nil:
 		s.TokenSource, s.Description = given.Source, "the injected token source"
@@ -352,7 +366,7 @@ func (s *Resolved) useInjected() error {
 	if err := s.useJSON("the injected JSON", safefile.DecodeText(given.JSON)); err != nil || given.Trusted {
 		return err
 	}
-	if err := s.File.CheckUntrusted(s.Gcloud.TokenURL.Value, s.Gcloud.IAMURL.Value, s.Gcloud.STSURL.Value); err != nil {
+	if err := s.File.CheckUntrusted(s.Gcloud.Get(tokenHostProperty), s.Gcloud.Get(overrideOf+"iamcredentials"), s.Gcloud.Get(overrideOf+"sts")); err != nil {
 		return token.ErrConfig.Errorf("the injected JSON is refused: %w", err).
 			WithRemedy("use a key or gke.FromFederation; or, if no tenant can write this JSON, gke.FromTrustedJSON")
 	}
@@ -367,6 +381,7 @@ func (s *Resolved) useOIDC() error {
 		return err
 	}
 	s.Exchange, s.Description = &Exchange{Audience: audience, Job: job}, "the federation from "+job.String()
+	s.rootKey = []string{"job", audience, job.Key().String()}
 	s.Reason = "that OIDC source was asked for"
 	return nil
 }

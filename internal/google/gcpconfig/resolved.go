@@ -1,5 +1,6 @@
 // Package gcpconfig decides which Google identity the options, the environment
-// and the local files select. It uses no network and starts no process.
+// and the local files select. It uses no network, and only
+// [Resolved.GcloudToken] starts a process.
 package gcpconfig
 
 import (
@@ -46,7 +47,8 @@ type Resolved struct {
 	Env    environ.Env
 	Gcloud *Gcloud
 
-	memo *safefile.Memo
+	memo    *safefile.Memo
+	rootKey []string // what tells the root from others; nil if that is unknown
 }
 
 // An Exchange is federation with the OIDC token that either the caller's function or
@@ -121,12 +123,13 @@ func (s *Resolved) Defaults() (project, location string) {
 	if s.Login == LoginTerraform {
 		project = s.Env.Get("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
 	}
-	return cmp.Or(s.Config.Project, project, settings.Project.Value, s.File.Base().Project), cmp.Or(settings.Zone.Value, settings.Region.Value)
+	project = cmp.Or(s.Config.Project, project, settings.Get("core/project"), s.File.Base().Project)
+	return project, cmp.Or(settings.Get("compute/zone"), settings.Get("compute/region"))
 }
 
 // Metadata returns the metadata server that this login may ask, if there is one.
 func (s *Resolved) Metadata() gcpapi.MetadataServer {
-	if s.Login == "" || (s.Login == LoginGcloud && s.Gcloud.CheckMetadata.Is(false)) {
+	if s.Login == "" || (s.Login == LoginGcloud && s.Gcloud.is("core/check_gce_metadata", false)) {
 		return gcpapi.MetadataServer{}
 	}
 	return gcpapi.FindMetadata(s.Env)
@@ -135,30 +138,11 @@ func (s *Resolved) Metadata() gcpapi.MetadataServer {
 // Key digests what selects the identity. It is zero for a callback with no
 // cache key, and for an opaque identity unless CacheOpaque is set.
 func (s *Resolved) Key() token.Key {
-	isAnonymous := (s.TokenSource != nil || s.Exchange != nil && s.Exchange.Job == nil) && s.Config.Identity.cacheKey == ""
-	if isAnonymous || s.IsOpaque() && !s.Config.CacheOpaque {
+	if s.rootKey == nil || s.IsOpaque() && !s.Config.CacheOpaque {
 		return token.Key{}
 	}
-	parts := []string{"gke", s.Account, s.RequiredPrincipal(), strings.Join(s.Impersonate, ","), s.TokenURL(), s.Gcloud.IAMURL.Value, s.Gcloud.Universe.Value}
-	return token.NewKey(append(parts, s.rootKey()...)...)
-}
-
-func (s *Resolved) rootKey() []string {
-	switch {
-	case s.AccessToken != "":
-		return []string{"access token", s.AccessToken}
-	case s.Machine != nil && s.Account == "":
-		return []string{"metadata server", s.Machine.Host}
-	case s.Machine != nil:
-		return []string{"account name", s.Machine.Host, s.Gcloud.Dir}
-	case s.TokenSource != nil:
-		return []string{"token source", s.Config.Identity.cacheKey}
-	case s.Exchange != nil && s.Exchange.Job != nil:
-		return []string{"job", s.Exchange.Audience, s.Exchange.Job.Key().String()}
-	case s.Exchange != nil:
-		return []string{"federation", s.Exchange.Audience, s.Config.Identity.cacheKey}
-	}
-	parts := []string{"credentials", s.File.Text}
+	servers := []string{s.TokenURL(), s.Gcloud.Get(overrideOf + "iamcredentials"), s.Gcloud.Get(universeProperty)}
+	parts := slices.Concat([]string{"gke", s.Account, s.RequiredPrincipal(), strings.Join(s.Impersonate, ",")}, servers, s.rootKey)
 	switch s.File.SubjectKind() {
 	case SubjectAWS:
 		parts = append(parts, s.Env.Get("AWS_ACCESS_KEY_ID"), s.Env.Get("AWS_SECRET_ACCESS_KEY"), s.Env.Get("AWS_SESSION_TOKEN"))
@@ -168,7 +152,7 @@ func (s *Resolved) rootKey() []string {
 	if s.NeedsGcloud != "" {
 		parts = append(parts, s.Gcloud.Dir)
 	}
-	return append(parts, s.File.SubjectToken)
+	return token.NewKey(append(parts, s.File.SubjectToken)...)
 }
 
 // IsOpaque reports whether the credentials come from a server or a program, so
@@ -232,7 +216,7 @@ func (s *Resolved) otherLoginNote() string {
 func (s *Resolved) Universe() string {
 	domain := cmp.Or(s.File.Base().Universe, DefaultUniverse)
 	if s.Login == LoginGcloud && domain == DefaultUniverse {
-		return cmp.Or(s.Gcloud.Universe.Value, domain)
+		return cmp.Or(s.Gcloud.Get(universeProperty), domain)
 	}
 	return domain
 }
@@ -242,50 +226,38 @@ func (s *Resolved) Universe() string {
 // they name Google's server.
 func (s *Resolved) TokenURL() string {
 	base := s.File.Base()
-	sts := cmp.Or(s.Gcloud.STSURL.Value, "https://sts.googleapis.com")
 	switch {
 	case base.Type == TypeExternal, s.Exchange != nil:
-		return cmp.Or(base.TokenURL, apiURL(sts, "token"))
+		return cmp.Or(base.TokenURL, s.APIURL("sts", "token"))
 	case base.Type == TypeExternalUser:
-		return cmp.Or(base.TokenURL, apiURL(sts, "oauthtoken"))
+		return cmp.Or(base.TokenURL, s.APIURL("sts", "oauthtoken"))
 	case s.Login == LoginGcloud, IsGoogle(base.TokenURI):
-		return cmp.Or(s.Gcloud.TokenURL.Value, base.TokenURI, google.JWTTokenURL)
+		return cmp.Or(s.Gcloud.Get(tokenHostProperty), base.TokenURI, google.JWTTokenURL)
 	default:
-		return cmp.Or(base.TokenURI, s.Gcloud.TokenURL.Value, google.JWTTokenURL)
+		return cmp.Or(base.TokenURI, s.Gcloud.Get(tokenHostProperty), google.JWTTokenURL)
 	}
 }
 
-// IAMURL returns the URL of path in the IAM Service Account Credentials API.
-func (s *Resolved) IAMURL(path string) string {
-	return apiURL(cmp.Or(s.Gcloud.IAMURL.Value, "https://iamcredentials.googleapis.com"), path)
-}
-
-// ContainerURL returns the URL of path in the GKE API.
-func (s *Resolved) ContainerURL(path string) string {
-	return apiURL(cmp.Or(s.Gcloud.ContainerURL.Value, "https://container."+s.Universe()), path)
-}
-
-// ResourceManagerURL returns the URL of path in the Resource Manager API.
-func (s *Resolved) ResourceManagerURL(path string) string {
-	return apiURL(cmp.Or(s.Gcloud.ResourceManagerURL.Value, "https://cloudresourcemanager."+s.Universe()), path)
+// APIURL returns the URL of path in a service's API, such as that of "container".
+func (s *Resolved) APIURL(service, path string) string {
+	server := cmp.Or(s.Gcloud.Get(overrideOf+service), "https://"+service+"."+s.Universe())
+	return strings.TrimSuffix(server, "/") + "/v1/" + path
 }
 
 // GatewayURL returns the URL of path in a location's Connect Gateway API. As in
 // gcloud, the location goes before the host even if that is an override.
 func (s *Resolved) GatewayURL(location, path string) string {
-	server := cmp.Or(s.Gcloud.GatewayURL.Value, "https://connectgateway."+s.Universe())
-	if location != "global" && !strings.Contains(server, location) {
-		server = strings.Replace(server, "://", "://"+location+"-", 1)
+	base := s.APIURL("connectgateway", "")
+	if location != "global" && !strings.Contains(base, location) {
+		base = strings.Replace(base, "://", "://"+location+"-", 1)
 	}
-	return apiURL(server, path)
+	return base + path
 }
-
-func apiURL(server, path string) string { return strings.TrimSuffix(server, "/") + "/v1/" + path }
 
 // QuotaProject returns the project that the user has chosen to bill calls to.
 func (s *Resolved) QuotaProject() string {
 	// gcloud also takes words such as CURRENT_PROJECT, which ask for the default.
-	if chosen := s.Gcloud.QuotaProject.Value; chosen != "" && chosen == strings.ToLower(chosen) {
+	if chosen := s.Gcloud.Get("billing/quota_project"); chosen != "" && chosen == strings.ToLower(chosen) {
 		return chosen
 	}
 	if len(s.Impersonate) > 0 {

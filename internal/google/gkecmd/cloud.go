@@ -68,8 +68,8 @@ func (Cloud) Complete(flag string, env environ.Env) []string {
 	case err != nil:
 	case flag == "account":
 		return config.Accounts()
-	case flag == "project" && config.Project.Value != "":
-		return []string{config.Project.Value}
+	case flag == "project" && config.Get("core/project") != "":
+		return []string{config.Get("core/project")}
 	}
 	return nil
 }

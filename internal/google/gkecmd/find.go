@@ -234,7 +234,8 @@ func (s snapshot) pin(c config, ask func() (string, error)) (_ config, pinned en
 	var names []string
 	switch s.Login {
 	case gcpconfig.LoginGcloud:
-		env = env.With(tokenFileVariable+"="+s.Gcloud.AccessTokenFile.Value, overrideVariable+"="+s.Gcloud.CredentialFile.Value)
+		env = env.With(tokenFileVariable + "=" + s.Gcloud.Get("auth/access_token_file"))
+		env = env.With(overrideVariable + "=" + s.Gcloud.Get("auth/credential_file_override"))
 		names, pinned = []string{gcloudDirVariable, tokenVariable, tokenFileVariable, overrideVariable}, environ.Env{"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="}
 	case gcpconfig.LoginADC:
 		names = []string{gcloudDirVariable, adcFileVariable}

@@ -1,9 +1,19 @@
 package gcpconfig
 
 import (
+	"context"
+	"encoding/json"
+	"os"
+	"slices"
 	"strings"
+	"time"
 
+	"golang.org/x/oauth2"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -35,9 +45,7 @@ func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 
 // firstLogin is the login for a user who has none. A configuration with no name
 // means that gcloud's own login was not looked for.
-func (s *Resolved) firstLogin() UserLogin {
-	return UserLogin{ADC: s.Gcloud.Name == ""}
-}
+func (s *Resolved) firstLogin() UserLogin { return UserLogin{ADC: s.Gcloud.Name == ""} }
 
 // Command returns gcloud's command for an action, which is "login" or "revoke".
 func (l UserLogin) Command(action string) []string {
@@ -126,4 +134,104 @@ func (s *Resolved) LoginRemedy() string {
 // TokenRejected is the error for an API that does not accept the token at all.
 func (s *Resolved) TokenRejected(denial error) error {
 	return s.LoginErrorf("Google does not accept %s: %w", s.Description, denial)
+}
+
+const loginsDir = "legacy_credentials"
+
+// IsAccount reports whether name could be one of gcloud's accounts: an email
+// address, or a federated principal's URL. The path of its login is then inside
+// gcloud's directory.
+func IsAccount(name string) bool {
+	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
+	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
+	return IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
+}
+
+// LoginFile returns the path of the copy of an account's login that gcloud keeps
+// beside its database, or "" if it has no directory.
+func (c *Gcloud) LoginFile(account string) string {
+	return c.path(loginsDir, directoryName(account), "adc.json")
+}
+
+func directoryName(account string) string { return strings.ReplaceAll(account, ":", "") }
+
+// HasDatabase reports whether gcloud could hold a login that has no file.
+func (c *Gcloud) HasDatabase() bool { return exists(c.path("credentials.db")) }
+
+// ADCFile returns the path that `gcloud auth application-default login` writes,
+// or "" if gcloud has no directory.
+func (c *Gcloud) ADCFile() string { return c.path("application_default_credentials.json") }
+
+// Accounts returns the email addresses that gcloud has a login file for.
+func (c *Gcloud) Accounts() (accounts []string) {
+	entries, _ := os.ReadDir(c.path(loginsDir)) // it is missing before the first login
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), "@") {
+			accounts = append(accounts, entry.Name())
+		}
+	}
+	return accounts
+}
+
+// gcloud replaces a token that has less than 5 minutes left.
+const printedLifetime = 5 * 60 // seconds
+
+// GcloudToken has gcloud print a token. With force, it is not from gcloud's own cache.
+func (s *Resolved) GcloudToken(ctx context.Context, h token.Helpers, impersonate []string, force bool) (*oauth2.Token, error) {
+	c, env := s.Gcloud, s.Env
+	argv := []string{"gcloud", "config", "config-helper", "--format=json"}
+	if force {
+		argv = append(argv, "--force-auth-refresh")
+	}
+	// With a credentials file, config-helper would save it as the login of the
+	// active account. The other command changes nothing, but gives no expiry.
+	isBare := c.Get(credentialFileProperty) != "" && len(impersonate) == 0
+	if isBare {
+		argv = []string{"gcloud", "auth", "print-access-token"}
+	}
+	// Everything that selects the identity is pinned, in case the files have
+	// changed since they were read. Variables, unlike arguments, are safe from
+	// the batch file that gcloud is on Windows.
+	env = env.With(
+		"CLOUDSDK_CONFIG="+c.Dir,
+		nameVariable+"="+c.Name,
+		"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE="+env.ExpandHome(c.Get(tokenFileProperty)),
+		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE="+env.ExpandHome(c.Get(credentialFileProperty)),
+		"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT="+strings.Join(impersonate, ","),
+	)
+	if s.Account != "" { // an empty one would hide the machine's account
+		env = env.With("CLOUDSDK_CORE_ACCOUNT=" + s.Account)
+	}
+	if s.Config.Project != "" {
+		env = env.With("CLOUDSDK_CORE_PROJECT=" + s.Config.Project)
+	}
+	started := httpx.BeforeSending()
+	output, err := child.Output(ctx, h, env, argv)
+	if err != nil {
+		return nil, err
+	}
+	if !isBare {
+		return parseHelperOutput(output)
+	}
+	t := &oauth2.Token{AccessToken: strings.TrimSpace(string(output)), Expiry: started.ExpiresIn(printedLifetime)}
+	if !gcpapi.IsValidToken(t) {
+		return nil, token.ErrConfig.Errorf("gcloud did not print a token").WithRemedy("check what this prints: gcloud auth print-access-token")
+	}
+	return t, nil
+}
+
+func parseHelperOutput(output []byte) (*oauth2.Token, error) {
+	var printed struct {
+		Credential struct {
+			AccessToken string    `json:"access_token"`
+			Expiry      time.Time `json:"token_expiry"`
+		} `json:"credential"`
+	}
+	err := json.Unmarshal(output, &printed)
+	t := &oauth2.Token{AccessToken: printed.Credential.AccessToken, Expiry: printed.Credential.Expiry}
+	if err != nil || !gcpapi.IsValidToken(t) {
+		return nil, token.ErrConfig.Errorf("gcloud did not print a token and its expiry").
+			WithRemedy("check what this prints: gcloud config config-helper --format=json")
+	}
+	return t, nil
 }

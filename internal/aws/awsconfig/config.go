@@ -93,14 +93,14 @@ func (r Role) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Role", r.L
 
 // STS's limits and default for the duration of a role session.
 const (
-	MinDuration     = 15 * time.Minute
-	DefaultDuration = time.Hour
-	MaxDuration     = 12 * time.Hour
+	minDuration     = 15 * time.Minute
+	defaultDuration = time.Hour
+	maxDuration     = 12 * time.Hour
 )
 
-// DefaultSessionName has no timestamp, unlike the AWS CLI's: clusters put the
+// defaultSessionName has no timestamp, unlike the AWS CLI's: clusters put the
 // session's name into user names.
-const DefaultSessionName = "kube-cloud-auth"
+const defaultSessionName = "kube-cloud-auth"
 
 // AllRoles returns RoleARNs and then Roles, with their defaults.
 func (c *Config) AllRoles() (roles []Role) {
@@ -111,7 +111,7 @@ func (c *Config) AllRoles() (roles []Role) {
 	for i := range roles {
 		r := &roles[i]
 		r.ForwardSessionName = r.ForwardSessionName || c.ForwardSessionName && r.SessionName == ""
-		r.SessionName, r.Duration = cmp.Or(r.SessionName, cliSessionName), cmp.Or(r.Duration, DefaultDuration)
+		r.SessionName, r.Duration = cmp.Or(r.SessionName, cliSessionName), cmp.Or(r.Duration, defaultDuration)
 	}
 	return roles
 }
@@ -125,7 +125,9 @@ func (c Config) Checked() (Config, error) {
 	}
 	c.Env, c.RoleARNs, c.Roles = slices.Clone(c.Env), slices.Clone(c.RoleARNs), slices.Clone(c.Roles)
 	for i, r := range c.Roles {
-		c.Roles[i].Tags, c.Roles[i].TransitiveTagKeys, c.Roles[i].PolicyARNs = maps.Clone(r.Tags), slices.Clone(r.TransitiveTagKeys), slices.Clone(r.PolicyARNs)
+		c.Roles[i].Tags = maps.Clone(r.Tags)
+		c.Roles[i].TransitiveTagKeys = slices.Clone(r.TransitiveTagKeys)
+		c.Roles[i].PolicyARNs = slices.Clone(r.PolicyARNs)
 	}
 	c.Timeout = cmp.Or(c.Timeout, httpx.DefaultTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
@@ -240,7 +242,7 @@ func (c *Config) checkRoles(roles []Role) error {
 		switch {
 		case !isRoleARN(r.ARN):
 			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", r.ARN).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
-		case r.Duration < MinDuration || r.Duration > MaxDuration:
+		case r.Duration < minDuration || r.Duration > maxDuration:
 			return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
 		case !isSessionName(r.SessionName):
 			return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")

@@ -166,7 +166,7 @@ func (r *resolver) role(roleARN, session ini.Setting) Role {
 	if !isRoleARN(r.asID(roleARN)) {
 		r.fail(roleARN.Errorf("is not the ARN of a role").WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME"))
 	}
-	return Role{ARN: roleARN.Text, SessionName: cmp.Or(r.asOptionalID(session), DefaultSessionName), Duration: DefaultDuration}
+	return Role{ARN: roleARN.Text, SessionName: cmp.Or(r.asOptionalID(session), defaultSessionName), Duration: defaultDuration}
 }
 
 func (r *resolver) profileRole(p profile) Role {
@@ -183,10 +183,10 @@ func (r *resolver) profileRole(p profile) Role {
 	case s.Text == "":
 	case errors.Is(err, strconv.ErrSyntax):
 		r.warn("%s is ignored, because it is not a number of seconds", s)
-	case d > MaxDuration:
-		r.fail(s.Errorf("is more than STS allows").WithRemedy("give a whole number from %.0f to %.0f", MinDuration.Seconds(), MaxDuration.Seconds()))
+	case d > maxDuration:
+		r.fail(s.Errorf("is more than STS allows").WithRemedy("give a whole number from %.0f to %.0f", minDuration.Seconds(), maxDuration.Seconds()))
 	default:
-		role.Duration = max(d, MinDuration)
+		role.Duration = max(d, minDuration)
 	}
 	return role
 }

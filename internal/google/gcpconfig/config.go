@@ -75,14 +75,14 @@ func (c *Config) validate() error {
 	case c.Account != "" && c.Login.isForApplications():
 		return token.ErrConfig.Errorf("an account was given, but the source %s has no choice of account", c.Login).
 			WithRemedy("remove Config.Account, or set Config.Login to gcloud")
-	case c.Account != "" && !IsAccount(c.Account):
+	case c.Account != "" && !isAccount(c.Account):
 		return token.ErrConfig.Errorf("%q is not the name of an account", c.Account).
 			WithRemedy("use a name from: gcloud auth list")
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
 	}
 	for _, name := range c.Impersonate {
-		if !IsServiceAccount(name) {
+		if !isServiceAccount(name) {
 			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}

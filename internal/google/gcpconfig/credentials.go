@@ -25,8 +25,8 @@ const (
 	TypeImpersonated   = "impersonated_service_account"
 )
 
-// DefaultUniverse is the domain of Google's public cloud.
-const DefaultUniverse = "googleapis.com"
+// defaultUniverse is the domain of Google's public cloud.
+const defaultUniverse = "googleapis.com"
 
 // A Credentials holds the fields of every type of credentials.
 type Credentials struct {
@@ -64,8 +64,8 @@ type Credentials struct {
 	Source    *Credentials `json:"source_credentials,omitempty"` // only for the type TypeImpersonated
 }
 
-// Describe returns a phrase for the type of f.
-func (f *Credentials) Describe() string {
+// describe returns a phrase for the type of f.
+func (f *Credentials) describe() string {
 	switch f.Type {
 	case TypeServiceAccount:
 		return "the service account key"
@@ -74,7 +74,7 @@ func (f *Credentials) Describe() string {
 	case TypeExternalUser:
 		return "the workforce login"
 	case TypeImpersonated:
-		return f.Base().Describe() + ", with impersonation,"
+		return f.Base().describe() + ", with impersonation,"
 	}
 	return "the user login"
 }
@@ -103,7 +103,7 @@ func (f *Credentials) Target() string {
 	}
 	_, rest, _ := strings.Cut(f.ImpersonationURL, "/serviceAccounts/")
 	target, ok := strings.CutSuffix(strings.Replace(rest, "%40", "@", 1), ":generateAccessToken")
-	if !ok || !IsServiceAccount(target) {
+	if !ok || !isServiceAccount(target) {
 		return ""
 	}
 	return target
@@ -115,23 +115,23 @@ func (f *Credentials) lacksWorkforceClient() bool {
 	return f.Type == TypeExternal && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
 }
 
-// IsServiceAccount reports whether name could be a service account's email
+// isServiceAccount reports whether name could be a service account's email
 // address or number. Such a name is safe in a URL's path.
-func IsServiceAccount(name string) bool {
+func isServiceAccount(name string) bool {
 	return gcpapi.IsWord(name) && name[0] != '.' && !strings.ContainsAny(name, `/\?#%,;"'<>`)
 }
 
-// IsAccountName reports whether name could be a user's. A federated principal's
+// isAccountName reports whether name could be a user's. A federated principal's
 // can have any printable character, but quotes are taken for a mistake.
-func IsAccountName(name string) bool {
+func isAccountName(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) && !strings.ContainsAny(name, `"“”`)
 }
 
 // gcloud never nests impersonation, and each level costs a call.
 const maxNesting = 4
 
-// ParseCredentials reads text, and checks that it has what its type needs. Errors call it name.
-func ParseCredentials(name, text string) (*Credentials, error) {
+// parseCredentials reads text, and checks that it has what its type needs. Errors call it name.
+func parseCredentials(name, text string) (*Credentials, error) {
 	f := &Credentials{Name: name, Text: text}
 	err := json.Unmarshal([]byte(text), f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -162,8 +162,8 @@ func (f *Credentials) check(depth int) error {
 		optional("token_uri", f.TokenURI, gcpapi.IsURL),
 		optional("token_url", f.TokenURL, gcpapi.IsURL),
 		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
-		optional("client_email", f.ClientEmail, IsServiceAccount),
-		optional("account", f.Account, IsAccountName),
+		optional("client_email", f.ClientEmail, isServiceAccount),
+		optional("account", f.Account, isAccountName),
 		optional("audience", f.Audience, gcpapi.IsWord),
 		optional("universe_domain", f.Universe, gcpapi.IsWord),
 		optional("quota_project_id", f.QuotaProject, gcpapi.IsWord),
@@ -211,9 +211,9 @@ func optional(field, value string, valid func(string) bool) error {
 	return nil
 }
 
-// CheckUntrusted returns an error if using f would read a file, run a program,
+// checkUntrusted returns an error if using f would read a file, run a program,
 // or call any server but Google's own and those of the allowed URLs.
-func (f *Credentials) CheckUntrusted(allowed ...string) error {
+func (f *Credentials) checkUntrusted(allowed ...string) error {
 	if f.Type == TypeExternal {
 		return errors.New("its credential_source would read this machine's files, programs or network")
 	}
@@ -229,7 +229,7 @@ func (f *Credentials) CheckUntrusted(allowed ...string) error {
 		}
 	}
 	if f.Type == TypeImpersonated {
-		return f.Source.CheckUntrusted(allowed...)
+		return f.Source.checkUntrusted(allowed...)
 	}
 	return nil
 }

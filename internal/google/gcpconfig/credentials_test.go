@@ -47,7 +47,7 @@ func malformed() map[string]string {
 
 func TestErrorsNameTheFaultAndQuoteNothing(t *testing.T) {
 	for text, want := range malformed() {
-		_, err := ParseCredentials("key.json", text)
+		_, err := parseCredentials("key.json", text)
 		if !errors.Is(err, token.ErrConfig) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
@@ -56,7 +56,7 @@ func TestErrorsNameTheFaultAndQuoteNothing(t *testing.T) {
 
 func TestOnlyImpersonatedCredentialsHaveASource(t *testing.T) {
 	text := strings.Replace(external(`{"file": "a"}`), "{", `{"source_credentials": `+impersonated(user)+`, `, 1)
-	if f, err := ParseCredentials("key.json", text); err != nil || f.Source != nil {
+	if f, err := parseCredentials("key.json", text); err != nil || f.Source != nil {
 		t.Errorf("got %+v, %v", f, err)
 	}
 }
@@ -87,7 +87,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := ParseCredentials("key.json", text)
+		file, err := parseCredentials("key.json", text)
 		if err != nil {
 			if !errors.Is(err, token.ErrConfig) || strings.Contains(err.Error(), "\n") {
 				t.Errorf("want one line of configuration error: %q", err)
@@ -98,7 +98,7 @@ func FuzzParse(f *testing.F) {
 		if file.Type == TypeImpersonated && file.Target() == "" {
 			t.Error("impersonation has no target")
 		}
-		if file.CheckUntrusted() == nil && (base.Type == TypeExternal || base.TokenURI != "" && !IsGoogle(base.TokenURI)) {
+		if file.checkUntrusted() == nil && (base.Type == TypeExternal || base.TokenURI != "" && !IsGoogle(base.TokenURI)) {
 			t.Errorf("%s passes the check for untrusted input", text)
 		}
 	})

@@ -35,9 +35,7 @@ type Gcloud struct {
 	Dir  string // gcloud's directory, or "" if there is no home
 	Name string // of the active configuration
 
-	// Missing means that Name was chosen, but there is no such configuration.
-	Missing bool
-
+	missing  bool // Name was chosen, but there is no such configuration
 	env      environ.Env
 	settings ini.Settings // by section/name
 }
@@ -79,7 +77,7 @@ func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
 	if isBroken(err) {
 		return nil, err
 	}
-	c.Missing = err != nil && c.Name != defaultConfiguration && c.Name != noName
+	c.missing = err != nil && c.Name != defaultConfiguration && c.Name != noName
 	installation, err := ini.Read(memo, installationProperties(env))
 	if isBroken(err) {
 		return nil, err
@@ -90,8 +88,8 @@ func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
 // isBroken reports whether reading a file failed although it exists.
 func isBroken(err error) bool { return err != nil && !errors.Is(err, fs.ErrNotExist) }
 
-// MissingError describes a configuration that is [Gcloud.Missing].
-func (c *Gcloud) MissingError() error {
+// missingError describes a configuration that is missing.
+func (c *Gcloud) missingError() error {
 	var names []string
 	entries, _ := os.ReadDir(c.path("configurations"))
 	for _, entry := range entries {
@@ -199,7 +197,7 @@ func (c *Gcloud) read(files ...*ini.File) error {
 		}
 	}
 	return cmp.Or(
-		c.check(IsAccount, accountProperty),
+		c.check(isAccount, accountProperty),
 		c.check(isChain, impersonateProperty),
 		c.check(gcpapi.IsURL, tokenHostProperty, overrideOf+"iamcredentials", overrideOf+"sts", overrideOf+"container"),
 		c.check(gcpapi.IsWord, universeProperty, "billing/quota_project"),
@@ -217,7 +215,7 @@ func (c *Gcloud) check(valid func(string) bool, names ...string) error {
 }
 
 func isChain(text string) bool {
-	return !slices.ContainsFunc(trimEach(strings.Split(text, ",")), func(name string) bool { return !IsServiceAccount(name) })
+	return !slices.ContainsFunc(trimEach(strings.Split(text, ",")), func(name string) bool { return !isServiceAccount(name) })
 }
 
 func trimEach(items []string) (trimmed []string) {

@@ -35,12 +35,12 @@ func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 	}
 	if s.Account != "" {
 		isPerson := !strings.HasSuffix(s.Account, ".gserviceaccount.com") && !strings.HasPrefix(s.Account, "principal:")
-		return UserLogin{Account: s.Account}, isPerson && IsAccount(s.Account)
+		return UserLogin{Account: s.Account}, isPerson && isAccount(s.Account)
 	}
 	if s.Machine != nil {
 		return s.firstLogin(), true
 	}
-	return UserLogin{ADC: true}, file.Name == s.Gcloud.ADCFile()
+	return UserLogin{ADC: true}, file.Name == s.Gcloud.adcFile()
 }
 
 // firstLogin is the login for a user who has none. A configuration with no name
@@ -72,7 +72,7 @@ func (l UserLogin) Remedy() string {
 // LoginFile returns the file in which gcloud saves a login.
 func (s *Resolved) LoginFile(l UserLogin) string {
 	if l.ADC {
-		return s.Gcloud.ADCFile()
+		return s.Gcloud.adcFile()
 	}
 	return s.Gcloud.LoginFile(l.Account)
 }
@@ -112,12 +112,10 @@ func (s *Resolved) LoginRemedy() string {
 		return "run: gcloud auth activate-service-account " + shellword.Join(s.Account) + " --key-file=KEY_FILE"
 	case strings.HasPrefix(s.Account, "principal:"):
 		return "run: gcloud auth login --login-config=LOGIN_CONFIG_FILE"
-	case s.Account != "":
-		return "run: gcloud auth login " + shellword.Join(s.Account)
 	case s.Login == "":
 		return "supply new credentials"
-	case file.Name == "":
-		return "run: gcloud auth login"
+	case s.Account != "" || file.Name == "":
+		return "run: " + shellword.Join(UserLogin{Account: s.Account}.Command("login")...)
 	case file.Base().RefreshToken == "":
 		return "replace " + file.Name + " with working credentials"
 	}
@@ -125,7 +123,7 @@ func (s *Resolved) LoginRemedy() string {
 	if target := file.Target(); target != "" {
 		command += " --impersonate-service-account=" + shellword.Join(target)
 	}
-	if file.Name != s.Gcloud.ADCFile() {
+	if file.Name != s.Gcloud.adcFile() {
 		command += ", and copy the file that it writes to " + file.Name
 	}
 	return command
@@ -138,13 +136,13 @@ func (s *Resolved) TokenRejected(denial error) error {
 
 const loginsDir = "legacy_credentials"
 
-// IsAccount reports whether name could be one of gcloud's accounts: an email
+// isAccount reports whether name could be one of gcloud's accounts: an email
 // address, or a federated principal's URL. The path of its login is then inside
 // gcloud's directory.
-func IsAccount(name string) bool {
+func isAccount(name string) bool {
 	parts := strings.FieldsFunc(directoryName(name), func(r rune) bool { return r == '/' || r == '\\' })
 	isParent := func(part string) bool { return strings.TrimRight(part, " ") == ".." } // Windows ignores the spaces
-	return IsAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
+	return isAccountName(name) && name[0] != '-' && !slices.ContainsFunc(parts, isParent)
 }
 
 // LoginFile returns the path of the copy of an account's login that gcloud keeps
@@ -158,9 +156,9 @@ func directoryName(account string) string { return strings.ReplaceAll(account, "
 // HasDatabase reports whether gcloud could hold a login that has no file.
 func (c *Gcloud) HasDatabase() bool { return exists(c.path("credentials.db")) }
 
-// ADCFile returns the path that `gcloud auth application-default login` writes,
+// adcFile returns the path that `gcloud auth application-default login` writes,
 // or "" if gcloud has no directory.
-func (c *Gcloud) ADCFile() string { return c.path("application_default_credentials.json") }
+func (c *Gcloud) adcFile() string { return c.path("application_default_credentials.json") }
 
 // Accounts returns the email addresses that gcloud has a login file for.
 func (c *Gcloud) Accounts() (accounts []string) {

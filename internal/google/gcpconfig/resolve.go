@@ -89,7 +89,7 @@ func (s *Resolved) findADC(reasonPrefix string) error {
 		s.Reason = reasonPrefix + adcVariable + " names it"
 		return s.readSetting(adcVariable, path, s.useFile)
 	}
-	if err := s.useLoginFile(s.Gcloud.ADCFile()); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.useLoginFile(s.Gcloud.adcFile()); !errors.Is(err, fs.ErrNotExist) {
 		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
 		return err
 	}
@@ -152,9 +152,9 @@ func (s *Resolved) useLoginFile(path string) error {
 }
 
 func (s *Resolved) useJSON(name, text string) error {
-	file, err := ParseCredentials(name, text)
+	file, err := parseCredentials(name, text)
 	if err == nil {
-		s.File, s.Description = *file, file.Describe()+" in "+name
+		s.File, s.Description = *file, file.describe()+" in "+name
 		s.rootKey = []string{"credentials", text}
 	}
 	return err
@@ -230,8 +230,8 @@ func (s *Resolved) findGcloud() error {
 	case g.Get(accountProperty) != "":
 		account, _ := s.chosenBy(accountProperty)
 		return s.useAccount(account)
-	case g.Missing:
-		return g.MissingError()
+	case g.missing:
+		return g.missingError()
 	case s.Config.Login == LoginAuto:
 		s.Login = LoginADC
 		return s.findADC("gcloud has no active account and ")
@@ -289,9 +289,9 @@ func (s *Resolved) useAccount(account string) error {
 func (s *Resolved) whyGcloudIsNeeded() string {
 	base, isGcloud := s.File.Base(), s.Login == LoginGcloud
 	switch {
-	case s.IsPlainAccessToken():
+	case s.isPlainAccessToken():
 		return ""
-	case s.Universe() != DefaultUniverse:
+	case s.Universe() != defaultUniverse:
 		return "belongs to the universe " + s.Universe()
 	case base.SubjectKind() == SubjectCertificate, isGcloud && s.Gcloud.is("context_aware/use_client_certificate", true):
 		return "needs a client certificate"
@@ -323,7 +323,7 @@ func TerraformVariables(env environ.Env) []string {
 func (s *Resolved) findTerraform() error {
 	s.Login = LoginTerraform
 	if target := strings.TrimSpace(s.Env.Get(terraformImpersonateVariable)); target != "" && len(s.Impersonate) == 0 {
-		if !IsServiceAccount(target) {
+		if !isServiceAccount(target) {
 			return token.ErrConfig.Errorf("%s does not hold the name of a service account", terraformImpersonateVariable).
 				WithRemedy("set it to one email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
@@ -366,7 +366,8 @@ func (s *Resolved) useInjected() error {
 	if err := s.useJSON("the injected JSON", safefile.DecodeText(given.JSON)); err != nil || given.Trusted {
 		return err
 	}
-	if err := s.File.CheckUntrusted(s.Gcloud.Get(tokenHostProperty), s.Gcloud.Get(overrideOf+"iamcredentials"), s.Gcloud.Get(overrideOf+"sts")); err != nil {
+	g := s.Gcloud
+	if err := s.File.checkUntrusted(g.Get(tokenHostProperty), g.Get(overrideOf+"iamcredentials"), g.Get(overrideOf+"sts")); err != nil {
 		return token.ErrConfig.Errorf("the injected JSON is refused: %w", err).
 			WithRemedy("use a key or gke.FromFederation; or, if no tenant can write this JSON, gke.FromTrustedJSON")
 	}

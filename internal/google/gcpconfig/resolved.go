@@ -59,19 +59,19 @@ type Exchange struct {
 	Job      oidc.Source
 }
 
-// IsPlainAccessToken reports whether the token is a given one, passed on as it is.
-func (s *Resolved) IsPlainAccessToken() bool { return s.AccessToken != "" && len(s.Impersonate) == 0 }
+// isPlainAccessToken reports whether the token is a given one, passed on as it is.
+func (s *Resolved) isPlainAccessToken() bool { return s.AccessToken != "" && len(s.Impersonate) == 0 }
 
 // Name returns whom the final token is for, or "" if only Google can tell.
 func (s *Resolved) Name() string {
 	if n := len(s.Impersonate); n > 0 {
 		return s.Impersonate[n-1]
 	}
-	return s.RootName()
+	return s.rootName()
 }
 
-// RootName is [Resolved.Name] without [Resolved.Impersonate].
-func (s *Resolved) RootName() string {
+// rootName is [Resolved.Name] without [Resolved.Impersonate].
+func (s *Resolved) rootName() string {
 	if s.File.Type == TypeServiceAccount {
 		return s.File.ClientEmail
 	}
@@ -185,7 +185,7 @@ func (s *Resolved) cacheNote() string {
 	switch {
 	case s.IsOpaque() && !s.Config.CacheOpaque:
 		return "this identity can change while local files stay the same, so its tokens are not cached unless opaque caching is on"
-	case s.IsPlainAccessToken():
+	case s.isPlainAccessToken():
 		return "an access token does not say when it expires, so it is neither cached nor renewed"
 	case s.NeedsGcloud != "":
 		return "gcloud is run for each new token, because the login " + s.NeedsGcloud
@@ -206,16 +206,16 @@ func (s *Resolved) otherLoginNote() string {
 	} else {
 		adc, err = Resolve(Config{Login: LoginADC, Env: s.Env}, s.memo)
 	}
-	if err != nil || user.RootName() == "" || adc.RootName() == "" || user.RootName() == adc.RootName() {
+	if err != nil || user.rootName() == "" || adc.rootName() == "" || user.rootName() == adc.rootName() {
 		return ""
 	}
-	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.RootName(), adc.RootName())
+	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.rootName(), adc.rootName())
 }
 
 // Universe returns the domain of the Google cloud that the identity belongs to.
 func (s *Resolved) Universe() string {
-	domain := cmp.Or(s.File.Base().Universe, DefaultUniverse)
-	if s.Login == LoginGcloud && domain == DefaultUniverse {
+	domain := cmp.Or(s.File.Base().Universe, defaultUniverse)
+	if s.Login == LoginGcloud && domain == defaultUniverse {
 		return cmp.Or(s.Gcloud.Get(universeProperty), domain)
 	}
 	return domain

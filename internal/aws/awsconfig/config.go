@@ -120,7 +120,7 @@ func (c *Config) AllRoles() (roles []Role) {
 // what is wrong with it. Its Cluster may be empty. It does no I/O.
 func (c Config) Checked() (Config, error) {
 	roles := c.AllRoles()
-	if err := cmp.Or(c.checkCluster(), c.checkIdentity(roles), c.checkRoles(roles)); err != nil {
+	if err := cmp.Or(c.checkCluster(), c.checkIdentity(roles), c.checkRoles(roles), c.checkLibraryFields(roles)); err != nil {
 		return Config{}, err
 	}
 	c.Env, c.RoleARNs, c.Roles = slices.Clone(c.Env), slices.Clone(c.RoleARNs), slices.Clone(c.Roles)
@@ -197,15 +197,9 @@ func (c *Config) region(cluster ClusterName) string {
 }
 
 func (c *Config) checkIdentity(roles []Role) error {
-	given := c.given()
 	isSSO := c.SSOSession+c.SSOAccount+c.SSORole != ""
 	isOIDC := c.OIDC != ""
-	hasToken := isOIDC || given.WebToken != nil
 	switch {
-	case c.Injected() && given.isEmpty():
-		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
-	case c.Injected() && c.Profile != "":
-		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
 	case isSSO && (c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == ""):
 		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
 			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
@@ -216,11 +210,8 @@ func (c *Config) checkIdentity(roles []Role) error {
 		return token.ErrConfig.Errorf("%.100q is not the ID of an AWS account", c.SSOAccount).WithRemedy("give its 12 digits, with any leading zeros")
 	case !isOIDC && c.OIDCAudience != "":
 		return token.ErrConfig.Errorf("an OIDC audience is given, but no OIDC source").WithRemedy("give Config.OIDC too")
-	case hasToken && len(roles) == 0:
+	case c.hasToken() && len(roles) == 0:
 		return token.ErrConfig.Errorf("the OIDC token has no role to be exchanged for").WithRemedy("give Config.RoleARNs")
-	case hasToken && (len(roles[0].Tags) > 0 || len(roles[0].TransitiveTagKeys) > 0 || roles[0].SourceIdentity != ""):
-		return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
-			WithRemedy("set them on a later role in Roles")
 	case isOIDC:
 		return oidc.Check(c.OIDC)
 	}
@@ -246,6 +237,24 @@ func (c *Config) checkRoles(roles []Role) error {
 			return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
 		case !isSessionName(r.SessionName):
 			return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
+		}
+	}
+	return nil
+}
+
+// checkLibraryFields checks the settings that no flag can give.
+func (c *Config) checkLibraryFields(roles []Role) error {
+	switch {
+	case c.Injected() && c.given().isEmpty():
+		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
+	case c.Injected() && c.Profile != "":
+		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
+	}
+	for i, r := range roles {
+		switch {
+		case i == 0 && c.hasToken() && (len(r.Tags) > 0 || len(r.TransitiveTagKeys) > 0 || r.SourceIdentity != ""):
+			return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
+				WithRemedy("set them on a later role in Roles")
 		case r.Policy != "" && !json.Valid([]byte(r.Policy)):
 			return token.ErrConfig.Errorf("the session policy for role %s is not JSON", r.ARN).
 				WithRemedy("give the document itself in Policy, or a managed policy's ARN in PolicyARNs")
@@ -253,6 +262,9 @@ func (c *Config) checkRoles(roles []Role) error {
 	}
 	return nil
 }
+
+// hasToken reports whether an OIDC token is exchanged for the first role.
+func (c *Config) hasToken() bool { return c.OIDC != "" || c.given().WebToken != nil }
 
 func isRoleARN(text string) bool {
 	parsed, err := arn.Parse(text)

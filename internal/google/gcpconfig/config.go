@@ -87,26 +87,31 @@ func (c *Config) validate() error {
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
 	}
-	return c.validateIdentity()
+	return cmp.Or(c.validateIdentity(), c.validateOIDC())
 }
 
 func (c *Config) validateIdentity() error {
-	const form = "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID, with the project's number and not its ID"
-	given, hasLogin := c.given(), c.Login != LoginAuto || c.Account != ""
-	switch {
-	case c.Injected() && hasLogin:
+	switch given := c.given(); {
+	case c.Injected() && (c.Login != LoginAuto || c.Account != ""):
 		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").WithRemedy("leave Login and Account empty")
 	case c.Injected() && given.isEmpty():
 		return token.ErrConfig.Errorf("the Google identity is empty or incomplete").WithRemedy("check the values that Config.Identity was made from")
 	case len(given.JSON) > MaxCredentials:
 		return token.ErrConfig.Errorf("the injected JSON is larger than the limit of %s", safefile.FormatSize(MaxCredentials)).
 			WithRemedy("check that it is the input you meant")
+	}
+	return nil
+}
+
+func (c *Config) validateOIDC() error {
+	const form = "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID, with the project's number and not its ID"
+	switch {
 	case c.OIDC == "" && c.OIDCAudience == "" && c.WorkloadIdentityProvider == "":
 		return nil
 	case c.OIDC == "":
 		return token.ErrConfig.Errorf("a provider or an audience was given, but no OIDC source").
 			WithRemedy("give Config.OIDC: github, env:NAME or file:PATH")
-	case c.Injected() || hasLogin:
+	case c.Injected() || c.Login != LoginAuto || c.Account != "":
 		return token.ErrConfig.Errorf("an OIDC source was given, and another identity too").
 			WithRemedy("remove Config.Login and Config.Account")
 	case providerAudience(c.WorkloadIdentityProvider) == "":

@@ -18,13 +18,12 @@ import (
 
 // goOnly lists the functions whose errors only a Go caller can cause.
 var goOnly = []string{
-	"internal/google/gcpconfig.useInjectedJSON",
+	"internal/google/gcpconfig.useInjected",
 	"pkg/bastion.New",
 	"pkg/connect.FromRESTConfig",
 	"pkg/connect.Open",
 	"pkg/connect.openEKS",
-	"internal/aws/awsconfig.checkIdentity",
-	"internal/aws/awsconfig.checkSessionOptions",
+	"internal/aws/awsconfig.checkLibraryFields",
 	"internal/google/gcpconfig.validateIdentity",
 }
 

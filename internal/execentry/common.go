@@ -74,7 +74,7 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
 		fs.Var(PositiveDuration(&c.Timeout), "timeout", "give up after this long (default 30s a step; 2m for prompts and helpers; 10m for a login)")
 		fs.BoolVar(&c.TokenOnly, "token-only", false, "print the bare token")
-		fs.VarPF(Verbosity(&c.Verbose), "verbose", "v", "show steps and timings on stderr").NoOptDefVal = "true"
+		fs.BoolVarP(&c.Verbose, "verbose", "v", false, "show steps and timings on stderr")
 	})
 	c.Tunnel.Bind(fs)
 }

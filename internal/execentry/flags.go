@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -204,23 +203,6 @@ func (d *positiveDuration) Set(text string) error {
 	}
 	*d = positiveDuration(parsed)
 	return nil
-}
-
-// Verbosity returns a switch that also takes the numeric levels of klog's -v.
-func Verbosity(value *bool) pflag.Value { return (*verbosity)(value) }
-
-type verbosity bool
-
-func (v *verbosity) Type() string   { return "bool" }
-func (v *verbosity) String() string { return strconv.FormatBool(bool(*v)) }
-
-func (v *verbosity) Set(text string) error {
-	on, err := strconv.ParseBool(text)
-	if IsNumber(text) {
-		on, err = strings.Trim(text, "0") != "", nil
-	}
-	*v = verbosity(on)
-	return err
 }
 
 // CommaList returns a flag that replaces its list each time it is set, as gcloud's flags do.

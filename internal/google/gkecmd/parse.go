@@ -58,12 +58,13 @@ func (c *config) parse(inv *cloud.Invocation, args []string, env environ.Env) er
 	execentry.Reject(fs, "keep gke-gcloud-auth-plugin for Distributed Cloud Edge clusters", "use_edge_cloud", "location", "cluster")
 
 	// Of klog's flags, only those that mean "log to stderr" can be honoured.
-	fs.Var(execentry.Verbosity(&inv.Common.Verbose), "v", "")
+	level := fs.Uint("v", 0, "")
 	fs.Bool("alsologtostderr", false, "")
 	execentry.AcceptOnly(fs, "logtostderr", "true", "messages always go to stderr; remove it")
 	fs.Lookup("logtostderr").NoOptDefVal = "true"
 
-	words, err := execentry.ParseFlags(fs, joinLevel(args), env, "gke")
+	words, err := execentry.ParseFlags(fs, spellLevel(args), env, "gke")
+	inv.Common.Verbose = inv.Common.Verbose || *level > 0
 	switch source := &c.Config.Login; {
 	case err != nil:
 		return err
@@ -82,13 +83,19 @@ func (c *config) parse(inv *cloud.Invocation, args []string, env environ.Env) er
 	return execentry.ExpectWords(words, "gke")
 }
 
-// joinLevel turns klog's "-v 4" into "-v=4", since our -v takes no value.
-func joinLevel(args []string) []string {
-	i := slices.Index(args, "-v")
-	if i < 0 || i+1 == len(args) || !execentry.IsNumber(args[i+1]) {
-		return args
+// spellLevel turns klog's "-v 4" and "-v=4" into its "--v", since our -v takes no level.
+func spellLevel(args []string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		level, isLevel := strings.CutPrefix(arg, "-v=")
+		if arg == "-v" && i+1 < len(args) {
+			level, isLevel = args[i+1], true
+		}
+		if isLevel && execentry.IsNumber(level) {
+			args[i] = "-" + arg
+		}
 	}
-	return slices.Replace(slices.Clone(args), i, i+2, "-v="+args[i+1])
+	return args
 }
 
 // ParseAuthProvider reads the one that client-go dropped in 1.26. It ran the command

@@ -167,7 +167,8 @@ func (s *Search) Skip(skip Skip) {
 	if skip.Expected && skip.Kind != "cluster" && token.KindOf(skip.Err) != token.ErrUnreachable {
 		hidden = &s.Closed
 	}
-	s.skips, *hidden = append(s.skips, skip), append(*hidden, strings.ToLower(skip.Covers))
+	*hidden = append(*hidden, strings.ToLower(skip.Covers))
+	s.skips = append(s.skips, skip)
 }
 
 // SkipInactive records a cluster that nobody can use at present.
@@ -193,7 +194,8 @@ func (s *Search) groupSkips(ctx context.Context) {
 			i, groups = len(groups), append(groups, &group{Skip: skip})
 		}
 		g := groups[i]
-		g.names, g.regions = Union(g.names, []string{skip.Name}), Union(g.regions, strings.Fields(skip.Region))
+		g.names = Union(g.names, []string{skip.Name})
+		g.regions = Union(g.regions, strings.Fields(skip.Region))
 	}
 	for _, g := range groups {
 		if len(g.names) > 1 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,7 +39,8 @@ type Service struct {
 // when it throttles them, and fail at once when the run has given up on it.
 func (s *Search) At(ctx context.Context, service Service) context.Context {
 	g, _ := Once(context.WithoutCancel(ctx), s, []string{"service", service.Name}, func() (*gate, error) {
-		g := &gate{search: s, queue: make(chan struct{}, 1), fastest: rate.Limit(service.PerSecond), limiter: rate.NewLimiter(rate.Limit(service.PerSecond), service.PerSecond/5)}
+		pace := rate.Limit(service.PerSecond)
+		g := &gate{logger: s.Logger, queue: make(chan struct{}, 1), fastest: pace, limiter: rate.NewLimiter(pace, service.PerSecond/5)}
 		g.open, g.close = context.WithCancelCause(context.Background())
 		if service.Optional {
 			limit := min(patience, cmp.Or(s.Timeout/2, patience))
@@ -55,7 +57,7 @@ func (s *Search) At(ctx context.Context, service Service) context.Context {
 
 // A gate is the state of a [Service]. It implements [httpx.Gate].
 type gate struct {
-	search *Search
+	logger *slog.Logger
 	open   context.Context // ends when the service is given up, with the reason as its cause
 	close  context.CancelCauseFunc
 
@@ -71,7 +73,7 @@ type gate struct {
 }
 
 func (g *gate) Call(ctx context.Context, send func(context.Context) (throttled bool, _ error)) error {
-	defer wait.Announce(ctx, g.search.Logger, waitingFor)()
+	defer wait.Announce(ctx, g.logger, waitingFor)()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(g.open, cancel)()

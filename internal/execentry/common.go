@@ -11,12 +11,11 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A CacheMode says where tokens and credentials are stored. The zero value means [CacheAuto].
+// A CacheMode says where tokens and credentials are stored. The zero value means "auto".
 type CacheMode string
 
-// The values of --cache.
+// The other values of --cache.
 const (
-	CacheAuto    CacheMode = "auto"
 	CacheKeyring CacheMode = "keyring"
 	CacheFile    CacheMode = "file"
 	CacheNone    CacheMode = "none"

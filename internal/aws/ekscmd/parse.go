@@ -37,7 +37,8 @@ func (Cloud) ParseAuthProvider(*clientcmdapi.AuthProviderConfig) (cloud.Config, 
 
 // Parse implements [cloud.Cloud].
 func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
-	if inv.Program = program; program == heptioAuthenticator {
+	inv.Program = program
+	if program == heptioAuthenticator {
 		inv.Program = authenticator
 	}
 	var c config

@@ -117,8 +117,9 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query) (cloud.
 	}
 	if server := q.Tunnel.Server; creds.IsGateway(server) {
 		cluster := newCluster(name) // a gateway needs no CA, so there is nothing to look up
-		if cluster.Server = server; strings.Contains(server, "/memberships/") {
-			cluster.Name = strings.Replace(cluster.Name, "gke_", "connectgateway_", 1) // GKE does not list it, so --prune would take it for gone
+		cluster.Server = server
+		if strings.Contains(server, "/memberships/") { // GKE does not list it, so --prune would take it for gone
+			cluster.Name = strings.Replace(cluster.Name, "gke_", "connectgateway_", 1)
 		}
 		return cluster, nil
 	} else if q.Offline {

@@ -28,7 +28,8 @@ func (Cloud) Emulate([]string, string, io.Writer) error { return execentry.NoTok
 
 // Parse implements [cloud.Cloud].
 func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
-	if inv.Program = program; program == gkePlugin {
+	inv.Program = program
+	if program == gkePlugin {
 		args = slices.Concat([]string{"gke"}, args)
 	}
 	if i := slices.Index(args, "gke"); i < 0 || i > 0 && !strings.HasPrefix(args[0], "-") {

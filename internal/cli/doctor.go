@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/doctor"
@@ -66,7 +64,7 @@ The server comes from --server and --certificate-authority, or from --context.
 	cmd.DisableFlagParsing = true // the plugin's own parser reads them, so that every spelling works here too
 	opts, format := bindDoctorFlags(cmd)
 	cmd.Flags().StringVar(&opts.CAFile, "certificate-authority", "", "`file` of the CA that signs the server's certificate")
-	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	own := execentry.NewFlagSet()
 	own.AddFlagSet(cmd.Flags())
 
 	provider.BindFlags(cmd.Flags())
@@ -136,7 +134,7 @@ type doctorReport struct {
 func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) error {
 	// A helper's messages are not redacted, so they go only to a terminal.
 	opts.Host = plugin.Host{Env: a.env, Files: &a.files, Stdin: a.stdin, Stderr: io.Discard}
-	if showsOnTerminal(a.stderr) {
+	if plugin.IsTerminal(a.stderr) {
 		opts.Host.Stderr = a.stderr
 	}
 	if asJSON {
@@ -150,12 +148,7 @@ func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) e
 func (a *app) wantsColour() bool {
 	// The old Windows console shows escape sequences as text, and sets neither.
 	capable := runtime.GOOS != "windows" || a.env.Get("WT_SESSION", "TERM") != ""
-	return capable && showsOnTerminal(a.stdout) && a.env.Get("NO_COLOR") == "" && a.env.Get("TERM") != "dumb"
-}
-
-func showsOnTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
+	return capable && plugin.IsTerminal(a.stdout) && a.env.Get("NO_COLOR") == "" && a.env.Get("TERM") != "dumb"
 }
 
 func (a *app) inspectCommand() *cobra.Command {
@@ -175,7 +168,7 @@ code is 4 if the token breaks a rule, and 2 if the input is not a token.`,
 		path := "-"
 		if len(args) > 0 {
 			path = args[0]
-		} else if term.IsTerminal(int(a.stdin.Fd())) {
+		} else if plugin.IsTerminal(a.stdin) {
 			return token.ErrConfig.Errorf("there is no token to inspect").
 				WithRemedy(`pipe one in, name a file, or give "-" to paste one`)
 		}

@@ -183,7 +183,7 @@ func bindLoginFlags(cmd *cobra.Command, create bool) *loginFlags {
 	f.context = fs.String("context", "", "the login that the kubeconfig context of this `name` uses")
 	execentry.Strict(fs, "context", "kubeconfig")
 	for _, provider := range entry.Clouds() {
-		own := pflag.NewFlagSet("", pflag.ContinueOnError)
+		own := execentry.NewFlagSet()
 		f.selectors = append(f.selectors, loginSelector{own, provider.BindLogin(own, create)})
 		own.VisitAll(func(flag *pflag.Flag) { execentry.Strict(own, flag.Name) })
 		fs.AddFlagSet(own)

@@ -150,7 +150,7 @@ func (a *app) progress(step string, done, total int) {
 	if done == total {
 		text = strings.Repeat(" ", len(text))
 	}
-	if showsOnTerminal(a.stderr) {
+	if plugin.IsTerminal(a.stderr) {
 		fmt.Fprint(a.stderr, text+"\r")
 	}
 }

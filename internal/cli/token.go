@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -71,7 +70,7 @@ func tokenCommand(provider cloud.Cloud) *cobra.Command {
 
 // addCommonFlags gives another command the named flags of a token request.
 func addCommonFlags(cmd *cobra.Command, common *execentry.Common, names ...string) {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	all := execentry.NewFlagSet()
 	common.Bind(all)
 	for _, name := range names {
 		cmd.Flags().AddFlag(all.Lookup(name))

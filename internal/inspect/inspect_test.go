@@ -128,6 +128,7 @@ func TestEachBrokenRuleIsNamed(t *testing.T) {
 		{"cluster not signed", eksToken("%3Bx-k8s-aws-id", ""), "cluster-header"},
 		{"more signed", eksToken("=host", "=amz-sdk-request%3Bhost"), "extra-header"},
 		{"no date", eksToken("T120000Z", ""), "date"},
+		{"year 0", eksToken("20300101T", "00000101T"), "date"},
 		{"expiry that JSON cannot hold", eksToken("20300101T120000Z", "99991231T235959Z"), "not-yet-valid"},
 		{"last second", eksToken("T120000Z", "T115000Z"), ""},
 		{"expired", eksToken("T120000Z", "T114959Z"), "expired"},
@@ -202,7 +203,7 @@ func TestClientCertificateIsDescribedWithoutItsKey(t *testing.T) {
 	}
 	report, text := explain(t, fmt.Sprintf(`{"kind":"ExecCredential","apiVersion":%q,"status":{"clientCertificateData":%q,"clientKeyData":%q}}`,
 		"client.authentication.k8s.io/"+"v1", chain, secretKey))
-	if report.Kind != KindCertificate || report.Expires.IsZero() || !strings.Contains(text, "CN=dev") {
+	if report.Kind != "certificate" || report.Expires.IsZero() || !strings.Contains(text, "CN=dev") {
 		t.Error(text)
 	}
 }

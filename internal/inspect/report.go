@@ -9,22 +9,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
-// A Kind is a type of credential.
-type Kind string
-
-// The kinds.
-const (
-	KindEKS         Kind = "eks"
-	KindGoogle      Kind = "google"
-	KindJWT         Kind = "jwt"
-	KindCertificate Kind = "certificate" // only in an ExecCredential
-	KindOpaque      Kind = "opaque"      // only in an ExecCredential
-)
-
 // A Report is what a token says about itself. Its JSON form is stable:
 // fields may be added, and none is renamed or removed.
 type Report struct {
-	Kind           Kind             `json:"kind"`
+	Kind           string           `json:"kind"` // eks, google or jwt; in an ExecCredential also certificate or opaque
 	Bytes          int              `json:"bytes"`
 	Expires        time.Time        `json:"expires,omitzero"`
 	SecondsLeft    *int64           `json:"secondsLeft,omitempty"`

@@ -1,16 +1,26 @@
 package plugin
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -31,19 +41,15 @@ func ExitCode(err error) int {
 	if err == nil {
 		return ExitOK
 	}
-	if e, ok := errors.AsType[*token.Error](err); ok {
-		switch e.Kind {
-		case token.ErrConfig:
-			return ExitConfig
-		case token.ErrLogin:
-			return ExitLogin
-		case token.ErrDenied:
-			return ExitDenied
-		case token.ErrUnreachable:
-			return ExitUnreachable
-		case token.ErrTunnel:
-			return ExitTunnel
-		}
+	codes := map[token.Kind]int{
+		token.ErrConfig:      ExitConfig,
+		token.ErrLogin:       ExitLogin,
+		token.ErrDenied:      ExitDenied,
+		token.ErrUnreachable: ExitUnreachable,
+		token.ErrTunnel:      ExitTunnel,
+	}
+	if e, ok := errors.AsType[*token.Error](err); ok && codes[e.Kind] != 0 {
+		return codes[e.Kind]
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return ExitUnreachable
@@ -173,4 +179,137 @@ func (s *Session) resignIfOld(ctx context.Context, t token.Token) token.Token {
 	entry.Minted = time.Now()
 	_ = s.tokens.Save(ctx, entry) // or the next command signs again
 	return entry.Token
+}
+
+// clientID identifies the client that runs the plugin, or is zero if there is none
+// that can be recognised. One process may hold a client for each of many clusters.
+func (s *Session) clientID() token.Key {
+	if s.host.Request.APIVersion == "" {
+		return token.Key{}
+	}
+	process := child.ParentID()
+	if process == "" {
+		return token.Key{}
+	}
+	return token.NewKey(append([]string{process, s.host.Env.Get(execcred.EnvVar)}, s.inv.Args()...)...)
+}
+
+// clientTokenKey is the cache key for a token that only this client may get again,
+// or zero if the client would not ask again before the token's expiry. It covers
+// all that the key under --cache-opaque does, such as the profile's helper.
+func (s *Session) clientTokenKey() token.Key {
+	if !s.tunnelled() {
+		return token.Key{}
+	}
+	client := s.clientID()
+	if client.IsZero() {
+		return token.Key{}
+	}
+	opts := s.Options()
+	opts.CacheOpaque = true
+	src, err := s.inv.Config.Snapshot(opts)
+	if err != nil {
+		return token.Key{}
+	}
+	identity, err := src.Key()
+	if err != nil {
+		return token.Key{}
+	}
+	dir, _ := os.Getwd()
+	return token.NewKey(slices.Concat([]string{"plugin/client", client.String(), identity.String(), dir}, s.host.Env)...)
+}
+
+func (s *Session) cached(src token.Renewer) *cache.Source {
+	return cache.New(minter{src, sync.OnceValue(s.clientTokenKey)}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
+}
+
+// A minter gives the client's key to the tokens that have none, such as a
+// helper's. Behind a tunnel, the client asks again every few seconds. It would
+// otherwise have kept the token in memory, so it may have that token again.
+type minter struct {
+	src       token.Renewer
+	clientKey func() token.Key // called only for such tokens, as it reads files
+}
+
+func (m minter) Key() (token.Key, error) {
+	key, err := m.src.Key()
+	if err == nil && key.IsZero() {
+		key = m.clientKey()
+	}
+	return key, err
+}
+
+func (m minter) Token(ctx context.Context) (token.Token, error) { return m.mint(ctx, m.src.Token) }
+
+func (m minter) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	return m.mint(ctx, func(ctx context.Context) (token.Token, error) { return m.src.Renew(ctx, rejected) })
+}
+
+// mint cancels get on a signal, so that a helper exits with us. Listening for
+// signals starts a thread, which is why it is done only here, on a miss.
+func (m minter) mint(ctx context.Context, get func(context.Context) (token.Token, error)) (token.Token, error) {
+	ctx, stop := UntilSignal(ctx)
+	defer stop()
+	t, err := get(ctx)
+	if err == nil && t.Key.IsZero() {
+		t.Key = m.clientKey()
+	}
+	return t, err
+}
+
+// client-go runs the plugin again straight after a 401, without saying why.
+// Otherwise it waits for the expiry that it was given. So a client that comes
+// back early for the token that it already has, has had that token rejected.
+//
+// This file records the expiry that each client was given. It has a fixed size,
+// so that a hit needs no lock and leaves nothing to delete. A slot is half a
+// digest of the client and token, and then the expiry in Unix seconds. A slot
+// that is half written or overwritten costs one missed or one needless mint.
+const (
+	issuedFileName = "kube-cloud-auth-answers"
+	slots          = 512
+	idSize         = 16
+	slotSize       = idSize + 8
+
+	// Asking less than this ahead of time is a client's own margin, not a 401.
+	earlyBy = time.Second
+)
+
+// issue returns when the client is to ask again, and records that if t is cached. It
+// also reports whether the client has t already, and has asked before its time.
+func (s *Session) issue(t token.Token) (askAgain time.Time, askedEarly bool) {
+	now := time.Now()
+	askAgain = execcred.AskAgain(t, now)
+	if soon := now.Add(tunnel.AdvertisedLife).Truncate(time.Second); s.tunnelled() && soon.Before(askAgain) {
+		// A failed dial does not make client-go run us again, but an expiry does.
+		askAgain = soon
+	}
+	if s.inv.Common.Refresh || t.Key.IsZero() || t.Expiry.IsZero() {
+		return askAgain, false
+	}
+	return askAgain, s.swapExpiry(t, askAgain).Sub(now) > earlyBy
+}
+
+// swapExpiry records the expiry that the client is given for t. It returns the one
+// that the client was given before, or zero.
+func (s *Session) swapExpiry(t token.Token, expiry time.Time) (before time.Time) {
+	client := s.clientID()
+	if client.IsZero() || safefile.CheckPrivateDir(s.Dir) != nil {
+		return before
+	}
+	file, err := os.OpenFile(filepath.Join(s.Dir, issuedFileName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return before
+	}
+	defer file.Close()
+
+	digest := token.NewKey(string(client[:]), t.Value)
+	id := digest[:idSize:idSize]
+	offset := int64(binary.BigEndian.Uint16(digest[idSize:])) % slots * slotSize
+	var slot [slotSize]byte
+	if _, err := file.ReadAt(slot[:], offset); err == nil && bytes.HasPrefix(slot[:], id) {
+		before = time.Unix(int64(binary.BigEndian.Uint64(slot[idSize:])), 0)
+	}
+	_, _ = file.WriteAt(binary.BigEndian.AppendUint64(id, uint64(expiry.Unix())), offset)
+	return before
 }

@@ -114,13 +114,15 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 	defer stop()
 	unlock, err := s.lockLogin(ctx, login, cause)
 	s.host.Files.Forget()
-	if errors.Is(context.Cause(ctx), cloud.ErrLoggedIn) && err != nil {
+	switch {
+	case err != nil && errors.Is(context.Cause(ctx), cloud.ErrLoggedIn):
 		return try()
-	} else if err != nil {
+	case err != nil:
 		s.host.Logger.WarnContext(ctx, "not starting a login", "error", err)
 		return cause
 	}
-	if cause = try(); login.ID() != remedy.LoginID(cause) { // another command has logged in
+	cause = try()
+	if login.ID() != remedy.LoginID(cause) { // another command has logged in
 		unlock()
 		return cause
 	}
@@ -134,7 +136,7 @@ func (s *Session) WithLogin(ctx context.Context, try func() error) error {
 
 // MayLogIn reports whether --login allows one. On a terminal, even "always" needs someone who sees it.
 func (s *Session) MayLogIn() bool {
-	if !isTerminal(s.host.Stdin) {
+	if !IsTerminal(s.host.Stdin) {
 		return s.inv.Common.Login == execentry.LoginAlways
 	}
 	return s.inv.Common.Login != execentry.LoginNever && s.attended()

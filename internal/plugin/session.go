@@ -135,17 +135,21 @@ func UntilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 
 const maxCodeLength = 256
 
-func isTerminal(f *os.File) bool { return f != nil && term.IsTerminal(int(f.Fd())) }
+// IsTerminal reports whether stream is a terminal. It may be a nil file.
+func IsTerminal(stream io.Writer) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
 
 // attended reports whether a person is at the terminal to answer. Stderr goes to the
 // null device while a shell completes a word, and the shell would seem to have frozen.
 func (s *Session) attended() bool {
-	if !isTerminal(s.host.Stdin) {
+	if !IsTerminal(s.host.Stdin) {
 		return false
 	}
 	stderr, _ := s.host.Stderr.(*os.File)
 	info, err := stderr.Stat()
-	return err != nil || info.Mode()&os.ModeCharDevice == 0 || isTerminal(stderr)
+	return err != nil || info.Mode()&os.ModeCharDevice == 0 || IsTerminal(stderr)
 }
 
 // promptMFA leaves the echo on. The code works only once, and this way a process
@@ -197,7 +201,7 @@ func (s *Session) promptOutput() (_ io.Writer, done func()) {
 	if runtime.GOOS == "windows" {
 		name = "CONOUT$"
 	}
-	if isTerminal(s.host.Stdin) {
+	if IsTerminal(s.host.Stdin) {
 		if device, err := os.OpenFile(name, os.O_WRONLY, 0); err == nil {
 			return device, func() { _ = device.Close() }
 		}

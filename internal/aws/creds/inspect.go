@@ -67,12 +67,8 @@ func (r *inspection) decode(value string) *url.URL {
 	_, encoded, _ := strings.Cut(value, ".")
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil {
-		repaired := strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(encoded)
-		if decoded, err = base64.RawURLEncoding.DecodeString(repaired); err != nil {
-			r.addProblem("encoding", "the token is not base64url; it may have been cut short or changed when it was copied")
-			return nil
-		}
-		r.addProblem("encoding", `the token has "=", "+" or "/" in it, and must be base64url with no padding`)
+		r.addProblem("encoding", "the token is not base64url with no padding; it may have been cut short or changed when it was copied")
+		return nil
 	}
 	u, err := url.Parse(string(decoded))
 	if err != nil {
@@ -133,7 +129,7 @@ func (r *inspection) checkRequest(query url.Values) {
 		r.addProblem("expires-parameter", "X-Amz-Expires is missing, or is not from 0 to 900; the Go SDK's presigner leaves it out")
 	}
 	r.Signed, _ = time.Parse("20060102T150405Z", query.Get("x-amz-date"))
-	if r.Signed.IsZero() {
+	if r.Signed.Year() <= 1 {
 		r.addProblem("date", "X-Amz-Date is missing or malformed")
 	}
 }

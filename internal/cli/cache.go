@@ -31,7 +31,7 @@ func (a *app) cacheCommand() *cobra.Command {
 // onCacheDir makes cmd take --cache-dir and -o, and run on the directory.
 func (a *app) onCacheDir(run func(ctx context.Context, dir, format string) error, cmd *cobra.Command) *cobra.Command {
 	var flags execentry.Common
-	flags.BindCacheDir(cmd.Flags())
+	addCommonFlags(cmd, &flags, "cache-dir")
 	format := addOutputFlag(cmd)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(*cobra.Command, []string) error {

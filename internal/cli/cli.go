@@ -258,7 +258,8 @@ func (a *app) kubeconfigOf(cmd *cobra.Command) *clientcmdapi.Config {
 func matching(values []string, typed string) (matches []string, _ cobra.ShellCompDirective) {
 	earlier := typed[:strings.LastIndex(typed, ",")+1]
 	for _, value := range values {
-		if value = earlier + value; strings.HasPrefix(value, typed) && !strings.ContainsFunc(value, unicode.IsControl) {
+		value = earlier + value
+		if strings.HasPrefix(value, typed) && !strings.ContainsFunc(value, unicode.IsControl) {
 			matches = append(matches, value)
 		}
 	}

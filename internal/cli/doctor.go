@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,12 +136,16 @@ func (a *app) runDoctor(ctx context.Context, opts doctor.Options, asJSON bool) e
 	if plugin.IsTerminal(a.stderr) {
 		opts.Host.Stderr = a.stderr
 	}
-	if asJSON {
-		report := doctor.Run(ctx, opts, doctor.Printer{Out: io.Discard})
-		return cmp.Or(writeJSON(a.stdout, doctorReport{thisBuild(), report}), error(exitCode(report.ExitCode)))
+	if !asJSON {
+		fmt.Fprint(a.stdout, thisBuild())
+		report := doctor.Run(ctx, opts, doctor.Printer{Out: a.stdout, Colour: a.wantsColour()})
+		return exitCode(report.ExitCode)
 	}
-	fmt.Fprint(a.stdout, thisBuild())
-	return exitCode(doctor.Run(ctx, opts, doctor.Printer{Out: a.stdout, Colour: a.wantsColour()}).ExitCode)
+	report := doctor.Run(ctx, opts, doctor.Printer{Out: io.Discard})
+	if err := writeJSON(a.stdout, doctorReport{thisBuild(), report}); err != nil {
+		return err
+	}
+	return exitCode(report.ExitCode)
 }
 
 func (a *app) wantsColour() bool {

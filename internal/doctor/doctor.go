@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
@@ -53,6 +55,7 @@ type checker struct {
 	logMu  sync.Mutex
 	logged []oneline.Record
 
+	context  clientcmdapi.Context // that of Options.Context, or zero if only flags are checked
 	inv      cloud.Invocation
 	env      environ.Env // as the plugin would have it
 	target   target
@@ -70,7 +73,9 @@ type checker struct {
 func Run(ctx context.Context, opts Options, printer Printer) Report {
 	c := &checker{Options: opts, env: opts.Host.Env, secrets: newRedactor(opts.Host.Env)}
 	// As with a client, the proxy is the shell's: an exec entry's variables are only the plugin's.
-	c.target.UserAgent, c.target.Proxy = string(execentry.Self)+"-doctor", httpx.Proxy(opts.Host.Env)
+	c.target.Proxy = httpx.Proxy(opts.Host.Env)
+	c.target.UserAgent = string(execentry.Self) + "-doctor"
+
 	var report Report
 	for _, stage := range []struct {
 		name  string
@@ -118,7 +123,9 @@ func (c *checker) finish(s *Step, took time.Duration, err error) {
 		s.Status, s.Summary, s.Remedy = StatusFailed, err.Error(), remedy.ForCLI(err)
 	}
 	s.Milliseconds = float64(took.Microseconds()) / 1000
-	s.Summary, s.Notes, s.Remedy = c.secrets.clean(s.Summary), c.secrets.cleanAll(s.Notes), c.secrets.clean(s.Remedy)
+	s.Summary = c.secrets.clean(s.Summary)
+	s.Notes = c.secrets.cleanAll(s.Notes)
+	s.Remedy = c.secrets.clean(s.Remedy)
 }
 
 // open starts the session that the plugin would have for c.inv.
@@ -128,7 +135,8 @@ func (c *checker) open() {
 		c.secrets.hide(secret, redacted)
 	}
 	host := c.Host
-	host.Env, host.Logger = c.env, oneline.NewLogger(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line oneline.Record) {
+	host.Env = c.env
+	host.Logger = oneline.NewLogger(min(c.inv.Common.LogLevel(), slog.LevelWarn), func(line oneline.Record) {
 		c.logMu.Lock()
 		defer c.logMu.Unlock()
 		c.logged = append(c.logged, line)
@@ -146,7 +154,9 @@ func (c *checker) recentFailures() []plugin.Failure {
 		return failures
 	}
 	for _, f := range plugin.RecentFailures(dir) {
-		f.Target, f.Cause, f.Remedy = c.secrets.clean(f.Target), c.secrets.clean(f.Cause), c.secrets.clean(f.Remedy)
+		f.Target = c.secrets.clean(f.Target)
+		f.Cause = c.secrets.clean(f.Cause)
+		f.Remedy = c.secrets.clean(f.Remedy)
 		failures = append(failures, f)
 	}
 	return failures

@@ -59,7 +59,7 @@ func TestKubeconfigFaults(t *testing.T) {
 		{"plain http", func(f *fixture) { f.cluster.Server = "http://dev:" + testSecret + "@127.0.0.1" }, step, 2, "only over https"},
 		{"bad proxy", func(f *fixture) { f.cluster.ProxyURL = "dev:" + testSecret + "@127.0.0.1" }, step, 2, "proxy URL is not valid"},
 		{"missing CA file", func(f *fixture) { f.cluster.CertificateAuthority = "gone.pem" }, step, 2, "gone.pem"},
-		{"wrapper", func(f *fixture) { f.user.Exec.Command = "aws-vault" }, step, 2, "what aws-vault does"},
+		{"wrapper", func(f *fixture) { f.user.Exec.Command = "aws-vault" }, step, 2, "aws-vault is a script, a wrapper or an unknown plugin"},
 		{"whole line as the command", func(f *fixture) { f.user.Exec.Command = "get-token --key " + testSecret }, step, 2, "never runs"},
 		{"stray argument", func(f *fixture) { f.addArgs(testSecret) }, step, 2, "unexpected argument"},
 		{"bastion with no cluster info", func(f *fixture) { f.addArgs("--bastion", "127.0.0.1") }, step, 2, "provideClusterInfo"},
@@ -163,6 +163,10 @@ func TestWhatTheServerSays(t *testing.T) {
 func TestConnectionFaults(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"another name", func(f *fixture) { answers(200, "")(f); f.cluster.TLSServerName = "other.test" }, "tls", 2, "for another name"},
+		{"another CA", func(f *fixture) {
+			answers(200, "")(f)
+			f.cluster.CertificateAuthorityData = f.cloud.CAPEM
+		}, "tls", 2, "unknown authority): either the cluster's CA is wrong, old or not set, or something on the way intercepts TLS"},
 		{"CA that is not PEM", func(f *fixture) { f.cluster.CertificateAuthorityData = []byte("x") }, "tls", 2, "PEM"},
 		{"unchecked", func(f *fixture) {
 			f.cluster.CertificateAuthorityData, f.cluster.InsecureSkipTLSVerify = nil, true

@@ -23,7 +23,8 @@ const (
 )
 
 func (c *checker) checkSource(_ context.Context, s *Step) (err error) {
-	if c.identity, err = c.session.Snapshot(); err != nil {
+	c.identity, err = c.session.Snapshot()
+	if err != nil {
 		return err
 	}
 	description := c.identity.Describe()
@@ -49,7 +50,8 @@ func (c *checker) checkPrincipal(ctx context.Context, s *Step) (err error) {
 		return err
 	}
 	s.summarize("%s", c.principal.Name)
-	if c.wrongIdentity = c.identity.WrongIdentity(ctx, c.principal.Name); c.wrongIdentity != nil {
+	c.wrongIdentity = c.identity.WrongIdentity(ctx, c.principal.Name)
+	if c.wrongIdentity != nil {
 		s.warn("%s", c.wrongIdentity.Cause)
 	}
 	return nil

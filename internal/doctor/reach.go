@@ -45,7 +45,7 @@ func (c *checker) checkTunnel(ctx context.Context, s *Step) error {
 // A failed look-up is not an error, since a sign-in does not need that permission.
 func (c *checker) locate(ctx context.Context, s *Step) error {
 	t := &c.target
-	if t.entryName != "" || t.Host != "" && len(t.CAData) > 0 {
+	if c.Context != "" || t.Host != "" && len(t.CAData) > 0 {
 		return nil
 	}
 	switch cluster, err := c.identity.Locate(ctx); {
@@ -54,7 +54,8 @@ func (c *checker) locate(ctx context.Context, s *Step) error {
 	case err != nil:
 		s.note("the cluster was not looked up: %v", err)
 	default:
-		if t.Host = cmp.Or(t.Host, cluster.Server); len(t.CAData) == 0 {
+		t.Host = cmp.Or(t.Host, cluster.Server)
+		if len(t.CAData) == 0 {
 			t.CAData = cluster.CAData
 		}
 	}
@@ -84,8 +85,8 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 		return c.withOtherEndpoint(ctx, err)
 	}
 	defer resp.Body.Close()
-	s.summarize("%s speaks %s; its certificate is good until %s",
-		c.target.address(), tls.VersionName(resp.TLS.Version), resp.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	expiry := resp.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly)
+	s.summarize("%s answers; its certificate is good until %s", c.target.address(), expiry)
 	if c.target.Insecure {
 		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
 	}
@@ -100,9 +101,9 @@ func (c *checker) withOtherEndpoint(ctx context.Context, err error) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
-	if advice := c.identity.OtherEndpoint(ctx, c.target.cluster()); advice != "" {
-		if c.target.context != "" { // the advice ends with a command that adds the cluster
-			advice += " " + c.inSameFile("--alias", c.target.context)
+	if advice := c.identity.OtherEndpoint(ctx, c.cluster()); advice != "" {
+		if c.Context != "" { // the advice ends with a command that adds the cluster
+			advice += " " + c.inSameFile("--alias", c.Context)
 		}
 		return token.ErrUnreachable.Errorf("%w", err).WithRemedy("%s; or %s", token.Remedy(err), advice)
 	}
@@ -146,7 +147,7 @@ func (c *checker) explainConnection(err error) error {
 	}
 	return token.ErrUnreachable.Errorf("cannot reach %s: %w; either its endpoint is private or closed to your address, or the cluster is down or gone", address, err).
 		WithRemedy("check your VPN, the cluster's allowed networks and that it still has this address; a private endpoint needs a bastion: kube-cloud-auth kubeconfig set %s",
-			c.inSameFile(cmp.Or(c.target.context, "CONTEXT"), "--bastion", "USER@HOST"))
+			c.inSameFile(cmp.Or(c.Context, "CONTEXT"), "--bastion", "USER@HOST"))
 }
 
 func (c *checker) explainCertificate(address string, bad *tls.CertificateVerificationError) error {
@@ -165,10 +166,7 @@ const maxCAFile = 8 << 20
 // credentials, and no Host while the server is unknown.
 type target struct {
 	rest.Config
-	proxyURL  string
-	context   string
-	entryName string // the cluster's name in the kubeconfig
-	namespace string
+	proxyURL string
 }
 
 // set takes those of its arguments that are not empty.
@@ -193,8 +191,8 @@ func (t *target) set(server, proxyURL, caFile string) (err error) {
 	return err
 }
 
-func (t *target) cluster() token.Cluster {
-	return token.Cluster{Name: t.entryName, Server: t.Host, CAData: t.CAData}
+func (c *checker) cluster() token.Cluster {
+	return token.Cluster{Name: c.context.Cluster, Server: c.target.Host, CAData: c.target.CAData}
 }
 
 // address returns the server's host and port.

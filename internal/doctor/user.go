@@ -41,7 +41,7 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 		s.summarize("%s", who)
 	}
 
-	namespace := cmp.Or(c.Namespace, c.target.namespace, "default")
+	namespace := cmp.Or(c.Namespace, c.context.Namespace, "default")
 	switch allowed, err := c.mayDoAnything(ctx, namespace); {
 	case errors.Is(err, errNotServed) && c.user != nil:
 		s.note("the server does not review access, so rights were not checked")
@@ -136,7 +136,7 @@ func (c *checker) explainStatus(ctx context.Context, resp *http.Response, messag
 	case http.StatusUnauthorized:
 		ctx, cancel := context.WithTimeout(ctx, c.timeout())
 		defer cancel()
-		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, c.target.cluster())
+		why := c.identity.ExplainUnauthorized(ctx, c.principal.Name, c.cluster())
 		err = token.ErrDenied.Errorf("401 Unauthorized: %s", why.Cause).WithRemedy("%s", why.Remedy)
 		if why.AnyIdentity {
 			return err

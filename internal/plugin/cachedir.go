@@ -79,14 +79,14 @@ func RecordFailure(dir string, f Failure) error {
 	if err := safefile.MakePrivateDir(dir); err != nil {
 		return err
 	}
-	f.Target, f.Cause, f.Remedy = oneline.Clip(f.Target, maxFailureText), oneline.Clip(f.Cause, maxFailureText), oneline.Clip(f.Remedy, maxFailureText)
+	f.Target = oneline.Clip(f.Target, maxFailureText)
+	f.Cause = oneline.Clip(f.Cause, maxFailureText)
+	f.Remedy = oneline.Clip(f.Remedy, maxFailureText)
 	failures := append(RecentFailures(dir), f)
 
 	var lines bytes.Buffer
 	for _, failure := range failures[max(0, len(failures)-maxFailures):] {
-		if err := json.NewEncoder(&lines).Encode(failure); err != nil {
-			return err
-		}
+		_ = json.NewEncoder(&lines).Encode(failure) // strings and today's date cannot fail
 	}
 	return safefile.Write(filepath.Join(dir, failuresFileName), lines.Bytes(), 0o600)
 }

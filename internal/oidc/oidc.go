@@ -28,16 +28,17 @@ const maxToken = 64 << 10
 
 // A Source is one reading of a job's variables or token file. Load a new one
 // for each renewal. It describes itself without a secret.
-type Source interface {
-	// Token returns the OIDC token. Only GitHub's source uses the network, through
-	// client if that is not nil, and it gets a new token on each call.
-	Token(ctx context.Context, client *http.Client) (string, error)
-
-	// Key is the same for all of one job's commands, and differs between jobs.
-	Key() token.Key
-
-	String() string
+type Source struct {
+	name   string
+	secret string // the token, or the job's own bearer for url
+	url    string // of a GitHub Actions or Forgejo job's token endpoint, with the audience
+	env    environ.Env
 }
+
+// Key is the same for all of one job's commands, and differs between jobs.
+func (s *Source) Key() token.Key { return token.NewKey("oidc", s.url, s.secret) }
+
+func (s *Source) String() string { return s.name }
 
 // Check returns an error unless spec is github, env:NAME or file:PATH. No error
 // of this package quotes a bad spec, which may be the token itself.
@@ -58,7 +59,7 @@ func isVariableName(name string) bool {
 
 // Load reads the source that spec names, without the network. Only GitHub can be
 // asked for an audience: any other token has one already.
-func Load(spec, audience string, env environ.Env) (Source, error) {
+func Load(spec, audience string, env environ.Env) (*Source, error) {
 	if err := Check(spec); err != nil {
 		return nil, err
 	}
@@ -71,7 +72,7 @@ func Load(spec, audience string, env environ.Env) (Source, error) {
 	return loadGitHub(audience, env)
 }
 
-func loadFile(path string) (Source, error) {
+func loadFile(path string) (*Source, error) {
 	if _, err := os.Stat(path); err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
@@ -86,10 +87,8 @@ func loadFile(path string) (Source, error) {
 	return newFixed(text, "the OIDC token in "+path)
 }
 
-// fixed is a token that the job was given.
-type fixed struct{ value, name string }
-
-func newFixed(value, name string) (Source, error) {
+// newFixed returns the source of a token that the job was given.
+func newFixed(value, name string) (*Source, error) {
 	switch value = strings.TrimSpace(value); {
 	case value == "":
 		return nil, token.ErrLogin.Errorf("%s is missing or empty", name).
@@ -101,12 +100,8 @@ func newFixed(value, name string) (Source, error) {
 		return nil, token.ErrConfig.Errorf("%s contains a space, a quote or a character that is not ASCII", name).
 			WithRemedy("give the bare token, on one line")
 	}
-	return fixed{value, name}, nil
+	return &Source{name: name, secret: value}, nil
 }
-
-func (f fixed) Token(context.Context, *http.Client) (string, error) { return f.value, nil }
-func (f fixed) Key() token.Key                                      { return token.NewKey("oidc/token", f.value) }
-func (f fixed) String() string                                      { return f.name }
 
 // WithClaims adds to a cloud's refusal of a token the claims that a trust policy
 // tests, which are no secret. It returns any other error as it is.
@@ -142,14 +137,7 @@ const (
 // InGitHubJob reports whether env is that of a GitHub Actions or Forgejo job.
 func InGitHubJob(env environ.Env) bool { return env.Get(urlVariable, "GITHUB_ACTIONS") != "" }
 
-// github is the token endpoint of a GitHub Actions or Forgejo job.
-type github struct {
-	url    string // with the audience
-	bearer string // the job's own, so it tells jobs apart
-	env    environ.Env
-}
-
-func loadGitHub(audience string, env environ.Env) (Source, error) {
+func loadGitHub(audience string, env environ.Env) (*Source, error) {
 	endpoint, bearer := strings.TrimSpace(env.Get(urlVariable)), strings.TrimSpace(env.Get(bearerVariable))
 	if endpoint == "" || bearer == "" {
 		return nil, token.ErrLogin.Errorf("the job cannot request an OIDC token: %s and %s are not both set", urlVariable, bearerVariable).
@@ -162,16 +150,18 @@ func loadGitHub(audience string, env environ.Env) (Source, error) {
 	query := u.Query()
 	query.Set("audience", audience)
 	u.RawQuery = query.Encode()
-	return github{u.String(), bearer, env}, nil
+	return &Source{name: "the GitHub Actions job's OIDC token", secret: bearer, url: u.String(), env: env}, nil
 }
 
-func (g github) Key() token.Key { return token.NewKey("oidc/github", g.url, g.bearer) }
-func (g github) String() string { return "the GitHub Actions job's OIDC token" }
-
-func (g github) Token(ctx context.Context, client *http.Client) (_ string, err error) {
+// Token returns the OIDC token. Only GitHub's source uses the network, through
+// client if that is not nil, and it gets a new token on each call.
+func (s *Source) Token(ctx context.Context, client *http.Client) (_ string, err error) {
+	if s.url == "" {
+		return s.secret, nil
+	}
 	if client != nil {
 		client = httpx.Limit(client)
-	} else if client, err = httpx.NewClient(g.env, ""); err != nil {
+	} else if client, err = httpx.NewClient(s.env, ""); err != nil {
 		return "", err
 	}
 	call := httpx.Call{
@@ -179,34 +169,26 @@ func (g github) Token(ctx context.Context, client *http.Client) (_ string, err e
 		Timeout:   httpx.DefaultTimeout,
 		Transient: func(err error) bool { return errors.Is(err, token.ErrUnreachable) },
 	}
-	return httpx.Do(ctx, call, func(ctx context.Context) (string, error) { return g.request(ctx, client) })
+	return httpx.Do(ctx, call, func(ctx context.Context) (string, error) { return s.request(ctx, client) })
 }
 
 // request quotes no part of a reply, which may contain either token.
-func (g github) request(ctx context.Context, client *http.Client) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url, nil)
-	if err != nil {
-		return "", err
-	}
+func (s *Source) request(ctx context.Context, client *http.Client) (string, error) {
 	unreachable := func(why string) error {
-		return token.ErrUnreachable.Errorf("cannot get an OIDC token from %s: %s", req.URL.Host, why).
+		return token.ErrUnreachable.Errorf("cannot get an OIDC token from %s: %s", httpx.Host(s.url), why).
 			WithRemedy("check the runner's network and HTTPS_PROXY, then run the job again")
 	}
-	req.Header.Set("Authorization", "Bearer "+g.bearer)
-	resp, err := client.Do(req)
-	if err != nil {
-		return "", unreachable(httpx.Cause(err).Error())
-	}
-	defer resp.Body.Close()
-
 	var reply struct{ Value string }
-	switch status := resp.StatusCode; {
-	case status/100 == 4 && status != http.StatusTooManyRequests:
-		return "", token.ErrLogin.Errorf("%s refused the job an OIDC token with HTTP %d", req.URL.Host, status).
+	resp, body, err := httpx.Send(ctx, client.Do, httpx.Request{URL: s.url, Header: http.Header{"Authorization": {"Bearer " + s.secret}}})
+	switch {
+	case err != nil:
+		return "", unreachable(httpx.Cause(err).Error())
+	case resp.StatusCode/100 == 4 && resp.StatusCode != http.StatusTooManyRequests:
+		return "", token.ErrLogin.Errorf("%s refused the job an OIDC token with HTTP %d", httpx.Host(s.url), resp.StatusCode).
 			WithRemedy("check that the job is still running, and has the permission id-token: write")
-	case status != http.StatusOK:
-		return "", unreachable(fmt.Sprintf("the server answered HTTP %d", status))
-	case json.NewDecoder(resp.Body).Decode(&reply) != nil || reply.Value == "":
+	case resp.StatusCode != http.StatusOK:
+		return "", unreachable(fmt.Sprintf("the server answered HTTP %d", resp.StatusCode))
+	case json.Unmarshal(body, &reply) != nil || reply.Value == "":
 		return "", unreachable("the reply contains no token")
 	}
 	return reply.Value, nil

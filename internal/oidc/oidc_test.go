@@ -15,7 +15,7 @@ import (
 
 const subject = "repo:acme/app:ref:refs/heads/main"
 
-func load(s *testenv.Sandbox, spec, audience string) oidc.Source {
+func load(s *testenv.Sandbox, spec, audience string) *oidc.Source {
 	s.T.Helper()
 	src, err := oidc.Load(spec, audience, s.Env)
 	check.NoError(s.T, err)
@@ -23,7 +23,7 @@ func load(s *testenv.Sandbox, spec, audience string) oidc.Source {
 	return src
 }
 
-func fetch(s *testenv.Sandbox, src oidc.Source) string {
+func fetch(s *testenv.Sandbox, src *oidc.Source) string {
 	s.T.Helper()
 	value, err := src.Token(s.T.Context(), nil)
 	check.NoError(s.T, err)

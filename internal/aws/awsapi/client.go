@@ -4,9 +4,11 @@
 package awsapi
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -46,13 +48,19 @@ type Call struct {
 	// Action completes "cannot ...".
 	Action string
 
+	// Keys sign the request, unless they are empty.
+	Keys aws.Credentials
+
+	// Region replaces the client's, unless it is empty.
+	Region string
+
 	// Denied is the remedy when access is denied.
 	Denied string
 
 	// Login is the remedy for a login or token that has expired.
 	Login string
 
-	// Secrets are in the request, and so may come back in an error's text.
+	// Secrets are in the request beside Keys, and so may come back in an error's text.
 	Secrets []string
 
 	// Unreachable is the remedy when nothing answers, if the usual one does not fit.
@@ -66,8 +74,9 @@ type Call struct {
 }
 
 // Do runs try, with retries, within the client's timeout. Its errors are classified.
+// The configuration that try gets is for making a client of the SDK.
 func Do[T any](ctx context.Context, c *Client, call Call, try func(context.Context, aws.Config) (T, error)) (T, error) {
-	cfg, err := c.config()
+	cfg, err := c.config(call)
 	if err != nil {
 		var none T
 		return none, err
@@ -105,7 +114,7 @@ func (c Call) transient(err error) bool {
 			return verdict.Bool()
 		}
 	}
-	return !httpx.IsUntrusted(err) && isRetryable(err)
+	return isRetryable(err)
 }
 
 // isRetryable is the SDK's standard policy, with the cases that single services add.
@@ -124,12 +133,16 @@ func isThrottled(err error) bool {
 	return known || Status(err) == http.StatusTooManyRequests
 }
 
-func (c *Client) config() (cfg aws.Config, err error) {
+func (c *Client) config(call Call) (cfg aws.Config, err error) {
 	if c.Base != nil {
 		cfg = c.Base.Copy()
 	}
-	cfg.Region = RegionalName(c.Network.Region)
+	cfg.Region = RegionalName(cmp.Or(call.Region, c.Network.Region))
 	cfg.Credentials = nil
+	if call.Keys.HasKeys() {
+		cfg.Credentials = credentials.StaticCredentialsProvider{Value: call.Keys}
+	}
+	cfg.ServiceOptions = append(slices.Clip(cfg.ServiceOptions), c.configureService)
 	cfg.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
 	cfg.RetryMaxAttempts = 0
 	// A token is signed by the local clock, so hiding its error would only move
@@ -160,53 +173,27 @@ func RegionalName(region string) string {
 	return region
 }
 
-// STS returns a client that signs with keys, unless they are empty.
-func (c *Client) STS(cfg aws.Config, keys aws.Credentials) *sts.Client {
-	if keys.HasKeys() {
-		cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
+// configureService gets the options of each client that the SDK makes.
+func (c *Client) configureService(_ string, options any) {
+	switch o := options.(type) {
+	case *sts.Options:
+		c.setEndpoint("sts", &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	case *eks.Options:
+		c.setEndpoint("eks", &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	case *sso.Options:
+		c.setEndpoint("sso", &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	case *ssooidc.Options:
+		c.setEndpoint("sso_oidc", &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	case *signin.Options:
+		c.setEndpoint("signin", &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	}
-	return sts.NewFromConfig(cfg, func(o *sts.Options) {
-		c.setEndpoint(c.Network.Endpoints["sts"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-	})
-}
-
-// EKS returns a client that signs with keys.
-func (c *Client) EKS(cfg aws.Config, keys aws.Credentials) *eks.Client {
-	cfg.Credentials = credentials.StaticCredentialsProvider{Value: keys}
-	return eks.NewFromConfig(cfg, func(o *eks.Options) {
-		c.setEndpoint(c.Network.Endpoints["eks"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-	})
-}
-
-// SSO returns a client for the access portal in region.
-func (c *Client) SSO(cfg aws.Config, region string) *sso.Client {
-	cfg.Region = region
-	return sso.NewFromConfig(cfg, func(o *sso.Options) {
-		c.setEndpoint(c.Network.Endpoints["sso"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-	})
-}
-
-// SSOOIDC returns a client for renewing SSO logins in region.
-func (c *Client) SSOOIDC(cfg aws.Config, region string) *ssooidc.Client {
-	cfg.Region = region
-	return ssooidc.NewFromConfig(cfg, func(o *ssooidc.Options) {
-		c.setEndpoint(c.Network.Endpoints["sso_oidc"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-	})
-}
-
-// Signin returns a client for renewing console logins in region.
-func (c *Client) Signin(cfg aws.Config, region string) *signin.Client {
-	cfg.Region = RegionalName(region)
-	return signin.NewFromConfig(cfg, func(o *signin.Options) {
-		c.setEndpoint(c.Network.Endpoints["signin"], &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-	})
 }
 
 // setEndpoint points a client at its endpoint. A configured URL wins over the FIPS
 // and dual-stack settings, which the SDK would refuse beside it.
-func (c *Client) setEndpoint(configured string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
+func (c *Client) setEndpoint(service string, endpoint **string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
 	// The SDK has already applied the caller's BaseEndpoint, or a more specific URL of the caller's.
-	if configured != "" && (c.Base == nil || configured != aws.ToString(c.Base.BaseEndpoint)) {
+	if configured := c.Network.Endpoints[service]; configured != "" && (c.Base == nil || configured != aws.ToString(c.Base.BaseEndpoint)) {
 		*endpoint = &configured
 	}
 	*fips, *dualStack = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
@@ -234,13 +221,9 @@ type Identity struct {
 
 // CallerIdentity asks STS about keys.
 func (c *Client) CallerIdentity(ctx context.Context, keys aws.Credentials) (Identity, error) {
-	call := Call{
-		Action:  "confirm the identity with STS",
-		Denied:  "check that the credentials are still valid",
-		Secrets: Secrets(keys),
-	}
+	call := Call{Action: "confirm the identity with STS", Keys: keys, Denied: "check that the credentials are still valid"}
 	return Do(ctx, c, call, func(ctx context.Context, cfg aws.Config) (Identity, error) {
-		out, err := c.STS(cfg, keys).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+		out, err := sts.NewFromConfig(cfg).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 		if err != nil {
 			return Identity{}, err
 		}

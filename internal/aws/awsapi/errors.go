@@ -45,21 +45,22 @@ func (c Call) wrap(ctx context.Context, err error) error {
 }
 
 func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, remedy string) {
-	if ctx.Err() != nil {
-		return token.ErrUnreachable, "no answer in time", "check the network and HTTPS_PROXY, or allow a longer timeout"
-	}
-	if httpx.IsTooLarge(err) {
-		return token.ErrUnreachable, httpx.Cause(err).Error(), networkRemedy
-	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return c.classifyTransport(failed)
-	}
 	status := Status(err)
-	// Instance metadata reports an error with HTTP 200, and so with no status here.
-	if api, ok := errors.AsType[smithy.APIError](err); ok && Code(err) != "" && (status == 0 || status >= http.StatusBadRequest) {
-		return c.classifyAPIError(err, api)
-	}
+	failed, gotNoReply := errors.AsType[*url.Error](err)
 	switch {
+	case ctx.Err() != nil:
+		return token.ErrUnreachable, "no answer in time", "check the network and HTTPS_PROXY, or allow a longer timeout"
+	case httpx.IsTooLarge(err):
+		return token.ErrUnreachable, httpx.Cause(err).Error(), networkRemedy
+	case gotNoReply:
+		why = httpx.Host(failed.URL) + ": " + c.redact(httpx.Cause(failed).Error())
+		if httpx.IsUntrusted(failed) {
+			return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
+		}
+		return token.ErrUnreachable, why, networkRemedy
+	case Code(err) != "" && (status == 0 || status >= http.StatusBadRequest):
+		// Instance metadata reports an error with HTTP 200, and so with no status here.
+		return c.classifyAPIError(err)
 	case status == http.StatusBadRequest || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return token.ErrDenied, fmt.Sprintf("the server answered HTTP %d", status), c.Denied
 	case status >= http.StatusMultipleChoices:
@@ -68,19 +69,11 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 	return token.ErrUnreachable, "the reply is incomplete or not in the expected form", networkRemedy
 }
 
-func (c Call) classifyTransport(failed *url.Error) (kind token.Kind, why, remedy string) {
-	why = httpx.Host(failed.URL) + ": " + c.redact(httpx.Cause(failed).Error())
-	if httpx.IsUntrusted(failed) {
-		return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
-	}
-	return token.ErrUnreachable, why, networkRemedy
-}
-
-func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind, why, remedy string) {
-	code, message, status := api.ErrorCode(), messageOf(api), Status(err)
+func (c Call) classifyAPIError(err error) (kind token.Kind, why, remedy string) {
+	code, message := Code(err), messageOf(err)
 	why = c.redact(strings.TrimSuffix(code+": "+message, ": "))
 
-	if isRetryable(err) || status >= http.StatusInternalServerError {
+	if isRetryable(err) || Status(err) >= http.StatusInternalServerError {
 		return token.ErrUnreachable, why, "try again in a moment"
 	}
 	if text, ok := describeClockSkew(code, message, SkewOfError(err)); ok {
@@ -108,12 +101,8 @@ func (c Call) classifyAPIError(err error, api smithy.APIError) (kind token.Kind,
 
 // DenyingPolicy names the organisation's policy that denied a call, or returns "".
 func DenyingPolicy(err error) string {
-	api, ok := errors.AsType[smithy.APIError](err)
-	if !ok {
-		return ""
-	}
 	// Only some messages end with the policy's ARN.
-	policy := regexp.MustCompile(`(?:service|resource) control policy(?:: arn:[\w:/-]{1,200})?`).FindString(api.ErrorMessage())
+	policy := regexp.MustCompile(`(?:service|resource) control policy(?:: arn:[\w:/-]{1,200})?`).FindString(messageOf(err))
 	if policy == "" {
 		return ""
 	}
@@ -122,7 +111,11 @@ func DenyingPolicy(err error) string {
 
 // messageOf also reads the OAuth field in which the login service gives its reason.
 // Each of its exceptions has that field, but no method returns it.
-func messageOf(api smithy.APIError) string {
+func messageOf(err error) string {
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return ""
+	}
 	var oauth struct {
 		Description string `json:"error_description"`
 	}
@@ -151,7 +144,7 @@ func describeClockSkew(code, message string, skew time.Duration) (string, bool) 
 // redact makes another party's text safe for one line of an error. Only its first
 // line is kept: after that, AWS quotes the signed request.
 func (c Call) redact(text string) string {
-	for _, secret := range c.Secrets {
+	for _, secret := range append(Secrets(c.Keys), c.Secrets...) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "[redacted]")
 			text = strings.ReplaceAll(text, url.QueryEscape(secret), "[redacted]")
@@ -161,21 +154,17 @@ func (c Call) redact(text string) string {
 	return oneline.Of(oneline.Clip(text, maxMessage))
 }
 
-func response(err error) *smithyhttp.Response {
+// response returns the reply behind err, or an empty one.
+func response(err error) *http.Response {
 	failed, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if !ok || failed.Response == nil || failed.Response.Response == nil {
-		return nil
+		return &http.Response{}
 	}
-	return failed.Response
+	return failed.Response.Response
 }
 
 // Status returns the HTTP status behind err, or 0 if nothing answered.
-func Status(err error) int {
-	if resp := response(err); resp != nil {
-		return resp.StatusCode
-	}
-	return 0
-}
+func Status(err error) int { return response(err).StatusCode }
 
 // Code returns the service's error code in err, or "".
 func Code(err error) string {
@@ -187,17 +176,7 @@ func Code(err error) string {
 
 // SkewOfError returns how far the local clock is ahead of the one that dated the
 // reply behind err, or 0.
-func SkewOfError(err error) time.Duration {
-	resp := response(err)
-	if resp == nil {
-		return 0
-	}
-	date, err := http.ParseTime(resp.Header.Get("Date"))
-	if err != nil {
-		return 0
-	}
-	return time.Since(date).Truncate(time.Second)
-}
+func SkewOfError(err error) time.Duration { return httpx.Skew(time.Now(), response(err).Header) }
 
 // Roughly writes a positive duration in one unit, such as "3h".
 func Roughly(d time.Duration) string {

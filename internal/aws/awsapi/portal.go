@@ -60,9 +60,15 @@ func (p Portal) Roles(ctx context.Context, accountID string) (roles []string, _ 
 }
 
 func listPortal[T any](ctx context.Context, p Portal, what string, get func(context.Context, *sso.Client, *string) ([]T, *string, error)) ([]T, error) {
-	call := Call{Action: "list the " + what, Denied: "ask your administrator for access", Login: p.SSO.LoginRemedy(), Secrets: []string{p.AccessToken}}
+	call := Call{
+		Action:  "list the " + what,
+		Region:  p.SSO.Region,
+		Denied:  "ask your administrator for access",
+		Login:   p.SSO.LoginRemedy(),
+		Secrets: []string{p.AccessToken},
+	}
 	items, err := List(ctx, p.API, what, call, func(ctx context.Context, cfg aws.Config, page *string) ([]T, *string, error) {
-		return get(ctx, p.API.SSO(cfg, p.SSO.Region), page)
+		return get(ctx, sso.NewFromConfig(cfg), page)
 	})
 	return items, remedy.NeedsLogin(err, p.SSO.TokenFile)
 }

@@ -133,8 +133,12 @@ type cached struct {
 }
 
 func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
-	s := &stepSource{step: c.step}
-	source := cache.New(s, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
+	fetched := false
+	fetch := func(ctx context.Context, opts fetchOptions) (token.Token, error) {
+		fetched = true
+		return encode(c.step.get(ctx, opts))
+	}
+	source := cache.New(cacheable{c.key, fetch}, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
 	renew := opts.renew && !c.noRenew
 	if renew && opts.rejectedID == "" {
 		return decode(source.Refresh(ctx))
@@ -147,27 +151,26 @@ func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	switch {
 	case err != nil: // the entry is not credentials, so replace it
 		return decode(source.Refresh(ctx))
-	case renew && !s.ran && opts.rejects(session.Keys):
+	case renew && !fetched && opts.rejects(session.Keys):
 		return decode(source.Renew(ctx, stored))
 	}
 	return session, nil
 }
 
-// A stepSource adapts a step to [token.Source], so that it can be cached.
-type stepSource struct {
-	step step
-	ran  bool
+// cacheable poses as a [token.Renewer], so that other things than tokens can be cached.
+type cacheable struct {
+	key   func() (token.Key, error)
+	fetch func(context.Context, fetchOptions) (token.Token, error)
 }
 
-func (s *stepSource) Key() (token.Key, error) { return s.step.key() }
+func (c cacheable) Key() (token.Key, error) { return c.key() }
 
-func (s *stepSource) Token(ctx context.Context) (token.Token, error) {
-	s.ran = true
-	return encode(s.step.get(ctx, fetchOptions{}))
+func (c cacheable) Token(ctx context.Context) (token.Token, error) {
+	return c.fetch(ctx, fetchOptions{})
 }
 
-func (s *stepSource) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return encode(s.step.get(ctx, fetchOptions{renew: true}))
+func (c cacheable) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
+	return c.fetch(ctx, fetchOptions{renew: true})
 }
 
 // storedKeys is the JSON of keys in our cache, in a console login, and from a helper.

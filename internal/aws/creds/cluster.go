@@ -132,16 +132,16 @@ func (s Session) describeAll(ctx context.Context, fatal func(error) bool) ([]Des
 
 func (s Session) eksCall(action, permission string) awsapi.Call {
 	return awsapi.Call{
-		Action:  action + " in " + s.API.Network.Region,
-		Denied:  "allow " + permission + " for " + s.Subject,
-		Secrets: awsapi.Secrets(s.Keys),
+		Action: action + " in " + s.API.Network.Region,
+		Denied: "allow " + permission + " for " + s.Subject,
+		Keys:   s.Keys,
 	}
 }
 
 func (s Session) clusterNames(ctx context.Context) ([]string, error) {
 	call := s.eksCall("list the clusters", "eks:ListClusters")
 	names, err := awsapi.List(ctx, s.API, "clusters", call, func(ctx context.Context, cfg aws.Config, page *string) ([]string, *string, error) {
-		out, err := s.API.EKS(cfg, s.Keys).ListClusters(ctx, &eks.ListClustersInput{NextToken: page})
+		out, err := eks.NewFromConfig(cfg).ListClusters(ctx, &eks.ListClustersInput{NextToken: page})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -154,7 +154,7 @@ func (s Session) clusterNames(ctx context.Context) ([]string, error) {
 func (s Session) describe(ctx context.Context, name string) (*types.Cluster, error) {
 	call := s.eksCall("look up cluster "+name, "eks:DescribeCluster")
 	found, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (*types.Cluster, error) {
-		out, err := s.API.EKS(cfg, s.Keys).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+		out, err := eks.NewFromConfig(cfg).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
 		if err != nil {
 			return nil, err
 		}

@@ -74,6 +74,7 @@ func (l consoleLogin) refresh(ctx context.Context, api *awsapi.Client, root awsc
 	remedy := consoleFile(root).remedy
 	call := awsapi.Call{
 		Action:    "renew the console login",
+		Region:    cmp.Or(l.Region, root.Region), // only the one that made a login can renew it
 		Denied:    remedy,
 		Login:     remedy,
 		Secrets:   []string{l.RefreshToken},
@@ -82,8 +83,7 @@ func (l consoleLogin) refresh(ctx context.Context, api *awsapi.Client, root awsc
 	renewed, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (consoleLogin, error) {
 		cfg.HTTPClient = dpopClient{cfg.HTTPClient, parseProofKey(l.DPoPKey)}
 		sent := httpx.BeforeSending()
-		// Only the region that made a login can renew it.
-		out, err := api.Signin(cfg, cmp.Or(l.Region, root.Region, cfg.Region)).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
+		out, err := signin.NewFromConfig(cfg).CreateOAuth2Token(ctx, &signin.CreateOAuth2TokenInput{
 			TokenInput: &types.CreateOAuth2TokenRequestBody{
 				GrantType:    new("refresh_token"),
 				ClientId:     &l.ClientID,

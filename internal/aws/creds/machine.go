@@ -49,24 +49,16 @@ func (s *Snapshot) fromContainer(ctx context.Context, root awsconfig.Container, 
 // askAgent avoids the SDK's endpointcreds, which panics on a reply of "null"
 // and hides the HTTP response behind its errors.
 func askAgent(ctx context.Context, client aws.HTTPClient, url, authorization string) (aws.Credentials, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return aws.Credentials{}, err
-	}
+	request := httpx.Request{URL: url}
 	if authorization != "" {
-		req.Header.Set("Authorization", authorization)
+		request.Header = http.Header{"Authorization": {authorization}}
 	}
-	if req.URL.Scheme == "http" {
+	if !strings.HasPrefix(strings.ToLower(url), "https:") {
 		client = httpx.Direct(0)
 	}
-	resp, err := client.Do(req)
+	resp, body, err := httpx.Send(ctx, client.Do, request)
 	if err != nil {
 		return aws.Credentials{}, &smithyhttp.RequestSendError{Err: err}
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return aws.Credentials{}, err
 	}
 	if resp.StatusCode != http.StatusOK {
 		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: parseContainerError(resp.StatusCode, body)}

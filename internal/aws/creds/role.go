@@ -72,12 +72,13 @@ func (a assumedRole) get(ctx context.Context, opts fetchOptions) (Session, error
 		Action:    "assume role " + a.role.ARN,
 		Denied:    a.deniedRemedy(parent),
 		Login:     "get new credentials for " + parent.Subject,
-		Secrets:   append(awsapi.Secrets(parent.Keys), aws.ToString(input.TokenCode), a.role.ExternalID),
+		Keys:      parent.Keys,
+		Secrets:   []string{aws.ToString(input.TokenCode), a.role.ExternalID},
 		SingleUse: input.TokenCode != nil,
 	}
 	keys, err := awsapi.Do(ctx, a.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
 		sent := httpx.BeforeSending()
-		out, err := a.API.STS(cfg, parent.Keys).AssumeRole(ctx, input)
+		out, err := sts.NewFromConfig(cfg).AssumeRole(ctx, input)
 		if err != nil {
 			return aws.Credentials{}, err
 		}
@@ -159,7 +160,7 @@ func (s *Snapshot) fromWebIdentity(ctx context.Context, root awsconfig.WebIdenti
 	}
 	keys, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
 		sent := httpx.BeforeSending()
-		out, err := s.API.STS(cfg, aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
+		out, err := sts.NewFromConfig(cfg).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
 			RoleArn:          &role.ARN,
 			RoleSessionName:  &role.SessionName,
 			DurationSeconds:  new(seconds(role.Duration)),

@@ -29,8 +29,8 @@ import (
 // [token.Renewer] it takes a new snapshot for each call.
 type Source struct {
 	cfg       awsconfig.Config
-	private   *cache.Memory           // the credentials that stay within this Source
-	outpostID *atomic.Pointer[string] // set once a look-up has found a local cluster on Outposts
+	private   *cache.Memory          // the credentials that stay within this Source
+	outpostID atomic.Pointer[string] // set once a look-up has found a local cluster on Outposts
 }
 
 // New checks cfg, whose Cluster may be empty. It does no I/O.
@@ -44,7 +44,7 @@ func New(cfg awsconfig.Config) (*Source, error) {
 	if cfg.Store == nil {
 		cfg.Store = private
 	}
-	return &Source{cfg, private, new(atomic.Pointer[string])}, nil
+	return &Source{cfg: cfg, private: private}, nil
 }
 
 // For returns a source with the same credentials for another cluster or region.
@@ -53,7 +53,7 @@ func (s *Source) For(cluster, region string) (*Source, error) {
 	cfg := s.cfg
 	cfg.Cluster, cfg.Region = cluster, region
 	cfg, err := cfg.Checked()
-	return &Source{cfg, s.private, new(atomic.Pointer[string])}, err
+	return &Source{cfg: cfg, private: s.private}, err
 }
 
 // Snapshot reads the environment, and the files through memo.
@@ -218,29 +218,19 @@ func (s *Snapshot) Owner(ctx context.Context) (string, error) {
 // owner caches STS's answer under the keys themselves, so even an opaque source needs
 // one call only when its keys change.
 func (s *Snapshot) owner(ctx context.Context, session Session) (string, error) {
-	owner, err := cache.New(keyOwner{session}, cache.Options{Store: s.Config.Store, Logger: s.API.Logger}).Token(ctx)
-	return owner.Value, err
-}
-
-// A keyOwner is a [token.Source] whose value is the owner of some keys.
-type keyOwner struct{ session Session }
-
-func (o keyOwner) Key() (token.Key, error) {
-	return token.NewKey("aws/owner", keyOf(o.session.Keys).String()), nil
-}
-
-func (o keyOwner) Token(ctx context.Context) (token.Token, error) {
 	const keptFor = 12 * time.Hour // as long as a role's session can last
-	caller, err := o.session.API.CallerIdentity(ctx, o.session.Keys)
-	if err != nil {
-		return token.Token{}, err
+	key := token.NewKey("aws/owner", keyOf(session.Keys).String())
+	ask := func(ctx context.Context, _ fetchOptions) (token.Token, error) {
+		caller, err := session.API.CallerIdentity(ctx, session.Keys)
+		name := caller.ARN
+		if strings.Contains(name, ":assumed-role/") {
+			name = path.Dir(name)
+		}
+		return token.Token{Value: name, Expiry: time.Now().Add(keptFor), Key: key, Subject: "the owner of " + session.Subject}, err
 	}
-	name := caller.ARN
-	if strings.Contains(name, ":assumed-role/") {
-		name = path.Dir(name)
-	}
-	key, err := o.Key()
-	return token.Token{Value: name, Expiry: time.Now().Add(keptFor), Key: key, Subject: "the owner of " + o.session.Subject}, err
+	source := cacheable{func() (token.Key, error) { return key, nil }, ask}
+	owner, err := cache.New(source, cache.Options{Store: s.Config.Store, Logger: s.API.Logger}).Token(ctx)
+	return owner.Value, err
 }
 
 // AllNotes returns the likely surprises, such as settings that have no effect.

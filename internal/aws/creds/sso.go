@@ -57,13 +57,13 @@ func (l SSOLogin) isFor(root awsconfig.SSO) bool {
 }
 
 // Redeem returns l with the tokens that its client gets for a grant.
-func (l SSOLogin) Redeem(ctx context.Context, api *awsapi.Client, region string, call awsapi.Call, grant ssooidc.CreateTokenInput) (SSOLogin, error) {
+func (l SSOLogin) Redeem(ctx context.Context, api *awsapi.Client, call awsapi.Call, grant ssooidc.CreateTokenInput) (SSOLogin, error) {
 	grant.ClientId, grant.ClientSecret = &l.ClientID, &l.ClientSecret
 	call.Secrets = []string{l.ClientSecret, l.RefreshToken, aws.ToString(grant.Code), aws.ToString(grant.CodeVerifier), aws.ToString(grant.DeviceCode)}
 	call.SingleUse = true
 	return awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (SSOLogin, error) {
 		sent := httpx.BeforeSending()
-		out, err := api.SSOOIDC(cfg, region).CreateToken(ctx, &grant)
+		out, err := ssooidc.NewFromConfig(cfg).CreateToken(ctx, &grant)
 		if err != nil {
 			return SSOLogin{}, err
 		}
@@ -78,8 +78,8 @@ func (l SSOLogin) Redeem(ctx context.Context, api *awsapi.Client, region string,
 }
 
 func (l SSOLogin) refresh(ctx context.Context, api *awsapi.Client, root awsconfig.SSO) (SSOLogin, error) {
-	call := awsapi.Call{Action: "renew the SSO login", Denied: root.LoginRemedy(), Login: root.LoginRemedy()}
-	return l.Redeem(ctx, api, root.Region, call, ssooidc.CreateTokenInput{GrantType: new("refresh_token"), RefreshToken: &l.RefreshToken})
+	call := awsapi.Call{Action: "renew the SSO login", Region: root.Region, Denied: root.LoginRemedy(), Login: root.LoginRemedy()}
+	return l.Redeem(ctx, api, call, ssooidc.CreateTokenInput{GrantType: new("refresh_token"), RefreshToken: &l.RefreshToken})
 }
 
 func ssoFile(root awsconfig.SSO) *loginFile[SSOLogin] {
@@ -114,13 +114,14 @@ func (s *Snapshot) fromSSO(ctx context.Context, root awsconfig.SSO) (_ aws.Crede
 	}
 	call := awsapi.Call{
 		Action:  "get " + root.String(),
+		Region:  root.Region,
 		Denied:  "check the account's ID and the role's name, and that the role is assigned to you",
 		Login:   file.remedy,
 		Secrets: []string{file.login.AccessToken},
 	}
 	keys, err := awsapi.Do(ctx, s.API, call, func(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
 		sent := httpx.BeforeSending()
-		out, err := s.API.SSO(cfg, root.Region).GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{
+		out, err := sso.NewFromConfig(cfg).GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{
 			AccessToken: &file.login.AccessToken,
 			AccountId:   &root.AccountID,
 			RoleName:    &root.RoleName,
@@ -203,9 +204,9 @@ func (l SSOLogin) endSession(ctx context.Context, api *awsapi.Client, root awsco
 	} else if !time.Now().Before(l.expiry()) {
 		return nil
 	}
-	call := awsapi.Call{Action: "end the session", Secrets: []string{l.AccessToken}}
+	call := awsapi.Call{Action: "end the session", Region: root.Region, Secrets: []string{l.AccessToken}}
 	_, err = awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (*sso.LogoutOutput, error) {
-		return api.SSO(cfg, root.Region).Logout(ctx, &sso.LogoutInput{AccessToken: &l.AccessToken})
+		return sso.NewFromConfig(cfg).Logout(ctx, &sso.LogoutInput{AccessToken: &l.AccessToken})
 	})
 	return err
 }

@@ -115,7 +115,7 @@ func (a *attempt) show(page, advice string) {
 func (a *attempt) register(ctx context.Context, in ssooidc.RegisterClientInput) (err error) {
 	in.ClientName, in.ClientType, in.Scopes = new("kube-cloud-auth"), new("public"), a.SSO.Scopes
 	a.file, err = awsapi.Do(ctx, a.API, a.startCall(), func(ctx context.Context, cfg aws.Config) (creds.SSOLogin, error) {
-		out, err := a.API.SSOOIDC(cfg, a.SSO.Region).RegisterClient(ctx, &in)
+		out, err := ssooidc.NewFromConfig(cfg).RegisterClient(ctx, &in)
 		if err != nil {
 			return creds.SSOLogin{}, err
 		}
@@ -137,13 +137,15 @@ func (a *attempt) register(ctx context.Context, in ssooidc.RegisterClientInput) 
 
 func (a *attempt) startCall(secrets ...string) awsapi.Call {
 	const remedy = "check the start URL, and that the SSO region is the one of your IAM Identity Center"
-	return awsapi.Call{Action: "start a login to " + a.SSO.StartURL + " in " + a.SSO.Region, Denied: remedy, Login: remedy, Secrets: secrets}
+	action := "start a login to " + a.SSO.StartURL + " in " + a.SSO.Region
+	return awsapi.Call{Action: action, Region: a.SSO.Region, Denied: remedy, Login: remedy, Secrets: secrets}
 }
 
 // finish exchanges the user's approval for tokens, and saves them.
 func (a *attempt) finish(ctx context.Context, grant ssooidc.CreateTokenInput) error {
-	call := awsapi.Call{Action: "complete the login", Denied: "ask your administrator whether you may use this portal", Login: "log in again"}
-	file, err := a.file.Redeem(ctx, a.API, a.SSO.Region, call, grant)
+	const denied = "ask your administrator whether you may use this portal"
+	call := awsapi.Call{Action: "complete the login", Region: a.SSO.Region, Denied: denied, Login: "log in again"}
+	file, err := a.file.Redeem(ctx, a.API, call, grant)
 	if err != nil {
 		return err
 	}
@@ -291,7 +293,7 @@ func (a *attempt) deviceFlow(ctx context.Context) error {
 }
 
 func (a *attempt) authorizeDevice(ctx context.Context, cfg aws.Config) (*ssooidc.StartDeviceAuthorizationOutput, error) {
-	out, err := a.API.SSOOIDC(cfg, a.SSO.Region).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
+	out, err := ssooidc.NewFromConfig(cfg).StartDeviceAuthorization(ctx, &ssooidc.StartDeviceAuthorizationInput{
 		ClientId: &a.file.ClientID, ClientSecret: &a.file.ClientSecret, StartUrl: &a.startURL,
 	})
 	if err != nil {

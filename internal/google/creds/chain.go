@@ -10,6 +10,9 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -32,17 +35,19 @@ func scopes() []string {
 // A chain is one run from the root credentials to the final token.
 type chain struct {
 	*gcpconfig.Resolved
-	API *gcpapi.Client
+	API gcpapi.Client // set by mint
 
 	renewing       bool // gcloud may neither prompt nor use its token cache
 	ranGcloud      bool
 	machineAccount string // set if the metadata server gave the token
 }
 
-func (c *chain) mint(ctx context.Context) (token.Token, error) {
+func (c *chain) mint(ctx context.Context) (_ token.Token, err error) {
+	if c.API, err = newClient(ctx, c.Resolved); err != nil {
+		return token.Token{}, err
+	}
 	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
 	var t *oauth2.Token
-	var err error
 	wait.AgainIfSuspended(time.Now, func() (expiry time.Time) {
 		if t, err = c.finalToken(ctx); err == nil {
 			expiry = t.Expiry
@@ -52,11 +57,12 @@ func (c *chain) mint(ctx context.Context) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	if isExpired(t) {
-		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", c.Description, t.Expiry.UTC().Format(time.RFC3339)).
+	expiry := t.Expiry.Round(0) // the monotonic clock stops during sleep
+	if !expiry.IsZero() && !expiry.After(time.Now()) {
+		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", c.Description, expiry.UTC().Format(time.RFC3339)).
 			WithRemedy("check this machine's clock; if it is right, %s", c.LoginRemedy())
 	}
-	minted := token.Token{Value: t.AccessToken, Expiry: t.Expiry.Round(0), Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
+	minted := token.Token{Value: t.AccessToken, Expiry: expiry, Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
 	if c.machineAccount == "" || c.Config.CacheOpaque {
 		minted.Key = c.Key()
 	}
@@ -68,11 +74,6 @@ func (c *chain) mint(ctx context.Context) (token.Token, error) {
 		}
 	}
 	return minted, nil
-}
-
-// isExpired goes by the wall clock, since the monotonic one stops during sleep.
-func isExpired(t *oauth2.Token) bool {
-	return !t.Expiry.IsZero() && !t.Expiry.After(time.Now().Round(0))
 }
 
 func (c *chain) finalToken(ctx context.Context) (*oauth2.Token, error) {
@@ -204,65 +205,80 @@ func (c *chain) googleSource(ctx context.Context, f gcpconfig.Credentials) (oaut
 	return found.TokenSource, nil
 }
 
-// principal mints a token, and returns the name that Google knows its bearer by.
-func (c *chain) principal(ctx context.Context) (string, error) {
-	t, err := c.mint(ctx)
-	if err != nil {
-		return "", err
+const (
+	accountPrefix   = "projects/-/serviceAccounts/"
+	defaultLifetime = 3600 // seconds; longer needs a policy of the organization
+
+	// A clock that is ahead by less than this only shortens a token's life a little.
+	noticeableSkew = 30 * time.Second
+)
+
+// impersonations lists the calls in order: those of the file, then the caller's. Each
+// exchanges a token for a service account's.
+func (c *chain) impersonations() (steps []*gcpconfig.Credentials) {
+	if c.NeedsGcloud != "" {
+		return nil // gcloud makes them
 	}
-	return c.bearer(ctx, t)
+	if n := len(c.Impersonate); n > 0 {
+		target := c.APIURL("iamcredentials", accountPrefix+c.Impersonate[n-1]+":generateAccessToken")
+		steps = append(steps, &gcpconfig.Credentials{Type: gcpconfig.TypeImpersonated, ImpersonationURL: target, Delegates: c.Impersonate[:n-1]})
+	}
+	// A token from gcloud has been through those of the file.
+	for f := &c.File; f != nil && f.Target() != "" && !c.ranGcloud; f = f.Source {
+		steps = append(steps, f)
+	}
+	slices.Reverse(steps)
+	return steps
 }
 
-// confirmedName returns the name that minting has confirmed, or "". The account in a
-// user's login file is only a label.
-func (c *chain) confirmedName() string {
-	base := c.File.Base()
-	switch {
-	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == gcpconfig.TypeServiceAccount:
-		return c.Name()
-	case c.Exchange != nil:
-		return c.Exchange.Audience
-	case base.Type == gcpconfig.TypeExternal, base.Type == gcpconfig.TypeExternalUser, c.NeedsGcloud != "":
-		return cmp.Or(c.Name(), base.Audience, c.Description)
-	default:
-		return c.machineAccount
-	}
-}
-
-// bearer returns whom a token that c has minted is for. It asks Google only if it has to.
-func (c *chain) bearer(ctx context.Context, t token.Token) (string, error) {
-	if name := c.confirmedName(); name != "" {
-		return name, nil
-	}
-	type tokenInfo struct {
-		Email  string `json:"email"`
-		Client string `json:"azp"`
-	}
-	infoURL := c.tokenInfoURL()
-	info, err := gcpapi.JSON[tokenInfo](ctx, c.API, gcpapi.Request{
-		Method: http.MethodPost,
-		URL:    infoURL,
-		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
-		Body:   url.Values{"access_token": {t.Value}}.Encode(),
-	})
+func (c *chain) impersonate(ctx context.Context, caller *oauth2.Token, step *gcpconfig.Credentials) (*oauth2.Token, error) {
+	c.API.Logger.DebugContext(ctx, "impersonating", "target", step.Target())
+	header := http.Header{"Authorization": {"Bearer " + caller.AccessToken}, "Content-Type": {"application/json"}}
+	request := httpx.Request{Method: http.MethodPost, URL: step.ImpersonationURL, Header: header, Body: impersonationBody(step)}
+	t, err := gcpapi.Do(ctx, &c.API, request, parseGenerated)
 	if denial := gcpapi.AsDenied(err); denial != nil {
-		return "", c.TokenRejected(denial)
+		return nil, c.impersonationError(step, denial)
 	}
-	if err != nil {
-		return "", err
+	if err == nil && (c.API.Skew < 0 || c.API.Skew > noticeableSkew) { // that time is by Google's clock
+		t.Expiry = t.Expiry.Add(c.API.Skew)
 	}
-	name := cmp.Or(info.Email, info.Client)
-	if !gcpapi.IsWord(name) {
-		return "", gcpapi.BadResponse(httpx.Host(infoURL))
-	}
-	return name, nil
+	return t, err
 }
 
-// tokenInfoURL follows an override of the token endpoint.
-func (c *chain) tokenInfoURL() string {
-	endpoint, err := url.Parse(c.TokenURL())
-	if err != nil || gcpconfig.IsGoogle(c.TokenURL()) {
-		return "https://oauth2.googleapis.com/tokeninfo"
+func impersonationBody(step *gcpconfig.Credentials) string {
+	request := struct {
+		Delegates []string `json:"delegates,omitempty"`
+		Scope     []string `json:"scope"`
+		Lifetime  string   `json:"lifetime"`
+	}{Scope: scopes(), Lifetime: strconv.Itoa(cmp.Or(step.Impersonation.LifetimeSeconds, defaultLifetime)) + "s"}
+	for _, name := range step.Delegates {
+		request.Delegates = append(request.Delegates, accountPrefix+strings.TrimPrefix(name, accountPrefix))
 	}
-	return endpoint.ResolveReference(&url.URL{Path: "tokeninfo"}).String()
+	body, _ := json.Marshal(request) // strings cannot fail
+	return string(body)
+}
+
+func parseGenerated(_ http.Header, body []byte) (*oauth2.Token, bool) {
+	var generated struct {
+		AccessToken string
+		ExpireTime  time.Time
+	}
+	err := json.Unmarshal(body, &generated)
+	t := &oauth2.Token{AccessToken: generated.AccessToken, Expiry: generated.ExpireTime}
+	return t, err == nil && gcpapi.IsValidToken(t)
+}
+
+func (c *chain) impersonationError(step *gcpconfig.Credentials, denial *gcpapi.APIError) error {
+	if denial.Status == http.StatusUnauthorized {
+		return c.TokenRejected(denial)
+	}
+	failure := token.ErrDenied.Errorf("cannot impersonate %s with %s: %w", step.Target(), c.Description, denial)
+	switch remedy := denial.Remedy("iamcredentials", ""); {
+	case remedy != "":
+		return failure.WithRemedy("%s", remedy)
+	case len(step.Delegates) > 0:
+		return failure.WithRemedy("check the names, and grant each account roles/iam.serviceAccountTokenCreator on the next")
+	default:
+		return failure.WithRemedy("check the name, and grant the caller roles/iam.serviceAccountTokenCreator on it")
+	}
 }

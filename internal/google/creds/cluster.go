@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -55,7 +54,7 @@ func (c *Lookup) Cluster(ctx context.Context, name ClusterName) (*Cluster, error
 		return nil, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
 			WithRemedy("check the project, the location and the name")
 	}
-	found, err := get[Cluster](ctx, c, c.gkeCall(name.Project, name.String()))
+	found, err := get(ctx, c, gcpapi.JSON[Cluster](nil), c.gkeCall(name.Project, name.String()))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +76,7 @@ func (c *Lookup) Clusters(ctx context.Context, project, location string) (Cluste
 		return ClusterList{}, token.ErrConfig.Errorf("%q and %q are not a project and a location", project, location).
 			WithRemedy("give a project's ID, and a region, a zone or none")
 	}
-	list, err := getList[ClusterList](ctx, c, c.gkeCall(project, clustersPath(project, location)))
+	list, err := get(ctx, c, parseList[ClusterList], c.gkeCall(project, clustersPath(project, location)))
 	if err != nil {
 		return ClusterList{}, err
 	}
@@ -231,16 +230,13 @@ func (c *Lookup) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, 
 	type credentials struct {
 		Endpoint string `json:"endpoint"`
 	}
-	r := call{
+	isHTTPS := func(c credentials) bool { return gcpapi.IsURL(c.Endpoint) && strings.HasPrefix(c.Endpoint, "https://") }
+	found, err := get(ctx, c, gcpapi.JSON(isHTTPS), call{
 		url: c.Identity.GatewayURL(id.Location, membership+":generateCredentials"), resource: membership,
 		service: "connectgateway", project: id.Project, grant: "grant roles/gkehub.gatewayReader in the fleet's project",
-	}
-	found, err := get[credentials](ctx, c, r)
+	})
 	if err != nil {
 		return token.Cluster{}, err
-	}
-	if !gcpapi.IsURL(found.Endpoint) || !strings.HasPrefix(found.Endpoint, "https://") {
-		return token.Cluster{}, gcpapi.BadResponse(httpx.Host(r.url))
 	}
 	project := cluster.Fleet.Project
 	if strings.Trim(project, "0123456789") == "" { // gcloud's names have IDs, not numbers

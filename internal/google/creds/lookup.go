@@ -43,7 +43,7 @@ func (c *Lookup) Projects(ctx context.Context) ([]string, error) {
 	}
 	ids, err := httpx.Pages("projects", func(pageToken string) (ids []string, next string, _ error) {
 		query := url.Values{"filter": {"lifecycleState:ACTIVE"}, "pageSize": {"500"}, "pageToken": {pageToken}}
-		found, err := getList[page](ctx, c, call{
+		found, err := get(ctx, c, parseList[page], call{
 			url: c.Identity.APIURL("cloudresourcemanager", "projects?"+query.Encode()), resource: "the list of projects",
 			service: "cloudresourcemanager", grant: "grant roles/browser, or name the projects",
 		})
@@ -65,13 +65,13 @@ type call struct {
 	grant    string // the remedy for a missing permission
 }
 
-func get[T any](ctx context.Context, c *Lookup, r call) (found T, err error) {
+func get[T any](ctx context.Context, c *Lookup, parse gcpapi.Parser[T], r call) (found T, err error) {
 	send := func(t token.Token) (T, error) {
 		api, header := c.API, http.Header{"Authorization": {"Bearer " + t.Value}}
 		if quota := c.Identity.QuotaProject(); quota != "" {
 			header.Set("X-Goog-User-Project", quota)
 		}
-		return gcpapi.JSON[T](ctx, &api, gcpapi.Request{URL: r.url, Header: header})
+		return gcpapi.Do(ctx, &api, httpx.Request{URL: r.url, Header: header}, parse)
 	}
 	t, err := c.Tokens.Token(ctx)
 	if err != nil {
@@ -94,14 +94,11 @@ func get[T any](ctx context.Context, c *Lookup, r call) (found T, err error) {
 	return found, err
 }
 
-// getList is get for a list. Google leaves out empty fields, so an empty list is {}.
-// Any other reply with none of the list's fields is not from the API.
-func getList[T any](ctx context.Context, c *Lookup, r call) (list T, _ error) {
-	body, err := get[json.RawMessage](ctx, c, r)
-	if err == nil && (json.Unmarshal(body, &list) != nil || reflect.ValueOf(list).IsZero() && strings.Join(strings.Fields(string(body)), "") != "{}") {
-		err = gcpapi.BadResponse(httpx.Host(r.url))
-	}
-	return list, err
+// parseList knows that Google leaves out empty fields, so an empty list is {}. Any
+// other reply with none of the list's fields is not from the API.
+func parseList[T any](_ http.Header, body []byte) (list T, ok bool) {
+	err := json.Unmarshal(body, &list)
+	return list, err == nil && (!reflect.ValueOf(list).IsZero() || strings.Join(strings.Fields(string(body)), "") == "{}")
 }
 
 func (c *Lookup) explain(r call, caller string, denial *gcpapi.APIError) error {

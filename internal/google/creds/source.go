@@ -1,7 +1,10 @@
 package creds
 
 import (
+	"cmp"
 	"context"
+	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
@@ -47,20 +50,19 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 	if err != nil {
 		return token.Token{}, err
 	}
-	return snapshot.stored().Token(ctx)
+	return snapshot.cached().Token(ctx)
 }
 
 // Renew implements [token.Renewer].
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
 	snapshot, err := s.Snapshot(nil)
-	if err != nil {
+	switch {
+	case err != nil:
 		return token.Token{}, err
+	case rejected.Value == "":
+		return snapshot.cached().Refresh(ctx)
 	}
-	tokens := snapshot.stored()
-	if cached, ok := tokens.(*cache.Source); ok && rejected.Value == "" {
-		return cached.Refresh(ctx)
-	}
-	return tokens.Renew(ctx, rejected)
+	return snapshot.cached().Renew(ctx, rejected)
 }
 
 // Lookup is [Snapshot.Lookup] for a new snapshot, once endpoint is known to be valid.
@@ -97,10 +99,8 @@ func (s *Source) Cluster(ctx context.Context, name string, endpoint Endpoint, to
 // the files. It is safe for concurrent use.
 type Snapshot struct{ *gcpconfig.Resolved }
 
-func (s Snapshot) stored() token.Renewer {
-	if s.Config.Store == nil {
-		return s
-	}
+// cached returns a new cache, on the configuration's store if it has one.
+func (s Snapshot) cached() *cache.Source {
 	return cache.New(s, cache.Options{Store: s.Config.Store, Logger: s.Config.Logger})
 }
 
@@ -108,19 +108,13 @@ func (s Snapshot) stored() token.Renewer {
 func (s Snapshot) Key() (token.Key, error) { return s.Resolved.Key(), nil }
 
 // Token implements [token.Source].
-func (s Snapshot) Token(ctx context.Context) (token.Token, error) { return s.mint(ctx, false) }
+func (s Snapshot) Token(ctx context.Context) (token.Token, error) {
+	return (&chain{Resolved: s.Resolved}).mint(ctx)
+}
 
 // Renew is Token, except that gcloud may neither prompt nor use its token cache.
 func (s Snapshot) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return s.mint(ctx, true)
-}
-
-func (s Snapshot) mint(ctx context.Context, renewing bool) (token.Token, error) {
-	api, err := s.newClient(ctx)
-	if err != nil {
-		return token.Token{}, err
-	}
-	return (&chain{Resolved: s.Resolved, API: api, renewing: renewing}).mint(ctx)
+	return (&chain{Resolved: s.Resolved, renewing: true}).mint(ctx)
 }
 
 // Principal signs in, and returns who Google takes the caller to be.
@@ -129,36 +123,79 @@ func (s Snapshot) mint(ctx context.Context, renewing bool) (token.Token, error) 
 // Google does not name a federated identity that impersonates no service
 // account; Name is then its gcloud account, or its provider. For a token without
 // the email scope, Name is a number, as it is in the cluster.
-func (s Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
-	api, err := s.newClient(ctx)
-	if err != nil {
-		return httpx.Principal{}, err
+func (s Snapshot) Principal(ctx context.Context) (who httpx.Principal, _ error) {
+	c := &chain{Resolved: s.Resolved}
+	t, err := c.mint(ctx)
+	if err == nil {
+		who.Name, err = c.bearer(ctx, t)
 	}
-	name, err := (&chain{Resolved: s.Resolved, API: api}).principal(ctx)
-	return httpx.Principal{Name: name, ClockSkew: api.Skew}, err
+	who.ClockSkew = c.API.Skew
+	return who, err
 }
 
 // KnownPrincipal returns the name that [Snapshot.Principal] would, or "" if that needs the network.
 func (s Snapshot) KnownPrincipal() string { return (&chain{Resolved: s.Resolved}).confirmedName() }
 
+// confirmedName returns the name that minting has confirmed, or "". The account in a
+// user's login file is only a label.
+func (c *chain) confirmedName() string {
+	base := c.File.Base()
+	switch {
+	case len(c.Impersonate) > 0, len(c.impersonations()) > 0, base.Type == gcpconfig.TypeServiceAccount:
+		return c.Name()
+	case c.Exchange != nil:
+		return c.Exchange.Audience
+	case base.Type == gcpconfig.TypeExternal, base.Type == gcpconfig.TypeExternalUser, c.NeedsGcloud != "":
+		return cmp.Or(c.Name(), base.Audience, c.Description)
+	default:
+		return c.machineAccount
+	}
+}
+
+// bearer returns whom a token that c has minted is for. It asks Google only if it has to.
+func (c *chain) bearer(ctx context.Context, t token.Token) (string, error) {
+	if name := c.confirmedName(); name != "" {
+		return name, nil
+	}
+	type tokenInfo struct {
+		Email  string `json:"email"`
+		Client string `json:"azp"`
+	}
+	request := httpx.Request{
+		Method: http.MethodPost,
+		URL:    c.tokenInfoURL(),
+		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
+		Body:   url.Values{"access_token": {t.Value}}.Encode(),
+	}
+	hasName := func(info tokenInfo) bool { return gcpapi.IsWord(cmp.Or(info.Email, info.Client)) }
+	info, err := gcpapi.Do(ctx, &c.API, request, gcpapi.JSON(hasName))
+	if denial := gcpapi.AsDenied(err); denial != nil {
+		return "", c.TokenRejected(denial)
+	}
+	return cmp.Or(info.Email, info.Client), err
+}
+
+// tokenInfoURL follows an override of the token endpoint.
+func (c *chain) tokenInfoURL() string {
+	endpoint, err := url.Parse(c.TokenURL())
+	if err != nil || gcpconfig.IsGoogle(c.TokenURL()) {
+		return "https://oauth2.googleapis.com/tokeninfo"
+	}
+	return endpoint.ResolveReference(&url.URL{Path: "tokeninfo"}).String()
+}
+
 // Lookup returns a client whose calls share the tokens of a cache. A nil one means
 // a new cache, on the configuration's store.
 func (s Snapshot) Lookup(ctx context.Context, tokens *cache.Source) (*Lookup, error) {
-	api, err := s.newClient(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if tokens == nil {
-		tokens = cache.New(s, cache.Options{Store: s.Config.Store, Logger: s.Config.Logger})
-	}
-	return &Lookup{Identity: s.Resolved, API: *api, Tokens: tokens}, nil
+	api, err := newClient(ctx, s.Resolved)
+	return &Lookup{Identity: s.Resolved, API: api, Tokens: cmp.Or(tokens, s.cached())}, err
 }
 
-func (s Snapshot) newClient(ctx context.Context) (_ *gcpapi.Client, err error) {
+func newClient(ctx context.Context, s *gcpconfig.Resolved) (api gcpapi.Client, err error) {
 	if note := s.IgnoredAccountNote(); note != "" {
 		s.Config.Logger.WarnContext(ctx, note)
 	}
-	api := &gcpapi.Client{Timeout: s.Config.Timeout, Logger: s.Config.Logger}
+	api = gcpapi.Client{Timeout: s.Config.Timeout, Logger: s.Config.Logger}
 	if s.Config.HTTPClient != nil {
 		api.HTTP = httpx.Limit(s.Config.HTTPClient)
 	} else {

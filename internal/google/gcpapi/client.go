@@ -18,7 +18,6 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -35,47 +34,44 @@ type Client struct {
 	// measured from before the request, so a suspended process does not inflate it.
 	Skew time.Duration
 
-	// Optional says that there may be no server, so a failure to connect is not retried.
-	Optional bool
+	// optional says that there may be no server, so a failure to connect is not retried.
+	optional bool
 }
 
 // Local returns a client for a metadata server, which must bypass any proxy.
 func (c *Client) Local() *Client {
-	transport := &http.Transport{
-		DialContext:       (&net.Dialer{Timeout: localConnectTimeout}).DialContext,
-		DisableKeepAlives: true,
+	return &Client{HTTP: httpx.Direct(localConnectTimeout), Timeout: c.Timeout, Logger: c.Logger}
+}
+
+// A Parser reads a successful response, and reports whether it is usable.
+type Parser[T any] func(header http.Header, body []byte) (T, bool)
+
+// JSON returns a parser that decodes the body, and asks valid about it unless that is nil.
+func JSON[T any](valid func(T) bool) Parser[T] {
+	return func(_ http.Header, body []byte) (decoded T, ok bool) {
+		err := json.Unmarshal(body, &decoded)
+		return decoded, err == nil && (valid == nil || valid(decoded))
 	}
-	return &Client{HTTP: httpx.Limit(&http.Client{Transport: transport}), Timeout: c.Timeout, Logger: c.Logger}
 }
 
-// A Request can be sent more than once.
-type Request struct {
-	Method string // "" means GET
-	URL    string
-	Header http.Header
-	Body   string
+// Word is the parser for a body that is one word.
+func Word(_ http.Header, body []byte) (string, bool) {
+	word := strings.TrimSpace(string(body))
+	return word, IsWord(word)
 }
 
-// A Response is a successful response with its whole body.
-type Response struct {
-	Header http.Header
-	Body   []byte
-}
-
-// Do sends r. Its errors are of type [*token.Error], and wrap an [*APIError] if
-// the server answered. A cancelled call returns [context.Canceled].
-func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
-	return retry(ctx, c, r.URL, func(ctx context.Context) (Response, error) { return c.attempt(ctx, r) })
-}
-
-// JSON sends r, and decodes the response.
-func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
-	return retry(ctx, c, r.URL, func(ctx context.Context) (decoded T, err error) {
-		response, err := c.attempt(ctx, r)
-		if err == nil && json.Unmarshal(response.Body, &decoded) != nil {
-			err = BadResponse(httpx.Host(r.URL))
+// Do sends r, and parses the response. Its errors are of type [*token.Error], and wrap
+// an [*APIError] for a failure status. A cancelled call returns [context.Canceled].
+func Do[T any](ctx context.Context, c *Client, r httpx.Request, parse Parser[T]) (T, error) {
+	return retry(ctx, c, r.URL, func(ctx context.Context) (none T, _ error) {
+		resp, body, err := c.send(ctx, r)
+		if err != nil {
+			return none, err
 		}
-		return decoded, err
+		if parsed, ok := parse(resp.Header, body); ok {
+			return parsed, nil
+		}
+		return none, badResponse(r.URL)
 	})
 }
 
@@ -89,52 +85,31 @@ func isThrottled(err error) bool {
 }
 
 func (c *Client) isRetryable(err error) bool {
-	if c.Optional && CannotConnect(err) {
+	if c.optional && cannotConnect(err) {
 		return false
 	}
 	if apiErr, ok := errors.AsType[*APIError](err); ok {
 		return apiErr.isTransient()
 	}
-	return errors.Is(err, token.ErrUnreachable) && !httpx.IsUntrusted(err) && !httpx.IsTooLarge(err)
+	return errors.Is(err, token.ErrUnreachable)
 }
 
-func (c *Client) attempt(ctx context.Context, r Request) (Response, error) {
-	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
-	if err != nil {
-		return Response{}, token.ErrConfig.Errorf("a server's address is not a valid URL").
+func (c *Client) send(ctx context.Context, r httpx.Request) (*http.Response, []byte, error) {
+	if !IsURL(r.URL) {
+		return nil, nil, token.ErrConfig.Errorf("a server's address is not a valid URL").
 			WithRemedy("check the endpoint settings, and the URLs in the credentials")
 	}
-	if r.Header != nil {
-		req.Header = r.Header.Clone()
-	}
-	return c.send(req)
-}
-
-func (c *Client) send(req *http.Request) (Response, error) {
-	host, start := req.URL.Host, time.Now()
-	resp, err := c.HTTP.Do(req)
+	host, start := httpx.Host(r.URL), time.Now()
+	resp, body, err := httpx.Send(ctx, c.HTTP.Do, r)
 	if err != nil {
-		return Response{}, unreachable(host, err)
+		return nil, nil, unreachable(host, err)
 	}
-	defer resp.Body.Close()
-	c.Skew = skew(start, resp.Header)
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return Response{}, unreachable(host, err)
-	}
-	c.Logger.DebugContext(req.Context(), "called", "host", host, "status", resp.StatusCode, "took", time.Since(start))
+	c.Skew = httpx.Skew(start, resp.Header)
+	c.Logger.DebugContext(ctx, "called", "host", host, "status", resp.StatusCode, "took", time.Since(start))
 	if resp.StatusCode/100 != 2 {
-		return Response{}, ParseAPIError(host, resp.StatusCode, body).Classify()
+		return nil, nil, ParseAPIError(host, resp.StatusCode, body).Classify()
 	}
-	return Response{Header: resp.Header, Body: body}, nil
-}
-
-func skew(sent time.Time, header http.Header) time.Duration {
-	date, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		return 0
-	}
-	return sent.Sub(date).Truncate(time.Second)
+	return resp, body, nil
 }
 
 // IsURL reports whether text is an absolute http or https URL.
@@ -149,14 +124,14 @@ func IsWord(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
-// BadResponse is the error for a 2xx response that cannot be understood.
-func BadResponse(host string) error {
-	return token.ErrUnreachable.Errorf("%s sent an unexpected response", host).
+// badResponse is the error for a 2xx response that cannot be understood.
+func badResponse(rawURL string) error {
+	return token.ErrUnreachable.Errorf("%s sent an unexpected response", httpx.Host(rawURL)).
 		WithRemedy("try again; if it keeps failing, check for a proxy or a captive portal")
 }
 
-// CannotConnect reports whether err means that nothing accepted the connection.
-func CannotConnect(err error) bool {
+// cannotConnect reports whether err means that nothing accepted the connection.
+func cannotConnect(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "dial"
 }
@@ -173,15 +148,6 @@ func unreachable(host string, err error) error {
 		return token.ErrUnreachable.Errorf("cannot reach %s: %w", host, err).
 			WithRemedy("check the network and any proxy, then try again")
 	}
-}
-
-// Truncate wraps err in an error of one line, whose text stops before any of marks.
-func Truncate(err error, marks ...string) error {
-	text := err.Error()
-	for _, mark := range marks {
-		text, _, _ = strings.Cut(text, mark)
-	}
-	return remedy.WithText(err, strings.TrimRight(text, ": "))
 }
 
 // ErrNotSent means that x/oauth2 rejected the credentials before any request.
@@ -204,10 +170,10 @@ func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, n
 		switch {
 		case transport.err != nil:
 			return nil, transport.err
-		case transport.host == "":
+		case !transport.used:
 			return nil, ErrNotSent
 		case err != nil || !IsValidToken(t) || lifetime(t) == 0:
-			return nil, BadResponse(transport.host)
+			return nil, badResponse(tokenURL)
 		}
 		// x/oauth2 counts from the response, which a suspended process reads late.
 		t.Expiry = sent.ExpiresIn(lifetime(t))
@@ -239,21 +205,19 @@ type recordingTransport struct {
 	client *Client
 	extra  url.Values
 
-	host string
+	used bool
 	err  error
 }
 
 func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	t.host = req.URL.Host
-	req = req.Clone(t.ctx)
+	form, _ := io.ReadAll(req.Body) // it is in memory
 	if len(t.extra) > 0 {
-		suffix := "&" + t.extra.Encode()
-		req.Body, req.GetBody = io.NopCloser(io.MultiReader(req.Body, strings.NewReader(suffix))), nil
-		req.ContentLength += int64(len(suffix))
+		form = append(form, "&"+t.extra.Encode()...)
 	}
-	var response Response
-	if response, t.err = t.client.send(req); t.err != nil {
-		return nil, t.err
+	resp, body, err := t.client.send(t.ctx, httpx.Request{Method: req.Method, URL: req.URL.String(), Header: req.Header, Body: string(form)})
+	t.used, t.err = true, err
+	if err == nil {
+		resp.Body = io.NopCloser(bytes.NewReader(body))
 	}
-	return &http.Response{StatusCode: http.StatusOK, Header: response.Header, Body: io.NopCloser(bytes.NewReader(response.Body))}, nil
+	return resp, err
 }

@@ -76,48 +76,44 @@ func (s MetadataServer) value(ctx context.Context, c *Client, path string) (stri
 	if s.Host == "" {
 		return "", ErrNoMetadata
 	}
-	c.Optional = !s.Certain
-	response, err := c.Do(ctx, s.request(path))
-	for end := time.Now().Add(metadataStartupTime); c.Optional && CannotConnect(err) && time.Now().Before(end) && ctx.Err() == nil; {
+	parse := func(header http.Header, body []byte) (string, bool) {
+		if header.Get("Metadata-Flavor") != "Google" { // other clouds use the same address
+			return "", true
+		}
+		value, ok := Word(header, body)
+		return value, ok && len(value) <= 320
+	}
+	probe := *c
+	probe.optional = !s.Certain
+	value, err := Do(ctx, &probe, s.request(path), parse)
+	absent := func() bool { return probe.optional && cannotConnect(err) && ctx.Err() == nil }
+	for end := time.Now().Add(metadataStartupTime); absent() && time.Now().Before(end); {
 		time.Sleep(pollInterval)
-		response, err = c.Do(ctx, s.request(path))
+		value, err = Do(ctx, &probe, s.request(path), parse)
 	}
-	c.Optional = false
-	switch {
-	case AsDenied(err) != nil, CannotConnect(err) && !s.Certain && ctx.Err() == nil:
-		return "", ErrNoMetadata
-	case err != nil:
-		return "", err
-	case response.Header.Get("Metadata-Flavor") != "Google": // other clouds use the same address
+	if absent() || AsDenied(err) != nil || err == nil && value == "" {
 		return "", ErrNoMetadata
 	}
-	value := strings.TrimSpace(string(response.Body))
-	if !IsWord(value) || len(value) > 320 {
-		return "", BadResponse(s.Host)
-	}
-	return value, nil
+	return value, err
 }
 
 // Token returns a token for the machine's service account.
 func (s MetadataServer) Token(ctx context.Context, c *Client, scopes []string) (*oauth2.Token, error) {
 	sent := httpx.BeforeSending()
-	t, err := JSON[oauth2.Token](ctx, c, s.request(accountPath+"token?scopes="+url.QueryEscape(strings.Join(scopes, ","))))
+	valid := func(t oauth2.Token) bool {
+		return t.ExpiresIn > 0 && IsWord(t.AccessToken) && len(t.AccessToken) <= MaxToken
+	}
+	t, err := Do(ctx, c, s.request(accountPath+"token?scopes="+url.QueryEscape(strings.Join(scopes, ","))), JSON(valid))
 	if denial := AsDenied(err); denial != nil {
 		return nil, token.ErrDenied.Errorf("the metadata server gave no token: %w", denial).
 			WithRemedy("check the machine's service account, or the pod's Workload Identity binding")
 	}
-	if err != nil {
-		return nil, err
-	}
 	t.Expiry = sent.ExpiresIn(t.ExpiresIn)
-	if t.ExpiresIn <= 0 || !IsValidToken(&t) {
-		return nil, BadResponse(s.Host)
-	}
-	return &t, nil
+	return &t, err
 }
 
-func (s MetadataServer) request(path string) Request {
-	return Request{
+func (s MetadataServer) request(path string) httpx.Request {
+	return httpx.Request{
 		URL:    "http://" + s.Host + "/computeMetadata/v1/" + path,
 		Header: http.Header{"Metadata-Flavor": {"Google"}},
 	}

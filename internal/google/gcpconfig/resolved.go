@@ -56,7 +56,7 @@ type Resolved struct {
 type Exchange struct {
 	Audience string
 	Token    func(context.Context) (string, error)
-	Job      oidc.Source
+	Job      *oidc.Source
 }
 
 // isPlainAccessToken reports whether the token is a given one, passed on as it is.

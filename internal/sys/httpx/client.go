@@ -2,9 +2,12 @@
 package httpx
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -88,6 +91,31 @@ func Proxy(env environ.Env) func(*http.Request) (*url.URL, error) {
 		CGI:        env.Get("REQUEST_METHOD") != "",
 	}).ProxyFunc()
 	return func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) }
+}
+
+// A Request can be sent more than once.
+type Request struct {
+	Method string // "" means GET
+	URL    string
+	Header http.Header
+	Body   string
+}
+
+// Send makes one attempt through a client's Do, and returns the response with its whole
+// body, whatever its status. Show only the [Cause] of its error.
+func Send(ctx context.Context, do func(*http.Request) (*http.Response, error), r Request) (_ *http.Response, body []byte, _ error) {
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
+	if err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(req.Header, r.Header)
+	resp, err := do(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	body, err = io.ReadAll(resp.Body)
+	return resp, body, err
 }
 
 // Host returns the part of a URL that is safe to show.

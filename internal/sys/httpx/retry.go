@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -37,7 +38,7 @@ type Call struct {
 	Timeout time.Duration
 
 	// Transient reports whether another attempt could succeed. An attempt that
-	// times out is always repeated.
+	// times out is always repeated, and one with an untrusted or oversize reply never.
 	Transient func(error) bool
 
 	// Throttled reports whether the server asks for fewer calls. It may be nil.
@@ -100,7 +101,10 @@ func attempts[T any](ctx context.Context, call Call, try func(context.Context) (
 		if timedOut {
 			timeout *= 2 // the server may just be slow
 		}
-		if err == nil || attempt == Attempts || (!timedOut && !call.Transient(err)) || !backOff(ctx, attempt) {
+		if err == nil || attempt == Attempts || IsUntrusted(err) || IsTooLarge(err) {
+			break
+		}
+		if !timedOut && !call.Transient(err) || !backOff(ctx, attempt) {
 			break
 		}
 	}
@@ -182,6 +186,16 @@ func (s SendTime) ExpiresAt(expiry, date time.Time) time.Time {
 		return expiry.Add(-date.Sub(s.at))
 	}
 	return expiry
+}
+
+// Skew returns how far the local clock, which read local, is ahead of the one that
+// dated a reply. It is 0 for a reply with no date.
+func Skew(local time.Time, reply http.Header) time.Duration {
+	date, err := http.ParseTime(reply.Get("Date"))
+	if err != nil {
+		return 0
+	}
+	return local.Sub(date).Truncate(time.Second)
 }
 
 // A Principal is who a cloud's reply says the caller is.

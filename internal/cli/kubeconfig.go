@@ -2,12 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +13,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/setup"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -46,54 +43,15 @@ func addCommandFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("command", "", "the `program` that entries run (default: this one, by name if it is on PATH)")
 }
 
-func describeNoCurrent(out *strings.Builder, example string) {
-	fmt.Fprintf(out, "There is no current context. Choose one, as in: %s\n", oneline.Of(shellword.Join("kubectl", "config", "use-context", example)))
-}
-
-func describeIdentityChanges(out *strings.Builder, changes []setup.IdentityChange) {
-	for _, c := range changes {
-		fmt.Fprintf(out, "The context %q changes who it signs in as:\n  was: %s\n  now: %s\n", c.Context, oneline.Of(c.Before), oneline.Of(c.After))
-	}
-}
-
-func describeWritten(out *strings.Builder, files []kubeconfig.Written) {
-	for _, file := range files {
-		fmt.Fprintf(out, "Wrote %s", oneline.Of(file.Path))
-		if file.Backup != "" {
-			fmt.Fprintf(out, " (backup: %s)", oneline.Of(file.Backup))
-		}
-		out.WriteString("\n")
-	}
-}
-
 func (a *app) listContextsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the contexts, and how each signs in", Args: cobra.NoArgs}
 	path, format := addKubeconfigFlag(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		contexts, err := setup.List(*path, a.env)
-		switch {
-		case err != nil:
-			return err
-		case *format == "json":
-			return writeJSON(a.stdout, struct {
-				Contexts []setup.ListedContext `json:"contexts"`
-			}{contexts})
-		case len(contexts) == 0:
-			_, err := fmt.Fprintf(a.stdout, "There are no contexts. To add some, see: %s kubeconfig add --help\n", execentry.Self)
+		if err != nil {
 			return err
 		}
-		table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "CURRENT\tNAME\tPLUGIN\tCLOUD\tBASTION\tIDENTITY")
-		for _, c := range contexts {
-			if c.Current {
-				fmt.Fprint(table, "*")
-			}
-			for _, cell := range []string{c.Name, string(c.Plugin), c.Cloud, c.Bastion, c.Identity} {
-				fmt.Fprint(table, "\t", oneline.Of(cmp.Or(cell, "-")))
-			}
-			fmt.Fprintln(table)
-		}
-		return table.Flush()
+		return writeReport(a.stdout, *format, map[string][]setup.ListedContext{"contexts": contexts}, describeContexts(contexts))
 	}
 	return cmd
 }
@@ -116,39 +74,104 @@ func (a *app) removeContextsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *format == "json" {
-			return writeJSON(a.stdout, report)
-		}
-		_, err = io.WriteString(a.stdout, describeRemoval(report))
-		return err
+		return writeReport(a.stdout, *format, report, describeRemoval(report))
 	}
 	return cmd
 }
 
-func describeRemoval(report setup.Removal) string {
-	var out strings.Builder
-	verb := "Removed"
-	if report.DryRun {
-		verb = "Would remove"
+func (a *app) convertCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "convert",
+		Short: "Move a kubeconfig's users to this plugin, with the same identity",
+		Long: `Move a kubeconfig's users to this plugin, with the same identity.
+
+It converts entries for aws eks get-token, aws-iam-authenticator,
+heptio-authenticator-aws, gke-gcloud-auth-plugin and the gcp auth-provider,
+also behind a wrapper such as aws-vault, granted or env.
+Any other is left alone, with the reason.`,
+		Example: `  kube-cloud-auth kubeconfig convert --dry-run
+  kube-cloud-auth kubeconfig convert
+  kube-cloud-auth kubeconfig convert --revert`,
+		Args: cobra.NoArgs,
 	}
-	list := func(kind string, names []string) {
-		for _, name := range names {
-			fmt.Fprintf(&out, "%s the %s %q\n", verb, kind, name)
+	var opts setup.ConvertOptions
+	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd)
+	fs := cmd.Flags()
+	fs.BoolVar(&opts.CacheOpaque, "cache-opaque", false, "make the users also reuse what credential helpers and metadata servers return")
+	revert := fs.Bool("revert", false, "restore the entries that were converted, and keep later edits")
+	restore := fs.Bool("restore-identity", false, "with --revert, also restore users whose identity has been changed since")
+	fs.StringArrayVar(&opts.Only, "user", nil, "only the user with this `name`; repeat for more")
+	cmd.MarkFlagsMutuallyExclusive("revert", "cache-opaque")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var report setup.Conversion
+		verb := "convert"
+		if *revert {
+			verb = "revert"
+			report, err = setup.Revert(cmd.Context(), *editor, opts.Only, *restore)
+		} else {
+			opts.Command = setup.FindCommand(*command, a.env)
+			report, err = setup.Convert(cmd.Context(), *editor, opts)
 		}
+		if err != nil {
+			return err
+		}
+		return writeReport(a.stdout, *format, report, describeConversion(report, verb))
 	}
-	list("context", report.Contexts)
-	list("cluster", report.Clusters)
-	list("user", report.Users)
-	for _, name := range report.KeptUsers {
-		fmt.Fprintf(&out, "The user %q stays, as it may hold the only copy of its credentials. To delete it, run: %s\n",
-			name, oneline.Of(shellword.Join("kubectl", "config", "delete-user", name)))
+	return cmd
+}
+
+func (a *app) syncCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sync [FILE]",
+		Short: "Make the kubeconfig follow a team's file",
+		Long: `Log in, find the clusters that a team's file asks for, and add, change and remove
+the contexts that it owns. FILE defaults to kube-cloud-auth/clusters.yaml in your
+configuration directory. Its keys are flags of "add --all":
+
+  name: acme
+  eks:
+  - sso-session: acme
+    start-url: https://acme.awsapps.com/start
+    sso-region: eu-west-1
+    sso-role: ReadOnly
+    region: all
+  gke:
+  - project: [shop, data]
+  clusters:
+  - {account: 111122223333, name: prod-*, bastion: "ssm://tag:Name=bastion"}`,
+		Args: cobra.MaximumNArgs(1),
 	}
-	if report.DryRun {
-		return out.String() + "Nothing was written.\n"
+	var q setup.Query
+	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd)
+	addCommonFlags(cmd, &q.Common, "cache", "cache-dir", "login", "timeout", "verbose")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			dir, err := os.UserConfigDir()
+			if err != nil {
+				return token.ErrConfig.Errorf("%w", err).WithRemedy("name the team's file")
+			}
+			args = []string{filepath.Join(dir, string(execentry.Self), "clusters.yaml")}
+		}
+		team, err := setup.ReadTeamFile(args[0])
+		if err != nil {
+			return err
+		}
+		if editor.DryRun { // a first login would write to the AWS config
+			q.Login = execentry.LoginNever
+		}
+		q.Progress = a.progress
+		q.Command = setup.FindCommand(*command, a.env)
+		q.Before, _ = kubeconfig.Load(editor.Path, a.env) // it may be missing, and the edit reports anything else
+		found, err := team.LookUp(cmd.Context(), q, a.host(q.Common))
+		if err != nil {
+			return err
+		}
+		report, err := a.writer(cmd.Context(), *editor, q.Common).Sync(cmd.Context(), team, found)
+		if err == nil {
+			err = writeReport(a.stdout, *format, report, describeAddition(report, true))
+		}
+		return cmp.Or(err, found.Err())
 	}
-	describeWritten(&out, report.Files)
-	if report.WasCurrent {
-		describeNoCurrent(&out, "NAME")
-	}
-	return out.String()
+	return cmd
 }

@@ -25,15 +25,14 @@ import (
 
 func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 	cmd := newCommand(provider, provider.Help().Add)
-	q := &setup.Query{Cloud: provider, Invocation: cloud.Invocation{Program: execentry.Self}}
+	q := setup.Query{Cloud: provider}
 	fs := cmd.Flags()
 	q.Finder = provider.BindFinder(fs)
 	fs.StringVar(&q.Name, "name", "", "the cluster's `name`, short or full")
 	fs.BoolVar(&q.All, "all", false, "add every cluster that can be listed")
 	fs.Var(&q.Exclude, "exclude", "with --all, leave out the clusters, regions, accounts or projects that match these `patterns`, such as 'sandbox-*'")
 	fs.StringVar(&q.CAFile, "certificate-authority", "", "the cluster's CA `file`; with --server, there is no look-up")
-	putInGroup(fs, clusterGroup)
-	settings := bindEntryFlags(fs, &q.Invocation.Common, provider)
+	settings := bindEntryFlags(cmd, &q.Settings, provider)
 
 	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd, "terraform", "terraform-helm")
 	fs.Lookup("output").Usage += " (the last two print a kubernetes or helm provider block, and write nothing)"
@@ -43,7 +42,6 @@ func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 	fs.StringVar(&q.UserAlias, "user-alias", "", "`name` for the user, or a template (default: the context's)")
 	fs.BoolVar(&q.Replace, "replace", false, "start an existing context from nothing; by default only the flags that you give change it")
 	prune := fs.Bool("prune", false, "with --all, remove this plugin's contexts whose clusters are gone")
-	showGroups(cmd)
 
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.Use += " [NAME]"
@@ -61,7 +59,7 @@ func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
 			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
 		}
 		q.Command, q.Typed = setup.FindCommand(*command, a.env), setup.Typed(fs, settings)
-		return a.add(cmd.Context(), *q, *editor, *format, *prune, *useProvider)
+		return a.add(cmd.Context(), q, *editor, *format, *prune, *useProvider)
 	}
 	return cmd
 }
@@ -86,130 +84,114 @@ stay. A bastion belongs to the cluster, so its other contexts change too.`,
 		provider.BindFlags(own)
 		fs.AddFlagSet(own)
 	}
-	var settings []string
-	fs.VisitAll(func(f *pflag.Flag) { settings = append(settings, f.Name) })
-	putInGroup(fs, clusterGroup)
+	settings := flagNames(fs)
 	var common execentry.Common
-	settings = append(settings, bindEntryFlags(fs, &common, entry.Clouds()...)...)
+	settings = append(settings, bindEntryFlags(cmd, &common, entry.Clouds()...)...)
 	fs.Lookup("server").Hidden = true
 	unset := fs.StringSlice("unset", nil, "remove these `flags`, such as role-arn,bastion")
 	editor, command, format := a.addEditFlags(cmd), addCommandFlag(cmd), addOutputFlag(cmd)
-	showGroups(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		typed := setup.Typed(fs, settings)
 		for _, name := range *unset {
-			if name = strings.TrimPrefix(name, "--"); !slices.Contains(settings, name) || fs.Changed(name) {
+			name = strings.TrimPrefix(name, "--")
+			if !slices.Contains(settings, name) || fs.Changed(name) {
 				return token.ErrConfig.Errorf("cannot unset %q: it is not a setting, or it is given too", name).WithRemedy("run: %s --help", cmd.CommandPath())
 			}
-			typed.Names = append(typed.Names, name)
+			typed[name] = nil
 		}
 		// Every other identity flag refuses an empty value as it is parsed.
 		externalIDs := fs.Lookup("external-id").Value.(pflag.SliceValue).GetSlice()
-		switch {
+		switch _, hasServer := typed["server"]; {
 		case slices.Equal(externalIDs, []string{""}):
 			return token.ErrConfig.Errorf("--external-id is empty").WithRemedy("to remove it, give --unset external-id")
-		case slices.Contains(typed.Names, "server"):
+		case hasServer:
 			return token.ErrConfig.Errorf("another server may need another CA").WithRemedy("give --server to: %s kubeconfig add", execentry.Self)
-		case len(typed.Names) == 0 && *command == "":
+		case len(typed) == 0 && *command == "":
 			return token.ErrConfig.Errorf("there is nothing to set").WithRemedy("run: %s --help", cmd.CommandPath())
 		}
-		writer := setup.Writer{Editor: *editor, ChoosePort: a.portChooser(cmd.Context(), common)}
-		changed, err := writer.Set(cmd.Context(), names, typed, setup.FindCommand(*command, a.env))
+		report, err := a.writer(cmd.Context(), *editor, common).Set(cmd.Context(), names, typed, setup.FindCommand(*command, a.env))
 		if err != nil {
 			return err
 		}
-		report := newAdditionReport(changed, setup.Found{}, false)
-		if *format == "json" {
-			return writeJSON(a.stdout, report)
-		}
-		_, err = io.WriteString(a.stdout, report.describe(false))
-		return err
+		return writeReport(a.stdout, *format, report, describeAddition(report, false))
 	}
 	return cmd
 }
 
-// bindEntryFlags adds the common flags that make sense in an entry. It returns the
-// names of all that an edit merges onto an existing one.
-func bindEntryFlags(fs *pflag.FlagSet, common *execentry.Common, providers ...cloud.Cloud) (settings []string) {
+// bindEntryFlags adds the common flags that make sense in an entry, to those of a cluster and
+// an identity that cmd has. It returns the names of all that an edit merges onto an existing one.
+func bindEntryFlags(cmd *cobra.Command, common *execentry.Common, providers ...cloud.Cloud) []string {
+	fs := cmd.Flags()
+	cluster := append(flagNames(fs), "server")
+	var identity []string
 	ssm := false
 	for _, provider := range providers {
-		ssm, settings = ssm || provider.Rules().SSM, append(settings, provider.Rules().Identity()...)
+		identity = append(identity, provider.Rules().Identity()...)
+		ssm = ssm || provider.Rules().SSM
 	}
-	for _, name := range settings {
-		_ = fs.SetAnnotation(name, groupAnnotation, []string{identityGroup})
+	bastion := setup.TunnelFlags()
+	others := []string{"cache", "cache-dir", "cache-opaque", "login", "timeout"}
+	addCommonFlags(cmd, common, slices.Concat(others, []string{"verbose"}, bastion)...) // --verbose is for this run
+
+	fs.Lookup("server").Usage = "the API server's `URL`, in place of the one that the cloud gives"
+	fs.Lookup("proxy-url").Usage = "the cluster's proxy `URL`; with --bastion, a free local port by default"
+	if !ssm {
+		fs.Lookup("ssm-document").Hidden = true
+		fs.Lookup("bastion").Usage = "start a tunnel through `[USER@]HOST[:PORT]` before printing the token"
 	}
-	all, tunnelFlags := execentry.NewFlagSet(), execentry.NewFlagSet()
-	common.Bind(all)
-	new(execentry.Tunnel).Bind(tunnelFlags)
-	all.Lookup("server").Usage = "the API server's `URL`, in place of the one that the cloud gives"
-	all.Lookup("proxy-url").Usage = "the cluster's proxy `URL`; with --bastion, a free local port by default"
-	if all.Lookup("ssm-document").Hidden = !ssm; !ssm {
-		all.Lookup("bastion").Usage = "start a tunnel through `[USER@]HOST[:PORT]` before printing the token"
-	}
-	all.VisitAll(func(f *pflag.Flag) {
-		switch {
-		case f.Name == "refresh" || f.Name == "token-only":
-			return
-		case f.Name == "verbose": // that is for this run
-			fs.AddFlag(f)
-			return
-		case f.Name == "server":
-			f.Annotations[groupAnnotation] = []string{clusterGroup}
-		case tunnelFlags.Lookup(f.Name) != nil:
-			f.Annotations[groupAnnotation] = []string{bastionGroup}
-		default:
-			f.Annotations[groupAnnotation] = []string{pluginGroup}
-		}
-		fs.AddFlag(f)
-		settings = append(settings, f.Name)
+	groupFlags(cmd, []flagGroup{
+		{"The cluster", slices.DeleteFunc(cluster, func(name string) bool { return slices.Contains(identity, name) })},
+		{"Who signs in", identity},
+		{"Reaching a private cluster", bastion},
+		{"Cache, logins and timeouts", others},
+		{"What is written", nil},
 	})
-	return settings
+	return slices.Concat(identity, bastion, others)
 }
 
-// The headings under which help lists the flags that have this annotation.
-const (
-	groupAnnotation = "group"
-
-	clusterGroup  = "The cluster"
-	identityGroup = "Who signs in"
-	bastionGroup  = "Reaching a private cluster"
-	pluginGroup   = "Cache, logins and timeouts"
-)
-
-func putInGroup(fs *pflag.FlagSet, group string) {
-	fs.VisitAll(func(f *pflag.Flag) { _ = fs.SetAnnotation(f.Name, groupAnnotation, []string{group}) })
+func flagNames(fs *pflag.FlagSet) (names []string) {
+	fs.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	return names
 }
 
-func showGroups(cmd *cobra.Command) {
+type flagGroup struct {
+	heading string
+	names   []string // nil for all the rest
+}
+
+// groupFlags makes the help list each flag under the first group that has it.
+func groupFlags(cmd *cobra.Command, groups []flagGroup) {
 	cmd.SetUsageFunc(func(cmd *cobra.Command) error {
 		text := fmt.Sprintf("Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
-		for _, heading := range []string{clusterGroup, identityGroup, bastionGroup, pluginGroup, ""} {
-			group := execentry.NewFlagSet()
+		shown := map[string]bool{}
+		for _, group := range groups {
+			fs := execentry.NewFlagSet()
 			cmd.Flags().VisitAll(func(f *pflag.Flag) {
-				if strings.Join(f.Annotations[groupAnnotation], "") == heading {
-					group.AddFlag(f)
+				if !shown[f.Name] && (group.names == nil || slices.Contains(group.names, f.Name)) {
+					shown[f.Name] = true
+					fs.AddFlag(f)
 				}
 			})
-			text += fmt.Sprintf("\n%s:\n%s", cmp.Or(heading, "What is written"), group.FlagUsages())
+			text += fmt.Sprintf("\n%s:\n%s", group.heading, fs.FlagUsages())
 		}
 		_, err := io.WriteString(cmd.OutOrStderr(), text)
 		return err
 	})
 }
 
-func (a *app) portChooser(ctx context.Context, common execentry.Common) setup.PortChooser {
-	return func(flags execentry.Tunnel, taken []string) (string, error) {
-		request := plugin.Open(cloud.Invocation{Program: execentry.Self, Common: common}, a.host(common)).TunnelConfig(nil)
-		request.Flags = flags
-		return tunnel.ChooseProxyURL(ctx, request, taken)
-	}
+func (a *app) writer(ctx context.Context, editor kubeconfig.Editor, common execentry.Common) setup.Writer {
+	return setup.Writer{Editor: editor, ChoosePort: func(flags execentry.Tunnel, taken []string) (string, error) {
+		common.Tunnel = flags
+		return tunnel.ChooseProxyURL(ctx, plugin.Open(cloud.Invocation{Common: common}, a.host(common)).TunnelConfig(nil), taken)
+	}}
 }
 
 func isTerraform(format string) bool { return strings.HasPrefix(format, "terraform") }
 
 func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, format string, prune, useProvider bool) error {
-	host := a.host(q.Invocation.Common)
+	q.Common = q.Settings
+	host := a.host(q.Common)
 	q.Progress = a.progress
 	if isTerraform(format) { // a block records no principal, so the cloud is not asked for one
 		host.Env = host.Env.With(environ.Principal + "=" + environ.AnyPrincipal)
@@ -234,25 +216,24 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	if len(found.Entries) == 0 && failure == nil {
 		host.Logger.WarnContext(ctx, "found no clusters", "as", cmp.Or(found.Identity, "any of the identities"))
 	}
-	choosePort := a.portChooser(ctx, q.Invocation.Common)
+
+	writer := a.writer(ctx, editor, q.Common)
 	if isTerraform(format) {
 		opts := setup.TerraformOptions{Helm: format == "terraform-helm", UseProvider: useProvider, Aliased: q.All || q.Alias != ""}
-		blocks, err := setup.Terraform(found.Entries, opts, choosePort)
+		blocks, err := setup.Terraform(found.Entries, opts, writer.ChoosePort)
 		if err == nil {
 			_, err = io.WriteString(a.stdout, blocks)
 		}
 		return cmp.Or(err, failure)
 	}
-	added, err := setup.Writer{Editor: editor, ChoosePort: choosePort}.Add(ctx, found, prune)
-	switch report := newAdditionReport(added, found, prune); {
-	case err != nil:
-	case format == "json":
-		err = writeJSON(a.stdout, report)
-	case editor.DryRun: // stdout is a kubeconfig
-		_, err = io.WriteString(a.stdout, setup.Preview(added))
-		fmt.Fprint(a.stderr, report.describe(q.All))
-	default:
-		_, err = io.WriteString(a.stdout, report.describe(q.All))
+	report, err := writer.Add(ctx, found, prune)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(err, failure)
+	text := describeAddition(report, q.All)
+	if editor.DryRun && format != "json" { // stdout is a kubeconfig
+		defer fmt.Fprint(a.stderr, text)
+		text = setup.Preview(report)
+	}
+	return cmp.Or(writeReport(a.stdout, format, report, text), failure)
 }

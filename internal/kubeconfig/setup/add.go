@@ -2,7 +2,7 @@
 // contexts, converts other plugins' entries and reverts them, and prints entries
 // as Terraform provider blocks.
 //
-// [Add], [Set] and [Sync] are one pipeline: choose the contexts, merge the typed flags onto
+// A [Writer]'s methods are one pipeline: choose the contexts, merge the typed flags onto
 // them, share each cluster's tunnel, choose the users, compare identities, write.
 package setup
 
@@ -11,36 +11,56 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 const replaceRemedy = "to start that context from nothing, run kubeconfig add with --replace; to keep it, add another with --alias"
 
-// An Addition reports what [Add] or [Set] did.
+// An Addition reports what a [Writer] did.
 type Addition struct {
 	Result
-	Entries        []Entry         // with their ports, users and statuses
-	Gone           []string        // our contexts whose clusters no longer exist
-	Kept           []cloud.Skipped // a team file's contexts that it could not check
-	Duplicates     []string        // contexts with default names, which new ones with aliases repeat
-	CurrentContext string          // empty if it was left alone
-	NoCurrent      bool            // the kubeconfig has no current context
+	Identity       string         `json:"identity,omitempty"` // of the new contexts
+	Contexts       []AddedContext `json:"contexts"`
+	CurrentContext string         `json:"currentContext,omitempty"` // empty if it was left alone
+	Gone           []string       `json:"gone"`
+	Pruned         bool           `json:"pruned"`
+	Skipped        []SkippedPlace `json:"skipped"`
+	// Uncached says that a new context would be cached only with --cache-opaque.
+	Uncached bool `json:"uncached,omitempty"`
+
+	Duplicates []string `json:"-"` // contexts with default names, which new ones with aliases repeat
+	NoCurrent  bool     `json:"-"` // the kubeconfig has no current context
+
+	entries []Entry
 }
 
-// A Status says what became of an entry.
-type Status string
+// An AddedContext is one that was asked for. It holds no secret of the kubeconfig.
+type AddedContext struct {
+	Name         string   `json:"name"`
+	Cluster      string   `json:"cluster"`
+	User         string   `json:"user"`
+	Server       string   `json:"server"`
+	Tunnel       string   `json:"tunnel,omitempty"`
+	Command      string   `json:"command"`
+	Args         []string `json:"args"`
+	Status       string   `json:"status"` // added, changed or unchanged
+	Note         string   `json:"note,omitempty"`
+	Identity     string   `json:"identity,omitempty"`
+	KeptIdentity bool     `json:"keptIdentity,omitempty"`
+}
 
-// The statuses.
-const (
-	Added     Status = "added"
-	Changed   Status = "changed"
-	Unchanged Status = "unchanged"
-)
+// A SkippedPlace is one that a search left out, or a context that it could not check.
+type SkippedPlace struct {
+	What   string `json:"what"`
+	Reason string `json:"reason"`
+	Remedy string `json:"remedy,omitempty"`
+}
 
 // A Writer edits contexts.
 type Writer struct {
@@ -51,178 +71,217 @@ type Writer struct {
 // Add gives each cluster that was found a context, or merges what was typed onto
 // those that it has. With prune, it removes the contexts that are gone.
 func (w Writer) Add(ctx context.Context, found Found, prune bool) (Addition, error) {
-	return w.write(ctx, func(p *plan, report *Addition) error {
+	return w.write(ctx, found, func(p *plan, report *Addition) error {
 		for _, e := range found.Entries {
 			entries, err := p.contextsFor(e)
 			if err != nil {
 				return err
 			}
 			if e.named {
-				if p.current, err = p.chooseCurrent(e, entries); err != nil {
+				if err := p.chooseCurrent(e, entries); err != nil {
 					return err
 				}
 			} else if entries[0].old == nil && p.hasDefaultContextLike(e) {
 				report.Duplicates = append(report.Duplicates, e.Cluster)
 			}
-			report.Entries = append(report.Entries, entries...)
+			report.entries = append(report.entries, entries...)
 		}
-		if report.Gone = p.gone(found); prune {
-			p.remove(report.Gone, report.Entries)
-		}
+		report.Gone, report.Pruned = p.gone(found), prune
 		return nil
 	})
 }
 
 // Set merges flags onto the named contexts. It uses no network.
 func (w Writer) Set(ctx context.Context, names []string, typed Flags, command Command) (Addition, error) {
-	return w.write(ctx, func(p *plan, report *Addition) error {
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			if p.Contexts[name] == nil {
-				return errNoContext(name)
-			}
+	return w.write(ctx, Found{}, func(p *plan, report *Addition) error {
+		names, err := p.existing(names)
+		for _, name := range names {
 			e, err := p.merged(name, Entry{request: request{typed: typed, command: command, setsIdentity: true}})
 			if err != nil {
 				return err
 			}
-			report.Entries = append(report.Entries, e)
+			report.entries = append(report.entries, e)
 		}
-		return nil
+		return err
 	})
 }
 
-// write saves the entries that choose puts into the report.
-func (w Writer) write(ctx context.Context, choose func(*plan, *Addition) error) (report Addition, err error) {
-	asked := func(name string) bool {
-		return slices.ContainsFunc(report.Entries, func(e Entry) bool { return e.Context == name && e.asksForIdentity() })
-	}
-	result, err := edit(ctx, w.Editor, asked, func(files []*kubeconfig.File) (err error) {
-		p := newPlan(files, w.Env)
-		report = Addition{}
+// write saves the entries that choose puts into the report, and prunes if it says so.
+func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addition) error) (report Addition, err error) {
+	err = report.edit(ctx, w.Editor, func(p *plan) (err error) {
+		report = Addition{Result: report.Result, Contexts: []AddedContext{}, Gone: []string{}, Skipped: []SkippedPlace{}}
+		for _, s := range found.Skipped {
+			report.Skipped = append(report.Skipped, SkippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
+		}
 		if err := choose(p, &report); err != nil {
 			return err
 		}
-		if report.Entries, err = p.shareTunnels(report.Entries, w.ChoosePort); err != nil {
+		if report.Pruned {
+			p.remove(report.Gone, report.entries)
+		}
+		report.entries, err = p.shareTunnels(report.entries, w.ChoosePort)
+		if err != nil {
 			return err
 		}
-		if err := p.chooseUsers(report.Entries); err != nil {
+		if err := p.chooseUsers(report.entries); err != nil {
 			return err
 		}
-		for i := range report.Entries {
-			if err := p.addEntry(&report.Entries[i]); err != nil {
+		for i := range report.entries {
+			if err := p.addEntry(&report.entries[i]); err != nil {
 				return err
 			}
 		}
-		return p.applyAndReport(&report)
+		if err := p.apply(); err != nil {
+			return err
+		}
+
+		report.CurrentContext = p.current
+		report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removesContext(p.CurrentContext))
+		for _, e := range report.entries {
+			report.Contexts = append(report.Contexts, p.outcome(e))
+			if e.old == nil && e.marker.Team == "" {
+				report.Identity = found.Identity
+				report.Uncached = report.Uncached || p.needsCacheOpaque(e.Invocation, e.Invocation.Env)
+			}
+		}
+		return nil
 	})
-	report.Result = result
 	return report, err
 }
 
-// contextsFor returns the contexts that found stands for: those of its cluster that
+// outcome says what became of an entry.
+func (p *plan) outcome(e Entry) AddedContext {
+	status := "unchanged"
+	if p.Contexts[e.Context] == nil {
+		status = "added"
+	} else if p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User) {
+		status = "changed"
+	}
+	if status == "changed" && e.marker.Team != "" {
+		// A mistake in a team file's rule can remove a bastion, which would otherwise go unseen.
+		if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now {
+			e.note("its bastion was %s, and is now %s", cmp.Or(was, "none"), cmp.Or(now, "none"))
+		}
+	}
+	c := AddedContext{
+		Name: e.Context, Cluster: e.Cluster, User: e.User, Server: e.Server, Command: e.Command, Args: e.Args(),
+		Status: status, Note: strings.Join(e.notes, "; "), Identity: e.identity(), KeptIdentity: e.keptIdentity,
+	}
+	if e.hasBastion() {
+		c.Tunnel = e.ProxyURL
+	}
+	if e.hasSecret() {
+		c.Args = maskArgs(c.Args)
+	}
+	return c
+}
+
+// contextsFor returns the contexts that e stands for: those of its cluster that
 // exist, merged, or else a new one.
-func (p *plan) contextsFor(found Entry) (entries []Entry, _ error) {
-	if other := p.Contexts[found.Context]; other != nil && other.Cluster != found.Cluster && !found.replace {
-		if !found.named || !found.isAt(p.Clusters[other.Cluster]) {
-			return nil, token.ErrConfig.Errorf("the name %q for the cluster %q is taken by a context of the cluster %q", found.Context, found.Cluster, other.Cluster).
+func (p *plan) contextsFor(e Entry) (entries []Entry, _ error) {
+	if other := p.Contexts[e.Context]; other != nil && other.Cluster != e.Cluster && !e.replace {
+		if !e.named || !e.isAt(p.cluster(other.Cluster)) {
+			return nil, token.ErrConfig.Errorf("the name %q for the cluster %q is taken by a context of the cluster %q", e.Context, e.Cluster, other.Cluster).
 				WithRemedy(replaceRemedy)
 		}
-		found.Cluster = other.Cluster
+		e.Cluster = other.Cluster
 	}
-	if cluster := p.Clusters[found.Cluster]; cluster != nil && !found.endpointNamed && !found.replace {
-		found.keepEndpoint(cluster)
+	if cluster := p.Clusters[e.Cluster]; cluster != nil && !e.found.EndpointNamed && !e.replace {
+		e.keepEndpoint(cluster)
 	}
-	for _, ref := range p.byCluster[found.Cluster] {
+	for _, ref := range p.byCluster[e.Cluster] {
 		// kubectl renames a context, but neither its cluster nor its user.
-		renamed := found.Context == found.Cluster && (!found.named || !found.userNamed) || !found.named && ref.user == found.User
-		request := found
+		hasDefaultNames := e.Context == e.Cluster && (!e.named || !e.userNamed)
+		renamed := hasDefaultNames || !e.named && ref.user == e.User
+		request := e
 		switch {
-		case found.replace, p.AuthInfos[ref.user] == nil:
+		case e.replace, p.AuthInfos[ref.user] == nil:
 			continue
-		case ref.context == found.Context:
+		case ref.context == e.Context:
 		case !renamed:
 			continue
-		case found.asksForIdentity() && describeUser(p.user(ref.user)) != found.Identity():
+		case e.asksForIdentity() && describeUser(p.user(ref.user)) != e.identity():
 			continue // a new identity is only ever for the context of that very name
 		default:
 			request.setsIdentity = false
 		}
-		e, err := p.merged(ref.context, request)
+		merged, err := p.merged(ref.context, request)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, e)
+		entries = append(entries, merged)
 	}
 	if len(entries) > 0 {
 		return entries, nil
 	}
-	if old := p.Contexts[found.Context]; old != nil {
+	if old := p.Contexts[e.Context]; old != nil {
 		// Nothing of its identity is left to keep.
-		found.replace, found.Invocation.Env = true, slices.Concat(keptVariables(execentry.Env(nil, orZero(p.user(old.AuthInfo).Exec))), found.Invocation.Env)
-		if !found.userNamed && p.AuthInfos[old.AuthInfo] != nil && len(p.byUser[old.AuthInfo]) == 1 {
-			found.User = old.AuthInfo
+		e.replace = true
+		env := execentry.Env(nil, orZero(p.user(old.AuthInfo).Exec))
+		e.Invocation.Env = append(filterVariables(env, isKept), e.Invocation.Env...)
+		if !e.userNamed && p.AuthInfos[old.AuthInfo] != nil && len(p.byUser[old.AuthInfo]) == 1 {
+			e.User = old.AuthInfo
 		}
 	}
-	return []Entry{found}, nil
+	return []Entry{e}, nil
 }
 
 // chooseCurrent never picks among a cluster's contexts, since one may be an administrator's.
-func (p *plan) chooseCurrent(found Entry, entries []Entry) (string, error) {
+func (p *plan) chooseCurrent(found Entry, entries []Entry) error {
 	var names []string
 	for _, e := range entries {
 		names = append(names, e.Context)
 	}
-	for _, name := range []string{p.CurrentContext, found.Context} {
-		if slices.Contains(names, name) {
-			return name, nil
-		}
+	switch {
+	case len(names) == 1:
+		p.current = names[0]
+	case slices.Contains(names, p.CurrentContext):
+		p.current = p.CurrentContext
+	case slices.Contains(names, found.Context):
+		p.current = found.Context
+	default:
+		return token.ErrConfig.Errorf("the cluster %q has the contexts %q", found.Cluster, names).WithRemedy("name one with --alias")
 	}
-	if len(names) > 1 {
-		return "", token.ErrConfig.Errorf("the cluster %q has the contexts %q", found.Cluster, names).WithRemedy("name one with --alias")
-	}
-	return names[0], nil
+	return nil
 }
 
-// merged returns an existing context, with the request and any endpoint of found.
-func (p *plan) merged(name string, found Entry) (_ Entry, err error) {
-	e, typed := p.asWritten(name), found.typed
+// merged returns an existing context, with the request and any address of found.
+func (p *plan) merged(name string, found Entry) (e Entry, err error) {
+	e = p.asWritten(name)
 	e.request = found.request
-	if found.Invocation.Config != nil {
-		e.Server, e.CAData, e.TLSServerName, e.ownEndpoint = found.Server, found.CAData, found.TLSServerName, found.ownEndpoint
-		if e.ownEndpoint {
-			e.addNote("keeps a server that the cloud does not report")
-		}
+	typed, config := found.typed, found.Invocation.Config
+	if config != nil {
+		e.address = found.address
+	}
+	if found.verbatim {
+		e.note("keeps a server that the cloud does not report")
 	}
 	if e.Invocation.Config == nil {
-		if e.addNote("keeps its own credentials"); e.asksForIdentity() || e.setsIdentity && len(typed.without([]string{"proxy-url"}).Names) > 0 {
+		if e.asksForIdentity() || e.setsIdentity && len(typed.without("proxy-url")) > 0 {
 			return e, errNotOurs(e)
 		}
+		e.note("keeps its own credentials")
 		return e, nil
 	}
-	if e.userNamed = e.userNamed && e.named; e.userNamed {
+
+	e.userNamed = e.userNamed && e.named
+	if e.userNamed {
 		e.User = found.User
 	}
-	identity := e.Invocation.Config.Cloud().Rules().Identity()
-	if !e.setsIdentity && typed.hasAny(identity...) {
-		asked := typed.only(identity).Names
-		e.KeptIdentity = !slices.Equal(flagsOf(e.Invocation.Config.Args()).only(asked).Args, flagsOf(found.Invocation.Config.Args()).only(asked).Args)
-		typed = typed.without(identity)
+	if asked := typed.only(rulesOf(e.Invocation).Identity()...).names(); !e.setsIdentity && asked != nil {
+		e.keptIdentity = !flagsOf(config.Args()).pick(asked...).holdIn(e.Invocation.Args())
+		typed = typed.without(asked...)
 	}
 	if e.named {
-		where := clusterFlags(found.Invocation.Config)
-		typed = Flags{slices.Concat(typed.Names, where.Names), slices.Concat(typed.Args, where.Args)}
+		typed = typed.with(clusterFlags(config))
 	}
-	shell := p.shell.With(found.Invocation.Env.Only(environ.Principal)...) // which only a look-up may know
-	e.Invocation, err = merge(e.Invocation, typed.without(tunnelFlags()), found.Invocation.Config, cloud.Options{Env: shell, Files: p.memo})
+	opts := p.opts
+	opts.Env = opts.Env.With(found.Invocation.Env.Only(environ.Principal)...) // which only a look-up may know
+	e.Invocation, err = merge(e.Invocation, typed.without(TunnelFlags()...), config, opts)
 	if err != nil {
 		return e, fmt.Errorf("the context %q: %w", name, err)
 	}
 	return e, nil
-}
-
-// clusterFlags returns the flags that say which cluster config is for. They follow the
-// look-up, since a cluster that is created again may have another ID.
-func clusterFlags(config cloud.Config) Flags {
-	return flagsOf(config.Args()).without(flagsOf(config.WithoutCluster().Args()).Names)
 }
 
 func errNotOurs(e Entry) error {
@@ -233,32 +292,6 @@ func errNotOurs(e Entry) error {
 // hasDefaultContextLike reports whether the context that is named after e's cluster
 // differs from e only in its name.
 func (p *plan) hasDefaultContextLike(e Entry) bool {
-	old := orZero(p.Contexts[e.Cluster])
-	return old.Cluster == e.Cluster && old.Namespace == "" && describeUser(p.user(old.AuthInfo)) == e.Identity()
-}
-
-func (p *plan) applyAndReport(report *Addition) error {
-	if err := p.apply(); err != nil {
-		return err
-	}
-	report.CurrentContext = p.current
-	report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removesContext(p.CurrentContext))
-	for i := range report.Entries {
-		switch e := &report.Entries[i]; {
-		case p.Contexts[e.Context] == nil:
-			e.Status = Added
-		case p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User):
-			e.Status = Changed
-			if e.marker.Team == "" {
-				continue
-			}
-			// A mistake in a team file's rule can remove a bastion, which would otherwise go unseen.
-			if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now {
-				e.addNote("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
-			}
-		default:
-			e.Status = Unchanged
-		}
-	}
-	return nil
+	old := p.context(e.Cluster)
+	return old.Cluster == e.Cluster && old.Namespace == "" && describeUser(p.user(old.AuthInfo)) == e.identity()
 }

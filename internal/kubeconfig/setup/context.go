@@ -85,7 +85,7 @@ func List(path string, shell environ.Env) ([]ListedContext, error) {
 		if exec := orZero(config.AuthInfos[context.AuthInfo]).Exec; exec != nil {
 			e, err := entry.Read(exec, nil)
 			if item.Plugin, item.Cloud = e.Program, e.CloudName(); err == nil {
-				e.Env = showableVariables(e.Environ)
+				e.Env = filterVariables(e.Environ, isShowable)
 				item.Identity, item.Bastion = describeIdentity(e.Invocation), e.Common.Tunnel.Bastion
 			}
 		}

@@ -24,28 +24,34 @@ import (
 // An Entry is a cluster, the user who signs in to it, and the context of the two.
 type Entry struct {
 	Cluster, User, Context string // their names
-
-	Server        string
-	CAData        []byte // empty for a publicly trusted certificate
-	TLSServerName string // the name in the certificate, if Server has another
-	ProxyURL      string // with a bastion, the tunnel's local address
+	address
+	ProxyURL string // with a bastion, the tunnel's local address
 
 	Command    string
 	Invocation cloud.Invocation // its Env holds all of the entry's variables
 
-	Status       Status
-	Note         string // how an existing context differs from what was asked for
-	KeptIdentity bool   // it signs in otherwise than the flags of a search say
-
 	request
-	alias         cloud.AliasFields
-	namespace     string                 // of a new context
-	endpoints     []cloud.Endpoint       // all that the cloud reports
-	endpointNamed bool                   // a flag chose Server
-	old           *clientcmdapi.AuthInfo // the user that the request is merged onto; nil for a new entry
-	sharedUser    bool                   // other clusters have the same user
-	ownEndpoint   bool                   // the server and its CA stay as they are
-	peerArgs      []string               // another plugin stays, with these arguments
+	found cloud.Cluster          // what a look-up has said
+	old   *clientcmdapi.AuthInfo // the user that the request is merged onto; nil for a new entry
+
+	namespace    string                   // of a new context
+	sharedUser   bool                     // other clusters have the same user
+	peerArgs     []string                 // another plugin stays, with these arguments
+	written      *clientcmdapi.ExecConfig // what its user is given
+	notes        []string                 // how it differs from what was asked for
+	keptIdentity bool                     // it signs in otherwise than the flags of a search say
+}
+
+// An address says how to reach an API server.
+type address struct {
+	Server        string
+	CAData        []byte // empty for a publicly trusted certificate
+	TLSServerName string // the name in the certificate, if Server has another
+	verbatim      bool   // the kubeconfig's text for these stays as it is
+}
+
+func addressOf(cluster *clientcmdapi.Cluster) address {
+	return address{cluster.Server, cluster.CertificateAuthorityData, cluster.TLSServerName, true}
 }
 
 // A request is what the user asks of a context.
@@ -63,32 +69,17 @@ type request struct {
 
 // asksForIdentity reports whether the user typed a flag that may change who e signs in as.
 func (e Entry) asksForIdentity() bool {
-	return e.replace || e.setsIdentity && slices.ContainsFunc(entry.Clouds(), func(c cloud.Cloud) bool { return e.typed.hasAny(c.Rules().Identity()...) })
+	isTyped := func(c cloud.Cloud) bool { return e.typed.has(c.Rules().Identity()...) }
+	return e.replace || e.setsIdentity && slices.ContainsFunc(entry.Clouds(), isTyped)
 }
 
-// Identity says who the entry signs in as, with no secret, or is "" if it does not say.
-func (e Entry) Identity() string {
-	if e.Invocation.Config == nil {
-		return ""
-	}
-	return describeIdentity(e.Invocation)
-}
-
-// IsNew reports whether the entry has the identity that found its cluster.
-func (e Entry) IsNew() bool { return e.old == nil }
+// identity says who the entry signs in as, with no secret, or is "" if it does not say.
+func (e Entry) identity() string { return describeIdentity(e.Invocation) }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
 type PortChooser func(flags execentry.Tunnel, taken []string) (string, error)
 
 func (e Entry) hasBastion() bool { return e.Invocation.Common.Tunnel.Bastion != "" }
-
-// TunnelURL returns the local address of the entry's tunnel, or "" if it has none.
-func (e Entry) TunnelURL() string {
-	if !e.hasBastion() {
-		return ""
-	}
-	return e.ProxyURL
-}
 
 // tunnel returns the bastion's flags with the server and proxy URL.
 func (e Entry) tunnel() execentry.Tunnel {
@@ -102,7 +93,8 @@ func assignPorts(entries []Entry, taken []string, choose PortChooser) (err error
 	ports := map[string]string{}
 	for _, e := range entries {
 		if e.ProxyURL != "" {
-			taken, ports[e.Cluster] = append(taken, e.ProxyURL), e.ProxyURL
+			taken = append(taken, e.ProxyURL)
+			ports[e.Cluster] = e.ProxyURL
 		}
 	}
 	for i, e := range entries {
@@ -133,18 +125,6 @@ func (e Entry) Args() []string {
 	return e.Invocation.Args()
 }
 
-// ReportedArgs is Args without the secrets that were read from the kubeconfig.
-func (e Entry) ReportedArgs() []string {
-	if e.hasSecret() {
-		return maskArgs(e.Args())
-	}
-	return e.Args()
-}
-
-func (e Entry) exec() *clientcmdapi.ExecConfig {
-	return newExec(e.Command, e.Args(), e.Invocation.Env)
-}
-
 // hasSecret reports whether an existing user has one in its arguments or variables.
 func (e Entry) hasSecret() bool {
 	return e.old != nil && (hasSecretIdentity(e.Invocation.Env) || !slices.Equal(maskArgs(e.Args()), e.Args()))
@@ -165,10 +145,15 @@ func (e Entry) clusterFields() yamledit.Map {
 }
 
 func (e Entry) contextFields() yamledit.Map {
+	fields := yamledit.Map{text("cluster", e.Cluster), text("user", e.User)}
 	if e.namespace != "" {
-		return yamledit.Map{text("cluster", e.Cluster), text("namespace", e.namespace), text("user", e.User)}
+		fields = slices.Insert(fields, 1, text("namespace", e.namespace))
 	}
-	return yamledit.Map{text("cluster", e.Cluster), text("user", e.User)}
+	return fields
+}
+
+func userFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
+	return yamledit.Map{optional("exec", execFields(exec)), {Key: authProviderKey}}
 }
 
 func orZero[T any](p *T) *T {
@@ -183,24 +168,22 @@ func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text(
 // Preview returns a kubeconfig that holds only what an addition sets, and so no
 // secret of the real one. It leaves out a user that would need such a secret.
 func Preview(addition Addition) string {
-	p := newPlan(nil, nil)
-	for _, e := range addition.Entries {
-		p.add(itemEdit{itemName: itemName{clusters, e.Cluster}, fields: e.clusterFields()})
-		p.add(itemEdit{itemName: itemName{contexts, e.Context}, fields: e.contextFields()})
+	p := plan{byName: map[itemName]*itemEdit{}}
+	for _, e := range addition.entries {
+		p.set(clusters, e.Cluster, e.clusterFields(), e)
+		p.set(contexts, e.Context, e.contextFields(), e)
 		if e.Invocation.Config != nil && !e.hasSecret() {
-			e.Invocation.Env = showableVariables(e.Invocation.Env)
-			p.add(itemEdit{itemName: itemName{users, e.User}, fields: execFields(e.exec())})
+			exec := newExec(e.Command, e.Args(), filterVariables(e.Invocation.Env, isShowable))
+			p.set(users, e.User, userFields(exec), e)
 		}
+	}
+	items := map[section]yamledit.List{}
+	for _, edit := range p.edits {
+		items[edit.section] = append(items[edit.section], edit.item())
 	}
 	fields := header()
 	for _, s := range []section{clusters, contexts, users} {
-		var items yamledit.List
-		for _, edit := range p.edits {
-			if edit.section == s {
-				items = append(items, edit.item())
-			}
-		}
-		fields = append(fields, yamledit.Field{Key: s.list(), Value: items})
+		fields = append(fields, yamledit.Field{Key: s.list(), Value: items[s]})
 	}
 	return yamledit.Format(append(fields, text("current-context", addition.CurrentContext)))
 }
@@ -226,28 +209,29 @@ func execFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
 	for _, variable := range exec.Env {
 		env = append(env, yamledit.Map{text("name", variable.Name), {Key: "value", Value: yamledit.Text(variable.Value)}})
 	}
-	envField := yamledit.Field{Key: "env"}
-	if env != nil {
-		envField.Value = env
-	}
 	return yamledit.Map{
 		text("apiVersion", exec.APIVersion),
 		text("command", exec.Command),
 		{Key: "args", Value: yamledit.Texts(exec.Args)},
-		envField,
+		optional("env", env),
 		text("installHint", exec.InstallHint),
 		text("interactiveMode", string(exec.InteractiveMode)),
 		{Key: "provideClusterInfo", Value: yamledit.Bool(exec.ProvideClusterInfo)},
 	}
 }
 
-// text is a field that is left out, or removed, if its value is empty.
-func text(key, value string) yamledit.Field {
-	if value == "" {
+// optional is a field that is left out, or removed, if its value is empty.
+func optional[T interface {
+	yamledit.Value
+	yamledit.Text | yamledit.List | yamledit.Map
+}](key string, value T) yamledit.Field {
+	if len(value) == 0 {
 		return yamledit.Field{Key: key}
 	}
-	return yamledit.Field{Key: key, Value: yamledit.Text(value)}
+	return yamledit.Field{Key: key, Value: value}
 }
+
+func text(key, value string) yamledit.Field { return optional(key, yamledit.Text(value)) }
 
 // repairExec corrects the mistakes that keep client-go from running exec and have
 // only one possible fix. It returns the fields that it changed.

@@ -10,6 +10,7 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
@@ -52,8 +53,8 @@ func revert(t testing.TB, e kubeconfig.Editor) Conversion {
 func newEntry(name string) Entry {
 	inv, _ := entry.Parse(execentry.Self, []string{"eks", "--cluster-name", name}, nil)
 	return Entry{
-		Cluster: name, User: name, Context: name, Server: "https://" + name + ".example.com", CAData: []byte("ca"), Command: self,
-		Invocation: inv, endpointNamed: true, request: request{command: Command{self, self}, named: true, setsIdentity: true},
+		Cluster: name, User: name, Context: name, address: address{Server: "https://" + name + ".example.com", CAData: []byte("ca")}, Command: self,
+		Invocation: inv, found: cloud.Cluster{EndpointNamed: true}, request: request{command: Command{self, self}, named: true, setsIdentity: true},
 	}
 }
 

@@ -37,34 +37,38 @@ type Result struct {
 }
 
 // edit is the one way to write a kubeconfig. It refuses a result in which a context
-// signs in differently, unless asked reports that the user asked for that.
-func edit(ctx context.Context, e kubeconfig.Editor, asked func(context string) bool, plan func([]*kubeconfig.File) error) (result Result, err error) {
+// signs in differently, unless the plan says that the user asked for that.
+func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*plan) error) (err error) {
+	var p *plan
 	e.Check = func(before, after *clientcmdapi.Config) error {
-		result.IdentityChanges = []IdentityChange{}
-		for _, name := range slices.Sorted(maps.Keys(before.Contexts)) {
-			now := after.Contexts[name]
-			if now == nil {
+		r.IdentityChanges = []IdentityChange{}
+		for _, name := range slices.Sorted(maps.Keys(after.Contexts)) {
+			old, now := before.Contexts[name], after.Contexts[name]
+			if old == nil {
 				continue
 			}
-			was, is := orZero(before.AuthInfos[before.Contexts[name].AuthInfo]), orZero(after.AuthInfos[now.AuthInfo])
+			was, is := orZero(before.AuthInfos[old.AuthInfo]), orZero(after.AuthInfos[now.AuthInfo])
 			if reflect.DeepEqual(was, is) || identityOf(was) == identityOf(is) {
 				continue
 			}
-			change := IdentityChange{name, describeUser(was), describeUser(is), now.AuthInfo}
-			if change.Before == change.After {
-				change.After += ", with other variables or an ID that is not shown"
+			c := IdentityChange{name, describeUser(was), describeUser(is), now.AuthInfo}
+			if c.Before == c.After {
+				c.After += ", with other variables or an ID that is not shown"
 			}
-			if !asked(name) {
-				return token.ErrConfig.Errorf("the context %q in %s would sign in with %s, in place of %s", name, now.LocationOfOrigin, change.After, change.Before).
+			if !p.anyIdentity && !p.newIdentity[name] {
+				return token.ErrConfig.Errorf("the context %q in %s would sign in with %s, in place of %s", name, now.LocationOfOrigin, c.After, c.Before).
 					WithRemedy("if another file in KUBECONFIG defines the same names, rename or remove them there first, with --kubeconfig FILE")
 			}
-			result.IdentityChanges = append(result.IdentityChanges, change)
+			r.IdentityChanges = append(r.IdentityChanges, c)
 		}
 		return nil
 	}
-	result.DryRun = e.DryRun
-	result.Files, err = e.Edit(ctx, plan)
-	return result, err
+	r.DryRun = e.DryRun
+	r.Files, err = e.Edit(ctx, func(files []*kubeconfig.File) error {
+		p = newPlan(kubeconfig.Merge(files), files, e.Env)
+		return change(p)
+	})
+	return err
 }
 
 // identityOf returns text that is the same for two users only if they sign in alike in
@@ -117,47 +121,57 @@ func describeUser(user *clientcmdapi.AuthInfo) string {
 
 // describeIdentity writes inv's identity as it would be typed, with no secret.
 func describeIdentity(inv cloud.Invocation) string {
+	if inv.Config == nil {
+		return ""
+	}
 	var words []string
-	for _, variable := range withoutEmpty(identityVariables(inv.Env)) {
-		if name, _, _ := strings.Cut(variable, "="); hasSecretIdentity(environ.Env{variable}) {
-			variable = name + "=" + string(masked)
+	for _, variable := range identityVariables(inv.Env) {
+		name, value, _ := strings.Cut(variable, "=")
+		if !isShowable(name, value) {
+			value = masked
 		}
-		words = append(words, variable)
+		if value != "" {
+			words = append(words, name+"="+value)
+		}
 	}
 	return shellword.Join(append(words, maskArgs(inv.Config.WithoutCluster().Args())...)...)
 }
 
 func identityVariables(env environ.Env) environ.Env {
-	env = filterVariables(env, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Identity != 0 })
+	env = filterVariables(env, isIdentity)
 	name := func(variable string) string { return strings.SplitN(variable, "=", 2)[0] }
 	slices.SortStableFunc(env, func(a, b string) int { return strings.Compare(name(a), name(b)) }) // the last of a name wins
 	return env
 }
 
-// keptVariables drops the variables that could select an identity or a tunnel.
-func keptVariables(env environ.Env) environ.Env {
-	return filterVariables(env, func(traits cloud.Trait, listed bool) bool { return !listed || traits&cloud.Kept != 0 })
+func hasTrait(variable string, trait cloud.Trait) bool { return entry.Variables().Has(variable, trait) }
+
+func isIdentity(name, _ string) bool { return hasTrait(name, cloud.Identity) }
+
+// isShowable is false for a variable that could hold a secret.
+func isShowable(name, value string) bool {
+	return value == "" || hasTrait(name, cloud.Path|cloud.Harmless)
 }
 
-// showableVariables drops the variables that could hold a secret.
-func showableVariables(env environ.Env) environ.Env {
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		return value != "" && !entry.Variables().Has(name, cloud.Path|cloud.Harmless)
-	})
+// isKept is false for a variable that could select an identity or a tunnel.
+func isKept(name, _ string) bool {
+	traits, listed := entry.Variables().Lookup(name)
+	return !listed || traits&cloud.Kept != 0
 }
 
 // hasSecretIdentity reports whether env may hold credentials, such as AWS keys.
 func hasSecretIdentity(env environ.Env) bool {
 	identity := identityVariables(env)
-	return len(showableVariables(identity)) < len(identity) || env.Get(environ.SSHKeyData) != ""
+	return len(filterVariables(identity, isShowable)) < len(identity) || env.Get(environ.SSHKeyData) != ""
 }
 
-func filterVariables(env environ.Env, keep func(traits cloud.Trait, listed bool) bool) environ.Env {
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return !keep(entry.Variables().Lookup(name))
-	})
+func filterVariables(env environ.Env, keep func(name, value string) bool) (kept environ.Env) {
+	for _, variable := range env {
+		if name, value, _ := strings.Cut(variable, "="); keep(name, value) {
+			kept = append(kept, variable)
+		}
+	}
+	return kept
 }
 
 func hasOwnCredentials(user *clientcmdapi.AuthInfo) bool { return entry.OwnCredentials(user) != "" }

@@ -33,13 +33,13 @@ const maxCASize = 64 << 10
 
 // A Query says which clusters to look up, and how their entries should sign in.
 type Query struct {
-	// Invocation holds the cache's and tunnel's flags. Its
-	// Server replaces the cluster's own, and its ProxyURL need not be a tunnel's.
-	Invocation cloud.Invocation
+	cloud.Query // of its Options, only Common is needed
+	Cloud       cloud.Cloud
+	Finder      cloud.Finder
 
-	Name             string
-	All              bool
-	Exclude          cloud.Patterns
+	// Settings are the cache's and tunnel's flags for the entries. Their
+	// Server replaces the cluster's own, and their ProxyURL need not be a tunnel's.
+	Settings         execentry.Common
 	Alias, UserAlias string // templates for the names of the context and the user
 	CAFile           string // with a Server, there is nothing left to look up
 	Command          Command
@@ -48,26 +48,12 @@ type Query struct {
 
 	// Before is the kubeconfig as it was before the look-up. It may be nil.
 	Before *clientcmdapi.Config
-
-	Cloud    cloud.Cloud
-	Finder   cloud.Finder
-	Progress func(step string, done, total int)
-
-	run *cloud.Run // of a team file's searches
 }
 
 // Found is the result of a look-up.
 type Found struct {
+	cloud.Found
 	Entries []Entry
-
-	// Identity says whose credentials the entries use, for people to read.
-	Identity string
-	// Uncached says that the entries would be cached only with --cache-opaque.
-	Uncached bool
-
-	Listings        []cloud.Listing
-	Skipped         []cloud.Skipped
-	Unknown, Closed cloud.Patterns // as in [cloud.Found]
 
 	before map[string]*clientcmdapi.Context
 	scopes []scope // of a team file's searches
@@ -98,29 +84,29 @@ func (q Query) lookUp(ctx context.Context, host plugin.Host) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
-	own, cluster := q.ownIdentity(ctx, host)
-	result, err := q.find(ctx, own, host)
-	if err == nil && own.Config != nil && result.Clusters[0].Name != cluster && q.Before.Contexts[q.Alias] == nil {
+	flags := q.Settings.Tunnel
+	q.Offline = flags.Server != "" && ca != nil
+
+	own := q.ownContext(ctx, host)
+	result, err := q.find(ctx, own.Invocation, host)
+	if err == nil && own.Context != "" && own.Context != q.Alias && own.Cluster != result.Clusters[0].Name {
 		result, err = q.find(ctx, cloud.Invocation{}, host) // that context was another cluster's after all
 	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return Found{}, err
 	}
-	if q.lacksSSHKey(host.Env) {
+	if _, err := os.Stat(host.Env.Abs(flags.SSHKey)); errors.Is(err, os.ErrNotExist) && flags.SSHKey != "" && !tunnel.IsSSM(flags.Bastion) {
 		// The entry may be for another machine. The path is left out, as it could be a key's text.
 		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
 	}
-	found := Found{Identity: result.Identity, Listings: result.Listings, Skipped: result.Skipped, Unknown: result.Unknown, Closed: result.Closed, before: orZero(q.Before).Contexts}
+
+	found := Found{Found: result, before: orZero(q.Before).Contexts}
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
-		if err == nil && e.ProxyURL != "" {
-			err = tunnel.Validate(e.tunnel())
-		}
 		if err != nil {
 			return Found{}, err
 		}
 		found.Entries = append(found.Entries, e)
-		found.Uncached = found.Uncached || needsCacheOpaque(e.Invocation, host.Env.With(e.Invocation.Env...), host.Files)
 	}
 	return found, nil
 }
@@ -128,86 +114,84 @@ func (q Query) lookUp(ctx context.Context, host plugin.Host) (Found, error) {
 // find asks as own, or if that is zero as the flags and the shell say.
 func (q Query) find(ctx context.Context, own cloud.Invocation, host plugin.Host) (cloud.Found, error) {
 	host.Env = host.Env.With(own.Env...)
-	return q.Finder.Find(ctx, cloud.Query{
-		Options:  plugin.Open(q.Invocation, host).Options(),
-		As:       own.Config,
-		Name:     q.Name,
-		All:      q.All,
-		Exclude:  q.Exclude,
-		Progress: q.Progress,
-		Run:      q.run,
-		ForTeam:  q.run != nil,
-		Offline:  q.Invocation.Common.Tunnel.Server != "" && q.CAFile != "",
-		WithLogin: func(identity cloud.Config, try func() error) error {
-			return plugin.Open(cloud.Invocation{Config: identity, Common: q.Invocation.Common}, host).WithLogin(ctx, try)
-		},
-	})
+	q.Options = plugin.Open(cloud.Invocation{Common: q.Common}, host).Options()
+	q.As = own.Config
+	q.WithLogin = func(identity cloud.Config, try func() error) error {
+		return plugin.Open(cloud.Invocation{Config: identity, Common: q.Common}, host).WithLogin(ctx, try)
+	}
+	return q.Finder.Find(ctx, q.Query)
 }
 
-// ownIdentity returns the merged identity of the existing context that a query by name
-// is for, and that context's cluster. It returns nothing if there is doubt.
-func (q Query) ownIdentity(ctx context.Context, host plugin.Host) (_ cloud.Invocation, cluster string) {
+// ownContext returns the existing context that a query by name is for, with any typed
+// identity merged onto it. It returns the zero value if there is doubt.
+func (q Query) ownContext(ctx context.Context, host plugin.Host) Entry {
 	if q.All || q.Replace || q.Before == nil {
-		return cloud.Invocation{}, ""
+		return Entry{}
 	}
-	x := indexContexts(q.Before, host.Env)
+	p := newPlan(q.Before, nil, host.Env)
+	identity := q.Typed.only(q.Cloud.Rules().Identity()...)
 	name := q.Alias
-	if x.Contexts[name] == nil {
-		name = q.contextOfCluster(ctx, x, host)
-	}
 	if name == "" {
-		return cloud.Invocation{}, ""
+		name = q.contextOfCluster(ctx, p, host, len(identity) > 0)
 	}
-	e := x.asWritten(name)
-	if e.Invocation.CloudName() != q.Cloud.Name() {
-		return cloud.Invocation{}, ""
+	e := p.asWritten(name)
+	if p.Contexts[name] == nil || e.Invocation.CloudName() != q.Cloud.Name() {
+		return Entry{}
 	}
-	inv, err := merge(e.Invocation, q.Typed.only(q.Cloud.Rules().Identity()), nil, cloud.Options{Env: host.Env, Files: host.Files})
+	var err error
+	e.Invocation, err = merge(e.Invocation, identity, nil, p.opts)
 	if err != nil { // the look-up may complete the flags, and otherwise reports it
-		return cloud.Invocation{}, ""
+		return Entry{}
 	}
-	return inv, e.Cluster
+	return e
 }
 
 // contextOfCluster returns a context of the only cluster that the query can mean, or "".
-func (q Query) contextOfCluster(ctx context.Context, x existing, host plugin.Host) string {
-	if q.Alias != "" {
-		return ""
-	}
-	var where cloud.AliasFields
+func (q Query) contextOfCluster(ctx context.Context, p *plan, host plugin.Host, identityTyped bool) string {
 	// This guess is not written, so it needs no principal, and no network.
-	host.Logger, host.Env = slog.New(slog.DiscardHandler), host.Env.With(environ.Principal+"="+environ.AnyPrincipal)
-	offline := cloud.Query{Options: plugin.Open(q.Invocation, host).Options(), Name: q.Name, Offline: true}
-	offline.WithLogin = func(_ cloud.Config, try func() error) error { return try() }
-	if guess, err := q.Finder.Find(ctx, offline); err == nil {
-		where = guess.Clusters[0].Alias
-	} else if q.Typed.hasAny(q.Cloud.Rules().Identity()...) {
+	q.Offline = true
+	q.Login = execentry.LoginNever
+	host.Logger = slog.New(slog.DiscardHandler)
+	host.Env = host.Env.With(environ.Principal + "=" + environ.AnyPrincipal)
+	var guess cloud.AliasFields
+	if found, err := q.find(ctx, cloud.Invocation{}, host); err == nil {
+		guess = found.Clusters[0].Alias
+	} else if identityTyped {
 		return ""
 	}
 	// A short name is not enough if the shell's credentials may be another account's.
-	inDoubt := where.Account == "" && host.Env.Get(q.Cloud.Rules().AccountVariables...) != ""
-	var matches []contextRef
-	for cluster, refs := range x.byCluster {
-		rest, ok := strings.CutSuffix(cluster, cmp.Or(where.Name, q.Name))
-		parts := append(strings.FieldsFunc(rest, func(r rune) bool { return r == ':' || r == '_' }), "")
-		if cluster == q.Name || ok && !inDoubt && strings.TrimRight(rest, "/_") != rest && slices.Contains(parts, where.Account) && slices.Contains(parts, where.Region) {
-			i := slices.IndexFunc(refs, func(ref contextRef) bool { return ref.context == cluster })
-			if !q.Typed.hasAny(q.Cloud.Rules().Identity()...) {
-				i = max(0, slices.IndexFunc(refs, func(ref contextRef) bool { return ref.context == x.CurrentContext }))
-			}
-			if i >= 0 {
-				matches = append(matches, refs[i])
-			}
+	accountInDoubt := guess.Account == "" && host.Env.Get(q.Cloud.Rules().AccountVariables...) != ""
+
+	var matches []string
+	for cluster, refs := range p.byCluster {
+		if cluster != q.Name && (accountInDoubt || !mayBeNamed(cluster, cmp.Or(guess.Name, q.Name), guess.Account, guess.Region)) {
+			continue
+		}
+		switch {
+		case identityTyped && p.context(cluster).Cluster == cluster:
+			matches = append(matches, cluster)
+		case identityTyped: // it is only for the context with the default name
+		case p.context(p.CurrentContext).Cluster == cluster:
+			matches = append(matches, p.CurrentContext)
+		default:
+			matches = append(matches, refs[0].context)
 		}
 	}
 	if len(matches) != 1 {
 		return ""
 	}
-	return matches[0].context
+	return matches[0]
+}
+
+// mayBeNamed reports whether a cluster's full name has these parts. An empty place matches any.
+func mayBeNamed(cluster, name, account, region string) bool {
+	place, ok := strings.CutSuffix(cluster, name)
+	parts := append(nameParts(place), "")
+	return ok && strings.TrimRight(place, "/_") != place && slices.Contains(parts, account) && slices.Contains(parts, region)
 }
 
 func (q Query) validate() error {
-	flags := q.Invocation.Common.Tunnel
+	flags := q.Settings.Tunnel
 	switch {
 	case q.All == (q.Name != ""):
 		return token.ErrConfig.Errorf("exactly one of --name and --all is needed").WithRemedy("give --name NAME, or --all")
@@ -226,20 +210,13 @@ func (q Query) validate() error {
 			WithRemedy("write it as https://HOST[:PORT]")
 	case strings.Contains(flags.Server, "@"):
 		return token.ErrConfig.Errorf("--server holds a user name or password").WithRemedy("write it as https://HOST[:PORT]")
-	case flags.ProxyURL != "" && !isURL(flags.ProxyURL, "http", "https", "socks5"):
+	case !isProxyURL(flags.ProxyURL):
 		return errBadProxyURL()
 	}
 	return cmp.Or(checkAlias(q.Alias), checkAlias(q.UserAlias))
 }
 
-func (q Query) lacksSSHKey(env environ.Env) bool {
-	flags := q.Invocation.Common.Tunnel
-	if flags.SSHKey == "" || tunnel.IsSSM(flags.Bastion) {
-		return false
-	}
-	_, err := os.Stat(env.Abs(flags.SSHKey))
-	return errors.Is(err, os.ErrNotExist)
-}
+func isProxyURL(text string) bool { return text == "" || isURL(text, "http", "https", "socks5") }
 
 func errBadProxyURL() error {
 	return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
@@ -253,25 +230,38 @@ func isURL(text string, schemes ...string) bool {
 // entry applies the flags that are the same for every cloud.
 func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, error) {
 	alias, err := expandAlias(q.Alias, cluster.Alias)
-	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
-	e := Entry{
-		Cluster: cluster.Name, Context: cmp.Or(alias, cluster.Name), User: cmp.Or(userAlias, alias, cluster.Name),
-		Server: cluster.Server, CAData: cluster.CAData, Command: q.Command.Name, alias: cluster.Alias,
-		Invocation: cloud.Invocation{Program: execentry.Self, Config: cluster.Config.WithAbsolutePaths(env), Common: q.Invocation.Common.WithAbsolutePaths(env), Env: cluster.Env},
-		endpoints:  slices.Concat([]cloud.Endpoint{cluster.Endpoint}, cluster.Alternatives), endpointNamed: cluster.EndpointNamed || q.Typed.hasAny("server") || ca != nil,
-		request: request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
+	if err != nil {
+		return Entry{}, err
 	}
-	common := &e.Invocation.Common
-	flags := &common.Tunnel
+	userAlias, err := expandAlias(q.UserAlias, cluster.Alias)
+	if err != nil {
+		return Entry{}, err
+	}
+	settings, flags := q.Settings, q.Settings.Tunnel
+	settings.Tunnel.Server, settings.Tunnel.ProxyURL = "", ""
+	settings.Verbose = false // that was for this run
+	cluster.EndpointNamed = cluster.EndpointNamed || q.Typed.has("server") || ca != nil
+	e := Entry{
+		Cluster:    cluster.Name,
+		Context:    cmp.Or(alias, cluster.Name),
+		User:       cmp.Or(userAlias, alias, cluster.Name),
+		address:    address{Server: cluster.Server, CAData: cluster.CAData},
+		ProxyURL:   flags.ProxyURL,
+		Command:    q.Command.Name,
+		Invocation: withAbsolutePaths(cloud.Invocation{Config: cluster.Config, Common: settings, Env: cluster.Env}, env),
+		request:    request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
+		found:      cluster,
+	}
 	if flags.Server != "" {
 		e.useServer(flags.Server)
 	}
 	if ca != nil {
 		e.CAData = ca
 	}
-	e.ProxyURL, flags.Server, flags.ProxyURL = flags.ProxyURL, "", ""
-	common.Verbose = false // that was for this run
-	return e, cmp.Or(err, userErr)
+	if e.ProxyURL == "" { // a port is yet to be chosen
+		return e, nil
+	}
+	return e, tunnel.Validate(e.tunnel())
 }
 
 // readCA returns only the certificates of a file, never a key that shares it.
@@ -306,7 +296,8 @@ func expandAlias(template string, f cloud.AliasFields) (string, error) {
 	var name strings.Builder
 	for {
 		literal, rest, opened := strings.Cut(template, "{{")
-		if name.WriteString(literal); !opened {
+		name.WriteString(literal)
+		if !opened {
 			return name.String(), nil
 		}
 		field, rest, closed := strings.Cut(rest, "}}")
@@ -347,45 +338,57 @@ func checkCollisions(entries []Entry) error {
 }
 
 func (e Entry) describe() string {
-	return strings.TrimSuffix(e.Cluster+" ("+describeIdentity(e.Invocation)+") from "+e.where, " from ")
+	return strings.TrimSuffix(e.Cluster+" ("+e.identity()+") from "+e.where, " from ")
+}
+
+// endpoints returns all that the cloud reports for the cluster.
+func (e Entry) endpoints() []cloud.Endpoint {
+	return append([]cloud.Endpoint{e.found.Endpoint}, e.found.Alternatives...)
+}
+
+// endpointLike returns the first endpoint whose host has the same trait as host.
+func (e Entry) endpointLike(host string, trait func(host string) string) (cloud.Endpoint, bool) {
+	for _, endpoint := range e.endpoints() {
+		if trait(hostOf(endpoint.Server)) == trait(host) {
+			return endpoint, true
+		}
+	}
+	return cloud.Endpoint{}, false
 }
 
 // useServer takes the user's address for the cluster. Unless the cloud reports
 // it too, it is a forwarded port or the like, which the certificate does not name.
 func (e *Entry) useServer(server string) {
-	e.Server, e.TLSServerName = server, hostOf(e.Server)
-	for _, endpoint := range e.endpoints {
-		if hostOf(endpoint.Server) == hostOf(server) {
-			e.CAData, e.TLSServerName = endpoint.CAData, ""
-		}
+	if same, ok := e.endpointLike(hostOf(server), strings.ToLower); ok {
+		e.CAData = same.CAData
+	} else {
+		e.TLSServerName = hostOf(e.Server)
 	}
+	e.Server = server
 }
 
 // isAt reports whether a cluster that has another name in the kubeconfig is e's.
 func (e Entry) isAt(cluster *clientcmdapi.Cluster) bool {
-	return cluster != nil && slices.ContainsFunc(e.endpoints, func(endpoint cloud.Endpoint) bool {
-		// Clusters in different networks can have the same private address.
-		host := hostOf(endpoint.Server)
-		return host == hostOf(cluster.Server) && (net.ParseIP(host) == nil || bytes.Equal(endpoint.CAData, cluster.CertificateAuthorityData))
-	})
+	host := hostOf(cluster.Server)
+	same, ok := e.endpointLike(host, strings.ToLower)
+	// Clusters in different networks can have the same private address.
+	return ok && host != "" && (net.ParseIP(host) == nil || bytes.Equal(same.CAData, cluster.CertificateAuthorityData))
 }
 
 // keepEndpoint chooses the kind of endpoint that the cluster has in the kubeconfig.
 func (e *Entry) keepEndpoint(cluster *clientcmdapi.Cluster) {
 	host := cmp.Or(cluster.TLSServerName, hostOf(cluster.Server))
-	i := slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return hostOf(endpoint.Server) == host })
-	if i >= 0 { // the server may have a port of the user's
-		e.Server, e.CAData, e.TLSServerName = cluster.Server, e.endpoints[i].CAData, cluster.TLSServerName
-		return
-	}
-	i = slices.IndexFunc(e.endpoints, func(endpoint cloud.Endpoint) bool { return kindOf(hostOf(endpoint.Server)) == kindOf(host) })
+	same, hasSame := e.endpointLike(host, strings.ToLower)
+	alike, hasAlike := e.endpointLike(host, kindOf)
 	switch {
-	case i < 0 || cluster.InsecureSkipTLSVerify: // as people set for a host that forwards to the cluster
-		e.Server, e.CAData, e.TLSServerName, e.ownEndpoint = cluster.Server, cluster.CertificateAuthorityData, cluster.TLSServerName, true
+	case hasSame: // the server may have a port of the user's
+		e.address = address{cluster.Server, same.CAData, cluster.TLSServerName, false}
+	case !hasAlike || cluster.InsecureSkipTLSVerify: // as people set for a host that forwards to the cluster
+		e.address = addressOf(cluster)
 	case cluster.TLSServerName != "":
-		e.Server, e.CAData, e.TLSServerName = cluster.Server, e.endpoints[i].CAData, hostOf(e.endpoints[i].Server)
+		e.address = address{cluster.Server, alike.CAData, hostOf(alike.Server), false}
 	default:
-		e.Server, e.CAData = e.endpoints[i].Server, e.endpoints[i].CAData
+		e.Server, e.CAData = alike.Server, alike.CAData
 	}
 }
 

@@ -154,22 +154,23 @@ func FuzzConvert(f *testing.F) {
 	f.Add(userFile(gcpUser(gcloudToken)))
 	f.Add(userFile("\n    auth-provider: # old\n      name: gcp\n    extensions:"))
 	f.Fuzz(func(t *testing.T, text string) {
-		converted, err := editInMemory(text, converter{convertOptions(), nil, nil}.convert)
+		converted, err := editInMemory(text, func(u *userEdit) error { return u.convert(new(plan), convertOptions()) })
 		if err != nil || strings.Contains(text, "revert") {
 			return
 		}
-		if reverted, err := editInMemory(converted, revertUser); err != nil || reverted != text {
+		if reverted, err := editInMemory(converted, (*userEdit).revert); err != nil || reverted != text {
 			t.Errorf("%q\nbecame %q\nand then %q, %v", text, converted, reverted, err)
 		}
 	})
 }
 
-func editInMemory(text string, plan func(userEntry) (userEdit, error)) (string, error) {
+func editInMemory(text string, change func(*userEdit) error) (string, error) {
 	f, err := kubeconfig.Parse("config", []byte(text))
 	if err != nil {
 		return "", err
 	}
-	if err := new(Conversion).editFile(f, nil, plan); err != nil {
+	f.Exists = true
+	if err := new(Conversion).editUsers(newPlan(f.Config, []*kubeconfig.File{f}, nil), nil, change); err != nil {
 		return "", err
 	}
 	doc, err := f.Document()

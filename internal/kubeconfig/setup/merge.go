@@ -2,6 +2,7 @@ package setup
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,82 +15,101 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Flags are the settings that the user typed, as opposed to defaults and variables.
-// Only these change a context that exists.
-type Flags struct {
-	Names []string // one that has no argument is unset
-	Args  []string // as [execentry.Args] writes them
-}
+// Flags has the arguments of each flag by its name, as [execentry.Args] writes them.
+// A flag that is there with no arguments is to be unset.
+type Flags map[string][]string
 
-// Typed returns those of the named flags that were on the command line.
-func Typed(fs *pflag.FlagSet, names []string) (typed Flags) {
-	given := execentry.NewFlagSet()
-	fs.Visit(func(f *pflag.Flag) {
-		if slices.Contains(names, f.Name) {
-			given.AddFlag(f)
-			typed.Names = append(typed.Names, f.Name)
-		}
-	})
-	typed.Args = execentry.Args(given)
+// Typed returns those of the named flags that were on the command line. Only these,
+// and not defaults and variables, change a context that exists.
+func Typed(fs *pflag.FlagSet, names []string) Flags {
+	typed := flagsOf(execentry.Args(fs)).pick(names...)
+	maps.DeleteFunc(typed, func(name string, _ []string) bool { return !fs.Changed(name) })
 	return typed
 }
 
-func (f Flags) hasAny(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(f.Names, name) })
-}
-
-func (f Flags) without(names []string) Flags {
-	return Flags{slices.DeleteFunc(slices.Clone(f.Names), func(name string) bool { return slices.Contains(names, name) }), dropFlags(f.Args, names)}
-}
-
-func (f Flags) only(names []string) Flags { return f.without(f.without(names).Names) }
-
 // flagsOf is for arguments from [execentry.Args], in which no value starts with a dash.
+// A subcommand has the name "".
 func flagsOf(args []string) Flags {
-	f := Flags{Args: args}
+	f, name := Flags{}, ""
 	for _, arg := range args {
-		if name, ok := flagName(arg); ok {
-			f.Names = append(f.Names, name)
+		if flag, ok := strings.CutPrefix(arg, "--"); ok {
+			name, _, _ = strings.Cut(flag, "=")
 		}
+		f[name] = append(f[name], arg)
 	}
 	return f
 }
 
-func flagName(arg string) (string, bool) {
-	name, _, _ := strings.Cut(arg, "=")
-	return strings.CutPrefix(name, "--")
+func (f Flags) names() []string { return slices.Sorted(maps.Keys(f)) }
+
+func (f Flags) args() (args []string) {
+	for _, name := range f.names() {
+		args = append(args, f[name]...)
+	}
+	return args
 }
 
-func dropFlags(args, names []string) []string {
-	drop := false
-	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
-		if name, ok := flagName(arg); ok {
-			drop = slices.Contains(names, name)
-		}
-		return drop
-	})
+// has reports whether f sets or unsets any of the flags.
+func (f Flags) has(names ...string) bool { return len(f.only(names...)) > 0 }
+
+// pick returns the named flags, and unsets those of them that f lacks.
+func (f Flags) pick(names ...string) Flags {
+	picked := Flags{}
+	for _, name := range names {
+		picked[name] = f[name]
+	}
+	return picked
 }
 
-// tunnelFlags belong to a cluster, and so to all of its contexts.
-func tunnelFlags() (names []string) {
+func (f Flags) without(names ...string) Flags {
+	return f.pick(slices.DeleteFunc(f.names(), func(name string) bool { return slices.Contains(names, name) })...)
+}
+
+func (f Flags) only(names ...string) Flags { return f.without(f.without(names...).names()...) }
+
+// with returns a copy of f in which the others win.
+func (f Flags) with(others Flags) Flags {
+	both := f.without()
+	maps.Copy(both, others)
+	return both
+}
+
+// holdIn reports whether applying f to args would change nothing.
+func (f Flags) holdIn(args []string) bool {
+	return slices.Equal(f.args(), flagsOf(args).pick(f.names()...).args())
+}
+
+// TunnelFlags returns the names of the flags that belong to a cluster, and so to all of its contexts.
+func TunnelFlags() (names []string) {
 	fs := execentry.NewFlagSet()
 	new(execentry.Tunnel).Bind(fs)
 	fs.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	return names
 }
 
+func (f Flags) tunnel() Flags { return f.only(TunnelFlags()...) }
+
+// clusterFlags returns the flags that say which cluster config is for. They follow the
+// look-up, since a cluster that is created again may have another ID.
+func clusterFlags(config cloud.Config) Flags {
+	return flagsOf(config.Args()).without(flagsOf(config.WithoutCluster().Args()).names()...)
+}
+
+func rulesOf(inv cloud.Invocation) cloud.Rules { return inv.Config.Cloud().Rules() }
+
 // override returns inv with flags in place of its own. Unsetting the main flag of a
 // group unsets the rest.
 func override(inv cloud.Invocation, flags Flags) (cloud.Invocation, error) {
-	rules, names := inv.Config.Cloud().Rules(), slices.Clone(flags.Names)
-	for _, group := range slices.Concat(rules.Sources, rules.Roles, [][]string{tunnelFlags()}) {
-		if flags.hasAny(group[0]) && !flagsOf(flags.Args).hasAny(group[0]) {
-			names = append(names, group...)
+	rules := rulesOf(inv)
+	for _, group := range slices.Concat(rules.Sources, rules.Roles, [][]string{TunnelFlags()}) {
+		if main := group[0]; flags.has(main) && flags[main] == nil {
+			flags = flags.with(flags.pick(group...))
 		}
 	}
-	merged, err := entry.Parse(execentry.Self, slices.Concat(dropFlags(inv.Args(), names), flags.Args), nil)
-	merged.Env = slices.DeleteFunc(slices.Clone(inv.Env), func(variable string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(variable, execentry.Variable(name)+"=") })
+	kept := flagsOf(inv.Args()).without(flags.names()...)
+	merged, err := entry.Parse(execentry.Self, append(kept.args(), flags.args()...), nil)
+	merged.Env = filterVariables(inv.Env, func(name, _ string) bool {
+		return !slices.ContainsFunc(flags.names(), func(flag string) bool { return execentry.Variable(flag) == name })
 	})
 	return merged, err
 }
@@ -97,45 +117,56 @@ func override(inv cloud.Invocation, flags Flags) (cloud.Invocation, error) {
 // merge applies what was typed to an existing entry. A typed source takes the place
 // of the old one, and is pinned. If found is not nil, it is the same source with what
 // a look-up has filled in.
-func merge(inv cloud.Invocation, typed Flags, found cloud.Config, opts cloud.Options) (_ cloud.Invocation, err error) {
-	if len(typed.Names) == 0 {
+func merge(inv cloud.Invocation, typed Flags, found cloud.Config, opts cloud.Options) (cloud.Invocation, error) {
+	if len(typed) == 0 {
 		return inv, nil // a mistake in it must not stop a refresh
 	}
-	var sources, mains []string
-	for _, group := range inv.Config.Cloud().Rules().Sources {
-		sources, mains = append(sources, group...), append(mains, group[0])
-	}
-	source := flagsOf(typed.only(mains).Args)
-	if !slices.Equal(source.Args, flagsOf(inv.Config.Args()).only(source.Names).Args) {
-		if found != nil {
-			typed.Args = slices.Concat(flagsOf(found.Args()).only(sources).Args, dropFlags(typed.Args, sources))
+	sources := slices.Concat(rulesOf(inv).Sources...)
+	source := Flags{}
+	for _, group := range rulesOf(inv).Sources {
+		if main := group[0]; typed[main] != nil {
+			source[main] = typed[main]
 		}
-		typed.Names = slices.Concat(typed.Names, sources)
 	}
-	if inv, err = override(inv, typed); err != nil {
+	if !source.holdIn(inv.Args()) {
+		complete := typed
+		if found != nil {
+			complete = flagsOf(found.Args())
+		}
+		typed = typed.with(complete.pick(sources...))
+	}
+	inv, err := override(inv, typed)
+	if err != nil {
 		return inv, err
 	}
+
 	// The entry's own paths stay as they are written.
-	absolute := cloud.Invocation{Config: inv.Config.WithAbsolutePaths(opts.Env), Common: inv.Common.WithAbsolutePaths(opts.Env)}
-	if inv, err = override(inv, flagsOf(absolute.Args()[1:]).only(typed.Names)); err != nil {
+	inv, err = override(inv, flagsOf(withAbsolutePaths(inv, opts.Env).Args()).only(typed.names()...))
+	if err != nil {
 		return inv, err
 	}
-	if len(source.Names) > 0 {
+	if len(source) > 0 {
 		return pin(inv, sources, opts)
 	}
 	_, err = inv.Config.Source(cloud.Options{Common: inv.Common}) // which checks the flags
 	return inv, err
 }
 
+func withAbsolutePaths(inv cloud.Invocation, env environ.Env) cloud.Invocation {
+	inv.Config = inv.Config.WithAbsolutePaths(env)
+	inv.Common = inv.Common.WithAbsolutePaths(env)
+	return inv
+}
+
 // pin replaces the variables that chose inv's old source. Its files still count
 // where the shell names none, and its secrets stay.
 func pin(inv cloud.Invocation, sources []string, opts cloud.Options) (cloud.Invocation, error) {
-	set := withoutEmpty(inv.Env)
-	files := filterVariables(set, func(traits cloud.Trait, _ bool) bool { return traits&cloud.Path != 0 })
-	kept := filterVariables(set, func(traits cloud.Trait, _ bool) bool {
-		return traits&cloud.Identity == 0 || traits&(cloud.Path|cloud.Harmless) == 0
+	files := filterVariables(inv.Env, func(name, value string) bool { return value != "" && hasTrait(name, cloud.Path) })
+	kept := filterVariables(inv.Env, func(name, value string) bool {
+		return value != "" && (!isIdentity(name, value) || !isShowable(name, value))
 	})
-	opts.Common, opts.Env = inv.Common, slices.Concat(files, opts.Env, kept)
+	opts.Common = inv.Common
+	opts.Env = slices.Concat(files, opts.Env, kept)
 	config, pinned, err := inv.Config.Pin(opts)
 	if err != nil {
 		return inv, err
@@ -146,9 +177,5 @@ func pin(inv cloud.Invocation, sources []string, opts cloud.Options) (cloud.Invo
 		}
 	}
 	inv.Env = cloud.Union(kept, pinned)
-	return override(inv, Flags{sources, flagsOf(config.Args()).only(sources).Args})
-}
-
-func withoutEmpty(env environ.Env) environ.Env {
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return strings.Index(variable, "=") == len(variable)-1 })
+	return override(inv, flagsOf(config.Args()).pick(sources...))
 }

@@ -3,10 +3,14 @@ package setup
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -24,30 +28,30 @@ const (
 
 func (s section) list() string { return string(s) + "s" }
 
-func (s section) item(name string, fields yamledit.Map) yamledit.Map {
-	return yamledit.Map{text("name", name), {Key: string(s), Value: fields}}
-}
-
-// origin returns the file that defines name, or "".
-func (s section) origin(config *clientcmdapi.Config, name string) string {
-	switch s {
-	case clusters:
-		return orZero(config.Clusters[name]).LocationOfOrigin
-	case contexts:
-		return orZero(config.Contexts[name]).LocationOfOrigin
-	}
-	return orZero(config.AuthInfos[name]).LocationOfOrigin
-}
-
 // A plan collects changes to the clusters, contexts and users of a list of files.
 type plan struct {
-	existing
-	files   []*kubeconfig.File
-	memo    *safefile.Memo
+	*clientcmdapi.Config // before the changes
+	byCluster, byUser    map[string][]contextRef
+
+	files []*kubeconfig.File
+	opts  cloud.Options // the shell and its files
+
 	edits   []*itemEdit
 	byName  map[itemName]*itemEdit
 	current string // the context to switch to
+
+	// The user has asked that these contexts, or any, sign in differently.
+	newIdentity map[string]bool
+	anyIdentity bool
 }
+
+// A contextRef is a context, with the cluster and user that it names.
+type contextRef struct {
+	context, cluster, user string
+	tunnel                 execentry.Tunnel
+}
+
+func (ref contextRef) isTunnelled() bool { return ref.tunnel.Bastion != "" }
 
 type itemName struct {
 	section section
@@ -57,23 +61,59 @@ type itemName struct {
 // An itemEdit adds, updates or removes one cluster, context or user.
 type itemEdit struct {
 	itemName
-	cluster string                   // a new item goes into the file of this cluster
-	fields  yamledit.Map             // nil to remove the item. For a user, those of its exec entry
-	exec    *clientcmdapi.ExecConfig // for a user, its exec entry with those fields
-	as      yamledit.Map             // for a user, any fields beside its exec entry
-	marker  *marker                  // for a context, nil to leave it as it is
-	merged  bool                     // for a user, the rest of its settings stay
-	changed bool                     // set by apply
+	fields  yamledit.Map // nil to remove the item
+	entry   Entry        // that the item is part of, if any
+	changed bool         // set by apply
 }
 
-func newPlan(files []*kubeconfig.File, shell environ.Env) *plan {
-	return &plan{existing: indexContexts(kubeconfig.Merge(files), shell), files: files, memo: new(safefile.Memo), byName: map[itemName]*itemEdit{}}
+func newPlan(config *clientcmdapi.Config, files []*kubeconfig.File, shell environ.Env) *plan {
+	p := &plan{
+		Config:      config,
+		byCluster:   map[string][]contextRef{},
+		byUser:      map[string][]contextRef{},
+		files:       files,
+		opts:        cloud.Options{Env: shell, Files: new(safefile.Memo)},
+		byName:      map[itemName]*itemEdit{},
+		newIdentity: map[string]bool{},
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Contexts)) {
+		ref := contextRef{context: name, cluster: p.Contexts[name].Cluster, user: p.Contexts[name].AuthInfo}
+		if exec := p.user(ref.user).Exec; exec != nil && p.cluster(ref.cluster).ProxyURL != "" {
+			// Whatever the binary is called, --bastion is ours.
+			exec = entry.PluginOf(exec).Exec
+			if inv, err := entry.Parse(execentry.Self, exec.Args, execentry.Env(nil, exec)); err == nil {
+				ref.tunnel = inv.Common.Tunnel
+			}
+		}
+		p.byCluster[ref.cluster] = append(p.byCluster[ref.cluster], ref)
+		p.byUser[ref.user] = append(p.byUser[ref.user], ref)
+	}
+	return p
 }
 
-// add keeps the first edit of an item that several contexts share.
-func (p *plan) add(edit itemEdit) {
+// These return an empty item for one that is not defined.
+
+func (p *plan) cluster(name string) *clientcmdapi.Cluster { return orZero(p.Clusters[name]) }
+func (p *plan) context(name string) *clientcmdapi.Context { return orZero(p.Contexts[name]) }
+func (p *plan) user(name string) *clientcmdapi.AuthInfo   { return orZero(p.AuthInfos[name]) }
+
+// origin returns the file that defines an item, or "".
+func (p *plan) origin(s section, name string) string {
+	switch s {
+	case clusters:
+		return p.cluster(name).LocationOfOrigin
+	case contexts:
+		return p.context(name).LocationOfOrigin
+	}
+	return p.user(name).LocationOfOrigin
+}
+
+// set keeps the first edit of an item that several contexts share.
+func (p *plan) set(s section, name string, fields yamledit.Map, e Entry) {
+	edit := &itemEdit{itemName: itemName{s, name}, fields: fields, entry: e}
 	if p.byName[edit.itemName] == nil {
-		p.edits, p.byName[edit.itemName] = append(p.edits, &edit), &edit
+		p.byName[edit.itemName] = edit
+		p.edits = append(p.edits, edit)
 	}
 }
 
@@ -107,7 +147,7 @@ func (p *plan) apply() error {
 	for _, f := range p.files {
 		for _, s := range []section{clusters, contexts, users} {
 			edits := slices.DeleteFunc(slices.Clone(p.edits), func(edit *itemEdit) bool {
-				return edit.section != s || f.Path != cmp.Or(s.origin(p.Config, edit.name), clusters.origin(p.Config, edit.cluster), first.Path)
+				return edit.section != s || f.Path != cmp.Or(p.origin(s, edit.name), p.origin(clusters, edit.entry.Cluster), first.Path)
 			})
 			if len(edits) == 0 {
 				continue
@@ -138,25 +178,24 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 	removed := 0
 	for _, edit := range edits {
 		before := len(changes) + len(added)
-		switch node := nodes[edit.name]; {
-		case s.origin(p.Config, edit.name) == "":
-			if edit.marker != nil && edit.marker.Team != "" {
-				edit.fields = append(edit.fields, yamledit.Field{Key: extensionsKey, Value: yamledit.List{edit.marker.extension()}})
-			}
+		switch node, e := nodes[edit.name], edit.entry; {
+		case p.origin(s, edit.name) == "":
 			added = append(added, edit.item())
 		case node == nil:
 			return nil, errAliased
 		case edit.fields == nil:
-			changes, removed = append(changes, node.Remove()), removed+1
+			changes = append(changes, node.Remove())
+			removed++
 		case s == users && needsRecord(p.AuthInfos[edit.name]):
-			update, err := replacePlugin(userEntry{edit.name, p.AuthInfos[edit.name], node.Get("user")}, *edit)
-			if err != nil {
+			user := userEdit{name: edit.name, info: p.AuthInfos[edit.name], node: node.Get("user")}
+			if err := user.replacePlugin(e); err != nil {
 				return nil, err
 			}
-			changes = append(changes, update.changes...)
+			changes = append(changes, user.changes...)
 		default:
-			if changes = append(changes, node.Merge(edit.item())...); edit.marker != nil {
-				changes = append(changes, edit.marker.write(node.Get("context"))...)
+			changes = append(changes, node.Merge(edit.item())...)
+			if s == contexts && (e.replace || e.marker.Team != "") {
+				changes = append(changes, e.marker.write(node.Get("context"))...)
 			}
 		}
 		edit.changed = len(changes)+len(added) > before
@@ -168,11 +207,8 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 	return append(changes, root.Append(s.list(), added...)...), nil
 }
 
-func (edit itemEdit) item() yamledit.Map {
-	if edit.section == users {
-		return users.item(edit.name, append(yamledit.Map{{Key: "exec", Value: edit.fields}, {Key: authProviderKey}}, edit.as...))
-	}
-	return edit.section.item(edit.name, edit.fields)
+func (edit *itemEdit) item() yamledit.Map {
+	return yamledit.Map{text("name", edit.name), {Key: string(edit.section), Value: edit.fields}}
 }
 
 func mergeFields(f *kubeconfig.File, fields yamledit.Map) error {
@@ -209,58 +245,64 @@ type Removal struct {
 
 // Remove removes the named contexts, with the clusters and users that no other
 // context needs. If one of them does not exist, it removes nothing.
-func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (Removal, error) {
-	var report Removal
-	result, err := edit(ctx, e, func(string) bool { return false }, func(files []*kubeconfig.File) error {
-		p := newPlan(files, e.Env)
-		for _, name := range names {
-			if p.Contexts[name] == nil {
-				return errNoContext(name)
-			}
+func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (report Removal, err error) {
+	err = report.edit(ctx, e, func(p *plan) (err error) {
+		report.Contexts, err = p.existing(names)
+		if err != nil {
+			return err
 		}
-		report = p.remove(slices.Compact(slices.Sorted(slices.Values(names))), nil)
+		report.Clusters, report.Users, report.KeptUsers = p.remove(report.Contexts, nil)
+		report.WasCurrent = p.removesContext(p.CurrentContext)
 		return p.apply()
 	})
-	report.Result = result
 	return report, err
 }
 
-// remove plans a removal, beside the entries that are being added.
-func (p *plan) remove(names []string, adding []Entry) Removal {
-	report := Removal{Contexts: names, Clusters: []string{}, Users: []string{}, KeptUsers: []string{}}
+// existing returns the names of contexts in order, each once.
+func (p *plan) existing(names []string) ([]string, error) {
 	for _, name := range names {
-		p.add(itemEdit{itemName: itemName{contexts, name}})
+		if p.Contexts[name] == nil {
+			return nil, errNoContext(name)
+		}
 	}
-	report.WasCurrent = p.removesContext(p.CurrentContext)
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
+}
 
-	needed := map[itemName]bool{}
+// remove plans a removal, beside the entries that are being added.
+func (p *plan) remove(names []string, adding []Entry) (goneClusters, goneUsers, keptUsers []string) {
+	for _, name := range names {
+		p.set(contexts, name, nil, Entry{})
+	}
+	hasCluster, hasUser := map[string]bool{}, map[string]bool{}
+	need := func(cluster, user string) { hasCluster[cluster], hasUser[user] = true, true }
 	for _, e := range adding {
-		needed[itemName{clusters, e.Cluster}], needed[itemName{users, e.User}] = true, true
+		need(e.Cluster, e.User)
 	}
 	for _, f := range p.files {
 		for name, context := range f.Config.Contexts {
 			// A context that is hidden by one in an earlier file stays.
 			if !p.removesContext(name) || context != p.Contexts[name] {
-				needed[itemName{clusters, context.Cluster}], needed[itemName{users, context.AuthInfo}] = true, true
+				need(context.Cluster, context.AuthInfo)
 			}
 		}
 	}
+
+	goneClusters, goneUsers, keptUsers = []string{}, []string{}, []string{}
 	for _, name := range names {
-		context := p.Contexts[name]
-		cluster, user := itemName{clusters, context.Cluster}, itemName{users, context.AuthInfo}
-		if !needed[cluster] && p.Clusters[cluster.name] != nil {
-			p.add(itemEdit{itemName: cluster})
-			report.Clusters = append(report.Clusters, cluster.name)
+		cluster, user := p.Contexts[name].Cluster, p.Contexts[name].AuthInfo
+		if !hasCluster[cluster] && p.Clusters[cluster] != nil {
+			p.set(clusters, cluster, nil, Entry{})
+			goneClusters = append(goneClusters, cluster)
 		}
-		switch info := p.AuthInfos[user.name]; {
-		case needed[user] || info == nil:
+		switch info := p.AuthInfos[user]; {
+		case hasUser[user] || info == nil:
 		case holdsSecret(info):
-			report.KeptUsers = append(report.KeptUsers, user.name)
+			keptUsers = append(keptUsers, user)
 		default:
-			p.add(itemEdit{itemName: user})
-			report.Users = append(report.Users, user.name)
+			p.set(users, user, nil, Entry{})
+			goneUsers = append(goneUsers, user)
 		}
-		needed[cluster], needed[user] = true, true // report each once
+		need(cluster, user) // report each once
 	}
-	return report
+	return goneClusters, goneUsers, keptUsers
 }

@@ -15,14 +15,14 @@ import (
 
 // gone returns our contexts whose cluster is missing from a listing that covers it.
 // One that was added during the search is newer than the listing.
-func (x existing) gone(found Found) []string {
+func (p *plan) gone(found Found) []string {
 	names := []string{}
-	for cluster, refs := range x.byCluster {
-		if listed, exists := found.lists(cloudName(cluster)); !listed || exists || x.mayBeCopy(cluster, found.Entries) {
+	for cluster, refs := range p.byCluster {
+		if listed, exists := found.lists(cloudName(cluster)); !listed || exists || p.mayBeCopy(cluster, found.Entries) {
 			continue
 		}
 		for _, ref := range refs {
-			if user := x.user(ref.user); runsUs(user.Exec) && !hasOwnCredentials(user) && orZero(found.before[ref.context]).Cluster == cluster {
+			if user := p.user(ref.user); runsUs(user.Exec) && !hasOwnCredentials(user) && orZero(found.before[ref.context]).Cluster == cluster {
 				names = append(names, ref.context)
 			}
 		}
@@ -43,11 +43,11 @@ func (f Found) lists(cluster string) (listed, exists bool) {
 
 // mayBeCopy reports whether a cluster could be a second entry for a live one, such
 // as NAME-internal: it extends that one's name, and has no other CA.
-func (x existing) mayBeCopy(cluster string, live []Entry) bool {
-	ca := orZero(x.Clusters[cluster]).CertificateAuthorityData
+func (p *plan) mayBeCopy(cluster string, live []Entry) bool {
+	ca := p.cluster(cluster).CertificateAuthorityData
 	sameCA := func(endpoint cloud.Endpoint) bool { return len(ca) == 0 || bytes.Equal(ca, endpoint.CAData) }
 	return slices.ContainsFunc(live, func(e Entry) bool {
-		return strings.HasPrefix(cluster, e.Cluster) && slices.ContainsFunc(e.endpoints, sameCA)
+		return strings.HasPrefix(cluster, e.Cluster) && slices.ContainsFunc(e.endpoints(), sameCA)
 	})
 }
 
@@ -70,7 +70,7 @@ func (f Found) doubt(old Entry) error {
 
 // accountsFor reports whether the searches would have found a context that the file still chose.
 func (f Found) accountsFor(old Entry, listed bool) bool {
-	sameIdentity := func(e Entry) bool { return e.Identity() == old.Identity() }
+	sameIdentity := func(e Entry) bool { return e.identity() == old.identity() }
 	sameSource := func(e Entry) bool { return e.source() == old.source() }
 	failed := func(s cloud.Skipped) bool { return !s.Expected }
 	followsShell := func(s scope) bool { return s.cloud.Name() == old.Invocation.CloudName() && !s.has("sso-session") }
@@ -86,13 +86,12 @@ func (f Found) accountsFor(old Entry, listed bool) bool {
 	return !slices.ContainsFunc(f.scopes, followsShell) || slices.ContainsFunc(f.Entries, sameSource)
 }
 
-// source is [Entry.Identity] without the roles.
+// source is the entry's identity without the roles.
 func (e Entry) source() string {
-	roles := slices.Concat(e.Invocation.Config.Cloud().Rules().Roles...)
-	if inv, err := override(e.Invocation, Flags{Names: roles}); err == nil {
-		return describeIdentity(inv)
+	if inv, err := override(e.Invocation, Flags{}.pick(slices.Concat(rulesOf(e.Invocation).Roles...)...)); err == nil {
+		e.Invocation = inv
 	}
-	return e.Identity()
+	return e.identity()
 }
 
 // A scope is where one search of a team file has looked, and as whom.
@@ -123,7 +122,7 @@ func (f *Found) addScope(search item, found Found) {
 			explained := key == "sso-role" || len(found.Listings) == 0 ||
 				slices.ContainsFunc(found.Skipped, func(s cloud.Skipped) bool { return strings.Contains(s.What, value) })
 			if !explained {
-				f.Skipped = append(f.Skipped, cloud.Skipped{What: s.barren[key], Err: errors.New("it has no cluster"), Expected: true})
+				f.note(s.barren[key], "it has no cluster")
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -49,7 +47,8 @@ func (o originals) save(key string, old *yamledit.Node) (err error) {
 	if _, wholeExec := o[authProviderKey]; o == nil || have || (wholeExec && key != extensionsKey) {
 		return nil
 	}
-	if o[key] = ""; old != nil {
+	o[key] = ""
+	if old != nil {
 		o[key], err = old.Fragment()
 	}
 	return err
@@ -82,37 +81,21 @@ func (o originals) checkEnv(exec *clientcmdapi.ExecConfig) string {
 
 func digest(parts []string) string { return "sha256:" + token.NewKey(parts...).String()[:16] }
 
-// isCurrent reports whether user's exec entry is still as its record describes it.
-func (o originals) isCurrent(user userEntry) bool {
-	body, exec := findExtension(user.node, recordName).Get("extension"), user.info.Exec
-	return exec != nil && o.check(exec) == body.Text("check") && o.checkEnv(exec) == body.Text("checkEnv")
+// A userEdit is one user, as client-go reads it and as it is written, and the changes to it.
+type userEdit struct {
+	name string
+	info *clientcmdapi.AuthInfo
+	node *yamledit.Node // the mapping under "user"; nil if it is written elsewhere
+
+	changes  []yamledit.Change
+	diff     []Difference
+	uncached bool
 }
 
-func (e userEdit) withRecord(user userEntry, saved originals, exec *clientcmdapi.ExecConfig) (userEdit, error) {
-	if list := user.node.Get(extensionsKey); list != nil && len(list.Items()) == 0 {
-		if err := saved.save(extensionsKey, list); err != nil {
-			return userEdit{}, err
-		}
-	}
-	var original yamledit.Map
-	for _, key := range slices.Sorted(maps.Keys(saved)) {
-		original = append(original, yamledit.Field{Key: key, Value: yamledit.Text(saved[key])})
-	}
-	record := yamledit.Map{
-		text("name", recordName),
-		{Key: "extension", Value: yamledit.Map{
-			{Key: "version", Value: recordVersion},
-			text("check", saved.check(exec)),
-			text("checkEnv", saved.checkEnv(exec)),
-			{Key: "original", Value: original},
-		}},
-	}
-	if stale := findExtension(user.node, recordName); stale != nil {
-		e.changes = append(e.changes, stale.Replace(yamledit.Field{Value: record}))
-	} else {
-		e.changes = append(e.changes, user.node.Append(extensionsKey, record)...)
-	}
-	return e, nil
+// change plans the changes that give a field another value.
+func (u *userEdit) change(field string, before, after yamledit.Value, changes ...yamledit.Change) {
+	u.diff = append(u.diff, Difference{field, show(field, before), show(field, after)})
+	u.changes = append(u.changes, changes...)
 }
 
 func findExtension(owner *yamledit.Node, name string) *yamledit.Node {
@@ -124,10 +107,15 @@ func findExtension(owner *yamledit.Node, name string) *yamledit.Node {
 	return nil
 }
 
+func hasRecord(user *clientcmdapi.AuthInfo) bool {
+	_, ok := user.Extensions[recordName]
+	return ok
+}
+
 var errDamagedRecord = errors.New("its record of the conversion is damaged")
 
-func readRecord(user userEntry) (originals, error) {
-	body := findExtension(user.node, recordName).Get("extension")
+func (u *userEdit) readRecord() (originals, error) {
+	body := findExtension(u.node, recordName).Get("extension")
 	if version, ok := body.Get("version").Value().(yamledit.Number); ok && version != recordVersion {
 		return nil, fmt.Errorf("its record of the conversion has version %s, which needs a newer kube-cloud-auth", version)
 	}
@@ -146,22 +134,70 @@ func readRecord(user userEntry) (originals, error) {
 	return saved, nil
 }
 
+// isCurrent reports whether the exec entry is still as its record describes it.
+func (u *userEdit) isCurrent(saved originals) bool {
+	body, exec := findExtension(u.node, recordName).Get("extension"), u.info.Exec
+	return saved != nil && exec != nil && saved.check(exec) == body.Text("check") && saved.checkEnv(exec) == body.Text("checkEnv")
+}
+
+// originals returns those that an edit adds to, or nil if it must leave the record as it is.
+// Ours says that the user runs this plugin, and keepsEdits that its settings stay.
+func (u *userEdit) originals(ours, keepsEdits bool) originals {
+	earlier, _ := u.readRecord()
+	switch {
+	case u.isCurrent(earlier):
+		return earlier
+	case !ours || !hasRecord(u.info):
+		return originals{}
+	case keepsEdits:
+		return nil // a new record would let a revert lose the user's edits
+	}
+	return earlier // it has the entry from before this plugin
+}
+
+func (u *userEdit) writeRecord(saved originals, exec *clientcmdapi.ExecConfig) error {
+	if list := u.node.Get(extensionsKey); list != nil && len(list.Items()) == 0 {
+		if err := saved.save(extensionsKey, list); err != nil {
+			return err
+		}
+	}
+	var original yamledit.Map
+	for _, key := range slices.Sorted(maps.Keys(saved)) {
+		original = append(original, yamledit.Field{Key: key, Value: yamledit.Text(saved[key])})
+	}
+	record := yamledit.Map{
+		text("name", recordName),
+		{Key: "extension", Value: yamledit.Map{
+			{Key: "version", Value: recordVersion},
+			text("check", saved.check(exec)),
+			text("checkEnv", saved.checkEnv(exec)),
+			{Key: "original", Value: original},
+		}},
+	}
+	if stale := findExtension(u.node, recordName); stale != nil {
+		u.changes = append(u.changes, stale.Replace(yamledit.Field{Value: record}))
+	} else {
+		u.changes = append(u.changes, u.node.Append(extensionsKey, record)...)
+	}
+	return nil
+}
+
 // rewriteExec writes those fields of exec, and any that it has to repair. The rest
 // stay as they are written. It adds the old text to saved, which is nil to keep
 // the record as it is.
-func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.Map, saved originals) (userEdit, error) {
-	if fields = append(fields, repairExec(&exec)...); len(fields) == 0 {
-		return userEdit{}, nil
+func (u *userEdit) rewriteExec(exec *clientcmdapi.ExecConfig, fields yamledit.Map, saved originals) error {
+	fields = append(fields, repairExec(exec)...)
+	if len(fields) == 0 {
+		return nil
 	}
-	if err := validateExec(user.name, &exec); err != nil {
-		return userEdit{}, err
+	if err := validateExec(u.name, exec); err != nil {
+		return err
 	}
-	node := user.node.Get("exec")
+	node := u.node.Get("exec")
 	if node == nil {
-		return userEdit{}, errAliased
+		return errAliased
 	}
 
-	var edit userEdit
 	for _, field := range fields {
 		old := node.Get(field.Key)
 		changes := node.Merge(yamledit.Map{field})
@@ -169,36 +205,32 @@ func rewriteExec(user userEntry, exec clientcmdapi.ExecConfig, fields yamledit.M
 			continue
 		}
 		if err := saved.save(execPrefix+field.Key, old); err != nil {
-			return userEdit{}, err
+			return err
 		}
-		edit.add(differ(execPrefix+field.Key, old.Value(), field.Value), changes...)
+		u.change(execPrefix+field.Key, old.Value(), field.Value, changes...)
 	}
-	if saved == nil || len(edit.changes) == 0 {
-		return edit, nil
+	if saved == nil || len(u.changes) == 0 {
+		return nil
 	}
-	return edit.withRecord(user, saved, &exec)
+	return u.writeRecord(saved, exec)
 }
 
-func replaceAuthProvider(user userEntry, exec *clientcmdapi.ExecConfig) (userEdit, error) {
-	old := user.node.Get(authProviderKey)
+func (u *userEdit) replaceAuthProvider(exec *clientcmdapi.ExecConfig) error {
+	old := u.node.Get(authProviderKey)
 	if old == nil {
-		return userEdit{}, errAliased
+		return errAliased
 	}
-	if user.node.Get("exec") != nil {
-		return userEdit{}, errors.New("it has an empty exec beside its auth-provider; remove that first")
+	if u.node.Get("exec") != nil {
+		return errors.New("it has an empty exec beside its auth-provider; remove that first")
 	}
 	saved := originals{}
 	if err := saved.save(authProviderKey, old); err != nil {
-		return userEdit{}, err
+		return err
 	}
-	var edit userEdit
-	edit.add(differ(authProviderKey, old.Value(), nil))
-	edit.add(differ("exec", nil, execFields(exec)), old.Replace(yamledit.Field{Key: "exec", Value: execFields(exec)}))
-	return edit.withRecord(user, saved, exec)
-}
-
-func (e *userEdit) add(diff Difference, changes ...yamledit.Change) {
-	e.diff, e.changes = append(e.diff, diff), append(e.changes, changes...)
+	field := optional("exec", execFields(exec))
+	u.change(authProviderKey, old.Value(), nil)
+	u.change("exec", nil, field.Value, old.Replace(field))
+	return u.writeRecord(saved, exec)
 }
 
 // needsRecord reports whether add has to keep a user's old text for a revert.
@@ -206,139 +238,70 @@ func needsRecord(user *clientcmdapi.AuthInfo) bool {
 	if user.Exec == nil {
 		return user.AuthProvider != nil
 	}
-	_, converted := user.Extensions[recordName]
-	return user.AuthProvider == nil && (converted || !runsUs(user.Exec))
+	return user.AuthProvider == nil && (hasRecord(user) || !runsUs(user.Exec))
 }
 
 // replacePlugin is add's change to a user that [needsRecord].
-func replacePlugin(user userEntry, edit itemEdit) (userEdit, error) {
-	old, exec, fields := user.info.Exec, edit.exec, edit.fields
+func (u *userEdit) replacePlugin(e Entry) error {
+	old, exec := u.info.Exec, e.written
 	if old == nil {
-		return replaceAuthProvider(user, exec)
+		return u.replaceAuthProvider(exec)
 	}
-	saved := originals{}
-	if _, converted := user.info.Extensions[recordName]; converted {
-		switch earlier, err := readRecord(user); {
-		case edit.merged && runsUs(old) && !earlier.isCurrent(user):
-			saved = nil // a new record would let a revert lose the user's edits
-		case err != nil || runsUs(old) || earlier.isCurrent(user):
-			saved = earlier // it has the entry from before this plugin
-		}
-	}
-	// An env that is emptied keeps its place, so that a revert gives the same bytes.
-	if i := slices.IndexFunc(fields, func(f yamledit.Field) bool { return f.Key == "env" }); i >= 0 && len(exec.Env) == 0 {
-		if fields = slices.Delete(slices.Clone(fields), i, i+1); len(old.Env) > 0 {
+	fields := execFields(exec)
+	if len(exec.Env) == 0 {
+		// An env that is emptied keeps its place, so that a revert gives the same bytes.
+		fields = slices.DeleteFunc(fields, func(f yamledit.Field) bool { return f.Key == "env" })
+		if len(old.Env) > 0 {
 			fields = append(fields, yamledit.Field{Key: "env", Value: yamledit.List{}})
 		}
 	}
-	return rewriteExec(user, *exec, fields, saved)
+	return u.rewriteExec(exec, fields, u.originals(runsUs(old), e.old != nil))
 }
 
-// Revert undoes [Convert], or an edit of another plugin's user, and keeps every edit
-// that was made by hand since. Unless restoreIdentity is set, it leaves alone a user
-// whose contexts would sign in differently.
-func Revert(ctx context.Context, e kubeconfig.Editor, only []string, restoreIdentity bool) (Conversion, error) {
-	trial, changes := e, map[string]IdentityChange{}
-	if trial.DryRun = true; !restoreIdentity {
-		report, err := editUsers(ctx, trial, only, true, revertUser, nil)
-		if err != nil {
-			return report, err
-		}
-		for _, change := range report.IdentityChanges {
-			changes[change.user] = change
-		}
+func (u *userEdit) revert() error {
+	if !hasRecord(u.info) {
+		return nil
 	}
-	return editUsers(ctx, e, only, restoreIdentity, func(user userEntry) (userEdit, error) {
-		if change, ok := changes[user.name]; ok {
-			return userEdit{}, token.ErrConfig.Errorf("the context %q would sign in with %s, in place of %s", change.Context, change.After, change.Before).
-				WithRemedy("if you want that, add --restore-identity")
-		}
-		return revertUser(user)
-	}, removeUnusedTunnels)
-}
-
-// removeUnusedTunnels removes the proxy-url of a cluster whose tunnel no user will
-// start once the report's users are reverted.
-func removeUnusedTunnels(files []*kubeconfig.File, report Conversion) error {
-	p, reverted := newPlan(files, nil), map[string]bool{}
-	for _, user := range report.Changed {
-		// An entry that was ours before keeps its flags.
-		reverted[user.User] = user.File == p.user(user.User).LocationOfOrigin &&
-			slices.ContainsFunc(user.Diff, func(d Difference) bool { return d.Field == execPrefix+"command" || d.Field == authProviderKey })
+	record, exec := findExtension(u.node, recordName), u.node.Get("exec")
+	if record == nil || u.info.Exec != nil && exec == nil {
+		return errAliased
 	}
-	for _, cluster := range slices.Sorted(maps.Keys(p.byCluster)) {
-		if p.isTunnelled(cluster) && !slices.ContainsFunc(p.byCluster[cluster], func(ref contextRef) bool { return ref.isTunnelled() && !reverted[ref.user] }) {
-			p.add(itemEdit{itemName: itemName{clusters, cluster}, fields: yamledit.Map{{Key: "proxy-url"}}})
-		}
-	}
-	return p.apply()
-}
-
-func revertUser(user userEntry) (userEdit, error) {
-	if _, converted := user.info.Extensions[recordName]; !converted {
-		return userEdit{}, nil
-	}
-	record := findExtension(user.node, recordName)
-	if record == nil || (user.info.Exec != nil && user.node.Get("exec") == nil) {
-		return userEdit{}, errAliased
-	}
-	saved, err := readRecord(user)
+	saved, err := u.readRecord()
 	if err != nil {
-		return userEdit{}, err
+		return err
 	}
-	if !saved.isCurrent(user) {
-		return userEdit{}, token.ErrConfig.Errorf("its exec entry was edited after the conversion, and a revert would lose that").
+	if !u.isCurrent(saved) {
+		return token.ErrConfig.Errorf("its exec entry was edited after the conversion, and a revert would lose that").
 			WithRemedy("undo that edit, or restore the entry by hand from its extension %s", recordName)
 	}
 
-	var edit userEdit
-	for _, key := range slices.Sorted(maps.Keys(saved)) {
-		switch field, inExec := strings.CutPrefix(key, execPrefix); {
+	list := u.node.Get(extensionsKey)
+	removal := list.Remove()
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		fragment := saved[name]
+		key, inExec := strings.CutPrefix(name, execPrefix)
+		field, err := yamledit.ParseFragment(fragment)
+		switch now := exec.Get(key); {
+		case inExec && fragment == "":
+			if now != nil {
+				u.change(name, now.Value(), nil, now.Remove())
+			}
+		case err != nil || field.Key != key:
+			return errDamagedRecord
 		case inExec:
-			err = edit.restore(user.node.Get("exec"), field, key, saved[key])
+			u.change(name, now.Value(), field.Value, exec.Restore(key, field, fragment))
 		case key == authProviderKey:
-			edit.add(differ("exec", execFields(user.info.Exec), nil))
-			err = edit.restore(user.node, "exec", key, saved[key])
-		case key != extensionsKey:
-			err = errDamagedRecord
-		}
-		if err != nil {
-			return userEdit{}, err
+			u.change("exec", execFields(u.info.Exec), nil)
+			u.change(key, nil, field.Value, u.node.Restore("exec", field, fragment))
+		case key == extensionsKey:
+			removal = u.node.Restore(key, field, fragment)
+		default:
+			return errDamagedRecord
 		}
 	}
-	removal, err := removeRecord(user, record, saved[extensionsKey])
-	edit.changes = append(edit.changes, removal)
-	return edit, err
-}
-
-// restore puts the fragment that was saved as name in the place of key.
-func (e *userEdit) restore(in *yamledit.Node, key, name, fragment string) error {
-	now := in.Get(key)
-	if fragment == "" {
-		if now != nil {
-			e.add(differ(name, now.Value(), nil), now.Remove())
-		}
-		return nil
+	if len(list.Items()) > 1 {
+		removal = record.Remove()
 	}
-	field, err := yamledit.ParseFragment(fragment)
-	if err != nil || field.Key != strings.TrimPrefix(name, execPrefix) {
-		return errDamagedRecord
-	}
-	e.add(differ(name, in.Get(field.Key).Value(), field.Value), in.Restore(key, field, fragment))
+	u.changes = append(u.changes, removal)
 	return nil
-}
-
-func removeRecord(user userEntry, record *yamledit.Node, emptyList string) (yamledit.Change, error) {
-	list := user.node.Get(extensionsKey)
-	switch {
-	case len(list.Items()) > 1:
-		return record.Remove(), nil
-	case emptyList == "":
-		return list.Remove(), nil
-	}
-	field, err := yamledit.ParseFragment(emptyList)
-	if err != nil || field.Key != extensionsKey {
-		return yamledit.Change{}, errDamagedRecord
-	}
-	return user.node.Restore(extensionsKey, field, emptyList), nil
 }

@@ -88,9 +88,10 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 	}
 	for _, provider := range entry.Clouds() {
 		searches, err := t.items(top[provider.Name()], provider)
-		if t.searches = append(t.searches, searches...); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		t.searches = append(t.searches, searches...)
 	}
 	t.rules, err = t.items(top["clusters"], nil)
 	t.rules = append(t.rules, item{})
@@ -167,7 +168,7 @@ func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ 
 				it.match[key] = patterns
 			}
 		}
-		if !slices.ContainsFunc(providers, func(c cloud.Cloud) bool { _, err = it.query(c, item{}); return err == nil }) {
+		if !slices.ContainsFunc(providers, func(c cloud.Cloud) bool { _, err = it.query(Query{}, c, item{}); return err == nil }) {
 			return nil, err
 		}
 		items = append(items, it)
@@ -176,12 +177,13 @@ func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ 
 }
 
 // query gives the keys of a search and of a rule to the flags of "add --all".
-func (it item) query(provider cloud.Cloud, rule item) (Query, error) {
+func (it item) query(q Query, provider cloud.Cloud, rule item) (Query, error) {
 	fs, login := execentry.NewFlagSet(), execentry.NewFlagSet()
-	q := Query{All: true, Cloud: provider, Finder: provider.BindFinder(fs)}
+	q.All = true
+	q.Cloud, q.Finder = provider, provider.BindFinder(fs)
 	fs.Var(&q.Exclude, "exclude", "")
 	fs.StringVar(&q.Alias, "alias", "", "")
-	flags := &q.Invocation.Common.Tunnel
+	flags := &q.Settings.Tunnel
 	flags.Bind(fs)
 	provider.BindLogin(login, true)
 	fs.AddFlagSet(login)
@@ -209,9 +211,10 @@ func (it item) query(provider cloud.Cloud, rule item) (Query, error) {
 	case tunnel.IsSSM(flags.Bastion) && !provider.Rules().SSM:
 		return q, errAt(where, "an ssm:// bastion is not for %s clusters", provider.Name())
 	}
-	q.Typed = Typed(fs, slices.Concat(provider.Rules().Identity(), tunnelFlags()))
-	sample := Entry{Invocation: q.Invocation, Server: "https://cluster", ProxyURL: "http://127.0.0.1:1024"}
-	if err := cmp.Or(q.validate(), tunnel.Validate(tunnel.Options(sample.tunnel()))); err != nil {
+	q.Typed = Typed(fs, slices.Concat(provider.Rules().Identity(), TunnelFlags()))
+	sample := *flags
+	sample.Server, sample.ProxyURL = "https://cluster", "http://127.0.0.1:1024"
+	if err := cmp.Or(q.validate(), tunnel.Validate(sample)); err != nil {
 		return q, fmt.Errorf("%s: %w", where, err)
 	}
 	return q, nil
@@ -219,8 +222,8 @@ func (it item) query(provider cloud.Cloud, rule item) (Query, error) {
 
 // ruleFor returns the index of the first rule that matches.
 func (t *TeamFile) ruleFor(e Entry) int {
-	names := map[string][]string{"name": {e.alias.Name}, "region": {e.alias.Region}}
-	names[e.Invocation.Config.Cloud().Rules().Owner] = []string{e.alias.Account, e.alias.AccountName}
+	names := map[string][]string{"name": {e.found.Alias.Name}, "region": {e.found.Alias.Region}}
+	names[rulesOf(e.Invocation).Owner] = []string{e.found.Alias.Account, e.found.Alias.AccountName}
 	return slices.IndexFunc(t.rules, func(rule item) bool {
 		return !slices.ContainsFunc(matchKeys, func(key string) bool { return rule.match[key] != nil && !rule.match[key].Match(names[key]...) })
 	})

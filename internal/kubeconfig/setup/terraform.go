@@ -46,18 +46,17 @@ func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (stri
 // shared returns the entry with only the identity that was typed, since a block is
 // committed, and runs for colleagues and in CI.
 func (e Entry) shared() (cloud.Invocation, error) {
-	rules := e.Invocation.Config.Cloud().Rules()
-	var unset Flags
+	rules := rulesOf(e.Invocation)
+	flags := Flags{}
 	for _, group := range slices.Concat(rules.Sources, rules.Roles) {
-		if !e.typed.hasAny(group[0]) {
-			unset.Names = append(unset.Names, group[0])
+		if !e.typed.has(group[0]) {
+			flags[group[0]] = nil
 		}
 	}
-	if !e.typed.hasAny(slices.Concat(rules.Sources...)...) {
-		unset.Args = rules.SharedSource
+	if !e.typed.has(slices.Concat(rules.Sources...)...) {
+		flags = flags.with(flagsOf(rules.SharedSource))
 	}
-	e.Invocation.Env = nil
-	return override(e.Invocation, unset)
+	return override(e.Invocation, flags)
 }
 
 // An attribute is a name and its expression.
@@ -68,53 +67,44 @@ func (e Entry) providerBlock(opts TerraformOptions) string {
 	if opts.Aliased {
 		alias = []attribute{{"alias", hclString(hclIdentifier(e.Context))}}
 	}
-	cluster, exec := e.clusterAttributes(), e.execAttributes(opts.UseProvider)
-	if opts.Helm {
-		return "provider \"helm\" {\n" + hclBody(alias, "  ") + "  kubernetes = {\n" + hclBody(cluster, "    ") +
-			"\n    exec = {\n" + hclBody(exec, "      ") + "    }\n  }\n}\n"
+	cluster := []attribute{
+		{"host", hclString(e.Server)},
+		{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`},
+		{"tls_server_name", hclString(e.TLSServerName)},
+		{"proxy_url", hclString(e.ProxyURL)},
 	}
-	return "provider \"kubernetes\" {\n" + hclBody(append(alias, cluster...), "  ") + "\n  exec {\n" + hclBody(exec, "    ") + "  }\n}\n"
-}
+	cluster = slices.DeleteFunc(cluster, func(a attribute) bool { return a.value == `""` || a.value == `base64decode("")` })
 
-func (e Entry) clusterAttributes() []attribute {
-	provider := []attribute{{"host", hclString(e.Server)}}
-	if len(e.CAData) > 0 {
-		provider = append(provider, attribute{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`})
-	}
-	if e.TLSServerName != "" {
-		provider = append(provider, attribute{"tls_server_name", hclString(e.TLSServerName)})
-	}
-	if e.ProxyURL != "" {
-		provider = append(provider, attribute{"proxy_url", hclString(e.ProxyURL)})
-	}
-	return provider
-}
-
-func (e Entry) execAttributes(useProvider bool) []attribute {
 	command := hclString(e.Command)
-	if useProvider {
+	if opts.UseProvider {
 		command = "provider::kubecloudauth::command()"
 	}
 	var args []string
 	for _, arg := range e.Args() {
 		args = append(args, hclString(arg))
 	}
-	return []attribute{
+	exec := []attribute{
 		{"api_version", hclString(execcred.V1beta1)},
 		{"command", command},
 		{"args", "[" + strings.Join(args, ", ") + "]"},
 	}
+
+	if opts.Helm {
+		return fmt.Sprintf("provider \"helm\" {\n%s  kubernetes = {\n%s\n    exec = {\n%s    }\n  }\n}\n",
+			hclBody(alias, 2), hclBody(cluster, 4), hclBody(exec, 6))
+	}
+	return fmt.Sprintf("provider \"kubernetes\" {\n%s\n  exec {\n%s  }\n}\n", hclBody(append(alias, cluster...), 2), hclBody(exec, 4))
 }
 
 // hclBody aligns the attributes as `terraform fmt` does.
-func hclBody(attributes []attribute, indent string) string {
+func hclBody(attributes []attribute, indent int) string {
 	width := 0
 	for _, a := range attributes {
 		width = max(width, len(a.name))
 	}
 	var body strings.Builder
 	for _, a := range attributes {
-		fmt.Fprintf(&body, "%s%-*s = %s\n", indent, width, a.name, a.value)
+		fmt.Fprintf(&body, "%*s%-*s = %s\n", indent, "", width, a.name, a.value)
 	}
 	return body.String()
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,7 +22,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -123,7 +121,7 @@ func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, arg
 			return err
 		}
 		a.nameClusters(tunnels)
-		return cmp.Or(a.printTunnels(tunnels, *format == "json"), err)
+		return cmp.Or(writeReport(a.stdout, *format, map[string][]tunnel.Info{"tunnels": tunnels}, tunnelTable(tunnels)), err)
 	}
 	return cmd
 }
@@ -143,23 +141,18 @@ func (a *app) nameClusters(tunnels []tunnel.Info) {
 	}
 }
 
-func (a *app) printTunnels(tunnels []tunnel.Info, asJSON bool) error {
-	if asJSON {
-		return writeJSON(a.stdout, map[string][]tunnel.Info{"tunnels": tunnels})
-	}
+func tunnelTable(tunnels []tunnel.Info) string {
 	if len(tunnels) == 0 {
-		_, err := fmt.Fprintln(a.stdout, "No tunnel is running.")
-		return err
+		return "No tunnel is running.\n"
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PORT\tSTATE\tCLUSTER\tSERVER\tBASTION\tSTREAMS\tPID\tAGE")
+	rows := [][]string{{"PORT", "STATE", "CLUSTER", "SERVER", "BASTION", "STREAMS", "PID", "AGE"}}
 	for _, t := range tunnels {
-		if t.Started.IsZero() {
-			fmt.Fprintf(table, "%d\t%s\t-\t-\t-\t-\t-\t-\n", t.Port, t.State)
-			continue
+		details := slices.Repeat([]string{"-"}, 6)
+		if !t.Started.IsZero() {
+			age := time.Since(t.Started).Round(time.Second)
+			details = []string{cmp.Or(t.Cluster, "-"), t.Server, t.Bastion, fmt.Sprint(t.Streams), fmt.Sprint(t.PID), age.String()}
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%d\t%s\n",
-			t.Port, t.State, cmp.Or(oneline.Of(t.Cluster), "-"), t.Server, t.Bastion, t.Streams, t.PID, time.Since(t.Started).Round(time.Second))
+		rows = append(rows, append([]string{fmt.Sprint(t.Port), t.State}, details...))
 	}
-	return table.Flush()
+	return table(rows)
 }

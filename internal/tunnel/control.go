@@ -49,7 +49,7 @@ const (
 
 // Errors of a control request. All but the first complete "PORT is held by".
 var (
-	errNoListener   = errors.New("nothing listens there")
+	errNoTunnel     = errors.New("no tunnel listens there") // so a new one should be started
 	errClosed       = errors.New("a program that hangs up")
 	errNoAnswer     = errors.New("a program that does not answer")
 	errOtherProgram = errors.New("another program")
@@ -157,7 +157,7 @@ func (c controlClient) send(ctx context.Context, q query) (_ reply, err error) {
 
 	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", c.addr)
 	if err != nil {
-		return reply{}, errNoListener
+		return reply{}, errNoTunnel
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()

@@ -45,9 +45,6 @@ const (
 	retryDelay  = 25 * time.Millisecond
 )
 
-// errRetry means that the tunnel has exited, and a new one should be started.
-var errRetry = errors.New("the tunnel exited")
-
 // A Config describes the tunnel that a client needs.
 type Config struct {
 	// Flags has Server and ProxyURL filled in, if need be from the cluster info.
@@ -86,7 +83,7 @@ func Ensure(ctx context.Context, req Config) error {
 	defer wait.Announce(ctx, c.Logger, "the tunnel through "+c.settings.Bastion)()
 	for attempt := 1; ; attempt++ {
 		err := c.ensureOnce(ctx)
-		if !errors.Is(err, errRetry) && !errors.Is(err, errClosed) || attempt == maxAttempts {
+		if !errors.Is(err, errNoTunnel) && !errors.Is(err, errClosed) || attempt == maxAttempts {
 			return c.explain(err)
 		}
 		time.Sleep(retryDelay)
@@ -96,11 +93,10 @@ func Ensure(ctx context.Context, req Config) error {
 // A client is the plugin's side of one tunnel.
 type client struct {
 	Config
+	controlClient
 	settings settings
 	digest   string // of those settings, or of a running tunnel's equivalent ones
 	dir      stateDir
-	control  controlClient
-	replaced bool // it has already replaced a failed tunnel
 }
 
 func newClient(ctx context.Context, req Config) (*client, error) {
@@ -110,19 +106,19 @@ func newClient(ctx context.Context, req Config) (*client, error) {
 	}
 	req.Logger = cmp.Or(req.Logger, slog.New(slog.DiscardHandler))
 	dir, key, err := openStateDir(ctx, req)
-	return &client{Config: req, settings: s, digest: s.digest(), dir: dir, control: controlClient{addr: s.proxy, key: key}}, err
+	return &client{Config: req, settings: s, digest: s.digest(), dir: dir, controlClient: controlClient{s.proxy, key}}, err
 }
 
 func (c *client) ensureOnce(ctx context.Context) error {
 	status, err := c.status(ctx)
-	if errors.Is(err, errNoListener) {
+	if errors.Is(err, errNoTunnel) {
 		status, err = c.startLocked(ctx)
 	}
 	switch {
 	case err != nil:
 		return err
 	case status.Closing:
-		return errRetry
+		return errNoTunnel
 	case status.Protocol != protocol:
 		return c.replace(ctx, status, "from another version of "+program)
 	case status.Settings != c.digest:
@@ -130,12 +126,12 @@ func (c *client) ensureOnce(ctx context.Context) error {
 	case !status.Ready:
 		return c.check(ctx, status)
 	}
-	c.Logger.DebugContext(ctx, "the tunnel is up", "proxy", c.control.addr, "pid", status.PID)
+	c.Logger.DebugContext(ctx, "the tunnel is up", "proxy", c.addr, "pid", status.PID)
 	return nil
 }
 
 func (c *client) status(ctx context.Context) (reply, error) {
-	return c.control.send(ctx, query{Op: opStatus, Settings: c.digest, Idle: c.settings.IdleTimeout})
+	return c.send(ctx, query{Op: opStatus, Settings: c.digest, Idle: c.settings.IdleTimeout})
 }
 
 // startLocked starts a tunnel unless another process has. The lock only saves
@@ -145,20 +141,17 @@ func (c *client) startLocked(ctx context.Context) (reply, error) {
 	deadline, _ := ctx.Deadline()
 	lockCtx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	if unlock, err := safefile.Lock(lockCtx, c.dir.path(listenAddr(c.control.addr)+".lock")); err == nil {
+	if unlock, err := safefile.Lock(lockCtx, c.dir.path(listenAddr(c.addr)+".lock")); err == nil {
 		defer unlock()
 	}
-	if status, err := c.status(ctx); !errors.Is(err, errNoListener) {
+	if status, err := c.status(ctx); !errors.Is(err, errNoTunnel) {
 		return status, err
 	}
 
 	startErr := c.start(ctx)
-	if startErr != nil && ctx.Err() != nil {
+	status, err := c.status(ctx) // even after a failure, since another may have taken the port
+	if startErr != nil && (errors.Is(err, errNoTunnel) || ctx.Err() != nil) {
 		return reply{}, startErr
-	}
-	status, err := c.status(ctx)
-	if errors.Is(err, errNoListener) {
-		err = cmp.Or(startErr, errRetry)
 	}
 	return status, err
 }
@@ -168,22 +161,19 @@ func (c *client) check(ctx context.Context, status reply) error {
 	// The tunnel times out first, since its error says what it was waiting for.
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	result, err := c.control.send(ctx, query{Op: opCheck, Instance: status.Instance, Wait: left - min(left/5, time.Second)})
+	result, err := c.send(ctx, query{Op: opCheck, Instance: status.Instance, Wait: left - min(left/5, time.Second)})
 	switch {
-	case errors.Is(err, errNoListener):
-		return errRetry
 	case err != nil:
 		return err
 	case result.Instance != status.Instance, result.Failure == nil && result.Closing:
-		return errRetry
+		return errNoTunnel
 	case result.Failure == nil:
-		c.Logger.DebugContext(ctx, "the tunnel reached "+status.Target, "proxy", c.control.addr, "pid", status.PID)
+		c.Logger.DebugContext(ctx, "the tunnel reached "+status.Target, "proxy", c.addr, "pid", status.PID)
 		return nil
-	case result.Worked && result.Closing && !c.replaced && time.Until(deadline) > left/2:
+	case result.Worked && result.Closing && time.Until(deadline) > left/2:
 		// Its agent socket, SSH config or cloud session may just be out of date.
 		c.Logger.DebugContext(ctx, "replacing a tunnel that no longer works", "error", result.Failure.Cause)
-		c.replaced = true
-		return errRetry
+		return errNoTunnel
 	}
 	return result.Failure.err()
 }
@@ -193,10 +183,10 @@ func (c *client) explain(err error) error {
 	if _, explained := errors.AsType[*token.Error](err); explained || err == nil {
 		return err
 	}
-	held := token.ErrTunnel.Errorf("%s is held by %w", c.control.addr, err)
+	held := token.ErrTunnel.Errorf("%s is held by %w", c.addr, err)
 	switch {
-	case errors.Is(err, errRetry):
-		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.control.addr).
+	case errors.Is(err, errNoTunnel):
+		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
 	case errors.Is(err, errOtherUser):
 		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", program)
@@ -225,18 +215,15 @@ func (c *client) shareOrReplace(ctx context.Context, status reply) error {
 func (c *client) replace(ctx context.Context, status reply, which string) error {
 	if status.Streams == 0 {
 		c.Logger.DebugContext(ctx, "replacing an unused tunnel "+which, "pid", status.PID)
-		result, err := c.control.send(ctx, query{Op: opStop, Instance: status.Instance, IfUnused: true})
+		result, err := c.send(ctx, query{Op: opStop, Instance: status.Instance, IfUnused: true})
 		if !errors.Is(err, errNoAnswer) && (err != nil || result.Closing || result.Instance != status.Instance) {
-			return errRetry
+			return errNoTunnel
 		}
 	}
-	_, port, _ := net.SplitHostPort(c.control.addr)
-	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.control.addr, which).
+	_, port, _ := net.SplitHostPort(c.addr)
+	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.addr, which).
 		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", program, port)
 }
-
-// ServeCommand is the hidden subcommand of "tunnel" that must call [Serve].
-const ServeCommand = "serve"
 
 // A spec is what the plugin sends to a new tunnel process, on its standard input,
 // so it may hold secrets. The process prints a [failure], or null once it listens.
@@ -256,7 +243,7 @@ type spec struct {
 // resolve describes the tunnel that c would start. It contacts no server.
 func (c *client) resolve(ctx context.Context) (s spec, err error) {
 	s = spec{
-		Listen: listenAddr(c.control.addr), Target: c.settings.target, Cluster: c.Cluster, Bastion: c.Flags.Bastion,
+		Listen: listenAddr(c.addr), Target: c.settings.target, Cluster: c.Cluster, Bastion: c.Flags.Bastion,
 		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.Flags.IdleTimeout, defaultIdleTimeout),
 	}
 	if IsSSM(s.Bastion) {

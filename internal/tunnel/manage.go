@@ -34,9 +34,9 @@ type Info struct {
 	// Manager or a ProxyCommand may.
 	PlainSSH bool `json:"-"`
 
-	control controlClient
-	status  reply
-	err     error // of the last request
+	controlClient
+	status reply
+	err    error // of the last request
 }
 
 // List returns this user's tunnels, by port. The cache directory may be "".
@@ -50,13 +50,13 @@ func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) (s
 	stopped = []Info{}
 	for _, t := range find(ctx, cacheDir, env, port) {
 		if t.err == nil {
-			_, t.err = t.control.send(ctx, query{Op: opStop, Instance: t.status.Instance})
+			_, t.err = t.send(ctx, query{Op: opStop, Instance: t.status.Instance})
 		}
 		if !errors.Is(t.err, errNoAnswer) { // with any other error, it exited by itself first
 			t.State = "stopped"
 			stopped = append(stopped, t)
 		} else if err == nil {
-			err = token.ErrTunnel.Errorf("%s is held by %w, and was left alone", t.control.addr, t.err).
+			err = token.ErrTunnel.Errorf("%s is held by %w, and was left alone", t.addr, t.err).
 				WithRemedy("find the process that listens there, and end it if it is a frozen tunnel")
 		}
 	}
@@ -80,7 +80,7 @@ func find(ctx context.Context, cacheDir string, env environ.Env, port uint16) []
 			addrs = append(addrs, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port))
 		}
 		for _, addr := range addrs {
-			seen := slices.ContainsFunc(all, func(t Info) bool { return t.control.addr == addr.String() })
+			seen := slices.ContainsFunc(all, func(t Info) bool { return t.addr == addr.String() })
 			if seen || port != 0 && addr.Port() != port {
 				continue
 			}
@@ -96,8 +96,8 @@ func find(ctx context.Context, cacheDir string, env environ.Env, port uint16) []
 }
 
 func describe(ctx context.Context, addr netip.AddrPort, key []byte) Info {
-	t := Info{Port: addr.Port(), ProxyURL: "http://" + addr.String(), State: "not answering", control: controlClient{addr.String(), key}}
-	t.status, t.err = t.control.send(ctx, query{Op: opStatus})
+	t := Info{Port: addr.Port(), ProxyURL: "http://" + addr.String(), State: "not answering", controlClient: controlClient{addr.String(), key}}
+	t.status, t.err = t.send(ctx, query{Op: opStatus})
 	if s := t.status; t.err == nil {
 		t.Cluster, t.Server, t.Bastion, t.PlainSSH = s.Cluster, "https://"+s.Target, s.Bastion, s.PlainSSH
 		t.State, t.Streams, t.PID, t.Started = "disconnected", s.Streams, s.PID, time.Unix(s.Started, 0)
@@ -127,7 +127,7 @@ func ChooseProxyURL(ctx context.Context, req Config, taken []string) (string, er
 		return "", err
 	}
 	own := func(addr string) bool { // this talks only to ports where this user has started a tunnel
-		return slices.ContainsFunc(List(ctx, req.Dir, req.Env), func(t Info) bool { return t.control.addr == addr && t.status.Settings == s.digest() })
+		return slices.ContainsFunc(List(ctx, req.Dir, req.Env), func(t Info) bool { return t.addr == addr && t.status.Settings == s.digest() })
 	}
 	seed := token.NewKey("port", s.target)
 	start := int(binary.BigEndian.Uint32(seed[:]) % portCount)

@@ -22,6 +22,9 @@ import (
 )
 
 const (
+	// ServeCommand is the hidden subcommand of "tunnel" that must call [Serve].
+	ServeCommand = "serve"
+
 	maxSpec    = 1 << 20
 	normalHeap = 32 << 20
 

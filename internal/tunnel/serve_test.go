@@ -91,7 +91,7 @@ func TestExitsWhenIdleButNotWithAnOpenStream(t *testing.T) {
 	const idle = 50 * time.Millisecond
 	r := newTestEnv(t)
 	r.serve(t, idle, func() { r.server.count(&r.server.checks, 1) }) // until the stream is open
-	stream, err := sshtest.Connect(t, r.control.addr, target)
+	stream, err := sshtest.Connect(t, r.addr, target)
 	check.NoError(t, err)
 	r.server.count(&r.server.checks, -1)
 
@@ -114,26 +114,26 @@ func TestOnlyASignedStopForThisInstanceIsAccepted(t *testing.T) {
 	r := startTunnel(t)
 	stop := query{Op: opStop, Instance: r.server.instance}
 
-	if _, err := (controlClient{addr: r.control.addr, key: make([]byte, keySize)}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
+	if _, err := (controlClient{addr: r.addr, key: make([]byte, keySize)}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("with another key: %v", err)
 	}
-	if answer, err := r.control.send(t.Context(), query{Op: opStop, Instance: "an earlier one"}); err != nil || answer.Closing {
+	if answer, err := r.send(t.Context(), query{Op: opStop, Instance: "an earlier one"}); err != nil || answer.Closing {
 		t.Errorf("for another instance: %+v, %v", answer, err)
 	}
 	// As when a port forwarder of the user's leads to the tunnel.
 	forwarder := sshtest.StartServer(t, func(conn net.Conn) {
-		if onward, err := net.Dial("tcp", r.control.addr); err == nil {
+		if onward, err := net.Dial("tcp", r.addr); err == nil {
 			defer onward.Close()
 			go func() { _, _ = io.Copy(conn, onward) }()
 			_, _ = io.Copy(onward, conn)
 		}
 	})
-	if _, err := (controlClient{addr: forwarder, key: r.control.key}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
+	if _, err := (controlClient{addr: forwarder, key: r.key}).send(t.Context(), stop); !errors.Is(err, errOtherUser) {
 		t.Errorf("by way of another port: %v", err)
 	}
 	check.NoError(t, Ensure(t.Context(), r.Config))
 
-	if answer, err := r.control.send(t.Context(), stop); err != nil || !answer.Closing {
+	if answer, err := r.send(t.Context(), stop); err != nil || !answer.Closing {
 		t.Fatalf("got %+v, %v", answer, err)
 	}
 	sshtest.Eventually(t, "the tunnel to exit", r.hasExited)
@@ -148,13 +148,13 @@ func TestATunnelOfAnotherVersionIsStoppedOnlyWhenUnused(t *testing.T) {
 			_ = json.NewDecoder(req.Body).Decode(&q)
 			stopped.Store(q.Op == opStop && q.Instance == "other")
 			body := fmt.Appendf(nil, `{"protocol":1,"instance":"other","streams":%d,"ready":true,"closing":%t,"news":[]}`, streams, stopped.Load())
-			w.Header().Set(signatureHeader, sign(r.control.key, "reply", req.Header.Get(signatureHeader), body))
+			w.Header().Set(signatureHeader, sign(r.key, "reply", req.Header.Get(signatureHeader), body))
 			_, _ = w.Write(body)
 		}))
-		r.control.addr = other.Listener.Addr().String()
+		r.addr = other.Listener.Addr().String()
 		err := r.ensureOnce(t.Context())
 		other.Close()
-		if inUse := streams > 0; stopped.Load() == inUse || errors.Is(err, token.ErrTunnel) != inUse || errors.Is(err, errRetry) == inUse {
+		if inUse := streams > 0; stopped.Load() == inUse || errors.Is(err, token.ErrTunnel) != inUse || errors.Is(err, errNoTunnel) == inUse {
 			t.Errorf("with %d streams: stopped = %v, %v", streams, stopped.Load(), err)
 		}
 	}
@@ -165,12 +165,12 @@ func TestStatusRequestOfProtocol1(t *testing.T) {
 	r := startTunnel(t)
 	const body = `{"op":"status","nonce":"n"}`
 	signed := func(text string) string {
-		mac := hmac.New(sha256.New, r.control.key)
+		mac := hmac.New(sha256.New, r.key)
 		mac.Write([]byte(text))
 		return hex.EncodeToString(mac.Sum(nil))
 	}
-	signature := signed("query\n" + r.control.addr + "\n" + body)
-	conn, err := net.Dial("tcp", r.control.addr)
+	signature := signed("query\n" + r.addr + "\n" + body)
+	conn, err := net.Dial("tcp", r.addr)
 	check.NoError(t, err)
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST /kube-cloud-auth/tunnel HTTP/1.1\r\nHost: x\r\nTunnel-Signature: %s\r\nContent-Length: %d\r\n\r\n%s", signature, len(body), body)
@@ -203,7 +203,7 @@ func TestChooseProxyURL(t *testing.T) {
 		t.Errorf("%s must be chosen each time, unless it is taken", first)
 	}
 
-	r.control.addr = strings.TrimPrefix(first, "http://")
+	r.addr = strings.TrimPrefix(first, "http://")
 	r.serve(t, time.Hour, func() {})
 	if got := choose(); got != first {
 		t.Errorf("got %s while this same tunnel holds %s", got, first)
@@ -236,7 +236,7 @@ func TestATunnelWhoseSessionHasEndedIsReplacedEvenWithAStream(t *testing.T) {
 	r.serve(t, time.Hour, func() { r.server.dialer, r.server.worked, r.server.streams = endedDialer{r.server.dialer}, true, 1 })
 	ctx, cancel := context.WithTimeout(t.Context(), sshtest.Timeout)
 	defer cancel()
-	if err := r.ensureOnce(ctx); !errors.Is(err, errRetry) {
+	if err := r.ensureOnce(ctx); !errors.Is(err, errNoTunnel) {
 		t.Errorf("got %v", err)
 	}
 	sshtest.Eventually(t, "the tunnel to exit", r.hasExited)
@@ -258,7 +258,7 @@ func TestATunnelThatGetsAStreamWhileItIsBeingReplacedStays(t *testing.T) {
 	r := startTunnel(t)
 	status, err := r.status(t.Context())
 	check.NoError(t, err)
-	stream, err := sshtest.Connect(t, r.control.addr, target)
+	stream, err := sshtest.Connect(t, r.addr, target)
 	check.NoError(t, err)
 	if err := r.replace(t.Context(), status, "with other settings"); err == nil || !strings.Contains(err.Error(), "is in use") {
 		t.Errorf("got %v", err)

@@ -31,7 +31,7 @@ type authKeys struct {
 	asked    bool
 	offered  []ssh.Signer
 	sources  []string
-	unusable error // why the first of those that were named is not offered
+	unusable error // an expired certificate, or else the first named key that cannot be offered
 	agentErr error
 }
 
@@ -97,6 +97,10 @@ func (k *authKeys) add(signer ssh.Signer) {
 	if !slices.ContainsFunc(k.offered, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), signer.PublicKey()) }) {
 		k.offered = append(k.offered, signer)
 	}
+	if cert := asCertificate(signer.PublicKey()); cert != nil && cert.ValidBefore < uint64(time.Now().Unix()) {
+		expiry := time.Unix(int64(cert.ValidBefore), 0).UTC().Format(time.RFC3339)
+		k.unusable = token.ErrTunnel.Errorf("a certificate expired at %s", expiry).WithRemedy("renew the SSH certificate")
+	}
 }
 
 // agentKeys skips an agent that cannot be reached, as ssh does. The keys work until ctx ends.
@@ -150,30 +154,23 @@ func (k *authKeys) loginError(cause error) error {
 	if k.agentErr != nil {
 		notes = "; the SSH agent is unreachable: " + excerpt(k.agentErr.Error())
 	}
-	if len(k.offered) == 0 {
-		if k.unusable != nil {
-			return token.ErrTunnel.Errorf("cannot log in to %s: %w%s", h, k.unusable, notes)
-		}
-		return token.ErrTunnel.Errorf("found no SSH key to offer %s%s", h, notes).
+	outcome := "found no SSH key to offer " + h.label
+	if len(k.offered) > 0 {
+		outcome = fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
+	}
+	switch {
+	case k.unusable != nil:
+		return token.ErrTunnel.Errorf("%s; %w%s", outcome, k.unusable, notes)
+	case len(k.offered) == 0:
+		return token.ErrTunnel.Errorf("%s%s", outcome, notes).
 			WithRemedy("name a private key with Host.KeyFiles, put one in Host.Signers, or add it to an SSH agent")
-	}
-
-	refused := fmt.Sprintf("%s refused the key for the user %s (tried %s)", h, h.User, strings.Join(k.sources, ", "))
-	for _, signer := range k.offered {
-		if cert := asCertificate(signer.PublicKey()); cert != nil && cert.ValidBefore < uint64(time.Now().Unix()) {
-			return token.ErrTunnel.Errorf("%s: a certificate expired at %s", refused, time.Unix(int64(cert.ValidBefore), 0).UTC().Format(time.RFC3339)).
-				WithRemedy("renew the SSH certificate")
-		}
-	}
-	if k.unusable != nil {
-		return token.ErrTunnel.Errorf("%s; %w%s", refused, k.unusable, notes)
 	}
 	// The package has no type for a refused key. Show any other error, such
 	// as an agent that would not sign, or a server's limit on tries.
 	if !strings.Contains(cause.Error(), "unable to authenticate") {
 		notes += "; " + excerpt(cause.Error())
 	}
-	return token.ErrTunnel.Errorf("%s%s", refused, notes).
+	return token.ErrTunnel.Errorf("%s%s", outcome, notes).
 		WithRemedy("check the user name, and that the key is authorized there and needs no second factor; Host.KeyFiles picks the key")
 }
 

@@ -266,7 +266,9 @@ func (l *link) probe() {
 	go func() {
 		defer answered()
 		// Servers refuse this request, and a refusal is an answer.
-		_, _, _ = l.client.SendRequest("keepalive@openssh.com", true, nil)
+		if _, _, err := l.client.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+			l.end()
+		}
 	}()
 	for silent := 0; silent < l.silenceLimit(); silent++ {
 		before := l.conn.lastRead.Load()

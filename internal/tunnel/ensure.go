@@ -247,7 +247,8 @@ func (c *client) resolve(ctx context.Context) (s spec, err error) {
 		Settings: c.settings.digest(), Dir: c.dir, Idle: cmp.Or(c.Flags.IdleTimeout, defaultIdleTimeout),
 	}
 	if IsSSM(s.Bastion) {
-		s.SSM = &ssm.Session{Target: ssm.Target{Bastion: strings.TrimPrefix(s.Bastion, ssmScheme), Document: c.settings.SSMDocument, Address: s.Target}}
+		instance := strings.TrimPrefix(s.Bastion, ssmScheme)
+		s.SSM = &ssm.Session{Target: ssm.Target{Bastion: instance, Document: c.settings.SSMDocument, Address: s.Target}}
 	} else {
 		s.SSH, err = resolveSSH(ctx, c.settings, c.Env)
 	}

@@ -98,10 +98,17 @@ func find(ctx context.Context, cacheDir string, env environ.Env, port uint16) []
 func describe(ctx context.Context, addr netip.AddrPort, key []byte) Info {
 	t := Info{Port: addr.Port(), ProxyURL: "http://" + addr.String(), State: "not answering", controlClient: controlClient{addr.String(), key}}
 	t.status, t.err = t.send(ctx, query{Op: opStatus})
-	if s := t.status; t.err == nil {
-		t.Cluster, t.Server, t.Bastion, t.PlainSSH = s.Cluster, "https://"+s.Target, s.Bastion, s.PlainSSH
-		t.State, t.Streams, t.PID, t.Started = "disconnected", s.Streams, s.PID, time.Unix(s.Started, 0)
+	if t.err != nil {
+		return t
 	}
+	t.State = "disconnected"
+	t.Cluster = t.status.Cluster
+	t.Server = "https://" + t.status.Target
+	t.Bastion = t.status.Bastion
+	t.Streams = t.status.Streams
+	t.PID = t.status.PID
+	t.Started = time.Unix(t.status.Started, 0)
+	t.PlainSSH = t.status.PlainSSH
 	if t.status.Ready {
 		t.State = "connected"
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -98,3 +99,27 @@ func TestWhichSettingsShareATunnel(t *testing.T) {
 }
 
 func homeEnv(home string) environ.Env { return environ.Env{"HOME=" + home, "USERPROFILE=" + home} }
+
+func TestRoutesDifferInTheirJumpHostsAndProxyCommand(t *testing.T) {
+	parts := func(command string, jumps ...bastion.Host) map[string]string {
+		return spec{SSH: &sshRoute{Config: bastion.Config{Jumps: jumps, ProxyCommand: strings.Fields(command)}}}.routeParts()
+	}
+	a, b := bastion.Host{Addr: "a:22"}, bastion.Host{Addr: "b:22"}
+	base := parts("relay", a, b)
+	for i, tt := range []struct {
+		parts   map[string]string
+		differs string
+	}{
+		{parts("relay", bastion.Host{Addr: "A:22"}, b), ""},
+		{parts("relay", b, a), "jump hosts"},
+		{parts("relay", a, bastion.Host{Addr: "b:22", User: "root"}), "jump hosts"},
+		{parts("relay"), "jump hosts"},
+		{parts("", a, b), "ProxyCommand"},
+	} {
+		for name, value := range base {
+			if differs := tt.parts[name] != value; differs != (name == tt.differs) {
+				t.Errorf("case %d: %s differs: %v", i, name, differs)
+			}
+		}
+	}
+}

@@ -296,17 +296,11 @@ func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps [
 }
 
 func (r *resolver) host(opts sshConfig, expand func(string) string) bastion.Host {
-	path := func(value string) string {
-		if value == "none" {
-			return ""
-		}
-		value, _ = r.nativePath(expandVariables(expand(value), r.env))
-		return r.env.With("HOME="+r.home, "USERPROFILE="+r.home).Abs(value)
-	}
-	paths := func(values []string) (files []string) {
-		for _, value := range values {
-			if file := path(value); file != "" {
-				files = append(files, file)
+	paths := func(option string) (files []string) {
+		for _, value := range opts[option] {
+			file, _ := r.nativePath(expandVariables(expand(value), r.env))
+			if value != "none" && file != "" {
+				files = append(files, r.env.With("HOME="+r.home, "USERPROFILE="+r.home).Abs(file))
 			}
 		}
 		return files
@@ -315,12 +309,12 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) bastion.Host
 	h := bastion.Host{
 		Addr:             net.JoinHostPort(opts.get("hostname"), opts.get("port")),
 		User:             opts.get("user"),
-		KeyFiles:         paths(opts["identityfile"]),
-		CertificateFiles: paths(opts["certificatefile"]),
+		KeyFiles:         paths("identityfile"),
+		CertificateFiles: paths("certificatefile"),
 		IdentitiesOnly:   opts.get("identitiesonly") == "yes",
 		HostKeyAlias:     opts.get("hostkeyalias"),
 		KnownHosts:       knownHosts,
-		RevokedHostKeys:  path(opts.get("revokedhostkeys")),
+		RevokedHostKeys:  cmp.Or(paths("revokedhostkeys")...),
 		AcceptNew:        complete && (r.SSHAcceptNew || opts.acceptsNew()), // or a changed key could look new
 	}
 	if r.SSHKey != "" {
@@ -340,7 +334,7 @@ func (r *resolver) host(opts sshConfig, expand func(string) string) bastion.Host
 	case strings.HasPrefix(agent[0], "$") && !strings.HasPrefix(agent[0], "${"):
 		h.Agent = r.env.Get(agent[0][1:])
 	default:
-		h.Agent = path(agent[0])
+		h.Agent = cmp.Or(paths("identityagent")...)
 	}
 	return h
 }

@@ -199,6 +199,26 @@ func TestFailedLoginsAreRateLimited(t *testing.T) {
 	}
 }
 
+func TestCallersWhoWaitShareOneFailedLogin(t *testing.T) {
+	t.Parallel()
+	server, host := start(t, sshtest.Options{Delay: 2 * time.Second})
+	host.User = "nobody"
+	d := newDialer(t, Config{Bastion: host})
+	failures := make(chan error)
+	for range 8 {
+		go func() {
+			_, err := d.DialContext(t.Context(), "tcp", target)
+			failures <- err
+		}()
+	}
+	for range 8 {
+		wantError(t, <-failures, token.ErrTunnel, "refused the key for the user nobody")
+	}
+	if n := server.Connections.Load(); n != 1 {
+		t.Errorf("%d connections, want 1", n)
+	}
+}
+
 func TestCloseEndsStreamsAndLaterDials(t *testing.T) {
 	_, host := start(t, sshtest.Options{})
 	d := newDialer(t, Config{Bastion: host})

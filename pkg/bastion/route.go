@@ -63,7 +63,11 @@ func (d *Dialer) logInAll(ctx context.Context, l *link) (err error) {
 	defer context.AfterFunc(ctx, func() { _ = l.base.Close() })()
 	err = d.logIn(ctx, l, d.hops[0], l.base)
 	for i := 1; err == nil && i < len(d.hops); i++ {
-		err = d.jump(ctx, l, d.hops[i])
+		d.waitingFor.Store(d.hops[i].label)
+		var conn net.Conn
+		if conn, err = l.dial(ctx, d.hops[i].Addr); err == nil {
+			err = d.logIn(ctx, l, d.hops[i], conn)
+		}
 	}
 	if err != nil {
 		_ = l.base.Close()
@@ -81,15 +85,6 @@ func (d *Dialer) dialFirst(ctx context.Context) (net.Conn, error) {
 			WithRemedy("check its name and port, that it is running, and your VPN or firewall")
 	}
 	return conn, err
-}
-
-func (d *Dialer) jump(ctx context.Context, l *link, next *hop) error {
-	d.waitingFor.Store(next.label)
-	conn, err := l.dial(ctx, next.Addr)
-	if err != nil {
-		return err
-	}
-	return d.logIn(ctx, l, next, conn)
 }
 
 // logIn extends l to the server h, which is at the other end of conn.

@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekstoken"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
@@ -92,7 +92,7 @@ func Read(ctx context.Context, path string, stdin io.Reader) ([]byte, error) {
 }
 
 func resemblesToken(text string) bool {
-	return strings.Contains(text, creds.AnyTokenPrefix) || strings.Contains(text, googlePrefix) ||
+	return strings.Contains(text, ekstoken.AnyVersionPrefix) || strings.Contains(text, googlePrefix) ||
 		strings.HasPrefix(stripWrapping(text), "eyJ") || strings.HasPrefix(text, "{")
 }
 
@@ -163,7 +163,7 @@ func (r *Report) readCertificate(text string) {
 func (r *Report) readToken(value string) bool {
 	r.Kind, r.Bytes = "opaque", len(value)
 	switch {
-	case strings.HasPrefix(value, creds.AnyTokenPrefix):
+	case strings.HasPrefix(value, ekstoken.AnyVersionPrefix):
 		r.readEKS(value)
 	case strings.HasPrefix(value, googlePrefix):
 		r.readGoogle(value)
@@ -174,11 +174,11 @@ func (r *Report) readToken(value string) bool {
 }
 
 func (r *Report) readEKS(value string) {
-	r.Kind, r.EKS = "eks", new(creds.InspectToken(value, r.addProblem))
-	if expires := r.EKS.Signed.Add(creds.TokenLifetime); fitsRFC3339(expires) {
+	r.Kind, r.EKS = "eks", new(ekstoken.Inspect(value, r.addProblem))
+	if expires := r.EKS.Signed.Add(ekstoken.Lifetime); fitsRFC3339(expires) {
 		r.checkExpiry(expires)
 	}
-	if ahead := r.EKS.Signed.Sub(r.now); ahead > creds.TokenLifetime {
+	if ahead := r.EKS.Signed.Sub(r.now); ahead > ekstoken.Lifetime {
 		r.addProblem("not-yet-valid", "the token is dated "+formatDuration(ahead)+" ahead, which STS refuses; the signer's clock or this one is wrong")
 	}
 	r.addNote("the cluster's name is signed but is not in the token, so a wrong name cannot be seen from here")

@@ -5,22 +5,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekstoken"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
 // A Report is what a token says about itself. Its JSON form is stable:
 // fields may be added, and none is renamed or removed.
 type Report struct {
-	Kind           string           `json:"kind"` // eks, google or jwt; in an ExecCredential also certificate or opaque
-	Bytes          int              `json:"bytes"`
-	Expires        time.Time        `json:"expires,omitzero"`
-	SecondsLeft    *int64           `json:"secondsLeft,omitempty"`
-	EKS            *creds.TokenInfo `json:"eks,omitempty"`
-	JWT            *JWT             `json:"jwt,omitempty"`
-	ExecCredential *ExecCredential  `json:"execCredential,omitempty"`
-	Problems       []Problem        `json:"problems"`
-	Notes          []string         `json:"notes"`
+	Kind           string          `json:"kind"` // eks, google or jwt; in an ExecCredential also certificate or opaque
+	Bytes          int             `json:"bytes"`
+	Expires        time.Time       `json:"expires,omitzero"`
+	SecondsLeft    *int64          `json:"secondsLeft,omitempty"`
+	EKS            *ekstoken.Info  `json:"eks,omitempty"`
+	JWT            *JWT            `json:"jwt,omitempty"`
+	ExecCredential *ExecCredential `json:"execCredential,omitempty"`
+	Problems       []Problem       `json:"problems"`
+	Notes          []string        `json:"notes"`
 
 	now time.Time
 }

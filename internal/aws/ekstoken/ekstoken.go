@@ -1,4 +1,5 @@
-package creds
+// Package ekstoken checks an EKS token offline, whichever program signed it.
+package ekstoken
 
 import (
 	"context"
@@ -17,8 +18,15 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
 
-// AnyTokenPrefix starts a token of any version.
-const AnyTokenPrefix = "k8s-aws-"
+// The limits of aws-iam-authenticator's verifier.
+const (
+	AnyVersionPrefix = "k8s-aws-"
+	Lifetime         = 15 * time.Minute
+
+	tokenPrefix   = AnyVersionPrefix + "v1."
+	maxTokenSize  = 4096
+	clusterHeader = "x-k8s-aws-id"
+)
 
 // How much of a token is repeated. A secret key has 40 characters.
 const (
@@ -29,8 +37,8 @@ const (
 	notShown = "(not shown)"
 )
 
-// TokenInfo is what a token's presigned URL says. It holds no secret.
-type TokenInfo struct {
+// Info is what a token's presigned URL says. It holds no secret.
+type Info struct {
 	Region       string    `json:"region,omitempty"`
 	Host         string    `json:"host,omitempty"`
 	AccessKeyID  string    `json:"accessKeyId,omitempty"`
@@ -39,13 +47,13 @@ type TokenInfo struct {
 }
 
 type inspection struct {
-	TokenInfo
+	Info
 	addProblem func(rule, detail string)
 }
 
-// InspectToken applies the rules of aws-iam-authenticator's verifier and of STS, except
+// Inspect applies the rules of aws-iam-authenticator's verifier and of STS, except
 // those that need a clock. It reports every broken rule, where they stop at the first.
-func InspectToken(value string, addProblem func(rule, detail string)) TokenInfo {
+func Inspect(value string, addProblem func(rule, detail string)) Info {
 	r := inspection{addProblem: addProblem}
 	if u := r.decode(value); u != nil {
 		r.checkURL(u)
@@ -54,7 +62,7 @@ func InspectToken(value string, addProblem func(rule, detail string)) TokenInfo 
 		r.checkHeaders(query.Get("x-amz-signedheaders"))
 		r.checkCredential(query)
 	}
-	return r.TokenInfo
+	return r.Info
 }
 
 func (r *inspection) decode(value string) *url.URL {

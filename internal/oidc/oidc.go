@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -73,11 +72,8 @@ func Load(spec, audience string, env environ.Env) (*Source, error) {
 }
 
 func loadFile(path string) (*Source, error) {
-	if _, err := os.Stat(path); err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		return nil, token.ErrConfig.Errorf("cannot read the OIDC token's file: %w", err).
+	if _, err := os.Stat(path); err != nil { // its text has the path, which may be the token
+		return nil, token.ErrConfig.Errorf("cannot read the OIDC token's file: %w", errors.Unwrap(err)).
 			WithRemedy("check the path after file:, and that the job writes the token first")
 	}
 	text, err := safefile.ReadText(path, maxToken)

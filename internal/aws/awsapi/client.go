@@ -173,6 +173,13 @@ func RegionalName(region string) string {
 	return region
 }
 
+// STSHost returns the public host of STS, whatever endpoint is configured.
+func STSHost(n awsconfig.Network) (string, error) {
+	parameters := sts.EndpointParameters{Region: &n.Region, UseFIPS: &n.FIPS, UseDualStack: &n.DualStack}
+	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(context.Background(), parameters)
+	return endpoint.URI.Host, err
+}
+
 // configureService gets the options of each client that the SDK makes.
 func (c *Client) configureService(_ string, options any) {
 	switch o := options.(type) {

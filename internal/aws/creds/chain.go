@@ -136,25 +136,26 @@ func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	fetched := false
 	fetch := func(ctx context.Context, opts fetchOptions) (token.Token, error) {
 		fetched = true
-		return encode(c.step.get(ctx, opts))
+		session, err := c.step.get(ctx, opts)
+		return session.encode(), err
 	}
 	source := cache.New(cacheable{c.key, fetch}, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
+
 	renew := opts.renew && !c.noRenew
+	get := source.Token
 	if renew && opts.rejectedID == "" {
-		return decode(source.Refresh(ctx))
+		get = source.Refresh
 	}
-	stored, err := source.Token(ctx)
-	if err != nil {
+	stored, err := get(ctx)
+	switch keys := decode(stored).Keys; {
+	case err != nil:
 		return Session{}, err
+	case !keys.HasKeys(): // the entry is not credentials, so replace it
+		stored, err = source.Refresh(ctx)
+	case renew && !fetched && opts.rejects(keys):
+		stored, err = source.Renew(ctx, stored)
 	}
-	session, err := decode(stored, nil)
-	switch {
-	case err != nil: // the entry is not credentials, so replace it
-		return decode(source.Refresh(ctx))
-	case renew && !fetched && opts.rejects(session.Keys):
-		return decode(source.Renew(ctx, stored))
-	}
-	return session, nil
+	return decode(stored), err
 }
 
 // cacheable poses as a [token.Renewer], so that other things than tokens can be cached.
@@ -186,7 +187,9 @@ func toStored(keys aws.Credentials) storedKeys {
 
 // until takes the zero time for keys that do not expire.
 func (k storedKeys) until(expiry time.Time) aws.Credentials {
-	return aws.Credentials{AccessKeyID: k.AccessKeyID, SecretAccessKey: k.SecretAccessKey, SessionToken: k.SessionToken, CanExpire: !expiry.IsZero(), Expires: expiry}
+	keys := aws.Credentials{AccessKeyID: k.AccessKeyID, SecretAccessKey: k.SecretAccessKey, SessionToken: k.SessionToken}
+	keys.CanExpire, keys.Expires = !expiry.IsZero(), expiry
+	return keys
 }
 
 // temporaryKeys refuses a reply that lacks any part of a session's credentials.
@@ -202,23 +205,16 @@ func keyOf(keys aws.Credentials) token.Key {
 	return token.NewKey("aws/keys", keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
 }
 
-func encode(s Session, err error) (token.Token, error) {
-	if err != nil {
-		return token.Token{}, err
-	}
-	value, err := json.Marshal(toStored(s.Keys))
-	return token.Token{Value: string(value), Expiry: s.Keys.Expires, Key: s.Key, Subject: subjectPrefix + s.Subject}, err
+func (s Session) encode() token.Token {
+	value, _ := json.Marshal(toStored(s.Keys)) // strings cannot fail
+	return token.Token{Value: string(value), Expiry: s.Keys.Expires, Key: s.Key, Subject: subjectPrefix + s.Subject}
 }
 
-func decode(t token.Token, err error) (Session, error) {
-	if err != nil {
-		return Session{}, err
-	}
+// decode gives no keys for a value that is not from [Session.encode].
+func decode(t token.Token) Session {
 	var stored storedKeys
-	if json.Unmarshal([]byte(t.Value), &stored) != nil || stored.AccessKeyID == "" || stored.SecretAccessKey == "" {
-		return Session{}, token.ErrConfig.Errorf("the cache holds an entry that is not AWS credentials").WithRemedy("clear the cache")
-	}
-	return Session{Keys: stored.until(t.Expiry), Key: t.Key, Subject: strings.TrimPrefix(t.Subject, subjectPrefix)}, nil
+	_ = json.Unmarshal([]byte(t.Value), &stored)
+	return Session{Keys: stored.until(t.Expiry), Key: t.Key, Subject: strings.TrimPrefix(t.Subject, subjectPrefix)}
 }
 
 // A rootStep yields the first credentials of the chain.
@@ -278,10 +274,12 @@ func (r rootStep) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	if err != nil {
 		return Session{}, err
 	}
+
 	var keys aws.Credentials
 	switch root := r.Root.(type) {
 	case awsconfig.Keys:
-		keys, err = r.checkExpiry(storedKeys{root.ID, root.Secret, root.SessionToken}.until(root.Expiry), "get new keys")
+		keys = storedKeys{root.ID, root.Secret, root.SessionToken}.until(root.Expiry)
+		keys, err = r.checkExpiry(keys, "get new keys")
 	case awsconfig.Provider:
 		keys, err = r.fromProvider(ctx, root, opts)
 	case awsconfig.WebIdentity:
@@ -313,6 +311,7 @@ func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, op
 	ctx, cancel := context.WithTimeout(ctx, s.API.Timeout)
 	defer cancel()
 	defer wait.Announce(ctx, s.API.Logger, root.String())()
+
 	asked := time.Now()
 	keys, err := root.Provider.Retrieve(ctx)
 	// The SDK's cache would serve a revoked session until it expires. Its method
@@ -326,6 +325,7 @@ func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, op
 	if err == nil && !keys.HasKeys() {
 		err = errors.New("it returned no keys")
 	}
+
 	switch {
 	case err != nil:
 		return aws.Credentials{}, callbackError(ctx, root.String(), err)
@@ -346,7 +346,8 @@ func callbackError(ctx context.Context, name string, err error) error {
 	case hasKind:
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
-		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).WithRemedy("try again, or allow a longer timeout")
+		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).
+			WithRemedy("try again, or allow a longer timeout")
 	}
 	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, err.Error())).WithRemedy("correct that, and try again")
 }

@@ -91,6 +91,7 @@ func (f *loginFile[L]) loadValid(ctx context.Context, api *awsapi.Client, mayRen
 	if err != nil {
 		return err
 	}
+
 	var renewal error
 	wait.AgainIfSuspended(time.Now, func() time.Time {
 		if !mayRenew || !due(f.login) {
@@ -157,6 +158,7 @@ func (f *loginFile[L]) renew(ctx context.Context, api *awsapi.Client, refresh fu
 	if !f.unchanged() {
 		return nil
 	}
+
 	// A refresh token works once. If the next could not be saved, the login would be lost.
 	if err := safefile.PrepareReplace(f.path, len(f.text)); err != nil {
 		return cannotSave(f.path, err)

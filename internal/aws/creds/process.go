@@ -40,6 +40,7 @@ func (s *Snapshot) fromProcess(ctx context.Context, root awsconfig.Process) (aws
 		return aws.Credentials{}, token.ErrConfig.Errorf("%s is needed, but starting programs is not allowed here: %w", root, errors.ErrUnsupported).
 			WithRemedy("set Config.Helpers, or use another profile")
 	}
+
 	finish, err := s.waitForFirstRun(ctx, root)
 	if err != nil {
 		return aws.Credentials{}, err
@@ -101,6 +102,7 @@ func (s *Snapshot) waitForFirstRun(ctx context.Context, root awsconfig.Process) 
 		done := wait.Announce(ctx, s.API.Logger, awaited)
 		unlock, err := s.Config.Store.Lock(bounded, key)
 		done()
+
 		switch {
 		case err == nil && time.Since(successes.Load(key).At).Abs() < signedInFor:
 			unlock()

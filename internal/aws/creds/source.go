@@ -14,7 +14,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
@@ -265,18 +264,14 @@ const (
 
 // presign ignores configured endpoints: the cluster calls only public STS hosts.
 func presign(ctx context.Context, keys aws.Credentials, cluster string, n awsconfig.Network, at time.Time) (string, error) {
-	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{
-		Region:       &n.Region,
-		UseFIPS:      &n.FIPS,
-		UseDualStack: &n.DualStack,
-	})
+	host, err := awsapi.STSHost(n)
 	if err != nil {
 		return "", token.ErrConfig.Errorf("region %s has no such STS endpoint: %w", n.Region, err).
 			WithRemedy("check the region, and the FIPS and dual-stack settings")
 	}
 	req := &http.Request{
 		Method: http.MethodGet,
-		URL:    &url.URL{Scheme: "https", Host: endpoint.URI.Host, Path: "/", RawQuery: tokenQuery},
+		URL:    &url.URL{Scheme: "https", Host: host, Path: "/", RawQuery: tokenQuery},
 		Header: http.Header{},
 	}
 	req.Header.Set(clusterHeader, cluster)
@@ -295,14 +290,9 @@ func presign(ctx context.Context, keys aws.Credentials, cluster string, n awscon
 
 // accessKeyIDOf returns the access key ID in a token, or "".
 func accessKeyIDOf(value string) string {
-	decoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(value, tokenPrefix))
-	if err != nil {
-		return ""
-	}
-	u, err := url.Parse(string(decoded))
-	if err != nil {
-		return ""
-	}
-	id, _, _ := strings.Cut(u.Query().Get("X-Amz-Credential"), "/")
+	decoded, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(value, tokenPrefix))
+	_, rawQuery, _ := strings.Cut(string(decoded), "?")
+	query, _ := url.ParseQuery(rawQuery)
+	id, _, _ := strings.Cut(query.Get("X-Amz-Credential"), "/")
 	return id
 }

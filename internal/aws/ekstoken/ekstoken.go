@@ -2,7 +2,6 @@
 package ekstoken
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -12,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/sts"
-
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 )
@@ -207,12 +205,10 @@ func isPublicSTS(host string) bool {
 	if _, inTokens := awsconfig.IsDomain(parts[2]); !inTokens {
 		return false
 	}
-	resolver := sts.NewDefaultEndpointResolverV2()
 	for _, fips := range []bool{false, true} {
 		for _, dualStack := range []bool{false, true} {
-			endpoint, err := resolver.ResolveEndpoint(context.Background(),
-				sts.EndpointParameters{Region: &parts[1], UseFIPS: &fips, UseDualStack: &dualStack})
-			if err == nil && endpoint.URI.Host == host {
+			public, err := awsapi.STSHost(awsconfig.Network{Region: parts[1], FIPS: fips, DualStack: dualStack})
+			if err == nil && public == host {
 				return true
 			}
 		}

@@ -23,7 +23,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -90,7 +89,7 @@ func Start(ctx context.Context, api *awsapi.Client, keys aws.Credentials, args [
 	if s.Plugin, err = findPlugin(ctx, s.Env); err != nil {
 		return s, err
 	}
-	if s.Endpoint, err = endpoint(ctx, s.Network); err != nil {
+	if s.Endpoint, err = endpoint(s.Network); err != nil {
 		return s, err
 	}
 	instances, err := s.instances(ctx, api)
@@ -207,7 +206,7 @@ func (s Session) api(timeout time.Duration) *awsapi.Client {
 // client would add 0.7 MB to the binary.
 func (s Session) call(ctx context.Context, api *awsapi.Client, call awsapi.Call, operation string, input, output any) error {
 	body, _ := json.Marshal(input) // plain fields cannot fail
-	call.Secrets = awsapi.Secrets(s.Keys)
+	call.Keys = s.Keys
 	_, err := awsapi.Do(ctx, api, call, func(ctx context.Context, cfg aws.Config) (struct{}, error) {
 		return struct{}{}, s.post(ctx, cfg, operation, body, output)
 	})
@@ -248,14 +247,13 @@ func (s Session) post(ctx context.Context, cfg aws.Config, operation string, bod
 
 // endpoint takes the partition's domain from STS's resolver. The two services
 // name their hosts alike, FIPS and dual-stack ones included.
-func endpoint(ctx context.Context, n awsconfig.Network) (string, error) {
+func endpoint(n awsconfig.Network) (string, error) {
 	if n.Endpoints["ssm"] != "" {
 		return n.Endpoints["ssm"], nil
 	}
-	resolved, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx,
-		sts.EndpointParameters{Region: &n.Region, UseFIPS: &n.FIPS, UseDualStack: &n.DualStack})
+	host, err := awsapi.STSHost(n)
 	if err != nil {
 		return "", token.ErrConfig.Errorf("region %s has no such endpoint: %w", n.Region, err).WithRemedy("set AWS_ENDPOINT_URL_SSM")
 	}
-	return "https://ssm" + strings.TrimPrefix(resolved.URI.Host, "sts"), nil
+	return "https://ssm" + strings.TrimPrefix(host, "sts"), nil
 }

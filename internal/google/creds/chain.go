@@ -47,6 +47,7 @@ func (c *chain) mint(ctx context.Context) (_ token.Token, err error) {
 		return token.Token{}, err
 	}
 	c.API.Logger.DebugContext(ctx, "using "+c.Description, "because", c.Reason)
+
 	var t *oauth2.Token
 	wait.AgainIfSuspended(time.Now, func() (expiry time.Time) {
 		if t, err = c.finalToken(ctx); err == nil {
@@ -62,6 +63,7 @@ func (c *chain) mint(ctx context.Context) (_ token.Token, err error) {
 		return token.Token{}, token.ErrLogin.Errorf("%s gave a token that expired at %s", c.Description, expiry.UTC().Format(time.RFC3339)).
 			WithRemedy("check this machine's clock; if it is right, %s", c.LoginRemedy())
 	}
+
 	minted := token.Token{Value: t.AccessToken, Expiry: expiry, Subject: cmp.Or(c.Name(), c.machineAccount, c.Description)}
 	if c.machineAccount == "" || c.Config.CacheOpaque {
 		minted.Key = c.Key()
@@ -111,13 +113,13 @@ func (c *chain) fromMachine(ctx context.Context, server gcpapi.MetadataServer) (
 	account, err := server.Account(ctx, local)
 	isOtherAccount := c.Account != "" && account != c.Account
 	switch {
-	case err != nil && !errors.Is(err, gcpapi.ErrNoMetadata):
+	case err != nil:
 		return nil, err
 	case isOtherAccount && c.Gcloud.HasDatabase():
 		return c.fromGcloud(ctx, "has no readable file", nil)
 	case isOtherAccount:
 		return nil, c.LoginErrorf("gcloud has no login for %s", c.Account)
-	case err != nil:
+	case account == "":
 		return nil, c.NoCredentialsError("no metadata server at " + server.Host + " offers an account")
 	}
 	t, err := server.Token(ctx, local, scopes())
@@ -194,10 +196,7 @@ func (c *chain) fromFile(ctx context.Context, f *gcpconfig.Credentials) (*oauth2
 func (c *chain) googleSource(ctx context.Context, f gcpconfig.Credentials) (oauth2.TokenSource, error) {
 	f.TokenURI, f.TokenURL = c.TokenURL(), c.TokenURL()
 	f.Audience = google.JWTTokenURL // even a private endpoint accepts no other in a key's JWT
-	data, err := json.Marshal(f)
-	if err != nil {
-		return nil, err
-	}
+	data, _ := json.Marshal(f)      // it came from JSON
 	found, err := google.CredentialsFromJSONWithType(ctx, data, google.CredentialsType(f.Type), scopes()...)
 	if err != nil {
 		return nil, err
@@ -272,13 +271,10 @@ func (c *chain) impersonationError(step *gcpconfig.Credentials, denial *gcpapi.A
 	if denial.Status == http.StatusUnauthorized {
 		return c.TokenRejected(denial)
 	}
-	failure := token.ErrDenied.Errorf("cannot impersonate %s with %s: %w", step.Target(), c.Description, denial)
-	switch remedy := denial.Remedy("iamcredentials", ""); {
-	case remedy != "":
-		return failure.WithRemedy("%s", remedy)
-	case len(step.Delegates) > 0:
-		return failure.WithRemedy("check the names, and grant each account roles/iam.serviceAccountTokenCreator on the next")
-	default:
-		return failure.WithRemedy("check the name, and grant the caller roles/iam.serviceAccountTokenCreator on it")
+	advice := "check the name, and grant the caller roles/iam.serviceAccountTokenCreator on it"
+	if len(step.Delegates) > 0 {
+		advice = "check the names, and grant each account roles/iam.serviceAccountTokenCreator on the next"
 	}
+	return token.ErrDenied.Errorf("cannot impersonate %s with %s: %w", step.Target(), c.Description, denial).
+		WithRemedy("%s", cmp.Or(denial.Remedy("iamcredentials", ""), advice))
 }

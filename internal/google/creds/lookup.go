@@ -98,7 +98,10 @@ func get[T any](ctx context.Context, c *Lookup, parse gcpapi.Parser[T], r call) 
 // other reply with none of the list's fields is not from the API.
 func parseList[T any](_ http.Header, body []byte) (list T, ok bool) {
 	err := json.Unmarshal(body, &list)
-	return list, err == nil && (!reflect.ValueOf(list).IsZero() || strings.Join(strings.Fields(string(body)), "") == "{}")
+	if reflect.ValueOf(list).IsZero() {
+		return list, strings.Join(strings.Fields(string(body)), "") == "{}"
+	}
+	return list, err == nil
 }
 
 func (c *Lookup) explain(r call, caller string, denial *gcpapi.APIError) error {

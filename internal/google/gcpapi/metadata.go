@@ -2,7 +2,6 @@ package gcpapi
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -24,9 +23,6 @@ const (
 	metadataStartupTime = 2300 * time.Millisecond
 	pollInterval        = 200 * time.Millisecond
 )
-
-// ErrNoMetadata means that no metadata server answered, or that it has no account.
-var ErrNoMetadata = errors.New("no metadata server offers a service account")
 
 // A MetadataServer is the address of a possible metadata server. The zero value is none.
 //
@@ -57,24 +53,20 @@ func findMetadata(env environ.Env, productName func() string) MetadataServer {
 	return MetadataServer{}
 }
 
-// Account returns the email address of the machine's service account, or
-// [ErrNoMetadata]. The client should be [Client.Local].
+// Account returns the email address of the machine's service account, or "" if no
+// server answers or it has none. The client should be [Client.Local].
 func (s MetadataServer) Account(ctx context.Context, c *Client) (string, error) {
 	return s.value(ctx, c, accountPath+"email")
 }
 
 // Project returns the ID of the machine's project, or "" if there is no server.
 func (s MetadataServer) Project(ctx context.Context, c *Client) (string, error) {
-	project, err := s.value(ctx, c, "project/project-id")
-	if errors.Is(err, ErrNoMetadata) {
-		return "", nil
-	}
-	return project, err
+	return s.value(ctx, c, "project/project-id")
 }
 
 func (s MetadataServer) value(ctx context.Context, c *Client, path string) (string, error) {
 	if s.Host == "" {
-		return "", ErrNoMetadata
+		return "", nil
 	}
 	parse := func(header http.Header, body []byte) (string, bool) {
 		if header.Get("Metadata-Flavor") != "Google" { // other clouds use the same address
@@ -83,6 +75,7 @@ func (s MetadataServer) value(ctx context.Context, c *Client, path string) (stri
 		value, ok := Word(header, body)
 		return value, ok && len(value) <= 320
 	}
+
 	probe := *c
 	probe.optional = !s.Certain
 	value, err := Do(ctx, &probe, s.request(path), parse)
@@ -91,8 +84,8 @@ func (s MetadataServer) value(ctx context.Context, c *Client, path string) (stri
 		time.Sleep(pollInterval)
 		value, err = Do(ctx, &probe, s.request(path), parse)
 	}
-	if absent() || AsDenied(err) != nil || err == nil && value == "" {
-		return "", ErrNoMetadata
+	if absent() || AsDenied(err) != nil {
+		return "", nil
 	}
 	return value, err
 }

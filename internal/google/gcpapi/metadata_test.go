@@ -46,8 +46,8 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 		want   error
 		dials  int
 	}{
-		{MetadataServer{}, ErrNoMetadata, 0},
-		{MetadataServer{Host: "metadata.test"}, ErrNoMetadata, 1 + int(metadataStartupTime/pollInterval) + 1},
+		{MetadataServer{}, nil, 0},
+		{MetadataServer{Host: "metadata.test"}, nil, 1 + int(metadataStartupTime/pollInterval) + 1},
 		{MetadataServer{Host: "metadata.test", Certain: true}, token.ErrUnreachable, httpx.Attempts},
 	} {
 		dials := 0
@@ -56,9 +56,9 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 		}}
 		synctest.Test(t, func(t *testing.T) {
-			_, err := tc.server.Account(t.Context(), newClient(refusing))
-			if !errors.Is(err, tc.want) || dials != tc.dials {
-				t.Errorf("%+v: %v after %d dials", tc.server, err, dials)
+			account, err := tc.server.Account(t.Context(), newClient(refusing))
+			if account != "" || !errors.Is(err, tc.want) || dials != tc.dials {
+				t.Errorf("%+v: %q, %v after %d dials", tc.server, account, err, dials)
 			}
 		})
 	}
@@ -67,8 +67,8 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 func TestAnotherCloudsServerIsIgnored(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ci@example.com") }))
 	defer other.Close()
-	_, err := MetadataServer{Host: other.Listener.Addr().String()}.Account(t.Context(), newClient(other.Client().Transport))
-	if !errors.Is(err, ErrNoMetadata) {
-		t.Errorf("got %v", err)
+	account, err := MetadataServer{Host: other.Listener.Addr().String()}.Account(t.Context(), newClient(other.Client().Transport))
+	if account != "" || err != nil {
+		t.Errorf("got %q, %v", account, err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/fakecloud"
 )
 
 // useGcloud makes the entry one for GKE, with a gcloud login.
@@ -52,5 +53,39 @@ func TestOnePersonWithBothGoogleLoginsGetsNoNote(t *testing.T) {
 	f.useADC(f.cloud.AddGoogleUser("ops@example.com").JSON())
 	if _, text := f.run(); strings.Count(text, "different") != 1 || !strings.Contains(text, "ADC is ops@example.com") {
 		t.Error(text)
+	}
+}
+
+func TestGcloudIsComparedWithADCOnce(t *testing.T) {
+	const dev, ci = "dev@example.com", "ci@example-project.iam.gserviceaccount.com"
+	for name, tc := range map[string]struct {
+		adc  func(*fakecloud.Cloud) []byte
+		want string
+	}{
+		"no ADC":          {nil, ""},
+		"the same person": {func(c *fakecloud.Cloud) []byte { return c.AddGoogleUser(dev).JSON() }, ""},
+		"another person":  {func(c *fakecloud.Cloud) []byte { return c.AddGoogleUser("ops@example.com").JSON() }, "ops@example.com"},
+		"a key":           {func(c *fakecloud.Cloud) []byte { return c.AddServiceAccountKey(ci).JSON() }, ci},
+		"impersonation": {func(c *fakecloud.Cloud) []byte {
+			c.AllowImpersonation(ci, dev)
+			return c.ImpersonatedJSON(c.AddGoogleUser(dev).JSON(), ci)
+		}, ci},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.useGcloud()
+			if tc.adc != nil {
+				f.useADC(tc.adc(f.cloud))
+			}
+			for _, source := range []string{"auto", "adc"} {
+				f.opts.Flags = flagsOf("gke --cache none --source " + source)
+				_, text := f.run()
+				warnings := strings.Count(text, "different")
+				named := strings.Contains(text, "gcloud is "+dev+", and ADC is "+tc.want+")")
+				if tc.want == "" && warnings != 0 || tc.want != "" && (warnings != 1 || !named) {
+					t.Errorf("--source %s:\n%s", source, text)
+				}
+			}
+		})
 	}
 }

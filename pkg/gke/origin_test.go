@@ -49,39 +49,6 @@ func TestOriginExplainsAndPinsTheIdentity(t *testing.T) {
 	}
 }
 
-func TestOriginComparesGcloudWithADC(t *testing.T) {
-	for name, tc := range map[string]struct {
-		adc  func(*testEnv, fakecloud.GoogleUser) []byte
-		want string
-	}{
-		"no ADC":         {nil, ""},
-		"the same login": {func(_ *testEnv, u fakecloud.GoogleUser) []byte { return with(t, u.JSON(), "account", "") }, ""},
-		"the same name": {func(e *testEnv, _ fakecloud.GoogleUser) []byte {
-			return with(t, e.AddGoogleUser(dev).JSON(), "account", dev)
-		}, ""},
-		"no name": {func(e *testEnv, _ fakecloud.GoogleUser) []byte {
-			return with(t, e.AddGoogleUser(ops).JSON(), "account", "")
-		}, ""},
-		"a key":         {func(e *testEnv, _ fakecloud.GoogleUser) []byte { return e.AddServiceAccountKey(ci).JSON() }, "(" + ci + ") are different"},
-		"impersonation": {func(e *testEnv, u fakecloud.GoogleUser) []byte { return e.ImpersonatedJSON(u.JSON(), deploy) }, "(" + deploy + ") are different"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			e := newTestEnv(t)
-			logins := []gke.LoginKind{gke.LoginAuto}
-			if user := e.login(dev); tc.adc != nil {
-				e.writeADC(tc.adc(e, user))
-				logins = append(logins, gke.LoginADC)
-			}
-			for _, login := range logins {
-				notes := strings.Join(e.origin(gke.Config{Login: login}).Notes, "\n")
-				if !strings.Contains(notes, tc.want) || (tc.want == "") != (notes == "") {
-					t.Errorf("%s: notes %q, want %q", login, notes, tc.want)
-				}
-			}
-		})
-	}
-}
-
 func TestOriginSaysWhenTheAccountIsIgnored(t *testing.T) {
 	e := newTestEnv(t)
 	e.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + e.AddAccessToken(ops))

@@ -30,7 +30,9 @@ func TestParseTime(t *testing.T) {
 }
 
 func TestUnsetHomeFallsBackToTheAccountsHome(t *testing.T) {
-	home := t.TempDir()
+	home, original := t.TempDir(), accountHome
+	accountHome = func() string { return home }
+	t.Cleanup(func() { accountHome = original })
 	const config = "[default]\naws_access_key_id = ID\naws_secret_access_key = SECRET\n[profile dev]\nrole_arn = arn:aws:iam::1:role/a\nsource_profile = default\n"
 	write := func(text string) {
 		dir := filepath.Join(home, ".aws")
@@ -39,7 +41,7 @@ func TestUnsetHomeFallsBackToTheAccountsHome(t *testing.T) {
 		}
 	}
 	try := func(profile string, env ...string) (Resolved, error) {
-		return resolve(Config{Profile: profile, Env: append(env, "BOTO_CONFIG="+os.DevNull)}, nil, func() string { return home })
+		return Resolve(Config{Profile: profile, Env: append(env, "BOTO_CONFIG="+os.DevNull)}, nil)
 	}
 
 	write(config)

@@ -25,19 +25,13 @@ type resolver struct {
 	memo                        *safefile.Memo
 	configFile, credentialsFile *ini.File
 
-	accountHome func() string
-	restartEnv  environ.Env // see checkUnsetHome
+	restartEnv environ.Env // see checkUnsetHome
 }
 
 // Resolve decides what a [Config.Checked] configuration selects. It reads the
 // config and credentials files through memo.
 func Resolve(cfg Config, memo *safefile.Memo) (Resolved, error) {
-	return resolve(cfg, memo, accountHome)
-}
-
-func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolved, error) {
 	r := newResolver(cfg, memo)
-	r.accountHome = accountHome
 	switch {
 	case cfg.Injected():
 		r.useInjected()
@@ -50,7 +44,7 @@ func resolve(cfg Config, memo *safefile.Memo, accountHome func() string) (Resolv
 	}
 	if r.restartEnv != nil {
 		cfg.Env = r.restartEnv
-		return resolve(cfg, memo, accountHome)
+		return Resolve(cfg, memo)
 	}
 	if r.err != nil {
 		return Resolved{}, r.err
@@ -176,7 +170,7 @@ func (r *resolver) checkUnsetHome(name string) {
 	if r.err != nil || r.Env.Home() != "" {
 		return
 	}
-	home, there := r.accountHome(), *r
+	home, there := accountHome(), *r
 	there.Env = r.Env.With("HOME="+home, "USERPROFILE="+home)
 	if home == "" || there.readFiles() != nil { // AWS's tools cannot read it either
 		return
@@ -186,7 +180,8 @@ func (r *resolver) checkUnsetHome(name string) {
 	}
 }
 
-func accountHome() string {
+// accountHome is a variable so that a test need not write to the real one.
+var accountHome = func() string {
 	account, err := user.Current()
 	if err != nil {
 		return ""

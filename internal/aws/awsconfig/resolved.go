@@ -75,14 +75,13 @@ type TokenFile struct {
 // SSO is a role of IAM Identity Center, reached through `aws sso login`.
 type SSO struct {
 	Profile   string // "" if the options select the role
-	Session   string // "" for a legacy profile
+	Session   string // "" for a legacy profile, whose login has no refresh token
 	StartURL  string
 	Scopes    []string
 	Region    string
 	AccountID string
 	RoleName  string
 	TokenFile string
-	Renewable bool // only the login of an sso-session has a refresh token
 }
 
 func (s SSO) String() string {

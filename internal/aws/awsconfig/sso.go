@@ -77,7 +77,6 @@ func (r *resolver) newSSO(name, startURL, region string, session ini.Settings) S
 		Region:    region,
 		Scopes:    strings.Fields(strings.ReplaceAll(session.Get("sso_registration_scopes").Text, ",", " ")),
 		TokenFile: r.loginFile(underHome(r.Env, ".aws", "sso", "cache"), sha1.New(), cmp.Or(name, startURL)),
-		Renewable: name != "",
 	}
 }
 

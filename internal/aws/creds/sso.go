@@ -143,7 +143,7 @@ func (s *Snapshot) fromSSO(ctx context.Context, root awsconfig.SSO) (_ aws.Crede
 func validSSOLogin(ctx context.Context, api *awsapi.Client, root awsconfig.SSO, mayRenew bool) (*loginFile[SSOLogin], error) {
 	file := ssoFile(root)
 	due := func(l SSOLogin) bool {
-		return time.Until(l.expiry()) < loginMargin && root.Renewable && l.renewable() && l.isFor(root)
+		return time.Until(l.expiry()) < loginMargin && root.Session != "" && l.renewable() && l.isFor(root)
 	}
 	refresh := func(ctx context.Context, l SSOLogin) (SSOLogin, error) { return l.refresh(ctx, api, root) }
 	err := file.loadValid(ctx, api, mayRenew, due, refresh)

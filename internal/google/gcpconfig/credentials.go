@@ -109,12 +109,6 @@ func (f *Credentials) Target() string {
 	return target
 }
 
-// lacksWorkforceClient reports whether f is for a workforce pool, and names
-// neither a project nor an OAuth client that Google can bill the exchange to.
-func (f *Credentials) lacksWorkforceClient() bool {
-	return f.Type == TypeExternal && strings.Contains(f.Audience, "/workforcePools/") && f.UserProject == "" && f.ClientID == ""
-}
-
 // isServiceAccount reports whether name could be a service account's email
 // address or number. Such a name is safe in a URL's path.
 func isServiceAccount(name string) bool {

@@ -288,6 +288,7 @@ func (s *Resolved) useAccount(account string) error {
 
 func (s *Resolved) whyGcloudIsNeeded() string {
 	base, isGcloud := s.File.Base(), s.Login == LoginGcloud
+	isWorkforce := base.Type == TypeExternal && strings.Contains(base.Audience, "/workforcePools/")
 	switch {
 	case s.isPlainAccessToken():
 		return ""
@@ -297,7 +298,7 @@ func (s *Resolved) whyGcloudIsNeeded() string {
 		return "needs a client certificate"
 	case isGcloud && base.SubjectKind() == SubjectExecutable && base.Subject.Executable.InteractiveTimeoutMillis != 0:
 		return "runs an interactive program"
-	case isGcloud && base.lacksWorkforceClient():
+	case isGcloud && isWorkforce && base.UserProject == "" && base.ClientID == "":
 		return "names no project to bill, so it needs gcloud's own OAuth client"
 	}
 	return ""

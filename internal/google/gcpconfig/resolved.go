@@ -67,11 +67,6 @@ func (s *Resolved) Name() string {
 	if n := len(s.Impersonate); n > 0 {
 		return s.Impersonate[n-1]
 	}
-	return s.rootName()
-}
-
-// rootName is [Resolved.Name] without [Resolved.Impersonate].
-func (s *Resolved) rootName() string {
 	if s.File.Type == TypeServiceAccount {
 		return s.File.ClientEmail
 	}
@@ -169,8 +164,19 @@ func (s *Resolved) IsOpaque() bool {
 }
 
 // Notes returns lines about what may surprise the user.
-func (s *Resolved) Notes() []string {
-	return slices.DeleteFunc([]string{s.IgnoredAccountNote(), s.otherLoginNote(), s.cacheNote()}, func(note string) bool { return note == "" })
+func (s *Resolved) Notes() (notes []string) {
+	if note := s.IgnoredAccountNote(); note != "" {
+		notes = append(notes, note)
+	}
+	switch {
+	case s.IsOpaque() && !s.Config.CacheOpaque:
+		return append(notes, "this identity can change while local files stay the same, so its tokens are not cached unless opaque caching is on")
+	case s.isPlainAccessToken():
+		return append(notes, "an access token does not say when it expires, so it is neither cached nor renewed")
+	case s.NeedsGcloud != "":
+		return append(notes, "gcloud is run for each new token, because the login "+s.NeedsGcloud)
+	}
+	return notes
 }
 
 // IgnoredAccountNote returns "" unless an account was asked for and is not used.
@@ -179,37 +185,6 @@ func (s *Resolved) IgnoredAccountNote() string {
 		return ""
 	}
 	return fmt.Sprintf("the account %s is not used: as in gcloud, %s comes first", s.Config.Account, s.Description)
-}
-
-func (s *Resolved) cacheNote() string {
-	switch {
-	case s.IsOpaque() && !s.Config.CacheOpaque:
-		return "this identity can change while local files stay the same, so its tokens are not cached unless opaque caching is on"
-	case s.isPlainAccessToken():
-		return "an access token does not say when it expires, so it is neither cached nor renewed"
-	case s.NeedsGcloud != "":
-		return "gcloud is run for each new token, because the login " + s.NeedsGcloud
-	}
-	return ""
-}
-
-// otherLoginNote warns when the files show that kubectl and, say, Terraform's
-// Google provider would not be the same person. Often only Google can tell.
-func (s *Resolved) otherLoginNote() string {
-	if s.Login != LoginGcloud && s.Login != LoginADC {
-		return ""
-	}
-	var err error
-	user, adc := s, s
-	if s.Login == LoginADC {
-		user, err = Resolve(Config{Login: LoginGcloud, Env: s.Env}, s.memo)
-	} else {
-		adc, err = Resolve(Config{Login: LoginADC, Env: s.Env}, s.memo)
-	}
-	if err != nil || user.rootName() == "" || adc.rootName() == "" || user.rootName() == adc.rootName() {
-		return ""
-	}
-	return fmt.Sprintf("gcloud (%s) and Application Default Credentials (%s) are different identities", user.rootName(), adc.rootName())
 }
 
 // Universe returns the domain of the Google cloud that the identity belongs to.

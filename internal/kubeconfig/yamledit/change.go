@@ -80,8 +80,11 @@ func (d *Document) Apply(changes ...Change) error {
 // check refuses a change that would reach another entry through an alias, or
 // lose what an alias stands for.
 func (c Change) check() error {
+	if c.in.inherits() {
+		return errShared(c.in.yaml)
+	}
 	for n := c.in; n != nil; n = n.parent {
-		if n.doc.aliased[n.yaml] || n == c.in && n.inherits() {
+		if n.doc.aliased[n.yaml] {
 			return errShared(n.yaml)
 		}
 	}
@@ -205,6 +208,6 @@ func (c Change) verbatim(comments []string) (string, bool) {
 	text, framed := strings.CutPrefix(c.fragment, before)
 	text = strings.TrimSuffix(text, after)
 	lost := func(comment string) bool { return !strings.Contains(text, comment) }
-	return text, framed && text != "" && text[0] != ' ' && text[0] != '{' &&
-		c.in.doc.style.allowsBreaksOf(text) && !slices.ContainsFunc(comments, lost)
+	startsWithKey := framed && text != "" && text[0] != ' ' && text[0] != '{'
+	return text, startsWithKey && c.in.doc.style.allowsBreaksOf(text) && !slices.ContainsFunc(comments, lost)
 }

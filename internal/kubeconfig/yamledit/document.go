@@ -70,13 +70,10 @@ func (d *Document) Bytes() ([]byte, error) {
 // readData takes the first step of client-go's loader, after which unknown
 // fields are still there to be compared.
 func readData(text []byte) (data any, err error) {
-	asJSON, err := kubeyaml.YAMLToJSON(text)
-	if err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(asJSON))
-	decoder.UseNumber()
-	err = decoder.Decode(&data)
+	err = kubeyaml.Unmarshal(text, &data, func(decoder *json.Decoder) *json.Decoder {
+		decoder.UseNumber()
+		return decoder
+	})
 	return data, err
 }
 

@@ -80,28 +80,28 @@ func (s *splicer) removeLines(n *Node) {
 // addMembers starts each new member with its separator, rather than ending it
 // with one, which keeps a file that has no final line break as it is.
 func (s *splicer) addMembers(n *Node, anyKept bool) {
-	indent, ownLines := n.indent()
-	at, separator := lineEnd(s.text, n.membersEnd), s.style.newline+indent
-	switch {
-	case n.isFlow() && ownLines:
-		at, separator = n.membersEnd, ","+separator
-	case n.isFlow():
-		at, separator = n.membersEnd, ", "
+	at, separator := n.membersEnd, ", "
+	switch indent, ownLines := n.indent(); {
+	case !n.isFlow():
+		at, separator = lineEnd(s.text, at), s.style.newline+indent
+	case ownLines:
+		separator = "," + s.style.newline + indent
 	}
-	var text strings.Builder
+	var members []string
 	for _, change := range n.added {
-		text.WriteString(separator + change.render())
+		members = append(members, change.render())
 	}
+	added := strings.Join(members, separator)
 
-	added := text.String()
-	if n.isFlow() && !anyKept {
-		added = added[len(separator):]
-	}
+	needsSeparator := anyKept || !n.isFlow()
 	if !n.isFlow() && len(n.members) == 0 { // an empty document
-		at, added = len(s.text), added+s.style.newline
-		if blanks, startsLine := indentBefore(s.text, at); startsLine && blanks == "" {
-			added = added[len(separator):]
-		}
+		at = len(s.text)
+		added += s.style.newline
+		blanks, startsLine := indentBefore(s.text, at)
+		needsSeparator = !startsLine || blanks != ""
+	}
+	if needsSeparator {
+		added = separator + added
 	}
 	s.replace(at, at, added)
 }

@@ -102,7 +102,11 @@ func DecodeText(data []byte) string {
 // Encoding returns the byte order mark that data starts with, if any, and a
 // function that encodes more text in the same way.
 func Encoding(data []byte) (mark []byte, encode func(text string) []byte) {
-	for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)} {
+	for _, e := range []encoding.Encoding{
+		unicode.UTF8,
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+		unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+	} {
 		encode := func(text string) []byte {
 			encoded, _ := e.NewEncoder().Bytes([]byte(text)) // it replaces what it cannot encode
 			return encoded

@@ -54,6 +54,9 @@ func (f *fetch) run(ctx context.Context) (token.Token, error) {
 	}
 	takeTurn := func() (token.Token, error) {
 		defer f.turn.Release(1)
+		if cached := f.cached.Load(); f.accepts(cached) {
+			return f.hit(cached), nil
+		}
 		if failure := f.failure.Load(); failure != earlier {
 			return token.Token{}, *failure
 		}
@@ -79,9 +82,6 @@ func waitError(ctx context.Context) error {
 }
 
 func (f *fetch) get(ctx context.Context) (t token.Token, err error) {
-	if cached := f.cached.Load(); f.accepts(cached) {
-		return f.hit(cached), nil
-	}
 	f.store = f.opts.Store
 	if t, found, err := f.lookUp(ctx); found || err != nil {
 		return t, f.share(ctx, err)

@@ -59,6 +59,30 @@ func TestWaitersShareAFailure(t *testing.T) {
 	})
 }
 
+func TestAWaiterGetsTheFirstTokenThoughALaterRefreshFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newFakeSource()
+		i.during = func(ctx context.Context) error {
+			if i.calls > 1 {
+				return errDown
+			}
+			return takeOneSecond(ctx)
+		}
+		src := i.cached(nil)
+		var all sync.WaitGroup
+		all.Go(func() { expect(t, src, "a-1") })
+		synctest.Wait()
+		all.Go(func() {
+			if _, err := src.Refresh(t.Context()); !errors.Is(err, errDown) {
+				t.Errorf("got %v", err)
+			}
+		})
+		synctest.Wait()
+		expect(t, src, "a-1")
+		all.Wait()
+	})
+}
+
 func TestOneCallersTimeoutDoesNotFailTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := newFakeSource()

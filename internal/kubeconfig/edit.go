@@ -164,7 +164,8 @@ func (f *File) render() (result *File, err error) {
 	if f.doc == nil {
 		return f, nil
 	}
-	if f.after, err = f.doc.Bytes(); err != nil {
+	f.after, err = f.doc.Bytes()
+	if err != nil {
 		return nil, f.CannotEdit(err)
 	}
 	if bytes.Equal(f.after, f.before) {
@@ -174,7 +175,8 @@ func (f *File) render() (result *File, err error) {
 		return nil, token.ErrConfig.Errorf("%s would grow past the limit of %s", f.Path, safefile.FormatSize(MaxSize)).
 			WithRemedy("split it into several files, and list them in KUBECONFIG")
 	}
-	if result, err = Parse(f.Path, f.after); err != nil {
+	result, err = Parse(f.Path, f.after)
+	if err != nil {
 		return nil, f.CannotEdit(errors.New("client-go could not read the result"))
 	}
 	return result, nil

@@ -68,7 +68,8 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 // Save implements [Store]. It also removes some entries that have expired.
 func (d *Dir) Save(_ context.Context, e Entry) error {
 	key := e.Token.Key
-	e.Token.Key, e.Token.Value = fileID(key), string(cipherFor(key).Seal(nil, nil, []byte(e.Token.Value), nil))
+	e.Token.Key = fileID(key)
+	e.Token.Value = string(cipherFor(key).Seal(nil, nil, []byte(e.Token.Value), nil))
 	data, err := e.marshal(format2)
 	if err != nil {
 		return err

@@ -81,7 +81,7 @@ func waitError(ctx context.Context) error {
 		WithRemedy("answer any prompt and try again, or allow a longer timeout")
 }
 
-func (f *fetch) get(ctx context.Context) (t token.Token, err error) {
+func (f *fetch) get(ctx context.Context) (token.Token, error) {
 	f.store = f.opts.Store
 	if t, found, err := f.lookUp(ctx); found || err != nil {
 		return t, f.share(ctx, err)
@@ -89,14 +89,15 @@ func (f *fetch) get(ctx context.Context) (t token.Token, err error) {
 	if f.hasFallback() {
 		brief, cancel := withFallbackTimeout(ctx)
 		defer cancel()
+		t, err := f.lockAndMint(brief)
 		// If the old token has expired meanwhile, the rest of the caller's time is needed.
-		if t, err = f.lockAndMint(brief); err == nil || brief.Err() == nil || ctx.Err() != nil {
+		if err == nil || brief.Err() == nil || ctx.Err() != nil {
 			return t, f.share(ctx, err)
 		}
 	}
 	ctx, cancel := wait.Lingering(ctx)
 	defer cancel()
-	t, err = f.lockAndMint(ctx)
+	t, err := f.lockAndMint(ctx)
 	return t, f.share(ctx, err)
 }
 
@@ -150,7 +151,8 @@ type lockedKey struct{}
 
 // lookUp finds the current token, and returns it if the caller accepts it.
 func (f *fetch) lookUp(ctx context.Context) (t token.Token, found bool, err error) {
-	if f.key, err = f.src.Key(); err != nil {
+	f.key, err = f.src.Key()
+	if err != nil {
 		f.emit(EventError, "", 0, err)
 		return t, false, err
 	}
@@ -161,7 +163,8 @@ func (f *fetch) lookUp(ctx context.Context) (t token.Token, found bool, err erro
 		f.cached.Store(nil) // another identity's token must not be a fallback
 	}
 	f.current = f.cached.Load()
-	if stored := f.load(ctx); stored != nil && (!f.current.usable(f.now()) || !stored.Minted.Before(f.current.Minted)) {
+	stored := f.load(ctx)
+	if stored != nil && (!f.current.usable(f.now()) || !stored.Minted.Before(f.current.Minted)) {
 		f.keep(stored)
 	}
 	if !f.accepts(f.current) {
@@ -291,7 +294,8 @@ func (f *fetch) lock(ctx context.Context) (unlock func(), busy bool) {
 	if err == nil {
 		return unlock, false
 	}
-	if busy = bounded.Err() != nil; !busy {
+	busy = bounded.Err() != nil
+	if !busy {
 		f.warn(ctx, err)
 	}
 	return func() {}, busy
@@ -317,18 +321,19 @@ func (f *fetch) warn(ctx context.Context, err error) {
 // noteOutage tells the callers that wait for the lock that the cloud is
 // unreachable. Otherwise each would wait out its own timeout, one after another.
 func (f *fetch) noteOutage(ctx context.Context, err error) {
-	if store := wait.NotesOf(f.store); store != nil && f.shared() && ctx.Err() == nil && token.KindOf(err) == token.ErrUnreachable {
-		store.Save(f.key, wait.Note{At: f.now(), Text: token.Remedy(err) + "\n" + err.Error()})
+	isOutage := ctx.Err() == nil && token.KindOf(err) == token.ErrUnreachable
+	if notes := wait.NotesOf(f.store); isOutage && f.shared() && notes != nil {
+		notes.Save(f.key, wait.Note{At: f.now(), Text: token.Remedy(err) + "\n" + err.Error()})
 	}
 }
 
 // outageSince returns the failure of a lock holder that this fetch waited for.
 func (f *fetch) outageSince(queuedAt time.Time) error {
-	store := wait.NotesOf(f.store)
-	if store == nil {
+	notes := wait.NotesOf(f.store)
+	if notes == nil {
 		return nil
 	}
-	note := store.Load(f.key)
+	note := notes.Load(f.key)
 	if !note.At.After(queuedAt) || note.At.After(f.now()) {
 		return nil
 	}

@@ -36,7 +36,8 @@ func Parse(original []byte) (*Document, error) {
 	d := &Document{original: original, text: safefile.DecodeText(original), aliased: map[*yaml.Node]bool{}}
 	data, err := readData(original)
 	var parsed yaml.Node
-	if err != nil || yaml.Unmarshal([]byte(d.text), &parsed) != nil || !bytes.Equal(d.encode(d.text), original) {
+	lossless := bytes.Equal(d.encode(d.text), original)
+	if err != nil || !lossless || yaml.Unmarshal([]byte(d.text), &parsed) != nil {
 		return nil, ErrLayout
 	}
 

@@ -199,9 +199,15 @@ func countBreaks(text string) (lf, crlf int) {
 	return strings.Count(text, "\n") - crlf, crlf
 }
 
+// allowsBreaksOf is false if text would bring a second kind of line end into the document.
 func (s style) allowsBreaksOf(text string) bool {
-	lf, crlf := countBreaks(text)
-	return (lf == 0 || s.lf > 0 || s.crlf == 0) && (crlf == 0 || s.crlf > 0 || s.lf == 0)
+	switch lf, crlf := countBreaks(text); {
+	case s.lf > 0 && s.crlf == 0:
+		return crlf == 0
+	case s.crlf > 0 && s.lf == 0:
+		return lf == 0
+	}
+	return true
 }
 
 // block writes v as YAML. Its first line is not indented.

@@ -128,7 +128,8 @@ func scalar(text string) string {
 	case "y", "n", "yes", "no", "on", "off", "true", "false", "null":
 		return quote(text)
 	}
-	if strings.IndexAny(strings.TrimPrefix(text, "--"), first) != 0 || strings.Trim(text, later) != "" || strings.HasSuffix(text, ":") {
+	startsWell := strings.IndexAny(strings.TrimPrefix(text, "--"), first) == 0
+	if !startsWell || strings.Trim(text, later) != "" || strings.HasSuffix(text, ":") {
 		return quote(text)
 	}
 	return text

@@ -63,7 +63,8 @@ func KeepOwner(path, old string) error {
 	want, have := original.Sys().(*syscall.Stat_t), staged.Sys().(*syscall.Stat_t)
 	// "sudo cp" and "sudo chown $USER" leave a group that the user cannot set.
 	// That is harmless if the group has the same rights as everyone else.
-	matters := want.Uid != have.Uid || want.Gid != have.Gid && (original.Mode()>>3)&0o7 != original.Mode()&0o7
+	groupIsSpecial := (original.Mode()>>3)&0o7 != original.Mode()&0o7
+	matters := want.Uid != have.Uid || want.Gid != have.Gid && groupIsSpecial
 	if err := os.Chown(path, int(want.Uid), int(want.Gid)); err != nil && matters {
 		return fmt.Errorf("its owner and group (%d:%d) cannot be kept: %w", want.Uid, want.Gid, errors.Unwrap(err))
 	}

@@ -57,10 +57,12 @@ func writeTemp(path string, data []byte, perm fs.FileMode, sync bool) (string, e
 	if err != nil {
 		return "", err
 	}
-	if _, err = f.Write(data); err == nil && sync {
+	_, err = f.Write(data)
+	if err == nil && sync {
 		err = f.Sync()
 	}
-	if err = cmp.Or(err, f.Close()); err != nil {
+	err = cmp.Or(err, f.Close())
+	if err != nil {
 		_ = os.Remove(f.Name())
 	}
 	return f.Name(), err
@@ -79,12 +81,13 @@ func Remove(path string) error {
 // retryOnWindows retries for 200 ms. Windows refuses to replace a file while it is
 // being read, and to open one while it is being renamed.
 func retryOnWindows(do func() error) error {
-	err := do()
-	for try := 0; runtime.GOOS == "windows" && err != nil && !errors.Is(err, fs.ErrNotExist) && try < 20; try++ {
+	for try := 0; ; try++ {
+		err := do()
+		if err == nil || runtime.GOOS != "windows" || errors.Is(err, fs.ErrNotExist) || try == 20 {
+			return err
+		}
 		time.Sleep(10 * time.Millisecond)
-		err = do()
 	}
-	return err
 }
 
 // ReplaceJSON saves a private JSON file that belongs to another program, and keeps
@@ -155,7 +158,8 @@ func AwaitJSON(path string, limit int64) {
 	const patience = 2 * time.Second
 	for start := time.Now(); time.Since(start) < patience; time.Sleep(slowestPoll) {
 		data, _ := Read(path, limit)
-		if info, err := os.Stat(path); err != nil || json.Valid(data) || time.Since(info.ModTime()) > patience {
+		info, err := os.Stat(path)
+		if err != nil || json.Valid(data) || time.Since(info.ModTime()) > patience {
 			return
 		}
 	}

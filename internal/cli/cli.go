@@ -156,8 +156,8 @@ is needed; 4 the cloud or the cluster denied access; 5 unreachable, or timed out
 }
 
 // newCommand returns a subcommand that is named after a cloud.
-func newCommand(provider cloud.Cloud, usage cloud.Usage) *cobra.Command {
-	use := strings.TrimSpace(provider.Name() + " " + usage.Use)
+func newCommand(provider *cloud.Cloud, usage cloud.Usage) *cobra.Command {
+	use := strings.TrimSpace(provider.Name + " " + usage.Use)
 	return &cobra.Command{Use: use, Short: usage.Short, Long: usage.Long, Example: usage.Example}
 }
 
@@ -235,7 +235,7 @@ func (a *app) valuesOf(cmd *cobra.Command, flag *pflag.Flag) (values []string) {
 		return slices.Sorted(maps.Keys(a.kubeconfigOf(cmd).AuthInfos))
 	}
 	providers := entry.Clouds()
-	if i := slices.IndexFunc(providers, func(p cloud.Cloud) bool { return p.Name() == cmd.Name() }); i >= 0 {
+	if i := slices.IndexFunc(providers, func(p *cloud.Cloud) bool { return p.Name == cmd.Name() }); i >= 0 {
 		providers = providers[i : i+1]
 	}
 	for _, provider := range providers {

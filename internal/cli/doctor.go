@@ -51,8 +51,8 @@ Its output holds no secret, and can be pasted into a bug report.`,
 	return cmd
 }
 
-func (a *app) doctorCloudCommand(provider cloud.Cloud) *cobra.Command {
-	name, usage := provider.Name(), provider.Help().Doctor
+func (a *app) doctorCloudCommand(provider *cloud.Cloud) *cobra.Command {
+	name, usage := provider.Name, provider.DoctorHelp
 	usage.Use = "[get-token] [flags]"
 	usage.Short = fmt.Sprintf("Check the flags of %q, as in a Terraform exec block", name)
 	usage.Long = fmt.Sprintf(`Check the flags of %q in place of a kubeconfig's exec entry.

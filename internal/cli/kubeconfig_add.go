@@ -23,8 +23,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-func (a *app) addCommand(provider cloud.Cloud) *cobra.Command {
-	cmd := newCommand(provider, provider.Help().Add)
+func (a *app) addCommand(provider *cloud.Cloud) *cobra.Command {
+	cmd := newCommand(provider, provider.AddHelp)
 	q := setup.Query{Cloud: provider}
 	fs := cmd.Flags()
 	q.Finder = provider.BindFinder(fs)
@@ -121,14 +121,14 @@ stay. A bastion belongs to the cluster, so its other contexts change too.`,
 
 // bindEntryFlags adds the common flags that make sense in an entry, to those of a cluster and
 // an identity that cmd has. It returns the names of all that an edit merges onto an existing one.
-func bindEntryFlags(cmd *cobra.Command, common *execentry.Common, providers ...cloud.Cloud) []string {
+func bindEntryFlags(cmd *cobra.Command, common *execentry.Common, providers ...*cloud.Cloud) []string {
 	fs := cmd.Flags()
 	cluster := append(flagNames(fs), "server")
 	var identity []string
 	ssm := false
 	for _, provider := range providers {
-		identity = append(identity, provider.Rules().Identity()...)
-		ssm = ssm || provider.Rules().SSM
+		identity = append(identity, provider.Rules.Identity()...)
+		ssm = ssm || provider.Rules.SSM
 	}
 	bastion := setup.TunnelFlags()
 	others := []string{"cache", "cache-dir", "cache-opaque", "login", "timeout"}

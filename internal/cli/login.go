@@ -132,7 +132,7 @@ func (a *app) ownAndContextEntries(path string) ([]entry.Entry, error) {
 		return entries, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
-		if e, err := entry.Follow(config.AuthInfos[name], a.env); err == nil {
+		if e, err := entry.Follow(config.AuthInfos[name], nil, a.env); err == nil {
 			entries = append(entries, e)
 		}
 	}
@@ -145,7 +145,7 @@ func (a *app) allLogins(entries []entry.Entry, given execentry.Common) (logins [
 	for _, provider := range entry.Clouds() {
 		var searched []environ.Env
 		for _, e := range entries {
-			paths := provider.Variables().Pin(e.Environ)
+			paths := provider.Variables.Pin(e.Environ)
 			if slices.ContainsFunc(searched, func(other environ.Env) bool { return slices.Equal(other, paths) }) {
 				continue
 			}
@@ -221,7 +221,7 @@ func (a *app) selectLogin(f *loginFlags) (*plugin.Session, cloud.Login, error) {
 		return nil, nil, err
 	}
 	if selector == nil {
-		e, _, err := setup.ReadContext(*f.kubeconfig, *f.context, a.env)
+		e, err := setup.ReadContext(*f.kubeconfig, *f.context, a.env)
 		switch {
 		case err == nil:
 			session := a.openForLogin(e, f.common)

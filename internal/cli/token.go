@@ -53,8 +53,8 @@ KUBE_CLOUD_AUTH_CACHE_DIR, and so on. The flag wins.`
 
 // tokenCommand is in the tree only for help and completion. [app.run] does its
 // work, with the parser that the library shares.
-func tokenCommand(provider cloud.Cloud) *cobra.Command {
-	cmd := newCommand(provider, provider.Help().Token)
+func tokenCommand(provider *cloud.Cloud) *cobra.Command {
+	cmd := newCommand(provider, provider.TokenHelp)
 	cmd.Long += commonHelp
 	provider.BindFlags(cmd.Flags())
 	new(execentry.Common).Bind(cmd.Flags())
@@ -98,7 +98,7 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 	addCommonFlags(cmd, &given, "token-only", "refresh", "timeout", "verbose")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		e, request, err := setup.ReadContext(*path, *name, a.env)
+		e, err := setup.ReadContext(*path, *name, a.env)
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ With -i in place of --context, the flags are those of aws-iam-authenticator toke
 
 		a.holdMessages(*flags)
 		host := a.host(*flags)
-		host.Env, host.Request = e.Environ, request
+		host.Env, host.Request = e.Environ, e.Request
 		return plugin.Open(e.Invocation, host).Answer(cmd.Context(), a.stdout)
 	}
 	return cmd

@@ -112,7 +112,7 @@ func (a *app) tunnelKeysCommand() *cobra.Command {
 // reportingTunnels makes cmd print the tunnels that run returns, even with an error.
 func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, args []string) ([]tunnel.Info, error)) *cobra.Command {
 	var flags execentry.Common
-	flags.BindCacheDir(cmd.Flags())
+	addCommonFlags(cmd, &flags, "cache-dir")
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, _ := plugin.CacheDir(flags.CacheDir, a.env) // tunnels do without one

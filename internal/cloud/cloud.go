@@ -24,65 +24,65 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Cloud is all that the commands know about one cloud. Its errors, and those of
-// the values that it returns, are [*token.Error] values with a remedy.
-type Cloud interface {
+// A Cloud is all that the commands know about one cloud. It never changes. The errors of
+// its functions, and of the values that they return, are [*token.Error] values with a remedy.
+type Cloud struct {
 	// Name is the cloud's subcommand.
-	Name() string
+	Name string
 
-	// Help has the texts of the commands that exist once for each cloud.
-	Help() Help
+	// These are the texts of the commands that exist once for each cloud.
+	TokenHelp, AddHelp, DoctorHelp Usage
 
 	// Variables lists the environment variables that the cloud reads.
-	Variables() Variables
+	Variables Variables
 
 	// Rules says how the cloud's flags relate to each other.
-	Rules() Rules
+	Rules Rules
 
 	// Replaces lists the other plugins whose arguments Parse reads.
-	Replaces() []execentry.Program
+	Replaces []execentry.Program
+
+	// SignedLifetime is how long a token lasts if this machine signs it, and so dates
+	// it by its own clock. It is zero if the cloud issues the tokens.
+	SignedLifetime time.Duration
 
 	// Parse reads the arguments of this program or of one that it replaces. The error
 	// matches [execentry.ErrOtherCommand] if they do not ask this cloud for a token, and
 	// [errors.ErrUnsupported] if they may well work, but not through us. The Invocation
 	// then holds what is known.
-	Parse(program execentry.Program, args []string, env environ.Env) (Invocation, error)
+	Parse func(program execentry.Program, args []string, env environ.Env) (Invocation, error)
 
-	// ParseAuthProvider reads one of the auth-providers that client-go has dropped.
-	// It returns a nil Config for one that is not this cloud's.
-	ParseAuthProvider(*clientcmdapi.AuthProviderConfig) (_ Config, command string, _ error)
+	// ParseAuthProvider reads one of the auth-providers that client-go has dropped, and
+	// is nil if the cloud had none. It returns a nil Config for one that is not this cloud's.
+	ParseAuthProvider func(*clientcmdapi.AuthProviderConfig) (_ Config, command string, _ error)
 
 	// Emulate answers a command line that asks for no token, such as for the version,
-	// when the binary has the name of a program that it replaces.
-	Emulate(args []string, version string, stdout io.Writer) error
+	// when the binary has the name of a program that it replaces. It is nil if Parse leaves none.
+	Emulate func(args []string, version string, stdout io.Writer) error
 
 	// BindFlags adds the cloud's flags of a token request to fs, for help and completion.
-	BindFlags(fs *pflag.FlagSet)
+	BindFlags func(fs *pflag.FlagSet)
 
 	// BindFinder adds the cloud's flags of "kubeconfig add" to fs.
-	BindFinder(fs *pflag.FlagSet) Finder
+	BindFinder func(fs *pflag.FlagSet) Finder
 
 	// BindLogin adds the flags that select a login without a context, and returns the
 	// function that reads them. With create, they may also describe a login that is not
 	// configured yet.
-	BindLogin(fs *pflag.FlagSet, create bool) func(Options) (Login, error)
+	BindLogin func(fs *pflag.FlagSet, create bool) func(Options) (Login, error)
 
 	// Logins returns the user's logins, perhaps with repeats, and an error if some
 	// cannot be among them.
-	Logins(Options) ([]Login, error)
+	Logins func(Options) ([]Login, error)
 
 	// Complete returns the values that this machine suggests for one of the cloud's flags.
-	Complete(flag string, env environ.Env) []string
-
-	// SignedLifetime is how long a token lasts if this machine signs it, and so dates
-	// it by its own clock. It is zero if the cloud issues the tokens.
-	SignedLifetime() time.Duration
+	Complete func(flag string, env environ.Env) []string
 }
 
 // A Config is a cloud's configuration, as flags have set it. It never changes, and
 // none of its methods uses the network.
 type Config interface {
-	Cloud() Cloud
+	Cloud() *Cloud
 
 	// Args returns our flags for it.
 	Args() []string
@@ -157,7 +157,7 @@ func (inv Invocation) CloudName() string {
 	if inv.Config == nil {
 		return ""
 	}
-	return inv.Config.Cloud().Name()
+	return inv.Config.Cloud().Name
 }
 
 // Args returns the arguments that ask this binary for the same.
@@ -172,13 +172,13 @@ func (inv Invocation) Subject() string {
 
 // ReadExec reads an entry that a token source for c is to replace, in a program that
 // links no other cloud. It also returns the entry's environment.
-func ReadExec(c Cloud, exec *clientcmdapi.ExecConfig) (Config, Options, error) {
+func ReadExec(c *Cloud, exec *clientcmdapi.ExecConfig) (Config, Options, error) {
 	if exec == nil {
 		return nil, Options{}, execentry.Unsupported("the user has no exec entry").WithRemedy("use the config as it is")
 	}
-	plugin, env := execentry.PluginOf(exec, c.Replaces()), execentry.Env(os.Environ(), exec)
-	if !plugin.IsDirect() || plugin.Program != execentry.Self && !slices.Contains(c.Replaces(), plugin.Program) {
-		return nil, Options{}, execentry.Unsupported("the exec entry does not run a plugin for %s itself", c.Name()).WithRemedy("leave it to client-go")
+	plugin, env := execentry.PluginOf(exec, c.Replaces), execentry.Env(os.Environ(), exec)
+	if !plugin.IsDirect() || plugin.Program != execentry.Self && !slices.Contains(c.Replaces, plugin.Program) {
+		return nil, Options{}, execentry.Unsupported("the exec entry does not run a plugin for %s itself", c.Name).WithRemedy("leave it to client-go")
 	}
 	inv, err := c.Parse(plugin.Program, exec.Args, env)
 	if err == nil && inv.Common.Tunnel.Bastion != "" {
@@ -186,11 +186,6 @@ func ReadExec(c Cloud, exec *clientcmdapi.ExecConfig) (Config, Options, error) {
 			WithRemedy("keep the exec entry, or dial with package bastion")
 	}
 	return inv.Config, Options{Common: inv.Common, Env: env}, err
-}
-
-// Help describes a cloud's commands.
-type Help struct {
-	Token, Add, Doctor Usage
 }
 
 // A Usage is the help text of one command. Use follows the command's name.
@@ -352,12 +347,9 @@ type Snapshot interface {
 	ExplainUnauthorized(ctx context.Context, principal string, cluster token.Cluster) Finding
 	// NeedsClock reports whether signing in may depend on this machine's time.
 	NeedsClock(principal string) bool
-	// GrantRemedy says how to give principal rights in a cluster.
-	GrantRemedy(principal string) string
-
-	// ForbiddenRemedy explains a 403, which a server in front of the cluster may give.
-	ForbiddenRemedy(principal, server string) string
-
+	// GrantRemedy says how to give principal rights in a cluster. The server, unless it is
+	// empty, has answered 403, as one in front of the cluster may.
+	GrantRemedy(principal, server string) string
 	// OtherEndpoint asks the cloud for another way to a server that cannot be reached,
 	// and returns a remedy or "". The cluster's Name is the one in the kubeconfig.
 	OtherEndpoint(ctx context.Context, cluster token.Cluster) string

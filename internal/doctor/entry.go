@@ -157,13 +157,13 @@ func (c *checker) useEntry(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cl
 			c.secrets.hide(variable.Value, "$"+name)
 		}
 	}
-	e, err := entry.Follow(entry.WithCluster(user, cluster), c.Host.Env)
+	e, err := entry.Follow(user, cluster, c.Host.Env)
 	c.inv = e.Invocation
 	c.env = execentry.Env(c.Host.Env, user.Exec)
 	if err != nil {
 		return c.explainParseError(user.Exec, err)
 	}
-	c.Host.Request = e.Request(cluster)
+	c.Host.Request = e.Request
 	c.open()
 
 	ends := c.session.TunnelConfig(nil).Flags

@@ -49,7 +49,7 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 		return err
 	case !allowed:
 		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in as %s, but forbidden everything in namespace %q: either it has no rights, or they are in another namespace", who, namespace).
-			WithRemedy("pass --namespace with the one that you work in, or %s", c.identity.GrantRemedy(c.principal.Name)))
+			WithRemedy("pass --namespace with the one that you work in, or %s", c.identity.GrantRemedy(c.principal.Name, "")))
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (c *checker) explainStatus(ctx context.Context, resp *http.Response, messag
 			return errAnonymous()
 		}
 		return c.withWrongIdentity(token.ErrDenied.Errorf("signed in, but forbidden: %w", err).
-			WithRemedy("%s", c.identity.ForbiddenRemedy(c.principal.Name, c.target.Host)))
+			WithRemedy("%s", c.identity.GrantRemedy(c.principal.Name, c.target.Host)))
 	}
 	return token.ErrUnreachable.Errorf("%s answered %w", c.target.address(), err).
 		WithRemedy("check that this is the API server and that it is healthy, then try again")

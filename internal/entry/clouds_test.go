@@ -1,6 +1,7 @@
 package entry_test
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -48,9 +49,22 @@ func TestOnlyTheTableTellsTheCloudsApart(t *testing.T) {
 
 func TestEveryCloudHasAParser(t *testing.T) {
 	for _, provider := range entry.Clouds() {
-		inv, _ := entry.Parse(execentry.Self, []string{provider.Name()}, nil)
-		if inv.CloudName() != provider.Name() || inv.Config.Cloud() != provider {
-			t.Errorf("%s is parsed as %q", provider.Name(), inv.CloudName())
+		inv, _ := entry.Parse(execentry.Self, []string{provider.Name}, nil)
+		if inv.CloudName() != provider.Name || inv.Config.Cloud() != provider {
+			t.Errorf("%s is parsed as %q", provider.Name, inv.CloudName())
+		}
+	}
+}
+
+func TestEveryCloudHasWhatTheCommandsCall(t *testing.T) {
+	for _, c := range entry.Clouds() {
+		if c.BindFlags == nil || c.BindFinder == nil || c.BindLogin == nil || c.Logins == nil || c.Complete == nil {
+			t.Errorf("%s lacks a function", c.Name)
+		}
+		for _, program := range c.Replaces {
+			if _, err := c.Parse(program, []string{"version"}, nil); errors.Is(err, execentry.ErrOtherCommand) && c.Emulate == nil {
+				t.Errorf("nothing answers the other commands of %s", program)
+			}
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // Clouds returns every cloud. Code elsewhere never compares a cloud's name.
-func Clouds() []cloud.Cloud { return []cloud.Cloud{ekscmd.Cloud{}, gkecmd.Cloud{}} }
+func Clouds() []*cloud.Cloud { return []*cloud.Cloud{ekscmd.Cloud, gkecmd.Cloud} }
 
 // Variables returns the variables of every cloud, and our own.
 func Variables() cloud.Variables {
@@ -35,15 +35,15 @@ func Variables() cloud.Variables {
 		{Name: "KUBE_CLOUD_AUTH_*"},
 	}
 	for _, c := range Clouds() {
-		vars = slices.Concat(vars, c.Variables())
+		vars = slices.Concat(vars, c.Variables)
 	}
 	return vars
 }
 
 // Replacing returns the cloud that reads the arguments of another plugin, or nil.
-func Replacing(program execentry.Program) cloud.Cloud {
+func Replacing(program execentry.Program) *cloud.Cloud {
 	for _, c := range Clouds() {
-		if slices.Contains(c.Replaces(), program) {
+		if slices.Contains(c.Replaces, program) {
 			return c
 		}
 	}
@@ -69,7 +69,7 @@ func Parse(program execentry.Program, args []string, env environ.Env) (inv cloud
 func PluginOf(exec *clientcmdapi.ExecConfig) execentry.Plugin {
 	var others []execentry.Program
 	for _, c := range Clouds() {
-		others = append(others, c.Replaces()...)
+		others = append(others, c.Replaces...)
 	}
 	return execentry.PluginOf(exec, others)
 }
@@ -82,6 +82,9 @@ type Entry struct {
 
 	// Environ is the plugin's environment: the shell's variables, and then the entry's.
 	Environ environ.Env
+
+	// Request is what client-go would tell the plugin. Only [Follow] sets it.
+	Request execcred.Request
 }
 
 // Read says what exec asks its plugin for, even behind a wrapper. That suits showing
@@ -109,35 +112,24 @@ var (
 
 // Follow is [Read] for a caller that signs in as the user, in place of its plugin.
 // This is the one rule of trust: the entry's arguments and variables count as they
-// would under kubectl, helpers included, and its command is never run.
-func Follow(user *clientcmdapi.AuthInfo, shell environ.Env) (Entry, error) {
+// would under kubectl, helpers included, and its command is never run. The cluster may be nil.
+func Follow(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cluster, shell environ.Env) (Entry, error) {
 	if user.Exec == nil || user.AuthProvider != nil || OwnCredentials(user) != "" {
 		return Entry{}, execentry.Unsupported("%w", ErrNoExec)
 	}
-	e, err := Read(user.Exec, shell)
+	exec := *user.Exec
+	if cluster != nil { // as clientcmd completes an entry
+		exec.Config = cluster.Extensions["client.authentication.k8s.io/exec"]
+	}
+	e, err := Read(&exec, shell)
 	if !e.Plugin.IsDirect() {
 		return Entry{}, execentry.Unsupported("%w", ErrWrapped)
 	}
-	return e, err
-}
-
-// WithCluster returns user as clientcmd completes it for cluster, which may be nil:
-// the cluster's extension becomes the exec entry's Config.
-func WithCluster(user *clientcmdapi.AuthInfo, cluster *clientcmdapi.Cluster) *clientcmdapi.AuthInfo {
-	if user = user.DeepCopy(); user.Exec != nil && cluster != nil {
-		user.Exec.Config = cluster.Extensions["client.authentication.k8s.io/exec"]
-	}
-	return user
-}
-
-// Request returns what client-go would tell the plugin about cluster, which may be nil.
-func (e Entry) Request(cluster *clientcmdapi.Cluster) execcred.Request {
-	exec := e.Plugin.Exec
-	request := execcred.Request{APIVersion: exec.APIVersion, NoStdin: exec.InteractiveMode == clientcmdapi.NeverExecInteractiveMode}
+	e.Request = execcred.Request{APIVersion: exec.APIVersion, NoStdin: exec.InteractiveMode == clientcmdapi.NeverExecInteractiveMode}
 	if cluster != nil && exec.ProvideClusterInfo {
-		request.Server, request.ProxyURL = cluster.Server, cluster.ProxyURL
+		e.Request.Server, e.Request.ProxyURL = cluster.Server, cluster.ProxyURL
 	}
-	return request
+	return e, err
 }
 
 // OwnCredentials names what a user signs in with that no plugin of ours can take the
@@ -164,6 +156,9 @@ func OwnCredentials(user *clientcmdapi.AuthInfo) string {
 // gives, and the command that it ran, if any. The Config is nil if it is no cloud's.
 func ReadAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
 	for _, c := range Clouds() {
+		if c.ParseAuthProvider == nil {
+			continue
+		}
 		if config, command, err := c.ParseAuthProvider(provider); config != nil {
 			return config, command, err
 		}
@@ -195,7 +190,7 @@ func Translate(user *clientcmdapi.AuthInfo, shell environ.Env) (inv cloud.Invoca
 	}
 	// The shell of the moment is no part of the entry, and we would not read these from it.
 	for _, variable := range shell {
-		if name, _, _ := strings.Cut(variable, "="); e.Config.Cloud().Variables().Has(name, cloud.Flag) {
+		if name, _, _ := strings.Cut(variable, "="); e.Config.Cloud().Variables.Has(name, cloud.Flag) {
 			if inherited, _ := Read(user.Exec, environ.Env{variable}); !slices.Equal(inherited.Config.Args(), e.Config.Args()) {
 				return inv, fmt.Errorf("its identity comes from %s in the shell; give that as a flag first", name)
 			}

@@ -67,7 +67,7 @@ const envAnnotation = "env"
 func (c *Common) Bind(fs *pflag.FlagSet) {
 	bindWithEnv(fs, func(fs *pflag.FlagSet) {
 		fs.Var(OneOf(&c.Cache, "auto", "keyring", "file", "none"), "cache", "where tokens and credentials are stored: auto (the default), keyring, file or none")
-		c.BindCacheDir(fs)
+		fs.StringVar(&c.CacheDir, "cache-dir", "", "the cache's `directory` (default: kube-cloud-auth in the user's cache directory)")
 		fs.BoolVar(&c.CacheOpaque, "cache-opaque", false, "also reuse what credential helpers and metadata servers return")
 		fs.Var(OneOf(&c.Login, "auto", "always", "never"), "login", "start a login that has expired: auto (the default: only on a terminal), always or never")
 		fs.BoolVar(&c.Refresh, "refresh", false, "mint a new token, and store it")
@@ -76,13 +76,6 @@ func (c *Common) Bind(fs *pflag.FlagSet) {
 		fs.BoolVarP(&c.Verbose, "verbose", "v", false, "show steps and timings on stderr")
 	})
 	c.Tunnel.Bind(fs)
-}
-
-// BindCacheDir adds only --cache-dir to fs.
-func (c *Common) BindCacheDir(fs *pflag.FlagSet) {
-	bindWithEnv(fs, func(fs *pflag.FlagSet) {
-		fs.StringVar(&c.CacheDir, "cache-dir", "", "the cache's `directory` (default: kube-cloud-auth in the user's cache directory)")
-	})
 }
 
 // Bind adds the flags to fs. Call [ApplyEnv] once fs is parsed.

@@ -155,7 +155,7 @@ const (
 // resignIfOld replaces a cached token that was signed long ago, if that needs
 // neither the network nor a prompt. Otherwise it returns t.
 func (s *Session) resignIfOld(ctx context.Context, t token.Token) token.Token {
-	lifetime := s.inv.Config.Cloud().SignedLifetime()
+	lifetime := s.inv.Config.Cloud().SignedLifetime
 	if lifetime == 0 || s.tokens == nil || t.Key.IsZero() || lifetime-time.Until(t.Expiry) < maxSignatureAge {
 		return t
 	}

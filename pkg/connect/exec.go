@@ -71,7 +71,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	e, err := entry.Follow(&clientcmdapi.AuthInfo{
 		Exec: cfg.ExecProvider, AuthProvider: cfg.AuthProvider, Token: cfg.BearerToken, TokenFile: cfg.BearerTokenFile,
 		Username: cfg.Username, Password: cfg.Password, ClientCertificate: cfg.CertFile, ClientCertificateData: cfg.CertData,
-	}, os.Environ())
+	}, nil, os.Environ())
 	if cfg.ExecProvider != nil && !wouldRunPlugin(cfg) {
 		return nil, unsupported("client-go would not run the plugin")
 	}

@@ -310,7 +310,7 @@ func TestSetRefusesAnEmptyIdentityFlag(t *testing.T) {
 	kubeconfig(u, "add eks prod --alias prod --external-id planted --role-arn "+readerRole)
 	before := check.ReadFile(t, u.Path(config))
 	for _, provider := range entry.Clouds() {
-		for _, flag := range provider.Rules().Identity() {
+		for _, flag := range provider.Rules.Identity() {
 			u.WantFailure(u.Run("kubeconfig", "set", "prod", "--"+flag+"="), plugin.ExitConfig, flag)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -23,51 +22,78 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Cloud implements [cloud.Cloud].
-type Cloud struct{}
-
-// Name implements [cloud.Cloud].
-func (Cloud) Name() string { return "eks" }
-
-// SignedLifetime implements [cloud.Cloud].
-func (Cloud) SignedLifetime() time.Duration { return creds.TokenLifetime }
-
-// Rules implements [cloud.Cloud].
-func (Cloud) Rules() cloud.Rules {
-	return cloud.Rules{
+// Cloud is EKS.
+var Cloud = &cloud.Cloud{
+	Name:           "eks",
+	Variables:      variables,
+	Replaces:       []execentry.Program{awsCLI, authenticator, heptioAuthenticator},
+	SignedLifetime: creds.TokenLifetime,
+	Parse:          parse,
+	Emulate:        emulateAuthenticator,
+	BindFlags:      func(fs *pflag.FlagSet) { new(config).bind(fs) },
+	BindFinder:     bindFinder,
+	BindLogin:      bindLogin,
+	Logins:         logins,
+	Complete:       complete,
+	Rules: cloud.Rules{
 		Sources:          [][]string{{"profile"}, {"sso-session", "sso-account", "sso-role"}, {"oidc", "oidc-audience"}},
 		Roles:            [][]string{{"role-arn", "external-id", "session-name", "duration", "forward-session-name"}, {"go-sdk-chain"}},
 		AccountVariables: []string{"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN"},
-		Owner:            "account", Place: "region", AnyCluster: clustersIn("", ""),
-		SSM: true,
-	}
+		Owner:            "account",
+		Place:            "region",
+		AnyCluster:       "arn:*:eks:*:*:cluster/*",
+		SSM:              true,
+	},
+	TokenHelp: cloud.Usage{
+		Use:   "[get-token] --cluster-name NAME",
+		Short: "Print a token for an EKS cluster",
+		Long: `Print a token for an EKS cluster, as an ExecCredential for client-go.
+
+It signs in as the AWS CLI would. The arguments of "aws eks get-token" work as
+they are, and so do those of "aws-iam-authenticator token":
+
+  kube-cloud-auth token -i NAME [-r ARN] [-e ID] [-s NAME] [--region R] [--cache]
+
+For the token of a context in a kubeconfig, see: kube-cloud-auth help token`,
+		Example: `  kube-cloud-auth eks --cluster-name prod --region eu-west-1
+  kube-cloud-auth eks --cluster-name prod --profile dev --role-arn arn:aws:iam::111122223333:role/admin
+  kube-cloud-auth eks --cluster-name prod --token-only`,
+	},
+	AddHelp: cloud.Usage{
+		Short: "Add EKS clusters, as aws eks update-kubeconfig does",
+		Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1 --profile dev
+  kube-cloud-auth kubeconfig add eks --all --sso-session acme --region all
+  kube-cloud-auth kubeconfig add eks --all --profile dev,prod --region eu-west-1,us-east-1 --alias '{{.Name}}-{{.Profile}}'
+  kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
+	},
+	DoctorHelp: cloud.Usage{
+		Long:    "Without them, the cluster is looked up.",
+		Example: "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1",
+	},
 }
 
-// Variables implements [cloud.Cloud].
-func (Cloud) Variables() cloud.Variables {
-	return cloud.Variables{
-		{Name: "AWS_PROFILE", Traits: cloud.Identity | cloud.Harmless},
-		{Name: "AWS_DEFAULT_PROFILE", Traits: cloud.Identity | cloud.Harmless},
-		{Name: "AWS_CONFIG_FILE", Traits: cloud.Identity | cloud.Path},
-		{Name: "AWS_SHARED_CREDENTIALS_FILE", Traits: cloud.Identity | cloud.Path},
-		{Name: "AWS_LOGIN_CACHE_DIRECTORY", Traits: cloud.Identity | cloud.Path},
-		{Name: "AWS_REGION", Traits: cloud.Harmless},
-		{Name: "AWS_DEFAULT_REGION", Traits: cloud.Harmless},
-		{Name: "AWS_DEFAULT_OUTPUT", Traits: cloud.Harmless},
-		{Name: "AWS_SDK_LOAD_CONFIG", Traits: cloud.Harmless},
-		{Name: "AWS_STS_REGIONAL_ENDPOINTS", Traits: cloud.Harmless},
-		{Name: "AWS_USE_FIPS_ENDPOINT", Traits: cloud.Kept | cloud.Harmless},
-		{Name: "AWS_USE_DUALSTACK_ENDPOINT", Traits: cloud.Kept | cloud.Harmless},
-		{Name: "AWS_CA_BUNDLE", Traits: cloud.Kept},
-		{Name: "AWS_ENDPOINT_URL*", Traits: cloud.Kept},
-		{Name: "AWS_*", Traits: cloud.Identity},
-		{Name: "DEFAULT_ROLE", Traits: cloud.Flag | cloud.Kept},
-		{Name: "BOTO_CONFIG", Traits: cloud.Identity},
-	}
+// variables stands apart from Cloud, whose functions use it.
+var variables = cloud.Variables{
+	{Name: "AWS_PROFILE", Traits: cloud.Identity | cloud.Harmless},
+	{Name: "AWS_DEFAULT_PROFILE", Traits: cloud.Identity | cloud.Harmless},
+	{Name: "AWS_CONFIG_FILE", Traits: cloud.Identity | cloud.Path},
+	{Name: "AWS_SHARED_CREDENTIALS_FILE", Traits: cloud.Identity | cloud.Path},
+	{Name: "AWS_LOGIN_CACHE_DIRECTORY", Traits: cloud.Identity | cloud.Path},
+	{Name: "AWS_REGION", Traits: cloud.Harmless},
+	{Name: "AWS_DEFAULT_REGION", Traits: cloud.Harmless},
+	{Name: "AWS_DEFAULT_OUTPUT", Traits: cloud.Harmless},
+	{Name: "AWS_SDK_LOAD_CONFIG", Traits: cloud.Harmless},
+	{Name: "AWS_STS_REGIONAL_ENDPOINTS", Traits: cloud.Harmless},
+	{Name: "AWS_USE_FIPS_ENDPOINT", Traits: cloud.Kept | cloud.Harmless},
+	{Name: "AWS_USE_DUALSTACK_ENDPOINT", Traits: cloud.Kept | cloud.Harmless},
+	{Name: "AWS_CA_BUNDLE", Traits: cloud.Kept},
+	{Name: "AWS_ENDPOINT_URL*", Traits: cloud.Kept},
+	{Name: "AWS_*", Traits: cloud.Identity},
+	{Name: "DEFAULT_ROLE", Traits: cloud.Flag | cloud.Kept},
+	{Name: "BOTO_CONFIG", Traits: cloud.Identity},
 }
 
-// Complete implements [cloud.Cloud].
-func (Cloud) Complete(flag string, env environ.Env) (values []string) {
+func complete(flag string, env environ.Env) (values []string) {
 	switch flag {
 	case "profile":
 		values, _ = awsconfig.Profiles(nil, env)
@@ -77,38 +103,6 @@ func (Cloud) Complete(flag string, env environ.Env) (values []string) {
 		_, values = awsconfig.PartitionOf(env.Get("AWS_REGION", "AWS_DEFAULT_REGION"))
 	}
 	return values
-}
-
-// Help implements [cloud.Cloud].
-func (Cloud) Help() cloud.Help {
-	return cloud.Help{
-		Token: cloud.Usage{
-			Use:   "[get-token] --cluster-name NAME",
-			Short: "Print a token for an EKS cluster",
-			Long: `Print a token for an EKS cluster, as an ExecCredential for client-go.
-
-It signs in as the AWS CLI would. The arguments of "aws eks get-token" work as
-they are, and so do those of "aws-iam-authenticator token":
-
-  kube-cloud-auth token -i NAME [-r ARN] [-e ID] [-s NAME] [--region R] [--cache]
-
-For the token of a context in a kubeconfig, see: kube-cloud-auth help token`,
-			Example: `  kube-cloud-auth eks --cluster-name prod --region eu-west-1
-  kube-cloud-auth eks --cluster-name prod --profile dev --role-arn arn:aws:iam::111122223333:role/admin
-  kube-cloud-auth eks --cluster-name prod --token-only`,
-		},
-		Add: cloud.Usage{
-			Short: "Add EKS clusters, as aws eks update-kubeconfig does",
-			Example: `  kube-cloud-auth kubeconfig add eks --name prod --region eu-west-1 --profile dev
-  kube-cloud-auth kubeconfig add eks --all --sso-session acme --region all
-  kube-cloud-auth kubeconfig add eks --all --profile dev,prod --region eu-west-1,us-east-1 --alias '{{.Name}}-{{.Profile}}'
-  kube-cloud-auth kubeconfig add eks --name prod --bastion dev@bastion.example.com -o terraform`,
-		},
-		Doctor: cloud.Usage{
-			Long:    "Without them, the cluster is looked up.",
-			Example: "  kube-cloud-auth doctor eks --cluster-name prod --region eu-west-1",
-		},
-	}
 }
 
 // config implements [cloud.Config].
@@ -123,9 +117,6 @@ type config struct {
 	// hint has to name its flags.
 	authenticatorForm bool
 }
-
-// BindFlags implements [cloud.Cloud].
-func (Cloud) BindFlags(fs *pflag.FlagSet) { new(config).bind(fs) }
 
 func (c *config) bind(fs *pflag.FlagSet) {
 	fs.StringVar(&c.Cluster, "cluster-name", "", "the cluster's `name` or ARN")
@@ -197,7 +188,7 @@ func (c config) Args() []string {
 	})
 }
 
-func (config) Cloud() cloud.Cloud    { return Cloud{} }
+func (config) Cloud() *cloud.Cloud   { return Cloud }
 func (c config) ClusterName() string { return c.Cluster }
 func (c config) Secrets() []string   { return c.externalIDs }
 
@@ -239,7 +230,7 @@ func (c config) with(opts cloud.Options) awsconfig.Config {
 
 // ReadExec returns the library's configuration for an exec entry.
 func ReadExec(exec *clientcmdapi.ExecConfig) (awsconfig.Config, error) {
-	c, opts, err := cloud.ReadExec(Cloud{}, exec)
+	c, opts, err := cloud.ReadExec(Cloud, exec)
 	if err != nil {
 		return awsconfig.Config{}, err
 	}
@@ -327,7 +318,7 @@ func (s *snapshot) explainPrompt(err error) error {
 	flags, opaque := s.flags.withoutRoles(), key.IsZero()
 	flags.Profile = cmp.Or(flags.Profile, s.opts.Env.Get("AWS_PROFILE", "AWS_DEFAULT_PROFILE"))
 	inv := cloud.Invocation{Config: flags, Common: execentry.Common{Cache: s.opts.Cache, CacheDir: s.opts.CacheDir, CacheOpaque: s.opts.CacheOpaque || opaque}}
-	files := slices.DeleteFunc(Cloud{}.Variables().Pin(s.opts.Env), func(variable string) bool { return strings.HasSuffix(variable, "=") })
+	files := slices.DeleteFunc(variables.Pin(s.opts.Env), func(variable string) bool { return strings.HasSuffix(variable, "=") })
 	command := shellword.Command{Env: files, Args: append([]string{string(execentry.Self)}, inv.Args()...), DiscardOutput: true}
 	remedy := "run this once in a terminal: "
 	if opaque {

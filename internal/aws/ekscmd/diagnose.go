@@ -65,11 +65,9 @@ func (s *snapshot) Locate(ctx context.Context) (token.Cluster, error) {
 
 func (s *snapshot) NeedsClock(string) bool { return true }
 
-func (s *snapshot) GrantRemedy(principal string) string {
+func (s *snapshot) GrantRemedy(principal, _ string) string {
 	return "have an administrator associate an access policy with the access entry of " + s.iamARN(principal) + ", or bind a role to one of its groups"
 }
-
-func (s *snapshot) ForbiddenRemedy(principal, _ string) string { return s.GrantRemedy(principal) }
 
 // OtherEndpoint has no advice, since an EKS cluster has one name.
 func (s *snapshot) OtherEndpoint(context.Context, token.Cluster) string { return "" }

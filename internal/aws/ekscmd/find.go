@@ -30,8 +30,7 @@ type finder struct {
 	assumeRoleARN string // the role for the look-up alone
 }
 
-// BindFinder implements [cloud.Cloud].
-func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
+func bindFinder(fs *pflag.FlagSet) cloud.Finder {
 	f := new(finder)
 	f.flags.bindIdentity(fs)
 	f.regions = cloud.MakeList(fs, "region", `a list, or "all"`)
@@ -197,7 +196,7 @@ func (s *snapshot) pin() (config, environ.Env) {
 		return c, environ.Env{environ.Require + "=" + origin}
 	}
 	c.Profile = s.Profile
-	return c, Cloud{}.Variables().Pin(s.opts.Env)
+	return c, variables.Pin(s.opts.Env)
 }
 
 func openPortal(ctx context.Context, session string, opts cloud.Options) (awsapi.Portal, error) {

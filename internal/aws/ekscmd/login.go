@@ -58,9 +58,9 @@ func portalLogin(portal awsconfig.SSO, opts cloud.Options) (login, error) {
 	return newLogin(resolved), err
 }
 
-// BindLogin implements [cloud.Cloud]. With none of its flags, the login is
-// that of the current profile, or else of the only sso-session.
-func (Cloud) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (cloud.Login, error) {
+// bindLogin selects, with none of its flags, the login of the current profile, or
+// else of the only sso-session.
+func bindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (cloud.Login, error) {
 	var c config
 	var startURL, region string
 	fs.StringVar(&c.Profile, "profile", "", "the SSO login of this AWS `profile`")
@@ -93,27 +93,27 @@ func (Cloud) BindLogin(fs *pflag.FlagSet, create bool) func(cloud.Options) (clou
 	}
 }
 
-// Logins implements [cloud.Cloud]. It includes saved logins that the config file no longer names.
-func (Cloud) Logins(opts cloud.Options) (logins []cloud.Login, _ error) {
+// logins includes saved logins that the config file no longer names.
+func logins(opts cloud.Options) (all []cloud.Login, _ error) {
 	names, _ := awsconfig.SSOSessionNames(opts.Files, opts.Env)
 	for _, name := range names {
 		if l, err := sessionLogin(name, opts); err == nil {
-			logins = append(logins, l)
+			all = append(all, l)
 		}
 	}
 	for _, path := range awsconfig.CacheFiles(opts.Env, "sso") {
 		if root, ok := creds.SavedSSOLogin(path); ok {
 			l, err := portalLogin(root, opts)
 			if err != nil {
-				return logins, err
+				return all, err
 			}
-			logins = append(logins, l)
+			all = append(all, l)
 		}
 	}
 	if len(awsconfig.CacheFiles(opts.Env, "login")) > 0 {
-		return logins, token.ErrConfig.Errorf("console logins remain, since only the AWS CLI can end them").WithRemedy("run: aws logout --all")
+		return all, token.ErrConfig.Errorf("console logins remain, since only the AWS CLI can end them").WithRemedy("run: aws logout --all")
 	}
-	return logins, nil
+	return all, nil
 }
 
 func (l login) String() string   { return l.SSO.LoginName() }

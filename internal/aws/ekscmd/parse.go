@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -25,18 +24,8 @@ const (
 	heptioAuthenticator execentry.Program = "heptio-authenticator-aws" // its first name
 )
 
-// Replaces implements [cloud.Cloud].
-func (Cloud) Replaces() []execentry.Program {
-	return []execentry.Program{awsCLI, authenticator, heptioAuthenticator}
-}
-
-// ParseAuthProvider implements [cloud.Cloud]. AWS never had one.
-func (Cloud) ParseAuthProvider(*clientcmdapi.AuthProviderConfig) (cloud.Config, string, error) {
-	return nil, "", nil
-}
-
-// Parse implements [cloud.Cloud].
-func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
+// parse chooses between the AWS CLI's form of arguments and aws-iam-authenticator's.
+func parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
 	inv.Program = program
 	if program == heptioAuthenticator {
 		inv.Program = authenticator
@@ -254,8 +243,8 @@ Usage:
   aws-iam-authenticator token -i NAME [-r ARN]
 `
 
-// Emulate implements [cloud.Cloud], for aws-iam-authenticator.
-func (Cloud) Emulate(args []string, version string, stdout io.Writer) (err error) {
+// emulateAuthenticator answers its commands other than "token".
+func emulateAuthenticator(args []string, version string, stdout io.Writer) (err error) {
 	fs := execentry.NewFlagSet()
 	fs.ParseErrorsAllowlist.UnknownFlags = !slices.Contains(args, "version") // so that another command is refused by its name
 	short, format := fs.BoolP("short", "s", false, ""), fs.StringP("output", "o", "json", "")

@@ -3,7 +3,6 @@ package gkecmd
 
 import (
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -17,33 +16,26 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Cloud implements [cloud.Cloud].
-type Cloud struct{}
-
-// Name implements [cloud.Cloud].
-func (Cloud) Name() string { return "gke" }
-
-// SignedLifetime implements [cloud.Cloud].
-func (Cloud) SignedLifetime() time.Duration { return 0 }
-
-// Rules implements [cloud.Cloud].
-func (Cloud) Rules() cloud.Rules {
-	return cloud.Rules{
-		Sources: [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
-		Roles:   [][]string{{"impersonate-service-account"}},
-		Owner:   "project", Place: "project", AnyCluster: "gke_*",
+// Cloud is GKE.
+var Cloud = &cloud.Cloud{
+	Name:              "gke",
+	Replaces:          []execentry.Program{gkePlugin},
+	Parse:             parse,
+	ParseAuthProvider: parseAuthProvider,
+	BindFlags:         func(fs *pflag.FlagSet) { new(config).bind(fs) },
+	BindFinder:        bindFinder,
+	BindLogin:         bindLogin,
+	Logins:            logins,
+	Complete:          complete,
+	Rules: cloud.Rules{
+		Sources:      [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
+		Roles:        [][]string{{"impersonate-service-account"}},
+		Owner:        "project",
+		Place:        "project",
+		AnyCluster:   "gke_*",
 		SharedSource: []string{"--source", "terraform"},
-	}
-}
-
-const (
-	adcFileVariable   = "GOOGLE_APPLICATION_CREDENTIALS"
-	gcloudDirVariable = "CLOUDSDK_CONFIG"
-)
-
-// Variables implements [cloud.Cloud].
-func (Cloud) Variables() cloud.Variables {
-	return cloud.Variables{
+	},
+	Variables: cloud.Variables{
 		{Name: adcFileVariable, Traits: cloud.Identity | cloud.Path},
 		{Name: gcloudDirVariable, Traits: cloud.Identity | cloud.Path},
 		{Name: overrideVariable, Traits: cloud.Identity | cloud.Path},
@@ -58,11 +50,36 @@ func (Cloud) Variables() cloud.Variables {
 		{Name: "CLOUDSDK_*", Traits: cloud.Identity},
 		{Name: "GCLOUD_KEYFILE_JSON", Traits: cloud.Identity},
 		{Name: "GOOGLE_*", Traits: cloud.Identity},
-	}
+	},
+	TokenHelp: cloud.Usage{
+		Use:   "[get-token]",
+		Short: "Print a token for GKE clusters",
+		Long: `Print a token for GKE clusters, as an ExecCredential for client-go.
+
+It uses gcloud's login if there is one, else Application Default Credentials.
+The flags of gke-gcloud-auth-plugin work as they are.
+In CI, --oidc signs in with only the job's OIDC token.`,
+		Example: `  kube-cloud-auth gke
+  kube-cloud-auth gke --source adc
+  kube-cloud-auth gke --impersonate-service-account deploy@acme.iam.gserviceaccount.com
+  kube-cloud-auth gke --oidc github --workload-identity-provider projects/123/locations/global/workloadIdentityPools/ci/providers/github`,
+	},
+	AddHelp: cloud.Usage{
+		Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
+		Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
+  kube-cloud-auth kubeconfig add gke --all --project all --prune
+  kube-cloud-auth kubeconfig add gke prod --location europe-west1 --connect-gateway
+  kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
+	},
+	DoctorHelp: cloud.Usage{Example: "  kube-cloud-auth doctor gke --source adc --context prod"},
 }
 
-// Complete implements [cloud.Cloud].
-func (Cloud) Complete(flag string, env environ.Env) []string {
+const (
+	adcFileVariable   = "GOOGLE_APPLICATION_CREDENTIALS"
+	gcloudDirVariable = "CLOUDSDK_CONFIG"
+)
+
+func complete(flag string, env environ.Env) []string {
 	config, err := gcpconfig.LoadGcloud(nil, env)
 	switch {
 	case err != nil:
@@ -74,38 +91,8 @@ func (Cloud) Complete(flag string, env environ.Env) []string {
 	return nil
 }
 
-// Help implements [cloud.Cloud].
-func (Cloud) Help() cloud.Help {
-	return cloud.Help{
-		Token: cloud.Usage{
-			Use:   "[get-token]",
-			Short: "Print a token for GKE clusters",
-			Long: `Print a token for GKE clusters, as an ExecCredential for client-go.
-
-It uses gcloud's login if there is one, else Application Default Credentials.
-The flags of gke-gcloud-auth-plugin work as they are.
-In CI, --oidc signs in with only the job's OIDC token.`,
-			Example: `  kube-cloud-auth gke
-  kube-cloud-auth gke --source adc
-  kube-cloud-auth gke --impersonate-service-account deploy@acme.iam.gserviceaccount.com
-  kube-cloud-auth gke --oidc github --workload-identity-provider projects/123/locations/global/workloadIdentityPools/ci/providers/github`,
-		},
-		Add: cloud.Usage{
-			Short: "Add GKE clusters, as gcloud container clusters get-credentials does",
-			Example: `  kube-cloud-auth kubeconfig add gke --name prod --location europe-west1 --project acme
-  kube-cloud-auth kubeconfig add gke --all --project all --prune
-  kube-cloud-auth kubeconfig add gke prod --location europe-west1 --connect-gateway
-  kube-cloud-auth kubeconfig add gke --name prod --internal-ip --bastion dev@bastion.example.com`,
-		},
-		Doctor: cloud.Usage{Example: "  kube-cloud-auth doctor gke --source adc --context prod"},
-	}
-}
-
 // config implements [cloud.Config].
 type config struct{ gcpconfig.Config }
-
-// BindFlags implements [cloud.Cloud].
-func (Cloud) BindFlags(fs *pflag.FlagSet) { new(config).bind(fs) }
 
 func (c *config) bind(fs *pflag.FlagSet) {
 	fs.Var(execentry.OneOf(&c.Config.Login, "auto", "gcloud", "adc", "terraform"), "source", "whose login to use: auto (the default), gcloud, adc or terraform")
@@ -117,7 +104,7 @@ func (c *config) bind(fs *pflag.FlagSet) {
 	execentry.Strict(fs, "source", "account", "impersonate-service-account", "workload-identity-provider")
 }
 
-func (config) Cloud() cloud.Cloud             { return Cloud{} }
+func (config) Cloud() *cloud.Cloud            { return Cloud }
 func (c config) Args() []string               { return execentry.ArgsOf(c, (*config).bind) }
 func (config) ClusterName() string            { return "" }
 func (config) Secrets() []string              { return nil }
@@ -140,7 +127,7 @@ func (c config) with(opts cloud.Options) gcpconfig.Config {
 
 // ReadExec returns the library's configuration for an exec entry.
 func ReadExec(exec *clientcmdapi.ExecConfig) (gcpconfig.Config, error) {
-	c, opts, err := cloud.ReadExec(Cloud{}, exec)
+	c, opts, err := cloud.ReadExec(Cloud, exec)
 	if err != nil {
 		return gcpconfig.Config{}, err
 	}

@@ -73,14 +73,10 @@ func (s snapshot) NeedsClock(principal string) bool {
 	return principal == "" || strings.HasSuffix(principal, ".gserviceaccount.com")
 }
 
-func (s snapshot) GrantRemedy(principal string) string {
-	return "have an administrator give " + principal + " an IAM role such as roles/container.developer, or bind a role to it in the cluster"
-}
-
 func (s snapshot) ExplainUnauthorized(_ context.Context, principal string, _ token.Cluster) cloud.Finding {
 	return cloud.Finding{
 		Cause:  "Google issued the token, so either the cluster does not know " + principal + ", or it does not take Google's tokens",
-		Remedy: "check that the server is the GKE cluster that you mean; if it is, " + s.GrantRemedy(principal),
+		Remedy: "check that the server is the GKE cluster that you mean; if it is, " + s.GrantRemedy(principal, ""),
 	}
 }
 
@@ -112,7 +108,7 @@ func (s snapshot) OtherEndpoint(ctx context.Context, unreachable token.Cluster) 
 	return ""
 }
 
-func (s snapshot) ForbiddenRemedy(principal, server string) string {
+func (s snapshot) GrantRemedy(principal, server string) string {
 	switch {
 	case creds.IsGateway(server):
 		return "Connect Gateway has permissions of its own: have an administrator give " + principal +
@@ -121,5 +117,5 @@ func (s snapshot) ForbiddenRemedy(principal, server string) string {
 		return "the DNS endpoint needs the permission container.clusters.connect: have an administrator give " + principal +
 			" a role with it, such as roles/container.clusterViewer, and check any VPC Service Controls perimeter"
 	}
-	return s.GrantRemedy(principal)
+	return "have an administrator give " + principal + " an IAM role such as roles/container.developer, or bind a role to it in the cluster"
 }

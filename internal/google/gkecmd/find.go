@@ -25,8 +25,7 @@ type finder struct {
 	internalIP, dnsEndpoint, gateway bool
 }
 
-// BindFinder implements [cloud.Cloud].
-func (Cloud) BindFinder(fs *pflag.FlagSet) cloud.Finder {
+func bindFinder(fs *pflag.FlagSet) cloud.Finder {
 	f := new(finder)
 	f.flags.bind(fs)
 	fs.String("location", "", "the cluster's `region or zone` (default: gcloud's)")

@@ -30,28 +30,27 @@ type login struct {
 	opts     cloud.Options
 }
 
-// BindLogin implements [cloud.Cloud].
-func (Cloud) BindLogin(fs *pflag.FlagSet, _ bool) func(cloud.Options) (cloud.Login, error) {
+func bindLogin(fs *pflag.FlagSet, _ bool) func(cloud.Options) (cloud.Login, error) {
 	var c config
 	fs.StringVar(&c.Account, "account", "", "the gcloud login of this `email` address")
 	fs.Var(execentry.OneOf(&c.Config.Login, "gcloud", "adc"), "source", "a Google login: gcloud for its active account, or adc for Application Default Credentials")
 	return func(opts cloud.Options) (cloud.Login, error) { return c.Login(opts) } //nolint:gocritic // c.Login would copy c before the flags are parsed
 }
 
-// Logins implements [cloud.Cloud]. It leaves out keys and federation.
-func (Cloud) Logins(opts cloud.Options) (logins []cloud.Login, _ error) {
+// logins leaves out keys and federation.
+func logins(opts cloud.Options) (all []cloud.Login, _ error) {
 	opts.Env = opts.Env.With("GOOGLE_APPLICATION_CREDENTIALS=") // it would hide gcloud's file
 	if l, err := (config{Config: gcpconfig.Config{Login: gcpconfig.LoginADC}}).Login(opts); err == nil {
-		logins = append(logins, l)
+		all = append(all, l)
 	}
 	gcloud := &gcpconfig.Gcloud{Dir: gcpconfig.GcloudDir(opts.Env)}
 	for _, account := range gcloud.Accounts() {
 		identity := &gcpconfig.Resolved{Env: opts.Env, Gcloud: gcloud, Account: account}
 		if user, ok := identity.UserLogin(); ok {
-			logins = append(logins, login{UserLogin: user, identity: identity, opts: opts})
+			all = append(all, login{UserLogin: user, identity: identity, opts: opts})
 		}
 	}
-	return logins, nil
+	return all, nil
 }
 
 // Login returns the login of a gcloud account, or of Application Default Credentials.

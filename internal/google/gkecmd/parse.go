@@ -3,7 +3,6 @@ package gkecmd
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -20,14 +19,7 @@ import (
 
 const gkePlugin execentry.Program = "gke-gcloud-auth-plugin"
 
-// Replaces implements [cloud.Cloud].
-func (Cloud) Replaces() []execentry.Program { return []execentry.Program{gkePlugin} }
-
-// Emulate implements [cloud.Cloud]. That plugin has no other command.
-func (Cloud) Emulate([]string, string, io.Writer) error { return execentry.NoTokenCommand(gkePlugin) }
-
-// Parse implements [cloud.Cloud].
-func (Cloud) Parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
+func parse(program execentry.Program, args []string, env environ.Env) (inv cloud.Invocation, err error) {
 	inv.Program = program
 	if program == gkePlugin {
 		args = slices.Concat([]string{"gke"}, args)
@@ -99,9 +91,9 @@ func spellLevel(args []string) []string {
 	return args
 }
 
-// ParseAuthProvider reads the one that client-go dropped in 1.26. It ran the command
+// parseAuthProvider reads the one that client-go dropped in 1.26. It ran the command
 // in cmd-path, or without one used application default credentials.
-func (Cloud) ParseAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
+func parseAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
 	if provider.Name != "gcp" {
 		return nil, "", nil
 	}

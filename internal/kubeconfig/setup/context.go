@@ -12,28 +12,27 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
-	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/execcred"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // ReadContext returns what client-go would run to sign the named context in, and what
 // it would tell that plugin. It runs nothing. The path and the name may be empty.
-func ReadContext(path, name string, shell environ.Env) (e entry.Entry, _ execcred.Request, err error) {
+func ReadContext(path, name string, shell environ.Env) (e entry.Entry, err error) {
 	config, err := kubeconfig.Load(path, shell)
 	if err != nil {
-		return e, execcred.Request{}, err
+		return e, err
 	}
 	if name = cmp.Or(name, config.CurrentContext); name == "" {
-		return e, execcred.Request{}, token.ErrConfig.Errorf("the kubeconfig has no current context").WithRemedy("name one with --context")
+		return e, token.ErrConfig.Errorf("the kubeconfig has no current context").WithRemedy("name one with --context")
 	}
 	context := config.Contexts[name]
 	if context == nil {
-		return e, execcred.Request{}, errNoContext(name)
+		return e, errNoContext(name)
 	}
-	e, err = entry.Follow(entry.WithCluster(orZero(config.AuthInfos[context.AuthInfo]), config.Clusters[context.Cluster]), shell)
+	e, err = entry.Follow(orZero(config.AuthInfos[context.AuthInfo]), config.Clusters[context.Cluster], shell)
 	switch failure := token.ErrConfig.Errorf("the context %q: %w", name, err); {
 	case err == nil:
-		return e, e.Request(config.Clusters[context.Cluster]), nil
+		return e, nil
 	case errors.Is(err, entry.ErrNoExec):
 		err = failure.WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
 	case errors.Is(err, entry.ErrWrapped):
@@ -41,7 +40,7 @@ func ReadContext(path, name string, shell environ.Env) (e entry.Entry, _ execcre
 	default:
 		err = failure
 	}
-	return e, execcred.Request{}, err
+	return e, err
 }
 
 func errNoContext(name string) error {

@@ -69,7 +69,7 @@ type request struct {
 
 // asksForIdentity reports whether the user typed a flag that may change who e signs in as.
 func (e Entry) asksForIdentity() bool {
-	isTyped := func(c cloud.Cloud) bool { return e.typed.has(c.Rules().Identity()...) }
+	isTyped := func(c *cloud.Cloud) bool { return e.typed.has(c.Rules.Identity()...) }
 	return e.replace || e.setsIdentity && slices.ContainsFunc(entry.Clouds(), isTyped)
 }
 

@@ -34,7 +34,7 @@ const maxCASize = 64 << 10
 // A Query says which clusters to look up, and how their entries should sign in.
 type Query struct {
 	cloud.Query // of its Options, only Common is needed
-	Cloud       cloud.Cloud
+	Cloud       *cloud.Cloud
 	Finder      cloud.Finder
 
 	// Settings are the cache's and tunnel's flags for the entries. Their
@@ -129,13 +129,13 @@ func (q Query) ownContext(ctx context.Context, host plugin.Host) Entry {
 		return Entry{}
 	}
 	p := newPlan(q.Before, nil, host.Env)
-	identity := q.Typed.only(q.Cloud.Rules().Identity()...)
+	identity := q.Typed.only(q.Cloud.Rules.Identity()...)
 	name := q.Alias
 	if name == "" {
 		name = q.contextOfCluster(ctx, p, host, len(identity) > 0)
 	}
 	e := p.asWritten(name)
-	if p.Contexts[name] == nil || e.Invocation.CloudName() != q.Cloud.Name() {
+	if p.Contexts[name] == nil || e.Invocation.CloudName() != q.Cloud.Name {
 		return Entry{}
 	}
 	var err error
@@ -160,7 +160,7 @@ func (q Query) contextOfCluster(ctx context.Context, p *plan, host plugin.Host, 
 		return ""
 	}
 	// A short name is not enough if the shell's credentials may be another account's.
-	accountInDoubt := guess.Account == "" && host.Env.Get(q.Cloud.Rules().AccountVariables...) != ""
+	accountInDoubt := guess.Account == "" && host.Env.Get(q.Cloud.Rules.AccountVariables...) != ""
 
 	var matches []string
 	for cluster, refs := range p.byCluster {

@@ -95,7 +95,7 @@ func clusterFlags(config cloud.Config) Flags {
 	return flagsOf(config.Args()).without(flagsOf(config.WithoutCluster().Args()).names()...)
 }
 
-func rulesOf(inv cloud.Invocation) cloud.Rules { return inv.Config.Cloud().Rules() }
+func rulesOf(inv cloud.Invocation) cloud.Rules { return inv.Config.Cloud().Rules }
 
 // override returns inv with flags in place of its own. Unsetting the main flag of a
 // group unsets the rest.

@@ -73,7 +73,7 @@ func (f Found) accountsFor(old Entry, listed bool) bool {
 	sameIdentity := func(e Entry) bool { return e.identity() == old.identity() }
 	sameSource := func(e Entry) bool { return e.source() == old.source() }
 	failed := func(s cloud.Skipped) bool { return !s.Expected }
-	followsShell := func(s scope) bool { return s.cloud.Name() == old.Invocation.CloudName() && !s.has("sso-session") }
+	followsShell := func(s scope) bool { return s.cloud.Name == old.Invocation.CloudName() && !s.has("sso-session") }
 	switch {
 	case f.Closed.Match(cloudName(old.Cluster)): // perhaps to another search's identity
 		return listed && slices.ContainsFunc(f.Entries, sameIdentity)
@@ -162,7 +162,7 @@ func (s scope) misses(old Entry) (keys []string) {
 // common with the context: all else that led to a cluster, and all but one key or its alias.
 func (f Found) misspelling(old Entry) error {
 	cluster := cloudName(old.Cluster)
-	scopes := slices.DeleteFunc(slices.Clone(f.scopes), func(s scope) bool { return !cloud.Patterns{s.cloud.Rules().AnyCluster}.Match(cluster) })
+	scopes := slices.DeleteFunc(slices.Clone(f.scopes), func(s scope) bool { return !cloud.Patterns{s.cloud.Rules.AnyCluster}.Match(cluster) })
 	for _, s := range scopes {
 		keys := s.misses(old)
 		if len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool { return s.barren[key] == "" }) {

@@ -100,7 +100,7 @@ type firstLogins struct {
 	failed map[string]error // by loginKey
 }
 
-func (it item) loginKey() string { return it.cloud.Name() + " " + it.keys["sso-session"].String() }
+func (it item) loginKey() string { return it.cloud.Name + " " + it.keys["sso-session"].String() }
 
 func (l firstLogins) find(search item, create bool) (_ cloud.Login, args []string, err error) {
 	fs := execentry.NewFlagSet()
@@ -153,7 +153,7 @@ func (l firstLogins) with(ctx context.Context, search item, try func() (Found, e
 
 // include adds what one search has learnt, but for its entries.
 func (f *Found) include(found Found, search item, err error) {
-	rules, denied := search.cloud.Rules(), token.KindOf(err) == token.ErrDenied
+	rules, denied := search.cloud.Rules, token.KindOf(err) == token.ErrDenied
 	if err != nil {
 		found.Skipped = []cloud.Skipped{{What: "the search at " + search.where, Err: err, Expected: denied}}
 	}

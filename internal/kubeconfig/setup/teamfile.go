@@ -41,8 +41,8 @@ type TeamFile struct {
 
 // An item is a search or a rule.
 type item struct {
-	cloud cloud.Cloud // of a search
-	where string      // FILE:LINE
+	cloud *cloud.Cloud // of a search
+	where string       // FILE:LINE
 	keys  map[string]value
 	match map[string]cloud.Patterns // of a rule
 }
@@ -87,7 +87,7 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 		return nil, errAt(t.at(top["name"]), "eks or gke is needed")
 	}
 	for _, provider := range entry.Clouds() {
-		searches, err := t.items(top[provider.Name()], provider)
+		searches, err := t.items(top[provider.Name], provider)
 		if err != nil {
 			return nil, err
 		}
@@ -135,8 +135,8 @@ func (t *TeamFile) mapping(node *yaml.Node, allowed []string) (fields map[string
 }
 
 // items reads a cloud's searches, or for nil the rules.
-func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ error) {
-	allowed, providers := searchKeys, []cloud.Cloud{provider}
+func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _ error) {
+	allowed, providers := searchKeys, []*cloud.Cloud{provider}
 	if provider == nil {
 		allowed, providers = matchKeys, entry.Clouds()
 	}
@@ -168,7 +168,7 @@ func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ 
 				it.match[key] = patterns
 			}
 		}
-		if !slices.ContainsFunc(providers, func(c cloud.Cloud) bool { _, err = it.query(Query{}, c, item{}); return err == nil }) {
+		if !slices.ContainsFunc(providers, func(c *cloud.Cloud) bool { _, err = it.query(Query{}, c, item{}); return err == nil }) {
 			return nil, err
 		}
 		items = append(items, it)
@@ -177,7 +177,7 @@ func (t *TeamFile) items(list yaml.Node, provider cloud.Cloud) (items []item, _ 
 }
 
 // query gives the keys of a search and of a rule to the flags of "add --all".
-func (it item) query(q Query, provider cloud.Cloud, rule item) (Query, error) {
+func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 	fs, login := execentry.NewFlagSet(), execentry.NewFlagSet()
 	q.All = true
 	q.Cloud, q.Finder = provider, provider.BindFinder(fs)
@@ -193,7 +193,7 @@ func (it item) query(q Query, provider cloud.Cloud, rule item) (Query, error) {
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		v, flag := keys[key], fs.Lookup(key)
 		if flag == nil {
-			return q, errAt(v.where, "%s is not a key for %s clusters", key, provider.Name())
+			return q, errAt(v.where, "%s is not a key for %s clusters", key, provider.Name)
 		} else if flag.Value.Type() != "stringArray" {
 			v.texts = []string{v.String()}
 		}
@@ -208,10 +208,10 @@ func (it item) query(q Query, provider cloud.Cloud, rule item) (Query, error) {
 		return q, errAt(where, "start-url and sso-region need each other, and sso-session")
 	case flags.Bastion == "" && *flags != (execentry.Tunnel{}):
 		return q, errAt(where, "the settings of a tunnel need a bastion")
-	case tunnel.IsSSM(flags.Bastion) && !provider.Rules().SSM:
-		return q, errAt(where, "an ssm:// bastion is not for %s clusters", provider.Name())
+	case tunnel.IsSSM(flags.Bastion) && !provider.Rules.SSM:
+		return q, errAt(where, "an ssm:// bastion is not for %s clusters", provider.Name)
 	}
-	q.Typed = Typed(fs, slices.Concat(provider.Rules().Identity(), TunnelFlags()))
+	q.Typed = Typed(fs, slices.Concat(provider.Rules.Identity(), TunnelFlags()))
 	sample := *flags
 	sample.Server, sample.ProxyURL = "https://cluster", "http://127.0.0.1:1024"
 	if err := cmp.Or(q.validate(), tunnel.Validate(sample)); err != nil {

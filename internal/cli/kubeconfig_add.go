@@ -48,15 +48,18 @@ func (a *app) addCommand(provider *cloud.Cloud) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 { // as gcloud takes it
 			if q.Name != "" {
-				return token.ErrConfig.Errorf("unexpected argument %q", args[0]).WithRemedy("name one cluster, or give --all; put quotes around a flag's value that has a space")
+				return token.ErrConfig.Errorf("unexpected argument %q", args[0]).
+					WithRemedy("name one cluster, or give --all; put quotes around a flag's value that has a space")
 			}
 			q.Name = args[0]
 		}
 		if *useProvider && !isTerraform(*format) {
-			return token.ErrConfig.Errorf("--use-provider is only for a Terraform provider block").WithRemedy("add -o terraform or -o terraform-helm")
+			return token.ErrConfig.Errorf("--use-provider is only for a Terraform provider block").
+				WithRemedy("add -o terraform or -o terraform-helm")
 		}
 		if *prune && (!q.All || isTerraform(*format)) {
-			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
+			return token.ErrConfig.Errorf("--prune is only for a kubeconfig that --all refreshes").
+				WithRemedy("to remove one context, run: %s kubeconfig remove", execentry.Self)
 		}
 		q.Command, q.Typed = setup.FindCommand(*command, a.env), setup.Typed(fs, settings)
 		return a.add(cmd.Context(), q, *editor, *format, *prune, *useProvider)
@@ -96,7 +99,8 @@ stay. A bastion belongs to the cluster, so its other contexts change too.`,
 		for _, name := range *unset {
 			name = strings.TrimPrefix(name, "--")
 			if !slices.Contains(settings, name) || fs.Changed(name) {
-				return token.ErrConfig.Errorf("cannot unset %q: it is not a setting, or it is given too", name).WithRemedy("run: %s --help", cmd.CommandPath())
+				return token.ErrConfig.Errorf("cannot unset %q: it is not a setting, or it is given too", name).
+					WithRemedy("run: %s --help", cmd.CommandPath())
 			}
 			typed[name] = nil
 		}
@@ -198,7 +202,7 @@ func (a *app) add(ctx context.Context, q setup.Query, editor kubeconfig.Editor, 
 	} else {
 		q.Before, _ = kubeconfig.Load(editor.Path, a.env) // it may be missing, and the edit reports anything else
 	}
-	found, err := setup.LookUp(ctx, q, host)
+	found, err := q.LookUp(ctx, host)
 	if err != nil {
 		return err
 	}

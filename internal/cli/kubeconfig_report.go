@@ -72,11 +72,11 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 		kept = kept || c.KeptIdentity
 		switch {
 		case isSearch:
-			p.line("%-9s  %s%s", c.Status, c.Name, details(c))
+			p.line("%-9s  %s%s", c.Status, c.Context, details(c))
 		case c.Tunnel != "":
-			p.line("Context %q: %s, through a tunnel at %s%s", c.Name, c.Server, c.Tunnel, details(c))
+			p.line("Context %q: %s, through a tunnel at %s%s", c.Context, c.Server, c.Tunnel, details(c))
 		default:
-			p.line("Context %q: %s%s", c.Name, c.Server, details(c))
+			p.line("Context %q: %s%s", c.Context, c.Server, details(c))
 		}
 	}
 	for _, name := range r.Gone {
@@ -123,13 +123,13 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 		p.line("The old names still work too. To remove them, run: kube-cloud-auth kubeconfig remove %s", shellword.Join(r.Duplicates...))
 	}
 	if r.NoCurrent && len(r.Contexts) > 0 {
-		p.noCurrent(r.Contexts[0].Name)
+		p.noCurrent(r.Contexts[0].Context)
 	}
 	return p.String()
 }
 
 // details says who a context signs in as, and how it differs from what was asked for.
-func details(c setup.AddedContext) string {
+func details(c setup.Entry) string {
 	if c.KeptIdentity {
 		c.Identity = strings.TrimSpace("keeps its own identity " + c.Identity)
 	}

@@ -25,6 +25,9 @@ const (
 	waitingFor = "the cloud to answer the search; Ctrl-C ends it, and nothing is written"
 )
 
+// ErrUnmatched is the reason that is reported for a pattern in [Query.Exclude] that may be misspelt.
+var ErrUnmatched = errors.New("it leaves nothing out")
+
 // A Run holds what the searches of one command share: credentials, listings, and the
 // state of each [Service]. Their Options must be the same. The zero value is ready to use.
 type Run struct{ results sync.Map }
@@ -58,7 +61,7 @@ func (q Query) Search(ctx context.Context, search func(context.Context, *Search)
 	s.groupSkips(ctx)
 	for _, pattern := range s.Exclude {
 		if len(s.Listings) > 0 && !slices.Contains(s.matched, pattern) {
-			s.Skipped = append(s.Skipped, Skipped{"the exclude pattern " + pattern, errors.New("it leaves nothing out"), true})
+			s.Skipped = append(s.Skipped, Skipped{"the exclude pattern " + pattern, ErrUnmatched, true})
 		}
 	}
 	return s.Found, nil

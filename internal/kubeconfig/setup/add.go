@@ -10,8 +10,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
@@ -26,7 +28,7 @@ const replaceRemedy = "to start that context from nothing, run kubeconfig add wi
 type Addition struct {
 	Result
 	Identity       string         `json:"identity,omitempty"` // of the new contexts
-	Contexts       []AddedContext `json:"contexts"`
+	Contexts       []Entry        `json:"contexts"`
 	CurrentContext string         `json:"currentContext,omitempty"` // empty if it was left alone
 	Gone           []string       `json:"gone"`
 	Pruned         bool           `json:"pruned"`
@@ -36,23 +38,6 @@ type Addition struct {
 
 	Duplicates []string `json:"-"` // contexts with default names, which new ones with aliases repeat
 	NoCurrent  bool     `json:"-"` // the kubeconfig has no current context
-
-	entries []Entry
-}
-
-// An AddedContext is one that was asked for. It holds no secret of the kubeconfig.
-type AddedContext struct {
-	Name         string   `json:"name"`
-	Cluster      string   `json:"cluster"`
-	User         string   `json:"user"`
-	Server       string   `json:"server"`
-	Tunnel       string   `json:"tunnel,omitempty"`
-	Command      string   `json:"command"`
-	Args         []string `json:"args"`
-	Status       string   `json:"status"` // added, changed or unchanged
-	Note         string   `json:"note,omitempty"`
-	Identity     string   `json:"identity,omitempty"`
-	KeptIdentity bool     `json:"keptIdentity,omitempty"`
 }
 
 // A SkippedPlace is one that a search left out, or a context that it could not check.
@@ -84,7 +69,7 @@ func (w Writer) Add(ctx context.Context, found Found, prune bool) (Addition, err
 			} else if entries[0].old == nil && p.hasDefaultContextLike(e) {
 				report.Duplicates = append(report.Duplicates, e.Cluster)
 			}
-			report.entries = append(report.entries, entries...)
+			report.Contexts = append(report.Contexts, entries...)
 		}
 		report.Gone, report.Pruned = p.gone(found), prune
 		return nil
@@ -100,7 +85,7 @@ func (w Writer) Set(ctx context.Context, names []string, typed Flags, command Co
 			if err != nil {
 				return err
 			}
-			report.entries = append(report.entries, e)
+			report.Contexts = append(report.Contexts, e)
 		}
 		return err
 	})
@@ -108,8 +93,11 @@ func (w Writer) Set(ctx context.Context, names []string, typed Flags, command Co
 
 // write saves the entries that choose puts into the report, and prunes if it says so.
 func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addition) error) (report Addition, err error) {
-	err = report.edit(ctx, w.Editor, func(p *plan) (err error) {
-		report = Addition{Result: report.Result, Contexts: []AddedContext{}, Gone: []string{}, Skipped: []SkippedPlace{}}
+	if err := checkCollisions(found.Entries); err != nil {
+		return report, err
+	}
+	p, err := report.edit(ctx, w.Editor, func(p *plan) (err error) {
+		report = Addition{Contexts: []Entry{}, Gone: []string{}, Skipped: []SkippedPlace{}}
 		for _, s := range found.Skipped {
 			report.Skipped = append(report.Skipped, SkippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
 		}
@@ -117,63 +105,57 @@ func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addi
 			return err
 		}
 		if report.Pruned {
-			p.remove(report.Gone, report.entries)
+			p.remove(report.Gone, report.Contexts)
 		}
-		report.entries, err = p.shareTunnels(report.entries, w.ChoosePort)
+		report.Contexts, err = p.shareTunnels(report.Contexts, w.ChoosePort)
 		if err != nil {
 			return err
 		}
-		if err := p.chooseUsers(report.entries); err != nil {
-			return err
-		}
-		for i := range report.entries {
-			if err := p.addEntry(&report.entries[i]); err != nil {
-				return err
-			}
-		}
-		if err := p.apply(); err != nil {
-			return err
-		}
-
-		report.CurrentContext = p.current
-		report.NoCurrent = p.current == "" && (p.Contexts[p.CurrentContext] == nil || p.removesContext(p.CurrentContext))
-		for _, e := range report.entries {
-			report.Contexts = append(report.Contexts, p.outcome(e))
-			if e.old == nil && e.marker.Team == "" {
-				report.Identity = found.Identity
-				report.Uncached = report.Uncached || p.needsCacheOpaque(e.Invocation, e.Invocation.Env)
-			}
-		}
-		return nil
+		return p.addEntries(report.Contexts)
 	})
-	return report, err
+	if err != nil {
+		return report, err
+	}
+
+	report.CurrentContext = p.current
+	report.NoCurrent = p.after.Contexts[p.after.CurrentContext] == nil
+	for i, e := range report.Contexts {
+		report.Contexts[i] = p.reported(e)
+		if e.old == nil && e.marker.Team == "" {
+			report.Identity = found.Identity
+			report.Uncached = report.Uncached || p.needsCacheOpaque(e.inv, e.inv.Env)
+		}
+	}
+	return report, nil
 }
 
-// outcome says what became of an entry.
-func (p *plan) outcome(e Entry) AddedContext {
-	status := "unchanged"
-	if p.Contexts[e.Context] == nil {
-		status = "added"
-	} else if p.changed(clusters, e.Cluster) || p.changed(contexts, e.Context) || p.changed(users, e.User) {
-		status = "changed"
+// reported returns an entry with what became of it.
+func (p *plan) reported(e Entry) Entry {
+	items := func(c *clientcmdapi.Config) []any {
+		return []any{c.Clusters[e.Cluster], c.Contexts[e.Context], c.AuthInfos[e.User]}
 	}
-	if status == "changed" && e.marker.Team != "" {
+	switch {
+	case p.Contexts[e.Context] == nil:
+		e.Status = "added"
+	case reflect.DeepEqual(items(p.Config), items(p.after)):
+		e.Status = "unchanged"
+	default:
+		e.Status = "changed"
 		// A mistake in a team file's rule can remove a bastion, which would otherwise go unseen.
-		if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now {
-			e.note("its bastion was %s, and is now %s", cmp.Or(was, "none"), cmp.Or(now, "none"))
+		if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now && e.marker.Team != "" {
+			e.note("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
 		}
 	}
-	c := AddedContext{
-		Name: e.Context, Cluster: e.Cluster, User: e.User, Server: e.Server, Command: e.Command, Args: e.Args(),
-		Status: status, Note: strings.Join(e.notes, "; "), Identity: e.identity(), KeptIdentity: e.keptIdentity,
+	e.Identity = e.identity()
+	e.Command = orZero(e.exec).Command
+	e.Args = append([]string{}, orZero(e.exec).Args...)
+	if e.hasSecret() {
+		e.Args = maskArgs(e.Args)
 	}
 	if e.hasBastion() {
-		c.Tunnel = e.ProxyURL
+		e.Tunnel = e.proxyURL
 	}
-	if e.hasSecret() {
-		c.Args = maskArgs(c.Args)
-	}
-	return c
+	return e
 }
 
 // contextsFor returns the contexts that e stands for: those of its cluster that
@@ -218,7 +200,7 @@ func (p *plan) contextsFor(e Entry) (entries []Entry, _ error) {
 		// Nothing of its identity is left to keep.
 		e.replace = true
 		env := execentry.Env(nil, orZero(p.user(old.AuthInfo).Exec))
-		e.Invocation.Env = append(filterVariables(env, isKept), e.Invocation.Env...)
+		e.inv.Env = append(filterVariables(env, isKept), e.inv.Env...)
 		if !e.userNamed && p.AuthInfos[old.AuthInfo] != nil && len(p.byUser[old.AuthInfo]) == 1 {
 			e.User = old.AuthInfo
 		}
@@ -249,14 +231,14 @@ func (p *plan) chooseCurrent(found Entry, entries []Entry) error {
 func (p *plan) merged(name string, found Entry) (e Entry, err error) {
 	e = p.asWritten(name)
 	e.request = found.request
-	typed, config := found.typed, found.Invocation.Config
+	typed, config := found.typed, found.inv.Config
 	if config != nil {
 		e.address = found.address
 	}
 	if found.verbatim {
 		e.note("keeps a server that the cloud does not report")
 	}
-	if e.Invocation.Config == nil {
+	if e.isOpaque() {
 		if e.asksForIdentity() || e.setsIdentity && len(typed.without("proxy-url")) > 0 {
 			return e, errNotOurs(e)
 		}
@@ -268,16 +250,16 @@ func (p *plan) merged(name string, found Entry) (e Entry, err error) {
 	if e.userNamed {
 		e.User = found.User
 	}
-	if asked := typed.only(rulesOf(e.Invocation).Identity()...).names(); !e.setsIdentity && asked != nil {
-		e.keptIdentity = !flagsOf(config.Args()).pick(asked...).holdIn(e.Invocation.Args())
+	if asked := typed.only(rulesOf(e.inv).Identity()...).names(); !e.setsIdentity && asked != nil {
+		e.KeptIdentity = !flagsOf(config.Args()).pick(asked...).holdIn(e.inv.Args())
 		typed = typed.without(asked...)
 	}
 	if e.named {
 		typed = typed.with(clusterFlags(config))
 	}
 	opts := p.opts
-	opts.Env = opts.Env.With(found.Invocation.Env.Only(environ.Principal)...) // which only a look-up may know
-	e.Invocation, err = merge(e.Invocation, typed.without(TunnelFlags()...), config, opts)
+	opts.Env = opts.Env.With(found.inv.Env.Only(environ.Principal)...) // which only a look-up may know
+	e.inv, err = merge(e.inv, typed.without(TunnelFlags()...), config, opts)
 	if err != nil {
 		return e, fmt.Errorf("the context %q: %w", name, err)
 	}

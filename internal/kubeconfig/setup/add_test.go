@@ -147,7 +147,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 		e, added := editorOf(t, context+userFile(tt.user)), newEntry("u")
 		inv, err := entry.Parse(execentry.Self, strings.Fields(strings.Replace(tt.args, "eks", "eks --cluster-name u", 1)), nil)
 		check.NoError(t, err)
-		added.Invocation, added.userNamed, added.replace = inv, true, true
+		added.inv, added.userNamed, added.replace = inv, true, true
 		if _, err := tryAdd(t, e, added); (err == nil) != tt.shared {
 			t.Errorf("%q over %s gave %v", tt.args, tt.user, err)
 		} else if err != nil {
@@ -169,7 +169,7 @@ func TestANewContextDoesNotChangeTheIdentityOfAnother(t *testing.T) {
 
 func TestTerraformBlock(t *testing.T) {
 	e := withBastion(newEntry("a"))
-	e.Context, e.Invocation.Env = "1:a/b", []string{"AWS_CONFIG_FILE=/x"}
+	e.Context, e.inv.Env = "1:a/b", []string{"AWS_CONFIG_FILE=/x"}
 	got, err := Terraform([]Entry{e}, TerraformOptions{Aliased: true}, lowestPort)
 	const want = `provider "kubernetes" {
   alias                  = "_1_a_b"

@@ -3,9 +3,7 @@ package setup
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"net/url"
-	"slices"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -72,7 +70,7 @@ func List(path string, shell environ.Env) ([]ListedContext, error) {
 		return nil, err
 	}
 	list := []ListedContext{}
-	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
+	for _, name := range sortedKeys(config.Contexts) {
 		context := config.Contexts[name]
 		item := ListedContext{
 			Name: name, Current: name == config.CurrentContext, Cluster: context.Cluster, User: context.AuthInfo,

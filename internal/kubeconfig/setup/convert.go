@@ -55,7 +55,7 @@ type ConvertOptions struct {
 // Convert makes the users of the plugins that we replace run this one instead, as
 // the same identity.
 func Convert(ctx context.Context, e kubeconfig.Editor, opts ConvertOptions) (report Conversion, err error) {
-	err = report.edit(ctx, e, func(p *plan) error {
+	_, err = report.edit(ctx, e, func(p *plan) error {
 		// Behind a wrapper, nothing shows that a command of another name is this plugin.
 		p.anyIdentity = opts.Command.FullPath == "" && !isOurName(opts.Command.Name)
 		return report.editUsers(p, opts.Only, func(u *userEdit) error { return u.convert(p, opts) })
@@ -91,19 +91,18 @@ func Revert(ctx context.Context, e kubeconfig.Editor, only []string, restoreIden
 		}
 		return u.revert()
 	}
-	err = report.edit(ctx, e, func(p *plan) error {
+	_, err = report.edit(ctx, e, func(p *plan) error {
 		p.anyIdentity = restoreIdentity
-		if err := report.editUsers(p, only, revert); err != nil {
-			return err
-		}
-		return p.removeUnusedTunnels(report.Changed)
+		err := report.editUsers(p, only, revert)
+		p.removeUnusedTunnels(report.Changed)
+		return err
 	})
 	return report, err
 }
 
 // removeUnusedTunnels removes the proxy-url of a cluster whose tunnel no user will
 // start once these are reverted.
-func (p *plan) removeUnusedTunnels(changed []ChangedUser) error {
+func (p *plan) removeUnusedTunnels(changed []ChangedUser) {
 	// An entry that was ours before keeps its flags.
 	isPlugin := func(d Difference) bool { return d.Field == execPrefix+"command" || d.Field == authProviderKey }
 	reverted := map[string]bool{}
@@ -116,7 +115,6 @@ func (p *plan) removeUnusedTunnels(changed []ChangedUser) error {
 			p.set(clusters, cluster, yamledit.Map{{Key: "proxy-url"}}, Entry{})
 		}
 	}
-	return p.apply()
 }
 
 var errAliased = errors.New("it shares text with another place through a YAML anchor, alias or merge key")
@@ -206,7 +204,7 @@ func (u *userEdit) convert(p *plan, opts ConvertOptions) (err error) {
 	}
 	var fields yamledit.Map
 	if exec.Command != old.Command || !slices.Equal(exec.Args, old.Args) {
-		fields = yamledit.Map{text("command", exec.Command), {Key: "args", Value: yamledit.Texts(exec.Args)}, text("installHint", exec.InstallHint)}
+		fields = yamledit.Map{text("command", exec.Command), field("args", yamledit.Texts(exec.Args)), text("installHint", exec.InstallHint)}
 	}
 	return u.rewriteExec(exec, fields, u.originals(ours, true))
 }
@@ -260,8 +258,8 @@ func mask(key string, v yamledit.Value) yamledit.Value {
 	switch v := v.(type) {
 	case yamledit.Map:
 		fields := make(yamledit.Map, len(v))
-		for i, field := range v {
-			fields[i] = yamledit.Field{Key: field.Key, Value: mask(field.Key, field.Value)}
+		for i, f := range v {
+			fields[i] = field(f.Key, mask(f.Key, f.Value))
 		}
 		return fields
 	case yamledit.List:

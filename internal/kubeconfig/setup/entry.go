@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"encoding/base64"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,32 +23,39 @@ import (
 )
 
 // An Entry is a cluster, the user who signs in to it, and the context of the two.
+// Its exported fields are its report, and so hold no secret of the kubeconfig.
 type Entry struct {
-	Cluster, User, Context string // their names
+	Context string `json:"name"`
+	Cluster string `json:"cluster"`
+	User    string `json:"user"`
 	address
-	ProxyURL string // with a bastion, the tunnel's local address
 
-	Command    string
-	Invocation cloud.Invocation // its Env holds all of the entry's variables
+	// These are set once it is written.
+	Tunnel   string   `json:"tunnel,omitempty"`
+	Command  string   `json:"command"`
+	Args     []string `json:"args"`
+	Status   string   `json:"status"`         // added, changed or unchanged
+	Note     string   `json:"note,omitempty"` // how it differs from what was asked for
+	Identity string   `json:"identity,omitempty"`
+	// KeptIdentity says that it signs in otherwise than the flags of a search say.
+	KeptIdentity bool `json:"keptIdentity,omitempty"`
 
 	request
-	found cloud.Cluster          // what a look-up has said
-	old   *clientcmdapi.AuthInfo // the user that the request is merged onto; nil for a new entry
-
-	namespace    string                   // of a new context
-	sharedUser   bool                     // other clusters have the same user
-	peerArgs     []string                 // another plugin stays, with these arguments
-	written      *clientcmdapi.ExecConfig // what its user is given
-	notes        []string                 // how it differs from what was asked for
-	keptIdentity bool                     // it signs in otherwise than the flags of a search say
+	inv        cloud.Invocation         // its Env holds all of the entry's variables
+	found      cloud.Cluster            // what a look-up has said
+	old        *clientcmdapi.AuthInfo   // the user that the request is merged onto; nil for a new entry
+	exec       *clientcmdapi.ExecConfig // what its user will run; nil for an unknown program
+	proxyURL   string                   // with a bastion, the tunnel's local address
+	namespace  string                   // of a new context
+	sharedUser bool                     // other clusters have the same user
 }
 
 // An address says how to reach an API server.
 type address struct {
-	Server        string
-	CAData        []byte // empty for a publicly trusted certificate
-	TLSServerName string // the name in the certificate, if Server has another
-	verbatim      bool   // the kubeconfig's text for these stays as it is
+	Server   string `json:"server"`
+	caData   []byte // empty for a publicly trusted certificate
+	tlsName  string // the name in the certificate, if Server has another
+	verbatim bool   // the kubeconfig's text for these stays as it is
 }
 
 func addressOf(cluster *clientcmdapi.Cluster) address {
@@ -74,17 +82,20 @@ func (e Entry) asksForIdentity() bool {
 }
 
 // identity says who the entry signs in as, with no secret, or is "" if it does not say.
-func (e Entry) identity() string { return describeIdentity(e.Invocation) }
+func (e Entry) identity() string { return describeIdentity(e.inv) }
 
 // A PortChooser returns a proxy URL for a tunnel that is none of those taken.
 type PortChooser func(flags execentry.Tunnel, taken []string) (string, error)
 
-func (e Entry) hasBastion() bool { return e.Invocation.Common.Tunnel.Bastion != "" }
+// isOpaque is true for an existing context whose user we cannot rewrite.
+func (e Entry) isOpaque() bool { return e.inv.Config == nil }
+
+func (e Entry) hasBastion() bool { return e.inv.Common.Tunnel.Bastion != "" }
 
 // tunnel returns the bastion's flags with the server and proxy URL.
 func (e Entry) tunnel() execentry.Tunnel {
-	flags := e.Invocation.Common.Tunnel
-	flags.Server, flags.ProxyURL = e.Server, e.ProxyURL
+	flags := e.inv.Common.Tunnel
+	flags.Server, flags.ProxyURL = e.Server, e.proxyURL
 	return flags
 }
 
@@ -92,10 +103,8 @@ func (e Entry) tunnel() execentry.Tunnel {
 func assignPorts(entries []Entry, taken []string, choose PortChooser) (err error) {
 	ports := map[string]string{}
 	for _, e := range entries {
-		if e.ProxyURL != "" {
-			taken = append(taken, e.ProxyURL)
-			ports[e.Cluster] = e.ProxyURL
-		}
+		taken = append(taken, e.proxyURL)
+		ports[e.Cluster] = cmp.Or(e.proxyURL, ports[e.Cluster])
 	}
 	for i, e := range entries {
 		if e.hasBastion() && ports[e.Cluster] == "" {
@@ -104,30 +113,23 @@ func assignPorts(entries []Entry, taken []string, choose PortChooser) (err error
 			}
 			taken = append(taken, ports[e.Cluster])
 		}
-		entries[i].ProxyURL = ports[e.Cluster]
+		entries[i].proxyURL = ports[e.Cluster]
 	}
 	return nil
 }
 
-// Args returns the plugin's arguments, or none for an unknown program. Ours
-// include the ends of a tunnel, since some clients send no cluster info.
-func (e Entry) Args() []string {
-	switch flags := &e.Invocation.Common.Tunnel; {
-	case e.Invocation.Config == nil:
-		return []string{}
-	case e.peerArgs != nil:
-		return e.peerArgs
-	case e.hasBastion() && e.sharedUser:
-		flags.Server, flags.ProxyURL = "", ""
-	case e.hasBastion():
-		*flags = e.tunnel()
+// args include the ends of a tunnel, since some clients send no cluster info.
+func (e Entry) args() []string {
+	if e.hasBastion() && !e.sharedUser {
+		e.inv.Common.Tunnel = e.tunnel()
 	}
-	return e.Invocation.Args()
+	return e.inv.Args()
 }
 
 // hasSecret reports whether an existing user has one in its arguments or variables.
 func (e Entry) hasSecret() bool {
-	return e.old != nil && (hasSecretIdentity(e.Invocation.Env) || !slices.Equal(maskArgs(e.Args()), e.Args()))
+	args := orZero(e.exec).Args
+	return e.old != nil && (hasSecretIdentity(e.inv.Env) || !slices.Equal(maskArgs(args), args))
 }
 
 // The fields that have no value are removed from an entry that is
@@ -136,9 +138,9 @@ func (e Entry) hasSecret() bool {
 func (e Entry) clusterFields() yamledit.Map {
 	return yamledit.Map{
 		text("server", e.Server),
-		text("certificate-authority-data", base64.StdEncoding.EncodeToString(e.CAData)),
-		text("tls-server-name", e.TLSServerName),
-		text("proxy-url", e.ProxyURL),
+		text("certificate-authority-data", base64.StdEncoding.EncodeToString(e.caData)),
+		text("tls-server-name", e.tlsName),
+		text("proxy-url", e.proxyURL),
 		{Key: "certificate-authority"},
 		{Key: "insecure-skip-tls-verify"},
 	}
@@ -156,6 +158,8 @@ func userFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
 	return yamledit.Map{optional("exec", execFields(exec)), {Key: authProviderKey}}
 }
 
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
 func orZero[T any](p *T) *T {
 	if p == nil {
 		return new(T)
@@ -169,11 +173,11 @@ func header() yamledit.Map { return yamledit.Map{text("apiVersion", "v1"), text(
 // secret of the real one. It leaves out a user that would need such a secret.
 func Preview(addition Addition) string {
 	p := plan{byName: map[itemName]*itemEdit{}}
-	for _, e := range addition.entries {
+	for _, e := range addition.Contexts {
 		p.set(clusters, e.Cluster, e.clusterFields(), e)
 		p.set(contexts, e.Context, e.contextFields(), e)
-		if e.Invocation.Config != nil && !e.hasSecret() {
-			exec := newExec(e.Command, e.Args(), filterVariables(e.Invocation.Env, isShowable))
+		if e.exec != nil && !e.hasSecret() {
+			exec := newExec(e.Command, e.Args, filterVariables(e.inv.Env, isShowable))
 			p.set(users, e.User, userFields(exec), e)
 		}
 	}
@@ -183,7 +187,7 @@ func Preview(addition Addition) string {
 	}
 	fields := header()
 	for _, s := range []section{clusters, contexts, users} {
-		fields = append(fields, yamledit.Field{Key: s.list(), Value: items[s]})
+		fields = append(fields, field(s.list(), items[s]))
 	}
 	return yamledit.Format(append(fields, text("current-context", addition.CurrentContext)))
 }
@@ -207,17 +211,21 @@ func newExec(command string, args []string, env environ.Env) *clientcmdapi.ExecC
 func execFields(exec *clientcmdapi.ExecConfig) yamledit.Map {
 	var env yamledit.List
 	for _, variable := range exec.Env {
-		env = append(env, yamledit.Map{text("name", variable.Name), {Key: "value", Value: yamledit.Text(variable.Value)}})
+		env = append(env, yamledit.Map{text("name", variable.Name), field("value", yamledit.Text(variable.Value))})
 	}
 	return yamledit.Map{
 		text("apiVersion", exec.APIVersion),
 		text("command", exec.Command),
-		{Key: "args", Value: yamledit.Texts(exec.Args)},
+		field("args", yamledit.Texts(exec.Args)),
 		optional("env", env),
 		text("installHint", exec.InstallHint),
 		text("interactiveMode", string(exec.InteractiveMode)),
-		{Key: "provideClusterInfo", Value: yamledit.Bool(exec.ProvideClusterInfo)},
+		field("provideClusterInfo", yamledit.Bool(exec.ProvideClusterInfo)),
 	}
+}
+
+func field(key string, value yamledit.Value) yamledit.Field {
+	return yamledit.Field{Key: key, Value: value}
 }
 
 // optional is a field that is left out, or removed, if its value is empty.
@@ -228,7 +236,7 @@ func optional[T interface {
 	if len(value) == 0 {
 		return yamledit.Field{Key: key}
 	}
-	return yamledit.Field{Key: key, Value: value}
+	return field(key, value)
 }
 
 func text(key, value string) yamledit.Field { return optional(key, yamledit.Text(value)) }

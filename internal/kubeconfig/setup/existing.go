@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,7 +31,7 @@ func (p *plan) asWritten(name string) Entry {
 		ok = CanConvert(user, p.opts.Env) && (user.Exec == nil || entry.PluginOf(user.Exec).IsDirect())
 	}
 	if ok && wrapper == nil && !hasOwnCredentials(user) {
-		e.Invocation = inv
+		e.inv = inv
 	}
 	return e
 }
@@ -66,9 +65,7 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) ([]Entry, error
 	}
 	var taken []string
 	for _, cluster := range p.Clusters {
-		if cluster.ProxyURL != "" {
-			taken = append(taken, cluster.ProxyURL)
-		}
+		taken = append(taken, cluster.ProxyURL)
 	}
 	return entries, assignPorts(entries, taken, choose)
 }
@@ -76,37 +73,35 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) ([]Entry, error
 // takeTunnel merges what was typed onto the tunnel that a cluster's contexts have.
 func (p *plan) takeTunnel(e *Entry, refs []contextRef) (err error) {
 	typed := e.typed.tunnel().without("server")
-	if e.Invocation.Config == nil {
+	if e.isOpaque() {
 		if typed.has("bastion") && (typed.args() != nil || p.isTunnelled(e.Cluster)) {
 			return errNotOurs(*e)
 		}
 		return nil
 	}
-	flags := &e.Invocation.Common.Tunnel
+	flags := &e.inv.Common.Tunnel
 	exists := e.old != nil
 	if len(refs) > 0 && (!exists || !e.hasBastion()) { // a variable in the shell does not change the cluster's
 		*flags = refs[max(0, slices.IndexFunc(refs, contextRef.isTunnelled))].tunnel
 	}
 	if len(refs) > 0 || exists {
 		flags.Server, flags.ProxyURL = "", ""
-		e.Invocation, err = merge(e.Invocation, typed, nil, p.opts)
-		if err != nil {
+		e.inv, err = merge(e.inv, typed, nil, p.opts)
+		if err := cmp.Or(err, checkProxyURL(flags.ProxyURL)); err != nil {
 			return err
 		}
-		e.ProxyURL, flags.ProxyURL = flags.ProxyURL, ""
+		e.proxyURL, flags.ProxyURL = flags.ProxyURL, ""
 	}
 
 	oldProxy := p.cluster(e.Cluster).ProxyURL
 	switch {
-	case !isProxyURL(e.ProxyURL):
-		return errBadProxyURL()
 	case !e.hasBastion() && exists && !e.named && e.setsIdentity && *flags != (execentry.Tunnel{}):
 		return token.ErrConfig.Errorf("the context %q has no bastion", e.Context).WithRemedy("give --bastion too")
 	case !e.hasBastion():
-	case tunnel.IsSSM(flags.Bastion) && !rulesOf(e.Invocation).SSM:
+	case tunnel.IsSSM(flags.Bastion) && !rulesOf(e.inv).SSM:
 		return token.ErrConfig.Errorf("an ssm:// bastion is only for EKS").WithRemedy("name an SSH server, as [USER@]HOST[:PORT]")
 	case p.isTunnelled(e.Cluster):
-		e.ProxyURL = cmp.Or(e.ProxyURL, oldProxy) // a tunnel keeps its port
+		e.proxyURL = cmp.Or(e.proxyURL, oldProxy) // a tunnel keeps its port
 	case strings.Contains(oldProxy, "@") && !e.replace && !typed.has("proxy-url"):
 		return token.ErrConfig.Errorf("a tunnel would replace the proxy-url of the cluster %q, which holds credentials", e.Cluster).
 			WithRemedy("first remove it, with: %s kubeconfig set CONTEXT --unset proxy-url", execentry.Self)
@@ -116,14 +111,14 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) (err error) {
 
 // settings returns what two contexts must agree on to share a user.
 func (e Entry) settings() []string {
-	if e.Invocation.Config == nil {
+	if e.isOpaque() {
 		return nil
 	}
-	return append(flagsOf(e.Invocation.Args()).without("server", "proxy-url").args(), e.Invocation.Env...)
+	return append(flagsOf(e.inv.Args()).without("server", "proxy-url").args(), e.inv.Env...)
 }
 
-// chooseUsers names each entry's user so that writing it affects no other context.
-func (p *plan) chooseUsers(entries []Entry) error {
+// addEntries names each entry's user so that writing it affects no other context, and then adds them.
+func (p *plan) addEntries(entries []Entry) error {
 	planned := map[string]*Entry{} // by context
 	for i, e := range entries {
 		planned[e.Context] = &entries[i]
@@ -143,6 +138,11 @@ func (p *plan) chooseUsers(entries []Entry) error {
 		isElsewhere := func(ref contextRef) bool { return ref.context != e.Context && ref.cluster != e.Cluster }
 		if owner.Cluster != e.Cluster || slices.ContainsFunc(p.byUser[e.User], isElsewhere) {
 			e.sharedUser, owner.sharedUser = true, true
+		}
+	}
+	for i := range entries {
+		if err := p.addEntry(&entries[i]); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -183,17 +183,17 @@ func isOurName(command string) bool { return execentry.ProgramOf(command) == exe
 func (p *plan) addEntry(e *Entry) error {
 	p.newIdentity[e.Context] = e.asksForIdentity()
 	cluster, old := *e, p.cluster(e.Cluster)
-	dropsTunnel := p.isTunnelled(e.Cluster) && e.Invocation.Config != nil
-	if e.ProxyURL == "" && !e.typed.has("proxy-url") && !dropsTunnel {
-		cluster.ProxyURL = old.ProxyURL // which may hold a password, and so stays out of reports
+	dropsTunnel := p.isTunnelled(e.Cluster) && !e.isOpaque()
+	if e.proxyURL == "" && !e.typed.has("proxy-url") && !dropsTunnel {
+		cluster.proxyURL = old.ProxyURL // which may hold a password, and so stays out of reports
 	}
-	if e.TLSServerName == "" && e.Server == old.Server {
-		cluster.TLSServerName = old.TLSServerName
+	if e.tlsName == "" && e.Server == old.Server {
+		cluster.tlsName = old.TLSServerName
 	}
 	if !e.verbatim {
 		p.set(clusters, e.Cluster, cluster.clusterFields(), *e)
 	} else if p.Clusters[e.Cluster] != nil {
-		p.set(clusters, e.Cluster, yamledit.Map{text("proxy-url", cluster.ProxyURL)}, *e)
+		p.set(clusters, e.Cluster, yamledit.Map{text("proxy-url", cluster.proxyURL)}, *e)
 	}
 
 	context := e.contextFields()
@@ -201,7 +201,7 @@ func (p *plan) addEntry(e *Entry) error {
 		context = append(context, optional(extensionsKey, yamledit.List{e.marker.extension()}))
 	}
 	p.set(contexts, e.Context, context, *e)
-	if e.Invocation.Config == nil {
+	if e.isOpaque() {
 		return nil
 	}
 	return p.addUser(e)
@@ -212,26 +212,25 @@ func (p *plan) addUser(e *Entry) error {
 	user := p.user(e.User)
 	old := orZero(cmp.Or(orZero(e.old).Exec, user.Exec))
 	commandTyped := e.command.FullPath == ""
-	e.Command = e.command.inPlaceOf(old.Command)
+	exec := newExec(e.command.inPlaceOf(old.Command), e.args(), e.inv.Env)
 	// A command that we do not know may be a script that chooses the identity.
 	if e.old != nil && !commandTyped && runsUs(old) && (!e.named || !isOurName(old.Command)) {
-		e.Command = old.Command
+		exec.Command = old.Command
 	}
-	exec := newExec(e.Command, e.Args(), e.Invocation.Env)
+	e.exec = exec
 
 	was, _, _ := readUser(user)
 	inPlace := user == e.old
-	same := inPlace && !e.named && slices.Equal(was.Args(), exec.Args) && slices.Equal(was.Env, e.Invocation.Env)
+	same := inPlace && !e.named && slices.Equal(was.Args(), exec.Args) && slices.Equal(was.Env, e.inv.Env)
 	var impersonation yamledit.Map
 	switch {
 	case !inPlace:
 		impersonation = impersonationFields(orZero(e.old))
 	case same && !runsUs(old) && !commandTyped:
-		e.Command = old.Command
-		e.peerArgs = append([]string{}, old.Args...)
-		e.note("still runs %s; see kubeconfig convert", cmp.Or(execentry.ProgramOf(old.Command), "an auth-provider"))
+		e.exec = old
+		e.note(fmt.Sprintf("still runs %s; see kubeconfig convert", cmp.Or(execentry.ProgramOf(old.Command), "an auth-provider")))
 		return nil
-	case same && e.Command == old.Command:
+	case same && exec.Command == old.Command:
 		return nil
 	case user.Exec != nil:
 		exec.APIVersion = cmp.Or(old.APIVersion, exec.APIVersion)
@@ -239,7 +238,6 @@ func (p *plan) addUser(e *Entry) error {
 		exec.ProvideClusterInfo = old.ProvideClusterInfo || e.hasBastion() || !runsUs(old)
 		repairExec(exec)
 	}
-	e.written = exec
 	p.set(users, e.User, append(userFields(exec), impersonation...), *e)
 	return cmp.Or(tunnel.Validate(e.tunnel()), validateExec(e.User, exec))
 }
@@ -250,8 +248,8 @@ func impersonationFields(user *clientcmdapi.AuthInfo) yamledit.Map {
 		return nil // the rest need it
 	}
 	var extra yamledit.Map
-	for _, key := range slices.Sorted(maps.Keys(user.ImpersonateUserExtra)) {
-		extra = append(extra, yamledit.Field{Key: key, Value: yamledit.Texts(user.ImpersonateUserExtra[key])})
+	for _, key := range sortedKeys(user.ImpersonateUserExtra) {
+		extra = append(extra, field(key, yamledit.Texts(user.ImpersonateUserExtra[key])))
 	}
 	return yamledit.Map{
 		text("as", user.Impersonate),
@@ -261,6 +259,4 @@ func impersonationFields(user *clientcmdapi.AuthInfo) yamledit.Map {
 	}
 }
 
-func (e *Entry) note(format string, args ...any) {
-	e.notes = append(e.notes, fmt.Sprintf(format, args...))
-}
+func (e *Entry) note(text string) { e.Note = strings.TrimPrefix(e.Note+"; "+text, "; ") }

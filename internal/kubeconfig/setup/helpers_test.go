@@ -53,14 +53,14 @@ func revert(t testing.TB, e kubeconfig.Editor) Conversion {
 func newEntry(name string) Entry {
 	inv, _ := entry.Parse(execentry.Self, []string{"eks", "--cluster-name", name}, nil)
 	return Entry{
-		Cluster: name, User: name, Context: name, address: address{Server: "https://" + name + ".example.com", CAData: []byte("ca")}, Command: self,
-		Invocation: inv, found: cloud.Cluster{EndpointNamed: true}, request: request{command: Command{self, self}, named: true, setsIdentity: true},
+		Cluster: name, User: name, Context: name, address: address{Server: "https://" + name + ".example.com", caData: []byte("ca")},
+		inv: inv, found: cloud.Cluster{EndpointNamed: true}, request: request{command: Command{self, self}, named: true, setsIdentity: true},
 	}
 }
 
 func withBastion(e Entry) Entry {
-	e.Invocation.Common.Tunnel.Bastion = "dev@bastion.example.com"
-	e.typed = flagsOf(e.Invocation.Common.Args())
+	e.inv.Common.Tunnel.Bastion = "dev@bastion.example.com"
+	e.typed = flagsOf(e.inv.Common.Args())
 	return e
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -38,11 +37,11 @@ type Result struct {
 
 // edit is the one way to write a kubeconfig. It refuses a result in which a context
 // signs in differently, unless the plan says that the user asked for that.
-func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*plan) error) (err error) {
-	var p *plan
+func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*plan) error) (p *plan, err error) {
 	e.Check = func(before, after *clientcmdapi.Config) error {
-		r.IdentityChanges = []IdentityChange{}
-		for _, name := range slices.Sorted(maps.Keys(after.Contexts)) {
+		p.after = after
+		*r = Result{DryRun: e.DryRun, IdentityChanges: []IdentityChange{}}
+		for _, name := range sortedKeys(after.Contexts) {
 			old, now := before.Contexts[name], after.Contexts[name]
 			if old == nil {
 				continue
@@ -63,12 +62,14 @@ func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*pla
 		}
 		return nil
 	}
-	r.DryRun = e.DryRun
 	r.Files, err = e.Edit(ctx, func(files []*kubeconfig.File) error {
 		p = newPlan(kubeconfig.Merge(files), files, e.Env)
-		return change(p)
+		if err := change(p); err != nil {
+			return err
+		}
+		return p.apply()
 	})
-	return err
+	return p, err
 }
 
 // identityOf returns text that is the same for two users only if they sign in alike in

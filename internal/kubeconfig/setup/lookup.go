@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -71,12 +70,7 @@ func (f Found) Err() error {
 }
 
 // LookUp asks the cloud for the clusters, and pins the identity that it asked as.
-func LookUp(ctx context.Context, q Query, host plugin.Host) (Found, error) {
-	found, err := q.lookUp(ctx, host)
-	return found, cmp.Or(err, checkCollisions(found.Entries))
-}
-
-func (q Query) lookUp(ctx context.Context, host plugin.Host) (Found, error) {
+func (q Query) LookUp(ctx context.Context, host plugin.Host) (Found, error) {
 	if err := q.validate(); err != nil {
 		return Found{}, err
 	}
@@ -88,7 +82,7 @@ func (q Query) lookUp(ctx context.Context, host plugin.Host) (Found, error) {
 	q.Offline = flags.Server != "" && ca != nil
 
 	own := q.ownContext(ctx, host)
-	result, err := q.find(ctx, own.Invocation, host)
+	result, err := q.find(ctx, own.inv, host)
 	if err == nil && own.Context != "" && own.Context != q.Alias && own.Cluster != result.Clusters[0].Name {
 		result, err = q.find(ctx, cloud.Invocation{}, host) // that context was another cluster's after all
 	}
@@ -135,11 +129,11 @@ func (q Query) ownContext(ctx context.Context, host plugin.Host) Entry {
 		name = q.contextOfCluster(ctx, p, host, len(identity) > 0)
 	}
 	e := p.asWritten(name)
-	if p.Contexts[name] == nil || e.Invocation.CloudName() != q.Cloud.Name {
+	if p.Contexts[name] == nil || e.inv.CloudName() != q.Cloud.Name {
 		return Entry{}
 	}
 	var err error
-	e.Invocation, err = merge(e.Invocation, identity, nil, p.opts)
+	e.inv, err = merge(e.inv, identity, nil, p.opts)
 	if err != nil { // the look-up may complete the flags, and otherwise reports it
 		return Entry{}
 	}
@@ -210,15 +204,14 @@ func (q Query) validate() error {
 			WithRemedy("write it as https://HOST[:PORT]")
 	case strings.Contains(flags.Server, "@"):
 		return token.ErrConfig.Errorf("--server holds a user name or password").WithRemedy("write it as https://HOST[:PORT]")
-	case !isProxyURL(flags.ProxyURL):
-		return errBadProxyURL()
 	}
-	return cmp.Or(checkAlias(q.Alias), checkAlias(q.UserAlias))
+	return cmp.Or(checkProxyURL(flags.ProxyURL), checkAlias(q.Alias), checkAlias(q.UserAlias))
 }
 
-func isProxyURL(text string) bool { return text == "" || isURL(text, "http", "https", "socks5") }
-
-func errBadProxyURL() error {
+func checkProxyURL(text string) error {
+	if text == "" || isURL(text, "http", "https", "socks5") {
+		return nil
+	}
 	return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
 }
 
@@ -242,23 +235,22 @@ func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, 
 	settings.Verbose = false // that was for this run
 	cluster.EndpointNamed = cluster.EndpointNamed || q.Typed.has("server") || ca != nil
 	e := Entry{
-		Cluster:    cluster.Name,
-		Context:    cmp.Or(alias, cluster.Name),
-		User:       cmp.Or(userAlias, alias, cluster.Name),
-		address:    address{Server: cluster.Server, CAData: cluster.CAData},
-		ProxyURL:   flags.ProxyURL,
-		Command:    q.Command.Name,
-		Invocation: withAbsolutePaths(cloud.Invocation{Config: cluster.Config, Common: settings, Env: cluster.Env}, env),
-		request:    request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
-		found:      cluster,
+		Cluster:  cluster.Name,
+		Context:  cmp.Or(alias, cluster.Name),
+		User:     cmp.Or(userAlias, alias, cluster.Name),
+		address:  address{Server: cluster.Server, caData: cluster.CAData},
+		proxyURL: flags.ProxyURL,
+		inv:      withAbsolutePaths(cloud.Invocation{Config: cluster.Config, Common: settings, Env: cluster.Env}, env),
+		request:  request{typed: q.Typed, command: q.Command, named: !q.All, userNamed: userAlias != "", setsIdentity: !q.All, replace: q.Replace},
+		found:    cluster,
 	}
 	if flags.Server != "" {
 		e.useServer(flags.Server)
 	}
 	if ca != nil {
-		e.CAData = ca
+		e.caData = ca
 	}
-	if e.ProxyURL == "" { // a port is yet to be chosen
+	if e.proxyURL == "" { // a port is yet to be chosen
 		return e, nil
 	}
 	return e, tunnel.Validate(e.tunnel())
@@ -293,26 +285,22 @@ func expandAlias(template string, f cloud.AliasFields) (string, error) {
 		".Name": f.Name, ".Account": f.Account, ".AccountName": cmp.Or(cloud.Hyphenate(f.AccountName), f.Account), ".Project": f.Account,
 		".Region": f.Region, ".Location": f.Region, ".Profile": f.Profile, ".Role": f.Role,
 	}
-	var name strings.Builder
-	for {
-		literal, rest, opened := strings.Cut(template, "{{")
-		name.WriteString(literal)
-		if !opened {
-			return name.String(), nil
-		}
-		field, rest, closed := strings.Cut(rest, "}}")
+	parts := strings.Split(template, "{{")
+	name := parts[0]
+	for _, part := range parts[1:] {
+		field, literal, closed := strings.Cut(part, "}}")
 		value, known := values[strings.TrimSpace(field)]
 		switch {
 		case !closed || !known:
 			return "", token.ErrConfig.Errorf("the alias has %q, which is not a field", "{{"+field).
-				WithRemedy("use any of {{%s}}", strings.Join(slices.Sorted(maps.Keys(values)), "}}, {{"))
+				WithRemedy("use any of {{%s}}", strings.Join(sortedKeys(values), "}}, {{"))
 		case value == "":
 			return "", token.ErrConfig.Errorf("the alias has {{%s}}, which the cluster %s lacks", field, f.Name).
 				WithRemedy("leave that field out")
 		}
-		name.WriteString(value)
-		template = rest
+		name += value + literal
 	}
+	return name, nil
 }
 
 // checkAlias finds a mistake in template before anything is looked up.
@@ -329,7 +317,7 @@ func checkCollisions(entries []Entry) error {
 		if other, ok := byContext[e.Context]; ok {
 			return token.ErrConfig.Errorf("two contexts would be named %q: %s and %s", e.Context, other.describe(), e.describe()).WithRemedy(remedy, "--alias")
 		}
-		if other, ok := byUser[e.User]; ok && !slices.Equal(e.Args(), other.Args()) {
+		if other, ok := byUser[e.User]; ok && !slices.Equal(e.args(), other.args()) {
 			return token.ErrConfig.Errorf("two users would be named %q: %s and %s", e.User, other.describe(), e.describe()).WithRemedy(remedy, "--user-alias")
 		}
 		byContext[e.Context], byUser[e.User] = e, e
@@ -360,9 +348,9 @@ func (e Entry) endpointLike(host string, trait func(host string) string) (cloud.
 // it too, it is a forwarded port or the like, which the certificate does not name.
 func (e *Entry) useServer(server string) {
 	if same, ok := e.endpointLike(hostOf(server), strings.ToLower); ok {
-		e.CAData = same.CAData
+		e.caData = same.CAData
 	} else {
-		e.TLSServerName = hostOf(e.Server)
+		e.tlsName = hostOf(e.Server)
 	}
 	e.Server = server
 }
@@ -388,7 +376,7 @@ func (e *Entry) keepEndpoint(cluster *clientcmdapi.Cluster) {
 	case cluster.TLSServerName != "":
 		e.address = address{cluster.Server, alike.CAData, hostOf(alike.Server), false}
 	default:
-		e.Server, e.CAData = alike.Server, alike.CAData
+		e.Server, e.caData = alike.Server, alike.CAData
 	}
 }
 

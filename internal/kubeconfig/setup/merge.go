@@ -40,7 +40,9 @@ func flagsOf(args []string) Flags {
 	return f
 }
 
-func (f Flags) names() []string { return slices.Sorted(maps.Keys(f)) }
+func unset(names ...string) Flags { return Flags{}.pick(names...) }
+
+func (f Flags) names() []string { return sortedKeys(f) }
 
 func (f Flags) args() (args []string) {
 	for _, name := range f.names() {

@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -30,7 +29,8 @@ func (s section) list() string { return string(s) + "s" }
 
 // A plan collects changes to the clusters, contexts and users of a list of files.
 type plan struct {
-	*clientcmdapi.Config // before the changes
+	*clientcmdapi.Config                      // before the changes
+	after                *clientcmdapi.Config // once they are made
 	byCluster, byUser    map[string][]contextRef
 
 	files []*kubeconfig.File
@@ -61,9 +61,8 @@ type itemName struct {
 // An itemEdit adds, updates or removes one cluster, context or user.
 type itemEdit struct {
 	itemName
-	fields  yamledit.Map // nil to remove the item
-	entry   Entry        // that the item is part of, if any
-	changed bool         // set by apply
+	fields yamledit.Map // nil to remove the item
+	entry  Entry        // that the item is part of, if any
 }
 
 func newPlan(config *clientcmdapi.Config, files []*kubeconfig.File, shell environ.Env) *plan {
@@ -76,7 +75,7 @@ func newPlan(config *clientcmdapi.Config, files []*kubeconfig.File, shell enviro
 		byName:      map[itemName]*itemEdit{},
 		newIdentity: map[string]bool{},
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Contexts)) {
+	for _, name := range sortedKeys(p.Contexts) {
 		ref := contextRef{context: name, cluster: p.Contexts[name].Cluster, user: p.Contexts[name].AuthInfo}
 		if exec := p.user(ref.user).Exec; exec != nil && p.cluster(ref.cluster).ProxyURL != "" {
 			// Whatever the binary is called, --bastion is ours.
@@ -117,53 +116,63 @@ func (p *plan) set(s section, name string, fields yamledit.Map, e Entry) {
 	}
 }
 
-func (p *plan) changed(s section, name string) bool {
-	return orZero(p.byName[itemName{s, name}]).changed
-}
-
 func (p *plan) removesContext(name string) bool {
 	edit := p.byName[itemName{contexts, name}]
 	return edit != nil && edit.fields == nil
 }
 
-// hidesCurrentContext reports whether a later file's current context would take the
-// place of one that is removed. The name then stays, so that kubectl fails and does
-// not act on another cluster.
-func (p *plan) hidesCurrentContext() bool {
-	return p.removesContext(p.CurrentContext) && slices.ContainsFunc(p.files, func(f *kubeconfig.File) bool {
+// currentContextOf returns what a file's current-context becomes.
+func (p *plan) currentContextOf(f *kubeconfig.File) string {
+	// If a later file's current context would take the place of one that is removed, the
+	// name stays, so that kubectl fails and does not act on another cluster.
+	keepsItsOwn := func(f *kubeconfig.File) bool {
 		return f.Config.CurrentContext != "" && !p.removesContext(f.Config.CurrentContext)
-	})
+	}
+	hidesAnother := p.removesContext(p.CurrentContext) && slices.ContainsFunc(p.files, keepsItsOwn)
+	switch {
+	case f == p.files[0] && p.current != "" && p.current != p.CurrentContext:
+		return p.current
+	case keepsItsOwn(f) || hidesAnother:
+		return f.Config.CurrentContext
+	}
+	return ""
 }
 
 // apply makes each edit in the file that holds the item. A new item goes beside
 // its cluster, or else into the first file.
 func (p *plan) apply() error {
-	first := p.files[0]
-	if first.IsEmpty() && slices.ContainsFunc(p.edits, func(edit *itemEdit) bool { return edit.fields != nil }) {
-		if err := mergeFields(first, header()); err != nil {
+	for _, f := range p.files {
+		edits := map[section][]*itemEdit{}
+		for _, edit := range p.edits {
+			if f.Path == cmp.Or(p.origin(edit.section, edit.name), p.origin(clusters, edit.entry.Cluster), p.files[0].Path) {
+				edits[edit.section] = append(edits[edit.section], edit)
+			}
+		}
+		current := p.currentContextOf(f)
+		if len(edits) == 0 && current == f.Config.CurrentContext {
+			continue
+		}
+		doc, err := f.Document()
+		if err != nil {
 			return err
 		}
-	}
-	for _, f := range p.files {
+		var changes []yamledit.Change
+		if f.IsEmpty() {
+			changes = doc.Root().Merge(header())
+		}
 		for _, s := range []section{clusters, contexts, users} {
-			edits := slices.DeleteFunc(slices.Clone(p.edits), func(edit *itemEdit) bool {
-				return edit.section != s || f.Path != cmp.Or(p.origin(s, edit.name), p.origin(clusters, edit.entry.Cluster), first.Path)
-			})
-			if len(edits) == 0 {
-				continue
+			more, err := p.changeList(doc.Root(), s, edits[s])
+			if err != nil {
+				return f.CannotEdit(err)
 			}
-			if err := change(f, func(root *yamledit.Node) ([]yamledit.Change, error) { return p.changeList(root, s, edits) }); err != nil {
-				return err
-			}
+			changes = append(changes, more...)
 		}
-		if p.removesContext(f.Config.CurrentContext) && !p.hidesCurrentContext() {
-			if err := mergeFields(f, yamledit.Map{{Key: "current-context", Value: yamledit.Text("")}}); err != nil {
-				return err
-			}
+		if current != f.Config.CurrentContext {
+			changes = append(changes, doc.Root().Merge(yamledit.Map{field("current-context", yamledit.Text(current))})...)
 		}
-	}
-	if p.current != "" && p.current != p.CurrentContext {
-		return mergeFields(first, yamledit.Map{text("current-context", p.current)})
+		if err := doc.Apply(changes...); err != nil {
+			return f.CannotEdit(err)
+		}
 	}
 	return nil
 }
@@ -177,7 +186,6 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 	var added []yamledit.Value
 	removed := 0
 	for _, edit := range edits {
-		before := len(changes) + len(added)
 		switch node, e := nodes[edit.name], edit.entry; {
 		case p.origin(s, edit.name) == "":
 			added = append(added, edit.item())
@@ -198,37 +206,16 @@ func (p *plan) changeList(root *yamledit.Node, s section, edits []*itemEdit) ([]
 				changes = append(changes, e.marker.write(node.Get("context"))...)
 			}
 		}
-		edit.changed = len(changes)+len(added) > before
 	}
-	if removed == len(nodes) && len(added) == 0 {
+	if removed > 0 && removed == len(nodes) && len(added) == 0 {
 		// A block list with no items would be read as null.
-		return root.Merge(yamledit.Map{{Key: s.list(), Value: yamledit.List{}}}), nil
+		return root.Merge(yamledit.Map{field(s.list(), yamledit.List{})}), nil
 	}
 	return append(changes, root.Append(s.list(), added...)...), nil
 }
 
 func (edit *itemEdit) item() yamledit.Map {
-	return yamledit.Map{text("name", edit.name), {Key: string(edit.section), Value: edit.fields}}
-}
-
-func mergeFields(f *kubeconfig.File, fields yamledit.Map) error {
-	return change(f, func(root *yamledit.Node) ([]yamledit.Change, error) { return root.Merge(fields), nil })
-}
-
-// change applies to f the changes that plan returns.
-func change(f *kubeconfig.File, plan func(root *yamledit.Node) ([]yamledit.Change, error)) error {
-	doc, err := f.Document()
-	if err != nil {
-		return err
-	}
-	changes, err := plan(doc.Root())
-	if err == nil {
-		err = doc.Apply(changes...)
-	}
-	if err != nil {
-		return f.CannotEdit(err)
-	}
-	return nil
+	return yamledit.Map{text("name", edit.name), field(string(edit.section), edit.fields)}
 }
 
 // A Removal reports what [Remove] did.
@@ -246,14 +233,14 @@ type Removal struct {
 // Remove removes the named contexts, with the clusters and users that no other
 // context needs. If one of them does not exist, it removes nothing.
 func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (report Removal, err error) {
-	err = report.edit(ctx, e, func(p *plan) (err error) {
+	_, err = report.edit(ctx, e, func(p *plan) (err error) {
 		report.Contexts, err = p.existing(names)
 		if err != nil {
 			return err
 		}
 		report.Clusters, report.Users, report.KeptUsers = p.remove(report.Contexts, nil)
 		report.WasCurrent = p.removesContext(p.CurrentContext)
-		return p.apply()
+		return nil
 	})
 	return report, err
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +21,9 @@ func (p *plan) gone(found Found) []string {
 			continue
 		}
 		for _, ref := range refs {
-			if user := p.user(ref.user); runsUs(user.Exec) && !hasOwnCredentials(user) && orZero(found.before[ref.context]).Cluster == cluster {
+			user := p.user(ref.user)
+			predatesSearch := orZero(found.before[ref.context]).Cluster == cluster
+			if predatesSearch && runsUs(user.Exec) && !hasOwnCredentials(user) {
 				names = append(names, ref.context)
 			}
 		}
@@ -35,7 +36,8 @@ func (p *plan) gone(found Found) []string {
 func (f Found) lists(cluster string) (listed, exists bool) {
 	for _, l := range f.Listings {
 		if strings.HasPrefix(cluster, l.Prefix) {
-			listed, exists = true, exists || slices.Contains(l.Clusters, cluster)
+			listed = true
+			exists = exists || slices.Contains(l.Clusters, cluster)
 		}
 	}
 	return listed, exists
@@ -73,7 +75,7 @@ func (f Found) accountsFor(old Entry, listed bool) bool {
 	sameIdentity := func(e Entry) bool { return e.identity() == old.identity() }
 	sameSource := func(e Entry) bool { return e.source() == old.source() }
 	failed := func(s cloud.Skipped) bool { return !s.Expected }
-	followsShell := func(s scope) bool { return s.cloud.Name == old.Invocation.CloudName() && !s.has("sso-session") }
+	followsShell := func(s scope) bool { return s.cloud.Name == old.inv.CloudName() && !s.has("sso-session") }
 	switch {
 	case f.Closed.Match(cloudName(old.Cluster)): // perhaps to another search's identity
 		return listed && slices.ContainsFunc(f.Entries, sameIdentity)
@@ -88,17 +90,19 @@ func (f Found) accountsFor(old Entry, listed bool) bool {
 
 // source is the entry's identity without the roles.
 func (e Entry) source() string {
-	if inv, err := override(e.Invocation, Flags{}.pick(slices.Concat(rulesOf(e.Invocation).Roles...)...)); err == nil {
-		e.Invocation = inv
+	if inv, err := override(e.inv, unset(slices.Concat(rulesOf(e.inv).Roles...)...)); err == nil {
+		e.inv = inv
 	}
 	return e.identity()
 }
 
-// A scope is where one search of a team file has looked, and as whom.
+// scopeKeys are those that narrow where a search looks, and as whom.
+var scopeKeys = []string{"sso-account", "sso-role", "assume-role-arn", "project", "region", "location", "zone"}
+
+// A scope is one search of a team file that has been run.
 type scope struct {
 	item
-	named  map[string][]string // the values of the keys that narrow the search
-	barren map[string]string   // for some of those keys, a value that led to no cluster
+	barren map[string]string // for some of the scopeKeys, a value that led to no cluster
 }
 
 // addScope records a search's scope, and reports the places in it that have no cluster.
@@ -108,12 +112,11 @@ func (f *Found) addScope(search item, found Found) {
 		reached = append(reached, nameParts(l.Clusters...)...)
 	}
 	for _, e := range found.Entries {
-		reached = append(reached, e.Args()...)
+		reached = append(reached, e.settings()...)
 	}
-	s := scope{search, map[string][]string{}, map[string]string{}}
-	for _, key := range []string{"sso-account", "sso-role", "assume-role-arn", "project", "region", "location", "zone"} {
-		s.named[key] = search.narrowedTo(key)
-		for _, value := range s.named[key] {
+	s := scope{search, map[string]string{}}
+	for _, key := range scopeKeys {
+		for _, value := range search.narrowedTo(key) {
 			if slices.Contains(reached, value) {
 				continue
 			}
@@ -148,9 +151,10 @@ func nameParts(names ...string) []string {
 
 // misses returns the keys that put a context outside the scope.
 func (s scope) misses(old Entry) (keys []string) {
-	words := slices.Concat(nameParts(cloudName(old.Cluster)), old.Args())
-	for _, key := range slices.Sorted(maps.Keys(s.named)) {
-		if values := s.named[key]; len(values) > 0 && !slices.ContainsFunc(values, func(v string) bool { return slices.Contains(words, v) }) {
+	words := slices.Concat(nameParts(cloudName(old.Cluster)), old.settings())
+	isWord := func(value string) bool { return slices.Contains(words, value) }
+	for _, key := range scopeKeys {
+		if values := s.narrowedTo(key); len(values) > 0 && !slices.ContainsFunc(values, isWord) {
 			keys = append(keys, key)
 		}
 	}
@@ -162,7 +166,8 @@ func (s scope) misses(old Entry) (keys []string) {
 // common with the context: all else that led to a cluster, and all but one key or its alias.
 func (f Found) misspelling(old Entry) error {
 	cluster := cloudName(old.Cluster)
-	scopes := slices.DeleteFunc(slices.Clone(f.scopes), func(s scope) bool { return !cloud.Patterns{s.cloud.Rules.AnyCluster}.Match(cluster) })
+	isOtherCloud := func(s scope) bool { return !cloud.Patterns{s.cloud.Rules.AnyCluster}.Match(cluster) }
+	scopes := slices.DeleteFunc(slices.Clone(f.scopes), isOtherCloud)
 	for _, s := range scopes {
 		keys := s.misses(old)
 		if len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool { return s.barren[key] == "" }) {

@@ -3,7 +3,6 @@ package setup
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -70,7 +69,7 @@ func (o originals) check(exec *clientcmdapi.ExecConfig) string {
 	return digest(parts)
 }
 
-// checkEnv is check for an env that add has replaced, and else "". It is a field
+// checkEnv is check for an env that add has replaced, and else "". It is a f
 // of its own, so that a release which ignores it can still read the record.
 func (o originals) checkEnv(exec *clientcmdapi.ExecConfig) string {
 	if _, ok := o[execPrefix+"env"]; !ok {
@@ -93,9 +92,15 @@ type userEdit struct {
 }
 
 // change plans the changes that give a field another value.
-func (u *userEdit) change(field string, before, after yamledit.Value, changes ...yamledit.Change) {
-	u.diff = append(u.diff, Difference{field, show(field, before), show(field, after)})
+func (u *userEdit) change(key string, before, after yamledit.Value, changes ...yamledit.Change) {
+	u.diff = append(u.diff, Difference{key, show(key, before), show(key, after)})
 	u.changes = append(u.changes, changes...)
+}
+
+// extension returns an item of an extensions list. Both of our formats are in version 1.
+func extension(name string, fields ...yamledit.Field) yamledit.Map {
+	body := append(yamledit.Map{field("version", yamledit.Number("1"))}, fields...)
+	return yamledit.Map{text("name", name), field("extension", body)}
 }
 
 func findExtension(owner *yamledit.Node, name string) *yamledit.Node {
@@ -121,12 +126,12 @@ func (u *userEdit) readRecord() (originals, error) {
 	}
 	fields, _ := body.Get("original").Value().(yamledit.Map)
 	saved := originals{}
-	for _, field := range fields {
-		fragment, ok := field.Value.(yamledit.Text)
+	for _, f := range fields {
+		fragment, ok := f.Value.(yamledit.Text)
 		if !ok {
 			return nil, errDamagedRecord
 		}
-		saved[field.Key] = string(fragment)
+		saved[f.Key] = string(fragment)
 	}
 	if len(saved) == 0 {
 		return nil, errDamagedRecord
@@ -162,18 +167,10 @@ func (u *userEdit) writeRecord(saved originals, exec *clientcmdapi.ExecConfig) e
 		}
 	}
 	var original yamledit.Map
-	for _, key := range slices.Sorted(maps.Keys(saved)) {
-		original = append(original, yamledit.Field{Key: key, Value: yamledit.Text(saved[key])})
+	for _, key := range sortedKeys(saved) {
+		original = append(original, field(key, yamledit.Text(saved[key])))
 	}
-	record := yamledit.Map{
-		text("name", recordName),
-		{Key: "extension", Value: yamledit.Map{
-			{Key: "version", Value: recordVersion},
-			text("check", saved.check(exec)),
-			text("checkEnv", saved.checkEnv(exec)),
-			{Key: "original", Value: original},
-		}},
-	}
+	record := extension(recordName, text("check", saved.check(exec)), text("checkEnv", saved.checkEnv(exec)), field("original", original))
 	if stale := findExtension(u.node, recordName); stale != nil {
 		u.changes = append(u.changes, stale.Replace(yamledit.Field{Value: record}))
 	} else {
@@ -198,16 +195,16 @@ func (u *userEdit) rewriteExec(exec *clientcmdapi.ExecConfig, fields yamledit.Ma
 		return errAliased
 	}
 
-	for _, field := range fields {
-		old := node.Get(field.Key)
-		changes := node.Merge(yamledit.Map{field})
+	for _, f := range fields {
+		old := node.Get(f.Key)
+		changes := node.Merge(yamledit.Map{f})
 		if len(changes) == 0 {
 			continue
 		}
-		if err := saved.save(execPrefix+field.Key, old); err != nil {
+		if err := saved.save(execPrefix+f.Key, old); err != nil {
 			return err
 		}
-		u.change(execPrefix+field.Key, old.Value(), field.Value, changes...)
+		u.change(execPrefix+f.Key, old.Value(), f.Value, changes...)
 	}
 	if saved == nil || len(u.changes) == 0 {
 		return nil
@@ -227,9 +224,9 @@ func (u *userEdit) replaceAuthProvider(exec *clientcmdapi.ExecConfig) error {
 	if err := saved.save(authProviderKey, old); err != nil {
 		return err
 	}
-	field := optional("exec", execFields(exec))
+	f := optional("exec", execFields(exec))
 	u.change(authProviderKey, old.Value(), nil)
-	u.change("exec", nil, field.Value, old.Replace(field))
+	u.change("exec", nil, f.Value, old.Replace(f))
 	return u.writeRecord(saved, exec)
 }
 
@@ -243,7 +240,7 @@ func needsRecord(user *clientcmdapi.AuthInfo) bool {
 
 // replacePlugin is add's change to a user that [needsRecord].
 func (u *userEdit) replacePlugin(e Entry) error {
-	old, exec := u.info.Exec, e.written
+	old, exec := u.info.Exec, e.exec
 	if old == nil {
 		return u.replaceAuthProvider(exec)
 	}
@@ -252,7 +249,7 @@ func (u *userEdit) replacePlugin(e Entry) error {
 		// An env that is emptied keeps its place, so that a revert gives the same bytes.
 		fields = slices.DeleteFunc(fields, func(f yamledit.Field) bool { return f.Key == "env" })
 		if len(old.Env) > 0 {
-			fields = append(fields, yamledit.Field{Key: "env", Value: yamledit.List{}})
+			fields = append(fields, field("env", yamledit.List{}))
 		}
 	}
 	return u.rewriteExec(exec, fields, u.originals(runsUs(old), e.old != nil))
@@ -277,24 +274,24 @@ func (u *userEdit) revert() error {
 
 	list := u.node.Get(extensionsKey)
 	removal := list.Remove()
-	for _, name := range slices.Sorted(maps.Keys(saved)) {
+	for _, name := range sortedKeys(saved) {
 		fragment := saved[name]
 		key, inExec := strings.CutPrefix(name, execPrefix)
-		field, err := yamledit.ParseFragment(fragment)
+		f, err := yamledit.ParseFragment(fragment)
 		switch now := exec.Get(key); {
 		case inExec && fragment == "":
 			if now != nil {
 				u.change(name, now.Value(), nil, now.Remove())
 			}
-		case err != nil || field.Key != key:
+		case err != nil || f.Key != key:
 			return errDamagedRecord
 		case inExec:
-			u.change(name, now.Value(), field.Value, exec.Restore(key, field, fragment))
+			u.change(name, now.Value(), f.Value, exec.Restore(key, f, fragment))
 		case key == authProviderKey:
 			u.change("exec", execFields(u.info.Exec), nil)
-			u.change(key, nil, field.Value, u.node.Restore("exec", field, fragment))
+			u.change(key, nil, f.Value, u.node.Restore("exec", f, fragment))
 		case key == extensionsKey:
-			removal = u.node.Restore(key, field, fragment)
+			removal = u.node.Restore(key, f, fragment)
 		default:
 			return errDamagedRecord
 		}

@@ -29,64 +29,94 @@ import (
 // are not written. A search that fails is skipped, unless the file is at fault.
 func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Found, error) {
 	base.Run, base.ForTeam = new(cloud.Run), true
-	all := Found{before: orZero(base.Before).Contexts}
-	logins := firstLogins{plugin.Open(cloud.Invocation{Common: base.Common}, host), map[string]error{}}
+	r := teamRun{base: base, host: host, session: plugin.Open(cloud.Invocation{Common: base.Common}, host), loginErrs: map[string]error{}}
+	r.before = orZero(base.Before).Contexts
 	for _, search := range t.searches {
-		logins.addSession(ctx, search)
+		r.addSession(ctx, search)
 	}
-	run := func(search, rule item, exclude []string) (Found, error) {
-		q, err := search.query(base, search.cloud, rule)
+	applied := map[int]bool{}
+	for _, search := range t.searches {
+		found, err := r.search(ctx, search, item{}, nil)
 		if err != nil {
 			return Found{}, err
 		}
-		q.Exclude = append(q.Exclude, exclude...)
-		found, err := logins.with(ctx, search, func() (Found, error) { return q.lookUp(ctx, host) })
-		if ctx.Err() != nil || token.KindOf(err) == token.ErrConfig {
-			return Found{}, fmt.Errorf("%s: %w", search.where, cmp.Or(err, ctx.Err()))
-		}
-		all.include(found, search, err)
-		return found, nil
-	}
+		r.addScope(search, found)
 
-	applied := map[int]bool{}
-	for _, search := range t.searches {
-		found, err := run(search, item{}, nil)
-		if err != nil {
-			return all, err
+		// Each rule that applies repeats the search, without the clusters of other rules.
+		ruleOf := map[string]int{}
+		for _, e := range found.Entries {
+			ruleOf[strings.ToLower(e.Cluster)] = t.ruleFor(e)
 		}
-		all.addScope(search, found)
-		for i, rule := range t.rules {
-			var others []string
-			for _, e := range found.Entries {
-				if t.ruleFor(e) != i {
-					others = append(others, strings.ToLower(e.Cluster))
-				}
-			}
-			if len(others) == len(found.Entries) {
-				continue
-			}
+		for _, i := range slices.Compact(slices.Sorted(maps.Values(ruleOf))) {
 			applied[i] = true
 			ruled := found
-			if len(rule.keys) > 0 { // it repeats the search for its clusters, of which the run has the listings
-				if ruled, err = run(search, rule, others); err != nil {
-					return all, err
-				}
+			if i >= 0 {
+				others := slices.DeleteFunc(sortedKeys(ruleOf), func(cluster string) bool { return ruleOf[cluster] == i })
+				ruled, err = r.search(ctx, search, t.rules[i], others)
+			}
+			if err != nil {
+				return Found{}, err
 			}
 			for _, e := range ruled.Entries {
 				if t.ruleFor(e) == i {
 					e.where = search.where
-					all.Entries = append(all.Entries, e)
+					r.Entries = append(r.Entries, e)
 				}
 			}
 		}
 	}
-	for i, rule := range t.rules[:len(t.rules)-1] {
-		if !applied[i] && len(all.Listings) > 0 {
-			all.note("the rule at "+rule.where, "it applies to no cluster")
+	for i, rule := range t.rules {
+		if !applied[i] && len(r.Listings) > 0 {
+			r.note("the rule at "+rule.where, "it applies to no cluster")
 		}
 	}
-	slices.SortStableFunc(all.Entries, func(a, b Entry) int { return strings.Compare(a.Context, b.Context) })
-	return all, checkCollisions(all.Entries)
+	slices.SortStableFunc(r.Entries, func(a, b Entry) int { return strings.Compare(a.Context, b.Context) })
+	return r.Found, nil
+}
+
+// A teamRun gathers what a file's searches find. It starts the logins that this machine
+// has never had, and a search renews the others.
+type teamRun struct {
+	Found
+	base      Query // its Run has the listings, so that no search asks for them again
+	host      plugin.Host
+	session   *plugin.Session
+	loginErrs map[string]error // by loginKey
+}
+
+// search runs one search under a rule, and records all that it learns but for the entries.
+func (r *teamRun) search(ctx context.Context, search, rule item, exclude []string) (Found, error) {
+	q, err := search.query(r.base, search.cloud, rule)
+	if err != nil {
+		return Found{}, err
+	}
+	q.Exclude = append(q.Exclude, exclude...)
+	found, err := r.withLogin(ctx, search, q)
+
+	rules, kind := search.cloud.Rules, token.KindOf(err)
+	switch {
+	case ctx.Err() != nil || kind == token.ErrConfig:
+		return Found{}, fmt.Errorf("%s: %w", search.where, cmp.Or(err, ctx.Err()))
+	case err != nil && kind != token.ErrDenied:
+		r.Unknown = append(r.Unknown, rules.AnyCluster)
+	case err != nil || !search.has(rules.Place): // another shell has another default
+		r.Closed = append(r.Closed, rules.AnyCluster)
+	}
+	if err != nil {
+		found.Skipped = []cloud.Skipped{{What: "the search at " + search.where, Err: err, Expected: kind == token.ErrDenied}}
+	}
+
+	r.Listings = append(r.Listings, found.Listings...)
+	r.Unknown = append(r.Unknown, found.Unknown...)
+	r.Closed = append(r.Closed, found.Closed...)
+	for _, s := range found.Skipped {
+		isSame := func(other cloud.Skipped) bool { return other.What == s.What && other.Err.Error() == s.Err.Error() }
+		spurious := rule.keys != nil && errors.Is(s.Err, cloud.ErrUnmatched) // the rule's identity may see less
+		if !spurious && !slices.ContainsFunc(r.Skipped, isSame) {
+			r.Skipped = append(r.Skipped, s)
+		}
+	}
+	return found, nil
 }
 
 // note reports something in the file that may be a mistake.
@@ -94,97 +124,76 @@ func (f *Found) note(what, why string) {
 	f.Skipped = append(f.Skipped, cloud.Skipped{What: what, Err: errors.New(why), Expected: true})
 }
 
-// firstLogins starts the logins that a machine has never had. A search renews the others.
-type firstLogins struct {
-	*plugin.Session
-	failed map[string]error // by loginKey
-}
-
 func (it item) loginKey() string { return it.cloud.Name + " " + it.keys["sso-session"].String() }
 
-func (l firstLogins) find(search item, create bool) (_ cloud.Login, args []string, err error) {
+func (r *teamRun) findLogin(search item, create bool) (_ cloud.Login, args []string, err error) {
 	fs := execentry.NewFlagSet()
 	read := search.cloud.BindLogin(fs, create)
 	fs.VisitAll(func(f *pflag.Flag) { _ = f.Value.Set(search.keys[f.Name].String()) })
-	login, err := read(l.Options())
+	login, err := read(r.session.Options())
 	return login, execentry.Args(fs), err
 }
 
-func (l firstLogins) start(ctx context.Context, login cloud.Login, cause error) error {
-	if !l.MayLogIn() || !login.CanStart() {
+func (r *teamRun) logIn(ctx context.Context, login cloud.Login, cause error) error {
+	if !r.session.MayLogIn() || !login.CanStart() {
 		return cause
 	}
-	return l.StartLogin(ctx, login, cloud.LoginOptions{Messages: l.Options().Helpers.Stderr, NoAdvice: true})
+	return r.session.StartLogin(ctx, login, cloud.LoginOptions{Messages: r.host.Stderr, NoAdvice: true})
 }
 
 // addSession logs in to an sso-session that the AWS config lacks, which adds it there.
-func (l firstLogins) addSession(ctx context.Context, search item) {
-	if !search.has("start-url") || l.failed[search.loginKey()] != nil {
+func (r *teamRun) addSession(ctx context.Context, search item) {
+	if !search.has("start-url") || r.loginErrs[search.loginKey()] != nil {
 		return
 	}
-	login, args, err := l.find(search, true)
-	if _, _, missing := l.find(search, false); err == nil && missing != nil {
-		err = l.start(ctx, login, token.ErrLogin.Errorf("you have not logged in to %s", login).WithRemedy("run: %s login %s", execentry.Self, shellword.Join(args...)))
+	login, args, err := r.findLogin(search, true)
+	if _, _, missing := r.findLogin(search, false); err == nil && missing != nil {
+		err = r.logIn(ctx, login, token.ErrLogin.Errorf("you have not logged in to %s", login).
+			WithRemedy("run: %s login %s", execentry.Self, shellword.Join(args...)))
 	}
-	l.failed[search.loginKey()] = err
+	r.loginErrs[search.loginKey()] = err
 }
 
-// with calls try, and again after a login if the shell has no identity.
-func (l firstLogins) with(ctx context.Context, search item, try func() (Found, error)) (Found, error) {
-	if err := l.failed[search.loginKey()]; err != nil {
+// withLogin looks q up, and again after a login if the shell has no identity.
+func (r *teamRun) withLogin(ctx context.Context, search item, q Query) (Found, error) {
+	if err := r.loginErrs[search.loginKey()]; err != nil {
 		return Found{}, err
 	}
-	found, cause := try()
+	found, cause := q.LookUp(ctx, r.host)
 	if token.KindOf(cause) != token.ErrLogin || remedy.LoginID(cause) != "" || search.has("sso-session") {
 		return found, cause
 	}
-	login, _, err := l.find(search, false)
+	login, _, err := r.findLogin(search, false)
 	if err != nil {
 		return found, cause
 	} else if _, err := os.Stat(login.ID()); err == nil {
 		return found, cause
 	}
-	if err := l.start(ctx, login, cause); err != nil {
-		l.failed[search.loginKey()] = err
+	if err := r.logIn(ctx, login, cause); err != nil {
+		r.loginErrs[search.loginKey()] = err
 		return found, err
 	}
-	return try()
-}
-
-// include adds what one search has learnt, but for its entries.
-func (f *Found) include(found Found, search item, err error) {
-	rules, denied := search.cloud.Rules, token.KindOf(err) == token.ErrDenied
-	if err != nil {
-		found.Skipped = []cloud.Skipped{{What: "the search at " + search.where, Err: err, Expected: denied}}
-	}
-	if err != nil && !denied {
-		f.Unknown = append(f.Unknown, rules.AnyCluster)
-	} else if denied || !search.has(rules.Place) { // another shell has another default
-		f.Closed = append(f.Closed, rules.AnyCluster)
-	}
-	f.Listings = append(f.Listings, found.Listings...)
-	f.Unknown = append(f.Unknown, found.Unknown...)
-	f.Closed = append(f.Closed, found.Closed...)
-	for _, skipped := range found.Skipped {
-		if !slices.ContainsFunc(f.Skipped, func(s cloud.Skipped) bool { return s.What == skipped.What && s.Err.Error() == skipped.Err.Error() }) {
-			f.Skipped = append(f.Skipped, skipped)
-		}
-	}
+	return q.LookUp(ctx, r.host)
 }
 
 // Sync makes the contexts that the file owns follow what it has found.
 func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, error) {
 	return w.write(ctx, found, func(p *plan, report *Addition) error {
 		owned := map[string][]string{} // by the name that the file gave
-		for _, name := range slices.Sorted(maps.Keys(p.Contexts)) {
-			if m := markerOf(p.Contexts[name]); m.Team == t.name {
+		var unchosen []string
+		for _, name := range sortedKeys(p.Contexts) {
+			switch m := markerOf(p.Contexts[name]); {
+			case m.Team != t.name:
+			case slices.ContainsFunc(found.Entries, func(e Entry) bool { return e.Context == m.Context }):
 				owned[m.Context] = append(owned[m.Context], name)
+			default:
+				unchosen = append(unchosen, name)
 			}
 		}
+
 		var taken []string
 		for _, e := range found.Entries {
 			names := owned[e.Context]
-			delete(owned, e.Context)
 			if names == nil && p.Contexts[e.Context] != nil {
 				taken = append(taken, fmt.Sprintf("%q (%s)", e.Context, e.where))
 			} else if names == nil {
@@ -195,23 +204,24 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 				if err != nil {
 					return err
 				}
-				report.entries = append(report.entries, synced)
+				report.Contexts = append(report.Contexts, synced)
 			}
 		}
 		if taken != nil {
 			return token.ErrConfig.Errorf("you have other contexts with the names %s", strings.Join(taken, ", ")).
 				WithRemedy("rename them with kubectl config rename-context, or remove them with %s kubeconfig remove", execentry.Self)
 		}
-		for _, name := range slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(owned))...))) {
+
+		for _, name := range unchosen {
 			old := p.asWritten(name)
 			if doubt := found.doubt(old); doubt != nil {
 				report.Skipped = append(report.Skipped, SkippedPlace{What: "context " + name, Reason: "kept, as " + doubt.Error()})
 				continue
 			}
 			report.Gone = append(report.Gone, name)
-			p.passOn(old, report.entries)
+			p.passOn(old, report.Contexts)
 		}
-		p.chooseClusters(report.entries, report.Gone)
+		p.chooseClusters(report.Contexts, report.Gone)
 		report.Pruned = true
 		return nil
 	})
@@ -226,9 +236,9 @@ func cloudName(cluster string) string {
 // synced merges the file's flags onto a context, and unsets those that it no longer has.
 func (p *plan) synced(name string, e Entry, team string) (Entry, error) {
 	old := p.context(name)
-	wasSet := Flags{}.pick(markerOf(old).Flags...)
-	flags := flagsOf(e.Invocation.Args())
-	for _, group := range rulesOf(e.Invocation).Sources {
+	wasSet := unset(markerOf(old).Flags...)
+	flags := flagsOf(e.inv.Args())
+	for _, group := range rulesOf(e.inv).Sources {
 		if e.typed.has(group[0]) {
 			e.typed = e.typed.with(flags.pick(group...)) // the search has chosen the account and the role
 		} else if wasSet.has(group[0]) {
@@ -239,10 +249,10 @@ func (p *plan) synced(name string, e Entry, team string) (Entry, error) {
 
 	for _, ref := range p.byCluster[cmp.Or(old.Cluster, e.Cluster)] {
 		if m := markerOf(p.Contexts[ref.context]); m.Team == team {
-			wasSet = wasSet.with(Flags{}.pick(m.Flags...).tunnel())
+			wasSet = wasSet.with(unset(m.Flags...).tunnel())
 		}
 	}
-	e.typed = wasSet.with(flags.pick(e.marker.Flags...)).with(clusterFlags(e.Invocation.Config))
+	e.typed = wasSet.with(flags.pick(e.marker.Flags...)).with(clusterFlags(e.inv.Config))
 	e.setsIdentity = true
 	if p.AuthInfos[old.AuthInfo] != nil && !e.replace && cloudName(old.Cluster) == e.Cluster {
 		return p.merged(name, e)
@@ -280,7 +290,7 @@ func (p *plan) chooseClusters(entries []Entry, gone []string) {
 			return other.Server == e.Server && slices.Equal(other.typed.tunnel().args(), typed.args())
 		}
 		old := p.cluster(e.Cluster)
-		moves := old.Server != e.Server || !bytes.Equal(old.CertificateAuthorityData, e.CAData)
+		moves := old.Server != e.Server || !bytes.Equal(old.CertificateAuthorityData, e.caData)
 		return !slices.ContainsFunc(p.byCluster[e.Cluster], func(ref contextRef) bool {
 			return !slices.Contains(changing, ref.context) && (moves || !typed.holdIn(execentry.Common{Tunnel: ref.tunnel}.Args()))
 		})
@@ -313,9 +323,7 @@ func markerOf(context *clientcmdapi.Context) (m marker) {
 }
 
 func (m marker) extension() yamledit.Map {
-	return yamledit.Map{text("name", markerName), {Key: "extension", Value: yamledit.Map{
-		{Key: "version", Value: yamledit.Number("1")}, text("team", m.Team), text("context", m.Context), {Key: "flags", Value: yamledit.Texts(m.Flags)},
-	}}}
+	return extension(markerName, text("team", m.Team), text("context", m.Context), field("flags", yamledit.Texts(m.Flags)))
 }
 
 // write returns the changes that mark a context, or for the zero value unmark it.

@@ -27,8 +27,9 @@ const maxTeamFile = 1 << 20
 // The file comes from a colleague, so no key names a program, a variable, a local path,
 // a server or a person's account. A profile or a Systems Manager document could.
 var (
-	matchKeys   = []string{"name", "account", "project", "region"}
-	searchKeys  = []string{"sso-session", "start-url", "sso-region", "sso-account", "sso-role", "assume-role-arn", "source", "project", "region", "location", "zone", "exclude"}
+	matchKeys  = []string{"name", "account", "project", "region"}
+	searchKeys = []string{"sso-session", "start-url", "sso-region", "sso-account", "sso-role", "assume-role-arn", "source",
+		"project", "region", "location", "zone", "exclude"}
 	clusterKeys = []string{"alias", "role-arn", "external-id", "duration", "forward-session-name", "impersonate-service-account",
 		"bastion", "ssh-host-key", "tunnel-idle-timeout", "internal-ip", "dns-endpoint"}
 )
@@ -36,7 +37,7 @@ var (
 // A TeamFile lists searches for clusters, and rules for those that they find.
 type TeamFile struct {
 	path, name      string
-	searches, rules []item // the last rule is empty, and so matches any cluster
+	searches, rules []item
 }
 
 // An item is a search or a rule.
@@ -59,32 +60,18 @@ func (v value) String() string { return strings.Join(v.texts, ",") }
 
 // ReadTeamFile finds every mistake that it can without the network.
 func ReadTeamFile(path string) (*TeamFile, error) {
-	text, err := safefile.ReadText(path, maxTeamFile)
+	t := &TeamFile{path: path}
+	top, err := t.read()
 	if err != nil {
 		return nil, err
 	}
-	t, text := &TeamFile{path: path}, strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a wiki
-	var document, next yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	if err = decoder.Decode(&document); err == nil {
-		err = decoder.Decode(&next)
+	name := top["name"]
+	if name.Tag == "!!null" || !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(name.Value) {
+		return nil, errAt(t.at(name), "name is needed, as one word of ASCII letters, digits and _.-")
 	}
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		line, cause := kubeconfig.SyntaxError(text, err.Error())
-		return nil, token.ErrConfig.Errorf("%s: %s", strings.TrimSuffix(fmt.Sprint(path, ":", line), ":0"), cause).WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
-	case document.IsZero() || err == nil && next.Content[0].Tag != "!!null":
-		return nil, errAt(t.at(next), "a team file is one YAML document")
-	}
-	top, err := t.mapping(document.Content[0], []string{"name", "eks", "gke", "clusters"})
-	if err != nil {
-		return nil, err
-	}
-	if t.name = top["name"].Value; top["name"].Tag == "!!null" || !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(t.name) {
-		return nil, errAt(t.at(top["name"]), "name is needed, as one word of ASCII letters, digits and _.-")
-	}
+	t.name = name.Value
 	if top["eks"].Kind+top["gke"].Kind == 0 { // a file that was cut short would remove every context
-		return nil, errAt(t.at(top["name"]), "eks or gke is needed")
+		return nil, errAt(t.at(name), "eks or gke is needed")
 	}
 	for _, provider := range entry.Clouds() {
 		searches, err := t.items(top[provider.Name], provider)
@@ -94,14 +81,37 @@ func ReadTeamFile(path string) (*TeamFile, error) {
 		t.searches = append(t.searches, searches...)
 	}
 	t.rules, err = t.items(top["clusters"], nil)
-	t.rules = append(t.rules, item{})
 	return t, err
+}
+
+// read returns the keys at the top of the file.
+func (t *TeamFile) read() (map[string]yaml.Node, error) {
+	text, err := safefile.ReadText(t.path, maxTeamFile)
+	if err != nil {
+		return nil, err
+	}
+	text = strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a wiki
+	var document, next yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if err = decoder.Decode(&document); err == nil {
+		err = decoder.Decode(&next)
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		line, cause := kubeconfig.SyntaxError(text, err.Error())
+		return nil, token.ErrConfig.Errorf("%s: %s", strings.TrimSuffix(fmt.Sprint(t.path, ":", line), ":0"), cause).
+			WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
+	case document.IsZero() || err == nil && next.Content[0].Tag != "!!null":
+		return nil, errAt(t.at(next), "a team file is one YAML document")
+	}
+	return t.mapping(document.Content[0], []string{"name", "eks", "gke", "clusters"})
 }
 
 func (t *TeamFile) at(node yaml.Node) string { return fmt.Sprint(t.path, ":", max(node.Line, 1)) }
 
 func errAt(where, format string, args ...any) error {
-	return token.ErrConfig.Errorf("%s: %w", where, fmt.Errorf(format, args...)).WithRemedy("correct the file; for an example, run: %s kubeconfig sync --help", execentry.Self)
+	return token.ErrConfig.Errorf("%s: %w", where, fmt.Errorf(format, args...)).
+		WithRemedy("correct the file; for an example, run: %s kubeconfig sync --help", execentry.Self)
 }
 
 // elements takes any other value for a list of one, and a missing one for an empty list.
@@ -125,7 +135,7 @@ func (t *TeamFile) mapping(node *yaml.Node, allowed []string) (fields map[string
 			fields[key[0].Value] = field
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
+	for _, key := range sortedKeys(fields) {
 		if !slices.Contains(allowed, key) {
 			return nil, token.ErrConfig.Errorf("%s: a team file cannot have the key %.40q here", t.at(fields[key]), key).
 				WithRemedy("use any of %s; give your own settings to: %s kubeconfig set", strings.Join(allowed, ", "), execentry.Self)
@@ -146,7 +156,7 @@ func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _
 			return nil, err
 		}
 		it := item{provider, t.at(*node), map[string]value{}, map[string]cloud.Patterns{}}
-		for _, key := range slices.Sorted(maps.Keys(fields)) {
+		for _, key := range sortedKeys(fields) {
 			v := value{where: t.at(fields[key])}
 			for _, scalar := range elements(new(fields[key])) {
 				scalar = cmp.Or(scalar.Alias, scalar)
@@ -190,7 +200,7 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 
 	keys, where := maps.Clone(it.keys), cmp.Or(rule.where, it.where)
 	maps.Copy(keys, rule.keys)
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
+	for _, key := range sortedKeys(keys) {
 		v, flag := keys[key], fs.Lookup(key)
 		if flag == nil {
 			return q, errAt(v.where, "%s is not a key for %s clusters", key, provider.Name)
@@ -220,11 +230,20 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 	return q, nil
 }
 
-// ruleFor returns the index of the first rule that matches.
+// ruleFor returns the index of the first rule that matches, or -1.
 func (t *TeamFile) ruleFor(e Entry) int {
-	names := map[string][]string{"name": {e.found.Alias.Name}, "region": {e.found.Alias.Region}}
-	names[rulesOf(e.Invocation).Owner] = []string{e.found.Alias.Account, e.found.Alias.AccountName}
+	alias := e.found.Alias
+	names := map[string][]string{
+		"name":               {alias.Name},
+		"region":             {alias.Region},
+		rulesOf(e.inv).Owner: {alias.Account, alias.AccountName},
+	}
 	return slices.IndexFunc(t.rules, func(rule item) bool {
-		return !slices.ContainsFunc(matchKeys, func(key string) bool { return rule.match[key] != nil && !rule.match[key].Match(names[key]...) })
+		for key, patterns := range rule.match {
+			if !patterns.Match(names[key]...) {
+				return false
+			}
+		}
+		return true
 	})
 }

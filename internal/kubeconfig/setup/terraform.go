@@ -35,7 +35,7 @@ func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (stri
 		}
 		contexts[alias] = e.Context
 		var err error
-		if e.Invocation, err = e.shared(); err != nil {
+		if e.inv, err = e.shared(); err != nil {
 			return "", err
 		}
 		blocks = append(blocks, e.providerBlock(opts))
@@ -46,7 +46,7 @@ func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (stri
 // shared returns the entry with only the identity that was typed, since a block is
 // committed, and runs for colleagues and in CI.
 func (e Entry) shared() (cloud.Invocation, error) {
-	rules := rulesOf(e.Invocation)
+	rules := rulesOf(e.inv)
 	flags := Flags{}
 	for _, group := range slices.Concat(rules.Sources, rules.Roles) {
 		if !e.typed.has(group[0]) {
@@ -56,7 +56,7 @@ func (e Entry) shared() (cloud.Invocation, error) {
 	if !e.typed.has(slices.Concat(rules.Sources...)...) {
 		flags = flags.with(flagsOf(rules.SharedSource))
 	}
-	return override(e.Invocation, flags)
+	return override(e.inv, flags)
 }
 
 // An attribute is a name and its expression.
@@ -69,18 +69,18 @@ func (e Entry) providerBlock(opts TerraformOptions) string {
 	}
 	cluster := []attribute{
 		{"host", hclString(e.Server)},
-		{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.CAData) + `")`},
-		{"tls_server_name", hclString(e.TLSServerName)},
-		{"proxy_url", hclString(e.ProxyURL)},
+		{"cluster_ca_certificate", `base64decode("` + base64.StdEncoding.EncodeToString(e.caData) + `")`},
+		{"tls_server_name", hclString(e.tlsName)},
+		{"proxy_url", hclString(e.proxyURL)},
 	}
 	cluster = slices.DeleteFunc(cluster, func(a attribute) bool { return a.value == `""` || a.value == `base64decode("")` })
 
-	command := hclString(e.Command)
+	command := hclString(e.command.Name)
 	if opts.UseProvider {
 		command = "provider::kubecloudauth::command()"
 	}
 	var args []string
-	for _, arg := range e.Args() {
+	for _, arg := range e.args() {
 		args = append(args, hclString(arg))
 	}
 	exec := []attribute{

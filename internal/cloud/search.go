@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -207,17 +208,10 @@ func (s *Search) groupSkips(ctx context.Context) {
 		if g.Expected && len(s.Listings) > 0 && token.KindOf(g.Err) != token.ErrConfig {
 			g.Err = errors.New(g.Err.Error()) // there is nothing for the user to put right
 		}
-		s.Skipped = append(s.Skipped, Skipped{place(g.Kind, abridge(g.names), abridge(g.regions)), g.Err, g.Expected})
+		s.Skipped = append(s.Skipped, Skipped{place(g.Kind, oneline.List(g.names, maxNamed), oneline.List(g.regions, maxNamed)), g.Err, g.Expected})
 	}
 }
 
 func place(kind, name, region string) string {
 	return strings.TrimSuffix(kind+" "+name+" in "+region, " in ")
-}
-
-func abridge(names []string) string {
-	if len(names) <= maxNamed {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -177,18 +176,13 @@ func (t *target) set(server, proxyURL, caFile string) (err error) {
 		}
 		t.Host = server
 	}
-	if proxyURL != "" {
-		proxy, err := url.Parse(proxyURL) // its error would quote any password
-		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
-			return token.ErrConfig.Errorf("the proxy URL is not valid").
-				WithRemedy("write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT")
-		}
+	if proxy, err := url.Parse(proxyURL); proxyURL != "" && err == nil {
 		t.proxyURL, t.Proxy = proxyURL, http.ProxyURL(proxy)
 	}
 	if caFile != "" {
 		t.CAData, err = safefile.Read(caFile, maxCAFile)
 	}
-	return err
+	return cmp.Or(httpx.CheckProxyURL(proxyURL), err)
 }
 
 func (c *checker) cluster() token.Cluster {

@@ -14,11 +14,13 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -43,17 +45,11 @@ func (s *Source) String() string { return s.name }
 // of this package quotes a bad spec, which may be the token itself.
 func Check(spec string) error {
 	switch kind, arg, _ := strings.Cut(spec, ":"); {
-	case spec == "github", kind == "file" && arg != "", kind == "env" && isVariableName(arg):
+	case spec == "github", kind == "file" && arg != "", kind == "env" && shellword.IsPlain(arg, "_") && !unicode.IsDigit(rune(arg[0])):
 		return nil
 	}
 	return token.ErrConfig.Errorf("the OIDC source is not github, env:NAME or file:PATH").
 		WithRemedy("say where the token is, as in env:ID_TOKEN; do not give the token itself")
-}
-
-func isVariableName(name string) bool {
-	const digits = "0123456789"
-	const letters = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	return strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+digits) == ""
 }
 
 // Load reads the source that spec names, without the network. Only GitHub can be
@@ -90,8 +86,7 @@ func newFixed(value, name string) (*Source, error) {
 		return nil, token.ErrLogin.Errorf("%s is missing or empty", name).
 			WithRemedy("have the job put its token there; GitLab does so with id_tokens")
 	case len(value) > maxToken:
-		return nil, token.ErrConfig.Errorf("%s is larger than the limit of %s", name, safefile.FormatSize(maxToken)).
-			WithRemedy("check that it is the input you meant")
+		return nil, safefile.TooLarge(name, maxToken)
 	case strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }):
 		return nil, token.ErrConfig.Errorf("%s contains a space, a quote or a character that is not ASCII", name).
 			WithRemedy("give the bare token, on one line")
@@ -139,10 +134,10 @@ func loadGitHub(audience string, env environ.Env) (*Source, error) {
 		return nil, token.ErrLogin.Errorf("the job cannot request an OIDC token: %s and %s are not both set", urlVariable, bearerVariable).
 			WithRemedy("give the job the permission id-token: write, or in Forgejo enable-openid-connect: true; pass both variables to any container that it starts")
 	}
-	u, err := url.Parse(endpoint)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+	if !httpx.IsURL(endpoint) {
 		return nil, token.ErrConfig.Errorf("%s is not an HTTP URL", urlVariable).WithRemedy("leave it as the runner sets it")
 	}
+	u, _ := url.Parse(endpoint)
 	query := u.Query()
 	query.Set("audience", audience)
 	u.RawQuery = query.Encode()

@@ -9,25 +9,19 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Options say how to reach a cluster through a bastion. Each field is the command-line
-// flag of that name. The struct is unnamed so that the parsed flags can be assigned to it.
-type Options = struct {
-	Bastion, Server, ProxyURL                    string
-	SSHKey, SSHKnownHosts, SSHHostKey, SSHConfig string
-	SSHAcceptNew                                 bool
-	SSMDocument                                  string
-	IdleTimeout                                  time.Duration // zero means 15 minutes
-}
+// Options say how to reach a cluster through a bastion.
+type Options = execentry.Tunnel
 
 const (
-	program   = "kube-cloud-auth"
 	ssmScheme = "ssm://"
 
 	// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.
@@ -191,6 +185,5 @@ func parseDestination(text string) (destination, error) {
 }
 
 func isWord(text, punctuation string) bool {
-	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return text != "" && text[0] != '-' && strings.Trim(text, alphanumeric+punctuation) == ""
+	return shellword.IsPlain(text, punctuation) && text[0] != '-'
 }

@@ -276,10 +276,7 @@ func (r *resolver) proxyFor(opts sshConfig, expand func(string) string) (jumps [
 		if runtime.GOOS != "windows" { // where ssh uses no shell
 			return nil, []string{cmp.Or(r.env.Get("SHELL"), "/bin/sh"), "-c", "exec " + expand(line)}, nil
 		}
-		words, err := shellword.SplitWindows(expand(line))
-		for _, word := range words {
-			command = append(command, word.Text)
-		}
+		command, _, err = shellword.SplitWindows(expand(line))
 		if err != nil {
 			err = token.ErrConfig.Errorf("ProxyCommand in the SSH config: %w", err).WithRemedy("correct its quotes")
 		}

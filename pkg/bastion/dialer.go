@@ -139,7 +139,7 @@ func (d *Dialer) current() (*link, error) {
 	if d.failed.After(asked) {
 		return nil, d.err
 	}
-	if !sleep(d.ctx, retryDelay-time.Since(d.failed)) {
+	if !wait.Sleep(d.ctx, retryDelay-time.Since(d.failed)) {
 		return nil, errClosed()
 	}
 
@@ -160,15 +160,6 @@ func (d *Dialer) current() (*link, error) {
 	}
 	d.err, d.failed = err, time.Now()
 	return nil, err
-}
-
-// sleep reports whether ctx outlasts d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func errNoAnswer(ctx context.Context, who string) error {
@@ -253,7 +244,7 @@ func (l *link) watch(log *slog.Logger) {
 		_ = l.client.Wait()
 		l.end()
 	}()
-	for sleep(l.ctx, ticksPerKeepAlive*l.tick) {
+	for wait.Sleep(l.ctx, ticksPerKeepAlive*l.tick) {
 		l.probe()
 	}
 	_ = l.base.Close()
@@ -272,7 +263,7 @@ func (l *link) probe() {
 	}()
 	for silent := 0; silent < l.silenceLimit(); silent++ {
 		before := l.conn.lastRead.Load()
-		if !sleep(waiting, l.tick) {
+		if !wait.Sleep(waiting, l.tick) {
 			return
 		}
 		if l.conn.lastRead.Load() != before {

@@ -20,6 +20,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -48,7 +49,7 @@ func (d *Dialer) connect(ctx context.Context) (*link, error) {
 			return l, err
 		}
 		d.cfg.Logger.Debug("retrying a connection that the server dropped", "error", err)
-		if delay := firstBusyDelay << retries; !sleep(ctx, delay/2+rand.N(delay)) {
+		if delay := firstBusyDelay << retries; !wait.Sleep(ctx, delay/2+rand.N(delay)) {
 			return nil, err
 		}
 	}

@@ -250,8 +250,3 @@ func Date(reply smithymiddleware.Metadata) time.Time {
 	date, _ := middleware.GetServerTime(reply)
 	return date
 }
-
-// Secrets lists the parts of keys that no error may show.
-func Secrets(keys aws.Credentials) []string {
-	return []string{keys.SecretAccessKey, keys.SessionToken}
-}

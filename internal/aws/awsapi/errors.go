@@ -53,7 +53,7 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 	case httpx.IsTooLarge(err):
 		return token.ErrUnreachable, httpx.Cause(err).Error(), networkRemedy
 	case gotNoReply:
-		why = httpx.Host(failed.URL) + ": " + c.redact(httpx.Cause(failed).Error())
+		why = httpx.Host(failed.URL) + ": " + c.Redact(httpx.Cause(failed).Error())
 		if httpx.IsUntrusted(failed) {
 			return token.ErrUnreachable, why, "if a proxy or a private CA signs for that host, name its certificate in AWS_CA_BUNDLE"
 		}
@@ -71,7 +71,7 @@ func (c Call) classify(ctx context.Context, err error) (kind token.Kind, why, re
 
 func (c Call) classifyAPIError(err error) (kind token.Kind, why, remedy string) {
 	code, message := Code(err), messageOf(err)
-	why = c.redact(strings.TrimSuffix(code+": "+message, ": "))
+	why = c.Redact(strings.TrimSuffix(code+": "+message, ": "))
 
 	if isRetryable(err) || Status(err) >= http.StatusInternalServerError {
 		return token.ErrUnreachable, why, "try again in a moment"
@@ -141,10 +141,10 @@ func describeClockSkew(code, message string, skew time.Duration) (string, bool) 
 	return "clock skew: AWS says that this machine's clock is wrong", true
 }
 
-// redact makes another party's text safe for one line of an error. Only its first
+// Redact makes another party's text safe for one line of an error. Only its first
 // line is kept: after that, AWS quotes the signed request.
-func (c Call) redact(text string) string {
-	for _, secret := range append(Secrets(c.Keys), c.Secrets...) {
+func (c Call) Redact(text string) string {
+	for _, secret := range append([]string{c.Keys.SecretAccessKey, c.Keys.SessionToken}, c.Secrets...) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "[redacted]")
 			text = strings.ReplaceAll(text, url.QueryEscape(secret), "[redacted]")

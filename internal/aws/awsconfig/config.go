@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -235,7 +236,7 @@ func (c *Config) checkRoles(roles []Role) error {
 			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", r.ARN).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
 		case r.Duration < minDuration || r.Duration > maxDuration:
 			return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
-		case !isSessionName(r.SessionName):
+		case len(r.SessionName) < 2 || len(r.SessionName) > 64 || !shellword.IsPlain(r.SessionName, "_+=,.@-"):
 			return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
 		}
 	}
@@ -270,9 +271,4 @@ func isRoleARN(text string) bool {
 	parsed, err := arn.Parse(text)
 	name, isRole := strings.CutPrefix(parsed.Resource, "role/")
 	return err == nil && parsed.Service == "iam" && isRole && name != "" && needsNoQuoting(text)
-}
-
-func isSessionName(name string) bool {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+=,.@-"
-	return len(name) >= 2 && len(name) <= 64 && strings.Trim(name, allowed) == ""
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -128,11 +129,11 @@ func sectionName(header, kind string) (string, bool) {
 	case strings.HasPrefix(rest, " ") && needsNoQuoting(rest[1:]): // a fast path, for nearly every header
 		return rest[1:], true
 	}
-	parts, err := shellword.SplitPOSIX(header)
+	parts, _, err := shellword.SplitPOSIX(header)
 	if err != nil || len(parts) != 2 {
 		return "", false
 	}
-	return parts[1].Text, true
+	return parts[1], true
 }
 
 func needsNoQuoting(text string) bool {
@@ -155,13 +156,7 @@ func (r *resolver) profileNames() []string {
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // list joins names for an error.
-func list(names []string) string {
-	const maxListed = 20
-	if len(names) > maxListed {
-		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
-	}
-	return strings.Join(names, ", ")
-}
+func list(names []string) string { return oneline.List(names, 20) }
 
 // section reads the section whose header gives name, or returns nil. If there are two
 // spellings, such as [default] and [profile default], the AWS CLI takes the last
@@ -295,13 +290,7 @@ func (r *resolver) checkNames(settings ini.Settings) {
 }
 
 func intendedSetting(name string) string {
-	letters := strings.Map(func(r rune) rune {
-		if r < 'a' || r > 'z' {
-			return -1
-		}
-		return r
-	}, name)
-	switch {
+	switch letters := strings.Join(strings.FieldsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' }), ""); {
 	case strings.HasSuffix(letters, "accesskeyid"):
 		return "aws_access_key_id"
 	case letters == "rolearn":

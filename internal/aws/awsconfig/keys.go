@@ -119,42 +119,21 @@ func needsShell(command string) bool {
 	if runtime.GOOS == "windows" || strings.Contains(command, "\n") {
 		return strings.ContainsAny(command, "%^|&<>()\n")
 	}
-	var quote rune
-	var escaped bool
-	for _, c := range strings.TrimPrefix(command, "~/") {
-		switch {
-		case escaped:
-			escaped = false
-		case c == quote:
-			quote = 0
-		case quote == '\'':
-		case c == '$' || c == '`':
-			return true
-		case c == '\\':
-			escaped = true
-		case quote != 0:
-		case c == '"' || c == '\'':
-			quote = c
-		case strings.ContainsRune("|&;<>()*?[{~", c):
-			return true
-		}
-	}
 	program, _, _ := strings.Cut(command, " ")
-	return strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
+	isBuiltIn := strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
+	return isBuiltIn || strings.ContainsAny(strings.TrimPrefix(command, "~/"), "$`|&;<>()*?[{~")
 }
 
 // helperArgv splits as the AWS CLI does, but drops a trailing comment, which
 // that would pass as arguments.
 func (r *resolver) helperArgv(command ini.Setting) ([]string, error) {
-	parts, err := shellword.Split(command.Raw)
-	var argv []string
-	for _, word := range parts {
-		rest := command.Raw[word.Start:]
-		if (rest[0] == '#' || rest[0] == ';') && (r.Config.GoSDKChain || len(word.Text) == 1) && !strings.Contains(rest, "\n") {
-			err = nil // it was in the comment
+	argv, starts, err := shellword.Split(command.Raw)
+	for i, word := range argv {
+		rest := command.Raw[starts[i]:]
+		if (rest[0] == '#' || rest[0] == ';') && (r.Config.GoSDKChain || len(word) == 1) && !strings.Contains(rest, "\n") {
+			argv, err = argv[:i], nil // any error was in the comment
 			break
 		}
-		argv = append(argv, word.Text)
 	}
 	switch {
 	case err != nil:

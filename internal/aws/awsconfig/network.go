@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/ini"
 )
 
@@ -43,10 +44,7 @@ func (r *resolver) resolveNetwork(p profile) {
 }
 
 func (r *resolver) asURL(s ini.Setting) string {
-	if s.Text == "" {
-		return ""
-	}
-	if u, err := url.Parse(s.Text); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+	if s.Text != "" && !httpx.IsURL(s.Text) {
 		r.fail(s.Errorf("is not an http or https URL").WithRemedy("write it as https://HOST"))
 	}
 	return s.Text

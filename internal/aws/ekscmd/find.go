@@ -18,6 +18,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -277,11 +278,10 @@ func errWhichAccount(accounts []awsapi.Account) error {
 	if len(accounts) == 0 {
 		return token.ErrDenied.Errorf("the SSO session has no account").WithRemedy("ask your administrator for access")
 	}
-	const maxListed = 10
 	var names []string
-	for _, a := range accounts[:min(len(accounts), maxListed)] {
+	for _, a := range accounts {
 		names = append(names, a.ID+" ("+a.Name+")")
 	}
 	return token.ErrConfig.Errorf("the SSO session has %d accounts", len(accounts)).
-		WithRemedy("give the cluster's ARN, or pass --sso-account with an ID such as %s", strings.Join(names, ", "))
+		WithRemedy("give the cluster's ARN, or pass --sso-account with an ID such as %s", oneline.List(names, 10))
 }

@@ -28,8 +28,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -201,22 +203,27 @@ func (a *attempt) authorizationCodeFlow(ctx context.Context) error {
 // a code nor an error, such as one for an icon.
 func awaitCode(ctx context.Context, listener net.Listener, state string) (string, error) {
 	replies := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := connectproxy.NewServer(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		if r.Method != http.MethodGet || r.URL.Path != callbackPath || cmp.Or(query.Get("code"), query.Get("error")) == "" {
 			http.NotFound(w, r)
 			return
 		}
+		status, page := http.StatusOK, "kube-cloud-auth has your approval. You can close this tab.\n"
 		if checkReply(query, state) != nil {
-			writePage(w, http.StatusBadRequest, "The login failed. kube-cloud-auth has printed the reason.\n")
-		} else {
-			writePage(w, http.StatusOK, "kube-cloud-auth has your approval. You can close this tab.\n")
+			status, page = http.StatusBadRequest, "The login failed. kube-cloud-auth has printed the reason.\n"
 		}
+		// The whole page is sent at once, since the server is about to close.
+		w.Header().Set("Content-Length", strconv.Itoa(len(page)))
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, page)
+		_ = http.NewResponseController(w).Flush()
 		select {
 		case replies <- query:
 		default:
 		}
-	})}
+	}))
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }()
 
@@ -242,16 +249,6 @@ func checkReply(query url.Values, state string) error {
 	return nil
 }
 
-// writePage sends the whole page at once, since the server is about to close.
-func writePage(w http.ResponseWriter, status int, text string) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, text)
-	_ = http.NewResponseController(w).Flush()
-}
-
 // Both the default interval between polls and the step for slowing down, by RFC 8628.
 const pollInterval = 5 * time.Second
 
@@ -268,9 +265,7 @@ func (a *attempt) deviceFlow(ctx context.Context) error {
 
 	interval := cmp.Or(time.Duration(max(device.Interval, 0))*time.Second, pollInterval)
 	for expiry := time.Now().Add(time.Duration(device.ExpiresIn) * time.Second); time.Now().Before(expiry); {
-		select {
-		case <-time.After(interval):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, interval) {
 			return ctx.Err()
 		}
 		err := a.finish(ctx, ssooidc.CreateTokenInput{

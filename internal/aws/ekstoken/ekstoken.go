@@ -14,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 )
 
 // The limits of aws-iam-authenticator's verifier.
@@ -178,8 +179,7 @@ func (r *inspection) checkCredential(query url.Values) {
 // safeName returns text if it is a short, plain name. In a damaged token anything
 // else may be a misplaced secret.
 func safeName(text string, limit int) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
-	if len(text) > limit || strings.Trim(text, plain) != "" {
+	if len(text) > limit || text != "" && !shellword.IsPlain(text, "-_.:") {
 		return notShown
 	}
 	return text

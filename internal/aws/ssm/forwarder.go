@@ -20,7 +20,6 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -34,7 +33,6 @@ const (
 	exitDelay = 500 * time.Millisecond
 
 	shutdownGrace = 3 * time.Second
-	maxMessage    = 400
 
 	pluginName = "session-manager-plugin"
 
@@ -115,12 +113,8 @@ func (f *Forwarder) watch(output io.Reader) error {
 	if err := f.cmd.Wait(); err != nil {
 		last += " (" + err.Error() + ")"
 	}
-	for _, secret := range append(awsapi.Secrets(*f.keys.Load()), f.Response.TokenValue, f.password) {
-		if secret != "" {
-			last = strings.ReplaceAll(last, secret, "[redacted]")
-		}
-	}
-	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, oneline.Clip(oneline.Of(last), maxMessage)).
+	last = awsapi.Call{Keys: *f.keys.Load(), Secrets: []string{f.Response.TokenValue, f.password}}.Redact(last)
+	return token.ErrTunnel.Errorf("%w: %s said: %s", ErrEnded, pluginName, last).
 		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.Request.Target)
 }
 

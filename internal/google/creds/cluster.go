@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -43,10 +45,7 @@ func clustersPath(project, location string) string {
 
 // isSegment reports whether text is a name that is safe in a URL and in a
 // command. A project's may be domain-scoped, as in example.com:shop.
-func isSegment(text string) bool {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
-	return text != "" && text[0] != '.' && strings.Trim(text, allowed) == ""
-}
+func isSegment(text string) bool { return shellword.IsPlain(text, "-_.:") && text[0] != '.' }
 
 // Cluster looks up one cluster.
 func (c *Lookup) Cluster(ctx context.Context, name ClusterName) (*Cluster, error) {
@@ -230,7 +229,7 @@ func (c *Lookup) Gateway(ctx context.Context, cluster *Cluster) (token.Cluster, 
 	type credentials struct {
 		Endpoint string `json:"endpoint"`
 	}
-	isHTTPS := func(c credentials) bool { return gcpapi.IsURL(c.Endpoint) && strings.HasPrefix(c.Endpoint, "https://") }
+	isHTTPS := func(c credentials) bool { return httpx.HasScheme(c.Endpoint, "https") }
 	found, err := get(ctx, c, gcpapi.JSON(isHTTPS), call{
 		url: c.Identity.GatewayURL(id.Location, membership+":generateCredentials"), resource: membership,
 		service: "connectgateway", project: id.Project, grant: "grant roles/gkehub.gatewayReader in the fleet's project",

@@ -248,11 +248,7 @@ const (
 // that is still valid, and otherwise runs the program.
 func (c *chain) subjectFromExecutable(ctx context.Context, f *gcpconfig.Credentials) (string, error) {
 	program := f.Subject.Executable
-	parts, err := shellword.Split(program.Command)
-	var argv []string
-	for _, word := range parts {
-		argv = append(argv, word.Text)
-	}
+	argv, _, err := shellword.Split(program.Command)
 	if err != nil { // package gcpconfig has refused a blank one
 		return "", token.ErrConfig.Errorf("%s: cannot read the command: %w", c.File.Name, err).WithRemedy("check its quotes")
 	}

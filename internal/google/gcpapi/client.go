@@ -95,7 +95,7 @@ func (c *Client) isRetryable(err error) bool {
 }
 
 func (c *Client) send(ctx context.Context, r httpx.Request) (*http.Response, []byte, error) {
-	if !IsURL(r.URL) {
+	if !httpx.IsURL(r.URL) {
 		return nil, nil, token.ErrConfig.Errorf("a server's address is not a valid URL").
 			WithRemedy("check the endpoint settings, and the URLs in the credentials")
 	}
@@ -110,12 +110,6 @@ func (c *Client) send(ctx context.Context, r httpx.Request) (*http.Response, []b
 		return nil, nil, ParseAPIError(host, resp.StatusCode, body).Classify()
 	}
 	return resp, body, nil
-}
-
-// IsURL reports whether text is an absolute http or https URL.
-func IsURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")
 }
 
 // IsWord reports whether text is visible ASCII with no space, as tokens and

@@ -97,8 +97,7 @@ func (c *Config) validateIdentity() error {
 	case c.Injected() && given.isEmpty():
 		return token.ErrConfig.Errorf("the Google identity is empty or incomplete").WithRemedy("check the values that Config.Identity was made from")
 	case len(given.JSON) > MaxCredentials:
-		return token.ErrConfig.Errorf("the injected JSON is larger than the limit of %s", safefile.FormatSize(MaxCredentials)).
-			WithRemedy("check that it is the input you meant")
+		return safefile.TooLarge("the injected JSON", MaxCredentials)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -153,9 +154,9 @@ func parseCredentials(name, text string) (*Credentials, error) {
 func (f *Credentials) check(depth int) error {
 	err := cmp.Or(
 		f.checkType(),
-		optional("token_uri", f.TokenURI, gcpapi.IsURL),
-		optional("token_url", f.TokenURL, gcpapi.IsURL),
-		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return gcpapi.IsURL(u) && f.Target() != "" }),
+		optional("token_uri", f.TokenURI, httpx.IsURL),
+		optional("token_url", f.TokenURL, httpx.IsURL),
+		optional("service_account_impersonation_url", f.ImpersonationURL, func(u string) bool { return httpx.IsURL(u) && f.Target() != "" }),
 		optional("client_email", f.ClientEmail, isServiceAccount),
 		optional("account", f.Account, isAccountName),
 		optional("audience", f.Audience, gcpapi.IsWord),
@@ -346,8 +347,8 @@ func (s Subject) check() error {
 	}
 	return cmp.Or(
 		optional("environment_id", s.Environment, func(id string) bool { return id == "aws1" }),
-		optional("url", s.URL, gcpapi.IsURL),
-		optional("region_url", s.RegionURL, gcpapi.IsURL),
-		optional("imdsv2_session_token_url", s.SessionTokenURL, gcpapi.IsURL),
+		optional("url", s.URL, httpx.IsURL),
+		optional("region_url", s.RegionURL, httpx.IsURL),
+		optional("imdsv2_session_token_url", s.SessionTokenURL, httpx.IsURL),
 	)
 }

@@ -199,7 +199,7 @@ func (c *Gcloud) read(files ...*ini.File) error {
 	return cmp.Or(
 		c.check(isAccount, accountProperty),
 		c.check(isChain, impersonateProperty),
-		c.check(gcpapi.IsURL, tokenHostProperty, overrideOf+"iamcredentials", overrideOf+"sts", overrideOf+"container"),
+		c.check(httpx.IsURL, tokenHostProperty, overrideOf+"iamcredentials", overrideOf+"sts", overrideOf+"container"),
 		c.check(gcpapi.IsWord, universeProperty, "billing/quota_project"),
 	)
 }

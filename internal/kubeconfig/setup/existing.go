@@ -11,6 +11,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig/yamledit"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -87,7 +88,7 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) (err error) {
 	if len(refs) > 0 || exists {
 		flags.Server, flags.ProxyURL = "", ""
 		e.inv, err = merge(e.inv, typed, nil, p.opts)
-		if err := cmp.Or(err, checkProxyURL(flags.ProxyURL)); err != nil {
+		if err := cmp.Or(err, httpx.CheckProxyURL(flags.ProxyURL)); err != nil {
 			return err
 		}
 		e.proxyURL, flags.ProxyURL = flags.ProxyURL, ""

@@ -21,6 +21,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -199,25 +200,13 @@ func (q Query) validate() error {
 			WithRemedy("add that cluster on its own, with --name")
 	case q.All && flags.Bastion != "" && flags.ProxyURL != "":
 		return token.ErrConfig.Errorf("each cluster needs a port of its own").WithRemedy("leave out --proxy-url, and free ones are chosen")
-	case flags.Server != "" && !isURL(flags.Server, "https"):
+	case flags.Server != "" && !httpx.HasScheme(flags.Server, "https"):
 		return token.ErrConfig.Errorf("--server is not an https URL, and client-go sends credentials to no other").
 			WithRemedy("write it as https://HOST[:PORT]")
 	case strings.Contains(flags.Server, "@"):
 		return token.ErrConfig.Errorf("--server holds a user name or password").WithRemedy("write it as https://HOST[:PORT]")
 	}
-	return cmp.Or(checkProxyURL(flags.ProxyURL), checkAlias(q.Alias), checkAlias(q.UserAlias))
-}
-
-func checkProxyURL(text string) error {
-	if text == "" || isURL(text, "http", "https", "socks5") {
-		return nil
-	}
-	return token.ErrConfig.Errorf("--proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
-}
-
-func isURL(text string, schemes ...string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Hostname() != "" && slices.Contains(schemes, u.Scheme)
+	return cmp.Or(httpx.CheckProxyURL(flags.ProxyURL), checkAlias(q.Alias), checkAlias(q.UserAlias))
 }
 
 // entry applies the flags that are the same for every cloud.

@@ -69,7 +69,7 @@ func (o originals) check(exec *clientcmdapi.ExecConfig) string {
 	return digest(parts)
 }
 
-// checkEnv is check for an env that add has replaced, and else "". It is a f
+// checkEnv is check for an env that add has replaced, and else "". It is a field
 // of its own, so that a release which ignores it can still read the record.
 func (o originals) checkEnv(exec *clientcmdapi.ExecConfig) string {
 	if _, ok := o[execPrefix+"env"]; !ok {

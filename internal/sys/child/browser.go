@@ -27,14 +27,12 @@ func OpenBrowser(env environ.Env, url string) error {
 // list, whose entries are a program or a command line with %s for the URL.
 func browserCommands(env environ.Env, url string) (commands [][]string) {
 	for browser := range strings.SplitSeq(env.Get("BROWSER"), string(filepath.ListSeparator)) {
-		words, err := shellword.Split(strings.TrimSuffix(browser, " &"))
+		argv, _, err := shellword.Split(strings.TrimSuffix(browser, " &"))
 		if err != nil || !strings.Contains(browser, "%s") {
-			commands = append(commands, []string{browser, url})
-			continue
+			argv = []string{browser, "%s"}
 		}
-		argv := []string{words[0].Text}
-		for _, word := range words[1:] {
-			argv = append(argv, strings.ReplaceAll(word.Text, "%s", url))
+		for i := 1; i < len(argv); i++ {
+			argv[i] = strings.ReplaceAll(argv[i], "%s", url)
 		}
 		commands = append(commands, argv)
 	}

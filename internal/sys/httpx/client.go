@@ -2,6 +2,7 @@
 package httpx
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,6 +120,23 @@ func Send(ctx context.Context, do func(*http.Request) (*http.Response, error), r
 	return resp, body, err
 }
 
+// IsURL reports whether text is an absolute http or https URL.
+func IsURL(text string) bool { return HasScheme(text, "http", "https") }
+
+// HasScheme reports whether text is a URL with a host, and one of the schemes.
+func HasScheme(text string, schemes ...string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Hostname() != "" && slices.Contains(schemes, u.Scheme)
+}
+
+// CheckProxyURL refuses what client-go would as a cluster's proxy-url. It quotes no password.
+func CheckProxyURL(text string) error {
+	if text == "" || HasScheme(text, "http", "https", "socks5") {
+		return nil
+	}
+	return token.ErrConfig.Errorf("the proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
+}
+
 // Host returns the part of a URL that is safe to show.
 func Host(rawURL string) string {
 	u, err := url.Parse(rawURL)
@@ -156,7 +175,7 @@ const MaxReply = 16 << 20
 // and follows no redirect, which would carry a secret to an unknown host.
 func Limit(client *http.Client) *http.Client {
 	limited := *client
-	limited.Transport = limitedTransport{next: client.Transport}
+	limited.Transport = limitedTransport{cmp.Or(client.Transport, http.DefaultTransport)}
 	limited.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &limited
 }
@@ -164,11 +183,7 @@ func Limit(client *http.Client) *http.Client {
 type limitedTransport struct{ next http.RoundTripper }
 
 func (t limitedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	next := t.next
-	if next == nil {
-		next = http.DefaultTransport
-	}
-	resp, err := next.RoundTrip(req)
+	resp, err := t.next.RoundTrip(req)
 	if err == nil && resp.Body != nil {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, MaxReply)
 	}

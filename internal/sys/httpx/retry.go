@@ -104,7 +104,9 @@ func attempts[T any](ctx context.Context, call Call, try func(context.Context) (
 		if err == nil || attempt == Attempts || IsUntrusted(err) || IsTooLarge(err) {
 			break
 		}
-		if !timedOut && !call.Transient(err) || !backOff(ctx, attempt) {
+		// The delay doubles each time, and is partly random, so that many clients spread out.
+		delay := firstBackoff << (attempt - 1)
+		if !timedOut && !call.Transient(err) || !wait.Sleep(ctx, delay+rand.N(delay/2)) {
 			break
 		}
 	}
@@ -122,18 +124,6 @@ func (c Call) attemptContext(parent context.Context, timeout time.Duration) (con
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), min(timeout, time.Until(deadline)))
 	stop := context.AfterFunc(parent, func() { time.AfterFunc(singleUseGrace, cancel) })
 	return ctx, func() { stop(); cancel() }
-}
-
-// backOff sleeps after an attempt, and reports false if ctx ends first. The delay
-// doubles each time, and is partly random, so that many clients spread out.
-func backOff(ctx context.Context, attempt int) bool {
-	delay := firstBackoff << (attempt - 1)
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay + rand.N(delay/2)):
-		return true
-	}
 }
 
 type offlineKey struct{}

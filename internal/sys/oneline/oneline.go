@@ -32,6 +32,14 @@ func Clip(text string, limit int) string {
 	return text
 }
 
+// List joins up to limit names, and counts the rest.
+func List(names []string, limit int) string {
+	if len(names) > limit {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
+	}
+	return strings.Join(names, ", ")
+}
+
 // A Record is "message (key value, key value): error".
 type Record struct {
 	Text    string

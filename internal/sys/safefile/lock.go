@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 )
 
 const (
@@ -118,10 +120,8 @@ func Poll(ctx context.Context, try func() (done bool, err error)) error {
 		if done, err := try(); done || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

@@ -56,8 +56,7 @@ func readAll(r io.Reader, name string, limit, expected int64) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if n > limit {
-		return nil, token.ErrConfig.Errorf("%s is larger than the limit of %s", name, FormatSize(limit)).
-			WithRemedy("check that it is the input you meant")
+		return nil, TooLarge(name, limit)
 	}
 	return buf.Bytes(), nil
 }
@@ -71,6 +70,11 @@ func unreadable(name string, err error) error {
 	}
 	return token.ErrConfig.Errorf("cannot read %s: %w", name, err).
 		WithRemedy("check the path and its permissions")
+}
+
+// TooLarge is the error for an input past its limit.
+func TooLarge(name string, limit int64) error {
+	return token.ErrConfig.Errorf("%s is larger than the limit of %s", name, FormatSize(limit)).WithRemedy("check that it is the input you meant")
 }
 
 // FormatSize writes a size limit in the largest unit that divides it.

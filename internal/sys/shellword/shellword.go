@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -15,9 +16,9 @@ import (
 // quoting protects every character from both shells.
 func Join(words ...string) string {
 	if runtime.GOOS == "windows" {
-		return join(words, quoteWindows)
+		return join(words, isPlainOnWindows, quoteWindows)
 	}
-	return join(words, quotePOSIX)
+	return join(words, isPlainInPOSIX, quotePOSIX)
 }
 
 // A Command is a line for the user to paste into a shell.
@@ -32,16 +33,15 @@ func (c Command) String() string {
 	if runtime.GOOS == "windows" {
 		return c.Windows()
 	}
-	var line strings.Builder
+	var line string
 	for _, entry := range c.Env {
 		name, value, _ := strings.Cut(entry, "=")
-		line.WriteString(name + "=" + quotePOSIX(value) + " ")
+		line += name + "=" + Join(value) + " "
 	}
-	line.WriteString(join(c.Args, quotePOSIX))
 	if c.DiscardOutput {
-		line.WriteString(" >/dev/null")
+		return line + Join(c.Args...) + " >/dev/null"
 	}
-	return line.String()
+	return line + Join(c.Args...)
 }
 
 // Remove returns the command that deletes a file.
@@ -52,24 +52,22 @@ func Remove(path string) Command {
 	return Command{Args: []string{"rm", path}}
 }
 
-func join(words []string, quote func(string) string) string {
-	quoted := make([]string, len(words))
+func join(words []string, isPlain func(string) bool, quote func(string) string) string {
+	quoted := slices.Clone(words)
 	for i, word := range words {
-		quoted[i] = quote(word)
+		if !isPlain(word) {
+			quoted[i] = quote(word)
+		}
 	}
 	return strings.Join(quoted, " ")
 }
 
-func quotePOSIX(word string) string {
-	if isPlain(word, "@%+=:,./_-") {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
+func isPlainInPOSIX(word string) bool { return IsPlain(word, "@%+=:,./_-") }
+func quotePOSIX(word string) string   { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
-// isPlain reports whether word consists of ASCII letters, digits and punctuation
+// IsPlain reports whether word consists of ASCII letters, digits and punctuation
 // from the given set.
-func isPlain(word, punctuation string) bool {
+func IsPlain(word, punctuation string) bool {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	return word != "" && strings.Trim(word, alphanumeric+punctuation) == ""
 }
@@ -81,7 +79,7 @@ func isPlain(word, punctuation string) bool {
 func (c Command) Windows() string {
 	special := strings.ContainsFunc(strings.Join(c.Args, ""), isSpecialInQuotes)
 	if len(c.Env) == 0 && !c.DiscardOutput && isPlainOnWindows(c.Args[0]) && !special {
-		return join(c.Args, quoteWindows)
+		return join(c.Args, isPlainOnWindows, quoteWindows)
 	}
 	var script strings.Builder
 	for _, entry := range c.Env {
@@ -92,7 +90,7 @@ func (c Command) Windows() string {
 	if !isPlainOnWindows(c.Args[0]) {
 		script.WriteString("& ")
 	}
-	script.WriteString(join(c.Args, quotePowerShell))
+	script.WriteString(join(c.Args, isPlainOnWindows, powerShellString))
 	if c.DiscardOutput {
 		script.WriteString(" | Out-Null")
 	}
@@ -103,9 +101,9 @@ func isPlainOnWindows(word string) bool {
 	// PowerShell splits a word such as -o=a.b at the dot.
 	isShortFlag := strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--")
 	if isShortFlag {
-		return isPlain(word, "-")
+		return IsPlain(word, "-")
 	}
-	return isPlain(word, `@+=:./_-\`) && word[0] != '@' && !strings.HasSuffix(word, `\`)
+	return IsPlain(word, `@+=:./_-\`) && word[0] != '@' && !strings.HasSuffix(word, `\`)
 }
 
 // isSpecialInQuotes reports whether cmd or PowerShell interprets r inside
@@ -115,19 +113,9 @@ func isSpecialInQuotes(r rune) bool {
 }
 
 func quoteWindows(word string) string {
-	if isPlainOnWindows(word) {
-		return word
-	}
 	// A backslash before the closing quote would escape it.
 	backslashes := word[len(strings.TrimRight(word, `\`)):]
 	return `"` + strings.ReplaceAll(word, `"`, `""`) + backslashes + `"`
-}
-
-func quotePowerShell(word string) string {
-	if isPlainOnWindows(word) {
-		return word
-	}
-	return powerShellString(word)
 }
 
 // powerShellString returns an expression for text that contains no character
@@ -145,15 +133,9 @@ func powerShellString(text string) string {
 	return "(" + quoted + ")"
 }
 
-// A Word is one argument, as the cloud CLIs split a line. Nothing is expanded, and
-// no character but a quote or a backslash is special.
-type Word struct {
-	Text  string
-	Start int // where it starts in the line
-}
-
-// Split splits line by the rules of this operating system.
-func Split(line string) ([]Word, error) {
+// Split splits line as the cloud CLIs do on this operating system, and says where each
+// word starts. Nothing is expanded, and no character but a quote or a backslash is special.
+func Split(line string) (words []string, starts []int, _ error) {
 	if runtime.GOOS == "windows" {
 		return SplitWindows(line)
 	}
@@ -162,7 +144,7 @@ func Split(line string) ([]Word, error) {
 
 // SplitPOSIX splits line as Python's shlex does. With an error, it also returns the
 // words that were complete.
-func SplitPOSIX(line string) ([]Word, error) {
+func SplitPOSIX(line string) (words []string, starts []int, _ error) {
 	return split(line, " \t\r\n", `"'`, func(rest string, quote byte) (string, int) {
 		switch {
 		case quote == '\'':
@@ -178,7 +160,7 @@ func SplitPOSIX(line string) ([]Word, error) {
 
 // SplitWindows is [SplitPOSIX] by the rules of Microsoft's C runtime, in which a
 // backslash is special only before a double quote.
-func SplitWindows(line string) ([]Word, error) {
+func SplitWindows(line string) (words []string, starts []int, _ error) {
 	return split(line, " \t", `"`, func(rest string, _ byte) (string, int) {
 		backslashes := len(rest) - len(strings.TrimLeft(rest, `\`))
 		switch {
@@ -195,7 +177,7 @@ func SplitWindows(line string) ([]Word, error) {
 // within quote or 0. It returns the text that this stands for, and its own length.
 type unescaper func(rest string, quote byte) (text string, length int)
 
-func split(line, blanks, quotes string, unescape unescaper) (words []Word, _ error) {
+func split(line, blanks, quotes string, unescape unescaper) (words []string, starts []int, _ error) {
 	isBlank := func(at int) bool { return strings.IndexByte(blanks, line[at]) >= 0 }
 	for at := 0; at < len(line); at++ {
 		if isBlank(at) {
@@ -220,11 +202,11 @@ func split(line, blanks, quotes string, unescape unescaper) (words []Word, _ err
 		}
 		switch {
 		case at > len(line):
-			return words, errors.New("it ends with a backslash")
+			return words, starts, errors.New("it ends with a backslash")
 		case quote != 0:
-			return words, errors.New("a quote is not closed")
+			return words, starts, errors.New("a quote is not closed")
 		}
-		words = append(words, Word{string(text), start})
+		words, starts = append(words, string(text)), append(starts, start)
 	}
-	return words, nil
+	return words, starts, nil
 }

@@ -30,6 +30,15 @@ func Announce(ctx context.Context, logger *slog.Logger, what string) (done func(
 	}
 }
 
+// Sleep reports whether ctx outlasts d.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 // Call returns what f does, or the error of ctx if that ends first. It is for a call
 // that cannot be cancelled, whose goroutine is then abandoned. A panic in f is
 // raised again in the caller, where it can be recovered, or dropped if that has left.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -59,7 +59,7 @@ func (q Query) Principal(ctx context.Context, isMachine bool, ask func(context.C
 	}
 	name, err := ask(ctx)
 	if noCredentials := isMachine && errors.Is(err, token.ErrLogin); err != nil && !noCredentials {
-		return "", remedy.UnknownPrincipal(err)
+		return "", source.UnknownPrincipal(err)
 	}
 	return name, err
 }

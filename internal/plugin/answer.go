@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -219,42 +220,29 @@ func (s *Session) clientTokenKey() token.Key {
 	return token.NewKey(slices.Concat([]string{"plugin/client", client.String(), identity.String(), dir}, s.host.Env)...)
 }
 
+// cached gives the client's key to the tokens that have none, such as a helper's.
+// Behind a tunnel, the client asks again every few seconds. It would otherwise have
+// kept the token in memory, so it may have that token again.
 func (s *Session) cached(src token.Renewer) *cache.Source {
-	return cache.New(minter{src, sync.OnceValue(s.clientTokenKey)}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
-}
-
-// A minter gives the client's key to the tokens that have none, such as a
-// helper's. Behind a tunnel, the client asks again every few seconds. It would
-// otherwise have kept the token in memory, so it may have that token again.
-type minter struct {
-	src       token.Renewer
-	clientKey func() token.Key // called only for such tokens, as it reads files
-}
-
-func (m minter) Key() (token.Key, error) {
-	key, err := m.src.Key()
-	if err == nil && key.IsZero() {
-		key = m.clientKey()
+	clientKey := sync.OnceValue(s.clientTokenKey) // called only for such tokens, as it reads files
+	key := func() (token.Key, error) {
+		key, err := src.Key()
+		if err == nil && key.IsZero() {
+			key = clientKey()
+		}
+		return key, err
 	}
-	return key, err
-}
-
-func (m minter) Token(ctx context.Context) (token.Token, error) { return m.mint(ctx, m.src.Token) }
-
-func (m minter) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	return m.mint(ctx, func(ctx context.Context) (token.Token, error) { return m.src.Renew(ctx, rejected) })
-}
-
-// mint cancels get on a signal, so that a helper exits with us. Listening for
-// signals starts a thread, which is why it is done only here, on a miss.
-func (m minter) mint(ctx context.Context, get func(context.Context) (token.Token, error)) (token.Token, error) {
-	ctx, stop := UntilSignal(ctx)
-	defer stop()
-	t, err := get(ctx)
-	if err == nil && t.Key.IsZero() {
-		t.Key = m.clientKey()
+	mint := func(ctx context.Context, rejected *token.Token) (token.Token, error) {
+		// A helper has to exit with us. Listening for signals starts a thread, so only a miss does.
+		ctx, stop := UntilSignal(ctx)
+		defer stop()
+		t, err := source.Mint(ctx, src, rejected)
+		if err == nil && t.Key.IsZero() {
+			t.Key = clientKey()
+		}
+		return t, err
 	}
-	return t, err
+	return cache.New(source.Funcs{KeyFunc: key, Mint: mint}, cache.Options{Store: s.tokens, Logger: s.host.Logger})
 }
 
 // client-go runs the plugin again straight after a 401, without saying why.

@@ -37,7 +37,8 @@ const (
 // is not stored. So reading an entry takes the secrets that went into that Key.
 type Dir struct {
 	noteHolder
-	path string
+	path   string
+	suffix string // of its entries' files
 }
 
 var _ Store = (*Dir)(nil)
@@ -45,9 +46,7 @@ var _ Store = (*Dir)(nil)
 // NewDir returns the store at path. The directory is created, with mode 0700, when
 // there is something to put in it.
 func NewDir(path string) *Dir {
-	d := &Dir{path: path}
-	d.noteHolder = wait.HoldNotes(dirNotes{d})
-	return d
+	return &Dir{wait.HoldNotes[Store](&Dir{path: path, suffix: noteSuffix}), path, entrySuffix}
 }
 
 // Load implements [Store]. It takes no lock.
@@ -55,9 +54,9 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := readEntry(d.file(fileID(key), entrySuffix), format2)
+	e, found := d.read(d.file(fileID(key), d.suffix), format2)
 	if !found {
-		e, found = readEntry(d.file(key, entrySuffix), format1)
+		e, found = d.read(d.file(key, d.suffix), format1)
 		return e, found, nil
 	}
 	value, err := cipherFor(key).Open(nil, nil, []byte(e.Token.Value), nil)
@@ -77,8 +76,12 @@ func (d *Dir) Save(_ context.Context, e Entry) error {
 	if len(data) > maxEntrySize {
 		return fmt.Errorf("the entry is larger than the limit of %s", safefile.FormatSize(maxEntrySize))
 	}
-	_ = os.Remove(d.file(key, entrySuffix)) // in format 1, the name gives the key away
-	return d.write(d.file(e.Token.Key, entrySuffix), data)
+	if err := safefile.MakePrivateDir(d.path); err != nil {
+		return err
+	}
+	d.gc()
+	_ = os.Remove(d.file(key, d.suffix)) // in format 1, the name gives the key away
+	return safefile.Write(d.file(e.Token.Key, d.suffix), data, 0o600)
 }
 
 // fileID and cipherFor are independent one-way derivations of a key.
@@ -89,14 +92,6 @@ func cipherFor(key token.Key) cipher.AEAD {
 	block, _ := aes.NewCipher(secret[:]) // neither fails for a key of this size
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
-}
-
-func (d *Dir) write(file string, data []byte) error {
-	if err := safefile.MakePrivateDir(d.path); err != nil {
-		return err
-	}
-	d.gc()
-	return safefile.Write(file, data, 0o600)
 }
 
 // Lock implements [Store]. If the process that holds the lock dies or stalls for
@@ -121,27 +116,10 @@ func (d *Dir) check() (exists bool, err error) {
 	return err == nil, err
 }
 
-// dirNotes keeps each note in a file of its own.
-type dirNotes struct{ *Dir }
-
-func (d dirNotes) Load(key token.Key) (note wait.Note) {
-	if exists, _ := d.check(); exists {
-		data, _ := safefile.Read(d.file(fileID(key), noteSuffix), maxEntrySize)
-		_ = json.Unmarshal(data, &note)
-	}
-	return note
-}
-
-func (d dirNotes) Save(key token.Key, note wait.Note) {
-	if data, err := json.Marshal(note); err == nil {
-		_ = d.write(d.file(fileID(key), noteSuffix), data)
-	}
-}
-
-// readEntry returns an entry as it is stored. It treats a file that it cannot read as
+// read returns an entry as it is stored. It treats a file that it cannot read as
 // absent, so that Save repairs it.
-func readEntry(path string, formats ...string) (e Entry, found bool) {
-	id, isEntry := strings.CutSuffix(filepath.Base(path), entrySuffix)
+func (d *Dir) read(path string, formats ...string) (e Entry, found bool) {
+	id, isEntry := strings.CutSuffix(filepath.Base(path), d.suffix)
 	if !isEntry {
 		return Entry{}, false
 	}
@@ -251,7 +229,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if e, ok := readEntry(file, format1, format2); ok {
+		if e, ok := d.read(file, format1, format2); ok {
 			e.Token.Key, e.Token.Value = token.Key{}, ""
 			entries = append(entries, e)
 		}
@@ -290,14 +268,14 @@ func (d *Dir) gc() {
 	files, _ := d.ownFiles()
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, file := range files[:min(len(files), gcSample)] {
-		if isExpired(file) {
+		if d.isExpired(file) {
 			_ = os.Remove(file)
 		}
 	}
 }
 
-func isExpired(file string) bool {
-	if e, ok := readEntry(file, format1, format2); ok {
+func (d *Dir) isExpired(file string) bool {
+	if e, ok := d.read(file, format1, format2); ok {
 		return e.Token.Expiry.Before(time.Now())
 	}
 	info, err := os.Lstat(file)

@@ -140,7 +140,7 @@ func (f *fetch) lockAndMint(ctx context.Context) (token.Token, error) {
 	if ctx.Err() != nil {
 		return f.fallBack(ctx, waitError(ctx), 0)
 	}
-	if err := f.outageSince(queuedAt); err != nil {
+	if err := f.outageSince(ctx, queuedAt); err != nil {
 		return f.fallBack(ctx, err, 0)
 	}
 	return f.mint(context.WithValue(ctx, lockedKey{}, f.key))
@@ -323,20 +323,20 @@ func (f *fetch) warn(ctx context.Context, err error) {
 func (f *fetch) noteOutage(ctx context.Context, err error) {
 	isOutage := ctx.Err() == nil && token.KindOf(err) == token.ErrUnreachable
 	if notes := wait.NotesOf(f.store); isOutage && f.shared() && notes != nil {
-		notes.Save(f.key, wait.Note{At: f.now(), Text: token.Remedy(err) + "\n" + err.Error()})
+		_ = notes.Save(ctx, Entry{Token: token.Token{Key: f.key, Value: token.Remedy(err) + "\n" + err.Error()}, Minted: f.now()})
 	}
 }
 
 // outageSince returns the failure of a lock holder that this fetch waited for.
-func (f *fetch) outageSince(queuedAt time.Time) error {
+func (f *fetch) outageSince(ctx context.Context, queuedAt time.Time) error {
 	notes := wait.NotesOf(f.store)
 	if notes == nil {
 		return nil
 	}
-	note := notes.Load(f.key)
-	if !note.At.After(queuedAt) || note.At.After(f.now()) {
+	note, _, _ := notes.Load(ctx, f.key)
+	if !note.Minted.After(queuedAt) || note.Minted.After(f.now()) {
 		return nil
 	}
-	remedy, cause, _ := strings.Cut(note.Text, "\n")
+	remedy, cause, _ := strings.Cut(note.Token.Value, "\n")
 	return &token.Error{Kind: token.ErrUnreachable, Err: errors.New(cause), Remedy: remedy}
 }

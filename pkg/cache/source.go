@@ -72,8 +72,11 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 
 // Renew returns a token to use in place of one that a server has rejected. For
 // one key it mints at most once in 30 seconds; in between, it may return the
-// rejected token, and then a retry is of no use.
+// rejected token, and then a retry is of no use. For the zero Token it is [Source.Refresh].
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
+	if rejected.Value == "" {
+		return s.Refresh(ctx)
+	}
 	return (&fetch{Source: s, rejected: &rejected}).run(ctx)
 }
 

@@ -50,7 +50,7 @@ type Entry struct {
 }
 
 // noteHolder makes the embedded field unexported.
-type noteHolder = wait.NoteHolder
+type noteHolder = wait.NoteHolder[Store]
 
 // Memory is a [Store] of bounded size for the tenants of one process. It lets a
 // controller build a new [Source] for each reconcile, and still mint once.
@@ -61,7 +61,6 @@ type Memory struct {
 	mu      sync.Mutex
 	entries map[token.Key]*list.Element
 	recent  list.List // of Entry, the last used first
-	noted   map[token.Key]wait.Note
 
 	locks sync.Map // for each key that is locked, a channel that unlocking closes
 }
@@ -74,9 +73,8 @@ func NewMemory(maxEntries int) *Memory {
 	if maxEntries < 1 {
 		maxEntries = 10_000
 	}
-	m := &Memory{maxEntries: maxEntries, entries: map[token.Key]*list.Element{}, noted: map[token.Key]wait.Note{}}
-	m.noteHolder = wait.HoldNotes(memoryNotes{m})
-	return m
+	notes := &Memory{maxEntries: maxEntries, entries: map[token.Key]*list.Element{}}
+	return &Memory{noteHolder: wait.HoldNotes[Store](notes), maxEntries: maxEntries, entries: map[token.Key]*list.Element{}}
 }
 
 // Load implements [Store].
@@ -119,24 +117,6 @@ func (m *Memory) Lock(ctx context.Context, key token.Key) (unlock func(), err er
 			return nil, ctx.Err()
 		}
 	}
-}
-
-// memoryNotes drops all its notes when it has too many: each matters only briefly.
-type memoryNotes struct{ *Memory }
-
-func (m memoryNotes) Load(key token.Key) wait.Note {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.noted[key]
-}
-
-func (m memoryNotes) Save(key token.Key, note wait.Note) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, known := m.noted[key]; !known && len(m.noted) >= m.maxEntries {
-		clear(m.noted)
-	}
-	m.noted[key] = note
 }
 
 // Format prints the store's limit, and never its entries.

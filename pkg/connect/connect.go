@@ -91,19 +91,20 @@ func (o Options) sharing(store cache.Store, env []string) (_ cache.Store, opaque
 	if _, inProcess := store.(*cache.Memory); !inProcess {
 		return store, false
 	}
-	s := scope(token.NewKey(environ.OrProcess(env)...))
-	return scopedStore{wait.HoldNotes(scopedNotes{wait.NotesOf(store), s}), store, s}, true
+	scope := token.NewKey(environ.OrProcess(env)...)
+	notes := scopedStore{store: wait.NotesOf(store), scope: scope}
+	return scopedStore{wait.HoldNotes[cache.Store](notes), store, scope}, true
 }
 
-// A scope keeps the entries, locks and notes of one environment apart from the others'.
-type scope token.Key
-
-func (s scope) of(key token.Key) token.Key { return token.NewKey(string(s[:]), string(key[:])) }
-
+// A scopedStore keeps the entries, locks and notes of one environment apart from the others'.
 type scopedStore struct {
-	wait.NoteHolder
+	wait.NoteHolder[cache.Store]
 	store cache.Store
-	scope
+	scope token.Key
+}
+
+func (s scopedStore) of(key token.Key) token.Key {
+	return token.NewKey(string(s.scope[:]), string(key[:]))
 }
 
 func (s scopedStore) Load(ctx context.Context, key token.Key) (cache.Entry, bool, error) {
@@ -120,14 +121,6 @@ func (s scopedStore) Save(ctx context.Context, e cache.Entry) error {
 func (s scopedStore) Lock(ctx context.Context, key token.Key) (unlock func(), err error) {
 	return s.store.Lock(ctx, s.of(key))
 }
-
-type scopedNotes struct {
-	notes wait.Notes
-	scope
-}
-
-func (s scopedNotes) Load(key token.Key) wait.Note       { return s.notes.Load(s.of(key)) }
-func (s scopedNotes) Save(key token.Key, note wait.Note) { s.notes.Save(s.of(key), note) }
 
 func (o Options) cached(src token.Source, store cache.Store) *cache.Source {
 	return cache.New(src, cache.Options{Store: store, Logger: o.Logger, OnEvent: o.OnEvent})

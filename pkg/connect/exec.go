@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"reflect"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/bastion"
@@ -56,15 +56,10 @@ func FromRESTConfig(ctx context.Context, cfg *rest.Config, opts Options) (*Conn,
 		return &Conn{Config: &same}, nil
 	case err != nil:
 		// Terraform configures a provider with empty values for those that a plan lacks.
-		return newConn(cfg, failedSource{err}, nil)
+		return newConn(cfg, source.Fresh(func() (token.Renewer, error) { return nil, err }), nil)
 	}
 	return conn, nil
 }
-
-type failedSource struct{ err error }
-
-func (s failedSource) Key() (token.Key, error)                    { return token.Key{}, s.err }
-func (s failedSource) Token(context.Context) (token.Token, error) { return token.Token{}, s.err }
 
 // inProcess fails with [errors.ErrUnsupported] if only client-go can serve cfg.
 func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, error) {
@@ -73,7 +68,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 		Username: cfg.Username, Password: cfg.Password, ClientCertificate: cfg.CertFile, ClientCertificateData: cfg.CertData,
 	}, nil, os.Environ())
 	if cfg.ExecProvider != nil && !wouldRunPlugin(cfg) {
-		return nil, unsupported("client-go would not run the plugin")
+		return nil, execentry.Unsupported("client-go would not run the plugin")
 	}
 	if err != nil {
 		return nil, err
@@ -82,9 +77,9 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 	route := &inv.Common.Tunnel
 	switch {
 	case strings.Contains(route.Bastion, "://"):
-		return nil, unsupported("the bastion is not an SSH server")
+		return nil, execentry.Unsupported("the bastion is not an SSH server")
 	case inv.Common.Login == execentry.LoginAlways || cfg.ExecProvider.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode:
-		return nil, unsupported("the entry asks to be interactive")
+		return nil, execentry.Unsupported("the entry asks to be interactive")
 	}
 	route.Server = cmp.Or(route.Server, cfg.Host) // gives the region, if nothing else does
 
@@ -96,7 +91,7 @@ func inProcess(ctx context.Context, cfg *rest.Config, opts Options) (*Conn, erro
 		return nil, err
 	case err == nil && snapshot.NeedsPrompt():
 		// The entry's own command can prompt, or may have a session from an earlier prompt.
-		return nil, unsupported("signing in needs a prompt")
+		return nil, execentry.Unsupported("signing in needs a prompt")
 	}
 	src, err := inv.Config.Source(shared) // any other error of the snapshot is the first request's to report
 	if err != nil {
@@ -122,5 +117,3 @@ func wouldRunPlugin(cfg *rest.Config) bool {
 	policy := reflect.ValueOf(*cfg.ExecProvider).FieldByName("PluginPolicy")
 	return !policy.IsValid() || policy.IsZero()
 }
-
-func unsupported(reason string) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, reason) }

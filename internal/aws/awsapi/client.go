@@ -220,28 +220,19 @@ func Optional(text string) *string {
 	return &text
 }
 
-// An Identity is who STS says the owner of some keys is.
-type Identity struct {
-	ARN, UserID string
-	ClockSkew   time.Duration // how far the local clock is ahead
-}
-
-// CallerIdentity asks STS about keys.
-func (c *Client) CallerIdentity(ctx context.Context, keys aws.Credentials) (Identity, error) {
+// CallerIdentity asks STS who the owner of keys is.
+func (c *Client) CallerIdentity(ctx context.Context, keys aws.Credentials) (httpx.Principal, error) {
 	call := Call{Action: "confirm the identity with STS", Keys: keys, Denied: "check that the credentials are still valid"}
-	return Do(ctx, c, call, func(ctx context.Context, cfg aws.Config) (Identity, error) {
+	return Do(ctx, c, call, func(ctx context.Context, cfg aws.Config) (who httpx.Principal, _ error) {
 		out, err := sts.NewFromConfig(cfg).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
-		if err != nil {
-			return Identity{}, err
-		}
-		identity := Identity{ARN: aws.ToString(out.Arn), UserID: aws.ToString(out.UserId)}
-		if identity.ARN == "" {
-			return Identity{}, ErrBadReply
+		if err != nil || aws.ToString(out.Arn) == "" {
+			return who, cmp.Or(err, ErrBadReply)
 		}
 		if date := Date(out.ResultMetadata); !date.IsZero() {
-			identity.ClockSkew = time.Since(date).Truncate(time.Second)
+			who.ClockSkew = time.Since(date).Truncate(time.Second)
 		}
-		return identity, nil
+		who.Name, who.ID = *out.Arn, aws.ToString(out.UserId)
+		return who, nil
 	})
 }
 

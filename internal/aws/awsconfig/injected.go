@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 )
 
 // An Identity is eks.Identity, which documents it. The zero Identity is empty, and
@@ -33,11 +33,7 @@ type Given struct {
 // Identity hides g from package eks's callers.
 func (g Given) Identity() *Identity { return &Identity{given: g} }
 
-func (g Given) isEmpty() bool {
-	v := reflect.ValueOf(g.Provider)
-	isNil := g.Provider == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
-	return isNil && g.WebToken == nil
-}
+func (g Given) isEmpty() bool { return source.IsNil(g.Provider) && g.WebToken == nil }
 
 // WithCacheKey returns a copy of id whose tokens caches may share under key.
 func (id *Identity) WithCacheKey(key string) *Identity {

@@ -22,9 +22,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -134,44 +133,28 @@ type cached struct {
 
 func (c cached) get(ctx context.Context, opts fetchOptions) (Session, error) {
 	fetched := false
-	fetch := func(ctx context.Context, opts fetchOptions) (token.Token, error) {
+	fetch := func(ctx context.Context, rejected *token.Token) (token.Token, error) {
 		fetched = true
-		session, err := c.step.get(ctx, opts)
+		session, err := c.step.get(ctx, fetchOptions{renew: rejected != nil})
 		return session.encode(), err
 	}
-	source := cache.New(cacheable{c.key, fetch}, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
+	src := cache.New(source.Funcs{KeyFunc: c.key, Mint: fetch}, cache.Options{Store: c.store, Logger: c.snapshot.API.Logger.With("tier", "credentials")})
 
 	renew := opts.renew && !c.noRenew
-	get := source.Token
+	get := src.Token
 	if renew && opts.rejectedID == "" {
-		get = source.Refresh
+		get = src.Refresh
 	}
 	stored, err := get(ctx)
 	switch keys := decode(stored).Keys; {
 	case err != nil:
 		return Session{}, err
 	case !keys.HasKeys(): // the entry is not credentials, so replace it
-		stored, err = source.Refresh(ctx)
+		stored, err = src.Refresh(ctx)
 	case renew && !fetched && opts.rejects(keys):
-		stored, err = source.Renew(ctx, stored)
+		stored, err = src.Renew(ctx, stored)
 	}
 	return decode(stored), err
-}
-
-// cacheable poses as a [token.Renewer], so that other things than tokens can be cached.
-type cacheable struct {
-	key   func() (token.Key, error)
-	fetch func(context.Context, fetchOptions) (token.Token, error)
-}
-
-func (c cacheable) Key() (token.Key, error) { return c.key() }
-
-func (c cacheable) Token(ctx context.Context) (token.Token, error) {
-	return c.fetch(ctx, fetchOptions{})
-}
-
-func (c cacheable) Renew(ctx context.Context, _ token.Token) (token.Token, error) {
-	return c.fetch(ctx, fetchOptions{renew: true})
 }
 
 // storedKeys is the JSON of keys in our cache, in a console login, and from a helper.
@@ -307,28 +290,27 @@ func (s *Snapshot) checkExpiry(keys aws.Credentials, remedy string) (aws.Credent
 	return keys, nil
 }
 
-func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, opts fetchOptions) (aws.Credentials, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.API.Timeout)
-	defer cancel()
-	defer wait.Announce(ctx, s.API.Logger, root.String())()
-
+func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, opts fetchOptions) (keys aws.Credentials, _ error) {
 	asked := time.Now()
-	keys, err := root.Provider.Retrieve(ctx)
-	// The SDK's cache would serve a revoked session until it expires. Its method
-	// InvalidateCredentials is no help: for most providers it does nothing, and
-	// for the rest it takes keys that come back unchanged for expired.
 	keyCache, isCache := root.Provider.(*aws.CredentialsCache)
-	if isCache && err == nil && opts.rejects(keys) {
-		keyCache.Invalidate()
-		keys, err = keyCache.Retrieve(ctx)
-	}
-	if err == nil && !keys.HasKeys() {
-		err = errors.New("it returned no keys")
-	}
-
+	callback := source.Callback{Name: root.String(), Timeout: s.API.Timeout, Logger: s.API.Logger}
+	err := callback.Call(ctx, func(ctx context.Context) (err error) {
+		keys, err = root.Provider.Retrieve(ctx)
+		// The SDK's cache would serve a revoked session until it expires. Its method
+		// InvalidateCredentials is no help: for most providers it does nothing, and
+		// for the rest it takes keys that come back unchanged for expired.
+		if isCache && err == nil && opts.rejects(keys) {
+			keyCache.Invalidate()
+			keys, err = keyCache.Retrieve(ctx)
+		}
+		if err == nil && !keys.HasKeys() {
+			return errors.New("it returned no keys")
+		}
+		return err
+	})
 	switch {
 	case err != nil:
-		return aws.Credentials{}, callbackError(ctx, root.String(), err)
+		return aws.Credentials{}, err
 	case !keys.CanExpire:
 		keys.Expires = time.Time{}
 	case isCache, keys.Source == ec2rolecreds.ProviderName:
@@ -336,20 +318,6 @@ func (s *Snapshot) fromProvider(ctx context.Context, root awsconfig.Provider, op
 		keys = s.extendIfExpired(ctx, keys, asked)
 	}
 	return s.checkExpiry(keys, "make the provider refresh them")
-}
-
-// callbackError classifies a failure of the caller's code, unless it already has a kind.
-func callbackError(ctx context.Context, name string, err error) error {
-	switch _, hasKind := errors.AsType[*token.Error](err); {
-	case errors.Is(ctx.Err(), context.Canceled):
-		return ctx.Err()
-	case hasKind:
-		return err
-	case errors.Is(err, context.DeadlineExceeded):
-		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, remedy.WithText(err, err.Error())).
-			WithRemedy("try again, or allow a longer timeout")
-	}
-	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, err.Error())).WithRemedy("correct that, and try again")
 }
 
 // maxTokenFile is the largest token or login file that is read.

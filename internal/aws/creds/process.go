@@ -17,6 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -103,14 +104,14 @@ func (s *Snapshot) waitForFirstRun(ctx context.Context, root awsconfig.Process) 
 		unlock, err := s.Config.Store.Lock(bounded, key)
 		done()
 
-		switch {
-		case err == nil && time.Since(successes.Load(key).At).Abs() < signedInFor:
+		switch last, _, _ := successes.Load(ctx, key); {
+		case err == nil && time.Since(last.Minted).Abs() < signedInFor:
 			unlock()
 			return func(bool) {}, nil
 		case err == nil:
 			return func(ok bool) {
 				if ok {
-					successes.Save(key, wait.Note{At: time.Now()})
+					_ = successes.Save(ctx, cache.Entry{Token: token.Token{Key: key}, Minted: time.Now()})
 				}
 				unlock()
 			}, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -104,7 +105,7 @@ func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.As
 		if err != nil {
 			return nil, err
 		}
-		if _, name, ok := strings.Cut(caller.UserID, ":"); ok {
+		if _, name, ok := strings.Cut(caller.ID, ":"); ok {
 			input.RoleSessionName = &name
 		}
 	}
@@ -121,7 +122,7 @@ func (a assumedRole) input(ctx context.Context, parent aws.Credentials) (*sts.As
 func (a assumedRole) askForCode(ctx context.Context) (string, error) {
 	typed, err := a.Config.MFA(ctx, a.role.MFASerial)
 	if err != nil {
-		return "", callbackError(ctx, "the MFA prompt", err)
+		return "", source.CallbackError(ctx, "the MFA prompt", err)
 	}
 	code := strings.Join(strings.Fields(typed), "") // apps show it as 123 456
 	if len(code) != 6 || strings.Trim(code, "0123456789") != "" {
@@ -145,8 +146,9 @@ func (a assumedRole) deniedRemedy(parent Session) string {
 // fromWebIdentity exchanges jwt, or else the token that the root's callback gives.
 func (s *Snapshot) fromWebIdentity(ctx context.Context, root awsconfig.WebIdentity, jwt string) (_ aws.Credentials, err error) {
 	if root.Callback != nil {
-		if jwt, err = s.askForToken(ctx, root); err != nil {
-			return aws.Credentials{}, callbackError(ctx, "the web identity callback", err)
+		callback := source.Callback{Name: "the web identity callback", Timeout: s.API.Timeout, Logger: s.API.Logger}
+		if jwt, err = callback.Token(ctx, root.Callback); err != nil {
+			return aws.Credentials{}, err
 		}
 	}
 	role := root.Role
@@ -174,18 +176,6 @@ func (s *Snapshot) fromWebIdentity(ctx context.Context, root awsconfig.WebIdenti
 		return keysFromSTS(out.Credentials, sent, out.ResultMetadata)
 	})
 	return keys, oidc.WithClaims(err, jwt)
-}
-
-func (s *Snapshot) askForToken(ctx context.Context, root awsconfig.WebIdentity) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.API.Timeout)
-	defer cancel()
-	defer wait.Announce(ctx, s.API.Logger, "the web identity token")()
-	jwt, err := root.Callback(ctx)
-	jwt = strings.TrimSpace(jwt)
-	if err == nil && jwt == "" {
-		err = errors.New("it returned an empty token")
-	}
-	return jwt, err
 }
 
 func keysFromSTS(c *types.Credentials, sent httpx.SendTime, reply middleware.Metadata) (aws.Credentials, error) {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -27,6 +27,7 @@ import (
 // A Source is a configuration, and the credentials that its snapshots share. As a
 // [token.Renewer] it takes a new snapshot for each call.
 type Source struct {
+	token.Renewer
 	cfg       awsconfig.Config
 	private   *cache.Memory          // the credentials that stay within this Source
 	outpostID atomic.Pointer[string] // set once a look-up has found a local cluster on Outposts
@@ -43,7 +44,13 @@ func New(cfg awsconfig.Config) (*Source, error) {
 	if cfg.Store == nil {
 		cfg.Store = private
 	}
-	return &Source{cfg: cfg, private: private}, nil
+	return newSource(cfg, private), nil
+}
+
+func newSource(cfg awsconfig.Config, private *cache.Memory) *Source {
+	s := &Source{cfg: cfg, private: private}
+	s.Renewer = source.Fresh(func() (token.Renewer, error) { return s.Snapshot(nil) })
+	return s
 }
 
 // For returns a source with the same credentials for another cluster or region.
@@ -52,7 +59,7 @@ func (s *Source) For(cluster, region string) (*Source, error) {
 	cfg := s.cfg
 	cfg.Cluster, cfg.Region = cluster, region
 	cfg, err := cfg.Checked()
-	return &Source{cfg: cfg, private: s.private}, err
+	return newSource(cfg, s.private), err
 }
 
 // Snapshot reads the environment, and the files through memo.
@@ -62,33 +69,6 @@ func (s *Source) Snapshot(memo *safefile.Memo) (*Snapshot, error) {
 		return nil, err
 	}
 	return &Snapshot{resolved, awsapi.New(resolved), s}, nil
-}
-
-// Key implements [token.Source].
-func (s *Source) Key() (token.Key, error) {
-	snapshot, err := s.Snapshot(nil)
-	if err != nil {
-		return token.Key{}, err
-	}
-	return snapshot.Key()
-}
-
-// Token implements [token.Source].
-func (s *Source) Token(ctx context.Context) (token.Token, error) {
-	snapshot, err := s.Snapshot(nil)
-	if err != nil {
-		return token.Token{}, err
-	}
-	return snapshot.Token(ctx)
-}
-
-// Renew implements [token.Renewer].
-func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	snapshot, err := s.Snapshot(nil)
-	if err != nil {
-		return token.Token{}, err
-	}
-	return snapshot.Renew(ctx, rejected)
 }
 
 // A Snapshot is one reading of a configuration, the environment and the files. The
@@ -186,23 +166,22 @@ func (s *Snapshot) signIn(ctx context.Context, opts fetchOptions) (Session, erro
 	}
 	owner, err := s.owner(ctx, session)
 	if err == nil && owner != s.RequiredPrincipal() {
-		err = remedy.OtherPrincipal(s.RequiredPrincipal(), owner)
+		err = source.OtherPrincipal(s.RequiredPrincipal(), owner)
 	}
 	return session, err
 }
 
 // Principal asks STS who signs the tokens. ClockSkew is set along with an error
 // too, if AWS answered, since a wrong clock is one reason for STS to reject a request.
-func (s *Snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
-	var identity awsapi.Identity
+func (s *Snapshot) Principal(ctx context.Context) (who httpx.Principal, _ error) {
 	session, err := s.Session(ctx)
 	if err == nil {
-		identity, err = session.API.CallerIdentity(ctx, session.Keys)
+		who, err = session.API.CallerIdentity(ctx, session.Keys)
 	}
 	if err != nil {
-		return httpx.Principal{ClockSkew: awsapi.SkewOfError(err)}, err
+		who.ClockSkew = awsapi.SkewOfError(err)
 	}
-	return httpx.Principal{Name: identity.ARN, ClockSkew: identity.ClockSkew}, nil
+	return who, err
 }
 
 // Owner signs in, and returns the ARN of the user or role, without a session's name.
@@ -219,16 +198,16 @@ func (s *Snapshot) Owner(ctx context.Context) (string, error) {
 func (s *Snapshot) owner(ctx context.Context, session Session) (string, error) {
 	const keptFor = 12 * time.Hour // as long as a role's session can last
 	key := token.NewKey("aws/owner", keyOf(session.Keys).String())
-	ask := func(ctx context.Context, _ fetchOptions) (token.Token, error) {
+	ask := func(ctx context.Context, _ *token.Token) (token.Token, error) {
 		caller, err := session.API.CallerIdentity(ctx, session.Keys)
-		name := caller.ARN
+		name := caller.Name
 		if strings.Contains(name, ":assumed-role/") {
 			name = path.Dir(name)
 		}
 		return token.Token{Value: name, Expiry: time.Now().Add(keptFor), Key: key, Subject: "the owner of " + session.Subject}, err
 	}
-	source := cacheable{func() (token.Key, error) { return key, nil }, ask}
-	owner, err := cache.New(source, cache.Options{Store: s.Config.Store, Logger: s.API.Logger}).Token(ctx)
+	src := source.Funcs{KeyFunc: func() (token.Key, error) { return key, nil }, Mint: ask}
+	owner, err := cache.New(src, cache.Options{Store: s.Config.Store, Logger: s.API.Logger}).Token(ctx)
 	return owner.Value, err
 }
 

@@ -112,13 +112,13 @@ func (a *account) list(ctx context.Context, s *cloud.Search, l *listing) error {
 	if l.accountID != "" {
 		return nil
 	}
-	caller, err := cloud.Once(ctx, s, a.key("AWS caller"), func() (awsapi.Identity, error) {
+	caller, err := cloud.Once(ctx, s, a.key("AWS caller"), func() (httpx.Principal, error) {
 		return a.home.API.CallerIdentity(s.At(ctx, a.signInService()), session.Keys)
 	})
 	if err != nil && ctx.Err() == nil {
 		s.Logger.WarnContext(ctx, "cannot tell which contexts of "+a.kind+" "+a.name+" are gone", "error", err)
 	}
-	principal, _ := arn.Parse(caller.ARN)
+	principal, _ := arn.Parse(caller.Name)
 	l.accountID = principal.AccountID
 	return nil
 }

@@ -84,5 +84,5 @@ func (k *keyServer) renew() {
 // it tells people apart, unless it is the time that an SDK or aws-vault puts there.
 func (s Session) identify(keys aws.Credentials) (string, error) {
 	identity, err := s.api(httpx.DefaultTimeout).CallerIdentity(context.Background(), keys)
-	return regexp.MustCompile(`(:assumed-role/.*/)(botocore-session-\d+|aws-go-sdk-\d+|\d{19})$`).ReplaceAllString(identity.ARN, "$1"), err
+	return regexp.MustCompile(`(:assumed-role/.*/)(botocore-session-\d+|aws-go-sdk-\d+|\d{19})$`).ReplaceAllString(identity.Name, "$1"), err
 }

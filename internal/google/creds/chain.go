@@ -20,6 +20,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -72,7 +73,7 @@ func (c *chain) mint(ctx context.Context) (_ token.Token, err error) {
 		if name, err := c.bearer(ctx, minted); err != nil {
 			return token.Token{}, err
 		} else if name != want {
-			return token.Token{}, remedy.OtherPrincipal(want, name)
+			return token.Token{}, source.OtherPrincipal(want, name)
 		}
 	}
 	return minted, nil

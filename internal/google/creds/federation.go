@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,10 +16,10 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -103,67 +102,38 @@ func (s staticSubject) SubjectToken(context.Context, externalaccount.SupplierOpt
 }
 
 // fromTokenSource cannot cancel its call, so after a timeout it stops waiting.
-func (c *chain) fromTokenSource(ctx context.Context, source oauth2.TokenSource) (*oauth2.Token, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
-	defer cancel()
-	defer wait.Announce(ctx, c.API.Logger, c.Description)()
-	t, err := wait.Call(ctx, source.Token)
-	if err == nil && (t == nil || !gcpapi.IsWord(t.AccessToken)) {
-		err = errNoToken
-	}
-	if err != nil {
-		return nil, callbackError(c.Description, err)
-	}
-	return t, nil
+func (c *chain) fromTokenSource(ctx context.Context, src oauth2.TokenSource) (t *oauth2.Token, _ error) {
+	err := c.callback(c.Description).Call(ctx, func(ctx context.Context) (err error) {
+		t, err = wait.Call(ctx, src.Token)
+		if err == nil && (t == nil || !gcpapi.IsWord(t.AccessToken)) {
+			return errors.New("it returned no token")
+		}
+		failure, ok := errors.AsType[*oauth2.RetrieveError](err)
+		if !ok || failure.Response == nil {
+			return err
+		}
+		err = gcpapi.ParseAPIError("the server behind "+c.Description, failure.Response.StatusCode, failure.Body).Classify()
+		if denial := gcpapi.AsDenied(err); denial != nil {
+			return token.ErrLogin.Errorf("%w", denial).WithRemedy("supply new credentials")
+		}
+		return err
+	})
+	return t, err
+}
+
+func (c *chain) callback(name string) source.Callback {
+	return source.Callback{Name: name, Timeout: c.API.Timeout, Logger: c.API.Logger}
 }
 
 func (c *chain) fromFederation(ctx context.Context, f gcpconfig.Exchange) (*oauth2.Token, error) {
-	subjectToken, err := c.oidcToken(ctx, f)
+	if f.Job != nil {
+		f.Token = func(ctx context.Context) (string, error) { return f.Job.Token(ctx, c.API.HTTP) }
+	}
+	subjectToken, err := c.callback("the source of the OIDC token").Token(ctx, f.Token)
 	if err != nil {
 		return nil, err
 	}
 	return c.exchange(ctx, externalaccount.Config{Audience: f.Audience, SubjectTokenType: "urn:ietf:params:oauth:token-type:jwt"}, subjectToken)
-}
-
-func (c *chain) oidcToken(ctx context.Context, f gcpconfig.Exchange) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.API.Timeout)
-	defer cancel()
-	defer wait.Announce(ctx, c.API.Logger, "the OIDC token")()
-	if f.Job != nil {
-		return f.Job.Token(ctx, c.API.HTTP)
-	}
-	subjectToken, err := f.Token(ctx)
-	if err == nil && subjectToken == "" {
-		err = errNoToken
-	}
-	if err != nil {
-		return "", callbackError("the federation's Token function", err)
-	}
-	return subjectToken, nil
-}
-
-var errNoToken = errors.New("it returned no token")
-
-// callbackError classifies an error of the caller's code, unless it has a kind already.
-func callbackError(name string, err error) error {
-	if _, ok := errors.AsType[*token.Error](err); ok || errors.Is(err, context.Canceled) {
-		return err
-	}
-	if failure, ok := errors.AsType[*oauth2.RetrieveError](err); ok && failure.Response != nil {
-		denial := gcpapi.ParseAPIError("the server behind "+name, failure.Response.StatusCode, failure.Body)
-		if err = denial.Classify(); gcpapi.AsDenied(err) == nil {
-			return err
-		}
-		return token.ErrLogin.Errorf("%w", denial).WithRemedy("supply new credentials")
-	}
-	// Google's libraries end their errors with the response body.
-	if body := strings.IndexAny(err.Error(), "{<\n"); body >= 0 {
-		err = remedy.WithText(err, strings.TrimRight(err.Error()[:body], ": "))
-	}
-	if _, isNetwork := errors.AsType[net.Error](err); isNetwork {
-		return token.ErrUnreachable.Errorf("%s gave no answer: %w", name, err).WithRemedy("try again, or allow a longer timeout")
-	}
-	return token.ErrLogin.Errorf("%s failed: %w", name, err).WithRemedy("check its credentials")
 }
 
 // An awsSubject holds what x/oauth2 signs an AWS subject token with.

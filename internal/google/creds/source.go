@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -17,7 +18,10 @@ import (
 
 // A Source is a checked configuration. As a [token.Renewer] it takes a new snapshot
 // for each call, and shares its tokens through the configuration's store.
-type Source struct{ cfg gcpconfig.Config }
+type Source struct {
+	token.Renewer
+	cfg gcpconfig.Config
+}
 
 // New checks cfg. It does no I/O.
 func New(cfg gcpconfig.Config) (*Source, error) {
@@ -25,7 +29,15 @@ func New(cfg gcpconfig.Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{cfg}, nil
+	s := &Source{cfg: cfg}
+	s.Renewer = source.Fresh(func() (token.Renewer, error) {
+		snapshot, err := s.Snapshot(nil)
+		if err != nil {
+			return nil, err
+		}
+		return snapshot.cached(), nil
+	})
+	return s, nil
 }
 
 // Snapshot reads the environment, and the files through memo. If a login is
@@ -33,36 +45,6 @@ func New(cfg gcpconfig.Config) (*Source, error) {
 func (s *Source) Snapshot(memo *safefile.Memo) (Snapshot, error) {
 	resolved, err := gcpconfig.Resolve(s.cfg, memo)
 	return Snapshot{resolved}, err
-}
-
-// Key implements [token.Source].
-func (s *Source) Key() (token.Key, error) {
-	snapshot, err := s.Snapshot(nil)
-	if err != nil {
-		return token.Key{}, err
-	}
-	return snapshot.Key()
-}
-
-// Token implements [token.Source].
-func (s *Source) Token(ctx context.Context) (token.Token, error) {
-	snapshot, err := s.Snapshot(nil)
-	if err != nil {
-		return token.Token{}, err
-	}
-	return snapshot.cached().Token(ctx)
-}
-
-// Renew implements [token.Renewer].
-func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	snapshot, err := s.Snapshot(nil)
-	switch {
-	case err != nil:
-		return token.Token{}, err
-	case rejected.Value == "":
-		return snapshot.cached().Refresh(ctx)
-	}
-	return snapshot.cached().Renew(ctx, rejected)
 }
 
 // Lookup is [Snapshot.Lookup] for a new snapshot, once endpoint is known to be valid.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -159,9 +159,7 @@ func (g Given) isEmpty() bool {
 	if g.Exchange != nil {
 		return g.Exchange.Token == nil || !gcpapi.IsWord(g.Exchange.Audience)
 	}
-	v := reflect.ValueOf(g.Source)
-	isNil := g.Source == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
-	return isNil && len(g.JSON) == 0
+	return source.IsNil(g.Source) && len(g.JSON) == 0
 }
 
 // WithCacheKey returns a copy of id whose tokens caches may share under key.

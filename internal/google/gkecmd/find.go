@@ -14,8 +14,8 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -220,7 +220,7 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 	}
 	return s.pin(c, func() (string, error) {
 		err := token.ErrConfig.Errorf("only Google can name %s", s.Description).WithRemedy("give the same flags to kubeconfig add")
-		return "", remedy.UnknownPrincipal(err)
+		return "", source.UnknownPrincipal(err)
 	})
 }
 

@@ -191,5 +191,6 @@ func Skew(local time.Time, reply http.Header) time.Duration {
 // A Principal is who a cloud's reply says the caller is.
 type Principal struct {
 	Name      string        // an ARN, or a Google account's email address
+	ID        string        // AWS's UserId
 	ClockSkew time.Duration // how far the local clock is ahead of the cloud's, to about a second
 }

@@ -58,7 +58,7 @@ type Store struct {
 }
 
 // noteHolder makes the embedded field unexported.
-type noteHolder = wait.NoteHolder
+type noteHolder = wait.NoteHolder[cache.Store]
 
 var _ cache.Store = (*Store)(nil)
 
@@ -188,7 +188,8 @@ func (s *Store) askForKey(ctx context.Context, ask func() (item string, err erro
 	// A note tells other processes of a hang.
 	notes, hangKey := wait.NotesOf(s.inner), token.NewKey("keyring", "hung", s.opts.Account)
 	if notes != nil {
-		s.hungAt = cmp.Or(notes.Load(hangKey).At, s.hungAt)
+		note, _, _ := notes.Load(ctx, hangKey)
+		s.hungAt = cmp.Or(note.Minted, s.hungAt)
 	}
 	if since := time.Since(s.hungAt); since >= 0 && since < skipAfterHang {
 		return nil, fmt.Errorf("when last asked, %w", errNoAnswer)
@@ -203,7 +204,7 @@ func (s *Store) askForKey(ctx context.Context, ask func() (item string, err erro
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 		s.hungAt = time.Now()
 		if notes != nil {
-			notes.Save(hangKey, wait.Note{At: s.hungAt})
+			_ = notes.Save(ctx, cache.Entry{Token: token.Token{Key: hangKey}, Minted: s.hungAt})
 		}
 		err = errNoAnswer
 	}

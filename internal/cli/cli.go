@@ -24,6 +24,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -36,7 +37,7 @@ type app struct {
 	stdin  *os.File
 	stdout io.Writer
 	stderr io.Writer
-	held   heldText // takes the place of stderr after [app.holdMessages]
+	held   child.Buffer // takes the place of stderr after [app.holdMessages]
 }
 
 // Main is [Run] for this process.
@@ -48,11 +49,11 @@ func Main() int {
 
 // Run runs the command line argv, and returns the exit code.
 func Run(ctx context.Context, argv, env []string, stdin *os.File, stdout, stderr io.Writer) int {
-	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{env: env, stdin: stdin, stdout: stdout, stderr: stderr, held: child.Buffer{Limit: 64 << 10}}
 	err := a.run(ctx, argv[0], argv[1:])
 	if err != nil {
 		a.stderr = stderr
-		fmt.Fprint(stderr, a.held.String())
+		_, _ = stderr.Write(a.held.Bytes())
 	}
 	return a.report(err)
 }

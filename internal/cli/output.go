@@ -60,25 +60,6 @@ func isOneStream(stdout, stderr io.Writer) bool {
 	return os.SameFile(a, b)
 }
 
-// heldText keeps the first 64 KiB that are written to it.
-type heldText struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (h *heldText) Write(p []byte) (int, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.text = append(h.text, p[:min(len(p), 64<<10-len(h.text))]...)
-	return len(p), nil
-}
-
-func (h *heldText) String() string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return string(h.text)
-}
-
 // addOutputFlag adds -o, which takes text, json, or one of more.
 func addOutputFlag(cmd *cobra.Command, more ...string) *string {
 	format, formats := "text", append([]string{"text", "json"}, more...)

@@ -171,21 +171,24 @@ func (inv Invocation) Subject() string {
 }
 
 // ReadExec reads an entry that a token source for c is to replace, in a program that
-// links no other cloud. It also returns the entry's environment.
-func ReadExec(c *Cloud, exec *clientcmdapi.ExecConfig) (Config, Options, error) {
+// links no other cloud. T is the type of that cloud's own configuration.
+func ReadExec[T any](c *Cloud, exec *clientcmdapi.ExecConfig) (cfg T, _ error) {
 	if exec == nil {
-		return nil, Options{}, execentry.Unsupported("the user has no exec entry").WithRemedy("use the config as it is")
+		return cfg, execentry.Unsupported("the user has no exec entry").WithRemedy("use the config as it is")
 	}
 	plugin, env := execentry.PluginOf(exec, c.Replaces), execentry.Env(os.Environ(), exec)
 	if !plugin.IsDirect() || plugin.Program != execentry.Self && !slices.Contains(c.Replaces, plugin.Program) {
-		return nil, Options{}, execentry.Unsupported("the exec entry does not run a plugin for %s itself", c.Name).WithRemedy("leave it to client-go")
+		return cfg, execentry.Unsupported("the exec entry does not run a plugin for %s itself", c.Name).WithRemedy("leave it to client-go")
 	}
 	inv, err := c.Parse(plugin.Program, exec.Args, env)
-	if err == nil && inv.Common.Tunnel.Bastion != "" {
-		err = execentry.Unsupported("the exec entry also starts a tunnel, which a token source cannot do").
+	switch {
+	case err != nil:
+		return cfg, err
+	case inv.Common.Tunnel.Bastion != "":
+		return cfg, execentry.Unsupported("the exec entry also starts a tunnel, which a token source cannot do").
 			WithRemedy("keep the exec entry, or dial with package bastion")
 	}
-	return inv.Config, Options{Common: inv.Common, Env: env}, err
+	return inv.Config.(interface{ With(Options) T }).With(Options{Common: inv.Common, Env: env}), nil
 }
 
 // A Usage is the help text of one command. Use follows the command's name.

@@ -15,12 +15,9 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// A Finder looks up clusters for "kubeconfig add".
-type Finder interface {
-	// Find looks up one cluster, or all. With All,
-	// a failure in one account, region or project goes into Skipped.
-	Find(ctx context.Context, q Query) (Found, error)
-}
+// A Finder looks up one cluster for "kubeconfig add", or all. With All, a failure in
+// one account, region or project goes into Skipped.
+type Finder func(ctx context.Context, q Query) (Found, error)
 
 // A Query says which clusters to look up, and as whom.
 type Query struct {

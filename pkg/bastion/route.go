@@ -206,12 +206,12 @@ type commandConn struct {
 	io.Reader
 	io.Writer
 	cmd    *exec.Cmd
-	stderr tailBuffer
+	stderr child.Buffer
 	close  func() error
 }
 
 func startCommand(argv []string, env environ.Env) (*commandConn, error) {
-	c := &commandConn{cmd: child.Command(context.Background(), env, argv...)}
+	c := &commandConn{cmd: child.Command(context.Background(), env, argv...), stderr: child.Buffer{Limit: 4 << 10}}
 	c.cmd.Stderr = &c.stderr
 	stdin, inErr := c.cmd.StdinPipe()
 	stdout, outErr := c.cmd.StdoutPipe()
@@ -239,7 +239,7 @@ func (c *commandConn) Close() error { return c.close() }
 func (c *commandConn) failure(handshake error) error {
 	_ = c.Close()
 	detail := c.cmd.ProcessState.String()
-	if text := strings.TrimSpace(string(c.stderr)); text != "" {
+	if text := strings.TrimSpace(string(c.stderr.Bytes())); text != "" {
 		detail += ": " + excerpt(text[strings.LastIndexByte(text, '\n')+1:])
 	}
 	return token.ErrTunnel.Errorf("the proxy command ended (%s), and %w", detail, handshake).
@@ -251,12 +251,3 @@ func (*commandConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
 func (*commandConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
 func (*commandConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
 func (*commandConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
-
-// A tailBuffer keeps the end of what is written to it.
-type tailBuffer []byte
-
-func (t *tailBuffer) Write(p []byte) (int, error) {
-	const keep = 4 << 10
-	*t = append(*t, p...)[max(0, len(*t)+len(p)-keep):]
-	return len(p), nil
-}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -102,7 +103,7 @@ func (o Options) openEKS(ctx context.Context, arn string) (*rest.Config, token.S
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg, cluster, err := o.locate(ctx, store, lookUp{src, []string{arn}, src.Cluster})
+	cfg, cluster, err := o.locate(ctx, store, lookUp(src, arn, "", src.Cluster))
 	if err == nil && cluster.Audience != cluster.Name {
 		// A local cluster on Outposts accepts only tokens for its ID.
 		src, err = src.WithCluster(cluster.Audience)
@@ -121,14 +122,14 @@ func (o Options) openGKE(ctx context.Context, name string) (*rest.Config, token.
 	}
 	src, _ := creds.New(gcpconfig.Config(c))
 	tokens := o.cached(src, store)
-	cfg, _, err := o.locate(ctx, store, lookUp{src, []string{name, string(o.GKEEndpoint)}, func(ctx context.Context) (token.Cluster, error) {
+	cfg, _, err := o.locate(ctx, store, lookUp(src, name, string(o.GKEEndpoint), func(ctx context.Context) (token.Cluster, error) {
 		return src.Cluster(ctx, name, o.GKEEndpoint, tokens)
-	}})
+	}))
 	return cfg, tokens, err
 }
 
 // locate returns a configuration with the cluster's address and CA, and no credentials.
-func (o Options) locate(ctx context.Context, store cache.Store, l lookUp) (*rest.Config, token.Cluster, error) {
+func (o Options) locate(ctx context.Context, store cache.Store, l token.Source) (*rest.Config, token.Cluster, error) {
 	cluster, cfg := token.Cluster{Server: o.Server, CAData: o.CAData}, &rest.Config{}
 	if o.Server == "" {
 		stored := cache.New(l, cache.Options{Store: store, Logger: o.Logger.With("tier", "clusters")})
@@ -150,30 +151,22 @@ func (o Options) locate(ctx context.Context, store cache.Store, l lookUp) (*rest
 
 const lookUpLifetime = time.Hour
 
-// A lookUp is a [token.Source] of a cluster in JSON, so that a store can keep it. Its
-// key has the identity's, so that no tenant learns what only another may look up.
-type lookUp struct {
-	identity token.Source
-	what     []string // the cluster's name, and then whatever else changes the answer
-	find     func(context.Context) (token.Cluster, error)
-}
-
-func (l lookUp) Key() (token.Key, error) {
-	key, err := l.identity.Key()
-	if key.IsZero() {
-		return key, err
+// lookUp returns a source of a cluster in JSON, so that a store can keep it. Its key has
+// the identity's, so that no tenant learns what only another may look up.
+func lookUp(identity token.Source, name, endpoint string, find func(context.Context) (token.Cluster, error)) token.Source {
+	key := func() (token.Key, error) {
+		key, err := identity.Key()
+		if key.IsZero() {
+			return key, err
+		}
+		return token.NewKey("cluster", key.String(), name, endpoint), err
 	}
-	return token.NewKey(append([]string{"cluster", key.String()}, l.what...)...), err
-}
-
-func (l lookUp) Token(ctx context.Context) (token.Token, error) {
-	cluster, err := l.find(ctx)
-	if err != nil {
-		return token.Token{}, err
-	}
-	key, _ := l.Key() // afterwards, since renewing a login changes it
-	value, err := json.Marshal(cluster)
-	return token.Token{Value: string(value), Expiry: time.Now().Add(lookUpLifetime), Key: key, Subject: "the address of " + l.what[0]}, err
+	return source.Funcs{KeyFunc: key, Mint: func(ctx context.Context, _ *token.Token) (token.Token, error) {
+		cluster, err := find(ctx)
+		value, _ := json.Marshal(cluster) // plain fields cannot fail
+		id, _ := key()                    // afterwards, since renewing a login changes it
+		return token.Token{Value: string(value), Expiry: time.Now().Add(lookUpLifetime), Key: id, Subject: "the address of " + name}, err
+	}}
 }
 
 // forgetOnFailure expires a stored look-up when its address does not answer, or has

@@ -21,7 +21,7 @@ func findInRun(u *clitest.User, run *cloud.Run, provider *cloud.Cloud, flags str
 	fs := pflag.NewFlagSet("", pflag.ContinueOnError)
 	finder := provider.BindFinder(fs)
 	check.NoError(u.T, fs.Parse(strings.Fields(flags)))
-	found, err := finder.Find(u.T.Context(), cloud.Query{
+	found, err := finder(u.T.Context(), cloud.Query{
 		Options: cloud.Options{Env: u.Env, Logger: slog.New(slog.DiscardHandler)}, All: true, Run: run,
 		Progress:  func(string, int, int) {},
 		WithLogin: func(_ cloud.Config, try func() error) error { return try() },

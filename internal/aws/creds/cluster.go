@@ -50,17 +50,6 @@ type Description struct {
 	Err      error
 }
 
-// LookUpAll looks up each cluster of session's account in the region, sorted by name.
-// It fails only if there is no complete list.
-func (s *Snapshot) LookUpAll(ctx context.Context, session Session) ([]Description, error) {
-	s, err := s.inKnownRegion(ctx)
-	if err != nil {
-		return nil, err
-	}
-	session.API = s.API
-	return session.describeAll(ctx, func(error) bool { return false })
-}
-
 // Clusters looks up the clusters in the account and region. One that is not ready, or
 // that the identity may not describe, is left out with a warning.
 func (s *Snapshot) Clusters(ctx context.Context) (clusters []token.Cluster, _ error) {
@@ -100,6 +89,17 @@ func (s *Snapshot) inKnownRegion(ctx context.Context) (*Snapshot, error) {
 		return nil, token.ErrConfig.Errorf("no AWS region is set").WithRemedy("set Config.Region or AWS_REGION, or give the cluster's ARN")
 	}
 	return s, err
+}
+
+// LookUpAll looks up each cluster of the session's account in the region, sorted by name.
+// It fails only if there is no complete list.
+func (s *Snapshot) LookUpAll(ctx context.Context, session Session) ([]Description, error) {
+	s, err := s.inKnownRegion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	session.API = s.API
+	return session.describeAll(ctx, func(error) bool { return false })
 }
 
 // describeAll stops at the first failed call that is fatal.

@@ -2,9 +2,6 @@ package creds
 
 import (
 	"context"
-	"encoding/base64"
-	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -13,10 +10,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekstoken"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
@@ -111,7 +108,7 @@ func (s *Snapshot) Renew(ctx context.Context, rejected token.Token) (token.Token
 	if rejected.Value != "" && (rejected.Expiry.IsZero() || time.Now().Before(rejected.Expiry)) {
 		renewing.Config.MFA = nil
 	}
-	return renewing.mint(ctx, fetchOptions{renew: true, rejectedID: accessKeyIDOf(rejected.Value)})
+	return renewing.mint(ctx, fetchOptions{renew: true, rejectedID: ekstoken.AccessKeyID(rejected.Value)})
 }
 
 func (s *Snapshot) mint(ctx context.Context, opts fetchOptions) (token.Token, error) {
@@ -127,11 +124,11 @@ func (s *Snapshot) mint(ctx context.Context, opts fetchOptions) (token.Token, er
 		return token.Token{}, err
 	}
 	signed := time.Now().Truncate(time.Second) // as the token states it
-	value, err := presign(ctx, session.Keys, name, session.API.Network, signed)
+	value, err := ekstoken.Sign(ctx, session.Keys, name, session.API.Network, signed)
 	if err != nil {
 		return token.Token{}, err
 	}
-	expiry := signed.Add(TokenLifetime)
+	expiry := signed.Add(ekstoken.Lifetime)
 	if end := session.Keys.Expires; !end.IsZero() && end.Before(expiry) {
 		expiry = end
 	}
@@ -220,58 +217,4 @@ func (s *Snapshot) AllNotes() []string {
 		return append(notes, "no region is set, so tokens are signed for "+s.Network.Region)
 	}
 	return notes
-}
-
-// TokenLifetime is the longest that a token lasts from its signing.
-const TokenLifetime = 15 * time.Minute
-
-const (
-	tokenPrefix = "k8s-aws-v1."
-
-	// The cluster adds this header with its own name, so the signature fits no other.
-	clusterHeader = "x-k8s-aws-id"
-
-	// The cluster requires X-Amz-Expires, but neither it nor STS enforces it: both
-	// accept a token for TokenLifetime from its signing.
-	tokenQuery = "Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60"
-
-	// The cluster refuses a longer token.
-	maxTokenSize = 4096
-
-	emptyBodySHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
-)
-
-// presign ignores configured endpoints: the cluster calls only public STS hosts.
-func presign(ctx context.Context, keys aws.Credentials, cluster string, n awsconfig.Network, at time.Time) (string, error) {
-	host, err := awsapi.STSHost(n)
-	if err != nil {
-		return "", token.ErrConfig.Errorf("region %s has no such STS endpoint: %w", n.Region, err).
-			WithRemedy("check the region, and the FIPS and dual-stack settings")
-	}
-	req := &http.Request{
-		Method: http.MethodGet,
-		URL:    &url.URL{Scheme: "https", Host: host, Path: "/", RawQuery: tokenQuery},
-		Header: http.Header{},
-	}
-	req.Header.Set(clusterHeader, cluster)
-	signed, _, err := v4.NewSigner().PresignHTTP(ctx, keys, req, emptyBodySHA256, "sts", awsapi.RegionalName(n.Region), at)
-	if err != nil {
-		return "", token.ErrConfig.Errorf("cannot sign the token: %w", err).WithRemedy("check the credentials")
-	}
-
-	value := tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(signed))
-	if len(value) > maxTokenSize {
-		return "", token.ErrConfig.Errorf("the token would be %d bytes, and EKS accepts at most %d: the session token alone has %d", len(value), maxTokenSize, len(keys.SessionToken)).
-			WithRemedy("use a session with fewer tags or a smaller policy, or assume another role on top of it")
-	}
-	return value, nil
-}
-
-// accessKeyIDOf returns the access key ID in a token, or "".
-func accessKeyIDOf(value string) string {
-	decoded, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(value, tokenPrefix))
-	_, rawQuery, _ := strings.Cut(string(decoded), "?")
-	query, _ := url.ParseQuery(rawQuery)
-	id, _, _ := strings.Cut(query.Get("X-Amz-Credential"), "/")
-	return id
 }

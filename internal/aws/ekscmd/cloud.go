@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekstoken"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -27,7 +27,7 @@ var Cloud = &cloud.Cloud{
 	Name:           "eks",
 	Variables:      variables,
 	Replaces:       []execentry.Program{awsCLI, authenticator, heptioAuthenticator},
-	SignedLifetime: creds.TokenLifetime,
+	SignedLifetime: ekstoken.Lifetime,
 	Parse:          parse,
 	Emulate:        emulateAuthenticator,
 	BindFlags:      func(fs *pflag.FlagSet) { new(config).bind(fs) },
@@ -207,8 +207,8 @@ func (c config) withoutRoles() config {
 	return c
 }
 
-// with returns the configuration for one run.
-func (c config) with(opts cloud.Options) awsconfig.Config {
+// With returns the configuration for one run.
+func (c config) With(opts cloud.Options) awsconfig.Config {
 	cfg := c.Config
 	cfg.Server, cfg.CacheOpaque, cfg.Timeout = opts.Tunnel.Server, opts.CacheOpaque, opts.Timeout
 	cfg.Env, cfg.Logger, cfg.Store, cfg.SaveLogins = opts.Env.With(), opts.Logger, opts.Store, opts.SaveLogins
@@ -228,21 +228,12 @@ func (c config) with(opts cloud.Options) awsconfig.Config {
 	return cfg
 }
 
-// ReadExec returns the library's configuration for an exec entry.
-func ReadExec(exec *clientcmdapi.ExecConfig) (awsconfig.Config, error) {
-	c, opts, err := cloud.ReadExec(Cloud, exec)
-	if err != nil {
-		return awsconfig.Config{}, err
-	}
-	return c.(config).with(opts), nil
-}
-
-func (c config) Source(opts cloud.Options) (token.Renewer, error) { return creds.New(c.with(opts)) }
+func (c config) Source(opts cloud.Options) (token.Renewer, error) { return creds.New(c.With(opts)) }
 
 func (c config) Snapshot(opts cloud.Options) (cloud.Snapshot, error) { return c.snapshot(opts) }
 
 func (c config) snapshot(opts cloud.Options) (*snapshot, error) {
-	src, err := creds.New(c.with(opts))
+	src, err := creds.New(c.With(opts))
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func bindFinder(fs *pflag.FlagSet) cloud.Finder {
 	f.ssoRoles = cloud.MakeList(fs, "sso-role", "a list, of which each account takes the first that it has")
 	fs.StringVar(&f.assumeRoleARN, "assume-role-arn", "", "look the cluster up as the role with this `ARN`; --role-arn is for signing in")
 	execentry.Strict(fs, "assume-role-arn")
-	return f
+	return f.Find
 }
 
 func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {

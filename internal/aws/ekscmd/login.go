@@ -43,7 +43,7 @@ func (c config) login(opts cloud.Options) (login, error) {
 	if c.OIDC != "" {
 		return login{}, token.ErrConfig.Errorf("the identity is a CI job's OIDC token, which has no login").WithRemedy("choose another context")
 	}
-	resolved, err := awsconfig.ResolveSSOLogin(c.with(opts), opts.Files)
+	resolved, err := awsconfig.ResolveSSOLogin(c.With(opts), opts.Files)
 	return newLogin(resolved), err
 }
 
@@ -54,7 +54,7 @@ func sessionLogin(name string, opts cloud.Options) (login, error) {
 
 // portalLogin returns a login that the config file need not have.
 func portalLogin(portal awsconfig.SSO, opts cloud.Options) (login, error) {
-	resolved, err := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: portal.Region}}.with(opts), portal)
+	resolved, err := awsconfig.ResolveSSOSession(config{Config: awsconfig.Config{Region: portal.Region}}.With(opts), portal)
 	return newLogin(resolved), err
 }
 

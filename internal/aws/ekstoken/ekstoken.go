@@ -1,20 +1,26 @@
-// Package ekstoken checks an EKS token offline, whichever program signed it.
+// Package ekstoken signs an EKS token, and checks one offline, whichever program signed it.
 package ekstoken
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
 // The limits of aws-iam-authenticator's verifier.
@@ -22,10 +28,53 @@ const (
 	AnyVersionPrefix = "k8s-aws-"
 	Lifetime         = 15 * time.Minute
 
-	tokenPrefix   = AnyVersionPrefix + "v1."
-	maxTokenSize  = 4096
+	tokenPrefix  = AnyVersionPrefix + "v1."
+	maxTokenSize = 4096
+
+	// The cluster adds this header with its own name, so the signature fits no other.
 	clusterHeader = "x-k8s-aws-id"
+
+	// The cluster requires X-Amz-Expires, but neither it nor STS enforces it: both
+	// accept a token for Lifetime from its signing.
+	tokenQuery = "Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60"
+
+	emptyBodySHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 )
+
+// Sign makes a token. It ignores configured endpoints: the cluster calls only public STS hosts.
+func Sign(ctx context.Context, keys aws.Credentials, cluster string, n awsconfig.Network, at time.Time) (string, error) {
+	host, err := awsapi.STSHost(n)
+	if err != nil {
+		return "", token.ErrConfig.Errorf("region %s has no such STS endpoint: %w", n.Region, err).
+			WithRemedy("check the region, and the FIPS and dual-stack settings")
+	}
+	req := &http.Request{
+		Method: http.MethodGet,
+		URL:    &url.URL{Scheme: "https", Host: host, Path: "/", RawQuery: tokenQuery},
+		Header: http.Header{},
+	}
+	req.Header.Set(clusterHeader, cluster)
+	signed, _, err := v4.NewSigner().PresignHTTP(ctx, keys, req, emptyBodySHA256, "sts", awsapi.RegionalName(n.Region), at)
+	if err != nil {
+		return "", token.ErrConfig.Errorf("cannot sign the token: %w", err).WithRemedy("check the credentials")
+	}
+
+	value := tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(signed))
+	if len(value) > maxTokenSize {
+		return "", token.ErrConfig.Errorf("the token would be %d bytes, and EKS accepts at most %d: the session token alone has %d", len(value), maxTokenSize, len(keys.SessionToken)).
+			WithRemedy("use a session with fewer tags or a smaller policy, or assume another role on top of it")
+	}
+	return value, nil
+}
+
+// AccessKeyID returns the access key ID in a token, or "".
+func AccessKeyID(value string) string {
+	decoded, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(value, tokenPrefix))
+	_, rawQuery, _ := strings.Cut(string(decoded), "?")
+	query, _ := url.ParseQuery(rawQuery)
+	id, _, _ := strings.Cut(query.Get("X-Amz-Credential"), "/")
+	return id
+}
 
 // How much of a token is repeated. A secret key has 40 characters.
 const (

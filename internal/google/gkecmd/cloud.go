@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -115,8 +114,8 @@ func (c config) WithAbsolutePaths(env environ.Env) cloud.Config {
 	return c
 }
 
-// with returns the configuration for one run.
-func (c config) with(opts cloud.Options) gcpconfig.Config {
+// With returns the configuration for one run.
+func (c config) With(opts cloud.Options) gcpconfig.Config {
 	cfg := c.Config
 	cfg.CacheOpaque, cfg.Timeout, cfg.Env, cfg.Logger, cfg.Helpers = opts.CacheOpaque, opts.Timeout, opts.Env.With(), opts.Logger, opts.Helpers
 	if opts.Unattended && opts.Helpers != nil { // gcloud prompts only on a terminal
@@ -125,16 +124,7 @@ func (c config) with(opts cloud.Options) gcpconfig.Config {
 	return cfg
 }
 
-// ReadExec returns the library's configuration for an exec entry.
-func ReadExec(exec *clientcmdapi.ExecConfig) (gcpconfig.Config, error) {
-	c, opts, err := cloud.ReadExec(Cloud, exec)
-	if err != nil {
-		return gcpconfig.Config{}, err
-	}
-	return c.(config).with(opts), nil
-}
-
-func (c config) Source(opts cloud.Options) (token.Renewer, error) { return creds.New(c.with(opts)) }
+func (c config) Source(opts cloud.Options) (token.Renewer, error) { return creds.New(c.With(opts)) }
 
 func (c config) Snapshot(opts cloud.Options) (cloud.Snapshot, error) { return c.snapshot(opts) }
 
@@ -143,7 +133,7 @@ func (c config) snapshot(opts cloud.Options) (snapshot, error) {
 	if strings.HasPrefix(opts.Tunnel.Bastion, "ssm://") {
 		return snapshot{}, token.ErrConfig.Errorf("an ssm:// bastion is only for EKS").WithRemedy("name an SSH server, as [USER@]HOST[:PORT]")
 	}
-	src, err := creds.New(c.with(opts))
+	src, err := creds.New(c.With(opts))
 	if err != nil {
 		return snapshot{}, err
 	}

@@ -36,7 +36,7 @@ func bindFinder(fs *pflag.FlagSet) cloud.Finder {
 	fs.BoolVar(&f.internalIP, "internal-ip", false, "use the cluster's private endpoint")
 	fs.BoolVar(&f.dnsEndpoint, "dns-endpoint", false, "use the cluster's DNS endpoint")
 	fs.BoolVar(&f.gateway, "connect-gateway", false, "reach the cluster through the Connect Gateway of its fleet")
-	return f
+	return f.Find
 }
 
 func (f *finder) Find(ctx context.Context, q cloud.Query) (found cloud.Found, err error) {

@@ -114,7 +114,7 @@ func (q Query) find(ctx context.Context, own cloud.Invocation, host plugin.Host)
 	q.WithLogin = func(identity cloud.Config, try func() error) error {
 		return plugin.Open(cloud.Invocation{Config: identity, Common: q.Common}, host).WithLogin(ctx, try)
 	}
-	return q.Finder.Find(ctx, q.Query)
+	return q.Finder(ctx, q.Query)
 }
 
 // ownContext returns the existing context that a query by name is for, with any typed

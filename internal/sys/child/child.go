@@ -3,13 +3,13 @@
 package child
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -65,7 +65,8 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(h.Timeout, DefaultTimeout))
 	defer cancel()
 
-	stdout := &boundedBuffer{overflow: cancel}
+	var tooLong bool
+	stdout := &Buffer{Limit: MaxOutput, overflow: func() { tooLong = true; cancel() }}
 	cmd := Command(ctx, env, argv...)
 	cmd.Stdout, cmd.Stderr = stdout, h.Stderr
 	if h.Stdin != nil {
@@ -75,18 +76,18 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 	err := cmd.Run()
 	_, failed := errors.AsType[*exec.ExitError](err)
 	switch {
-	case stdout.data.Len() > MaxOutput:
+	case tooLong:
 		return nil, token.ErrConfig.Errorf("%s printed more than the limit of %s", name, safefile.FormatSize(MaxOutput)).
 			WithRemedy("check that it is the right command, and that it logs to stderr")
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return stdout.data.Bytes(), nil
+		return stdout.Bytes(), nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
 	case ctx.Err() != nil:
 		return nil, token.ErrUnreachable.Errorf("%s did not finish in time, and was killed: %w", name, ctx.Err()).
 			WithRemedy("run it by hand to see what it waits for, or allow it a longer timeout")
 	case failed:
-		return stdout.data.Bytes(), token.ErrLogin.Errorf("%s failed: %w", name, err).
+		return stdout.Bytes(), token.ErrLogin.Errorf("%s failed: %w", name, err).
 			WithRemedy("run it by hand to see what it needs")
 	default:
 		return nil, token.ErrConfig.Errorf("cannot run %s: %w", name, err).
@@ -94,19 +95,31 @@ func Output(ctx context.Context, h token.Helpers, env environ.Env, argv []string
 	}
 }
 
-// A boundedBuffer takes no more once it holds more than [MaxOutput].
-type boundedBuffer struct {
-	data     bytes.Buffer
-	overflow func()
+// A Buffer keeps the last Limit bytes that are written to it. It is safe for concurrent use.
+type Buffer struct {
+	Limit    int
+	overflow func() // called when it drops any
+
+	mu   sync.Mutex
+	data []byte
 }
 
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	b.data.Write(p)
-	if b.data.Len() > MaxOutput {
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.data = append(b.data, p...)
+	if len(b.data) > b.Limit && b.overflow != nil {
 		b.overflow()
-		return 0, bytes.ErrTooLarge
 	}
+	b.data = b.data[max(0, len(b.data)-b.Limit):]
 	return len(p), nil
+}
+
+// Bytes returns what it holds.
+func (b *Buffer) Bytes() []byte {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.data
 }
 
 // LookPath is [exec.LookPath] with the PATH of env. Like it, it never finds a

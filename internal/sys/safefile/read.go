@@ -41,24 +41,19 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, token.ErrConfig.Errorf("%s is not a regular file", path).
 			WithRemedy("give the path of a file, not of a directory, pipe or device")
 	}
-	return readAll(f, path, limit, min(info.Size(), limit))
+	return ReadAll(f, path, limit)
 }
 
 // ReadAll reads r to its end, and refuses more than limit bytes. Errors call it name.
 func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
-	return readAll(r, name, limit, 0)
-}
-
-func readAll(r io.Reader, name string, limit, expected int64) ([]byte, error) {
-	buf := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	n, err := buf.ReadFrom(io.LimitReader(r, limit+1))
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err != nil {
 		return nil, unreadable(name, err)
 	}
-	if n > limit {
+	if int64(len(data)) > limit {
 		return nil, TooLarge(name, limit)
 	}
-	return buf.Bytes(), nil
+	return data, nil
 }
 
 func unreadable(name string, err error) error {

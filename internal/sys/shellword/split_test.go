@@ -6,14 +6,6 @@ import (
 	"testing"
 )
 
-func texts(words []Word) []string {
-	var out []string
-	for _, word := range words {
-		out = append(out, word.Text)
-	}
-	return out
-}
-
 func TestPosix(t *testing.T) {
 	for line, want := range map[string][]string{
 		"":                       nil,
@@ -24,13 +16,13 @@ func TestPosix(t *testing.T) {
 		`"a\"b\\c\d" 'e\'`:       {`a"b\c\d`, `e\`},
 		"$HOME ~ * | $(id) #a;b": {"$HOME", "~", "*", "|", "$(id)", "#a;b"},
 	} {
-		if got, err := SplitPOSIX(line); err != nil || !slices.Equal(texts(got), want) {
-			t.Errorf("SplitPOSIX(%q) = %q, %v; want %q", line, texts(got), err, want)
+		if got, _, err := SplitPOSIX(line); err != nil || !slices.Equal(got, want) {
+			t.Errorf("SplitPOSIX(%q) = %q, %v; want %q", line, got, err, want)
 		}
 	}
 	for _, line := range []string{`a "b`, `a 'b`, `a b\`} {
-		if got, err := SplitPOSIX(line); err == nil || !slices.Equal(texts(got), []string{"a"}) {
-			t.Errorf("SplitPOSIX(%q) = %q, %v; want the first word and an error", line, texts(got), err)
+		if got, _, err := SplitPOSIX(line); err == nil || !slices.Equal(got, []string{"a"}) {
+			t.Errorf("SplitPOSIX(%q) = %q, %v; want the first word and an error", line, got, err)
 		}
 	}
 }
@@ -41,11 +33,11 @@ func TestWindows(t *testing.T) {
 		`\\server\share\ 'a b'`:                   {`\\server\share\`, "'a", "b'"},
 		`a\"b "c\\" d\\\"e ""`:                    {`a"b`, `c\`, `d\"e`, ""},
 	} {
-		if got, err := SplitWindows(line); err != nil || !slices.Equal(texts(got), want) {
-			t.Errorf("SplitWindows(%q) = %q, %v; want %q", line, texts(got), err, want)
+		if got, _, err := SplitWindows(line); err != nil || !slices.Equal(got, want) {
+			t.Errorf("SplitWindows(%q) = %q, %v; want %q", line, got, err, want)
 		}
 	}
-	if _, err := SplitWindows(`"open`); err == nil {
+	if _, _, err := SplitWindows(`"open`); err == nil {
 		t.Error("an open quote passed")
 	}
 }
@@ -55,19 +47,19 @@ func FuzzSplit(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		for _, split := range []func(string) ([]Word, error){SplitPOSIX, SplitWindows} {
-			words, _ := split(line)
+		for _, split := range []func(string) ([]string, []int, error){SplitPOSIX, SplitWindows} {
+			_, starts, _ := split(line)
 			last := -1
-			for _, word := range words {
-				if word.Start <= last || word.Start >= len(line) {
-					t.Fatalf("a word starts at %d, after one at %d", word.Start, last)
+			for _, start := range starts {
+				if start <= last || start >= len(line) {
+					t.Fatalf("a word starts at %d, after one at %d", start, last)
 				}
-				last = word.Start
+				last = start
 			}
 		}
 		quoted := "'" + strings.ReplaceAll(line, "'", `'\''`) + "'"
-		if got, err := SplitPOSIX(quoted); err != nil || !slices.Equal(texts(got), []string{line}) {
-			t.Fatalf("SplitPOSIX(%q) = %q, %v", quoted, texts(got), err)
+		if got, _, err := SplitPOSIX(quoted); err != nil || !slices.Equal(got, []string{line}) {
+			t.Fatalf("SplitPOSIX(%q) = %q, %v", quoted, got, err)
 		}
 	})
 }

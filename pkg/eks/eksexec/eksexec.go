@@ -10,7 +10,9 @@ package eksexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ekscmd"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/eks"
 )
 
@@ -26,6 +28,6 @@ import (
 // one with a bastion, or one with a flag that cannot be honoured. Leave such an
 // entry to client-go.
 func Config(exec *clientcmdapi.ExecConfig) (eks.Config, error) {
-	cfg, err := ekscmd.ReadExec(exec)
+	cfg, err := cloud.ReadExec[awsconfig.Config](ekscmd.Cloud, exec)
 	return eks.Config(cfg), err
 }

@@ -10,6 +10,8 @@ package gkeexec
 import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gcpconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/google/gkecmd"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/gke"
 )
@@ -26,6 +28,6 @@ import (
 // bastion, or one with a flag that cannot be honoured. Leave such an entry to
 // client-go.
 func Config(exec *clientcmdapi.ExecConfig) (gke.Config, error) {
-	cfg, err := gkecmd.ReadExec(exec)
+	cfg, err := cloud.ReadExec[gcpconfig.Config](gkecmd.Cloud, exec)
 	return gke.Config(cfg), err
 }

@@ -168,13 +168,13 @@ func (u user) listed() string {
 	if shown.Cloud == "eks" {
 		args = append(args, "--cluster-name", clitest.Cluster)
 	}
-	words, err := shellword.SplitPOSIX(shown.Identity)
+	words, _, err := shellword.SplitPOSIX(shown.Identity)
 	check.NoError(u.T, err)
 	for _, word := range words {
-		if strings.Contains(word.Text, "=") {
-			run.Setenv(word.Text)
+		if strings.Contains(word, "=") {
+			run.Setenv(word)
 		} else {
-			args = append(args, word.Text)
+			args = append(args, word)
 		}
 	}
 	return u.owner(run.Run(args...).Stdout)

@@ -1,4 +1,4 @@
-package creds
+package ekstoken
 
 import (
 	"strings"
@@ -16,7 +16,7 @@ func FuzzParseCluster(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		accessKeyIDOf(text)
+		AccessKeyID(text)
 		ref, err := awsconfig.ParseCluster(text)
 		if err != nil {
 			return
@@ -25,9 +25,9 @@ func FuzzParseCluster(f *testing.F) {
 			t.Fatalf("got %+v", ref)
 		}
 		keys := aws.Credentials{AccessKeyID: "AKIDEXAMPLE", SecretAccessKey: "example"}
-		value, err := presign(t.Context(), keys, ref.Name, awsconfig.Network{Region: "eu-west-1"}, time.Now())
-		if err != nil || accessKeyIDOf(value) != keys.AccessKeyID {
-			t.Fatalf("signer %q, %v", accessKeyIDOf(value), err)
+		value, err := Sign(t.Context(), keys, ref.Name, awsconfig.Network{Region: "eu-west-1"}, time.Now())
+		if err != nil || AccessKeyID(value) != keys.AccessKeyID {
+			t.Fatalf("signer %q, %v", AccessKeyID(value), err)
 		}
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
@@ -272,3 +273,41 @@ func isRoleARN(text string) bool {
 	name, isRole := strings.CutPrefix(parsed.Resource, "role/")
 	return err == nil && parsed.Service == "iam" && isRole && name != "" && needsNoQuoting(text)
 }
+
+// An Identity is eks.Identity, which documents it. The zero Identity is empty, and
+// so an error.
+type Identity struct {
+	given    Given
+	cacheKey string
+}
+
+// Given is what an [Identity] is made from. Package eks sets one field, or the first two.
+type Given struct {
+	Provider    aws.CredentialsProvider
+	SDK         *aws.Config
+	WebToken    func(context.Context) (string, error)
+	Environment bool
+}
+
+// Identity hides g from package eks's callers.
+func (g Given) Identity() *Identity { return &Identity{given: g} }
+
+func (g Given) isEmpty() bool { return source.IsNil(g.Provider) && g.WebToken == nil }
+
+// WithCacheKey returns a copy of id whose tokens caches may share under key.
+func (id *Identity) WithCacheKey(key string) *Identity {
+	named := *cmp.Or(id, &Identity{})
+	named.cacheKey = key
+	return &named
+}
+
+// Format prints no secret, whatever the verb.
+func (Identity) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "eks.Identity") }
+
+func (c *Config) given() Given { return cmp.Or(c.Identity, &Identity{}).given }
+
+// SDKConfig returns the configuration that eks.FromAWSConfig was given, or nil.
+func (c *Config) SDKConfig() *aws.Config { return c.given().SDK }
+
+// Injected reports whether the caller supplies the identity.
+func (c *Config) Injected() bool { return c.Identity != nil && !c.given().Environment }

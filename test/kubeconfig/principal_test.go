@@ -79,6 +79,23 @@ func TestAMachinesRoleMustBeTheOneThatAContextWasAddedWith(t *testing.T) {
 	u.WantFailure(runEntry(u), 3, "added as node@", "admin@")
 }
 
+func TestAProfileWithNoCredentialsKeepsTheMachinesRoleThatItLedTo(t *testing.T) {
+	t.Parallel()
+	u := clitest.New(t)
+	u.Cloud.AddEKSCluster(fakecloud.EKSCluster{ARN: prodARN})
+	u.Write(".aws/config", "[profile bare]\nregion = eu-west-1\n[profile other]\nregion = eu-west-1\n")
+	task := u.With(u.Cloud.AddContainer("arn:aws:iam::111122223333:role/ro").Env()...)
+	admin := u.With(u.Cloud.AddContainer("arn:aws:iam::111122223333:role/admin").Env()...)
+	for _, profile := range []string{"bare", "bare", "other"} { // a new context, and then one that exists
+		kubeconfig(task, "add eks --profile "+profile, prodARN)
+		u.WantCredential(runEntry(task))
+		u.WantFailure(runEntry(admin), 3, "assumed-role/ro")
+	}
+
+	u.WantFailure(admin.Run("kubeconfig", "set", prodARN, "--profile", "bare"), 2, `the profile "bare" has none`)
+	u.WantFailure(runEntry(admin), 3, "assumed-role/ro")
+}
+
 func TestAGoogleSecretMustBeOfTheAccountThatAContextWasAddedWith(t *testing.T) {
 	u := googleUser(t)
 	const reader, admin = readerRobot, "admin@acme.iam.gserviceaccount.com"

@@ -160,11 +160,12 @@ func (r *resolver) identity(p profile, named ini.Setting) Root {
 }
 
 // checkOrigin refuses other credentials than those that a context was added with.
-// A flag that names credentials overrides that.
+// An explicit profile overrides that, unless it has none of its own.
 func (r *resolver) checkOrigin() {
 	want := r.Env.Get(environ.Require)
-	differs := r.err == nil && r.Origin() != want
-	if want != "" && r.Config.Profile == "" && (differs || errors.Is(r.err, token.ErrLogin)) {
+	refused := r.err == nil && r.Origin() != want || errors.Is(r.err, token.ErrLogin)
+	overridden := r.Config.Profile != "" && (r.err != nil || r.Origin() == "")
+	if want != "" && refused && !overridden {
 		r.err = token.ErrLogin.Errorf("the context needs the AWS credentials that it was added with (%s), and they are not in use here", want).
 			WithRemedy("provide them, or give it others with: kube-cloud-auth kubeconfig set CONTEXT --profile NAME")
 	}

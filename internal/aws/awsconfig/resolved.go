@@ -205,7 +205,7 @@ func (r Resolved) CouldBeAnyone() bool {
 // After a role it makes no difference whose they were.
 func (r Resolved) RequiredPrincipal() string {
 	want := r.Env.Get(environ.Principal)
-	if want == environ.AnyPrincipal || len(r.Roles) > 0 || r.Config.Profile != "" || !r.CouldBeAnyone() {
+	if want == environ.AnyPrincipal || len(r.Roles) > 0 || !r.CouldBeAnyone() {
 		return ""
 	}
 	return want

@@ -17,6 +17,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/creds"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/source"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
@@ -162,7 +163,7 @@ func (id *identity) pin(ctx context.Context, q cloud.Query) error {
 	if !now.RegionGuessed {
 		id.entry.Region = now.Network.Region
 	}
-	if id.env.Get(environ.Require) == "" || !now.CouldBeAnyone() {
+	if !now.CouldBeAnyone() {
 		return nil
 	}
 	// The principal is the one before any role, which may be unset later.
@@ -185,19 +186,27 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 		return nil, nil, err
 	}
 	c, env := now.pin()
-	return c, env, nil
+	if !now.CouldBeAnyone() {
+		return c, env, nil
+	}
+	principal := opts.Env.Get(environ.Principal)
+	if principal == "" {
+		return nil, nil, source.UnknownPrincipal(token.ErrConfig.Errorf("the profile %q has none, which leaves %s", c.Profile, now.Root).
+			WithRemedy("give the profile credentials first, or give the same flags to kubeconfig add"))
+	}
+	return c, append(env, environ.Principal+"="+principal), nil
 }
 
-func (s *snapshot) pin() (config, environ.Env) {
-	c := s.flags
-	switch origin := s.Origin(); {
-	case c.OIDC != "":
-		return c, nil // the flags say it all
-	case origin != "" && c.Profile == "":
-		return c, environ.Env{environ.Require + "=" + origin}
+// pin requires the credentials that no flag can select, even behind a profile that has none.
+func (s *snapshot) pin() (c config, env environ.Env) {
+	c, origin := s.flags, s.Origin()
+	if c.OIDC == "" && (origin == "" || c.Profile != "") {
+		c.Profile, env = s.Profile, variables.Pin(s.opts.Env)
 	}
-	c.Profile = s.Profile
-	return c, variables.Pin(s.opts.Env)
+	if origin != "" {
+		env = append(env, environ.Require+"="+origin)
+	}
+	return c, env
 }
 
 func openPortal(ctx context.Context, session string, opts cloud.Options) (awsapi.Portal, error) {

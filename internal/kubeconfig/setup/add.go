@@ -97,6 +97,7 @@ func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addi
 		return report, err
 	}
 	p, err := report.edit(ctx, w.Editor, func(p *plan) (err error) {
+		p.opts.Files = cmp.Or(found.files, p.opts.Files)
 		report = Addition{Contexts: []Entry{}, Gone: []string{}, Skipped: []SkippedPlace{}}
 		for _, s := range found.Skipped {
 			report.Skipped = append(report.Skipped, SkippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})

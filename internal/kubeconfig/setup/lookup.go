@@ -56,7 +56,8 @@ type Found struct {
 	Entries []Entry
 
 	before map[string]*clientcmdapi.Context
-	scopes []scope // of a team file's searches
+	files  *safefile.Memo // as the look-up read them
+	scopes []scope        // of a team file's searches
 }
 
 // Err returns the first failure among what was skipped.
@@ -95,7 +96,7 @@ func (q Query) LookUp(ctx context.Context, host plugin.Host) (Found, error) {
 		host.Logger.WarnContext(ctx, "the file in --ssh-key does not exist")
 	}
 
-	found := Found{Found: result, before: orZero(q.Before).Contexts}
+	found := Found{Found: result, files: host.Files, before: orZero(q.Before).Contexts}
 	for _, cluster := range result.Clusters {
 		e, err := q.entry(cluster, ca, host.Env)
 		if err != nil {
@@ -124,6 +125,7 @@ func (q Query) ownContext(ctx context.Context, host plugin.Host) Entry {
 		return Entry{}
 	}
 	p := newPlan(q.Before, nil, host.Env)
+	p.opts.Files = host.Files
 	identity := q.Typed.only(q.Cloud.Rules.Identity()...)
 	name := q.Alias
 	if name == "" {

@@ -30,7 +30,7 @@ import (
 func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Found, error) {
 	base.Run, base.ForTeam = new(cloud.Run), true
 	r := teamRun{base: base, host: host, session: plugin.Open(cloud.Invocation{Common: base.Common}, host), loginErrs: map[string]error{}}
-	r.before = orZero(base.Before).Contexts
+	r.before, r.files = orZero(base.Before).Contexts, host.Files
 	for _, search := range t.searches {
 		r.addSession(ctx, search)
 	}

@@ -89,7 +89,7 @@ func (c Callback) Token(ctx context.Context, f func(context.Context) (string, er
 	err := c.Call(ctx, func(ctx context.Context) (err error) {
 		bearer, err = f(ctx)
 		if bearer = strings.TrimSpace(bearer); err == nil && bearer == "" {
-			return errors.New("it returned no token")
+			return errors.New("it returned an empty token")
 		}
 		return err
 	})
@@ -104,15 +104,11 @@ func CallbackError(ctx context.Context, name string, err error) error {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
 	}
-	// Google's libraries end their errors with the response body.
-	text := err.Error()
-	if body := strings.IndexAny(text, "{<\n"); body >= 0 {
-		text = strings.TrimRight(text[:body], ": ")
-	}
+	err = remedy.WithText(err, err.Error())
 	if _, isNetwork := errors.AsType[net.Error](err); isNetwork {
-		return token.ErrUnreachable.Errorf("%s gave no answer: %w", name, remedy.WithText(err, text)).WithRemedy("try again, or allow a longer timeout")
+		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, err).WithRemedy("try again, or allow a longer timeout")
 	}
-	return token.ErrLogin.Errorf("%s failed: %w", name, remedy.WithText(err, text)).WithRemedy("correct that, and try again")
+	return token.ErrLogin.Errorf("%s failed: %w", name, err).WithRemedy("correct that, and try again")
 }
 
 // OtherPrincipal is the error for credentials that are not those of [environ.Principal].

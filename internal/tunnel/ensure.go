@@ -25,7 +25,6 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/awsapi"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
@@ -121,7 +120,7 @@ func (c *client) ensureOnce(ctx context.Context) error {
 	case status.Closing:
 		return errNoTunnel
 	case status.Protocol != protocol:
-		return c.replace(ctx, status, "from another version of "+string(execentry.Self))
+		return c.replace(ctx, status, "from another version of "+program)
 	case status.Settings != c.digest:
 		return c.shareOrReplace(ctx, status)
 	case !status.Ready:
@@ -190,7 +189,7 @@ func (c *client) explain(err error) error {
 		return token.ErrTunnel.Errorf("the tunnel on %s keeps exiting", c.addr).
 			WithRemedy("check that nothing on this machine stops background processes")
 	case errors.Is(err, errOtherUser):
-		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", execentry.Self)
+		return held.WithRemedy("give all clients the same --cache-dir, or choose another port for the proxy URL; in CI, end each job with: %s tunnel stop --all", program)
 	default:
 		return held.WithRemedy("end that program, or choose another port for the proxy URL")
 	}
@@ -223,7 +222,7 @@ func (c *client) replace(ctx context.Context, status reply, which string) error 
 	}
 	_, port, _ := net.SplitHostPort(c.addr)
 	return token.ErrTunnel.Errorf("%s is held by a tunnel %s, which is in use", c.addr, which).
-		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", execentry.Self, port)
+		WithRemedy("give each cluster its own port and each client the same settings; or let its clients finish, or run: %s tunnel stop %s", program, port)
 }
 
 // A spec is what the plugin sends to a new tunnel process, on its standard input,

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -63,7 +62,7 @@ func Stop(ctx context.Context, cacheDir string, env environ.Env, port uint16) (s
 	}
 	if err == nil && port != 0 && len(stopped) == 0 {
 		err = token.ErrTunnel.Errorf("no tunnel of yours is on port %d", port).
-			WithRemedy("run: %s tunnel list, with the --cache-dir of its clients if they have one", execentry.Self)
+			WithRemedy("run: %s tunnel list, with the --cache-dir of its clients if they have one", program)
 	}
 	return stopped, err
 }

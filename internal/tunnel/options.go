@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/oneline"
@@ -18,10 +17,18 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
-// Options say how to reach a cluster through a bastion.
-type Options = execentry.Tunnel
+// Options say how to reach a cluster through a bastion. Each field is the command-line
+// flag of that name. The struct is unnamed so that the parsed flags can be assigned to it.
+type Options = struct {
+	Bastion, Server, ProxyURL                    string
+	SSHKey, SSHKnownHosts, SSHHostKey, SSHConfig string
+	SSHAcceptNew                                 bool
+	SSMDocument                                  string
+	IdleTimeout                                  time.Duration // zero means 15 minutes
+}
 
 const (
+	program   = "kube-cloud-auth"
 	ssmScheme = "ssm://"
 
 	// noSSHConfig is the value of --ssh-config that, as for ssh -F, reads no file.

@@ -135,7 +135,7 @@ func TestASearchFailsIfNothingAnswers(t *testing.T) {
 
 func TestOneBadReplyDoesNotGiveUpAService(t *testing.T) {
 	u := projectsUser(t, 5)
-	u.Break(fakecloud.GKEListClusters, jsonReply("null").Times(1))
+	u.Break(fakecloud.GKEListClusters, jsonReply("null").In("team0"))
 	if r := u.Run(searchCommand(searchProjects)...); r.Code != plugin.ExitUnreachable {
 		t.Errorf("got %+v", r)
 	}

@@ -119,9 +119,28 @@ func needsShell(command string) bool {
 	if runtime.GOOS == "windows" || strings.Contains(command, "\n") {
 		return strings.ContainsAny(command, "%^|&<>()\n")
 	}
+	var quote rune
+	var escaped bool
+	for _, c := range strings.TrimPrefix(command, "~/") {
+		switch {
+		case escaped:
+			escaped = false
+		case c == quote:
+			quote = 0
+		case quote == '\'':
+		case c == '$' || c == '`':
+			return true
+		case c == '\\':
+			escaped = true
+		case quote != 0:
+		case c == '"' || c == '\'':
+			quote = c
+		case strings.ContainsRune("|&;<>()*?[{~", c):
+			return true
+		}
+	}
 	program, _, _ := strings.Cut(command, " ")
-	isBuiltIn := strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
-	return isBuiltIn || strings.ContainsAny(strings.TrimPrefix(command, "~/"), "$`|&;<>()*?[{~")
+	return strings.Contains(program, "=") || program == "exec" || program == "." || program == "command"
 }
 
 // helperArgv splits as the AWS CLI does, but drops a trailing comment, which

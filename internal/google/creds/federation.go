@@ -20,6 +20,7 @@ import (
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/child"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/remedy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
@@ -108,17 +109,27 @@ func (c *chain) fromTokenSource(ctx context.Context, src oauth2.TokenSource) (t 
 		if err == nil && (t == nil || !gcpapi.IsWord(t.AccessToken)) {
 			return errors.New("it returned no token")
 		}
-		failure, ok := errors.AsType[*oauth2.RetrieveError](err)
-		if !ok || failure.Response == nil {
-			return err
-		}
-		err = gcpapi.ParseAPIError("the server behind "+c.Description, failure.Response.StatusCode, failure.Body).Classify()
-		if denial := gcpapi.AsDenied(err); denial != nil {
-			return token.ErrLogin.Errorf("%w", denial).WithRemedy("supply new credentials")
-		}
-		return err
+		return withoutReply(c.Description, err)
 	})
 	return t, err
+}
+
+// withoutReply drops the response body with which Google's libraries end their errors.
+func withoutReply(name string, err error) error {
+	if _, hasKind := errors.AsType[*token.Error](err); err == nil || hasKind {
+		return err
+	}
+	if failure, ok := errors.AsType[*oauth2.RetrieveError](err); ok && failure.Response != nil {
+		denial := gcpapi.ParseAPIError("the server behind "+name, failure.Response.StatusCode, failure.Body)
+		if err = denial.Classify(); gcpapi.AsDenied(err) == nil {
+			return err
+		}
+		return token.ErrLogin.Errorf("%w", denial).WithRemedy("supply new credentials")
+	}
+	if body := strings.IndexAny(err.Error(), "{<\n"); body >= 0 {
+		return remedy.WithText(err, strings.TrimRight(err.Error()[:body], ": "))
+	}
+	return err
 }
 
 func (c *chain) callback(name string) source.Callback {
@@ -126,10 +137,14 @@ func (c *chain) callback(name string) source.Callback {
 }
 
 func (c *chain) fromFederation(ctx context.Context, f gcpconfig.Exchange) (*oauth2.Token, error) {
-	if f.Job != nil {
-		f.Token = func(ctx context.Context) (string, error) { return f.Job.Token(ctx, c.API.HTTP) }
-	}
-	subjectToken, err := c.callback("the source of the OIDC token").Token(ctx, f.Token)
+	const name = "the source of the OIDC token"
+	subjectToken, err := c.callback(name).Token(ctx, func(ctx context.Context) (string, error) {
+		if f.Job != nil {
+			return f.Job.Token(ctx, c.API.HTTP)
+		}
+		subjectToken, err := f.Token(ctx)
+		return subjectToken, withoutReply(name, err)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -134,7 +134,8 @@ func CheckProxyURL(text string) error {
 	if text == "" || HasScheme(text, "http", "https", "socks5") {
 		return nil
 	}
-	return token.ErrConfig.Errorf("the proxy-url is not an http, https or socks5 URL").WithRemedy("write it as http://HOST:PORT")
+	return token.ErrConfig.Errorf("the proxy URL is not valid").
+		WithRemedy("write --proxy-url, or the cluster's proxy-url, as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT")
 }
 
 // Host returns the part of a URL that is safe to show.

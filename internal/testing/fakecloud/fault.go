@@ -32,12 +32,13 @@ func (f Fault) Times(n int) Fault {
 	return f
 }
 
-// In limits the fault to the requests that are signed for one of the AWS regions.
-func (f Fault) In(regions ...string) Fault {
+// In limits the fault to the requests that are signed for one of the AWS regions,
+// or that are about one of the Google projects.
+func (f Fault) In(places ...string) Fault {
 	inject := f.inject
 	f.inject = func(c *Cloud, w http.ResponseWriter, r *request, restored <-chan struct{}) bool {
 		sig, _ := parseSignature(r)
-		return slices.Contains(regions, sig.region) && inject(c, w, r, restored)
+		return slices.Contains(places, cmp.Or(r.PathValue("project"), sig.region)) && inject(c, w, r, restored)
 	}
 	return f
 }

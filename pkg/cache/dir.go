@@ -54,9 +54,9 @@ func (d *Dir) Load(_ context.Context, key token.Key) (Entry, bool, error) {
 	if exists, err := d.check(); !exists {
 		return Entry{}, false, err
 	}
-	e, found := d.read(d.file(fileID(key), d.suffix), format2)
+	e, found := read(d.file(fileID(key), d.suffix), d.suffix, format2)
 	if !found {
-		e, found = d.read(d.file(key, d.suffix), format1)
+		e, found = read(d.file(key, d.suffix), d.suffix, format1)
 		return e, found, nil
 	}
 	value, err := cipherFor(key).Open(nil, nil, []byte(e.Token.Value), nil)
@@ -117,9 +117,9 @@ func (d *Dir) check() (exists bool, err error) {
 }
 
 // read returns an entry as it is stored. It treats a file that it cannot read as
-// absent, so that Save repairs it.
-func (d *Dir) read(path string, formats ...string) (e Entry, found bool) {
-	id, isEntry := strings.CutSuffix(filepath.Base(path), d.suffix)
+// absent, so that Save repairs it, and so too one whose name lacks the suffix.
+func read(path, suffix string, formats ...string) (e Entry, found bool) {
+	id, isEntry := strings.CutSuffix(filepath.Base(path), suffix)
 	if !isEntry {
 		return Entry{}, false
 	}
@@ -229,7 +229,7 @@ func (d *Dir) List(ctx context.Context) ([]Entry, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if e, ok := d.read(file, format1, format2); ok {
+		if e, ok := read(file, entrySuffix, format1, format2); ok {
 			e.Token.Key, e.Token.Value = token.Key{}, ""
 			entries = append(entries, e)
 		}
@@ -268,14 +268,14 @@ func (d *Dir) gc() {
 	files, _ := d.ownFiles()
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, file := range files[:min(len(files), gcSample)] {
-		if d.isExpired(file) {
+		if isExpired(file) {
 			_ = os.Remove(file)
 		}
 	}
 }
 
-func (d *Dir) isExpired(file string) bool {
-	if e, ok := d.read(file, format1, format2); ok {
+func isExpired(file string) bool {
+	if e, ok := read(file, entrySuffix, format1, format2); ok {
 		return e.Token.Expiry.Before(time.Now())
 	}
 	info, err := os.Lstat(file)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
@@ -109,6 +110,24 @@ func TestSaveRemovesOnlyExpiredAndStaleFiles(t *testing.T) {
 	slices.Sort(want)
 	if got := names(t, directory); !slices.Equal(got, want) {
 		t.Errorf("left %v, want %v", got, want)
+	}
+}
+
+func TestANoteRemovesNoLiveEntryOrOtherNote(t *testing.T) {
+	directory := newDirectory(t)
+	dir := cache.NewDir(directory)
+	check.NoError(t, dir.Save(t.Context(), cache.Entry{Token: token.Token{Value: "v", Key: keyOf("live"), Expiry: time.Now().Add(time.Hour)}}))
+	check.NoError(t, os.Chtimes(entryFile(directory, "live"), time.Time{}, time.Now().Add(-2*time.Hour)))
+
+	notes := wait.NotesOf[cache.Store](dir)
+	for _, who := range []string{"first", "second"} {
+		check.NoError(t, notes.Save(t.Context(), cache.Entry{Token: token.Token{Key: keyOf(who)}, Minted: time.Now()}))
+	}
+	if _, found, _ := dir.Load(t.Context(), keyOf("live")); !found {
+		t.Error("the entry is gone")
+	}
+	if _, found, _ := notes.Load(t.Context(), keyOf("first")); !found {
+		t.Error("the first note is gone")
 	}
 }
 

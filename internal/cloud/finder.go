@@ -46,11 +46,8 @@ type Query struct {
 }
 
 // Principal returns whose credentials a new entry demands, where they could be anyone's.
-// Unless the user has said, ask finds that out from the cloud.
+// It is for when the user has not said, so ask finds that out from the cloud.
 func (q Query) Principal(ctx context.Context, isMachine bool, ask func(context.Context) (string, error)) (string, error) {
-	if given := q.Env.Get(environ.Principal); given != "" {
-		return given, nil
-	}
 	if isMachine && q.Offline { // the entry may be for another machine
 		return environ.AnyPrincipal, nil
 	}

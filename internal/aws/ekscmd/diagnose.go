@@ -25,14 +25,6 @@ func (s *snapshot) Describe() cloud.Description {
 	}
 }
 
-// flagNames returns the flags as the entry's form spells them.
-func (s *snapshot) flagNames() (cluster, role string) {
-	if s.flags.authenticatorForm {
-		return "-i", "-r"
-	}
-	return "--cluster-name", "--role-arn"
-}
-
 // Principal blames a refusal on the keys' recorded expiry, if that has passed.
 func (s *snapshot) Principal(ctx context.Context) (httpx.Principal, error) {
 	principal, err := s.Snapshot.Principal(ctx)
@@ -75,7 +67,10 @@ func (s *snapshot) OtherEndpoint(context.Context, token.Cluster) string { return
 // ExplainUnauthorized has two causes to tell apart. A token that is signed for
 // another cluster's name and a principal with no access entry get the same 401.
 func (s *snapshot) ExplainUnauthorized(ctx context.Context, principal string, at token.Cluster) cloud.Finding {
-	clusterFlag, roleFlag := s.flagNames()
+	clusterFlag, roleFlag := "--cluster-name", "--role-arn"
+	if s.flags.authenticatorForm {
+		clusterFlag, roleFlag = "-i", "-r"
+	}
 	signedFor, _ := parseClusterName(s.flags.Cluster)
 	entryName, entryRegion := parseClusterName(at.Name)
 	addEntry := "have an administrator add an access entry for " + s.iamARN(principal) + ", or use another profile or " + roleFlag

@@ -159,21 +159,18 @@ func (id *identity) pin(ctx context.Context, q cloud.Query) error {
 		return err
 	}
 	id.source = now.String()
-	id.entry, id.env = now.pin()
+	id.entry, id.env, err = now.pin(func() (string, error) {
+		// The principal is the one before any role, which may be unset later.
+		root, err := now.flags.withoutRoles().snapshot(q.Options)
+		if err != nil {
+			return "", err
+		}
+		_, isInstance := root.Root.(awsconfig.Instance)
+		return q.Principal(ctx, isInstance, root.Owner)
+	})
 	if !now.RegionGuessed {
 		id.entry.Region = now.Network.Region
 	}
-	if !now.CouldBeAnyone() {
-		return nil
-	}
-	// The principal is the one before any role, which may be unset later.
-	root, err := id.entry.withoutRoles().snapshot(q.Options)
-	if err != nil {
-		return err
-	}
-	_, isInstance := root.Root.(awsconfig.Instance)
-	principal, err := q.Principal(ctx, isInstance, root.Owner)
-	id.env = append(id.env, environ.Principal+"="+principal)
 	return err
 }
 
@@ -185,20 +182,15 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	c, env := now.pin()
-	if !now.CouldBeAnyone() {
-		return c, env, nil
-	}
-	principal := opts.Env.Get(environ.Principal)
-	if principal == "" {
-		return nil, nil, source.UnknownPrincipal(token.ErrConfig.Errorf("the profile %q has none, which leaves %s", c.Profile, now.Root).
+	return now.pin(func() (string, error) {
+		return "", source.UnknownPrincipal(token.ErrConfig.Errorf("the profile %q has none, which leaves %s", c.Profile, now.Root).
 			WithRemedy("give the profile credentials first, or give the same flags to kubeconfig add"))
-	}
-	return c, append(env, environ.Principal+"="+principal), nil
+	})
 }
 
 // pin requires the credentials that no flag can select, even behind a profile that has none.
-func (s *snapshot) pin() (c config, env environ.Env) {
+// It calls ask for their principal, if they could be anyone's and the user has not said.
+func (s *snapshot) pin(ask func() (string, error)) (c config, env environ.Env, err error) {
 	c, origin := s.flags, s.Origin()
 	if c.OIDC == "" && (origin == "" || c.Profile != "") {
 		c.Profile, env = s.Profile, variables.Pin(s.opts.Env)
@@ -206,7 +198,14 @@ func (s *snapshot) pin() (c config, env environ.Env) {
 	if origin != "" {
 		env = append(env, environ.Require+"="+origin)
 	}
-	return c, env
+	if !s.CouldBeAnyone() {
+		return c, env, nil
+	}
+	principal := s.opts.Env.Get(environ.Principal)
+	if principal == "" {
+		principal, err = ask()
+	}
+	return c, append(env, environ.Principal+"="+principal), err
 }
 
 func openPortal(ctx context.Context, session string, opts cloud.Options) (awsapi.Portal, error) {

@@ -52,10 +52,6 @@ type Cloud struct {
 	// then holds what is known.
 	Parse func(program execentry.Program, args []string, env environ.Env) (Invocation, error)
 
-	// ParseAuthProvider reads one of the auth-providers that client-go has dropped, and
-	// is nil if the cloud had none. It returns a nil Config for one that is not this cloud's.
-	ParseAuthProvider func(*clientcmdapi.AuthProviderConfig) (_ Config, command string, _ error)
-
 	// Emulate answers a command line that asks for no token, such as for the version,
 	// when the binary has the name of a program that it replaces. It is nil if Parse leaves none.
 	Emulate func(args []string, version string, stdout io.Writer) error

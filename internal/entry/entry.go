@@ -155,15 +155,7 @@ func OwnCredentials(user *clientcmdapi.AuthInfo) string {
 // ReadAuthProvider returns our configuration for the identity that an auth-provider
 // gives, and the command that it ran, if any. The Config is nil if it is no cloud's.
 func ReadAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
-	for _, c := range Clouds() {
-		if c.ParseAuthProvider == nil {
-			continue
-		}
-		if config, command, err := c.ParseAuthProvider(provider); config != nil {
-			return config, command, err
-		}
-	}
-	return nil, "", fmt.Errorf("the auth-provider %q is not one that %s replaces", provider.Name, execentry.Self)
+	return gkecmd.ParseAuthProvider(provider) // no other cloud had one
 }
 
 // Translate returns our own request for the identity that another plugin's entry, or

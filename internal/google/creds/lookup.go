@@ -28,12 +28,16 @@ type Lookup struct {
 }
 
 // DefaultProject returns the project of the options, the settings or the
-// credentials; or else, as in gcloud, that of the machine; or else "".
+// credentials; or else, as in gcloud, that of the machine.
 func (c *Lookup) DefaultProject(ctx context.Context) (string, error) {
 	if project, _ := c.Identity.Defaults(); project != "" {
 		return project, nil
 	}
-	return c.Identity.Metadata().Project(ctx, c.API.Local())
+	project, err := c.Identity.Metadata().Project(ctx, c.API.Local())
+	if err == nil && project == "" {
+		return "", token.ErrConfig.Errorf("no Google Cloud project is set").WithRemedy("add Config.Project=PROJECT")
+	}
+	return project, err
 }
 
 // Projects returns the sorted IDs of the active projects that the identity can see.
@@ -155,11 +159,12 @@ func clustersPath(project, location string) string {
 // command. A project's may be domain-scoped, as in example.com:shop.
 func isSegment(text string) bool { return shellword.IsPlain(text, "-_.:") && text[0] != '.' }
 
-// Cluster looks up one cluster.
-func (c *Lookup) Cluster(ctx context.Context, name ClusterName) (*Cluster, error) {
-	if !name.isValid() {
-		return nil, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
-			WithRemedy("check the project, the location and the name")
+// Cluster looks up the cluster with this full name.
+func (c *Lookup) Cluster(ctx context.Context, fullName string) (*Cluster, error) {
+	name, ok := ParseClusterName(fullName)
+	if !ok {
+		return nil, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", fullName).
+			WithRemedy("check each part of projects/PROJECT/locations/LOCATION/clusters/NAME")
 	}
 	found, err := get(ctx, c, gcpapi.JSON[Cluster](nil), c.gkeCall(name.Project, name.String()))
 	if err != nil {
@@ -271,11 +276,10 @@ func (c *Cluster) Endpoint(endpoint Endpoint) (token.Cluster, error) {
 	return found, nil
 }
 
-// Endpoints returns every address that the cluster has, each with its CA.
+// Endpoints returns every address that the cluster has, each with its CA, perhaps with repeats.
 func (c *Cluster) Endpoints() (all []token.Cluster) {
 	for _, endpoint := range []Endpoint{EndpointAuto, EndpointPrivate, EndpointDNS} {
-		found, err := c.Endpoint(endpoint)
-		if err == nil && !slices.ContainsFunc(all, func(other token.Cluster) bool { return other.Server == found.Server }) {
+		if found, err := c.Endpoint(endpoint); err == nil {
 			all = append(all, found)
 		}
 	}

@@ -61,16 +61,11 @@ func (s *Source) Lookup(ctx context.Context, endpoint Endpoint, tokens *cache.So
 
 // Cluster finds one endpoint of the cluster with this full name.
 func (s *Source) Cluster(ctx context.Context, name string, endpoint Endpoint, tokens *cache.Source) (token.Cluster, error) {
-	parsed, ok := ParseClusterName(name)
-	if !ok {
-		return token.Cluster{}, token.ErrConfig.Errorf("%q is not the full name of a GKE cluster", name).
-			WithRemedy("write it as projects/PROJECT/locations/LOCATION/clusters/NAME")
-	}
 	client, err := s.Lookup(ctx, endpoint, tokens)
 	if err != nil {
 		return token.Cluster{}, err
 	}
-	found, err := client.Cluster(ctx, parsed)
+	found, err := client.Cluster(ctx, name)
 	if err != nil {
 		return token.Cluster{}, err
 	}

@@ -155,7 +155,7 @@ var ErrNotSent = errors.New("the credentials are not usable")
 // the context. So this client sends their requests, and reports its own errors.
 func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, error) {
 	return retry(ctx, c, tokenURL, func(ctx context.Context) (*oauth2.Token, error) {
-		sent, transport := httpx.BeforeSending(), &recordingTransport{ctx: ctx, client: c, extra: extra}
+		sent, transport := httpx.BeforeSending(), &recordingTransport{ctx: ctx, client: c, extra: extra, err: ErrNotSent}
 		source, err := newSource(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}))
 		if err != nil {
 			return nil, ErrNotSent
@@ -164,8 +164,6 @@ func (c *Client) OAuth(ctx context.Context, tokenURL string, extra url.Values, n
 		switch {
 		case transport.err != nil:
 			return nil, transport.err
-		case !transport.used:
-			return nil, ErrNotSent
 		case err != nil || !IsValidToken(t) || lifetime(t) == 0:
 			return nil, badResponse(tokenURL)
 		}
@@ -199,8 +197,7 @@ type recordingTransport struct {
 	client *Client
 	extra  url.Values
 
-	used bool
-	err  error
+	err error // ErrNotSent until there is a request
 }
 
 func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -209,7 +206,7 @@ func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error
 		form = append(form, "&"+t.extra.Encode()...)
 	}
 	resp, body, err := t.client.send(t.ctx, httpx.Request{Method: req.Method, URL: req.URL.String(), Header: req.Header, Body: string(form)})
-	t.used, t.err = true, err
+	t.err = err
 	if err == nil {
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 	}

@@ -68,7 +68,7 @@ func (c Config) Checked() (Config, error) {
 }
 
 func (c *Config) validate() error {
-	switch {
+	switch given := c.given(); {
 	case c.Login != LoginAuto && c.Login != LoginGcloud && !c.Login.isForApplications():
 		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
 			WithRemedy("use auto, gcloud, adc or terraform")
@@ -80,18 +80,6 @@ func (c *Config) validate() error {
 			WithRemedy("use a name from: gcloud auth list")
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
-	}
-	for _, name := range c.Impersonate {
-		if !isServiceAccount(name) {
-			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
-				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
-		}
-	}
-	return cmp.Or(c.validateIdentity(), c.validateOIDC())
-}
-
-func (c *Config) validateIdentity() error {
-	switch given := c.given(); {
 	case c.Injected() && (c.Login != LoginAuto || c.Account != ""):
 		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").WithRemedy("leave Login and Account empty")
 	case c.Injected() && given.isEmpty():
@@ -99,7 +87,13 @@ func (c *Config) validateIdentity() error {
 	case len(given.JSON) > MaxCredentials:
 		return safefile.TooLarge("the injected JSON", MaxCredentials)
 	}
-	return nil
+	for _, name := range c.Impersonate {
+		if !isServiceAccount(name) {
+			return token.ErrConfig.Errorf("cannot impersonate %q, which is not the name of a service account", name).
+				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
+		}
+	}
+	return c.validateOIDC()
 }
 
 func (c *Config) validateOIDC() error {

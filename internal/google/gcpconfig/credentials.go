@@ -32,7 +32,6 @@ const defaultUniverse = "googleapis.com"
 // A Credentials holds the fields of every type of credentials.
 type Credentials struct {
 	Name         string `json:"-"` // the path, or where else they came from
-	Text         string `json:"-"`
 	SubjectToken string `json:"-"` // for federation from a file
 
 	Type         string `json:"type"`
@@ -127,7 +126,7 @@ const maxNesting = 4
 
 // parseCredentials reads text, and checks that it has what its type needs. Errors call it name.
 func parseCredentials(name, text string) (*Credentials, error) {
-	f := &Credentials{Name: name, Text: text}
+	f := &Credentials{Name: name}
 	err := json.Unmarshal([]byte(text), f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + strings.Count(text[:syntax.Offset], "\n")

@@ -40,8 +40,11 @@ type Gcloud struct {
 	settings ini.Settings // by section/name
 }
 
-// GcloudDir returns gcloud's directory, or "" if the user has no home.
-func GcloudDir(env environ.Env) string {
+// NewGcloud returns what the variables say. It reads no file.
+func NewGcloud(env environ.Env) *Gcloud { return &Gcloud{Dir: gcloudDir(env), env: env} }
+
+// gcloudDir returns gcloud's directory, or "" if the user has no home.
+func gcloudDir(env environ.Env) string {
 	if dir := env.Get("CLOUDSDK_CONFIG"); dir != "" {
 		return env.ExpandHome(dir)
 	}
@@ -62,12 +65,11 @@ func (c *Gcloud) path(names ...string) string {
 	return filepath.Join(c.Dir, filepath.Join(names...))
 }
 
-// LoadGcloud returns what the variables say, over the active configuration, over the
-// installation's properties.
-func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
-	c := &Gcloud{Dir: GcloudDir(env), env: env}
+// Load puts the active configuration under what the variables say, and under that
+// the installation's properties.
+func (c *Gcloud) Load(memo *safefile.Memo) (err error) {
 	if c.Name, err = c.activeName(memo); err != nil {
-		return nil, err
+		return err
 	}
 	var path string
 	if c.Name != noName {
@@ -75,14 +77,14 @@ func LoadGcloud(memo *safefile.Memo, env environ.Env) (_ *Gcloud, err error) {
 	}
 	active, err := ini.Read(memo, path)
 	if isBroken(err) {
-		return nil, err
+		return err
 	}
 	c.missing = err != nil && c.Name != defaultConfiguration && c.Name != noName
-	installation, err := ini.Read(memo, installationProperties(env))
+	installation, err := ini.Read(memo, installationProperties(c.env))
 	if isBroken(err) {
-		return nil, err
+		return err
 	}
-	return c, c.read(installation, active)
+	return c.read(installation, active)
 }
 
 // isBroken reports whether reading a file failed although it exists.

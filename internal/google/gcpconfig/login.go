@@ -38,14 +38,10 @@ func (s *Resolved) UserLogin() (_ UserLogin, ok bool) {
 		return UserLogin{Account: s.Account}, isPerson && isAccount(s.Account)
 	}
 	if s.Machine != nil {
-		return s.firstLogin(), true
+		return UserLogin{ADC: s.Config.Login.isForApplications()}, true
 	}
 	return UserLogin{ADC: true}, file.Name == s.Gcloud.adcFile()
 }
-
-// firstLogin is the login for a user who has none. A configuration with no name
-// means that gcloud's own login was not looked for.
-func (s *Resolved) firstLogin() UserLogin { return UserLogin{ADC: s.Gcloud.Name == ""} }
 
 // Command returns gcloud's command for an action, which is "login" or "revoke".
 func (l UserLogin) Command(action string) []string {
@@ -80,7 +76,7 @@ func (s *Resolved) LoginFile(l UserLogin) string {
 // NoCredentialsError reports that no source is set and no metadata server helps.
 func (s *Resolved) NoCredentialsError(metadataState string) error {
 	err := token.ErrLogin.Errorf("no Google credentials: %s, and %s", s.Reason, metadataState).
-		WithRemedy("%s", s.firstLogin().Remedy())
+		WithRemedy("%s", UserLogin{ADC: s.Config.Login.isForApplications()}.Remedy())
 	if oidc.InGitHubJob(s.Env) {
 		return err.WithRemedy("to sign in as this job, use Config.OIDC=github Config.WorkloadIdentityProvider=NAME")
 	}

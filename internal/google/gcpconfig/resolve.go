@@ -23,9 +23,6 @@ const adcVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 // it returns its result along with the error, for [Resolved.UserLogin].
 func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	s := &Resolved{Config: cfg, Env: environ.OrProcess(cfg.Env), Impersonate: cfg.Impersonate, memo: memo}
-	if err := s.readGcloud(); err != nil {
-		return nil, err
-	}
 	if err := s.checkOrigin(s.findRoot()); errors.Is(err, token.ErrLogin) {
 		return s, err
 	} else if err != nil {
@@ -45,18 +42,12 @@ func Resolve(cfg Config, memo *safefile.Memo) (*Resolved, error) {
 	return s, nil
 }
 
-// readGcloud reads gcloud's files only if its login may be used, and otherwise just its variables.
-func (s *Resolved) readGcloud() (err error) {
-	if c := &s.Config; c.Injected() || c.OIDC != "" || c.Login.isForApplications() {
-		s.Gcloud = &Gcloud{Dir: GcloudDir(s.Env), env: s.Env}
-		return s.Gcloud.read()
-	}
-	s.Gcloud, err = LoadGcloud(s.memo, s.Env)
-	return err
-}
-
+// findRoot reads gcloud's files only if its login may be used, and otherwise just its variables.
 func (s *Resolved) findRoot() error {
-	switch {
+	s.Gcloud = NewGcloud(s.Env)
+	switch err := s.Gcloud.read(); {
+	case err != nil:
+		return err
 	case s.Config.Injected():
 		return s.useInjected()
 	case s.Config.OIDC != "":
@@ -87,7 +78,7 @@ func (s *Resolved) checkOrigin(err error) error {
 func (s *Resolved) findADC(reasonPrefix string) error {
 	if path := s.Env.Get(adcVariable); path != "" {
 		s.Reason = reasonPrefix + adcVariable + " names it"
-		return s.readSetting(adcVariable, path, s.useFile)
+		return s.readSetting(adcVariable, path, s.useJSON)
 	}
 	if err := s.useLoginFile(s.Gcloud.adcFile()); !errors.Is(err, fs.ErrNotExist) {
 		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
@@ -133,22 +124,22 @@ func (s *Resolved) checkPassedOver() error {
 	return nil
 }
 
-func (s *Resolved) useFile(path string) error {
+func (s *Resolved) readFile(path string, use func(name, text string) error) error {
 	text, err := s.memo.ReadText(path, MaxCredentials)
 	if err != nil {
 		return err
 	}
-	return s.useJSON(path, text)
+	return use(path, text)
 }
 
-// useLoginFile is useFile for a file that gcloud may be writing at this moment.
+// useLoginFile uses a file that gcloud may be writing at this moment.
 func (s *Resolved) useLoginFile(path string) error {
-	if err := s.useFile(path); !isBroken(err) {
+	if err := s.readFile(path, s.useJSON); !isBroken(err) {
 		return err
 	}
 	safefile.AwaitJSON(path, MaxCredentials)
 	s.memo.Forget()
-	return s.useFile(path)
+	return s.readFile(path, s.useJSON)
 }
 
 func (s *Resolved) useJSON(name, text string) error {
@@ -160,10 +151,10 @@ func (s *Resolved) useJSON(name, text string) error {
 	return err
 }
 
-// readSetting calls read with the path that a setting holds, and names the
+// readSetting is readFile for the path that a setting holds, and names the
 // setting in any error.
-func (s *Resolved) readSetting(setting, path string, read func(path string) error) error {
-	err := read(s.Env.ExpandHome(path))
+func (s *Resolved) readSetting(setting, path string, use func(name, text string) error) error {
+	err := s.readFile(s.Env.ExpandHome(path), use)
 	failure, ok := errors.AsType[*token.Error](err)
 	switch {
 	case !ok:
@@ -187,21 +178,18 @@ func looksSecret(path string) bool {
 // readSubjectToken reads the token of federation from a file. That token selects
 // the identity, so it belongs in the snapshot.
 func (s *Resolved) readSubjectToken() error {
-	file := &s.File
-	if file.SubjectKind() != SubjectFile {
+	if s.File.SubjectKind() != SubjectFile {
 		return nil
 	}
-	subject := file.Base().Subject
-	path := s.Env.ExpandHome(subject.File)
-	text, err := s.memo.ReadText(path, MaxCredentials)
-	if err != nil {
-		return err
-	}
-	if file.SubjectToken = subject.Format.Extract(text); file.SubjectToken == "" {
-		return token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
-			WithRemedy("check what writes that file, and the format in credential_source")
-	}
-	return nil
+	subject := s.File.Base().Subject
+	return s.readFile(s.Env.ExpandHome(subject.File), func(path, text string) error {
+		s.File.SubjectToken = subject.Format.Extract(text)
+		if s.File.SubjectToken == "" {
+			return token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
+				WithRemedy("check what writes that file, and the format in credential_source")
+		}
+		return nil
+	})
 }
 
 const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
@@ -210,6 +198,9 @@ const accessTokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 // goes on to Application Default Credentials.
 func (s *Resolved) findGcloud() error {
 	g := s.Gcloud
+	if err := g.Load(s.memo); err != nil {
+		return err
+	}
 	s.Login = LoginGcloud
 	if chain := g.Get(impersonateProperty); chain != "" && len(s.Impersonate) == 0 {
 		s.Impersonate = trimEach(strings.Split(chain, ","))
@@ -220,10 +211,10 @@ func (s *Resolved) findGcloud() error {
 		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
 	case g.Get(tokenFileProperty) != "":
 		path, from := s.chosenBy(tokenFileProperty)
-		return s.readSetting(from, path, s.useAccessTokenFile)
+		return s.readSetting(from, path, s.useAccessToken)
 	case g.Get(credentialFileProperty) != "":
 		path, from := s.chosenBy(credentialFileProperty)
-		return s.readSetting(from, path, s.useFile)
+		return s.readSetting(from, path, s.useJSON)
 	case s.Config.Account != "":
 		s.Reason = "that account was asked for"
 		return s.useAccount(s.Config.Account)
@@ -246,14 +237,6 @@ func (s *Resolved) chosenBy(property string) (value, from string) {
 	value, from = s.Gcloud.lookup(property)
 	s.Reason = property + " is set by " + from
 	return value, from
-}
-
-func (s *Resolved) useAccessTokenFile(path string) error {
-	text, err := s.memo.ReadText(path, gcpapi.MaxToken)
-	if err != nil {
-		return err
-	}
-	return s.useAccessToken(path, text)
 }
 
 func (s *Resolved) useAccessToken(from, text string) error {
@@ -332,7 +315,7 @@ func (s *Resolved) findTerraform() error {
 	}
 	set := TerraformVariables(s.Env)
 	if len(set) == 0 {
-		s.Gcloud.Dir = GcloudDir(s.Env.With("CLOUDSDK_CONFIG=")) // Google's Go libraries ignore that variable
+		s.Gcloud.Dir = gcloudDir(s.Env.With("CLOUDSDK_CONFIG=")) // Google's Go libraries ignore that variable
 		return s.findADC("no variable of Terraform's Google provider is set and ")
 	}
 	name, value := set[0], s.Env.Get(set[0])
@@ -342,12 +325,12 @@ func (s *Resolved) findTerraform() error {
 		if _, err := os.Stat(value); err != nil && !isPath {
 			return s.useAccessToken(name, value)
 		}
-		return s.readSetting(name, value, s.useAccessTokenFile)
+		return s.readSetting(name, value, s.useAccessToken)
 	}
 	if text := strings.TrimLeft(value, "\uFEFF \t\r\n"); strings.HasPrefix(text, "{") {
 		return s.useJSON(name, text)
 	}
-	return s.readSetting(name, value, s.useFile)
+	return s.readSetting(name, value, s.useJSON)
 }
 
 func (s *Resolved) useInjected() error {

@@ -109,11 +109,9 @@ func (s *Resolved) RequiredPrincipal() string {
 // Defaults returns the project and location to look for a cluster in, if any.
 func (s *Resolved) Defaults() (project, location string) {
 	settings := s.Gcloud
-	if s.Login != "" && settings.Name == "" {
-		// gcloud's files have not been read, as this login must work if they are broken.
-		if loaded, err := LoadGcloud(s.memo, s.Env); err == nil {
-			settings = loaded
-		}
+	// gcloud's files have not been read, as such a login must work if they are broken.
+	if loaded := NewGcloud(s.Env); s.Config.Login.isForApplications() && loaded.Load(s.memo) == nil {
+		settings = loaded
 	}
 	if s.Login == LoginTerraform {
 		project = s.Env.Get("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")

@@ -17,15 +17,14 @@ import (
 
 // Cloud is GKE.
 var Cloud = &cloud.Cloud{
-	Name:              "gke",
-	Replaces:          []execentry.Program{gkePlugin},
-	Parse:             parse,
-	ParseAuthProvider: parseAuthProvider,
-	BindFlags:         func(fs *pflag.FlagSet) { new(config).bind(fs) },
-	BindFinder:        bindFinder,
-	BindLogin:         bindLogin,
-	Logins:            logins,
-	Complete:          complete,
+	Name:       "gke",
+	Replaces:   []execentry.Program{gkePlugin},
+	Parse:      parse,
+	BindFlags:  func(fs *pflag.FlagSet) { new(config).bind(fs) },
+	BindFinder: bindFinder,
+	BindLogin:  bindLogin,
+	Logins:     logins,
+	Complete:   complete,
 	Rules: cloud.Rules{
 		Sources:      [][]string{{"source"}, {"account"}, {"oidc", "oidc-audience", "workload-identity-provider"}},
 		Roles:        [][]string{{"impersonate-service-account"}},
@@ -79,9 +78,8 @@ const (
 )
 
 func complete(flag string, env environ.Env) []string {
-	config, err := gcpconfig.LoadGcloud(nil, env)
-	switch {
-	case err != nil:
+	switch config := gcpconfig.NewGcloud(env); {
+	case config.Load(nil) != nil:
 	case flag == "account":
 		return config.Accounts()
 	case flag == "project" && config.Get("core/project") != "":

@@ -90,11 +90,9 @@ func (s snapshot) OtherEndpoint(ctx context.Context, unreachable token.Cluster) 
 	}
 	name, hasName := parseClusterName(unreachable.Name)
 	if !hasName {
-		if name.Project, err = defaultProject(ctx, client); err != nil {
-			return ""
-		}
+		name.Project, _ = client.DefaultProject(ctx)
 	}
-	list, _ := client.Clusters(ctx, name.Project, "") // without the permission, there is no advice
+	list, _ := client.Clusters(ctx, name.Project, "") // without a project or the permission, there is no advice
 	isServer := func(c token.Cluster) bool { return cloud.Address(c.Server) == cloud.Address(unreachable.Server) }
 	for _, cluster := range list.Clusters {
 		// Clusters in different networks can have the same private address.

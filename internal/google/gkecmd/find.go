@@ -126,7 +126,7 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query) (cloud.
 	}
 	client, err := s.Lookup(ctx, nil)
 	if err == nil && name.Project == "" {
-		name.Project, err = defaultProject(ctx, client)
+		name.Project, err = client.DefaultProject(ctx)
 	}
 	if err != nil {
 		return cloud.Cluster{}, err
@@ -134,7 +134,7 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query) (cloud.
 	if name.Location == "" {
 		return cloud.Cluster{}, token.ErrConfig.Errorf("no location is set for cluster %q", q.Name).WithRemedy("add --location REGION or --location ZONE")
 	}
-	resource, err := client.Cluster(ctx, name)
+	resource, err := client.Cluster(ctx, name.String())
 	if f.gateway && errors.Is(err, token.ErrNotFound) {
 		// Its gateway takes the project's number, which GKE cannot tell.
 		host := strings.TrimPrefix(name.Location+"-connectgateway.googleapis.com", "global-")
@@ -153,14 +153,6 @@ func (f *finder) findOne(ctx context.Context, s snapshot, q cloud.Query) (cloud.
 	cluster := newCluster(name)
 	cluster.Name, cluster.Server, cluster.EndpointNamed = gateway.Name, gateway.Server, true
 	return cluster, err
-}
-
-func defaultProject(ctx context.Context, client *creds.Lookup) (string, error) {
-	project, err := client.DefaultProject(ctx)
-	if err == nil && project == "" {
-		return "", token.ErrConfig.Errorf("no Google Cloud project is set").WithRemedy("add --project PROJECT")
-	}
-	return project, err
 }
 
 // describe chooses the endpoint that the flags ask for.
@@ -325,7 +317,7 @@ func (f *finder) listings(ctx context.Context, s *cloud.Search, client *creds.Lo
 		discovered, err = cloud.Once(ctx, s, []string{"projects", who}, func() ([]string, error) { return client.Projects(ctx) })
 	} else if len(named) == 0 {
 		named = make([]string, 1)
-		named[0], err = defaultProject(ctx, client)
+		named[0], err = client.DefaultProject(ctx)
 	}
 	locations, everywhere := f.locations.List()
 	if everywhere || len(locations) == 0 || slices.Contains(locations, "-") {

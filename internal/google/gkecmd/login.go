@@ -43,7 +43,7 @@ func logins(opts cloud.Options) (all []cloud.Login, _ error) {
 	if l, err := (config{Config: gcpconfig.Config{Login: gcpconfig.LoginADC}}).Login(opts); err == nil {
 		all = append(all, l)
 	}
-	gcloud := &gcpconfig.Gcloud{Dir: gcpconfig.GcloudDir(opts.Env)}
+	gcloud := gcpconfig.NewGcloud(opts.Env)
 	for _, account := range gcloud.Accounts() {
 		identity := &gcpconfig.Resolved{Env: opts.Env, Gcloud: gcloud, Account: account}
 		if user, ok := identity.UserLogin(); ok {

@@ -70,7 +70,7 @@ func TestTheGatewayIsAskedInTheMembershipsLocation(t *testing.T) {
 	s, client := signIn(t)
 	for _, location := range []string{"global", "europe-west1"} {
 		added := s.AddGKECluster(fakecloud.GKECluster{Project: "shop", Location: "europe-west1-b", Name: "prod", Membership: location})
-		cluster, err := client.Cluster(t.Context(), creds.ClusterName{Project: "shop", Location: "europe-west1-b", Name: "prod"})
+		cluster, err := client.Cluster(t.Context(), added.ID())
 		check.NoError(t, err)
 		got, err := client.Gateway(t.Context(), cluster)
 		check.NoError(t, err)

@@ -91,11 +91,11 @@ func spellLevel(args []string) []string {
 	return args
 }
 
-// parseAuthProvider reads the one that client-go dropped in 1.26. It ran the command
+// ParseAuthProvider reads the one that client-go dropped in 1.26. It ran the command
 // in cmd-path, or without one used application default credentials.
-func parseAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
+func ParseAuthProvider(provider *clientcmdapi.AuthProviderConfig) (_ cloud.Config, command string, _ error) {
 	if provider.Name != "gcp" {
-		return nil, "", nil
+		return nil, "", fmt.Errorf("the auth-provider %q is not one that %s replaces", provider.Name, execentry.Self)
 	}
 	var c config
 	settings := provider.Config

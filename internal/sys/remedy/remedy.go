@@ -20,6 +20,7 @@ func ForCLI(err error) string {
 		" Config.OIDC=", " --oidc ",
 		" Config.OIDC", " --oidc",
 		" Config.Profile", " --profile",
+		" Config.Project=", " --project ",
 		" Config.Region", " --region",
 		" Config.RoleARNs=", " --role-arn ",
 		" Config.RoleARNs", " --role-arn",

@@ -9,6 +9,7 @@ import (
 	"net"
 	"reflect"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -105,7 +106,9 @@ func CallbackError(ctx context.Context, name string, err error) error {
 		return ctx.Err()
 	}
 	err = remedy.WithText(err, err.Error())
-	if _, isNetwork := errors.AsType[net.Error](err); isNetwork {
+	failure, isNetwork := errors.AsType[net.Error](err)
+	_, isErrno := failure.(syscall.Errno) // which is a net.Error even for a missing file
+	if isNetwork && !isErrno {
 		return token.ErrUnreachable.Errorf("%s gave no answer in time: %w", name, err).WithRemedy("try again, or allow a longer timeout")
 	}
 	return token.ErrLogin.Errorf("%s failed: %w", name, err).WithRemedy("correct that, and try again")

@@ -75,7 +75,7 @@ func SetSSORegion(env environ.Env, s SSO) error {
 	if err = cmp.Or(filesErr, err); err == nil {
 		lines := strings.SplitAfter(safefile.DecodeText(data), "\n")
 		replaceIn := func(section ini.Settings) {
-			if old := section.Get("sso_region"); old.Set && old.Line <= len(lines) {
+			if old := section.Get("sso_region"); old.Text != "" && old.Line <= len(lines) {
 				lines[old.Line-1] = strings.Replace(lines[old.Line-1], old.Text, s.Region, 1)
 			}
 		}

@@ -255,7 +255,6 @@ func (r *resolver) checkHeaders(name string) {
 			if strings.EqualFold(meant, name) && (!ok || actual != name) && holdsIdentity(file, section.Name) {
 				r.fail(file.Errorf(section.Line, "section [%s] is not read as the profile %q", section.Name, name).
 					WithRemedy("if it is that profile, write its header as [%s]", rightHeader))
-				return
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os/user"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/oidc"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -63,9 +65,7 @@ func newResolver(cfg Config, memo *safefile.Memo) *resolver {
 	if !cfg.Injected() {
 		r.Env = environ.OrProcess(cfg.Env)
 	}
-	if cfg.Cluster != "" {
-		r.Cluster, _ = ParseCluster(cfg.Cluster)
-	}
+	r.Cluster, _ = ParseCluster(cfg.Cluster) // it is checked, or empty
 	return r
 }
 
@@ -290,30 +290,18 @@ func providerRoot(provider aws.CredentialsProvider, cacheKey string) Root {
 }
 
 // applyAWSConfig copies the settings of cfg that tokens and their keys depend on.
-// As in the SDK, the first of its sources to have a setting decides.
+// Only a client of the SDK shows what the sources of cfg have decided.
 func applyAWSConfig(n *Network, cfg *aws.Config) {
 	if cfg.BaseEndpoint != nil {
 		n.Endpoints["sts"], n.Endpoints["eks"] = *cfg.BaseEndpoint, *cfg.BaseEndpoint
 	}
-	ctx := context.Background()
-	for _, source := range slices.Backward(cfg.ConfigSources) {
-		if s, ok := source.(fipsSetting); ok {
-			if state, found, err := s.GetUseFIPSEndpoint(ctx); found && err == nil {
-				n.FIPS = state == aws.FIPSEndpointStateEnabled
-			}
-		}
-		if s, ok := source.(dualStackSetting); ok {
-			if state, found, err := s.GetUseDualStackEndpoint(ctx); found && err == nil {
-				n.DualStack = state == aws.DualStackEndpointStateEnabled
-			}
-		}
+	// It sends nothing. To make its own HTTP client, the SDK would read the process's environment.
+	client := sts.NewFromConfig(aws.Config{ConfigSources: cfg.ConfigSources, HTTPClient: &http.Client{}})
+	decided := client.Options().EndpointOptions
+	if decided.UseFIPSEndpoint != aws.FIPSEndpointStateUnset {
+		n.FIPS = decided.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled
 	}
-}
-
-type fipsSetting interface {
-	GetUseFIPSEndpoint(context.Context) (aws.FIPSEndpointState, bool, error)
-}
-
-type dualStackSetting interface {
-	GetUseDualStackEndpoint(context.Context) (aws.DualStackEndpointState, bool, error)
+	if decided.UseDualStackEndpoint != aws.DualStackEndpointStateUnset {
+		n.DualStack = decided.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled
+	}
 }

@@ -27,8 +27,8 @@ type Account struct{ ID, Name string }
 
 // Accounts returns the user's accounts, sorted by ID.
 func (p Portal) Accounts(ctx context.Context) (accounts []Account, _ error) {
-	infos, err := listPortal(ctx, p, "SSO accounts", func(ctx context.Context, client *sso.Client, page *string) ([]types.AccountInfo, *string, error) {
-		out, err := client.ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: page})
+	infos, err := listPortal(ctx, p, "SSO accounts", func(ctx context.Context, cfg aws.Config, page *string) ([]types.AccountInfo, *string, error) {
+		out, err := sso.NewFromConfig(cfg).ListAccounts(ctx, &sso.ListAccountsInput{AccessToken: &p.AccessToken, MaxResults: aws.Int32(portalPageSize), NextToken: page})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -43,8 +43,8 @@ func (p Portal) Accounts(ctx context.Context) (accounts []Account, _ error) {
 
 // Roles returns the sorted names of the user's roles in an account.
 func (p Portal) Roles(ctx context.Context, accountID string) (roles []string, _ error) {
-	infos, err := listPortal(ctx, p, "SSO roles", func(ctx context.Context, client *sso.Client, page *string) ([]types.RoleInfo, *string, error) {
-		out, err := client.ListAccountRoles(ctx, &sso.ListAccountRolesInput{
+	infos, err := listPortal(ctx, p, "SSO roles", func(ctx context.Context, cfg aws.Config, page *string) ([]types.RoleInfo, *string, error) {
+		out, err := sso.NewFromConfig(cfg).ListAccountRoles(ctx, &sso.ListAccountRolesInput{
 			AccessToken: &p.AccessToken, AccountId: &accountID, MaxResults: aws.Int32(portalPageSize), NextToken: page,
 		})
 		if err != nil {
@@ -59,7 +59,7 @@ func (p Portal) Roles(ctx context.Context, accountID string) (roles []string, _ 
 	return slices.Compact(roles), err
 }
 
-func listPortal[T any](ctx context.Context, p Portal, what string, get func(context.Context, *sso.Client, *string) ([]T, *string, error)) ([]T, error) {
+func listPortal[T any](ctx context.Context, p Portal, what string, get func(context.Context, aws.Config, *string) ([]T, *string, error)) ([]T, error) {
 	call := Call{
 		Action:  "list the " + what,
 		Region:  p.SSO.Region,
@@ -67,8 +67,6 @@ func listPortal[T any](ctx context.Context, p Portal, what string, get func(cont
 		Login:   p.SSO.LoginRemedy(),
 		Secrets: []string{p.AccessToken},
 	}
-	items, err := List(ctx, p.API, what, call, func(ctx context.Context, cfg aws.Config, page *string) ([]T, *string, error) {
-		return get(ctx, sso.NewFromConfig(cfg), page)
-	})
+	items, err := List(ctx, p.API, what, call, get)
 	return items, remedy.NeedsLogin(err, p.SSO.TokenFile)
 }

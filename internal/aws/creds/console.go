@@ -9,7 +9,6 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -154,22 +153,11 @@ func (c dpopClient) Do(req *http.Request) (*http.Response, error) {
 
 func signProof(key *ecdsa.PrivateKey, method, url string) (string, error) {
 	encode := base64.RawURLEncoding.EncodeToString
-	point, err := key.PublicKey.Bytes() // a tag, x and y
-	if err != nil {
-		return "", err
-	}
+	point, _ := key.PublicKey.Bytes() // a tag, x and y; a parsed key is valid
 	header := fmt.Appendf(nil, `{"typ":"dpop+jwt","alg":"ES256","jwk":{"kty":"EC","x":%q,"y":%q,"crv":"P-256"}}`,
 		encode(point[1:1+p256Size]), encode(point[1+p256Size:]))
-	id, err := smithyrand.NewUUID(rand.Reader).GetUUID()
-	if err != nil {
-		return "", err
-	}
-	claims, _ := json.Marshal(struct {
-		Method   string `json:"htm"`
-		URL      string `json:"htu"`
-		IssuedAt int64  `json:"iat"`
-		ID       string `json:"jti"`
-	}{method, url, time.Now().Unix(), id}) // plain fields cannot fail
+	id, _ := smithyrand.NewUUID(rand.Reader).GetUUID() // that reader never fails
+	claims := fmt.Appendf(nil, `{"htm":%q,"htu":%q,"iat":%d,"jti":%q}`, method, url, time.Now().Unix(), id)
 
 	signed := encode(header) + "." + encode(claims)
 	digest := sha256.Sum256([]byte(signed))

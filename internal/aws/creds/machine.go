@@ -129,14 +129,13 @@ func (s *Snapshot) extendIfExpired(ctx context.Context, keys aws.Credentials, as
 // got, which the SDK's errors do not show.
 type metadataService struct {
 	root     awsconfig.Instance
-	client   *imds.Client
 	attempts int
 
 	status        int  // of the last request, or 0 if it had no reply
 	sessionStatus int  // the same, for the request for an IMDSv2 session
 	sessionLost   bool // that request was sent, and timed out
 	onEC2         bool // a session was given
-	namedRole     bool
+	namedRole     bool // the first GET, which asks for the name of the role, has succeeded
 }
 
 func (m *metadataService) newClient() *imds.Client {
@@ -153,8 +152,7 @@ func (m *metadataService) newClient() *imds.Client {
 // credentials makes a new client, since a client that once got no session stops asking for one.
 func (m *metadataService) credentials(ctx context.Context, _ aws.Config) (aws.Credentials, error) {
 	m.attempts++
-	m.client = m.newClient()
-	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = m }).Retrieve(ctx)
+	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = m.newClient() }).Retrieve(ctx)
 	if err != nil {
 		return aws.Credentials{}, err
 	}
@@ -170,19 +168,13 @@ func (m *metadataService) Do(req *http.Request) (*http.Response, error) {
 	if err == nil {
 		m.status = resp.StatusCode
 		m.onEC2 = m.onEC2 || resp.Header.Get("X-Aws-Ec2-Metadata-Token-Ttl-Seconds") != ""
+		m.namedRole = m.namedRole || req.Method == http.MethodGet && m.status == http.StatusOK
 	}
 	if req.Method == http.MethodPut {
 		_, failedToDial := errors.AsType[*net.OpError](err)
 		m.sessionStatus, m.sessionLost = m.status, os.IsTimeout(err) && !failedToDial
 	}
 	return resp, err
-}
-
-// GetMetadata is first called for the name of the role.
-func (m *metadataService) GetMetadata(ctx context.Context, in *imds.GetMetadataInput, opts ...func(*imds.Options)) (*imds.GetMetadataOutput, error) {
-	out, err := m.client.GetMetadata(ctx, in, opts...)
-	m.namedRole = m.namedRole || err == nil
-	return out, err
 }
 
 // beyondHopLimit recognises a container: only the reply that holds a session has

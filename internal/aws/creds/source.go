@@ -32,22 +32,21 @@ type Source struct {
 
 // New checks cfg, whose Cluster may be empty. It does no I/O.
 func New(cfg awsconfig.Config) (*Source, error) {
+	// Space for a profile's roles and the given ones, each with its root.
+	return newSource(cfg, cache.NewMemory(2*(awsconfig.MaxRoles+1)))
+}
+
+func newSource(cfg awsconfig.Config, private *cache.Memory) (*Source, error) {
 	cfg, err := cfg.Checked()
 	if err != nil {
 		return nil, err
 	}
-	// Space for a profile's roles and the given ones, each with its root.
-	private := cache.NewMemory(awsconfig.MaxRoles + len(cfg.RoleARNs) + len(cfg.Roles) + 2)
 	if cfg.Store == nil {
 		cfg.Store = private
 	}
-	return newSource(cfg, private), nil
-}
-
-func newSource(cfg awsconfig.Config, private *cache.Memory) *Source {
 	s := &Source{cfg: cfg, private: private}
 	s.Renewer = source.Fresh(func() (token.Renewer, error) { return s.Snapshot(nil) })
-	return s
+	return s, nil
 }
 
 // For returns a source with the same credentials for another cluster or region.
@@ -55,8 +54,7 @@ func newSource(cfg awsconfig.Config, private *cache.Memory) *Source {
 func (s *Source) For(cluster, region string) (*Source, error) {
 	cfg := s.cfg
 	cfg.Cluster, cfg.Region = cluster, region
-	cfg, err := cfg.Checked()
-	return newSource(cfg, s.private), err
+	return newSource(cfg, s.private)
 }
 
 // Snapshot reads the environment, and the files through memo.

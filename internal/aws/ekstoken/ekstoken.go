@@ -254,13 +254,6 @@ func isPublicSTS(host string) bool {
 	if _, inTokens := awsconfig.IsDomain(parts[2]); !inTokens {
 		return false
 	}
-	for _, fips := range []bool{false, true} {
-		for _, dualStack := range []bool{false, true} {
-			public, err := awsapi.STSHost(awsconfig.Network{Region: parts[1], FIPS: fips, DualStack: dualStack})
-			if err == nil && public == host {
-				return true
-			}
-		}
-	}
-	return false
+	public, err := awsapi.STSHost(awsconfig.Network{Region: parts[1], FIPS: parts[0] == "sts-fips", DualStack: strings.HasPrefix(parts[2], "api.")})
+	return err == nil && public == host
 }

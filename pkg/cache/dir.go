@@ -247,11 +247,8 @@ func (d *Dir) Clear(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
 		}
-		if filepath.Ext(file) != entrySuffix {
-			_ = os.Remove(file) // it may be in use, and holds no entry
-			continue
-		}
 		switch failure := safefile.Remove(file); {
+		case filepath.Ext(file) != entrySuffix: // it may be in use, and holds no entry
 		case errors.Is(failure, fs.ErrNotExist):
 		case failure == nil:
 			removed++

@@ -16,9 +16,9 @@ import (
 type fetch struct {
 	*Source
 
-	// These say which cached tokens to refuse. With neither, any fresh one will do.
-	rejected *token.Token
-	always   bool
+	// These say which cached tokens to refuse. Unless it is forced, any fresh one will do.
+	forced   bool
+	rejected token.Token // zero refuses them all
 
 	store  Store // nil once it has proved unreadable
 	warned bool
@@ -27,16 +27,16 @@ type fetch struct {
 	current *cachedToken // the newest token known for key, however old
 }
 
-func (f *fetch) forced() bool      { return f.always || f.rejected != nil }
+func (f *fetch) renewing() bool    { return f.rejected.Value != "" }
 func (f *fetch) shared() bool      { return f.store != nil && !f.key.IsZero() }
-func (f *fetch) hasFallback() bool { return !f.forced() && f.current.usable(f.now()) }
+func (f *fetch) hasFallback() bool { return !f.forced && f.current.usable(f.now()) }
 
 func (f *fetch) accepts(c *cachedToken) bool {
 	now := f.now()
-	if f.always || !c.fresh(now) {
-		return false
+	if f.renewing() {
+		return c.fresh(now) && (c.Token.Value != f.rejected.Value || c.justRenewed(now))
 	}
-	return f.rejected == nil || f.rejected.Value != c.Token.Value || c.justRenewed(now)
+	return c.fresh(now) && !f.forced
 }
 
 // run has concurrent callers take turns, each under its own context. Those that wait
@@ -45,7 +45,7 @@ func (f *fetch) accepts(c *cachedToken) bool {
 func (f *fetch) run(ctx context.Context) (token.Token, error) {
 	earlier := f.failure.Load()
 	if !f.turn.TryAcquire(1) {
-		if cached := f.cached.Load(); !f.forced() && cached.usable(f.now()) {
+		if cached := f.cached.Load(); !f.forced && cached.usable(f.now()) {
 			return f.hit(cached), nil
 		}
 		if f.turn.Acquire(ctx, 1) != nil {
@@ -126,18 +126,18 @@ func (f *fetch) lockAndMint(ctx context.Context) (token.Token, error) {
 	}
 
 	queuedAt := f.now()
-	unlock, busy := f.lock(ctx)
+	unlock := f.lock(ctx)
 	defer unlock()
 	// The previous lock holder has probably minted, and may have changed the key by
 	// renewing a login.
 	if t, found, err := f.lookUp(ctx); found || err != nil {
 		return t, err
 	}
-	if busy && f.hasFallback() && !isCancelled(ctx, ctx.Err()) {
-		f.keep(f.current.withRefreshDelayed(f.now()))
-		return f.hit(f.current), nil
-	}
 	if ctx.Err() != nil {
+		if f.hasFallback() && !isCancelled(ctx, ctx.Err()) { // the holder is still at work
+			f.keep(f.current.withRefreshDelayed(f.now()))
+			return f.hit(f.current), nil
+		}
 		return f.fallBack(ctx, waitError(ctx), 0)
 	}
 	if err := f.outageSince(ctx, queuedAt); err != nil {
@@ -175,7 +175,7 @@ func (f *fetch) lookUp(ctx context.Context) (t token.Token, found bool, err erro
 }
 
 func (f *fetch) mint(ctx context.Context) (t token.Token, err error) {
-	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.forced())
+	f.opts.Logger.DebugContext(ctx, "cache miss", "shared", f.shared(), "forced", f.forced)
 	start := time.Now()
 	wait.AgainIfSuspended(f.now, func() time.Time {
 		t, err = f.callSource(ctx)
@@ -192,7 +192,7 @@ func (f *fetch) mint(ctx context.Context) (t token.Token, err error) {
 
 	t.Expiry = wallClock(t.Expiry)
 	entry := Entry{Token: t, Minted: now}
-	if f.rejected != nil {
+	if f.renewing() {
 		entry.Renewed = now
 	}
 	f.save(ctx, entry)
@@ -210,14 +210,12 @@ func (f *fetch) mint(ctx context.Context) (t token.Token, err error) {
 func (f *fetch) callSource(ctx context.Context) (token.Token, error) {
 	renewer, ok := f.src.(token.Renewer)
 	switch {
-	case !ok || !f.forced():
+	case !ok || !f.forced:
 		return f.src.Token(ctx)
-	case f.rejected != nil:
-		return renewer.Renew(ctx, *f.rejected)
-	case f.current != nil:
+	case !f.renewing() && f.current != nil:
 		return renewer.Renew(ctx, f.current.Token)
 	}
-	return renewer.Renew(ctx, token.Token{})
+	return renewer.Renew(ctx, f.rejected)
 }
 
 func checkValid(t token.Token, now time.Time) error {
@@ -241,13 +239,13 @@ func (f *fetch) fallBack(ctx context.Context, err error, took time.Duration) (to
 	}
 	old := *f.current
 	f.emit(EventError, old.Token.Subject, took, err)
-	if f.rejected != nil {
+	if f.renewing() {
 		// An attempt that failed or timed out counts towards the rate limit too.
 		old.Renewed = now
 		f.keep(&old)
 		f.save(context.WithoutCancel(ctx), old.Entry)
 	}
-	if f.forced() {
+	if f.forced {
 		return token.Token{}, err
 	}
 
@@ -285,20 +283,17 @@ func (f *fetch) load(ctx context.Context) *cachedToken {
 	return newCachedToken(entry)
 }
 
-// lock reports busy if it timed out waiting for another holder.
-func (f *fetch) lock(ctx context.Context) (unlock func(), busy bool) {
-	bounded, cancel := context.WithTimeout(ctx, wait.LockTimeout)
+// lock goes on without the lock if it fails, or times out waiting for another holder.
+func (f *fetch) lock(ctx context.Context) (unlock func()) {
+	ctx, cancel := context.WithTimeout(ctx, wait.LockTimeout)
 	defer cancel()
 	defer wait.Announce(ctx, f.opts.Logger, "another command that is signing in as the same identity, and may be at a prompt")()
-	unlock, err := f.store.Lock(bounded, f.key)
-	if err == nil {
-		return unlock, false
-	}
-	busy = bounded.Err() != nil
-	if !busy {
+	unlock, err := f.store.Lock(ctx, f.key)
+	if err != nil {
 		f.warn(ctx, err)
+		return func() {}
 	}
-	return func() {}, busy
+	return unlock
 }
 
 func (f *fetch) save(ctx context.Context, e Entry) {

@@ -74,15 +74,12 @@ func (s *Source) Token(ctx context.Context) (token.Token, error) {
 // one key it mints at most once in 30 seconds; in between, it may return the
 // rejected token, and then a retry is of no use. For the zero Token it is [Source.Refresh].
 func (s *Source) Renew(ctx context.Context, rejected token.Token) (token.Token, error) {
-	if rejected.Value == "" {
-		return s.Refresh(ctx)
-	}
-	return (&fetch{Source: s, rejected: &rejected}).run(ctx)
+	return (&fetch{Source: s, forced: true, rejected: rejected}).run(ctx)
 }
 
 // Refresh mints and stores a token, however fresh the current one is.
 func (s *Source) Refresh(ctx context.Context) (token.Token, error) {
-	return (&fetch{Source: s, always: true}).run(ctx)
+	return (&fetch{Source: s, forced: true}).run(ctx)
 }
 
 // Format prints the wrapped source's type, and never a token or its settings.

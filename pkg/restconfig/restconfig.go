@@ -16,7 +16,6 @@
 package restconfig
 
 import (
-	"cmp"
 	"net"
 	"net/http"
 	"net/url"
@@ -82,20 +81,14 @@ func Wrap(cfg *rest.Config, src token.Source) *rest.Config {
 }
 
 // An origin is a scheme, host and port, normalized so that == compares them.
-type origin struct {
-	scheme, host, port string
-}
+type origin string
 
 func originOf(u *url.URL) origin {
-	o := origin{u.Scheme, strings.ToLower(u.Hostname()), u.Port()}
-	if o.scheme == "https" {
-		o.port = cmp.Or(o.port, "443")
+	address := net.JoinHostPort(strings.ToLower(u.Hostname()), u.Port())
+	if u.Scheme == "https" && u.Port() == "" {
+		address += "443"
 	}
-	return o
-}
-
-func (o origin) String() string {
-	return o.scheme + "://" + strings.TrimSuffix(net.JoinHostPort(o.host, o.port), ":")
+	return origin(u.Scheme + "://" + strings.TrimSuffix(address, ":"))
 }
 
 // serverOrigin parses cfg.Host as client-go does.
@@ -104,13 +97,12 @@ func serverOrigin(cfg *rest.Config) (origin, error) {
 	u, _, err := rest.DefaultServerUrlFor(cfg)
 	if err != nil || cfg.Host == "" {
 		// The parser's error is left out: it quotes the URL, password and all.
-		return origin{}, token.ErrConfig.Errorf("the cluster has no valid server address").WithRemedy(remedy)
+		return "", token.ErrConfig.Errorf("the cluster has no valid server address").WithRemedy(remedy)
 	}
-	server := originOf(u)
-	if server.scheme != "https" {
-		return origin{}, token.ErrConfig.Errorf("a token cannot be sent to %s, which is not encrypted", server).WithRemedy(remedy)
+	if u.Scheme != "https" {
+		return "", token.ErrConfig.Errorf("a token cannot be sent to %s, which is not encrypted", originOf(u)).WithRemedy(remedy)
 	}
-	return server, nil
+	return originOf(u), nil
 }
 
 // matchesAllHops reports whether req and every redirect that led to it are for o.

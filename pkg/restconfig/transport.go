@@ -92,9 +92,6 @@ func (t *transport) tokenFor(req *http.Request) (token.Token, error) {
 func (t *transport) send(req *http.Request, body io.ReadCloser, tok token.Token) (*http.Response, error) {
 	sent := req.Clone(req.Context())
 	sent.Body = body
-	if sent.Header == nil {
-		sent.Header = http.Header{}
-	}
 	sent.Header.Set("Authorization", "Bearer "+tok.Value)
 	resp, err := t.next.RoundTrip(sent)
 	if resp != nil {
@@ -162,17 +159,16 @@ const placeholder = "Bearer restconfig-placeholder"
 var registerGuard = sync.OnceValue(func() string {
 	name := reflect.TypeFor[guard]().PkgPath() // differs for each copy of this package in a program
 	_ = rest.RegisterAuthProviderPlugin(name, func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
-		return guardProvider{}, nil
+		return guard{}, nil
 	})
 	return name
 })
 
-type guardProvider struct{}
-
-func (guardProvider) WrapTransport(next http.RoundTripper) http.RoundTripper { return guard{next} }
-func (guardProvider) Login() error                                           { return nil }
-
+// A guard is both the auth provider and the transport that it adds.
 type guard struct{ next http.RoundTripper }
+
+func (guard) WrapTransport(next http.RoundTripper) http.RoundTripper { return guard{next} }
+func (guard) Login() error                                           { return nil }
 
 // removedKey is the context key of an *atomic.Bool: whether the placeholder was removed.
 type removedKey struct{}
@@ -214,7 +210,8 @@ func withoutPlaceholder(req *http.Request) *http.Request {
 		removed.Store(true)
 	}
 	clean := *req
-	clean.Header = maps.Clone(req.Header)
+	clean.Header = http.Header{} // never nil, since the token is set in it
+	maps.Copy(clean.Header, req.Header)
 	maps.DeleteFunc(clean.Header, func(_ string, values []string) bool { return slices.Equal(values, []string{placeholder}) })
 	return &clean
 }

@@ -24,6 +24,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -120,16 +121,13 @@ func startProxy(cfg rest.Config, path string) (kubeconfig string, stop func() er
 		ReadHeaderTimeout: httpx.DefaultTimeout,
 		ErrorLog:          discard,
 	}
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_ = server.Serve(listener)
-	}()
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) })
 	return kubeconfig, func() error {
 		err := os.RemoveAll(remove) // first, or another connection could take the path and lose it
 		endStreams()
 		err = errors.Join(err, server.Close())
-		<-stopped
+		serving.Wait()
 		utilnet.CloseIdleConnectionsFor(plain)
 		utilnet.CloseIdleConnectionsFor(upgrades)
 		return err

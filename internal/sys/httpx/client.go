@@ -39,14 +39,6 @@ const (
 // caBundle names a PEM file, it trusts that in place of the system's roots. It
 // also trusts the certificates in those of extraBundles that it can read.
 func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.Client, error) {
-	transport := &http.Transport{
-		Proxy:               Proxy(env),
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout: connectTimeout,
-		// Calls are many minutes apart. An idle connection would only cost each
-		// tenant two goroutines, and the client would need closing.
-		DisableKeepAlives: true,
-	}
 	var roots *x509.CertPool
 	if caBundle != "" {
 		pem, err := safefile.ReadText(caBundle, maxCABundle)
@@ -68,8 +60,14 @@ func NewClient(env environ.Env, caBundle string, extraBundles ...string) (*http.
 			roots.AppendCertsFromPEM([]byte(pem))
 		}
 	}
-	if roots != nil {
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	transport := &http.Transport{
+		Proxy:               Proxy(env),
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:     &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout: connectTimeout,
+		// Calls are many minutes apart. An idle connection would only cost each
+		// tenant two goroutines, and the client would need closing.
+		DisableKeepAlives: true,
 	}
 	return Limit(&http.Client{Transport: transport}), nil
 }

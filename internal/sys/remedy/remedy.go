@@ -69,21 +69,19 @@ func (e textError) Unwrap() error { return e.err }
 
 // A LoginError is a [token.ErrLogin] that a person can fix by starting one login.
 type LoginError struct {
-	ID  string // the same for every identity that shares the login
-	Err error
+	error
+	ID string // the same for every identity that shares the login
 }
 
-func (e *LoginError) Error() string { return e.Err.Error() }
-
-// Unwrap returns Err.
-func (e *LoginError) Unwrap() error { return e.Err }
+// Unwrap returns the cause.
+func (e *LoginError) Unwrap() error { return e.error }
 
 // NeedsLogin makes err a [LoginError] if it is a [token.ErrLogin] and id is not empty.
 func NeedsLogin(err error, id string) error {
 	if id == "" || token.KindOf(err) != token.ErrLogin {
 		return err
 	}
-	return &LoginError{id, err}
+	return &LoginError{err, id}
 }
 
 // LoginID returns the ID of the login that would fix err, or "".

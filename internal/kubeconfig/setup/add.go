@@ -56,63 +56,45 @@ type Writer struct {
 // Add gives each cluster that was found a context, or merges what was typed onto
 // those that it has. With prune, it removes the contexts that are gone.
 func (w Writer) Add(ctx context.Context, found Found, prune bool) (Addition, error) {
-	return w.write(ctx, found, func(p *plan, report *Addition) error {
+	return w.write(ctx, found, func(p *plan, report *Addition) {
 		for _, e := range found.Entries {
-			entries, err := p.contextsFor(e)
-			if err != nil {
-				return err
-			}
+			entries := p.contextsFor(e)
 			if e.named {
-				if err := p.chooseCurrent(e, entries); err != nil {
-					return err
-				}
+				p.chooseCurrent(e, entries)
 			} else if entries[0].old == nil && p.hasDefaultContextLike(e) {
 				report.Duplicates = append(report.Duplicates, e.Cluster)
 			}
 			report.Contexts = append(report.Contexts, entries...)
 		}
 		report.Gone, report.Pruned = p.gone(found), prune
-		return nil
 	})
 }
 
 // Set merges flags onto the named contexts. It uses no network.
 func (w Writer) Set(ctx context.Context, names []string, typed Flags, command Command) (Addition, error) {
-	return w.write(ctx, Found{}, func(p *plan, report *Addition) error {
-		names, err := p.existing(names)
-		for _, name := range names {
-			e, err := p.merged(name, Entry{request: request{typed: typed, command: command, setsIdentity: true}})
-			if err != nil {
-				return err
-			}
-			report.Contexts = append(report.Contexts, e)
+	return w.write(ctx, Found{}, func(p *plan, report *Addition) {
+		asked := Entry{request: request{typed: typed, command: command, setsIdentity: true}}
+		for _, name := range p.existing(names) {
+			report.Contexts = append(report.Contexts, p.merged(name, asked))
 		}
-		return err
 	})
 }
 
 // write saves the entries that choose puts into the report, and prunes if it says so.
-func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addition) error) (report Addition, err error) {
-	if err := checkCollisions(found.Entries); err != nil {
-		return report, err
-	}
-	p, err := report.edit(ctx, w.Editor, func(p *plan) (err error) {
+func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addition)) (report Addition, err error) {
+	p, err := report.edit(ctx, w.Editor, func(p *plan) {
+		p.fail(checkCollisions(found.Entries))
 		p.opts.Files = cmp.Or(found.files, p.opts.Files)
 		report = Addition{Contexts: []Entry{}, Gone: []string{}, Skipped: []SkippedPlace{}}
 		for _, s := range found.Skipped {
 			report.Skipped = append(report.Skipped, SkippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
 		}
-		if err := choose(p, &report); err != nil {
-			return err
-		}
+		choose(p, &report)
 		if report.Pruned {
 			p.remove(report.Gone, report.Contexts)
 		}
-		report.Contexts, err = p.shareTunnels(report.Contexts, w.ChoosePort)
-		if err != nil {
-			return err
-		}
-		return p.addEntries(report.Contexts)
+		report.Contexts = p.shareTunnels(report.Contexts, w.ChoosePort)
+		p.addEntries(report.Contexts)
 	})
 	if err != nil {
 		return report, err
@@ -161,11 +143,11 @@ func (p *plan) reported(e Entry) Entry {
 
 // contextsFor returns the contexts that e stands for: those of its cluster that
 // exist, merged, or else a new one.
-func (p *plan) contextsFor(e Entry) (entries []Entry, _ error) {
+func (p *plan) contextsFor(e Entry) (entries []Entry) {
 	if other := p.Contexts[e.Context]; other != nil && other.Cluster != e.Cluster && !e.replace {
 		if !e.named || !e.isAt(p.cluster(other.Cluster)) {
-			return nil, token.ErrConfig.Errorf("the name %q for the cluster %q is taken by a context of the cluster %q", e.Context, e.Cluster, other.Cluster).
-				WithRemedy(replaceRemedy)
+			p.fail(token.ErrConfig.Errorf("the name %q for the cluster %q is taken by a context of the cluster %q", e.Context, e.Cluster, other.Cluster).
+				WithRemedy(replaceRemedy))
 		}
 		e.Cluster = other.Cluster
 	}
@@ -188,14 +170,10 @@ func (p *plan) contextsFor(e Entry) (entries []Entry, _ error) {
 		default:
 			request.setsIdentity = false
 		}
-		merged, err := p.merged(ref.context, request)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, merged)
+		entries = append(entries, p.merged(ref.context, request))
 	}
 	if len(entries) > 0 {
-		return entries, nil
+		return entries
 	}
 	if old := p.Contexts[e.Context]; old != nil {
 		// Nothing of its identity is left to keep.
@@ -206,11 +184,11 @@ func (p *plan) contextsFor(e Entry) (entries []Entry, _ error) {
 			e.User = old.AuthInfo
 		}
 	}
-	return []Entry{e}, nil
+	return []Entry{e}
 }
 
 // chooseCurrent never picks among a cluster's contexts, since one may be an administrator's.
-func (p *plan) chooseCurrent(found Entry, entries []Entry) error {
+func (p *plan) chooseCurrent(found Entry, entries []Entry) {
 	var names []string
 	for _, e := range entries {
 		names = append(names, e.Context)
@@ -223,14 +201,13 @@ func (p *plan) chooseCurrent(found Entry, entries []Entry) error {
 	case slices.Contains(names, found.Context):
 		p.current = found.Context
 	default:
-		return token.ErrConfig.Errorf("the cluster %q has the contexts %q", found.Cluster, names).WithRemedy("name one with --alias")
+		p.fail(token.ErrConfig.Errorf("the cluster %q has the contexts %q", found.Cluster, names).WithRemedy("name one with --alias"))
 	}
-	return nil
 }
 
 // merged returns an existing context, with the request and any address of found.
-func (p *plan) merged(name string, found Entry) (e Entry, err error) {
-	e = p.asWritten(name)
+func (p *plan) merged(name string, found Entry) Entry {
+	e := p.asWritten(name)
 	e.request = found.request
 	typed, config := found.typed, found.inv.Config
 	if config != nil {
@@ -241,10 +218,10 @@ func (p *plan) merged(name string, found Entry) (e Entry, err error) {
 	}
 	if e.isOpaque() {
 		if e.asksForIdentity() || e.setsIdentity && len(typed.without("proxy-url")) > 0 {
-			return e, errNotOurs(e)
+			p.fail(errNotOurs(e))
 		}
 		e.note("keeps its own credentials")
-		return e, nil
+		return e
 	}
 
 	e.userNamed = e.userNamed && e.named
@@ -260,11 +237,13 @@ func (p *plan) merged(name string, found Entry) (e Entry, err error) {
 	}
 	opts := p.opts
 	opts.Env = opts.Env.With(found.inv.Env.Only(environ.Principal)...) // which only a look-up may know
-	e.inv, err = merge(e.inv, typed.without(TunnelFlags()...), config, opts)
+	inv, err := merge(e.inv, typed.without(TunnelFlags()...), config, opts)
 	if err != nil {
-		return e, fmt.Errorf("the context %q: %w", name, err)
+		p.fail(fmt.Errorf("the context %q: %w", name, err))
+		return e
 	}
-	return e, nil
+	e.inv = inv
+	return e
 }
 
 func errNotOurs(e Entry) error {

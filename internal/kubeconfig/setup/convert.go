@@ -55,10 +55,10 @@ type ConvertOptions struct {
 // Convert makes the users of the plugins that we replace run this one instead, as
 // the same identity.
 func Convert(ctx context.Context, e kubeconfig.Editor, opts ConvertOptions) (report Conversion, err error) {
-	_, err = report.edit(ctx, e, func(p *plan) error {
+	_, err = report.edit(ctx, e, func(p *plan) {
 		// Behind a wrapper, nothing shows that a command of another name is this plugin.
 		p.anyIdentity = opts.Command.FullPath == "" && !isOurName(opts.Command.Name)
-		return report.editUsers(p, opts.Only, func(u *userEdit) error { return u.convert(p, opts) })
+		p.fail(report.editUsers(p, opts.Only, func(u *userEdit) error { return u.convert(p, opts) }))
 	})
 	return report, err
 }
@@ -91,11 +91,10 @@ func Revert(ctx context.Context, e kubeconfig.Editor, only []string, restoreIden
 		}
 		return u.revert()
 	}
-	_, err = report.edit(ctx, e, func(p *plan) error {
+	_, err = report.edit(ctx, e, func(p *plan) {
 		p.anyIdentity = restoreIdentity
-		err := report.editUsers(p, only, revert)
+		p.fail(report.editUsers(p, only, revert))
 		p.removeUnusedTunnels(report.Changed)
-		return err
 	})
 	return report, err
 }

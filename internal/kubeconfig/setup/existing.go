@@ -39,7 +39,7 @@ func (p *plan) asWritten(name string) Entry {
 
 // shareTunnels gives each entry its cluster's bastion and port. If those change, it
 // adds the cluster's other contexts, which could not work without them.
-func (p *plan) shareTunnels(entries []Entry, choose PortChooser) ([]Entry, error) {
+func (p *plan) shareTunnels(entries []Entry, choose PortChooser) []Entry {
 	planned, replaced := map[string]bool{}, map[string]bool{}
 	for _, e := range entries {
 		planned[e.Context] = true
@@ -48,9 +48,7 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) ([]Entry, error
 	for i := 0; i < len(entries); i++ {
 		e := entries[i]
 		refs := slices.DeleteFunc(slices.Clone(p.byCluster[e.Cluster]), func(ref contextRef) bool { return replaced[ref.context] })
-		if err := p.takeTunnel(&entries[i], refs); err != nil {
-			return nil, err
-		}
+		p.fail(p.takeTunnel(&entries[i], refs))
 		typed := e.typed.tunnel()
 		for _, ref := range refs {
 			moved := ref.tunnel.Server != "" && ref.tunnel.Server != e.Server
@@ -68,11 +66,12 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) ([]Entry, error
 	for _, cluster := range p.Clusters {
 		taken = append(taken, cluster.ProxyURL)
 	}
-	return entries, assignPorts(entries, taken, choose)
+	p.fail(assignPorts(entries, taken, choose))
+	return entries
 }
 
 // takeTunnel merges what was typed onto the tunnel that a cluster's contexts have.
-func (p *plan) takeTunnel(e *Entry, refs []contextRef) (err error) {
+func (p *plan) takeTunnel(e *Entry, refs []contextRef) error {
 	typed := e.typed.tunnel().without("server")
 	if e.isOpaque() {
 		if typed.has("bastion") && (typed.args() != nil || p.isTunnelled(e.Cluster)) {
@@ -87,10 +86,11 @@ func (p *plan) takeTunnel(e *Entry, refs []contextRef) (err error) {
 	}
 	if len(refs) > 0 || exists {
 		flags.Server, flags.ProxyURL = "", ""
-		e.inv, err = merge(e.inv, typed, nil, p.opts)
-		if err := cmp.Or(err, httpx.CheckProxyURL(flags.ProxyURL)); err != nil {
+		inv, err := merge(e.inv, typed, nil, p.opts)
+		if err := cmp.Or(err, httpx.CheckProxyURL(inv.Common.Tunnel.ProxyURL)); err != nil {
 			return err
 		}
+		e.inv = inv
 		e.proxyURL, flags.ProxyURL = flags.ProxyURL, ""
 	}
 
@@ -119,7 +119,7 @@ func (e Entry) settings() []string {
 }
 
 // addEntries names each entry's user so that writing it affects no other context, and then adds them.
-func (p *plan) addEntries(entries []Entry) error {
+func (p *plan) addEntries(entries []Entry) {
 	planned := map[string]*Entry{} // by context
 	for i, e := range entries {
 		planned[e.Context] = &entries[i]
@@ -129,8 +129,9 @@ func (p *plan) addEntries(entries []Entry) error {
 		e := &entries[i]
 		for n := 1; !p.userFits(*e, owners[e.User], planned); n++ {
 			if e.userNamed {
-				return token.ErrConfig.Errorf("the user %q has credentials of its own, or other settings that another context needs", e.User).
-					WithRemedy("choose another name with --user-alias, or leave that flag out")
+				p.fail(token.ErrConfig.Errorf("the user %q has credentials of its own, or other settings that another context needs", e.User).
+					WithRemedy("choose another name with --user-alias, or leave that flag out"))
+				return
 			}
 			e.User = numbered(e.Context, n)
 		}
@@ -142,11 +143,8 @@ func (p *plan) addEntries(entries []Entry) error {
 		}
 	}
 	for i := range entries {
-		if err := p.addEntry(&entries[i]); err != nil {
-			return err
-		}
+		p.addEntry(&entries[i])
 	}
-	return nil
 }
 
 // numbered returns name, name-2, name-3 and so on.
@@ -181,7 +179,7 @@ func (p *plan) userFits(e Entry, owner *Entry, planned map[string]*Entry) bool {
 func isOurName(command string) bool { return execentry.ProgramOf(command) == execentry.Self }
 
 // addEntry keeps what the user has set by hand, such as a proxy and a TLS name.
-func (p *plan) addEntry(e *Entry) error {
+func (p *plan) addEntry(e *Entry) {
 	p.newIdentity[e.Context] = e.asksForIdentity()
 	cluster, old := *e, p.cluster(e.Cluster)
 	dropsTunnel := p.isTunnelled(e.Cluster) && !e.isOpaque()
@@ -202,14 +200,13 @@ func (p *plan) addEntry(e *Entry) error {
 		context = append(context, optional(extensionsKey, yamledit.List{e.marker.extension()}))
 	}
 	p.set(contexts, e.Context, context, *e)
-	if e.isOpaque() {
-		return nil
+	if !e.isOpaque() {
+		p.addUser(e)
 	}
-	return p.addUser(e)
 }
 
 // addUser chooses e's command, and writes its user unless that can stay as it is.
-func (p *plan) addUser(e *Entry) error {
+func (p *plan) addUser(e *Entry) {
 	user := p.user(e.User)
 	old := orZero(cmp.Or(orZero(e.old).Exec, user.Exec))
 	commandTyped := e.command.FullPath == ""
@@ -230,9 +227,9 @@ func (p *plan) addUser(e *Entry) error {
 	case same && !runsUs(old) && !commandTyped:
 		e.exec = old
 		e.note(fmt.Sprintf("still runs %s; see kubeconfig convert", cmp.Or(execentry.ProgramOf(old.Command), "an auth-provider")))
-		return nil
+		return
 	case same && exec.Command == old.Command:
-		return nil
+		return
 	case user.Exec != nil:
 		exec.APIVersion = cmp.Or(old.APIVersion, exec.APIVersion)
 		exec.InteractiveMode = old.InteractiveMode
@@ -240,7 +237,7 @@ func (p *plan) addUser(e *Entry) error {
 		repairExec(exec)
 	}
 	p.set(users, e.User, append(userFields(exec), impersonation...), *e)
-	return cmp.Or(tunnel.Validate(e.tunnel()), validateExec(e.User, exec))
+	p.fail(cmp.Or(tunnel.Validate(e.tunnel()), validateExec(e.User, exec)))
 }
 
 // impersonationFields are those that a context takes along to a user of its own.

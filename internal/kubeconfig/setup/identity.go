@@ -37,7 +37,7 @@ type Result struct {
 
 // edit is the one way to write a kubeconfig. It refuses a result in which a context
 // signs in differently, unless the plan says that the user asked for that.
-func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*plan) error) (p *plan, err error) {
+func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*plan)) (p *plan, err error) {
 	e.Check = func(before, after *clientcmdapi.Config) error {
 		p.after = after
 		*r = Result{DryRun: e.DryRun, IdentityChanges: []IdentityChange{}}
@@ -64,8 +64,9 @@ func (r *Result) edit(ctx context.Context, e kubeconfig.Editor, change func(*pla
 	}
 	r.Files, err = e.Edit(ctx, func(files []*kubeconfig.File) error {
 		p = newPlan(kubeconfig.Merge(files), files, e.Env)
-		if err := change(p); err != nil {
-			return err
+		change(p)
+		if p.err != nil {
+			return p.err
 		}
 		return p.apply()
 	})

@@ -39,6 +39,7 @@ type plan struct {
 	edits   []*itemEdit
 	byName  map[itemName]*itemEdit
 	current string // the context to switch to
+	err     error  // the first reason to write nothing
 
 	// The user has asked that these contexts, or any, sign in differently.
 	newIdentity map[string]bool
@@ -89,6 +90,9 @@ func newPlan(config *clientcmdapi.Config, files []*kubeconfig.File, shell enviro
 	}
 	return p
 }
+
+// fail records err, unless it is nil or there is an earlier one.
+func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
 
 // These return an empty item for one that is not defined.
 
@@ -233,30 +237,22 @@ type Removal struct {
 // Remove removes the named contexts, with the clusters and users that no other
 // context needs. If one of them does not exist, it removes nothing.
 func Remove(ctx context.Context, e kubeconfig.Editor, names []string) (report Removal, err error) {
-	_, err = report.edit(ctx, e, func(p *plan) (err error) {
-		report.Contexts, err = p.existing(names)
-		if err != nil {
-			return err
-		}
-		report.Clusters, report.Users, report.KeptUsers = p.remove(report.Contexts, nil)
-		report.WasCurrent = p.removesContext(p.CurrentContext)
-		return nil
-	})
+	_, err = report.edit(ctx, e, func(p *plan) { report = p.remove(p.existing(names), nil) })
 	return report, err
 }
 
 // existing returns the names of contexts in order, each once.
-func (p *plan) existing(names []string) ([]string, error) {
+func (p *plan) existing(names []string) []string {
 	for _, name := range names {
 		if p.Contexts[name] == nil {
-			return nil, errNoContext(name)
+			p.fail(errNoContext(name))
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names))), nil
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // remove plans a removal, beside the entries that are being added.
-func (p *plan) remove(names []string, adding []Entry) (goneClusters, goneUsers, keptUsers []string) {
+func (p *plan) remove(names []string, adding []Entry) Removal {
 	for _, name := range names {
 		p.set(contexts, name, nil, Entry{})
 	}
@@ -274,22 +270,22 @@ func (p *plan) remove(names []string, adding []Entry) (goneClusters, goneUsers, 
 		}
 	}
 
-	goneClusters, goneUsers, keptUsers = []string{}, []string{}, []string{}
+	r := Removal{Contexts: names, Clusters: []string{}, Users: []string{}, KeptUsers: []string{}, WasCurrent: p.removesContext(p.CurrentContext)}
 	for _, name := range names {
-		cluster, user := p.Contexts[name].Cluster, p.Contexts[name].AuthInfo
+		cluster, user := p.context(name).Cluster, p.context(name).AuthInfo
 		if !hasCluster[cluster] && p.Clusters[cluster] != nil {
 			p.set(clusters, cluster, nil, Entry{})
-			goneClusters = append(goneClusters, cluster)
+			r.Clusters = append(r.Clusters, cluster)
 		}
 		switch info := p.AuthInfos[user]; {
 		case hasUser[user] || info == nil:
 		case holdsSecret(info):
-			keptUsers = append(keptUsers, user)
+			r.KeptUsers = append(r.KeptUsers, user)
 		default:
 			p.set(users, user, nil, Entry{})
-			goneUsers = append(goneUsers, user)
+			r.Users = append(r.Users, user)
 		}
 		need(cluster, user) // report each once
 	}
-	return goneClusters, goneUsers, keptUsers
+	return r
 }

@@ -178,7 +178,7 @@ func (r *teamRun) withLogin(ctx context.Context, search item, q Query) (Found, e
 
 // Sync makes the contexts that the file owns follow what it has found.
 func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, error) {
-	return w.write(ctx, found, func(p *plan, report *Addition) error {
+	return w.write(ctx, found, func(p *plan, report *Addition) {
 		owned := map[string][]string{} // by the name that the file gave
 		var unchosen []string
 		for _, name := range sortedKeys(p.Contexts) {
@@ -200,16 +200,12 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 				names = []string{e.Context}
 			}
 			for _, name := range names {
-				synced, err := p.synced(name, e, t.name)
-				if err != nil {
-					return err
-				}
-				report.Contexts = append(report.Contexts, synced)
+				report.Contexts = append(report.Contexts, p.synced(name, e, t.name))
 			}
 		}
 		if taken != nil {
-			return token.ErrConfig.Errorf("you have other contexts with the names %s", strings.Join(taken, ", ")).
-				WithRemedy("rename them with kubectl config rename-context, or remove them with %s kubeconfig remove", execentry.Self)
+			p.fail(token.ErrConfig.Errorf("you have other contexts with the names %s", strings.Join(taken, ", ")).
+				WithRemedy("rename them with kubectl config rename-context, or remove them with %s kubeconfig remove", execentry.Self))
 		}
 
 		for _, name := range unchosen {
@@ -223,7 +219,6 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 		}
 		p.chooseClusters(report.Contexts, report.Gone)
 		report.Pruned = true
-		return nil
 	})
 }
 
@@ -234,7 +229,7 @@ func cloudName(cluster string) string {
 }
 
 // synced merges the file's flags onto a context, and unsets those that it no longer has.
-func (p *plan) synced(name string, e Entry, team string) (Entry, error) {
+func (p *plan) synced(name string, e Entry, team string) Entry {
 	old := p.context(name)
 	wasSet := unset(markerOf(old).Flags...)
 	flags := flagsOf(e.inv.Args())
@@ -258,11 +253,11 @@ func (p *plan) synced(name string, e Entry, team string) (Entry, error) {
 		return p.merged(name, e)
 	}
 	if holdsSecret(p.user(old.AuthInfo)) {
-		return e, errNotOurs(p.asWritten(name))
+		p.fail(errNotOurs(p.asWritten(name)))
 	}
 	e.Context = name
 	e.replace = old.Cluster != ""
-	return e, nil
+	return e
 }
 
 // passOn keeps the user's choices for a context to which the file has given another name.

@@ -114,7 +114,8 @@ type File struct {
 func Parse(path string, data []byte) (*File, error) {
 	config, err := clientcmd.Load(data)
 	if err != nil {
-		return nil, explain(path, data, err)
+		return nil, token.ErrConfig.Errorf("%s", explain(path, safefile.DecodeText(data), err)).
+			WithRemedy("correct the file; kubectl cannot read it either")
 	}
 	for _, cluster := range config.Clusters {
 		cluster.LocationOfOrigin = path
@@ -144,54 +145,44 @@ func read(path string, required bool) (*File, error) {
 
 // explain replaces an error of client-go's loader, because some of those quote
 // the file: the one for a repeated name prints every token.
-func explain(path string, data []byte, loadErr error) error {
-	line, cause := findCause(safefile.DecodeText(data), loadErr)
-	if line > 0 {
-		path += ":" + strconv.Itoa(line)
-	}
-	return token.ErrConfig.Errorf("%s: %s", path, cause).WithRemedy("correct the file; kubectl cannot read it either")
-}
-
-// findCause returns 0 for the line where the parser gives none.
-func findCause(text string, loadErr error) (line int, cause string) {
+func explain(path, text string, loadErr error) string {
 	var lists map[string]yaml.Node
-	message := loadErr.Error()
 	switch err := yaml.Unmarshal([]byte(text), &lists); {
-	case strings.HasPrefix(message, "yaml: "):
-		return SyntaxError(text, message)
+	case strings.HasPrefix(loadErr.Error(), "yaml: "):
+		return SyntaxError(path, text, loadErr)
 	case err != nil:
-		return 0, "not a kubeconfig, which is a mapping with clusters, users and contexts"
+		return path + ": not a kubeconfig, which is a mapping with clusters, users and contexts"
 	}
 	for _, list := range []string{"clusters", "users", "contexts", "extensions"} {
 		seen := map[string]bool{}
 		for _, node := range lists[list].Content {
 			var entry struct{ Name string }
 			if node.Decode(&entry) == nil && seen[entry.Name] {
-				return node.Line, fmt.Sprintf("the name %q is used twice in one list", entry.Name)
+				return fmt.Sprintf("%s:%d: the name %q is used twice in one list", path, node.Line, entry.Name)
 			}
 			seen[entry.Name] = true
 		}
 	}
 	if wrongType, ok := errors.AsType[*json.UnmarshalTypeError](loadErr); ok {
-		return 0, wrongType.Field + " has a value of the wrong type (a number, or a word such as yes, needs quotes to be text)"
+		return path + ": " + wrongType.Field + " has a value of the wrong type (a number, or a word such as yes, needs quotes to be text)"
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](loadErr); ok {
-		return 0, "a field whose name ends in -data is not base64"
+		return path + ": a field whose name ends in -data is not base64"
 	}
-	return 0, "not a valid kubeconfig, which has apiVersion v1 and kind Config"
+	return path + ": not a valid kubeconfig, which has apiVersion v1 and kind Config"
 }
 
-// SyntaxError reads the YAML library's message. Those that come with a line
-// number are fixed phrases, and so are safe to repeat.
-func SyntaxError(text, message string) (line int, cause string) {
-	rest, ok := strings.CutPrefix(message, "yaml: line ")
+// SyntaxError rewords the YAML library's error as "PATH:LINE: CAUSE". Its messages
+// that come with a line number are fixed phrases, and so are safe to repeat.
+func SyntaxError(path, text string, yamlErr error) string {
+	rest, ok := strings.CutPrefix(yamlErr.Error(), "yaml: line ")
 	number, cause, _ := strings.Cut(rest, ": ")
 	line, err := strconv.Atoi(number)
 	switch {
-	case strings.HasPrefix(message, "yaml: unknown anchor"):
-		return 0, "an alias (*) has no anchor"
+	case strings.HasPrefix(rest, "yaml: unknown anchor"):
+		return path + ": an alias (*) has no anchor"
 	case !ok || err != nil:
-		return 0, "not valid YAML or JSON in UTF-8"
+		return path + ": not valid YAML or JSON in UTF-8"
 	}
 	// The library's parser counts lines from 0, and its scanner from 1.
 	for _, expected := range []string{"key", "node content", "'-' indicator", "',' or", "<document start>"} {
@@ -199,5 +190,6 @@ func SyntaxError(text, message string) (line int, cause string) {
 			line++
 		}
 	}
-	return min(line, 1+strings.Count(strings.TrimRight(text, "\r\n"), "\n")), cause
+	lastLine := 1 + strings.Count(strings.TrimRight(text, "\r\n"), "\n")
+	return fmt.Sprintf("%s:%d: %s", path, min(line, lastLine), cause)
 }

@@ -32,13 +32,12 @@ func ReadContext(path, name string, shell environ.Env) (e entry.Entry, err error
 	case err == nil:
 		return e, nil
 	case errors.Is(err, entry.ErrNoExec):
-		err = failure.WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
+		return e, failure.WithRemedy("run: %s", shellword.Join(string(execentry.Self), "doctor", "--context", name))
 	case errors.Is(err, entry.ErrWrapped):
-		err = failure.WithRemedy("run the entry's command yourself; this shows it: %s", shellword.Join("kubectl", "config", "view", "--minify", "--context", name))
+		return e, failure.WithRemedy("run the entry's command yourself; this shows it: %s", shellword.Join("kubectl", "config", "view", "--minify", "--context", name))
 	default:
-		err = failure
+		return e, failure
 	}
-	return e, err
 }
 
 func errNoContext(name string) error {

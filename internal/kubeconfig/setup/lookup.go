@@ -213,12 +213,9 @@ func (q Query) validate() error {
 
 // entry applies the flags that are the same for every cloud.
 func (q Query) entry(cluster cloud.Cluster, ca []byte, env environ.Env) (Entry, error) {
-	alias, err := expandAlias(q.Alias, cluster.Alias)
-	if err != nil {
-		return Entry{}, err
-	}
-	userAlias, err := expandAlias(q.UserAlias, cluster.Alias)
-	if err != nil {
+	alias, aliasErr := expandAlias(q.Alias, cluster.Alias)
+	userAlias, userErr := expandAlias(q.UserAlias, cluster.Alias)
+	if err := cmp.Or(aliasErr, userErr); err != nil {
 		return Entry{}, err
 	}
 	settings, flags := q.Settings, q.Settings.Tunnel

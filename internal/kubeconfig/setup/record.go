@@ -40,19 +40,6 @@ const (
 // "extensions" if that had no items.
 type originals map[string]string
 
-// save keeps the oldest text of a field that is replaced more than once.
-func (o originals) save(key string, old *yamledit.Node) (err error) {
-	_, have := o[key]
-	if _, wholeExec := o[authProviderKey]; o == nil || have || (wholeExec && key != extensionsKey) {
-		return nil
-	}
-	o[key] = ""
-	if old != nil {
-		o[key], err = old.Fragment()
-	}
-	return err
-}
-
 // check digests the settings that a revert would overwrite, to tell whether they
 // have been edited since. It leaves out the command, since binaries move.
 func (o originals) check(exec *clientcmdapi.ExecConfig) string {
@@ -160,12 +147,23 @@ func (u *userEdit) originals(ours, keepsEdits bool) originals {
 	return earlier // it has the entry from before this plugin
 }
 
-func (u *userEdit) writeRecord(saved originals, exec *clientcmdapi.ExecConfig) error {
+// writeRecord adds to saved the text of the fields that are replaced, and nil for those that
+// are new. It keeps the oldest text of a field that is replaced more than once.
+func (u *userEdit) writeRecord(saved originals, replaced map[string]*yamledit.Node, exec *clientcmdapi.ExecConfig) (err error) {
 	if list := u.node.Get(extensionsKey); list != nil && len(list.Items()) == 0 {
-		if err := saved.save(extensionsKey, list); err != nil {
+		replaced[extensionsKey] = list
+	}
+	_, wholeExec := saved[authProviderKey]
+	for _, key := range sortedKeys(replaced) {
+		if _, have := saved[key]; have || wholeExec && key != extensionsKey {
+			continue
+		}
+		saved[key], err = replaced[key].Fragment()
+		if err != nil {
 			return err
 		}
 	}
+
 	var original yamledit.Map
 	for _, key := range sortedKeys(saved) {
 		original = append(original, field(key, yamledit.Text(saved[key])))
@@ -195,21 +193,17 @@ func (u *userEdit) rewriteExec(exec *clientcmdapi.ExecConfig, fields yamledit.Ma
 		return errAliased
 	}
 
+	replaced := map[string]*yamledit.Node{}
 	for _, f := range fields {
-		old := node.Get(f.Key)
-		changes := node.Merge(yamledit.Map{f})
-		if len(changes) == 0 {
-			continue
+		if changes := node.Merge(yamledit.Map{f}); len(changes) > 0 {
+			replaced[execPrefix+f.Key] = node.Get(f.Key)
+			u.change(execPrefix+f.Key, node.Get(f.Key).Value(), f.Value, changes...)
 		}
-		if err := saved.save(execPrefix+f.Key, old); err != nil {
-			return err
-		}
-		u.change(execPrefix+f.Key, old.Value(), f.Value, changes...)
 	}
-	if saved == nil || len(u.changes) == 0 {
+	if saved == nil || len(replaced) == 0 {
 		return nil
 	}
-	return u.writeRecord(saved, exec)
+	return u.writeRecord(saved, replaced, exec)
 }
 
 func (u *userEdit) replaceAuthProvider(exec *clientcmdapi.ExecConfig) error {
@@ -220,14 +214,10 @@ func (u *userEdit) replaceAuthProvider(exec *clientcmdapi.ExecConfig) error {
 	if u.node.Get("exec") != nil {
 		return errors.New("it has an empty exec beside its auth-provider; remove that first")
 	}
-	saved := originals{}
-	if err := saved.save(authProviderKey, old); err != nil {
-		return err
-	}
 	f := optional("exec", execFields(exec))
 	u.change(authProviderKey, old.Value(), nil)
 	u.change("exec", nil, f.Value, old.Replace(f))
-	return u.writeRecord(saved, exec)
+	return u.writeRecord(originals{}, map[string]*yamledit.Node{authProviderKey: old}, exec)
 }
 
 // needsRecord reports whether add has to keep a user's old text for a revert.

@@ -98,8 +98,7 @@ func (t *TeamFile) read() (map[string]yaml.Node, error) {
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		line, cause := kubeconfig.SyntaxError(text, err.Error())
-		return nil, token.ErrConfig.Errorf("%s: %s", strings.TrimSuffix(fmt.Sprint(t.path, ":", line), ":0"), cause).
+		return nil, token.ErrConfig.Errorf("%s", kubeconfig.SyntaxError(t.path, text, err)).
 			WithRemedy("correct the YAML; indent with spaces, and quote a value that starts with { or *")
 	case document.IsZero() || err == nil && next.Content[0].Tag != "!!null":
 		return nil, errAt(t.at(next), "a team file is one YAML document")

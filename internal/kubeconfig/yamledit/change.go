@@ -163,8 +163,12 @@ func (n *Node) intendedFields() map[string]any {
 func (n *Node) removed() bool { return n.change != nil && n.change.field.Value == nil }
 
 // Fragment returns the exact text of n and its key, as a YAML document of its
-// own: indented as it was, or in braces if it comes from a flow mapping.
+// own: indented as it was, or in braces if it comes from a flow mapping. It is ""
+// for a node that is missing.
 func (n *Node) Fragment() (string, error) {
+	if n == nil {
+		return "", nil
+	}
 	if err := n.doc.checkUnshared(n.yaml); err != nil {
 		return "", err
 	}

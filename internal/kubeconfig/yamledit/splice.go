@@ -201,13 +201,9 @@ func countBreaks(text string) (lf, crlf int) {
 
 // allowsBreaksOf is false if text would bring a second kind of line end into the document.
 func (s style) allowsBreaksOf(text string) bool {
-	switch lf, crlf := countBreaks(text); {
-	case s.lf > 0 && s.crlf == 0:
-		return crlf == 0
-	case s.crlf > 0 && s.lf == 0:
-		return lf == 0
-	}
-	return true
+	lf, crlf := countBreaks(text)
+	isMixed := s.lf > 0 && s.crlf > 0
+	return isMixed || s.lf+lf == 0 || s.crlf+crlf == 0
 }
 
 // block writes v as YAML. Its first line is not indented.

@@ -129,6 +129,7 @@ func (p *plan) reported(e Entry) Entry {
 			e.note("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
 		}
 	}
+	e.Server = urlOf(e.Server).Redacted()
 	e.Identity = e.identity()
 	e.Command = orZero(e.exec).Command
 	e.Args = append([]string{}, orZero(e.exec).Args...)

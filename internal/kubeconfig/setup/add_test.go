@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"reflect"
@@ -227,4 +228,17 @@ func TestARecordThatAddWroteInFormat1StillReverts(t *testing.T) {
 	_, err := Revert(t.Context(), e, nil, true)
 	check.NoError(t, err)
 	check.File(t, e.Path, fixture(t, "format1/before-add.yaml"))
+}
+
+func TestAReportHidesThePasswordOfAServer(t *testing.T) {
+	const cluster = "clusters: [{name: u, cluster: {server: 'https://dev:planted@u.example.com'}}]\n"
+	for _, typed := range []Flags{{"cache": {"--cache", "none"}}, {"bastion": {"--bastion", "jump.example.com"}}} {
+		e := editorOf(t, cluster+"contexts: [{name: u, context: {cluster: u, user: u}}]\n"+userFile(execUser(self, "eks, --cluster-name, u")))
+		report, err := Writer{e, lowestPort}.Set(t.Context(), []string{"u"}, typed, Command{self, self})
+		shown, _ := json.Marshal(report)
+		if text := fmt.Sprint(err, string(shown), Preview(report)); strings.Contains(text, "planted") {
+			t.Errorf("%v shows the password: %s", typed, text)
+		}
+		check.Contains(t, load(t, e).Clusters["u"].Server, "planted")
+	}
 }

@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"errors"
-	"net/url"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
@@ -71,12 +70,10 @@ func List(path string, shell environ.Env) ([]ListedContext, error) {
 	list := []ListedContext{}
 	for _, name := range sortedKeys(config.Contexts) {
 		context := config.Contexts[name]
+		server := urlOf(orZero(config.Clusters[context.Cluster]).Server)
 		item := ListedContext{
 			Name: name, Current: name == config.CurrentContext, Cluster: context.Cluster, User: context.AuthInfo,
-			Namespace: context.Namespace, File: context.LocationOfOrigin,
-		}
-		if server, err := url.Parse(orZero(config.Clusters[context.Cluster]).Server); err == nil {
-			item.Server = server.Redacted()
+			Namespace: context.Namespace, Server: server.Redacted(), File: context.LocationOfOrigin,
 		}
 		if exec := orZero(config.AuthInfos[context.AuthInfo]).Exec; exec != nil {
 			e, err := entry.Read(exec, nil)

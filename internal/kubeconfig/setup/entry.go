@@ -92,10 +92,11 @@ func (e Entry) isOpaque() bool { return e.inv.Config == nil }
 
 func (e Entry) hasBastion() bool { return e.inv.Common.Tunnel.Bastion != "" }
 
-// tunnel returns the bastion's flags with the server and proxy URL.
+// tunnel returns the bastion's flags with the server and proxy URL. They become
+// arguments, and so have no password.
 func (e Entry) tunnel() execentry.Tunnel {
 	flags := e.inv.Common.Tunnel
-	flags.Server, flags.ProxyURL = e.Server, e.proxyURL
+	flags.Server, flags.ProxyURL = urlOf(e.Server).Redacted(), e.proxyURL
 	return flags
 }
 

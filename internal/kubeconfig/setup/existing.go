@@ -51,7 +51,7 @@ func (p *plan) shareTunnels(entries []Entry, choose PortChooser) []Entry {
 		p.fail(p.takeTunnel(&entries[i], refs))
 		typed := e.typed.tunnel()
 		for _, ref := range refs {
-			moved := ref.tunnel.Server != "" && ref.tunnel.Server != e.Server
+			moved := ref.tunnel.Server != "" && ref.tunnel.Server != e.tunnel().Server
 			if !planned[ref.context] && e.marker.Team == "" && (len(typed) > 0 || moved) {
 				planned[ref.context] = true
 				other := p.asWritten(ref.context)

@@ -383,10 +383,10 @@ func kindOf(host string) string {
 	return "public IP"
 }
 
-func hostOf(server string) string {
-	u, err := url.Parse(server)
-	if err != nil {
-		return ""
-	}
-	return strings.ToLower(u.Hostname())
+func hostOf(server string) string { return strings.ToLower(urlOf(server).Hostname()) }
+
+// urlOf returns an empty URL for a server that is not one.
+func urlOf(server string) *url.URL {
+	u, _ := url.Parse(server)
+	return orZero(u)
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ type TerraformOptions struct {
 // Terraform returns a provider block for each entry.
 func Terraform(entries []Entry, opts TerraformOptions, choose PortChooser) (string, error) {
 	entries = slices.Clone(entries)
-	if err := assignPorts(entries, nil, choose); err != nil {
+	if err := cmp.Or(checkCollisions(entries), assignPorts(entries, nil, choose)); err != nil {
 		return "", err
 	}
 	var blocks []string

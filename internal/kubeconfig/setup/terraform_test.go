@@ -31,3 +31,8 @@ func TestProviderAliasesMustDiffer(t *testing.T) {
 	_, err := Terraform([]Entry{newEntry("a.b"), newEntry("a_b")}, TerraformOptions{Aliased: true}, lowestPort)
 	check.Error(t, err, `"a.b" and "a_b"`)
 }
+
+func TestBlocksOfOneNameAreToldApartByTheirIdentities(t *testing.T) {
+	_, err := Terraform([]Entry{newEntry("a"), newEntry("a")}, TerraformOptions{Aliased: true}, lowestPort)
+	check.Error(t, err, `two contexts would be named "a"`)
+}

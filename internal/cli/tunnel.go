@@ -5,21 +5,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/aws/ssm"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/entry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
-	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/plugin"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/connectproxy"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/tunnel"
@@ -77,7 +74,7 @@ func (a *app) tunnelServeCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := plugin.UntilSignal(cmd.Context())
 			defer stop()
 			return tunnel.Serve(ctx, a.stdin, a.stdout)
 		},
@@ -120,18 +117,14 @@ func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, arg
 		if err != nil && len(tunnels) == 0 {
 			return err
 		}
-		a.nameClusters(tunnels)
+		nameClusters(tunnels, a.kubeconfigOf(cmd))
 		return cmp.Or(writeReport(a.stdout, *format, map[string][]tunnel.Info{"tunnels": tunnels}, tunnelTable(tunnels)), err)
 	}
 	return cmd
 }
 
 // nameClusters asks the kubeconfig for the names that GKE entries do not have.
-func (a *app) nameClusters(tunnels []tunnel.Info) {
-	config, err := kubeconfig.Load("", a.env)
-	if err != nil {
-		return
-	}
+func nameClusters(tunnels []tunnel.Info, config *clientcmdapi.Config) {
 	for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
 		for i, t := range tunnels {
 			if c := config.Clusters[name]; t.Cluster == "" && t.ProxyURL == c.ProxyURL && t.Server == "https://"+cloud.Address(c.Server) {

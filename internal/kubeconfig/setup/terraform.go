@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -130,12 +131,7 @@ func hclString(text string) string {
 }
 
 func hclIdentifier(name string) string {
-	identifier := strings.Map(func(r rune) rune {
-		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-') {
-			return r
-		}
-		return '_'
-	}, name)
+	identifier := regexp.MustCompile(`[^A-Za-z0-9-]`).ReplaceAllString(name, "_")
 	if strings.IndexAny(identifier, "0123456789-") == 0 {
 		return "_" + identifier
 	}

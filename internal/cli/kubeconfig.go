@@ -33,7 +33,7 @@ func addKubeconfigFlag(cmd *cobra.Command) *string {
 
 // addEditFlags adds the flags of every command that edits a kubeconfig.
 func (a *app) addEditFlags(cmd *cobra.Command) *kubeconfig.Editor {
-	editor := &kubeconfig.Editor{Env: a.env}
+	editor := &kubeconfig.Editor{Env: a.env, Logger: newLogger(a.stderr, execentry.Common{})}
 	cmd.Flags().StringVar(&editor.Path, "kubeconfig", "", "edit this `file`, not those in KUBECONFIG or ~/.kube/config")
 	cmd.Flags().BoolVar(&editor.DryRun, "dry-run", false, "show what would be written, and write nothing")
 	return editor

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -29,7 +30,8 @@ const (
 type Editor struct {
 	Path   string // one file, in place of KUBECONFIG and the default
 	Env    environ.Env
-	DryRun bool // write nothing, not even a lock
+	DryRun bool         // write nothing, not even a lock
+	Logger *slog.Logger // for a long wait; it may be nil
 
 	// Check, if set, can refuse what client-go would read after an edit.
 	Check func(before, after *clientcmdapi.Config) error
@@ -96,7 +98,7 @@ func (e Editor) readAll(ctx context.Context, paths []string, held editLocks) ([]
 		}
 		if !e.DryRun {
 			// client-go writes in place, so a locked file may be half written.
-			if err := (&File{Path: path, target: target}).waitUntilUnlocked(ctx, held); err != nil {
+			if err := (&File{Path: path, target: target, logger: e.Logger}).waitUntilUnlocked(ctx, held); err != nil {
 				return nil, err
 			}
 		}
@@ -104,7 +106,7 @@ func (e Editor) readAll(ctx context.Context, paths []string, held editLocks) ([]
 		if err != nil {
 			return nil, err
 		}
-		f.target = target
+		f.target, f.logger = target, e.Logger
 		files = append(files, f)
 	}
 	if len(files) == 0 {

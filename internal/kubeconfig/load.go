@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -108,6 +109,7 @@ type File struct {
 	before []byte
 	doc    *yamledit.Document // parsed on demand, as most files of a list need no edit
 	after  []byte
+	logger *slog.Logger
 }
 
 // Parse returns the file that holds data. Its errors are those of [Load].

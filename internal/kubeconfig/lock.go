@@ -1,9 +1,11 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/shellword"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -154,6 +157,8 @@ func (held editLocks) acquire(ctx context.Context, f *File) error {
 
 	ctx, cancel := context.WithTimeout(ctx, editLockTimeout)
 	defer cancel()
+	logger := cmp.Or(f.logger, slog.New(slog.DiscardHandler))
+	defer wait.Announce(ctx, logger, "another kube-cloud-auth that is editing "+f.Path+"; let it finish, or end it")()
 	switch err := safefile.Poll(ctx, held[path].TryLock); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return token.ErrUnreachable.Errorf("another kube-cloud-auth is still editing %s", f.Path).

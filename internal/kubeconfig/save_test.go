@@ -3,7 +3,9 @@ package kubeconfig
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -124,4 +126,21 @@ func TestOurOwnLockIsClearedOnlyOnceItsHolderIsGone(t *testing.T) {
 			t.Error("a stale lock was left")
 		}
 	}
+}
+
+func TestALongWaitForAnotherEditIsAnnounced(t *testing.T) {
+	e := editorOf(t, "")
+	target, err := resolve(e.Path)
+	check.NoError(t, err)
+	holder := editLocks{}
+	check.NoError(t, holder.acquire(t.Context(), &File{Path: e.Path, target: target}))
+	defer holder.release()
+
+	var log strings.Builder
+	e.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	synctest.Test(t, func(t *testing.T) {
+		_, err := e.Edit(t.Context(), switchContext)
+		check.Error(t, err, "still editing")
+	})
+	check.Contains(t, log.String(), "waiting for another kube-cloud-auth")
 }

@@ -1,6 +1,7 @@
 package kubeconfig_test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -51,6 +52,7 @@ func TestAGuessedRegionIsNeverPinned(t *testing.T) {
 		"https://eks.example.com":                     "eks --cluster-name prod --profile dev",
 		"https://abc.gr7.us-east-1.eks.amazonaws.com": "eks --cluster-name prod --region us-east-1 --profile dev",
 	} {
+		check.NoError(t, os.RemoveAll(u.Path(config))) // an existing context keeps its region
 		kubeconfig(u, "add eks prod --certificate-authority", ca, "--server", server)
 		if got := strings.Join(load(u).AuthInfos["prod"].Exec.Args, " "); got != want {
 			t.Errorf("%s gave %q, want %q", server, got, want)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -102,6 +103,10 @@ func TestIdentityAndCacheFaults(t *testing.T) {
 			f.addArgs("--role-arn", f.cloud.AddRole(fakecloud.Role{ARN: "arn:aws:iam::111122223333:role/admin", Trust: []string{f.dev.ARN}}).ARN)
 			f.cloud.SetClockOffset(-20 * time.Minute)
 		}, "clock", 2, "20 minutes ahead"},
+		{"an instance's role", func(f *fixture) {
+			f.cloud.SetInstance("arn:aws:iam::111122223333:role/node", "eu-west-1")
+			f.env = slices.DeleteFunc(f.env, func(variable string) bool { return slices.Contains(f.dev.Env(), variable) })
+		}, "user", 0, "are not cached; --cache-opaque"},
 		{"no cache", func(f *fixture) { f.addArgs("--cache", "none") }, "user", 0, "skip  cache"},
 		{"cache mode from the entry's env", func(f *fixture) {
 			f.user.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "KUBE_CLOUD_AUTH_CACHE", Value: "keyring"}}
@@ -146,6 +151,7 @@ func TestWhatTheServerSays(t *testing.T) {
 	)
 	runScenarios(t, []scenario{
 		{"user and groups", reviews(map[string]string{self: dev, access: yes}), "user", 0, "dev, in groups a, b"},
+		{"Kubernetes 1.27", reviews(map[string]string{"v1beta1 SelfSubjectReview": dev, access: yes}), "user", 0, "dev, in groups a, b"},
 		{"too old to name users", reviews(map[string]string{access: yes}), "user", 0, "does not name users"},
 		{"not Kubernetes", reviews(nil), "user", 5, "404"},
 		{"anonymous", reviews(map[string]string{self: `{"userInfo":{"username":"system:anonymous"}}`}), "user", 4, "Authorization header"},
@@ -162,6 +168,7 @@ func TestWhatTheServerSays(t *testing.T) {
 
 func TestConnectionFaults(t *testing.T) {
 	runScenarios(t, []scenario{
+		{"none", func(*fixture) {}, "user", 0, "speaks TLS 1.3"},
 		{"another name", func(f *fixture) { answers(200, "")(f); f.cluster.TLSServerName = "other.test" }, "tls", 2, "for another name"},
 		{"another CA", func(f *fixture) {
 			answers(200, "")(f)

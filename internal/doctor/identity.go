@@ -103,7 +103,7 @@ func (c *checker) checkCache(ctx context.Context, s *Step) error {
 		return nil
 	}
 	s.summarize("%s can be used; %s", dir, c.describeKeyring(ctx, s))
-	if c.identity.NeedsCacheOpaque() {
+	if key, err := c.identity.Key(); err == nil && key.IsZero() {
 		s.note("these credentials are not cached; %s", cloud.CacheOpaqueAdvice)
 	}
 	return nil

@@ -85,7 +85,7 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 	}
 	defer resp.Body.Close()
 	expiry := resp.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly)
-	s.summarize("%s answers; its certificate is good until %s", c.target.address(), expiry)
+	s.summarize("%s speaks %s; its certificate is good until %s", c.target.address(), tls.VersionName(resp.TLS.Version), expiry)
 	if c.target.Insecure {
 		s.warn("the certificate was not checked, because of insecure-skip-tls-verify; anyone on the way can take the token")
 	}

@@ -28,9 +28,13 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 	}
 
 	who := c.principal.Name
-	switch self, err := c.review(ctx, "authentication.k8s.io/v1", "SelfSubjectReview", reviewSpec{}); {
+	self, err := c.review(ctx, "authentication.k8s.io/v1", "SelfSubjectReview", reviewSpec{})
+	if errors.Is(err, errNotServed) { // before Kubernetes 1.28
+		self, err = c.review(ctx, "authentication.k8s.io/v1beta1", "SelfSubjectReview", reviewSpec{})
+	}
+	switch {
 	case errors.Is(err, errNotServed):
-		s.summarize("the server does not name users; that takes Kubernetes 1.28")
+		s.summarize("the server does not name users; that takes Kubernetes 1.27")
 	case err != nil:
 		return err
 	case self.UserInfo.Name == "system:anonymous":

@@ -30,9 +30,10 @@ func Explain(data []byte, now time.Time) (*Report, error) {
 	r := &Report{Problems: []Problem{}, Notes: []string{}, now: now}
 	text := strings.TrimSpace(safefile.DecodeText(data))
 	if strings.HasPrefix(text, "{") {
-		return r, r.readExecCredential(text)
-	}
-	if !r.readToken(stripWrapping(text)) {
+		if err := r.readExecCredential(text); err != nil {
+			return nil, err
+		}
+	} else if !r.readToken(stripWrapping(text)) {
 		return nil, errInput("the input is empty, or is not an EKS token, a Google access token, a JWT or an ExecCredential")
 	}
 	return r, nil

@@ -65,7 +65,6 @@ type checker struct {
 	principal     httpx.Principal
 	wrongIdentity *cloud.Finding
 	client        *http.Client // nil while the server is unknown
-	bearer        string       // none is sent until the certificate has been checked
 	user          *User
 }
 

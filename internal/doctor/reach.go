@@ -74,11 +74,7 @@ func (c *checker) checkTLS(ctx context.Context, s *Step) error {
 		return token.ErrConfig.Errorf("the cluster's TLS settings are not usable: %w", err).
 			WithRemedy("give the CA in PEM form and without insecure-skip-tls-verify, or fetch it again with: %s", c.addAgain())
 	}
-	c.client = &http.Client{
-		Transport:     transport,
-		Timeout:       c.timeout(),
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	c.client = httpx.Limit(&http.Client{Transport: transport, Timeout: c.timeout()})
 	resp, err := c.send(ctx, http.MethodGet, "/version", nil) // any answer will do
 	if err != nil {
 		return c.withOtherEndpoint(ctx, err)
@@ -113,9 +109,6 @@ func (c *checker) send(ctx context.Context, method, path string, body []byte) (*
 	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.target.Host, "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, c.explainConnection(err)
-	}
-	if c.bearer != "" {
-		req.Header.Set("Authorization", "Bearer "+c.bearer)
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json")

@@ -132,27 +132,21 @@ const (
 // A redactor makes text fit for a bug report. Steps already avoid secrets; this
 // catches those that another program's error, or an old failure, has quoted.
 type redactor struct {
-	known    []secret // the longest first
-	patterns []pattern
+	known    []secret         // the longest first
+	patterns []*regexp.Regexp // of a match, only the groups before and after the secret are kept
 }
 
 type secret struct{ value, replacement string }
 
-type pattern struct {
-	match       *regexp.Regexp
-	replacement string
-}
-
 func newRedactor(env environ.Env) *redactor {
-	r := &redactor{patterns: []pattern{
-		{regexp.MustCompile(`(?i)\b((?:https?|socks5h?|ssh)://)\S*@`), "${1}" + redacted + "@"},
-		{regexp.MustCompile(`(?i)\b(https?://[^\s?"]*\?)[^\s"]+`), "${1}" + redacted},
-		{regexp.MustCompile(`\b(k8s-aws-v1\.|ya29\.|eyJ)[\w.=+/-]{8,}`), redacted},
-		{regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{8,}([A-Z0-9]{4})\b`), "${1}...${2}"},
-		{regexp.MustCompile(`(--external-id[ =])(?:'[^']*'|\\'|[^\s'])+`), "${1}" + redacted},
+	r := &redactor{patterns: []*regexp.Regexp{
+		regexp.MustCompile(`(?i)\b((?:https?|socks5h?|ssh)://)\S*(@)`),
+		regexp.MustCompile(`(?i)\b(https?://[^\s?"]*\?)[^\s"]+`),
+		regexp.MustCompile(`\b(?:k8s-aws-v1\.|ya29\.|eyJ)[\w.=+/-]{8,}`),
+		regexp.MustCompile(`(--external-id[ =])(?:'[^']*'|\\'|[^\s'])+`),
 		// A command line that does not parse may have a secret in any place.
-		{regexp.MustCompile(`\b(argument |KUBE_CLOUD_AUTH_\w+ is )"(?:[^"\\]|\\.)*"`), "${1}" + redacted},
-		{regexp.MustCompile(`(bad flag syntax: |unknown shorthand flag: '.' in )\S+`), "${1}" + redacted},
+		regexp.MustCompile(`\b(argument |KUBE_CLOUD_AUTH_\w+ is )"(?:[^"\\]|\\.)*"`),
+		regexp.MustCompile(`(bad flag syntax: |unknown shorthand flag: '.' in )\S+`),
 	}}
 	for _, variable := range env {
 		if name, value, _ := strings.Cut(variable, "="); namesSecret(name) {
@@ -186,9 +180,10 @@ func (r *redactor) clean(text string) string {
 		pairs = append(pairs, s.value, s.replacement)
 	}
 	text = oneline.Of(strings.NewReplacer(pairs...).Replace(text))
-	for _, p := range r.patterns {
-		text = p.match.ReplaceAllString(text, p.replacement)
+	for _, pattern := range r.patterns {
+		text = pattern.ReplaceAllString(text, "${1}"+redacted+"${2}")
 	}
+	text = regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{8,}([A-Z0-9]{4})\b`).ReplaceAllString(text, "${1}...${2}")
 	return oneline.Clip(text, maxLine)
 }
 

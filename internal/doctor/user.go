@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/transport"
+
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/safefile"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -21,11 +23,12 @@ func (c *checker) checkUser(ctx context.Context, s *Step) error {
 		return err
 	}
 	c.secrets.hide(bearer.Value, redacted)
-	c.bearer = bearer.Value
 	if c.client == nil {
 		s.skip("a token was made, but there is no server to show it to")
 		return nil
 	}
+	// No token is sent until the certificate has been checked.
+	c.client.Transport = transport.NewBearerAuthRoundTripper(bearer.Value, c.client.Transport)
 
 	who := c.principal.Name
 	self, err := c.review(ctx, "authentication.k8s.io/v1", "SelfSubjectReview", reviewSpec{})

@@ -40,7 +40,7 @@ const (
 	controlPath     = "/kube-cloud-auth/tunnel"
 	signatureHeader = "Tunnel-Signature"
 	maxMessage      = 64 << 10
-	controlTimeout  = 10 * time.Second // for all but a check
+	controlTimeout  = 10 * time.Second // on top of a check's own
 
 	opStatus = "status" // answers at once
 	opCheck  = "check"  // answers once the API server has been reached, or not
@@ -141,11 +141,8 @@ type controlClient struct {
 // send makes one request. It does not use an http.Client, whose goroutines and
 // pools would cost more than the round trip.
 func (c controlClient) send(ctx context.Context, q query) (_ reply, err error) {
-	if q.Op != opCheck {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, controlTimeout)
-		defer cancel()
-	}
+	ctx, cancel := context.WithTimeout(ctx, q.Wait+controlTimeout)
+	defer cancel()
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = errNoAnswer
@@ -155,7 +152,7 @@ func (c controlClient) send(ctx context.Context, q query) (_ reply, err error) {
 	body, _ := json.Marshal(q) // plain fields cannot fail
 	signature := sign(c.key, "query", listenAddr(c.addr), body)
 
-	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", c.addr)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.addr)
 	if err != nil {
 		return reply{}, errNoTunnel
 	}
@@ -178,13 +175,10 @@ func readReply(conn io.Reader, key []byte, querySignature string) (reply, error)
 		return reply{}, errOtherProgram
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || !hasSignature(response.Header, sign(key, "reply", querySignature, body)) {
-		return reply{}, errOtherUser
-	}
 	var answer reply
-	if err := json.Unmarshal(body, &answer); err != nil {
-		return reply{}, errOtherProgram
+	body, err := io.ReadAll(response.Body)
+	if err != nil || !hasSignature(response.Header, sign(key, "reply", querySignature, body)) || json.Unmarshal(body, &answer) != nil {
+		return reply{}, errOtherUser
 	}
 	return answer, nil
 }

@@ -180,27 +180,26 @@ var errLocked = errors.New("has a passphrase, and no SSH agent holds it")
 
 // readIdentity returns the private key in file, or the reason that only an agent can sign
 // with it. Either way it returns the public key, if that can be read.
-func readIdentity(file string) (_ []ssh.Signer, public ssh.PublicKey, _ error) {
+func readIdentity(file string) ([]ssh.Signer, ssh.PublicKey, error) {
+	beside := readPublic(file + ".pub")
 	text, err := safefile.ReadText(file, maxKeyFile)
 	if err != nil {
-		return nil, readPublic(file + ".pub"), err
+		return nil, beside, err
 	}
 	signer, err := ssh.ParsePrivateKey([]byte(safefile.Unindent(text)))
 	if err == nil {
 		return []ssh.Signer{signer}, signer.PublicKey(), nil
 	}
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
-		if public = locked.PublicKey; public == nil { // the PEM format hides it too
-			public = readPublic(file + ".pub")
-		}
+		public := cmp.Or(locked.PublicKey, beside) // the PEM format hides it too
 		return nil, public, token.ErrTunnel.Errorf("the key %s %w", file, errLocked).
 			WithRemedy("start an agent if there is none, and run: %s", shellword.Command{Args: []string{"ssh-add", file}})
 	}
-	if public = readPublic(file); public != nil {
+	if public := readPublic(file); public != nil {
 		return nil, public, token.ErrTunnel.Errorf("%s is a public key, and no SSH agent holds its private key", file).
 			WithRemedy("name the private key, or add it to the agent")
 	}
-	return nil, readPublic(file + ".pub"), token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
+	return nil, beside, token.ErrTunnel.Errorf("%s is not a private key that can be used directly", file).
 		WithRemedy("give a whole key in OpenSSH or PEM format; add a hardware key to the agent with ssh-add")
 }
 

@@ -116,6 +116,13 @@ func TestCompanyAddressIsFollowedToThePortal(t *testing.T) {
 	}
 }
 
+func TestSlowCompanyAddressIsAnnounced(t *testing.T) {
+	u := newUser(t)
+	address := u.AddRedirect("https://sso.example.com/aws", startURL)
+	u.Break(fakecloud.Unknown, fakecloud.Delay(3*time.Second))
+	u.wantSuccess(u.runWithBrowser("login", "--start-url", address, "--sso-region", "eu-west-1"), "waiting for sso.example.com")
+}
+
 func TestDeviceFlowSlowsDownWhenAsked(t *testing.T) {
 	u := newUser(t)
 	u.Break(fakecloud.SSOCreateToken, fakecloud.Reply(400, "application/json", `{"__type": "SlowDownException"}`).Times(1))

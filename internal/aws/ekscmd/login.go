@@ -200,13 +200,10 @@ type attempt struct {
 // another. Any other URL is left for AWS to judge.
 func (a *attempt) findPortal(ctx context.Context) {
 	a.startURL = a.SSO.StartURL
-	ctx, cancel := context.WithTimeout(ctx, a.API.Timeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, a.startURL, nil)
-	if err != nil || req.URL.Scheme != "https" || isPortal(req.URL) {
+	if start, err := url.Parse(a.startURL); err != nil || start.Scheme != "https" || isPortal(start) {
 		return
 	}
-	target, err := a.redirectOf(req)
+	target, err := a.redirectOf(ctx, a.startURL)
 	if err != nil || !isPortal(target) {
 		a.API.Logger.WarnContext(ctx, "the start URL does not lead to an AWS access portal", "url", a.startURL, "error", err)
 		return
@@ -218,16 +215,18 @@ func (a *attempt) findPortal(ctx context.Context) {
 	}
 }
 
-func (a *attempt) redirectOf(req *http.Request) (*url.URL, error) {
+func (a *attempt) redirectOf(ctx context.Context, page string) (*url.URL, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.API.Timeout)
+	defer cancel()
+	defer wait.Announce(ctx, a.API.Logger, httpx.Host(page))()
 	client, err := httpx.NewClient(a.API.Env, a.API.Network.CABundle)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := client.Do(req)
+	resp, _, err := httpx.Send(ctx, client.Do, httpx.Request{URL: page})
 	if err != nil {
 		return nil, err
 	}
-	defer resp.Body.Close()
 	return resp.Location()
 }
 

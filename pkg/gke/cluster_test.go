@@ -107,3 +107,11 @@ func TestLookUpsAreBilledToTheQuotaProject(t *testing.T) {
 		t.Errorf("billed to %q", got)
 	}
 }
+
+func TestListClustersSaysThatNoProjectIsSet(t *testing.T) {
+	e := newTestEnv(t)
+	e.login(dev)
+	e.Setenv("CLOUDSDK_CORE_CHECK_GCE_METADATA=false")
+	_, err := e.source(gke.Config{}).ListClusters(t.Context(), "", "", "")
+	e.WantError(err, token.ErrConfig, "no Google Cloud project is set", "Config.Project")
+}

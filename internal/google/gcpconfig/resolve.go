@@ -78,7 +78,7 @@ func (s *Resolved) checkOrigin(err error) error {
 func (s *Resolved) findADC(reasonPrefix string) error {
 	if path := s.Env.Get(adcVariable); path != "" {
 		s.Reason = reasonPrefix + adcVariable + " names it"
-		return s.readSetting(adcVariable, path, s.useJSON)
+		return s.readSetting(adcVariable, path, MaxCredentials, s.useJSON)
 	}
 	if err := s.useLoginFile(s.Gcloud.adcFile()); !errors.Is(err, fs.ErrNotExist) {
 		s.Reason = reasonPrefix + "it is the default file for Application Default Credentials"
@@ -124,8 +124,8 @@ func (s *Resolved) checkPassedOver() error {
 	return nil
 }
 
-func (s *Resolved) readFile(path string, use func(name, text string) error) error {
-	text, err := s.memo.ReadText(path, MaxCredentials)
+func (s *Resolved) readFile(path string, limit int64, use func(name, text string) error) error {
+	text, err := s.memo.ReadText(path, limit)
 	if err != nil {
 		return err
 	}
@@ -134,12 +134,12 @@ func (s *Resolved) readFile(path string, use func(name, text string) error) erro
 
 // useLoginFile uses a file that gcloud may be writing at this moment.
 func (s *Resolved) useLoginFile(path string) error {
-	if err := s.readFile(path, s.useJSON); !isBroken(err) {
+	if err := s.readFile(path, MaxCredentials, s.useJSON); !isBroken(err) {
 		return err
 	}
 	safefile.AwaitJSON(path, MaxCredentials)
 	s.memo.Forget()
-	return s.readFile(path, s.useJSON)
+	return s.readFile(path, MaxCredentials, s.useJSON)
 }
 
 func (s *Resolved) useJSON(name, text string) error {
@@ -153,8 +153,8 @@ func (s *Resolved) useJSON(name, text string) error {
 
 // readSetting is readFile for the path that a setting holds, and names the
 // setting in any error.
-func (s *Resolved) readSetting(setting, path string, use func(name, text string) error) error {
-	err := s.readFile(s.Env.ExpandHome(path), use)
+func (s *Resolved) readSetting(setting, path string, limit int64, use func(name, text string) error) error {
+	err := s.readFile(s.Env.ExpandHome(path), limit, use)
 	failure, ok := errors.AsType[*token.Error](err)
 	switch {
 	case !ok:
@@ -182,7 +182,7 @@ func (s *Resolved) readSubjectToken() error {
 		return nil
 	}
 	subject := s.File.Base().Subject
-	return s.readFile(s.Env.ExpandHome(subject.File), func(path, text string) error {
+	return s.readFile(s.Env.ExpandHome(subject.File), MaxCredentials, func(path, text string) error {
 		s.File.SubjectToken = subject.Format.Extract(text)
 		if s.File.SubjectToken == "" {
 			return token.ErrConfig.Errorf("%s holds no subject token in the format that the credentials name", path).
@@ -211,10 +211,10 @@ func (s *Resolved) findGcloud() error {
 		return s.useAccessToken(accessTokenVariable, s.Env.Get(accessTokenVariable))
 	case g.Get(tokenFileProperty) != "":
 		path, from := s.chosenBy(tokenFileProperty)
-		return s.readSetting(from, path, s.useAccessToken)
+		return s.readSetting(from, path, gcpapi.MaxToken, s.useAccessToken)
 	case g.Get(credentialFileProperty) != "":
 		path, from := s.chosenBy(credentialFileProperty)
-		return s.readSetting(from, path, s.useJSON)
+		return s.readSetting(from, path, MaxCredentials, s.useJSON)
 	case s.Config.Account != "":
 		s.Reason = "that account was asked for"
 		return s.useAccount(s.Config.Account)
@@ -325,12 +325,12 @@ func (s *Resolved) findTerraform() error {
 		if _, err := os.Stat(value); err != nil && !isPath {
 			return s.useAccessToken(name, value)
 		}
-		return s.readSetting(name, value, s.useAccessToken)
+		return s.readSetting(name, value, gcpapi.MaxToken, s.useAccessToken)
 	}
 	if text := strings.TrimLeft(value, "\uFEFF \t\r\n"); strings.HasPrefix(text, "{") {
 		return s.useJSON(name, text)
 	}
-	return s.readSetting(name, value, s.useJSON)
+	return s.readSetting(name, value, MaxCredentials, s.useJSON)
 }
 
 func (s *Resolved) useInjected() error {

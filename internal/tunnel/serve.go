@@ -92,7 +92,10 @@ func listen(in io.Reader) (s *server, err error) {
 		return nil, token.ErrConfig.Errorf("this command is only for the plugin to run").
 			WithRemedy("pass --bastion to eks or gke, which start the tunnel")
 	}
-	if s.listener, err = net.Listen("tcp", s.Listen); err != nil {
+	// Keepalives and Multipath TCP do nothing on loopback, and slow each new connection.
+	plainTCP := net.ListenConfig{KeepAlive: -1}
+	plainTCP.SetMultipathTCP(false)
+	if s.listener, err = plainTCP.Listen(context.Background(), "tcp", s.Listen); err != nil {
 		return nil, token.ErrTunnel.Errorf("the tunnel cannot listen on its port: %w", err).
 			WithRemedy("choose another port for the proxy URL, above 1023")
 	}

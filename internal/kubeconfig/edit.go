@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -51,6 +52,7 @@ func (e Editor) Edit(ctx context.Context, plan func([]*File) error) ([]Written, 
 	if err != nil {
 		return nil, err
 	}
+	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
 	held := editLocks{}
 	defer held.release()
 	for range maxAttempts {
@@ -198,7 +200,7 @@ func (e Editor) save(ctx context.Context, files []*File, held editLocks) ([]Writ
 		}
 		written[i].Path = f.Path
 	}
-	if e.DryRun {
+	if e.DryRun || len(files) == 0 {
 		return written, nil
 	}
 

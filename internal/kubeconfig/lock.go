@@ -1,11 +1,9 @@
 package kubeconfig
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -53,7 +51,7 @@ func (f *File) isOurLock(path string) bool {
 // waitUntilUnlocked waits for other programs' locks, and removes a stale one of
 // ours, which would otherwise block kubectl too.
 func (f *File) waitUntilUnlocked(ctx context.Context, held editLocks) error {
-	return retryWhileLocked(ctx, func() (taken string, _ error) {
+	return f.retryWhileLocked(ctx, func() (taken string, _ error) {
 		for _, path := range f.lockPaths() {
 			if f.isOurLock(path) {
 				if err := held.acquire(ctx, f); err != nil {
@@ -71,7 +69,7 @@ func (f *File) waitUntilUnlocked(ctx context.Context, held editLocks) error {
 // withLocks runs do under the locks of all the files, whose edit locks must be held.
 // It holds none while it waits for another, since a kill would leave it behind.
 func withLocks(ctx context.Context, files []*File, do func() error) error {
-	return retryWhileLocked(ctx, func() (taken string, _ error) {
+	return files[0].retryWhileLocked(ctx, func() (taken string, _ error) {
 		for _, f := range files {
 			for _, path := range f.lockPaths() {
 				switch err := f.createLock(path); {
@@ -106,7 +104,8 @@ func (f *File) createLock(path string) error {
 }
 
 // retryWhileLocked calls try until it names no lock that is taken.
-func retryWhileLocked(ctx context.Context, try func() (taken string, err error)) error {
+func (f *File) retryWhileLocked(ctx context.Context, try func() (taken string, err error)) error {
+	defer wait.Announce(ctx, f.logger, "the lock on the kubeconfig")()
 	start := time.Now()
 	return safefile.Poll(ctx, func() (bool, error) {
 		taken, err := try()
@@ -157,8 +156,7 @@ func (held editLocks) acquire(ctx context.Context, f *File) error {
 
 	ctx, cancel := context.WithTimeout(ctx, editLockTimeout)
 	defer cancel()
-	logger := cmp.Or(f.logger, slog.New(slog.DiscardHandler))
-	defer wait.Announce(ctx, logger, "another kube-cloud-auth that is editing "+f.Path+"; let it finish, or end it")()
+	defer wait.Announce(ctx, f.logger, "another kube-cloud-auth that is editing "+f.Path+"; let it finish, or end it")()
 	switch err := safefile.Poll(ctx, held[path].TryLock); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return token.ErrUnreachable.Errorf("another kube-cloud-auth is still editing %s", f.Path).

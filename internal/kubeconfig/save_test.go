@@ -31,11 +31,14 @@ func TestClientGosLockIsNeverTaken(t *testing.T) {
 	check.NoError(t, err)
 	lock := lockAsClientGo(t, target)
 	check.NoError(t, os.Chtimes(lock, time.Time{}, time.Unix(0, 0)))
+	var log strings.Builder
+	e.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	synctest.Test(t, func(t *testing.T) {
 		_, err := e.Edit(t.Context(), switchContext)
 		check.Error(t, err, "holds the lock")
 		check.Error(t, errors.New(token.Remedy(err)), shellword.Remove(lock).String())
 	})
+	check.Contains(t, log.String(), "waiting for the lock")
 	check.File(t, e.Path, "")
 	check.NoError(t, os.Remove(lock))
 }

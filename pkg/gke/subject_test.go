@@ -47,5 +47,7 @@ func TestFederationFromAWSNeedsWholeKeys(t *testing.T) {
 	e.wantFailure(gke.Config{}, token.ErrLogin, "no AWS keys")
 	e.Setenv("AWS_ACCESS_KEY_ID=AKIAEXAMPLE")
 	e.wantFailure(gke.Config{}, token.ErrConfig, "only one of")
+	e.Setenv("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=") // as in a job whose secrets are missing
+	e.wantFailure(gke.Config{}, token.ErrConfig, "AWS_ACCESS_KEY_ID is set but empty")
 	e.WantCalls(fakecloud.Any, 0)
 }

@@ -173,7 +173,10 @@ func (c *chain) subjectFromAWS(ctx context.Context, s gcpconfig.Subject) (*awsSu
 		SessionToken:    c.Env.Get("AWS_SESSION_TOKEN"),
 	}}
 	hasKeys := a.Keys.AccessKeyID != ""
-	switch {
+	switch empty := c.Env.FirstEmpty("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"); {
+	case empty != "":
+		return nil, token.ErrConfig.Errorf("%s is set but empty, and the credentials federate from AWS", empty).
+			WithRemedy("give it a value; to use the instance's role, unset both keys")
 	case hasKeys != (a.Keys.SecretAccessKey != ""):
 		return nil, token.ErrConfig.Errorf("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set").
 			WithRemedy("set both, or neither")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -79,6 +80,7 @@ func (s MetadataServer) value(ctx context.Context, c *Client, path string) (stri
 	probe := *c
 	probe.optional = !s.Certain
 	value, err := Do(ctx, &probe, s.request(path), parse)
+	defer wait.Announce(ctx, c.Logger, "a metadata server at "+s.Host)()
 	absent := func() bool { return probe.optional && cannotConnect(err) && ctx.Err() == nil }
 	for end := time.Now().Add(metadataStartupTime); absent() && time.Now().Before(end); {
 		time.Sleep(pollInterval)

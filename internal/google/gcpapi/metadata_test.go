@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/httpx"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -55,10 +57,17 @@ func TestARefusedConnectionIsAnErrorOnlyOnAGoogleMachine(t *testing.T) {
 			dials++
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 		}}
+		var log strings.Builder
+		client := newClient(refusing)
+		client.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		synctest.Test(t, func(t *testing.T) {
-			account, err := tc.server.Account(t.Context(), newClient(refusing))
+			start := time.Now()
+			account, err := tc.server.Account(t.Context(), client)
 			if account != "" || !errors.Is(err, tc.want) || dials != tc.dials {
 				t.Errorf("%+v: %q, %v after %d dials", tc.server, account, err, dials)
+			}
+			if time.Since(start) > 2*time.Second {
+				check.Contains(t, log.String(), "waiting for", tc.server.Host)
 			}
 		})
 	}

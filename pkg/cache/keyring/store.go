@@ -188,8 +188,9 @@ func (s *Store) askForKey(ctx context.Context, ask func() (item string, err erro
 	// A note tells other processes of a hang.
 	notes, hangKey := wait.NotesOf(s.inner), token.NewKey("keyring", "hung", s.opts.Account)
 	if notes != nil {
-		note, _, _ := notes.Load(ctx, hangKey)
-		s.hungAt = cmp.Or(note.Minted, s.hungAt)
+		if note, _, _ := notes.Load(ctx, hangKey); note.Minted.After(s.hungAt) {
+			s.hungAt = note.Minted
+		}
 	}
 	if since := time.Since(s.hungAt); since >= 0 && since < skipAfterHang {
 		return nil, fmt.Errorf("when last asked, %w", errNoAnswer)

@@ -122,7 +122,7 @@ func (c *Config) AllRoles() (roles []Role) {
 // what is wrong with it. Its Cluster may be empty. It does no I/O.
 func (c Config) Checked() (Config, error) {
 	roles := c.AllRoles()
-	if err := cmp.Or(c.checkCluster(), c.checkIdentity(roles), c.checkRoles(roles)); err != nil {
+	if err := cmp.Or(c.checkCluster(), c.checkIdentity(roles), c.checkRoles(roles), c.checkLibraryFields(roles)); err != nil {
 		return Config{}, err
 	}
 	c.Env, c.RoleARNs, c.Roles = slices.Clone(c.Env), slices.Clone(c.RoleARNs), slices.Clone(c.Roles)
@@ -205,10 +205,6 @@ func (c *Config) checkIdentity(roles []Role) error {
 	case isSSO && (c.SSOSession == "" || c.SSOAccount == "" || c.SSORole == ""):
 		return token.ErrConfig.Errorf("an SSO role needs an sso-session, an account and a role name").
 			WithRemedy("give Config.SSOSession, Config.SSOAccount and Config.SSORole")
-	case c.Injected() && source.IsNil(c.given().Provider) && c.given().WebToken == nil:
-		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
-	case c.Injected() && c.Profile != "":
-		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
 	case isSSO && isOIDC, (isSSO || isOIDC) && (c.Profile != "" || c.Injected()):
 		return token.ErrConfig.Errorf("more than one identity is given").
 			WithRemedy("give only one of Config.SSOSession, Config.Profile and Config.OIDC")
@@ -235,7 +231,7 @@ func (c *Config) checkRoles(roles []Role) error {
 		return token.ErrConfig.Errorf("a session name is both given and to be forwarded").
 			WithRemedy("give Config.SessionName or Config.ForwardSessionName")
 	}
-	for i, r := range roles {
+	for _, r := range roles {
 		switch {
 		case !isRoleARN(r.ARN):
 			return token.ErrConfig.Errorf("%.300q is not the ARN of a role", r.ARN).WithRemedy("write it as arn:aws:iam::ACCOUNT:role/NAME")
@@ -243,6 +239,21 @@ func (c *Config) checkRoles(roles []Role) error {
 			return token.ErrConfig.Errorf("a role's session cannot last %s", r.Duration).WithRemedy("give a duration from 15m to 12h")
 		case len(r.SessionName) < 2 || len(r.SessionName) > 64 || !shellword.IsPlain(r.SessionName, "_+=,.@-"):
 			return token.ErrConfig.Errorf("%.100q cannot name a session", r.SessionName).WithRemedy("use 2 to 64 letters, digits and _+=,.@-")
+		}
+	}
+	return nil
+}
+
+// checkLibraryFields checks the settings that no flag can give.
+func (c *Config) checkLibraryFields(roles []Role) error {
+	switch {
+	case c.Injected() && source.IsNil(c.given().Provider) && c.given().WebToken == nil:
+		return token.ErrConfig.Errorf("the AWS identity is empty").WithRemedy("check the value that Config.Identity was made from")
+	case c.Injected() && c.Profile != "":
+		return token.ErrConfig.Errorf("both a profile and an injected identity are given").WithRemedy("give one of the two")
+	}
+	for i, r := range roles {
+		switch {
 		case i == 0 && c.hasToken() && (len(r.Tags) > 0 || len(r.TransitiveTagKeys) > 0 || r.SourceIdentity != ""):
 			return token.ErrConfig.Errorf("the role of an OIDC token takes its tags and source identity from the token").
 				WithRemedy("set them on a later role in Roles")

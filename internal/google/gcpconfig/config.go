@@ -68,7 +68,7 @@ func (c Config) Checked() (Config, error) {
 }
 
 func (c *Config) validate() error {
-	switch given := c.given(); {
+	switch {
 	case c.Login != LoginAuto && c.Login != LoginGcloud && !c.Login.isForApplications():
 		return token.ErrConfig.Errorf("unknown source of Google credentials %q", c.Login).
 			WithRemedy("use auto, gcloud, adc or terraform")
@@ -80,12 +80,6 @@ func (c *Config) validate() error {
 			WithRemedy("use a name from: gcloud auth list")
 	case c.Timeout < 0:
 		return token.ErrConfig.Errorf("the timeout is negative").WithRemedy("give a positive one, or zero for the default")
-	case c.Injected() && (c.Login != LoginAuto || c.Account != ""):
-		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").WithRemedy("leave Login and Account empty")
-	case c.Injected() && given.isEmpty():
-		return token.ErrConfig.Errorf("the Google identity is empty or incomplete").WithRemedy("check the values that Config.Identity was made from")
-	case len(given.JSON) > MaxCredentials:
-		return safefile.TooLarge("the injected JSON", MaxCredentials)
 	}
 	for _, name := range c.Impersonate {
 		if !isServiceAccount(name) {
@@ -93,7 +87,19 @@ func (c *Config) validate() error {
 				WithRemedy("give its email address, such as deploy@PROJECT.iam.gserviceaccount.com")
 		}
 	}
-	return c.validateOIDC()
+	return cmp.Or(c.validateIdentity(), c.validateOIDC())
+}
+
+func (c *Config) validateIdentity() error {
+	switch given := c.given(); {
+	case c.Injected() && (c.Login != LoginAuto || c.Account != ""):
+		return token.ErrConfig.Errorf("an identity was injected, and a login was chosen too").WithRemedy("leave Login and Account empty")
+	case c.Injected() && given.isEmpty():
+		return token.ErrConfig.Errorf("the Google identity is empty or incomplete").WithRemedy("check the values that Config.Identity was made from")
+	case len(given.JSON) > MaxCredentials:
+		return safefile.TooLarge("the injected JSON", MaxCredentials)
+	}
+	return nil
 }
 
 func (c *Config) validateOIDC() error {

@@ -170,7 +170,7 @@ func (s *Source) request(ctx context.Context, client *http.Client) (string, erro
 			WithRemedy("check the runner's network and HTTPS_PROXY, then run the job again")
 	}
 	var reply struct{ Value string }
-	resp, body, err := httpx.Send(ctx, client.Do, httpx.Request{URL: s.url, Header: http.Header{"Authorization": {"Bearer " + s.secret}}})
+	resp, err := httpx.Send(ctx, client.Do, httpx.Request{URL: s.url, Header: http.Header{"Authorization": {"Bearer " + s.secret}}})
 	switch {
 	case err != nil:
 		return "", unreachable(httpx.Cause(err).Error())
@@ -179,7 +179,7 @@ func (s *Source) request(ctx context.Context, client *http.Client) (string, erro
 			WithRemedy("check that the job is still running, and has the permission id-token: write")
 	case resp.StatusCode != http.StatusOK:
 		return "", unreachable(fmt.Sprintf("the server answered HTTP %d", resp.StatusCode))
-	case json.Unmarshal(body, &reply) != nil || reply.Value == "":
+	case json.Unmarshal(resp.Body, &reply) != nil || reply.Value == "":
 		return "", unreachable("the reply contains no token")
 	}
 	return reply.Value, nil

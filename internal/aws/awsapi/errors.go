@@ -154,13 +154,13 @@ func (c Call) Redact(text string) string {
 	return oneline.Of(oneline.Clip(text, maxMessage))
 }
 
-// response returns the reply behind err, or an empty one.
-func response(err error) *http.Response {
+// response returns the head of the reply behind err, or an empty one.
+func response(err error) httpx.Reply {
 	failed, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if !ok || failed.Response == nil || failed.Response.Response == nil {
-		return &http.Response{}
+		return httpx.Reply{}
 	}
-	return failed.Response.Response
+	return httpx.Reply{StatusCode: failed.Response.StatusCode, Header: failed.Response.Header}
 }
 
 // Status returns the HTTP status behind err, or 0 if nothing answered.

@@ -56,14 +56,15 @@ func askAgent(ctx context.Context, client aws.HTTPClient, url, authorization str
 	if !strings.HasPrefix(strings.ToLower(url), "https:") {
 		client = httpx.Direct(0)
 	}
-	resp, body, err := httpx.Send(ctx, client.Do, request)
+	resp, err := httpx.Send(ctx, client.Do, request)
 	if err != nil {
 		return aws.Credentials{}, &smithyhttp.RequestSendError{Err: err}
 	}
 	if resp.StatusCode != http.StatusOK {
-		return aws.Credentials{}, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: resp}, Err: parseContainerError(resp.StatusCode, body)}
+		head := &smithyhttp.Response{Response: &http.Response{StatusCode: resp.StatusCode, Header: resp.Header}}
+		return aws.Credentials{}, &smithyhttp.ResponseError{Response: head, Err: parseContainerError(resp.StatusCode, resp.Body)}
 	}
-	return parseContainerReply(body)
+	return parseContainerReply(resp.Body)
 }
 
 // parseContainerError reads the ECS agent's JSON, or the Pod Identity agent's one line of text.

@@ -223,11 +223,11 @@ func (a *attempt) redirectOf(ctx context.Context, page string) (*url.URL, error)
 	if err != nil {
 		return nil, err
 	}
-	resp, _, err := httpx.Send(ctx, client.Do, httpx.Request{URL: page})
+	resp, err := httpx.Send(ctx, client.Do, httpx.Request{URL: page})
 	if err != nil {
 		return nil, err
 	}
-	return resp.Location()
+	return url.Parse(resp.Header.Get("Location"))
 }
 
 func isPortal(u *url.URL) bool {

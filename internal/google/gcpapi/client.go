@@ -64,11 +64,11 @@ func Word(_ http.Header, body []byte) (string, bool) {
 // an [*APIError] for a failure status. A cancelled call returns [context.Canceled].
 func Do[T any](ctx context.Context, c *Client, r httpx.Request, parse Parser[T]) (T, error) {
 	return retry(ctx, c, r.URL, func(ctx context.Context) (none T, _ error) {
-		resp, body, err := c.send(ctx, r)
+		resp, err := c.send(ctx, r)
 		if err != nil {
 			return none, err
 		}
-		if parsed, ok := parse(resp.Header, body); ok {
+		if parsed, ok := parse(resp.Header, resp.Body); ok {
 			return parsed, nil
 		}
 		return none, badResponse(r.URL)
@@ -94,22 +94,22 @@ func (c *Client) isRetryable(err error) bool {
 	return errors.Is(err, token.ErrUnreachable)
 }
 
-func (c *Client) send(ctx context.Context, r httpx.Request) (*http.Response, []byte, error) {
+func (c *Client) send(ctx context.Context, r httpx.Request) (httpx.Reply, error) {
 	if !httpx.IsURL(r.URL) {
-		return nil, nil, token.ErrConfig.Errorf("a server's address is not a valid URL").
+		return httpx.Reply{}, token.ErrConfig.Errorf("a server's address is not a valid URL").
 			WithRemedy("check the endpoint settings, and the URLs in the credentials")
 	}
 	host, start := httpx.Host(r.URL), time.Now()
-	resp, body, err := httpx.Send(ctx, c.HTTP.Do, r)
+	resp, err := httpx.Send(ctx, c.HTTP.Do, r)
 	if err != nil {
-		return nil, nil, unreachable(host, err)
+		return httpx.Reply{}, unreachable(host, err)
 	}
 	c.Skew = httpx.Skew(start, resp.Header)
 	c.Logger.DebugContext(ctx, "called", "host", host, "status", resp.StatusCode, "took", time.Since(start))
 	if resp.StatusCode/100 != 2 {
-		return nil, nil, ParseAPIError(host, resp.StatusCode, body).Classify()
+		return httpx.Reply{}, ParseAPIError(host, resp.StatusCode, resp.Body).Classify()
 	}
-	return resp, body, nil
+	return resp, nil
 }
 
 // IsWord reports whether text is visible ASCII with no space, as tokens and
@@ -205,10 +205,9 @@ func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error
 	if len(t.extra) > 0 {
 		form = append(form, "&"+t.extra.Encode()...)
 	}
-	resp, body, err := t.client.send(t.ctx, httpx.Request{Method: req.Method, URL: req.URL.String(), Header: req.Header, Body: string(form)})
-	t.err = err
-	if err == nil {
-		resp.Body = io.NopCloser(bytes.NewReader(body))
+	resp, err := t.client.send(t.ctx, httpx.Request{Method: req.Method, URL: req.URL.String(), Header: req.Header, Body: string(form)})
+	if t.err = err; err != nil {
+		return nil, err
 	}
-	return resp, err
+	return &http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(resp.Body))}, nil
 }

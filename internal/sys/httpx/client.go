@@ -101,21 +101,28 @@ type Request struct {
 	Body   string
 }
 
-// Send makes one attempt through a client's Do, and returns the response with its whole
-// body, whatever its status. Show only the [Cause] of its error.
-func Send(ctx context.Context, do func(*http.Request) (*http.Response, error), r Request) (_ *http.Response, body []byte, _ error) {
+// A Reply is a response whose body has been read and closed.
+type Reply struct {
+	StatusCode int
+	Header     http.Header
+	Body       []byte
+}
+
+// Send makes one attempt through a client's Do, and returns the reply whatever its
+// status. Show only the [Cause] of its error.
+func Send(ctx context.Context, do func(*http.Request) (*http.Response, error), r Request) (Reply, error) {
 	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
 	if err != nil {
-		return nil, nil, err
+		return Reply{}, err
 	}
 	maps.Copy(req.Header, r.Header)
 	resp, err := do(req)
 	if err != nil {
-		return nil, nil, err
+		return Reply{}, err
 	}
 	defer resp.Body.Close()
-	body, err = io.ReadAll(resp.Body)
-	return resp, body, err
+	body, err := io.ReadAll(resp.Body)
+	return Reply{resp.StatusCode, resp.Header, body}, err
 }
 
 // IsURL reports whether text is an absolute http or https URL.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/testing/check"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
 
@@ -64,14 +65,9 @@ func TestUnsetHomeFallsBackToTheAccountsHome(t *testing.T) {
 
 func TestSetSSORegionLeavesAnEmptySettingAlone(t *testing.T) {
 	const config = "[sso-session corp]\nsso_region = eu-west-1\n[profile dev]\nsso_session = corp\nsso_region =\n"
-	path := filepath.Join(t.TempDir(), "config")
-	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	err := SetSSORegion(environ.Env{"AWS_CONFIG_FILE=" + path}, SSO{Session: "corp", Region: "us-east-2"})
-	if got, _ := os.ReadFile(path); err != nil || string(got) != strings.Replace(config, "eu-west-1", "us-east-2", 1) {
-		t.Errorf("got %q, %v", got, err)
-	}
+	path := check.TempFile(t, "config", config)
+	check.NoError(t, SetSSORegion(environ.Env{"AWS_CONFIG_FILE=" + path}, SSO{Session: "corp", Region: "us-east-2"}))
+	check.File(t, path, strings.Replace(config, "eu-west-1", "us-east-2", 1))
 }
 
 // The default addresses can only be checked as text: no test may call them.

@@ -206,7 +206,8 @@ func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error
 		form = append(form, "&"+t.extra.Encode()...)
 	}
 	resp, err := t.client.send(t.ctx, httpx.Request{Method: req.Method, URL: req.URL.String(), Header: req.Header, Body: string(form)})
-	if t.err = err; err != nil {
+	t.err = err
+	if err != nil {
 		return nil, err
 	}
 	return &http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(resp.Body))}, nil

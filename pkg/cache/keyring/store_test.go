@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/wait"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/cache"
 	"github.com/kube-cloud-auth/kube-cloud-auth/pkg/token"
 )
@@ -162,6 +163,24 @@ func TestKeyringThatHangsIsSkippedForAWhile(t *testing.T) {
 		time.Sleep(skipAfterHang)
 		if later := run(); first != time.Second || second != 0 || later != time.Second {
 			t.Errorf("waited %v, %v and %v of fake time", first, second, later)
+		}
+		time.Sleep(ring.delay)
+	})
+}
+
+func TestAnOldNoteDoesNotHideALaterHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner, ring := cache.NewMemory(0), &fakeRing{delay: time.Hour}
+		store := newStore(inner, Options{AllowPlain: true}, ring)
+		save(t, store, entry("a"))
+
+		// As if the note of this hang could not be saved over an earlier one.
+		old := cache.Entry{Token: token.Token{Key: token.NewKey("keyring", "hung", "default")}, Minted: time.Now().Add(-time.Hour)}
+		save(t, wait.NotesOf[cache.Store](inner), old)
+		start := time.Now()
+		save(t, store, entry("b"))
+		if time.Since(start) != 0 {
+			t.Errorf("waited %v of fake time again", time.Since(start))
 		}
 		time.Sleep(ring.delay)
 	})

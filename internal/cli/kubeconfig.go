@@ -152,6 +152,9 @@ configuration directory. Its keys are flags of "add --all":
 				return token.ErrConfig.Errorf("%w", err).WithRemedy("name the team's file")
 			}
 			args = []string{filepath.Join(dir, string(execentry.Self), "clusters.yaml")}
+			if _, err := os.Stat(args[0]); err != nil {
+				return token.ErrConfig.Errorf("no file is named, and there is no default one: %w", err).WithRemedy("name the team's file, or link it there")
+			}
 		}
 		team, err := setup.ReadTeamFile(args[0])
 		if err != nil {

@@ -153,7 +153,7 @@ func TestSyncReadsTheDefaultFile(t *testing.T) {
 	if runtime.GOOS == "darwin" {
 		path = "Library/Application Support/kube-cloud-auth/clusters.yaml"
 	}
-	c.WantFailure(c.Run("kubeconfig", "sync"), plugin.ExitConfig, filepath.FromSlash(path))
+	c.WantFailure(c.Run("kubeconfig", "sync"), plugin.ExitConfig, filepath.FromSlash(path), "name the team's file")
 	c.Write(path, check.ReadFile(t, c.file))
 	check.Contains(t, kubeconfig(c.User, "sync -o json").Stdout, `"name": "core-web"`)
 }
@@ -161,7 +161,7 @@ func TestSyncReadsTheDefaultFile(t *testing.T) {
 func TestSyncGivesAColleagueWhatTheyMayUse(t *testing.T) {
 	t.Run("without a role", func(t *testing.T) {
 		c := newColleague(t, "Developer", "ReadOnly").loggedIn()
-		c.sync("5 added", "skipped    account "+coreID)
+		c.sync("5 added", "skipped    account "+coreID, "since you do not have Admin")
 		wantContexts(c.User, without(teamContexts, "core-prod-1-admin")...)
 		c.edit("sandbox-*", "[sandbox-*, web]")
 		c.sync("gone       core-web")
@@ -193,7 +193,8 @@ func TestSyncFollowsTheFileAndTheClouds(t *testing.T) {
 	c.RemoveEKSCluster(arnOf("eu-west-1", labID, "ci"))
 	c.edit("sso-role: ReadOnly", "sso-role: Developer", "[shop, data]", "data", "  internal-ip: true\n", "")
 	c.sync("added      core-prod-2", "gone       lab-ci", "gone       shop-store", "changed    data-etl", "unchanged  core-prod-1-admin",
-		"The context \"core-web\" changes who it signs in as:\n  was: ", "--sso-role ReadOnly\n  now: ")
+		"The context \"core-web\" changes who it signs in as:\n  was: ", "--sso-role ReadOnly\n  now: ",
+		"its server was https://192.0.2.2, and is now https://192.0.2.1")
 	wantSigner(c.User, "core-web", "web", c.portal.SessionARN(coreID, "Developer"))
 	check.Contains(t, argsOf(c.User, "core-web"), "--cache none")
 	check.Contains(t, argsOf(c.User, "core-prod-2"), "--bastion ssm://")
@@ -227,12 +228,23 @@ func TestSyncFollowsAClusterThatIsCreatedAgain(t *testing.T) {
 	c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", coreID, "web"), OutpostID: id})
 	c.RemoveEKSCluster(arnOf("eu-west-1", labID, "ci"))
 	moved := c.AddEKSCluster(fakecloud.EKSCluster{ARN: arnOf("us-east-2", labID, "ci")})
-	c.sync("0 added, 2 changed")
+	old := arnOf("eu-west-1", labID, "ci")
+	c.sync("0 added, 2 changed", "its cluster was "+old+", and is now "+moved.ARN)
+	if load(c.User).Clusters[old] != nil {
+		t.Error("the old cluster's entry is left")
+	}
 	wantSigner(c.User, "core-web", id, c.portal.SessionARN(coreID, "ReadOnly"))
 	if check.Contains(t, argsOf(c.User, "lab-ci"), "--region us-east-2"); c.clusterOf("lab-ci").Server != moved.Endpoint {
 		t.Errorf("got the server %s", c.clusterOf("lab-ci").Server)
 	}
 	c.wantNothingToDo()
+}
+
+func TestSyncNamesTheFileThatOwnsAContext(t *testing.T) {
+	c := administrator(t)
+	c.sync()
+	c.edit("name: acme", "name: acme-2")
+	wantRefusal(c.User, "sync "+c.file, `from a file with the name "acme"`)
 }
 
 func TestSyncKeepsChoicesAcrossRenames(t *testing.T) {

@@ -241,8 +241,8 @@ func chooseRole(roles, wanted []string) (string, error) {
 	case len(roles) == 1 && len(wanted) == 0:
 		return roles[0], nil
 	case len(wanted) > 0:
-		return "", token.ErrConfig.Errorf("%w among %s, since --sso-role names none of them", errNoRole, strings.Join(roles, ", ")).
-			WithRemedy("check the spelling, or add one to the list, as in: %s", shellword.Join("--sso-role", strings.Join(wanted, ",")+",ROLE"))
+		return "", token.ErrConfig.Errorf("%w among %s, since you do not have %s", errNoRole, strings.Join(roles, ", "), strings.Join(wanted, " or ")).
+			WithRemedy("if you should have that role, check its spelling, or ask your administrator")
 	}
 	return "", token.ErrConfig.Errorf("%w among %s", errNoRole, strings.Join(roles, ", ")).
 		WithRemedy("name one with --sso-role, which with --all takes a list in order of preference")

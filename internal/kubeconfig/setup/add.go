@@ -124,9 +124,8 @@ func (p *plan) reported(e Entry) Entry {
 		e.Status = "unchanged"
 	default:
 		e.Status = "changed"
-		// A mistake in a team file's rule can remove a bastion, which would otherwise go unseen.
-		if was, now := p.asWritten(e.Context).tunnel().Bastion, e.tunnel().Bastion; was != now && e.marker.Team != "" {
-			e.note("its bastion was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
+		if e.marker.Team != "" {
+			e.noteRoute(p.asWritten(e.Context))
 		}
 	}
 	e.Server = urlOf(e.Server).Redacted()
@@ -140,6 +139,21 @@ func (p *plan) reported(e Entry) Entry {
 		e.Tunnel = e.proxyURL
 	}
 	return e
+}
+
+// noteRoute says where a team file or the cloud has moved a context, which nobody has typed.
+func (e *Entry) noteRoute(old Entry) {
+	note := func(what, was, now string) {
+		if was != now {
+			e.note("its " + what + " was " + cmp.Or(was, "none") + ", and is now " + cmp.Or(now, "none"))
+		}
+	}
+	if was, now := cloudName(old.Cluster), cloudName(e.Cluster); was != now {
+		note("cluster", was, now)
+	} else {
+		note("server", old.tunnel().Server, e.tunnel().Server)
+	}
+	note("bastion", old.tunnel().Bastion, e.tunnel().Bastion)
 }
 
 // contextsFor returns the contexts that e stands for: those of its cluster that

@@ -258,20 +258,24 @@ func (p *plan) remove(names []string, adding []Entry) Removal {
 	}
 	hasCluster, hasUser := map[string]bool{}, map[string]bool{}
 	need := func(cluster, user string) { hasCluster[cluster], hasUser[user] = true, true }
+	moves := map[string]bool{} // a context that moves to another cluster leaves the old one unused too
 	for _, e := range adding {
 		need(e.Cluster, e.User)
+		if old := p.Contexts[e.Context]; old != nil && old.Cluster != e.Cluster {
+			moves[e.Context], hasUser[old.AuthInfo] = true, true
+		}
 	}
 	for _, f := range p.files {
 		for name, context := range f.Config.Contexts {
 			// A context that is hidden by one in an earlier file stays.
-			if !p.removesContext(name) || context != p.Contexts[name] {
+			if !p.removesContext(name) && !moves[name] || context != p.Contexts[name] {
 				need(context.Cluster, context.AuthInfo)
 			}
 		}
 	}
 
 	r := Removal{Contexts: names, Clusters: []string{}, Users: []string{}, KeptUsers: []string{}, WasCurrent: p.removesContext(p.CurrentContext)}
-	for _, name := range names {
+	for _, name := range slices.Concat(names, sortedKeys(moves)) {
 		cluster, user := p.context(name).Cluster, p.context(name).AuthInfo
 		if !hasCluster[cluster] && p.Clusters[cluster] != nil {
 			p.set(clusters, cluster, nil, Entry{})

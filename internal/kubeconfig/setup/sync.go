@@ -195,7 +195,11 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 		for _, e := range found.Entries {
 			names := owned[e.Context]
 			if names == nil && p.Contexts[e.Context] != nil {
-				taken = append(taken, fmt.Sprintf("%q (%s)", e.Context, e.where))
+				other := fmt.Sprintf("%q (%s)", e.Context, e.where)
+				if team := markerOf(p.Contexts[e.Context]).Team; team != "" {
+					other += fmt.Sprintf(" from a file with the name %q", team)
+				}
+				taken = append(taken, other)
 			} else if names == nil {
 				names = []string{e.Context}
 			}

@@ -29,7 +29,12 @@ type Agent struct {
 	Silent bool
 
 	channels sync.Map // by session ID
+	resumed  atomic.Bool
 }
+
+// Resumed reports whether the plugin has opened a dropped channel again. Until then, the
+// plugin loses any data that it is given.
+func (a *Agent) Resumed() bool { return a.resumed.Load() }
 
 // Drop closes the sockets but keeps the sessions, as AWS does about hourly.
 func (a *Agent) Drop() {
@@ -69,7 +74,10 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.
 		}
 	}()
 
-	if !resumed { // a resumed session keeps its streams and sequence numbers
+	if resumed { // it keeps its streams and sequence numbers
+		c.resend()
+		a.resumed.Store(true)
+	} else {
 		go func() {
 			<-session.Ended
 			_ = received.Close()
@@ -132,15 +140,14 @@ func relay(to io.WriteCloser, from io.Reader) {
 	_ = to.Close()
 }
 
-// A channel numbers and acknowledges frames. It never sends one again: the
-// plugin drops only data that comes before its own, and there is none.
+// A channel numbers and acknowledges frames.
 type channel struct {
 	socket   atomic.Pointer[websocket.Conn]
 	received io.Writer
 	expected atomic.Int64
 
 	mu   sync.Mutex // for writing
-	sent int64
+	sent []frame
 }
 
 // Write sends data in pieces of the real agent's size.
@@ -159,10 +166,20 @@ func (c *channel) write(f frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f.kind == fromAgent {
-		f.sequence = c.sent
-		c.sent++
+		f.sequence, f.payload = int64(len(c.sent)), slices.Clone(f.payload)
+		c.sent = append(c.sent, f)
 	}
 	_ = c.socket.Load().WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
+}
+
+// resend makes up for frames that were lost with the old socket, since the plugin waits
+// for each in turn. It ignores those that it has.
+func (c *channel) resend() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.sent {
+		_ = c.socket.Load().WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
+	}
 }
 
 // receive yields the plugin's frames in order, each once.

@@ -259,6 +259,7 @@ func TestSSMResumesWithRenewedKeys(t *testing.T) {
 				return
 			}
 			lab.Eventually(t, "a data channel with the new keys", func() bool { return signedWith(fakecloud.SSMOpenDataChannel, second) })
+			lab.Eventually(t, "the channel to open", agent.Resumed)
 			// The stream from before the drop still leads to the server.
 			check.NoError(t, tls.Client(stream, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(t.Context()))
 			u.MustRun("kubectl", "get", "--raw", "/api")

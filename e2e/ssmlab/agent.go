@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gorilla/websocket"
 	"github.com/xtaci/smux"
@@ -27,13 +28,26 @@ type Agent struct {
 	Hosts []string
 	// Silent makes an ended session drop its channel without a channel_closed.
 	Silent bool
+	// ResumeDelay is how long a dropped channel takes to open again.
+	ResumeDelay time.Duration
 
 	channels sync.Map // by session ID
+	streams  atomic.Int64
 	resumed  atomic.Bool
 }
 
-// Resumed reports whether the plugin has opened a dropped channel again. Until then, the
-// plugin loses any data that it is given.
+// Quiet reports whether exactly that many streams are open, and the plugin has acknowledged
+// every frame. A session survives a drop for certain only then: once one write to its
+// socket has failed, the plugin never sends data again.
+func (a *Agent) Quiet(streams int64) bool {
+	quiet := a.streams.Load() == streams
+	for _, c := range a.channels.Range {
+		quiet = quiet && c.(*channel).allAcknowledged()
+	}
+	return quiet
+}
+
+// Resumed reports whether the plugin has opened a dropped channel again.
 func (a *Agent) Resumed() bool { return a.resumed.Load() }
 
 // Drop closes the sockets but keeps the sessions, as AWS does about hourly.
@@ -46,6 +60,9 @@ func (a *Agent) Drop() {
 // Serve runs one data channel. It drops one that does not open with the
 // session's token.
 func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, session fakecloud.SSMSession) {
+	if _, resuming := a.channels.Load(session.ID); resuming {
+		time.Sleep(a.ResumeDelay)
+	}
 	socket, err := new(websocket.Upgrader).Upgrade(w, r, nil)
 	if err != nil {
 		return
@@ -121,8 +138,14 @@ func (a *Agent) forward(c *channel, incoming io.ReadCloser, address string) {
 			_ = stream.Close()
 			continue
 		}
-		go relay(conn, stream)
-		go relay(stream, conn)
+		a.streams.Add(1)
+		go func() {
+			defer a.streams.Add(-1)
+			var both sync.WaitGroup
+			both.Go(func() { relay(conn, stream) })
+			both.Go(func() { relay(stream, conn) })
+			both.Wait()
+		}()
 	}
 }
 
@@ -146,8 +169,9 @@ type channel struct {
 	received io.Writer
 	expected atomic.Int64
 
-	mu   sync.Mutex // for writing
-	sent []frame
+	mu      sync.Mutex // for writing, and for the fields below
+	next    int64
+	pending []frame // sent, and not yet acknowledged
 }
 
 // Write sends data in pieces of the real agent's size.
@@ -166,20 +190,40 @@ func (c *channel) write(f frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f.kind == fromAgent {
-		f.sequence, f.payload = int64(len(c.sent)), slices.Clone(f.payload)
-		c.sent = append(c.sent, f)
+		f.sequence, f.payload = c.next, slices.Clone(f.payload)
+		c.next++
+		c.pending = append(c.pending, f)
 	}
 	_ = c.socket.Load().WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
 }
 
 // resend makes up for frames that were lost with the old socket, since the plugin waits
-// for each in turn. It ignores those that it has.
+// for each in turn.
 func (c *channel) resend() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, f := range c.sent {
+	for _, f := range c.pending {
 		_ = c.socket.Load().WriteMessage(websocket.BinaryMessage, f.encode()) // the reader notices a failure
 	}
+}
+
+func (c *channel) allAcknowledged() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.pending) == 0
+}
+
+func (c *channel) acknowledged(sequence int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pending = slices.DeleteFunc(c.pending, func(f frame) bool { return f.sequence == sequence })
+}
+
+type acknowledgement struct {
+	Kind     string `json:"AcknowledgedMessageType"`
+	ID       string `json:"AcknowledgedMessageId"`
+	Sequence int64  `json:"AcknowledgedMessageSequenceNumber"`
+	InOrder  bool   `json:"IsSequentialMessage"`
 }
 
 // receive yields the plugin's frames in order, each once.
@@ -190,15 +234,13 @@ func (c *channel) receive(yield func(frame) bool) {
 			return
 		}
 		f, err := decodeFrame(data)
+		if ack := new(acknowledgement); f.kind == acknowledge && json.Unmarshal(f.payload, ack) == nil {
+			c.acknowledged(ack.Sequence)
+		}
 		if err != nil || f.kind != fromClient || f.sequence > c.expected.Load() {
 			continue
 		}
-		ack, _ := json.Marshal(struct {
-			Kind     string `json:"AcknowledgedMessageType"`
-			ID       string `json:"AcknowledgedMessageId"`
-			Sequence int64  `json:"AcknowledgedMessageSequenceNumber"`
-			InOrder  bool   `json:"IsSequentialMessage"`
-		}{f.kind, f.uuid(), f.sequence, true})
+		ack, _ := json.Marshal(acknowledgement{f.kind, f.uuid(), f.sequence, true})
 		c.write(frame{kind: acknowledge, payload: ack})
 		if c.expected.CompareAndSwap(f.sequence, f.sequence+1) && !yield(f) {
 			return

@@ -1,9 +1,13 @@
 package tunnel_test
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -212,6 +216,32 @@ func TestSSMRecovery(t *testing.T) {
 		})
 	}
 
+	// dropWhileBusy gives the plugin data while it has no channel, after which it sends no more.
+	dropWhileBusy := func(t *testing.T) (*ssmUser, net.Conn) {
+		t.Parallel()
+		agent := &ssmlab.Agent{Hosts: []string{sshlab.PrivateHost}, ResumeDelay: time.Second}
+		u := s.newSSMUser(t, agent)
+		u.MustRun("kubectl", "get", "--raw", "/api")
+		stream := s.openStream(u.user)
+		check.NoError(t, roundTrip(stream))
+		agent.Drop()
+		lab.Eventually(t, "the channel to open", func() bool {
+			_, _ = io.WriteString(stream, "\r\n")
+			return agent.Resumed()
+		})
+		return u, stream
+	}
+	t.Run("the next command, after a busy channel is dropped", func(t *testing.T) {
+		u, _ := dropWhileBusy(t)
+		u.MustRun("kubectl", "get", "--raw", "/api")
+	})
+	t.Run("a stream does not hang, after a busy channel is dropped", func(t *testing.T) {
+		u, stream := dropWhileBusy(t)
+		if plugin := u.pluginPID(); roundTrip(stream) != nil {
+			awaitExit(t, plugin) // or it was the server that gave up
+		}
+	})
+
 	t.Run("the next command, after the channel is lost without notice", func(t *testing.T) {
 		t.Parallel()
 		u := s.newSSMUser(t, &ssmlab.Agent{Hosts: []string{sshlab.PrivateHost}, Silent: true})
@@ -221,6 +251,27 @@ func TestSSMRecovery(t *testing.T) {
 		u.MustRun("kubectl", "get", "--raw", "/api")
 		u.wantSessionsStarted(2)
 	})
+}
+
+// openStream returns a connection to the API server through u's tunnel.
+func (s *testEnv) openStream(u *user) net.Conn {
+	conn, err := sshtest.Connect(u.t, strings.TrimPrefix(u.proxyURL, "http://"), s.cluster.PrivateAddress)
+	check.NoError(u.t, err)
+	return tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+}
+
+// roundTrip reads the whole answer to one request, whatever its status.
+func roundTrip(stream net.Conn) error {
+	if _, err := io.WriteString(stream, "GET /livez HTTP/1.1\r\nHost: cluster\r\n\r\n"); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(stream), nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
 }
 
 // No client runs the plugin while the session resumes, as during a long port-forward.
@@ -243,8 +294,9 @@ func TestSSMResumesWithRenewedKeys(t *testing.T) {
 			first, second := s.Cloud.AddSession(role+"ann", time.Hour), s.Cloud.AddSession(role+next, time.Hour)
 			u.WriteFile(".aws/credentials", "[dev]\n"+first.INI())
 			u.MustRun("kubectl", "get", "--raw", "/api")
-			stream, err := sshtest.Connect(t, strings.TrimPrefix(u.proxyURL, "http://"), s.cluster.PrivateAddress)
-			check.NoError(t, err)
+			stream := s.openStream(u)
+			check.NoError(t, roundTrip(stream))
+			lab.Eventually(t, "the session to be quiet", func() bool { return agent.Quiet(1) })
 			lab.Eventually(t, "the tunnel to learn its identity", func() bool { return signedWith(fakecloud.GetCallerIdentity, first) })
 
 			u.WriteFile(".aws/credentials", "[dev]\n"+second.INI())
@@ -261,7 +313,7 @@ func TestSSMResumesWithRenewedKeys(t *testing.T) {
 			lab.Eventually(t, "a data channel with the new keys", func() bool { return signedWith(fakecloud.SSMOpenDataChannel, second) })
 			lab.Eventually(t, "the channel to open", agent.Resumed)
 			// The stream from before the drop still leads to the server.
-			check.NoError(t, tls.Client(stream, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(t.Context()))
+			check.NoError(t, roundTrip(stream))
 			u.MustRun("kubectl", "get", "--raw", "/api")
 			if signedWith(fakecloud.SSMStartSession, second) {
 				t.Error("the session was replaced")

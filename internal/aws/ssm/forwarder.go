@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	// A plugin that cannot resume its session keeps its port open and says nothing.
-	// So after this long with no data from the server, the session is probed.
+	// A plugin that cannot resume its session, or was given data while it did, sends no
+	// more, but keeps its port open and says nothing. So the session is probed after a
+	// resume, and after this long with no data from the server.
 	probeAfter   = 10 * time.Second
 	probeTimeout = 8 * time.Second
 
@@ -53,11 +54,17 @@ type Forwarder struct {
 	running   context.Context // its cause says why the plugin has exited
 
 	lastRead atomic.Int64 // when the server last sent data, in Unix nanoseconds
+	probed   atomic.Int64 // how many resumes came before the last probe that was answered
 }
 
 // Forward starts the plugin for s, and does not wait for it to connect.
 func Forward(s Session) (*Forwarder, error) {
 	f := &Forwarder{keyServer: keyServer{Session: s}, listening: make(chan struct{})}
+	f.onResume = func() {
+		if errors.Is(f.probe(context.Background()), ErrEnded) {
+			_ = f.Close() // or its streams would hang
+		}
+	}
 	if err := f.start(); err != nil {
 		return nil, token.ErrTunnel.Errorf("cannot run %s: %w", s.Plugin, err).WithRemedy("install the Session Manager plugin again")
 	}
@@ -118,9 +125,9 @@ func (f *Forwarder) watch(output io.Reader) error {
 		WithRemedy("try again; if it ends again, check the version and the log of the SSM agent on %s", f.Request.Target)
 }
 
-// Connected reports whether the plugin runs and the server has been heard lately.
+// Connected reports whether the plugin runs, and the server has been heard lately and since any resume.
 func (f *Forwarder) Connected() bool {
-	return f.running.Err() == nil && time.Since(time.Unix(0, f.lastRead.Load())) < probeAfter
+	return f.running.Err() == nil && time.Since(time.Unix(0, f.lastRead.Load())) < probeAfter && f.probed.Load() == f.resumes.Load()
 }
 
 // DialContext connects to the session's target, whatever the address. Its errors
@@ -164,15 +171,20 @@ func (f *Forwarder) probe(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if hasWorked := f.lastRead.Load() != 0; hasWorked {
+	resumes, lastRead := f.resumes.Load(), f.lastRead.Load()
+	if hasWorked := lastRead != 0; hasWorked {
 		_ = conn.SetDeadline(time.Now().Add(probeTimeout))
 	}
 	host, _, _ := net.SplitHostPort(f.Address)
-	err = tls.Client(conn, &tls.Config{ServerName: host}).HandshakeContext(ctx)
+	var answered atomic.Int64
+	err = tls.Client(timedConn{conn, &answered}, &tls.Config{ServerName: host}).HandshakeContext(ctx)
 
 	switch {
-	case f.Connected():
+	case answered.Load() != 0:
+		f.probed.Store(resumes)
 		return nil
+	case errors.Is(err, os.ErrDeadlineExceeded) && f.lastRead.Load() != lastRead:
+		return nil // the answer is behind other streams' data
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return token.ErrTunnel.Errorf("%w: it no longer carries data", ErrEnded).WithRemedy("try again")
 	case f.Refusal != "":

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -32,6 +33,8 @@ type keyServer struct {
 	keys     atomic.Pointer[aws.Credentials] // the latest that are the owner's
 	owner    func() (string, error)
 	opened   atomic.Bool // the data channel has been open, so a request is for resuming
+	resumes  atomic.Int64
+	onResume func() // called once the plugin has had time to resume
 }
 
 // serveKeys returns the variables that lead the plugin to k. It serves until the process exits.
@@ -54,7 +57,9 @@ func (k *keyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if k.opened.Load() {
+		k.resumes.Add(1)
 		k.renew()
+		time.AfterFunc(probeAfter, k.onResume)
 	}
 	keys := k.keys.Load()
 	_ = json.NewEncoder(w).Encode(map[string]string{"AccessKeyId": keys.AccessKeyID, "SecretAccessKey": keys.SecretAccessKey, "Token": keys.SessionToken})

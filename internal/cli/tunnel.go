@@ -123,11 +123,11 @@ func (a *app) reportingTunnels(cmd *cobra.Command, run func(cacheDir string, arg
 	return cmd
 }
 
-// nameClusters asks the kubeconfig for the names that GKE entries do not have.
+// nameClusters prefers the kubeconfig's names, since an entry has only a short one, or none.
 func nameClusters(tunnels []tunnel.Info, config *clientcmdapi.Config) {
 	for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
 		for i, t := range tunnels {
-			if c := config.Clusters[name]; t.Cluster == "" && t.ProxyURL == c.ProxyURL && t.Server == "https://"+cloud.Address(c.Server) {
+			if c := config.Clusters[name]; t.ProxyURL == c.ProxyURL && t.Server == "https://"+cloud.Address(c.Server) {
 				tunnels[i].Cluster = name
 			}
 		}

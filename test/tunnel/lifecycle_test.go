@@ -263,14 +263,20 @@ func TestListNamesTheCluster(t *testing.T) {
 	if got, table := u.onlyTunnel().Cluster, u.Run("tunnel", "list").Stdout; got != clitest.Cluster || !strings.Contains(table, " "+got+" ") {
 		t.Errorf("got %q and:\n%s", got, table)
 	}
+	// The kubeconfig's name tells apart clusters of one short name.
+	shop := "{name: shop, cluster: {server: 'https://api.private.test', proxy-url: 'http://" + u.proxy + "'}}"
+	u.Setenv("KUBECONFIG=" + u.Write("config", "clusters: ["+shop+"]"))
+	if got := u.onlyTunnel().Cluster; got != "shop" {
+		t.Errorf("got %q", got)
+	}
 	u.tunnels("stop", "--all")
 
-	// A GKE entry has no name, so it comes from the kubeconfig.
+	// A GKE entry has no name of its own.
 	u.Setenv("CLOUDSDK_AUTH_ACCESS_TOKEN=" + u.AddAccessToken("dev@example.com"))
 	u.WantCredential(u.Run("gke", "--bastion", "dev@"+u.bastion.Addr, "--server", "https://"+target, "--proxy-url", "http://"+u.proxy))
 	for config, want := range map[string]string{
 		"[": "",
-		"clusters: [{name: a, cluster: {server: 'https://other.test'}}, {name: shop, cluster: {server: 'https://api.private.test', proxy-url: 'http://" + u.proxy + "'}}]": "shop",
+		"clusters: [{name: a, cluster: {server: 'https://other.test'}}, " + shop + "]": "shop",
 	} {
 		u.Setenv("KUBECONFIG=" + u.Write("config", config))
 		if got := u.onlyTunnel().Cluster; got != want {

@@ -91,7 +91,7 @@ func TestOneFileGivesEachColleagueTheirClusters(t *testing.T) {
 		check.NoError(t, s.Cloud.AddGoogleUser(email).WriteGcloud(user.Home+"/.config/gcloud", "default"))
 		user.WriteFile(".ssh/id_ed25519", check.ReadFile(t, bastion.KeyFile))
 
-		check.Contains(t, sync(c, "ReadOnly"), "4 added, 0 changed, 0 unchanged, 0 gone, 1 skipped", "region us-east-2 at")
+		check.Contains(t, sync(c, "ReadOnly"), "4 added, 0 changed, 0 unchanged, 0 gone, 0 skipped", "unused     region us-east-2 at")
 		if wantIdentities(c, "ReadOnly", "public-eu-west-1"); tabs() != 1 {
 			t.Errorf("%d tabs were opened, want one", tabs())
 		}

@@ -83,14 +83,15 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 		p.line("gone       %s", name)
 	}
 	for _, s := range r.Skipped {
-		p.line("skipped    %s: %s", s.What, s.Reason)
+		count[s.Status]++
+		p.line("%-9s  %s: %s", s.Status, s.What, s.Reason)
 		if s.Remedy != "" {
 			p.line("           hint: %s", s.Remedy)
 		}
 	}
 	if isSearch {
 		p.line("%d added, %d changed, %d unchanged, %d gone, %d skipped",
-			count["added"], count["changed"], count["unchanged"], len(r.Gone), len(r.Skipped))
+			count["added"], count["changed"], count["unchanged"], len(r.Gone), count["skipped"])
 	}
 	if len(r.Gone) > 0 && !r.Pruned {
 		p.line("To remove the contexts that are gone, add --prune.")
@@ -124,6 +125,8 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 	}
 	if r.NoCurrent && len(r.Contexts) > 0 {
 		p.noCurrent(r.Contexts[0].Context)
+	} else if r.NoCurrent && len(r.Files) > 0 {
+		p.line("There is no current context.")
 	}
 	return p.String()
 }

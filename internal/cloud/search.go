@@ -31,8 +31,8 @@ const (
 	waitingFor = "the cloud to answer the search; Ctrl-C ends it, and nothing is written"
 )
 
-// ErrUnmatched is the reason that is reported for a pattern in [Query.Exclude] that may be misspelt.
-var ErrUnmatched = errors.New("it leaves nothing out")
+// ErrUnmatched is the reason that is reported for a pattern or a place that may be misspelt.
+var ErrUnmatched = errors.New("it matches nothing")
 
 // A Run holds what the searches of one command share: credentials, listings, and the
 // state of each [Service]. Their Options must be the same. The zero value is ready to use.

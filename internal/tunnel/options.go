@@ -72,8 +72,8 @@ func parseSettings(opts Options, env environ.Env) (s settings, err error) {
 		return s, err
 	}
 	if opts.IdleTimeout != 0 && opts.IdleTimeout < minIdleTimeout {
-		return s, token.ErrConfig.Errorf("--tunnel-idle-timeout is so short that the tunnel could exit before its client connects").
-			WithRemedy("give it at least %s", minIdleTimeout)
+		return s, token.ErrConfig.Errorf("the idle timeout is so short that the tunnel could exit before its client connects").
+			WithRemedy("give tunnel-idle-timeout at least %s", minIdleTimeout)
 	}
 	if opts.Server == "" || opts.ProxyURL == "" {
 		return s, token.ErrConfig.Errorf("--bastion needs both the API server's URL and a proxy URL").
@@ -186,7 +186,7 @@ func parseDestination(text string) (destination, error) {
 	if !hostOK || !portOK || at >= 0 && !isWord(d.user, "._-+@") {
 		// The text is left out: USER:PASSWORD@HOST is a likely mistake.
 		return d, token.ErrConfig.Errorf("the bastion is not of the form [USER@]HOST[:PORT] or ssm://TARGET").
-			WithRemedy("use only letters, digits and . _ - + in its names; for others, define an alias in the SSH config")
+			WithRemedy("for Systems Manager, write it as in ssm://tag:Name=bastion; for SSH, use only letters, digits and . _ - + in its names, or an alias from the SSH config")
 	}
 	return d, nil
 }

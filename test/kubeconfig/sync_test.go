@@ -179,7 +179,7 @@ func TestSyncGivesAColleagueWhatTheyMayUse(t *testing.T) {
 	}
 	t.Run("without an account", func(t *testing.T) {
 		c := newColleague(t).loggedIn()
-		c.sync("3 added", "you have no role in it", "clusters.yaml:19: it applies to no cluster")
+		c.sync("3 added", "you have no role in it", "unused     the rule at ", "clusters.yaml:19: it matches nothing")
 	})
 }
 
@@ -210,7 +210,7 @@ func TestSyncFollowsTheFileAndTheClouds(t *testing.T) {
 	if wantNone(t, argsOf(c.User, "core-prod-1"), "--bastion"); c.clusterOf("core-prod-1").ProxyURL != "" {
 		t.Error("the tunnel's port is left")
 	}
-	c.edit("name: prod-*", "name: none")
+	c.edit("name: prod-*", "name: none", "role-arn: "+readerRole, "alias: other-{{.Name}}")
 	c.sync("3 changed", readerRole+"\n  now: ")
 	wantSigner(c.User, "core-prod-2", "prod-2", c.portal.SessionARN(coreID, "Developer"))
 
@@ -336,7 +336,7 @@ func TestSyncRemovesNothingThatItCouldNotCheck(t *testing.T) {
 			c := administrator(t)
 			c.sync()
 			test.spoil(c)
-			if r := c.Run("kubeconfig", "sync", c.file); r.Code != test.code || !strings.Contains(r.Stdout, "context "+test.kept+": kept") {
+			if r := c.Run("kubeconfig", "sync", c.file); r.Code != test.code || !strings.Contains(r.Stdout, "kept       context "+test.kept+": ") {
 				t.Errorf("got %+v", r)
 			}
 			wantContexts(c.User, teamContexts...)
@@ -354,18 +354,18 @@ func TestSyncRemovesNothingForAMisspeltValue(t *testing.T) {
 		correct, mistake []string
 		named            string
 	}{
-		"account":                {nil, []string{account, typo}, "core-prod-1-admin: kept, as sso-account 001122223334 at "},
+		"account":                {nil, []string{account, typo}, "kept       context core-prod-1-admin: sso-account 001122223334 at "},
 		"account and alias":      {nil, []string{account, typo, "-admin", "-root"}, "sso-account 001122223334 at "},
 		"account and role":       {nil, []string{account, typo, "Admin", "Amdin"}, "sso-account 001122223334 at "},
 		"account in a list":      {[]string{account, "sso-account: [" + coreID + ", " + labID + "]"}, []string{"[" + coreID, "[001122223334"}, "001122223334"},
 		"account, the same role": {[]string{"Admin", "ReadOnly"}, []string{account, typo}, "001122223334"},
 		"account that the other search excludes": {
 			[]string{"Admin", "ReadOnly", "-admin", "", "sandbox-*", "[sandbox-*, core]"}, []string{account, typo}, "001122223334"},
-		"role":                {nil, []string{"Admin", "Amdin"}, "core-prod-1-admin: kept"},
+		"role":                {nil, []string{"Admin", "Amdin"}, "kept       context core-prod-1-admin"},
 		"role in a list":      {[]string{"Admin", "[Admin, Developer]", "-admin", "-{{.Role}}"}, []string{"Admin", "Amdin"}, "sso-role Amdin at "},
-		"role of the look-up": {[]string{account, account + "\n  " + lookUp}, []string{coreID + ":role", "001122223334:role"}, "core-prod-1-admin: kept"},
-		"region":              {nil, []string{"us-east-2", "us-east-1"}, "skipped    region us-east-1 at "},
-		"project":             {nil, []string{"shop", "shpo"}, "skipped    project shpo at "},
+		"role of the look-up": {[]string{account, account + "\n  " + lookUp}, []string{coreID + ":role", "001122223334:role"}, "kept       context core-prod-1-admin"},
+		"region":              {nil, []string{"us-east-2", "us-east-1"}, "unused     region us-east-1 at "},
+		"project":             {nil, []string{"shop", "shpo"}, "unused     project shpo at "},
 		"location":            {[]string{"data]", "data]\n  zone: europe-west1"}, []string{"europe-west1", "europe-west2"}, "zone europe-west2 at "},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -384,6 +384,36 @@ func TestSyncRemovesNothingForAMisspeltValue(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSyncKeepsTheSettingsOfAMisspeltRule(t *testing.T) {
+	for key, value := range map[string]string{"role-arn": readerRole, "bastion": "ssm://tag:Name=other"} {
+		t.Run(key, func(t *testing.T) {
+			c := administrator(t)
+			rule := "- {name: web, " + key + ": '" + value + "'}\n"
+			c.edit("- project: data", rule+"- project: data")
+			c.sync()
+			before := check.ReadFile(t, c.Path(config))
+			check.Contains(t, argsOf(c.User, "core-web"), value)
+
+			c.edit("name: web", "name: wbe")
+			c.sync("unused     the rule at ", "kept       context core-web: it would lose its "+key, "0 changed", "0 skipped")
+			check.File(t, c.Path(config), before)
+
+			// Another unused rule holds nothing back.
+			c.edit(value, value+"-2")
+			c.sync("unused     the rule at ", "changed    core-web")
+			wantNone(t, argsOf(c.User, "core-web"), value)
+		})
+	}
+}
+
+func TestSyncSaysThatTheCurrentContextIsGone(t *testing.T) {
+	c := administrator(t)
+	c.sync()
+	c.kubectl(func(config *clientcmdapi.Config) { config.CurrentContext = "core-web" })
+	check.WriteFile(t, c.file, "{name: acme, eks: []}")
+	c.sync("6 gone", "There is no current context.")
 }
 
 func TestSyncStillRemovesForAColleagueWhoLacksAPlace(t *testing.T) {
@@ -442,21 +472,25 @@ func TestSyncRefusesBadInputWithItsLine(t *testing.T) {
 	tests := [][3]string{
 		{"gke:", "aks:", `:15: a team file cannot have the key "aks"`},
 		{exclude, "exlude:\n  - a", `:9: a team file cannot have the key "exlude"`},
-		{exclude, "internal-ip: true", ":9: internal-ip is not a key for eks"},
+		{exclude, "internal-ip: true", `:9: a team file cannot have the key "internal-ip"`},
 		{exclude, "region: us-east-1", `line 9: mapping key "region" already defined`},
 		{exclude, "role-arn:", ":9: role-arn needs text"},
 		{exclude, "role-arn: []", ":9: role-arn is empty"},
-		{exclude, "exclude: '['", ":9: invalid argument"},
+		{exclude, "exclude: '['", `:9: exclude cannot be "["`},
 		{exclude, "exclude: a: b", ":9: mapping values"},
 		{"sso-role: ReadOnly", `sso-role: ""`, ":7: sso-role needs text"},
 		{"- sso-session: acme\n  start", "- start", ":3: start-url and sso-region need each other, and sso-session"},
 		{"- project: [shop, data]", "-\n- project: shop", ":16: expected keys"},
 		{`"{{.Project}}-{{.Name}}"`, "{{.Name}}", ":17: alias needs text"},
 		{"{{.Project}}-", "--kubeconfig=", ":17: alias needs text"},
-		{"{{.Project}}", "{{.Team}}", `:16: the alias has "{{.Team"`},
+		{"{{.Project}}", "{{.Team}}", `:17: the alias has "{{.Team"`},
 		{bastion, "bastion: -oProxyCommand=id", ":23: bastion needs text"},
-		{bastion, "bastion: dev@-oProxyCommand=id", ":22: a bastion's name or user cannot start"},
-		{bastion, "bastion: ssm://i-1", ":22: an ssm:// bastion is not for gke"},
+		{bastion, "bastion: dev@-oProxyCommand=id", ":23: a bastion's name or user cannot start"},
+		{bastion, "bastion: ssm://i-1", ":23: an ssm:// bastion is not for gke"},
+		{bastion, "bastion: tag:Name=bastion", "for Systems Manager, write it as in ssm://tag:Name=bastion"},
+		{bastion, bastion + "\n  tunnel-idle-timeout: 1s", ":24: the idle timeout is so short"},
+		{"ssh-host-key: ssh-ed25519 ", "ssh-host-key: ssh-ed25519 x", ":24: "},
+		{"- project: [shop, data]", "- projects: shop", "use any of source, project, region, location, zone, exclude, alias, impersonate-service-account, bastion,"},
 		{bastion, "name: etl", ":22: the settings of a tunnel need a bastion"},
 		{"ssh-host-key: ", "ssh-host-key: |\n    SHA256:x\n    ", ":24: ssh-host-key needs text"},
 		{"name: acme", "name:", ":1: name is needed"},
@@ -520,5 +554,5 @@ func TestSyncListsEachPlaceOnceForEachIdentity(t *testing.T) {
 func TestSyncReportsAnExcludePatternThatMatchesNothing(t *testing.T) {
 	c := administrator(t)
 	c.edit("sandbox-*", "[sandbox-*, sandbox-1, snadbox-*]", "[shop, data]", "[shop, data]\n  exclude: [store, stoer]")
-	c.sync("5 added", "2 skipped", "the exclude pattern snadbox-*: it leaves nothing out", "the exclude pattern stoer: ")
+	c.sync("5 added", "unused     the exclude pattern snadbox-*: it matches nothing", "unused     the exclude pattern stoer: ")
 }

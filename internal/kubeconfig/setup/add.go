@@ -9,12 +9,14 @@ package setup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/execentry"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/kubeconfig"
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/sys/environ"
@@ -40,8 +42,10 @@ type Addition struct {
 	NoCurrent  bool     `json:"-"` // the kubeconfig has no current context
 }
 
-// A SkippedPlace is one that a search left out, or a context that it could not check.
+// A SkippedPlace is one that a search left out, a context that was kept in doubt, or
+// something asked for that matched nothing.
 type SkippedPlace struct {
+	Status string `json:"status"` // "skipped", "kept" or "unused"
 	What   string `json:"what"`
 	Reason string `json:"reason"`
 	Remedy string `json:"remedy,omitempty"`
@@ -87,7 +91,11 @@ func (w Writer) write(ctx context.Context, found Found, choose func(*plan, *Addi
 		p.opts.Files = cmp.Or(found.files, p.opts.Files)
 		report = Addition{Contexts: []Entry{}, Gone: []string{}, Skipped: []SkippedPlace{}}
 		for _, s := range found.Skipped {
-			report.Skipped = append(report.Skipped, SkippedPlace{s.What, s.Err.Error(), remedy.ForCLI(s.Err)})
+			place := SkippedPlace{"skipped", s.What, s.Err.Error(), remedy.ForCLI(s.Err)}
+			if errors.Is(s.Err, cloud.ErrUnmatched) {
+				place.Status = "unused"
+			}
+			report.Skipped = append(report.Skipped, place)
 		}
 		choose(p, &report)
 		if report.Pruned {

@@ -57,7 +57,10 @@ type Found struct {
 
 	before map[string]*clientcmdapi.Context
 	files  *safefile.Memo // as the look-up read them
-	scopes []scope        // of a team file's searches
+
+	// These are a team file's.
+	scopes      []scope
+	unusedRules []item
 }
 
 // Err returns the first failure among what was skipped.
@@ -196,7 +199,7 @@ func (q Query) validate() error {
 		return token.ErrConfig.Errorf("--exclude is only for --all").WithRemedy("leave it out, or give --all in place of the cluster's name")
 	case q.All && q.Alias != "" && !strings.Contains(q.Alias, "{{"):
 		return token.ErrConfig.Errorf("the alias %q can name only one cluster", q.Alias).
-			WithRemedy("with --all, give a template such as '{{.Name}}-{{.Account}}'")
+			WithRemedy("for a search, give a template such as '{{.Name}}-{{.Account}}'")
 	case q.All && q.CAFile+flags.Server != "":
 		return token.ErrConfig.Errorf("--server and --certificate-authority are for one cluster, not --all").
 			WithRemedy("add that cluster on its own, with --name")

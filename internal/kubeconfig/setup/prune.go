@@ -125,7 +125,7 @@ func (f *Found) addScope(search item, found Found) {
 			explained := key == "sso-role" || len(found.Listings) == 0 ||
 				slices.ContainsFunc(found.Skipped, func(s cloud.Skipped) bool { return strings.Contains(s.What, value) })
 			if !explained {
-				f.note(s.barren[key], "it has no cluster")
+				f.unused(s.barren[key])
 			}
 		}
 	}
@@ -188,6 +188,19 @@ func (f Found) misspelling(old Entry) error {
 		}
 		if (len(keys) == 1 || hasAlias) && !slices.ContainsFunc(scopes, isItsSearch) {
 			return fmt.Errorf("%s led to no cluster, and may be misspelt", s.barren[keys[0]])
+		}
+	}
+	return nil
+}
+
+// misspeltRule names a rule that matches nothing, and has a setting that a context would
+// lose. Without its role, the context would sign in as the search does, which may be stronger.
+func (f Found) misspeltRule(old, now Entry) error {
+	for _, rule := range f.unusedRules {
+		for _, key := range markerOf(orZero(f.before[old.Context])).Flags {
+			if rule.has(key) && !now.typed.has(key) && slices.Contains(old.settings(), rule.keys[key].texts[0]) {
+				return fmt.Errorf("it would lose its %s, which the unused rule at %s has; correct or delete that rule", key, rule.where)
+			}
 		}
 	}
 	return nil

@@ -67,7 +67,8 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 	}
 	for i, rule := range t.rules {
 		if !applied[i] && len(r.Listings) > 0 {
-			r.note("the rule at "+rule.where, "it applies to no cluster")
+			r.unusedRules = append(r.unusedRules, rule)
+			r.unused("the rule at " + rule.where)
 		}
 	}
 	slices.SortStableFunc(r.Entries, func(a, b Entry) int { return strings.Compare(a.Context, b.Context) })
@@ -119,9 +120,9 @@ func (r *teamRun) search(ctx context.Context, search, rule item, exclude []strin
 	return found, nil
 }
 
-// note reports something in the file that may be a mistake.
-func (f *Found) note(what, why string) {
-	f.Skipped = append(f.Skipped, cloud.Skipped{What: what, Err: errors.New(why), Expected: true})
+// unused reports something in the file that may be a mistake.
+func (f *Found) unused(what string) {
+	f.Skipped = append(f.Skipped, cloud.Skipped{What: what, Err: cloud.ErrUnmatched, Expected: true})
 }
 
 func (it item) loginKey() string { return it.cloud.Name + " " + it.keys["sso-session"].String() }
@@ -191,6 +192,12 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 			}
 		}
 
+		keep := func(name string, doubt error) bool {
+			if doubt != nil {
+				report.Skipped = append(report.Skipped, SkippedPlace{Status: "kept", What: "context " + name, Reason: doubt.Error()})
+			}
+			return doubt != nil
+		}
 		var taken []string
 		for _, e := range found.Entries {
 			names := owned[e.Context]
@@ -204,7 +211,9 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 				names = []string{e.Context}
 			}
 			for _, name := range names {
-				report.Contexts = append(report.Contexts, p.synced(name, e, t.name))
+				if !keep(name, found.misspeltRule(p.asWritten(name), e)) {
+					report.Contexts = append(report.Contexts, p.synced(name, e, t.name))
+				}
 			}
 		}
 		if taken != nil {
@@ -213,13 +222,10 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 		}
 
 		for _, name := range unchosen {
-			old := p.asWritten(name)
-			if doubt := found.doubt(old); doubt != nil {
-				report.Skipped = append(report.Skipped, SkippedPlace{What: "context " + name, Reason: "kept, as " + doubt.Error()})
-				continue
+			if old := p.asWritten(name); !keep(name, found.doubt(old)) {
+				report.Gone = append(report.Gone, name)
+				p.passOn(old, report.Contexts)
 			}
-			report.Gone = append(report.Gone, name)
-			p.passOn(old, report.Contexts)
 		}
 		p.chooseClusters(report.Contexts, report.Gone)
 		report.Pruned = true

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kube-cloud-auth/kube-cloud-auth/internal/cloud"
@@ -145,12 +146,14 @@ func (t *TeamFile) mapping(node *yaml.Node, allowed []string) (fields map[string
 
 // items reads a cloud's searches, or for nil the rules.
 func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _ error) {
-	allowed, providers := searchKeys, []*cloud.Cloud{provider}
-	if provider == nil {
-		allowed, providers = matchKeys, entry.Clouds()
+	allowed, providers := slices.Concat(matchKeys, clusterKeys), entry.Clouds()
+	if provider != nil {
+		fs := new(Query).bind(provider)
+		allowed = slices.DeleteFunc(slices.Concat(searchKeys, clusterKeys), func(key string) bool { return fs.Lookup(key) == nil })
+		providers = []*cloud.Cloud{provider}
 	}
 	for _, node := range elements(&list) {
-		fields, err := t.mapping(node, slices.Concat(allowed, clusterKeys))
+		fields, err := t.mapping(node, allowed)
 		if err != nil {
 			return nil, err
 		}
@@ -185,18 +188,21 @@ func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _
 	return items, nil
 }
 
-// query gives the keys of a search and of a rule to the flags of "add --all".
-func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
+// bind returns those flags of "add --all" that have keys, and some more.
+func (q *Query) bind(provider *cloud.Cloud) *pflag.FlagSet {
 	fs, login := execentry.NewFlagSet(), execentry.NewFlagSet()
-	q.All = true
-	q.Cloud, q.Finder = provider, provider.BindFinder(fs)
+	q.All, q.Cloud, q.Finder = true, provider, provider.BindFinder(fs)
 	fs.Var(&q.Exclude, "exclude", "")
 	fs.StringVar(&q.Alias, "alias", "", "")
-	flags := &q.Settings.Tunnel
-	flags.Bind(fs)
+	q.Settings.Tunnel.Bind(fs)
 	provider.BindLogin(login, true)
 	fs.AddFlagSet(login)
+	return fs
+}
 
+// query gives the keys of a search and of a rule to the flags of "add --all".
+func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
+	fs, flags := q.bind(provider), &q.Settings.Tunnel
 	keys, where := maps.Clone(it.keys), cmp.Or(rule.where, it.where)
 	maps.Copy(keys, rule.keys)
 	for _, key := range sortedKeys(keys) {
@@ -208,8 +214,16 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 		}
 		for _, text := range v.texts {
 			if err := fs.Set(key, text); err != nil {
-				return q, errAt(v.where, "%w", err)
+				return q, errAt(v.where, "%s cannot be %q: %w", key, text, errors.Unwrap(err))
 			}
+		}
+		// After each key, so that an error has its line.
+		sample := *flags
+		sample.Server, sample.ProxyURL = "https://cluster", "http://127.0.0.1:1024"
+		if tunnel.IsSSM(flags.Bastion) && !provider.Rules.SSM {
+			return q, errAt(v.where, "an ssm:// bastion is not for %s clusters", provider.Name)
+		} else if err := cmp.Or(q.validate(), tunnel.Validate(sample)); err != nil {
+			return q, fmt.Errorf("%s: %w", v.where, err)
 		}
 	}
 	switch {
@@ -217,15 +231,8 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 		return q, errAt(where, "start-url and sso-region need each other, and sso-session")
 	case flags.Bastion == "" && *flags != (execentry.Tunnel{}):
 		return q, errAt(where, "the settings of a tunnel need a bastion")
-	case tunnel.IsSSM(flags.Bastion) && !provider.Rules.SSM:
-		return q, errAt(where, "an ssm:// bastion is not for %s clusters", provider.Name)
 	}
 	q.Typed = Typed(fs, slices.Concat(provider.Rules.Identity(), TunnelFlags()))
-	sample := *flags
-	sample.Server, sample.ProxyURL = "https://cluster", "http://127.0.0.1:1024"
-	if err := cmp.Or(q.validate(), tunnel.Validate(sample)); err != nil {
-		return q, fmt.Errorf("%s: %w", where, err)
-	}
 	return q, nil
 }
 

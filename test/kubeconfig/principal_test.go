@@ -131,6 +131,36 @@ func TestAGoogleSecretMustBeOfTheAccountThatAContextWasAddedWith(t *testing.T) {
 	u.WantFailure(u.With("CLOUDSDK_AUTH_ACCESS_TOKEN=other").Run("kubeconfig", "set", "token", "--source", "gcloud"), 2, "kubeconfig add")
 }
 
+func TestAGoogleFileMustBeOfTheAccountThatAContextWasAddedWith(t *testing.T) {
+	u := googleUser(t)
+	const admin = "admin@example.com"
+	login := func(email string) string { return string(u.Cloud.AddGoogleUser(email).JSON()) }
+	key := func(email string) string { return string(u.Cloud.AddServiceAccountKey(email).JSON()) }
+	for context, c := range map[string]struct {
+		source, variable, path string
+		text                   func(email string) string
+	}{
+		"login":     {"adc", "UNUSED", "gcloud/application_default_credentials.json", login},
+		"key":       {"adc", "GOOGLE_APPLICATION_CREDENTIALS", "key.json", key},
+		"terraform": {"terraform", "GOOGLE_CREDENTIALS", "terraform.json", login},
+		"override":  {"gcloud", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", "override.json", key},
+	} {
+		shell := u.With(c.variable + "=" + u.Write(c.path, c.text(readerRobot)))
+		kubeconfig(shell, "add gke --source "+c.source+" --alias "+context, prodID)
+		u.Write(c.path, c.text(readerRobot)) // a new login or key of the same account
+		wantSigner(u, context, "", readerRobot)
+
+		u.Write(c.path, c.text(admin))
+		shell.WantPrincipal(shell.Run("gke", "--source", c.source), admin) // whose token is now in the cache
+		u.WantFailure(runContext(u, context), 3, "added as "+readerRobot, admin)
+		shell.Run("kubeconfig", "add", "gke", "--alias", context, prodID)
+		u.WantFailure(runContext(u, context), 3, "added as "+readerRobot, admin)
+
+		check.Contains(t, kubeconfig(shell, "add gke --source "+c.source+" --alias "+context, prodID).Stdout, "was: ", admin)
+		wantSigner(u, context, "", admin)
+	}
+}
+
 func TestAddWithNoLookUpStillNeedsThePrincipal(t *testing.T) {
 	u := awsUser(t)
 	add := []string{"kubeconfig", "add", "eks", "prod", "--server", "https://eks.example.com", "--certificate-authority", u.Write("ca.pem", string(u.Cloud.CAPEM))}

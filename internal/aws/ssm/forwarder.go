@@ -30,6 +30,9 @@ const (
 	probeAfter   = 10 * time.Second
 	probeTimeout = 8 * time.Second
 
+	// How long one attempt to resume may take. An earlier probe would itself be such data.
+	resumeTimeout = 30 * time.Second
+
 	// A plugin that is exiting closes its sockets before its last line is read.
 	exitDelay = 500 * time.Millisecond
 

@@ -57,9 +57,13 @@ func (k *keyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if k.opened.Load() {
-		k.resumes.Add(1)
+		attempt := k.resumes.Add(1)
 		k.renew()
-		time.AfterFunc(probeAfter, k.onResume)
+		time.AfterFunc(resumeTimeout, func() {
+			if k.resumes.Load() == attempt { // or the plugin is still trying
+				k.onResume()
+			}
+		})
 	}
 	keys := k.keys.Load()
 	_ = json.NewEncoder(w).Encode(map[string]string{"AccessKeyId": keys.AccessKeyID, "SecretAccessKey": keys.SecretAccessKey, "Token": keys.SessionToken})

@@ -147,6 +147,7 @@ func TestAGoogleFileMustBeOfTheAccountThatAContextWasAddedWith(t *testing.T) {
 	} {
 		shell := u.With(c.variable + "=" + u.Write(c.path, c.text(readerRobot)))
 		kubeconfig(shell, "add gke --source "+c.source+" --alias "+context, prodID)
+		wantNone(t, kubeconfig(shell, "set "+context+" --source "+c.source).Stdout, "was: ")
 		u.Write(c.path, c.text(readerRobot)) // a new login or key of the same account
 		wantSigner(u, context, "", readerRobot)
 

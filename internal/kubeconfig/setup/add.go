@@ -265,6 +265,11 @@ func (p *plan) merged(name string, found Entry) Entry {
 		p.fail(fmt.Errorf("the context %q: %w", name, err))
 		return e
 	}
+	// With no look-up, a file that is named again cannot say whose it is.
+	withOwner := inv.Env.With(e.inv.Env.Only(environ.Principal)...)
+	if inv.Env.Get(environ.Principal) == "" && slices.Equal(identityVariables(withOwner), identityVariables(e.inv.Env)) {
+		inv.Env = withOwner
+	}
 	e.inv = inv
 	return e
 }

@@ -116,7 +116,7 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 	if r.CurrentContext != "" {
 		p.line("The current context is %q", r.CurrentContext)
 	}
-	if len(r.Files) == 0 && len(r.Contexts) > 0 && !kept {
+	if len(r.Files) == 0 && len(r.Contexts) > 0 && !kept && count["kept"] == 0 {
 		p.line("The kubeconfig was up to date.")
 	}
 	p.written(r.Files)

@@ -32,7 +32,7 @@ const (
 )
 
 // ErrUnmatched is the reason that is reported for a pattern or a place that may be misspelt.
-var ErrUnmatched = errors.New("it matches nothing")
+var ErrUnmatched = errors.New("it applies to no cluster")
 
 // A Run holds what the searches of one command share: credentials, listings, and the
 // state of each [Service]. Their Options must be the same. The zero value is ready to use.

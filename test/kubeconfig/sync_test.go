@@ -179,7 +179,7 @@ func TestSyncGivesAColleagueWhatTheyMayUse(t *testing.T) {
 	}
 	t.Run("without an account", func(t *testing.T) {
 		c := newColleague(t).loggedIn()
-		c.sync("3 added", "you have no role in it", "unused     the rule at ", "clusters.yaml:19: it matches nothing")
+		c.sync("3 added", "you have no role in it", "unused     the rule at ", "clusters.yaml:19: it applies to no cluster")
 	})
 }
 
@@ -386,26 +386,44 @@ func TestSyncRemovesNothingForAMisspeltValue(t *testing.T) {
 	}
 }
 
-func TestSyncKeepsTheSettingsOfAMisspeltRule(t *testing.T) {
-	for key, value := range map[string]string{"role-arn": readerRole, "bastion": "ssm://tag:Name=other"} {
-		t.Run(key, func(t *testing.T) {
+func TestSyncKeepsTheRoleOfAMisspeltRule(t *testing.T) {
+	const reader, admin = "role-arn: '" + readerRole + "'", "role-arn: 'arn:aws:iam::111122223333:role/admin'"
+	for name, test := range map[string]struct{ rules, context string }{
+		"a role":           {"- {name: web, " + reader + "}", "core-web"},
+		"with an alias":    {"- {name: web, alias: 'ro-{{.Name}}', " + reader + "}", "ro-web"},
+		"above a stronger": {"- {name: web, " + reader + "}\n- {region: us-*, " + admin + "}", "core-web"},
+		"an impersonation": {"- {name: store, impersonate-service-account: " + readerRobot + "}", "shop-store"},
+	} {
+		t.Run(name, func(t *testing.T) {
 			c := administrator(t)
-			rule := "- {name: web, " + key + ": '" + value + "'}\n"
-			c.edit("- project: data", rule+"- project: data")
+			c.AllowImpersonation(readerRobot, devEmail)
+			c.edit("- project: data", test.rules+"\n- project: data")
 			c.sync()
-			before := check.ReadFile(t, c.Path(config))
-			check.Contains(t, argsOf(c.User, "core-web"), value)
+			before := argsOf(c.User, test.context)
 
-			c.edit("name: web", "name: wbe")
-			c.sync("unused     the rule at ", "kept       context core-web: it would lose its "+key, "0 changed", "0 skipped")
-			check.File(t, c.Path(config), before)
+			c.edit("- {name: ", "- {name: x")
+			for range 2 {
+				out := c.sync("unused     the rule at ", "kept       context "+test.context+": it would lose the role", "0 changed", "0 gone, 0 skipped")
+				if wantNone(t, out, "up to date"); argsOf(c.User, test.context) != before {
+					t.Errorf("got %s, want %s", argsOf(c.User, test.context), before)
+				}
+			}
 
-			// Another unused rule holds nothing back.
-			c.edit(value, value+"-2")
-			c.sync("unused     the rule at ", "changed    core-web")
-			wantNone(t, argsOf(c.User, "core-web"), value)
+			kubeconfig(c.User, "remove", test.context) // as the report advises
+			wantNone(t, c.sync(), "kept")
 		})
 	}
+}
+
+func TestARuleForAnotherColleagueHoldsNothingBack(t *testing.T) {
+	c := administrator(t)
+	const bastion = "bastion: ssm://tag:Name=bastion"
+	c.edit("- project: data", "- {account: 999988887777, role-arn: 'arn:aws:iam::999988887777:role/reader', "+bastion+"}\n- project: data")
+	c.sync()
+	c.edit(bastion, "role-arn: "+readerRole)
+	c.sync("2 changed", "unused     the rule at ")
+	c.edit("role-arn: "+readerRole, bastion)
+	c.sync("2 changed", readerRole+"\n  now: ")
 }
 
 func TestSyncSaysThatTheCurrentContextIsGone(t *testing.T) {
@@ -462,7 +480,7 @@ func TestSyncPinsTheShellWhenTheFileDropsItsSource(t *testing.T) {
 	check.WriteFile(t, c.file, "name: acme\neks: {region: eu-west-1, alias: 'lab-{{.Name}}', exclude: sandbox-*}\n")
 	c.sync("changed    lab-ci", "was: ")
 	check.Contains(t, argsOf(c.User, "lab-ci"), "--profile dev")
-	c.wantNothingToDo()
+	wantNone(t, c.sync("0 added, 0 changed", "0 gone", "kept       context core-web"), "Wrote")
 }
 
 func TestSyncRefusesBadInputWithItsLine(t *testing.T) {
@@ -491,6 +509,9 @@ func TestSyncRefusesBadInputWithItsLine(t *testing.T) {
 		{bastion, bastion + "\n  tunnel-idle-timeout: 1s", ":24: the idle timeout is so short"},
 		{"ssh-host-key: ssh-ed25519 ", "ssh-host-key: ssh-ed25519 x", ":24: "},
 		{"- project: [shop, data]", "- projects: shop", "use any of source, project, region, location, zone, exclude, alias, impersonate-service-account, bastion,"},
+		{"=bastion\n", "=bastion\n  tunnel-idle-timeout: 1s\n", ":22: the idle timeout is so short"},
+		{"=bastion\n", "=bastion\n  duration: 5x\n", `:22: duration cannot be "5x"`},
+		{"internal-ip: true", "internal-ip: yes", ":25: internal-ip is true or false"},
 		{bastion, "name: etl", ":22: the settings of a tunnel need a bastion"},
 		{"ssh-host-key: ", "ssh-host-key: |\n    SHA256:x\n    ", ":24: ssh-host-key needs text"},
 		{"name: acme", "name:", ":1: name is needed"},
@@ -514,9 +535,12 @@ func TestSyncRefusesBadInputWithItsLine(t *testing.T) {
 	c.WantCalls(fakecloud.Any, 0)
 	refuse(
 		[3]string{"-admin", "", "clusters.yaml:10"},
+		[3]string{"=bastion\n", "=bastion\n  role-arn: Reader\n", ":19: "},
+		[3]string{exclude, "role-arn: Reader", ":3: "},
+		[3]string{"internal-ip: true", "internal-ip: true\n  dns-endpoint: true", ":22: "},
 		[3]string{"us-east-2", "europe", `:3: "europe" is not an AWS region`},
 		[3]string{"acme.awsapps", "evil.awsapps", `:3: the sso-session "acme" already exists`},
-		[3]string{"- project: data", "- name: ci", ":25: internal-ip is not a key for eks"},
+		[3]string{"- project: data", "- name: ci", ":25: internal-ip is not for eks"},
 	)
 }
 
@@ -554,5 +578,5 @@ func TestSyncListsEachPlaceOnceForEachIdentity(t *testing.T) {
 func TestSyncReportsAnExcludePatternThatMatchesNothing(t *testing.T) {
 	c := administrator(t)
 	c.edit("sandbox-*", "[sandbox-*, sandbox-1, snadbox-*]", "[shop, data]", "[shop, data]\n  exclude: [store, stoer]")
-	c.sync("5 added", "unused     the exclude pattern snadbox-*: it matches nothing", "unused     the exclude pattern stoer: ")
+	c.sync("5 added", "unused     the exclude pattern snadbox-*: it applies to no cluster", "unused     the exclude pattern stoer: ")
 }

@@ -67,7 +67,7 @@ func (f Found) doubt(old Entry) error {
 	case f.Unknown.Match(cluster) || !f.accountsFor(old, listed):
 		return errUnchecked
 	}
-	return f.misspelling(old)
+	return cmp.Or(f.misspelling(old), f.misspeltRule(old))
 }
 
 // accountsFor reports whether the searches would have found a context that the file still chose.
@@ -193,14 +193,19 @@ func (f Found) misspelling(old Entry) error {
 	return nil
 }
 
-// misspeltRule names a rule that matches nothing, and has a setting that a context would
-// lose. Without its role, the context would sign in as the search does, which may be stronger.
-func (f Found) misspeltRule(old, now Entry) error {
+// misspeltRule names an unused rule that has a role which a context would lose. Its cluster
+// would get the role of the search or of a later rule instead, which may be stronger.
+func (f Found) misspeltRule(old Entry) error {
 	for _, rule := range f.unusedRules {
-		for _, key := range markerOf(orZero(f.before[old.Context])).Flags {
-			if rule.has(key) && !now.typed.has(key) && slices.Contains(old.settings(), rule.keys[key].texts[0]) {
-				return fmt.Errorf("it would lose its %s, which the unused rule at %s has; correct or delete that rule", key, rule.where)
-			}
+		i := slices.IndexFunc(f.Entries, func(e Entry) bool { return e.Cluster == cloudName(old.Cluster) })
+		if i < 0 || old.isOpaque() {
+			return nil
+		}
+		now := f.Entries[i].inv
+		q, _ := rule.query(Query{}, now.Config.Cloud(), item{}) // which has no flags if it is for another cloud
+		role := q.Typed.only(rulesOf(now).Roles[0][0])
+		if len(role) > 0 && role.holdIn(old.inv.Args()) && !role.holdIn(now.Args()) {
+			return fmt.Errorf("it would lose the role of the unused rule at %s; correct that rule, or remove the context and sync again", rule.where)
 		}
 	}
 	return nil

@@ -93,11 +93,16 @@ func (r *teamRun) search(ctx context.Context, search, rule item, exclude []strin
 	}
 	q.Exclude = append(q.Exclude, exclude...)
 	found, err := r.withLogin(ctx, search, q)
+	for _, s := range found.Skipped {
+		if !s.Expected && token.KindOf(s.Err) == token.ErrConfig { // some values are checked only for each account
+			err = s.Err
+		}
+	}
 
 	rules, kind := search.cloud.Rules, token.KindOf(err)
 	switch {
 	case ctx.Err() != nil || kind == token.ErrConfig:
-		return Found{}, fmt.Errorf("%s: %w", search.where, cmp.Or(err, ctx.Err()))
+		return Found{}, fmt.Errorf("%s: %w", cmp.Or(rule.where, search.where), cmp.Or(err, ctx.Err()))
 	case err != nil && kind != token.ErrDenied:
 		r.Unknown = append(r.Unknown, rules.AnyCluster)
 	case err != nil || !search.has(rules.Place): // another shell has another default
@@ -211,7 +216,7 @@ func (w Writer) Sync(ctx context.Context, t *TeamFile, found Found) (Addition, e
 				names = []string{e.Context}
 			}
 			for _, name := range names {
-				if !keep(name, found.misspeltRule(p.asWritten(name), e)) {
+				if !keep(name, found.misspeltRule(p.asWritten(name))) {
 					report.Contexts = append(report.Contexts, p.synced(name, e, t.name))
 				}
 			}

@@ -180,13 +180,20 @@ func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _
 				it.match[key] = patterns
 			}
 		}
-		if !slices.ContainsFunc(providers, func(c *cloud.Cloud) bool { _, err = it.query(Query{}, c, item{}); return err == nil }) {
+		for _, c := range providers { // until one that the item is for
+			if _, err = it.query(Query{}, c, item{}); !errors.Is(err, errOtherCloud) {
+				break
+			}
+		}
+		if err != nil {
 			return nil, err
 		}
 		items = append(items, it)
 	}
 	return items, nil
 }
+
+var errOtherCloud = errors.New("is not for")
 
 // bind returns those flags of "add --all" that have keys, and some more.
 func (q *Query) bind(provider *cloud.Cloud) *pflag.FlagSet {
@@ -208,12 +215,14 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 	for _, key := range sortedKeys(keys) {
 		v, flag := keys[key], fs.Lookup(key)
 		if flag == nil {
-			return q, errAt(v.where, "%s is not a key for %s clusters", key, provider.Name)
+			return q, errAt(v.where, "%s %w %s clusters", key, errOtherCloud, provider.Name)
 		} else if flag.Value.Type() != "stringArray" {
 			v.texts = []string{v.String()}
 		}
 		for _, text := range v.texts {
-			if err := fs.Set(key, text); err != nil {
+			if err := fs.Set(key, text); err != nil && flag.Value.Type() == "bool" {
+				return q, errAt(v.where, "%s is true or false", key)
+			} else if err != nil {
 				return q, errAt(v.where, "%s cannot be %q: %w", key, text, errors.Unwrap(err))
 			}
 		}
@@ -221,7 +230,7 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 		sample := *flags
 		sample.Server, sample.ProxyURL = "https://cluster", "http://127.0.0.1:1024"
 		if tunnel.IsSSM(flags.Bastion) && !provider.Rules.SSM {
-			return q, errAt(v.where, "an ssm:// bastion is not for %s clusters", provider.Name)
+			return q, errAt(v.where, "an ssm:// bastion %w %s clusters", errOtherCloud, provider.Name)
 		} else if err := cmp.Or(q.validate(), tunnel.Validate(sample)); err != nil {
 			return q, fmt.Errorf("%s: %w", v.where, err)
 		}

@@ -415,6 +415,22 @@ func TestSyncKeepsTheRoleOfAMisspeltRule(t *testing.T) {
 	}
 }
 
+func TestSyncKeepsTheRoleOfANameThatIsMisspeltInAList(t *testing.T) {
+	c := administrator(t)
+	c.edit("- project: data", "- {name: [web, 'ci'], role-arn: '"+readerRole+"'}\n- project: data")
+	wantNone(t, c.sync(), "unused")
+	before := argsOf(c.User, "core-web")
+
+	c.edit("[web, ", "[wbe, ")
+	c.sync("unused     name wbe in the rule at ", "kept       context core-web: it would lose the role", "0 changed")
+	if got := argsOf(c.User, "core-web"); got != before {
+		t.Errorf("got %s, want %s", got, before)
+	}
+
+	c.edit("[wbe, ", "[")
+	c.sync("1 changed", readerRole+"\n  now: ")
+}
+
 func TestARuleForAnotherColleagueHoldsNothingBack(t *testing.T) {
 	c := administrator(t)
 	const bastion = "bastion: ssm://tag:Name=bastion"

@@ -60,7 +60,7 @@ type Found struct {
 
 	// These are a team file's.
 	scopes      []scope
-	unusedRules []item
+	unusedRules []item // wholly or in part
 }
 
 // Err returns the first failure among what was skipped.

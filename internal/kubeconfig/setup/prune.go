@@ -205,7 +205,7 @@ func (f Found) misspeltRule(old Entry) error {
 		q, _ := rule.query(Query{}, now.Config.Cloud(), item{}) // which has no flags if it is for another cloud
 		role := q.Typed.only(rulesOf(now).Roles[0][0])
 		if len(role) > 0 && role.holdIn(old.inv.Args()) && !role.holdIn(now.Args()) {
-			return fmt.Errorf("it would lose the role of the unused rule at %s; correct that rule, or remove the context and sync again", rule.where)
+			return fmt.Errorf("it would lose the role of the rule at %s, which may be misspelt; correct that rule, or remove the context and sync again", rule.where)
 		}
 	}
 	return nil

@@ -34,6 +34,7 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 	for _, search := range t.searches {
 		r.addSession(ctx, search)
 	}
+	var all []Entry
 	applied := map[int]bool{}
 	for _, search := range t.searches {
 		found, err := r.search(ctx, search, item{}, nil)
@@ -41,6 +42,7 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 			return Found{}, err
 		}
 		r.addScope(search, found)
+		all = append(all, found.Entries...)
 
 		// Each rule that applies repeats the search, without the clusters of other rules.
 		ruleOf := map[string]int{}
@@ -66,9 +68,13 @@ func (t *TeamFile) LookUp(ctx context.Context, base Query, host plugin.Host) (Fo
 		}
 	}
 	for i, rule := range t.rules {
-		if !applied[i] && len(r.Listings) > 0 {
+		unused := []string{"the rule at " + rule.where}
+		if applied[i] {
+			unused = rule.unusedPatterns(all)
+		}
+		if len(unused) > 0 && len(r.Listings) > 0 {
 			r.unusedRules = append(r.unusedRules, rule)
-			r.unused("the rule at " + rule.where)
+			r.unused(unused...)
 		}
 	}
 	slices.SortStableFunc(r.Entries, func(a, b Entry) int { return strings.Compare(a.Context, b.Context) })
@@ -125,9 +131,11 @@ func (r *teamRun) search(ctx context.Context, search, rule item, exclude []strin
 	return found, nil
 }
 
-// unused reports something in the file that may be a mistake.
-func (f *Found) unused(what string) {
-	f.Skipped = append(f.Skipped, cloud.Skipped{What: what, Err: cloud.ErrUnmatched, Expected: true})
+// unused reports parts of the file that may be mistakes.
+func (f *Found) unused(parts ...string) {
+	for _, what := range parts {
+		f.Skipped = append(f.Skipped, cloud.Skipped{What: what, Err: cloud.ErrUnmatched, Expected: true})
+	}
 }
 
 func (it item) loginKey() string { return it.cloud.Name + " " + it.keys["sso-session"].String() }

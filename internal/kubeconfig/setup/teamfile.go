@@ -247,18 +247,33 @@ func (it item) query(q Query, provider *cloud.Cloud, rule item) (Query, error) {
 
 // ruleFor returns the index of the first rule that matches, or -1.
 func (t *TeamFile) ruleFor(e Entry) int {
+	return slices.IndexFunc(t.rules, func(rule item) bool { return rule.matches(e) })
+}
+
+func (it item) matches(e Entry) bool {
 	alias := e.found.Alias
 	names := map[string][]string{
 		"name":               {alias.Name},
 		"region":             {alias.Region},
 		rulesOf(e.inv).Owner: {alias.Account, alias.AccountName},
 	}
-	return slices.IndexFunc(t.rules, func(rule item) bool {
-		for key, patterns := range rule.match {
-			if !patterns.Match(names[key]...) {
-				return false
+	for key, patterns := range it.match {
+		if !patterns.Match(names[key]...) {
+			return false
+		}
+	}
+	return true
+}
+
+// unusedPatterns describes those in a rule's lists that choose none of the entries.
+func (it item) unusedPatterns(entries []Entry) (unused []string) {
+	for _, key := range sortedKeys(it.match) {
+		narrowed := item{match: maps.Clone(it.match)}
+		for _, pattern := range it.match[key] {
+			if narrowed.match[key] = (cloud.Patterns{pattern}); !slices.ContainsFunc(entries, narrowed.matches) {
+				unused = append(unused, fmt.Sprintf("%s %s in the rule at %s", key, pattern, it.where))
 			}
 		}
-		return true
-	})
+	}
+	return unused
 }

@@ -12,6 +12,8 @@ import (
 
 func TestGoInstallFromAClone(t *testing.T) {
 	checkout, bin := clone(t), t.TempDir()
+	// Go caches a commit's version, so an earlier build of this commit would hide the tag.
+	run(t, checkout, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--allow-empty", "--no-gpg-sign", "--no-verify", "-m", "Release")
 	run(t, checkout, "git", "tag", "v0.99.0")
 	t.Setenv("GOBIN", bin)
 	run(t, checkout, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/kube-cloud-auth")

@@ -93,7 +93,8 @@ type Config interface {
 	WithAbsolutePaths(environ.Env) Config
 
 	// Pin returns the flags and variables with which an entry signs in as it would
-	// now, or else fails, in any shell. They hold no secret.
+	// now, or else fails, in any shell. They hold no secret. The principal is empty
+	// for a file whose owner only the cloud can name.
 	Pin(Options) (Config, environ.Env, error)
 
 	// Secrets returns the values of the flags that some people treat as secret.

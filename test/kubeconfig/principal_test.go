@@ -162,6 +162,22 @@ func TestAGoogleFileMustBeOfTheAccountThatAContextWasAddedWith(t *testing.T) {
 	}
 }
 
+func TestAGoogleFileIsNeverWrittenWithoutItsOwner(t *testing.T) {
+	u := googleUser(t)
+	const admin = "admin@example.com"
+	login := func(email string) {
+		u.Write("gcloud/application_default_credentials.json", string(u.Cloud.AddGoogleUser(email).JSON()))
+	}
+	login(readerRobot)
+	kubeconfig(u, "add gke --source gcloud --alias online", prodID)
+	wantRefusal(u, "set online --source adc", "kubeconfig add")
+
+	kubeconfig(u, "add gke --source adc --alias offline --server https://192.0.2.9 --certificate-authority", u.Write("ca.pem", string(u.Cloud.CAPEM)), prodID)
+	wantSigner(u, "offline", "", readerRobot)
+	login(admin)
+	u.WantFailure(runContext(u, "offline"), 3, "added as "+readerRobot, admin)
+}
+
 func TestAddWithNoLookUpStillNeedsThePrincipal(t *testing.T) {
 	u := awsUser(t)
 	add := []string{"kubeconfig", "add", "eks", "prod", "--server", "https://eks.example.com", "--certificate-authority", u.Write("ca.pem", string(u.Cloud.CAPEM))}

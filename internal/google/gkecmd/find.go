@@ -78,7 +78,7 @@ func (f *finder) find(ctx context.Context, flags config, q cloud.Query) (found c
 	var identity string
 	if err == nil || s.Account != "" {
 		identity = s.Description
-		flags, pinned, err = s.pin(flags, q.Offline, func() (string, error) { return q.Principal(ctx, s.Machine != nil, s.owner) })
+		flags, pinned, err = s.pin(flags, func(bool) (string, error) { return q.Principal(ctx, s.Machine != nil, s.owner) })
 		if err != nil {
 			return found, err
 		}
@@ -210,7 +210,10 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 	if err != nil && (!errors.Is(err, token.ErrLogin) || s.Account == "") { // an account can log in later
 		return nil, nil, err
 	}
-	return s.pin(c, true, func() (string, error) {
+	return s.pin(c, func(isFile bool) (string, error) {
+		if isFile {
+			return "", nil
+		}
 		err := token.ErrConfig.Errorf("only Google can name %s", s.Description).WithRemedy("give the same flags to kubeconfig add")
 		return "", source.UnknownPrincipal(err)
 	})
@@ -220,7 +223,7 @@ func (c config) Pin(opts cloud.Options) (cloud.Config, environ.Env, error) {
 // secret or a job's file to the shell, and then requires that. It requires the principal
 // of a file too, since gcloud writes each new login for applications over the last.
 // It calls ask for a principal that only Google can name.
-func (s snapshot) pin(c config, offline bool, ask func() (string, error)) (_ config, pinned environ.Env, err error) {
+func (s snapshot) pin(c config, ask func(isFile bool) (string, error)) (_ config, pinned environ.Env, err error) {
 	// The project only says where the cluster is.
 	c.Project, c.Config.Login, c.Account, c.Impersonate = "", s.Login, s.Account, s.Impersonate
 	env, origin := s.opts.Env, s.Origin()
@@ -247,11 +250,9 @@ func (s snapshot) pin(c config, offline bool, ask func() (string, error)) (_ con
 	}
 	pinned = append(pinned, environ.Require+"="+origin)
 	principal := cmp.Or(env.Get(environ.Principal), s.root().KnownPrincipal())
-	if _, isPath := pinned.Lookup(origin); principal == "" && offline && (origin == "file" || isPath) {
-		return c, pinned, nil // its path is all that can be pinned
-	}
 	if principal == "" {
-		principal, err = ask()
+		_, isPath := pinned.Lookup(origin)
+		principal, err = ask(origin == "file" || isPath)
 	}
 	return c, append(pinned, environ.Principal+"="+principal), err
 }

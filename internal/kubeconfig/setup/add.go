@@ -265,10 +265,14 @@ func (p *plan) merged(name string, found Entry) Entry {
 		p.fail(fmt.Errorf("the context %q: %w", name, err))
 		return e
 	}
-	// With no look-up, a file that is named again cannot say whose it is.
-	withOwner := inv.Env.With(e.inv.Env.Only(environ.Principal)...)
-	if inv.Env.Get(environ.Principal) == "" && slices.Equal(identityVariables(withOwner), identityVariables(e.inv.Env)) {
-		inv.Env = withOwner
+	// With no look-up, a file's owner is known only if the entry already has that file.
+	if owner, needed := inv.Env.Lookup(environ.Principal); needed && owner == "" {
+		others := filterVariables(inv.Env, func(variable, _ string) bool { return variable != environ.Principal })
+		inv.Env = others.With(e.inv.Env.Only(environ.Principal)...)
+		if e.inv.Env.Get(environ.Principal) == "" || !slices.Equal(identityVariables(inv.Env), identityVariables(e.inv.Env)) {
+			p.fail(token.ErrConfig.Errorf("the context %q has to record whose its credentials file is, which only the cloud can tell", name).
+				WithRemedy("give the same flags to kubeconfig add"))
+		}
 	}
 	e.inv = inv
 	return e

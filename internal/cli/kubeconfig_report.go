@@ -66,10 +66,10 @@ func describeContexts(contexts []setup.ListedContext) string {
 // describeAddition writes the report of the named contexts, or the summary of a search.
 func describeAddition(r setup.Addition, isSearch bool) string {
 	var p printout
-	count, kept := map[string]int{}, false
+	count, keptIdentity := map[string]int{}, false
 	for _, c := range r.Contexts {
 		count[c.Status]++
-		kept = kept || c.KeptIdentity
+		keptIdentity = keptIdentity || c.KeptIdentity
 		switch {
 		case isSearch:
 			p.line("%-9s  %s%s", c.Status, c.Context, details(c))
@@ -103,7 +103,7 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 		p.line("Signs in with %s", r.Identity)
 	}
 	p.identityChanges(r.IdentityChanges)
-	if kept {
+	if keptIdentity {
 		p.line("Existing contexts have kept their identities. To change one, give the flags to: kube-cloud-auth kubeconfig set CONTEXT")
 	}
 	if r.Uncached {
@@ -116,7 +116,7 @@ func describeAddition(r setup.Addition, isSearch bool) string {
 	if r.CurrentContext != "" {
 		p.line("The current context is %q", r.CurrentContext)
 	}
-	if len(r.Files) == 0 && len(r.Contexts) > 0 && !kept && count["kept"] == 0 {
+	if len(r.Files) == 0 && len(r.Contexts) > 0 && !keptIdentity && count["kept"] == 0 {
 		p.line("The kubeconfig was up to date.")
 	}
 	p.written(r.Files)

@@ -196,12 +196,13 @@ func (f Found) misspelling(old Entry) error {
 // misspeltRule names an unused rule that has a role which a context would lose. Its cluster
 // would get the role of the search or of a later rule instead, which may be stronger.
 func (f Found) misspeltRule(old Entry) error {
+	cluster := cloudName(old.Cluster)
+	i := slices.IndexFunc(f.Entries, func(e Entry) bool { return e.Cluster == cluster })
+	if i < 0 || old.isOpaque() {
+		return nil
+	}
+	now := f.Entries[i].inv
 	for _, rule := range f.unusedRules {
-		i := slices.IndexFunc(f.Entries, func(e Entry) bool { return e.Cluster == cloudName(old.Cluster) })
-		if i < 0 || old.isOpaque() {
-			return nil
-		}
-		now := f.Entries[i].inv
 		q, _ := rule.query(Query{}, now.Config.Cloud(), item{}) // which has no flags if it is for another cloud
 		role := q.Typed.only(rulesOf(now).Roles[0][0])
 		if len(role) > 0 && role.holdIn(old.inv.Args()) && !role.holdIn(now.Args()) {

@@ -193,9 +193,10 @@ func (t *TeamFile) items(list yaml.Node, provider *cloud.Cloud) (items []item, _
 	return items, nil
 }
 
+// errOtherCloud stands between a setting and a cloud in a message. A rule may suit another cloud.
 var errOtherCloud = errors.New("is not for")
 
-// bind returns those flags of "add --all" that have keys, and some more.
+// bind makes q a search of one cloud, and returns the flags that the file's keys set.
 func (q *Query) bind(provider *cloud.Cloud) *pflag.FlagSet {
 	fs, login := execentry.NewFlagSet(), execentry.NewFlagSet()
 	q.All, q.Cloud, q.Finder = true, provider, provider.BindFinder(fs)
